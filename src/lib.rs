@@ -1,1 +1,4 @@
-//! x
+//! A coordinator–specialist multi-agent runtime. `docs/architecture.md` is the map of these modules.
+
+pub mod config;
+pub mod domain;

@@ -1,0 +1,90 @@
+//! A session's journal: every step of every turn, in order. Model requests are built from it and nothing else.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileRef, RequestId, Timestamp, Usage, is_default};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub seq: u64,
+    pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request: Option<RequestId>,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    /// What a person, a requester or the runtime said to the agent.
+    Input(Input),
+    Reply(Reply),
+    Result(ToolResult),
+    /// Stands in model requests for the entries that compaction dropped.
+    Summary(String),
+    /// `/new`: nothing before this reaches a model again.
+    Reset,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<Attachment>,
+}
+
+impl From<String> for Input {
+    fn from(text: String) -> Self {
+        Self { text, files: Vec::new() }
+    }
+}
+
+/// A pinned file, and where in the receiver's workspace its copy goes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub path: String,
+    pub file: FileRef,
+}
+
+/// One finished model call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    /// What may be shown to people. Never reasoning.
+    pub text: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: Vec<ToolCall>,
+    /// `provider/model` of its author.
+    pub model: String,
+    /// Reasoning and signatures in the provider's own form. They go back untouched to `model` and to no other.
+    #[serde(skip_serializing_if = "is_default")]
+    pub native: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which may not be JSON.
+    pub arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub name: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_error: bool,
+}
+
+/// A tool as a model is told of it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of type `object`.
+    pub parameters: serde_json::Value,
+}

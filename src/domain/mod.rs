@@ -1,0 +1,30 @@
+//! The vocabulary that every other module shares: ids, records and effects. No I/O.
+//!
+//! Most of these types are stored as JSON. A field added later needs `#[serde(default)]`, and a stored name never
+//! changes without a migration in `store`.
+
+mod chat;
+mod effect;
+mod ids;
+mod journal;
+mod request;
+mod session;
+mod spend;
+mod task;
+pub mod text;
+
+pub use chat::*;
+pub use effect::*;
+pub use ids::*;
+pub use journal::*;
+pub use request::*;
+pub use session::*;
+pub use spend::*;
+pub use task::*;
+
+pub use jiff::Timestamp;
+
+/// Keeps default values out of stored rows.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,100 @@
+//! A request: one message from outside. It fixes the reply address, the rights and the budget of all work below it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, AgentId, FileRef, RequestId, Sender, SessionKey, Spend, Timestamp, is_default};
+
+/// What the chat that a request came from lets its tasks reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    /// The agent's workspace and memory.
+    Team,
+    /// As `Team`, but MEMORY.md stays out of the prompt of the group's own session.
+    TeamGroup,
+    /// A folder of the chat's own.
+    Guest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub operator: bool,
+    pub reach: Reach,
+}
+
+impl Access {
+    pub const OPERATOR: Self = Self { operator: true, reach: Reach::Team };
+}
+
+/// The part of a request that never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub address: Address,
+    /// The platform's id of the message that asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message_id: Option<String>,
+    pub sender: Sender,
+    pub access: Access,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rehearsal: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub origin: Origin,
+    /// The start of what was asked, for lists.
+    pub title: String,
+    /// The agent that was asked, and its session.
+    pub agent: AgentId,
+    pub session: SessionKey,
+    /// The chat's bound agent and its session, when somebody else was asked. It takes over what is out of scope.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: Option<SessionKey>,
+    /// A session that learns the outcome on its next turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notify: Option<SessionKey>,
+    /// How many agents passed the word on before this request was made. A person's message has none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hops: u32,
+    pub created: Timestamp,
+    /// Queued inputs, turns and undelivered tasks that the answer still waits for.
+    pub pending: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spend: BTreeMap<AgentId, Spend>,
+    /// For each agent, why its latest tasks failed in a row.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: BTreeMap<AgentId, Vec<String>>,
+    /// Artifacts that go out with the answer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<FileRef>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outcome: Option<Outcome>,
+}
+
+impl Request {
+    pub fn total(&self) -> Spend {
+        let mut total = Spend::default();
+        self.spend.values().for_each(|spend| total += *spend);
+        total
+    }
+}
+
+/// How a request ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// The `seq` of the chat message that answers or says what went wrong. None if the agent chose silence.
+    pub message: Option<u64>,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Answered,
+    Failed,
+    Stopped,
+}

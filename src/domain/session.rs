@@ -1,0 +1,194 @@
+//! Sessions, their turns and what they wait for.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, AgentId, ApprovalId, Input, RequestId, SessionKey, Spend, TaskId, Timestamp, TurnId, is_default};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub key: SessionKey,
+    /// Stands for the key in rows that there are many of.
+    pub number: u64,
+    pub agent: AgentId,
+    /// The chat that it was opened for.
+    pub chat: Address,
+    /// It was opened for a task, not for people.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delegated: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rehearsal: bool,
+    pub created: Timestamp,
+    pub updated: Timestamp,
+    /// The `seq` of the last journal entry.
+    pub entries: u64,
+    /// The first entry that models still see.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub window: u64,
+    /// Rows in its inbox.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queued: u32,
+    /// What it learns at its next turn, without being woken for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+    /// Tasks that it started and whose results it has not been given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owed: Vec<Owed>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn: Option<Turn>,
+}
+
+/// On whose behalf a turn runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub request: RequestId,
+    /// None when the turn answers the chat.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub task: Option<TaskId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owed {
+    pub task: TaskId,
+    pub job: Job,
+    /// The turn that started it. The tasks of one turn wake their owner together.
+    pub batch: TurnId,
+    pub state: OwedState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OwedState {
+    Open,
+    Completed,
+    /// It ended in any other way, which wakes the owner early.
+    Troubled,
+}
+
+/// A reason to run a turn, kept while the session is busy with another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Queued {
+    pub job: Job,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Input(Input),
+    /// Tasks of the job have settled. Their reports are gathered when the turn starts.
+    Results,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub id: TurnId,
+    pub job: Job,
+    /// Its row in the index of runnable turns. None while it waits for a person.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ticket: Option<u64>,
+    /// The journal entry that it started with.
+    pub first: u64,
+    /// It was woken by the results of tasks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reviews: bool,
+    /// Counts claims. Only the latest claimant may write.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempt: u32,
+    /// A runner was at work on it when it was last heard of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub active: bool,
+    /// Times that it died at work since its last journaled step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deaths: u32,
+    /// Model replies so far.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: u32,
+    /// Budget set aside for the model call in flight.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reserved: Option<Reservation>,
+    /// The last reply's tool calls, while some have no result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls: Option<OpenCalls>,
+    /// Reports that were sent back for repair.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repairs: u32,
+    /// Digests of its latest tool rounds, calls and results together, for the guard against loops.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rounds: Vec<u64>,
+    /// Digests of unsafe calls whose outcome is unknown. Repeating one needs a person's approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubtful: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub day: jiff::civil::Date,
+    pub spend: Spend,
+}
+
+/// Tool calls are answered in order, so a count says which remain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenCalls {
+    /// The journal entry that holds them.
+    pub entry: u64,
+    pub answered: usize,
+    /// Every result so far started a task and asked for nothing more, so the turn may end with the last.
+    pub yields: bool,
+    /// Digest of the calls and results so far.
+    pub digest: u64,
+    pub next: CallState,
+}
+
+/// Where the first unanswered call stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    Ready,
+    Asked(ApprovalId),
+    Approved,
+    /// It may have changed the outside world.
+    InFlight,
+}
+
+/// People's messages have their own queue, so a backlog of tasks cannot starve them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lane {
+    People,
+    Tasks,
+}
+
+impl Job {
+    pub fn lane(&self) -> Lane {
+        if self.task.is_some() { Lane::Tasks } else { Lane::People }
+    }
+}
+
+/// The right to write a turn's next step. Cancelling or claiming the turn anew makes it worthless.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Token {
+    pub session: SessionKey,
+    pub turn: TurnId,
+    pub job: Job,
+    pub attempt: u32,
+}
+
+/// A tool call that waits for a person.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: ApprovalId,
+    pub session: SessionKey,
+    pub agent: AgentId,
+    pub job: Job,
+    pub chat: Address,
+    pub question: String,
+    pub asked: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decision: Option<Decision>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub approved: bool,
+    pub by: String,
+    pub at: Timestamp,
+}

@@ -1,0 +1,192 @@
+//! Tasks and the worker contract.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, FileRef, RequestId, SessionKey, Spend, TaskId, Timestamp, is_default};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    Queued,
+    Running,
+    /// For its own tasks or for a person.
+    Waiting,
+    Completed,
+    NeedsInput,
+    OutOfScope,
+    Failed,
+    TimedOut,
+    Cancelled,
+}
+
+impl TaskState {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::Waiting)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Completed => "completed",
+            Self::NeedsInput => "needs_input",
+            Self::OutOfScope => "out_of_scope",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl fmt::Display for TaskState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskKind {
+    /// `sessions_spawn`: a fresh session.
+    Spawn,
+    /// `sessions_send`: a session that goes on.
+    Send,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approved,
+    Rejected,
+}
+
+/// What a worker hands back, or the runtime in its place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub status: TaskState,
+    pub summary: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub artifacts: Vec<FileRef>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stats: Option<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub anomalies: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missing: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verdict: Option<Verdict>,
+}
+
+impl Report {
+    pub fn new(status: TaskState, summary: impl Into<String>) -> Self {
+        Self {
+            status,
+            summary: summary.into(),
+            artifacts: Vec::new(),
+            evidence: Vec::new(),
+            stats: None,
+            anomalies: Vec::new(),
+            missing: Vec::new(),
+            verdict: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub kind: TaskKind,
+    pub request: RequestId,
+    /// The task on whose behalf it was started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<TaskId>,
+    /// The session that asked for it.
+    pub owner: SessionKey,
+    /// The agent that does it, and in which session.
+    pub agent: AgentId,
+    pub session: SessionKey,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<FileRef>,
+    /// How many agents stand between it and a person.
+    pub hops: u32,
+    /// How many of those steps were spawns.
+    pub depth: u32,
+    /// Nobody waits for it, and it outlives its owner.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detached: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry_of: Option<TaskId>,
+    pub state: TaskState,
+    pub clock: TaskClock,
+    pub created: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spend: Spend,
+    /// What happened on the way: waits, retries and restarts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub marks: Vec<Mark>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report: Option<Report>,
+    /// An answer that came after the task had ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub late: Option<String>,
+}
+
+impl Task {
+    /// Its label, or the start of its text.
+    pub fn title(&self) -> String {
+        super::text::one_line(self.label.as_deref().unwrap_or(&self.text), 80)
+    }
+}
+
+/// A task's allowance of time. It runs on the service's uptime, so time asleep or shut down is free.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskClock {
+    /// The whole allowance; none means no deadline.
+    pub limit_ms: Option<u64>,
+    /// What had been used when the clock last stopped.
+    pub used_ms: u64,
+    /// The uptime at which the clock last started, while it runs.
+    pub since: Option<u64>,
+    /// This task is in a queue or waits for a person.
+    pub held: bool,
+    /// Held tasks in its subtree, itself included. The clock runs only while there are none.
+    pub holds: u32,
+}
+
+impl TaskClock {
+    /// The uptime at which time runs out, while the clock runs.
+    pub fn deadline(&self) -> Option<u64> {
+        Some(self.since?.saturating_add(self.limit_ms?.saturating_sub(self.used_ms)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub at: Timestamp,
+    pub kind: MarkKind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MarkKind {
+    Running,
+    Waiting,
+    /// A model call failed.
+    Retry,
+    /// Its turn was picked up again after a crash.
+    Restart,
+}

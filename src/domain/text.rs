@@ -1,0 +1,52 @@
+//! Text helpers that count characters, never bytes.
+
+use std::borrow::Cow;
+
+/// The first `max` characters.
+pub fn head(text: &str, max: usize) -> &str {
+    split(text, max).0
+}
+
+/// The first `max` characters, and the rest.
+pub fn split(text: &str, max: usize) -> (&str, &str) {
+    text.char_indices().nth(max).map_or((text, ""), |(at, _)| text.split_at(at))
+}
+
+/// At most `max` characters, with `…` if more were cut.
+pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
+    match split(text, max) {
+        (all, "") => all.into(),
+        (start, _) => format!("{start}…").into(),
+    }
+}
+
+/// As [`clip`], on one line.
+pub fn one_line(text: &str, max: usize) -> String {
+    let words: Vec<&str> = head(text.trim_start(), max * 4).split_whitespace().collect();
+    clip(&words.join(" "), max).into_owned()
+}
+
+/// A cautious guess at a token count: tokenizers give about one token to four ASCII characters, and up to one to
+/// each other character.
+pub fn estimate_tokens(text: &str) -> u64 {
+    let ascii = text.bytes().filter(u8::is_ascii).count();
+    (ascii.div_ceil(4) + text.chars().count() - ascii) as u64
+}
+
+/// The name that `wrong` is most likely a misspelling of.
+pub fn nearest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = head(wrong, 100).to_lowercase();
+    let distances = names.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
+    let (distance, name) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= (wrong.chars().count() / 3).max(1) + 1).then_some(name)
+}
+
+/// `45s`, `3m 20s` or `2h 5m`.
+pub fn duration(ms: u64) -> String {
+    match ms / 1000 {
+        0 => format!("{ms}ms"),
+        s @ 1..60 => format!("{s}s"),
+        s @ 60..3600 => format!("{}m {}s", s / 60, s % 60),
+        s => format!("{}h {}m", s / 3600, s % 3600 / 60),
+    }
+}
