@@ -1,0 +1,3 @@
+//! Every test, in one binary. Modules are named after the behaviour that they show.
+
+mod support;

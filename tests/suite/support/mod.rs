@@ -1,0 +1,1 @@
+//! What tests and benchmarks share: fakes of the outside world, and a way to drive the binary.
