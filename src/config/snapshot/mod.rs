@@ -1,0 +1,85 @@
+//! The config as the rest of the program sees it: defaults applied, paths absolute, names resolved.
+
+mod agent;
+mod binding;
+mod channel;
+mod limits;
+mod model;
+mod tools;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+
+pub use agent::*;
+pub use binding::*;
+pub use channel::*;
+use indexmap::IndexMap;
+use jiff::tz::TimeZone;
+pub use limits::*;
+pub use model::*;
+pub use tools::*;
+
+use super::{Finding, Home, Secret};
+use crate::domain::AgentId;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub path: PathBuf,
+    pub home: Home,
+    /// In the order of the file. Never empty.
+    pub agents: IndexMap<AgentId, Arc<Agent>>,
+    pub coordinator: AgentId,
+    pub limits: Limits,
+    /// For all agents together.
+    pub budgets: Budgets,
+    /// Where a day begins, for budgets and memory notes.
+    pub timezone: TimeZone,
+    pub gateway: Gateway,
+    pub compaction: Compaction,
+    /// `tools.agentToAgent.allow`, or None while it is not enabled.
+    pub agent_to_agent: Option<Vec<Glob>>,
+    /// `tools.subagents.tools`: what delegated sessions may use, on top of their agent's own rules.
+    pub delegated_tools: NameRule,
+    pub skills: Skills,
+    pub web_fetch: WebFetch,
+    /// Those that are enabled and complete.
+    pub mcp_servers: Vec<Arc<McpServer>>,
+    /// Every account of the channels that we have, also those that are off.
+    pub accounts: Vec<Arc<Account>>,
+    pub bindings: Bindings,
+    pub routes: Vec<KeywordRoute>,
+    pub sessions: SessionRules,
+    /// `commands.ownerAllowFrom`, if it is set.
+    pub owners: Option<Vec<Owner>>,
+    /// Everything that `check` lists.
+    pub findings: Vec<Finding>,
+    /// The files that were read.
+    pub sources: Vec<PathBuf>,
+    /// Which model was chosen from the environment, when the config names none.
+    pub model_note: Option<String>,
+    /// Every secret that the config holds or refers to, the longest first.
+    pub secrets: Vec<Secret>,
+}
+
+impl Config {
+    pub fn account(&self, channel: &str, id: &str) -> Option<&Arc<Account>> {
+        self.accounts.iter().find(|account| account.channel == channel && account.id.eq_ignore_ascii_case(id))
+    }
+
+    /// `text` with every known secret blanked out.
+    pub fn redact(&self, text: &str) -> String {
+        let present = self.secrets.iter().filter(|secret| text.contains(secret.expose()));
+        present.fold(text.into(), |text, secret| secret.redact(&text))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gateway {
+    /// Port 0 picks a free one.
+    pub listen: SocketAddr,
+    /// None means the generated one in the home.
+    pub token: Option<Secret>,
+    /// Origins besides its own that a browser may call it from.
+    pub allowed_origins: Vec<String>,
+    /// `gateway.tools`: what `/tools/invoke` may call, on top of the agent's own rules.
+    pub tools: NameRule,
+}

@@ -1,0 +1,39 @@
+//! Models and who serves them.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{config::Secret, domain::Price};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    /// `provider/id`.
+    pub name: String,
+    /// What the provider calls it.
+    pub id: String,
+    pub provider: Arc<Provider>,
+    pub context_window: u64,
+    /// The cap on one reply, if the config sets one.
+    pub max_tokens: Option<u64>,
+    pub takes_images: bool,
+    pub price: Option<Price>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Provider {
+    pub name: String,
+    pub api: Api,
+    pub base_url: String,
+    pub api_key: Option<Secret>,
+    pub headers: Vec<(String, Secret)>,
+    /// How long a call may stay silent.
+    pub idle_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    OpenaiCompletions,
+    OpenaiResponses,
+    AnthropicMessages,
+    GoogleGenerativeAi,
+    Ollama,
+}

@@ -1,0 +1,193 @@
+//! What tools may do: name rules, commands, skills, the web and MCP servers.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
+
+use crate::config::Secret;
+
+/// A name in which `*` stands for any text. Letter case does not matter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Glob(String);
+
+impl Glob {
+    pub fn new(pattern: &str) -> Self {
+        Self(pattern.trim().to_lowercase())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let lowered;
+        let name = if name.chars().any(char::is_uppercase) {
+            lowered = name.to_lowercase();
+            &lowered
+        } else {
+            name
+        };
+        let Some((first, others)) = self.0.split_once('*') else { return self.0 == name };
+        let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
+        let inner = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        let mut parts = middle.split('*');
+        inner.and_then(|inner| parts.try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+    }
+}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Patterns, and the config key that gave them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NameList {
+    pub key: String,
+    pub patterns: Vec<Glob>,
+}
+
+impl NameList {
+    pub fn contains(&self, name: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.matches(name))
+    }
+}
+
+/// One layer of policy over names. Deny wins.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NameRule {
+    /// None allows everything.
+    pub allow: Option<NameList>,
+    pub deny: NameList,
+}
+
+impl NameRule {
+    pub fn permits(&self, name: &str) -> bool {
+        !self.deny.contains(name) && self.allow.as_ref().is_none_or(|allow| allow.contains(name))
+    }
+}
+
+/// A child process that the config names. It gets `env` and no other secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: Vec<(String, Secret)>,
+    /// None means the agent's workspace, or for an MCP server the home.
+    pub cwd: Option<PathBuf>,
+}
+
+/// `tools.exec`, with the agent's own settings laid over the global ones.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exec {
+    pub security: ExecSecurity,
+    pub ask: ExecAsk,
+    /// `allowlist` and `safeBins`: globs over a program's name or path.
+    pub allowlist: Vec<String>,
+    pub timeout: Duration,
+    /// `readPaths`: readable besides the system folders.
+    pub read_paths: Vec<PathBuf>,
+    /// `writePaths`: writable besides the workspace.
+    pub write_paths: Vec<PathBuf>,
+    /// `pathPrepend`.
+    pub path_prepend: Vec<PathBuf>,
+    pub env: Vec<(String, Secret)>,
+    /// What an OpenClaw `sandbox` setting forces. With one, a command that cannot be confined so does not run at all.
+    pub sandbox: Option<Sandbox>,
+}
+
+impl Default for Exec {
+    fn default() -> Self {
+        Self {
+            security: ExecSecurity::Full,
+            ask: ExecAsk::Off,
+            allowlist: Vec::new(),
+            timeout: Duration::from_secs(600),
+            read_paths: Vec::new(),
+            write_paths: Vec::new(),
+            path_prepend: Vec::new(),
+            env: Vec::new(),
+            sandbox: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExecSecurity {
+    Deny,
+    Allowlist,
+    /// Any command, confined.
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExecAsk {
+    Off,
+    /// Ask about a command that the allowlist lacks.
+    OnMiss,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sandbox {
+    /// Commands may not write in the workspace.
+    pub read_only: bool,
+    /// Commands may use the network.
+    pub network: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Skills {
+    /// `skills.load.extraDirs`, searched after the workspace's and the home's `skills/`.
+    pub extra_dirs: Vec<PathBuf>,
+    pub entries: BTreeMap<String, SkillEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SkillEntry {
+    /// `policy::may_use_skill` refuses one that is not.
+    pub enabled: bool,
+    /// Goes into the variable that the skill's own `primaryEnv` names.
+    pub api_key: Option<Secret>,
+    pub env: Vec<(String, Secret)>,
+}
+
+/// `tools.web.fetch`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WebFetch {
+    pub max_chars: usize,
+    pub max_response_bytes: u64,
+    pub max_redirects: usize,
+    pub timeout: Duration,
+    pub user_agent: Option<String>,
+    pub allow_private_network: bool,
+}
+
+impl Default for WebFetch {
+    fn default() -> Self {
+        Self {
+            max_chars: 20_000,
+            max_response_bytes: 2 << 20,
+            max_redirects: 5,
+            timeout: Duration::from_secs(30),
+            user_agent: None,
+            allow_private_network: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpServer {
+    /// Its key in `mcp.servers`, made safe for providers. Its tools are offered as `<name>__<tool>`.
+    pub name: String,
+    pub transport: McpTransport,
+    /// `toolFilter`, over the server's own names for its tools.
+    pub tools: NameRule,
+    pub connect_timeout: Duration,
+    pub request_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum McpTransport {
+    Stdio(Program),
+    Http { url: String, headers: Vec<(String, Secret)> },
+}
