@@ -1,4 +1,5 @@
 //! A coordinator–specialist multi-agent runtime. `docs/architecture.md` is the map of these modules.
 
+pub mod channels;
 pub mod config;
 pub mod domain;

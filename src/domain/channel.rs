@@ -1,0 +1,95 @@
+//! What a chat platform hands in, before anything was decided about it or fetched for it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, Place, Sender, is_default};
+
+/// A bot account as its platform knows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// What mentions of the bot carry, and what its messages have as their sender's id.
+    pub id: String,
+    /// What people type after `@`.
+    pub name: String,
+}
+
+/// A message as a platform delivered it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Received {
+    pub address: Address,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub place: Place,
+    /// Unique within the chat, the same on every redelivery, and good for replying to.
+    pub id: String,
+    pub sender: Sender,
+    /// The text, less the mention of the receiving bot. Other mentions read `@name`.
+    pub text: String,
+    /// Whether it mentions or answers the receiving bot, matched by the bot's id.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mentioned: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quote: Option<Quote>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<RemoteFile>,
+}
+
+impl Received {
+    pub fn new(address: Address, id: impl Into<String>, sender: Sender, text: impl Into<String>) -> Self {
+        Self {
+            address,
+            place: Place::default(),
+            id: id.into(),
+            sender,
+            text: text.into(),
+            mentioned: false,
+            quote: None,
+            files: Vec::new(),
+        }
+    }
+}
+
+/// The message that another replies to. A platform may give only its id at first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Quote {
+    pub id: String,
+    /// Its author's name.
+    pub sender: String,
+    pub text: String,
+    pub files: Vec<RemoteFile>,
+}
+
+/// A file that is still on the platform. It is fetched only for a message that reaches an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoteFile {
+    /// The sender's name for it. Without an extension, an image gets one from its content.
+    pub name: String,
+    /// Whatever the adapter needs to fetch it, also after a restart.
+    pub handle: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
+}
+
+/// What one frame or poll of an account brought. It is stored whole or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub messages: Vec<Received>,
+    /// The account's own small values, such as a cursor. None removes one.
+    pub values: Vec<(String, Option<String>)>,
+}
+
+impl Batch {
+    pub fn of(messages: Vec<Received>) -> Self {
+        Self { messages, values: Vec::new() }
+    }
+
+    pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.values.push((key.into(), Some(value.into())));
+        self
+    }
+
+    pub fn unset(mut self, key: impl Into<String>) -> Self {
+        self.values.push((key.into(), None));
+        self
+    }
+}
