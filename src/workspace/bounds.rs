@@ -1,0 +1,214 @@
+//! Which file a path means, and whether the request may use it.
+
+use std::{
+    io,
+    path::{Component, Path, PathBuf},
+};
+
+use cap_std::fs::{File, Metadata, OpenOptions, OpenOptionsExt};
+
+use super::{Folder, GUESTS, REHEARSALS, Result, Workspace, WorkspaceError, skills::SKILL_FOLDERS};
+use crate::{config::Config, domain::text};
+
+const OPERATORS_FILES: [&str; 3] = ["AGENTS.md", "SOUL.md", "TOOLS.md"];
+/// What a home may hold besides workspaces and skills, OpenClaw's own state included.
+const SERVICE_FILES: [&str; 8] = [GUESTS, REHEARSALS, "agents", "hub", "workflows", "credentials", "state", ".env"];
+const MAX_PATH_BYTES: usize = 4096;
+
+/// A place in a folder, which need not exist.
+pub(super) struct Spot {
+    pub folder: Folder,
+    /// Relative to the folder, and free of symlinks.
+    pub path: PathBuf,
+    /// As the caller spelt it.
+    pub shown: String,
+}
+
+impl Spot {
+    /// Follows the symlinks in as much of `path` as exists.
+    pub fn new(folder: &Folder, path: &Path, shown: &str) -> Result<Self> {
+        let mut real = path.to_owned();
+        for start in path.ancestors().filter(|start| !start.as_os_str().is_empty()) {
+            match folder.dir.canonicalize(start) {
+                Ok(found) => {
+                    real = found.components().chain(path.components().skip(start.components().count())).collect();
+                    break;
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(WorkspaceError::at(shown)(error)),
+            }
+        }
+        let path = Path::new(".").join(tidy(&real).ok_or_else(|| WorkspaceError::Outside(shown.into()))?);
+        Ok(Self { folder: folder.clone(), path, shown: shown.into() })
+    }
+
+    pub fn absolute(&self) -> PathBuf {
+        self.folder.path.join(&self.path).components().collect()
+    }
+
+    pub fn error(&self) -> impl Fn(io::Error) -> WorkspaceError {
+        WorkspaceError::at(&self.shown)
+    }
+
+    /// None if nothing is there.
+    pub fn metadata(&self) -> Result<Option<Metadata>> {
+        match self.folder.dir.metadata(&self.path).map_err(self.error()) {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub fn open(&self) -> Result<(File, Metadata)> {
+        self.open_with(OpenOptions::new().read(true))
+    }
+
+    pub fn open_with(&self, options: &mut OpenOptions) -> Result<(File, Metadata)> {
+        // Opening a pipe would otherwise wait for its other end.
+        options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
+        let file = self.folder.dir.open_with(&self.path, options).map_err(self.error())?;
+        let metadata = file.metadata().map_err(self.error())?;
+        self.require_file(&metadata)?;
+        Ok((file, metadata))
+    }
+
+    pub fn require_file(&self, metadata: &Metadata) -> Result<()> {
+        match metadata.file_type() {
+            kind if kind.is_file() => Ok(()),
+            kind if kind.is_dir() => Err(WorkspaceError::Folder(self.shown.clone())),
+            _ => Err(WorkspaceError::Special(self.shown.clone())),
+        }
+    }
+}
+
+impl Workspace {
+    /// A place in the workspace or in an allowed skill.
+    pub(super) fn readable(&self, shown: &str) -> Result<Spot> {
+        if shown.len() > MAX_PATH_BYTES {
+            let source = io::ErrorKind::InvalidFilename.into();
+            return Err(WorkspaceError::Io { path: text::clip(shown, 80).into(), source });
+        }
+        let outside = || WorkspaceError::Outside(shown.into());
+        let path = tidy(Path::new(shown)).ok_or_else(outside)?;
+        let configured = self.0.apart.is_none().then_some(self.0.agent.workspace.as_path());
+        let inside =
+            [Some(self.root()), configured].into_iter().flatten().find_map(|root| path.strip_prefix(root).ok());
+        let relative = inside.or(path.is_relative().then_some(&path));
+        let own = relative.map(|path| Spot::new(self.folder(), path, shown).and_then(|spot| self.visible(spot)));
+        if let Some(Ok(spot)) = &own
+            && (!path.starts_with(SKILL_FOLDERS[0]) || spot.metadata()?.is_some())
+        {
+            return own.ok_or_else(outside)?;
+        }
+        // Wherever a skill is kept, `skills/<name>` means it too, since that is where models look first.
+        for skill in self.skills() {
+            let by_name = Path::new(SKILL_FOLDERS[0]).join(&skill.name);
+            if let Ok(rest) = path.strip_prefix(&skill.folder).or_else(|_| path.strip_prefix(&by_name)) {
+                skill.allowed()?;
+                if !skill.folder.starts_with(self.root()) || self.is_hidden(&skill.folder) {
+                    return Spot::new(&Folder::open(&skill.folder).map_err(WorkspaceError::at(shown))?, rest, shown);
+                }
+            }
+        }
+        own.ok_or_else(outside)?
+    }
+
+    pub(super) fn writable(&self, shown: &str) -> Result<Spot> {
+        let spot = self.readable(shown)?;
+        if spot.folder.path != self.root() {
+            return Err(WorkspaceError::ReadOnly(shown.into()));
+        }
+        if !self.0.operator && self.is_protected(&spot) {
+            return Err(WorkspaceError::Protected(shown.into()));
+        }
+        Ok(spot)
+    }
+
+    pub(super) fn visible(&self, spot: Spot) -> Result<Spot> {
+        self.check_visible(&spot.absolute(), &spot.shown)?;
+        Ok(spot)
+    }
+
+    pub(super) fn check_visible(&self, path: &Path, shown: &str) -> Result<()> {
+        if self.is_hidden(path) {
+            return Err(WorkspaceError::Hidden(shown.into()));
+        }
+        self.skills().iter().filter(|skill| is_within(path, &skill.folder)).try_for_each(|skill| skill.allowed())
+    }
+
+    pub(super) fn is_hidden(&self, path: &Path) -> bool {
+        let apart = self.0.apart.as_ref().is_some_and(|folder| path.starts_with(&folder.path));
+        !apart && self.nested().iter().any(|hidden| is_within(path, hidden))
+    }
+
+    /// What lies in the agent's own folder without being the agent's.
+    fn nested(&self) -> &[PathBuf] {
+        self.0.hidden.get_or_init(|| {
+            let own = &self.0.own.path;
+            private_paths(&self.0.config).into_iter().filter(|path| path.starts_with(own) && path != own).collect()
+        })
+    }
+
+    /// Everything that a command must not reach: the service's files, other workspaces and denied skills.
+    pub fn off_limits(&self) -> Vec<PathBuf> {
+        let mut paths = private_paths(&self.0.config);
+        paths.retain(|path| path != self.root());
+        paths.extend(self.skills().iter().filter(|skill| skill.denial.is_some()).map(|skill| skill.folder.clone()));
+        paths
+    }
+
+    /// Instructions and skills are protected under their own names and wherever those are linked to.
+    fn is_protected(&self, spot: &Spot) -> bool {
+        let path = spot.absolute();
+        let named = OPERATORS_FILES.iter().chain(&SKILL_FOLDERS).flat_map(|name| {
+            let name = self.root().join(name);
+            [link_target(&name), name]
+        });
+        let skills = self.skills().iter().flat_map(|skill| [skill.folder.clone(), link_target(&skill.file())]);
+        named.chain(skills).any(|protected| is_within(&path, &protected))
+    }
+}
+
+/// Every workspace and everything that the service keeps, by their real paths.
+fn private_paths(config: &Config) -> Vec<PathBuf> {
+    let home = &config.home;
+    let state = [home.root().into(), home.store(), home.archive(), home.token_file(), config.path.clone()];
+    let agents = config.agents.values().flat_map(|agent| [agent.workspace.clone(), agent.state_dir.clone()]);
+    let paths = state.into_iter().chain(SERVICE_FILES.map(|name| home.root().join(name))).chain(agents);
+    let paths = paths.chain(config.sources.iter().cloned());
+    paths.map(|path| real_path(&path)).collect()
+}
+
+/// `path` with the symlinks followed in as much of it as exists.
+pub(super) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real_path(parent).join(name),
+        _ => path.into(),
+    })
+}
+
+/// As [`real_path`], also for a link whose target is yet to be written.
+fn link_target(path: &Path) -> PathBuf {
+    match (path.read_link(), path.parent()) {
+        (Ok(target), Some(parent)) => real_path(&parent.join(target)),
+        _ => real_path(path),
+    }
+}
+
+/// Ignores letter case, as some file systems do.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let mut parts = path.iter();
+    folder.iter().all(|name| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(name)))
+}
+
+/// `path` without `.` and `..`, or None if it climbs above its start.
+fn tidy(path: &Path) -> Option<PathBuf> {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => tidy.pop().then_some(())?,
+            part => tidy.push(part),
+        }
+    }
+    Some(tidy)
+}

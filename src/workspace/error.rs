@@ -1,0 +1,51 @@
+//! Why a file could not be used, in words that a model can act on.
+
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error("{0} does not exist; read its folder to see what does")]
+    NotFound(String),
+    #[error("{0} is outside the workspace; use a path inside it")]
+    Outside(String),
+    #[error("{0} belongs to another agent or to the service, and is not part of this workspace")]
+    Hidden(String),
+    #[error("{0}")]
+    SkillDenied(String),
+    #[error("{0} holds instructions or a skill, which only an operator's request may change")]
+    Protected(String),
+    #[error("{0} is a shared skill and can only be read")]
+    ReadOnly(String),
+    #[error("{0} is a folder; name a file")]
+    Folder(String),
+    #[error("{0} is a pipe, socket or device, not a file")]
+    Special(String),
+    #[error("{0} is not UTF-8 text, so it cannot be edited")]
+    NotText(String),
+    #[error("{path} is larger than the limit of {} MB", limit >> 20)]
+    TooLarge { path: String, limit: u64 },
+    #[error("{0} has changed since you saw it; read it again, or use edit")]
+    Changed(String),
+    #[error("oldText is not in {0}; read the file and copy the text exactly")]
+    NoMatch(String),
+    #[error("oldText must match exactly one place in {0}; include more of the text around it")]
+    Ambiguous(String),
+    #[error("cannot use {path}: {source}")]
+    Io { path: String, source: io::Error },
+}
+
+impl WorkspaceError {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::NotFound(_))
+    }
+
+    /// Names the file that an I/O error is about.
+    pub(super) fn at(path: &str) -> impl Fn(io::Error) -> Self {
+        move |source| match source.kind() {
+            io::ErrorKind::NotFound => Self::NotFound(path.into()),
+            // cap-std makes this error up, with no code from the system, for a path that leaves its folder.
+            io::ErrorKind::PermissionDenied if source.raw_os_error().is_none() => Self::Outside(path.into()),
+            _ => Self::Io { path: path.into(), source },
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The workspace's share of the system prompt.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{Folder, Result, Workspace, WorkspaceError, bounds::Spot, pages::first_characters};
+
+const MAX_FILE_CHARS: usize = 20_000;
+const MAX_LISTED_SKILLS: usize = 150;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct InstructionPart {
+    /// A file's name, or `Skills`.
+    pub name: &'static str,
+    pub text: String,
+}
+
+impl Workspace {
+    /// The same bytes for as long as the files stay the same, so that providers can cache them.
+    pub fn instructions(&self) -> Result<String> {
+        let parts = self.instruction_parts()?.into_iter().map(|part| format!("# {}\n{}", part.name, part.text));
+        Ok(parts.collect::<Vec<_>>().join("\n\n"))
+    }
+
+    pub fn instruction_parts(&self) -> Result<Vec<InstructionPart>> {
+        // What is known about people is private, so a guest chat or a rehearsal has its own.
+        let public = ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md"].map(|name| (&self.0.own, name));
+        let private = ["USER.md"].into_iter().chain(self.0.shows_memory.then_some("MEMORY.md"));
+        let mut parts = Vec::new();
+        for (folder, name) in public.into_iter().chain(private.map(|name| (self.folder(), name))) {
+            let text = match self.instruction_file(folder, name) {
+                Ok(text) => text,
+                Err(error) if error.is_not_found() => continue,
+                Err(error @ WorkspaceError::Io { .. }) => return Err(error),
+                Err(refusal) => format!("[not loaded: {refusal}]"),
+            };
+            parts.push(InstructionPart { name, text });
+        }
+        parts.push(InstructionPart { name: "Skills", text: self.skill_lines() });
+        parts.retain(|part| !part.text.is_empty());
+        Ok(parts)
+    }
+
+    fn instruction_file(&self, folder: &Folder, name: &str) -> Result<String> {
+        let mut spot = Spot { folder: folder.clone(), path: name.into(), shown: name.into() };
+        let found = folder.dir.symlink_metadata(name).inspect_err(|_| self.saw(&spot, None));
+        if found.map_err(spot.error())?.is_symlink() {
+            spot = self.visible(Spot::new(folder, Path::new(name), name)?)?;
+        }
+        let (file, metadata) = spot.open()?;
+        self.saw(&spot, Some((&metadata).into()));
+        let (text, more) = first_characters(file, MAX_FILE_CHARS).map_err(spot.error())?;
+        let note = if more {
+            format!("\n[cut here: the rest of {name} starts at offset {MAX_FILE_CHARS}]")
+        } else {
+            "".into()
+        };
+        Ok(format!("{}{note}", text.trim()))
+    }
+
+    fn skill_lines(&self) -> String {
+        let mut listed = self.skills().iter().filter(|skill| skill.is_offered());
+        let lines = listed.by_ref().take(MAX_LISTED_SKILLS);
+        let mut lines: Vec<_> =
+            lines.map(|skill| format!("- {}: {}", self.display(&skill.file()), skill.summary())).collect();
+        if !lines.is_empty() {
+            lines.insert(0, "Read a skill's file before you use it.".into());
+        }
+        if let more @ 1.. = listed.count() {
+            lines.push(format!("[{more} more are not listed]"));
+        }
+        lines.join("\n")
+    }
+
+    /// The shortest spelling of `path` that file tools and commands both understand.
+    pub fn display(&self, path: &Path) -> String {
+        path.strip_prefix(self.root()).unwrap_or(path).display().to_string()
+    }
+}

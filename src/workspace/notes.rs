@@ -1,0 +1,81 @@
+//! The daily notes that the runtime keeps for an agent.
+
+use std::{
+    collections::HashSet,
+    io::{self, BufRead, BufReader, Write},
+    path::PathBuf,
+};
+
+use cap_std::fs::{File, OpenOptions};
+use jiff::ZonedDateTime;
+use parking_lot::Mutex;
+
+use super::{
+    Result, Workspace,
+    files::{Stamp, digest},
+};
+use crate::domain::text;
+
+const MAX_LINE_CHARS: usize = 1000;
+const MAX_KNOWN_FILES: usize = 64;
+
+/// What the files written last hold, so that a busy day's notes are not read again for each line.
+static KNOWN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
+
+struct Known {
+    path: PathBuf,
+    stamp: Stamp,
+    lines: HashSet<u64>,
+    /// Somebody left the last line without its ending.
+    open_line: bool,
+}
+
+impl Workspace {
+    /// Adds a line to the day's notes and syncs it. Doing so twice, as after a crash, adds it once.
+    pub fn remember(&self, at: &ZonedDateTime, line: &str) -> Result<()> {
+        if self.0.rehearsal {
+            return Ok(());
+        }
+        let spot = self.writable(&format!("memory/{}.md", at.date()))?;
+        let line = format!("- {} {}", at.strftime("%H:%M"), text::one_line(line, MAX_LINE_CHARS));
+        let _lock = spot.lock();
+        spot.folder.dir.create_dir_all(spot.parent()).map_err(spot.error())?;
+        let (file, metadata) = spot.open_with(OpenOptions::new().read(true).append(true).create(true))?;
+        let mut known = Known::of(spot.absolute(), &file, (&metadata).into()).map_err(spot.error())?;
+        known.append(&file, &line).map_err(spot.error())?;
+        if metadata.len() == 0 {
+            spot.folder.dir.open(spot.parent()).and_then(|folder| folder.sync_all()).map_err(spot.error())?;
+        }
+        let mut all = KNOWN.lock();
+        all.truncate(MAX_KNOWN_FILES - 1);
+        all.insert(0, known);
+        Ok(())
+    }
+}
+
+impl Known {
+    fn of(path: PathBuf, file: &File, stamp: Stamp) -> io::Result<Self> {
+        let kept = KNOWN.lock().extract_if(.., |known| known.path == path).next();
+        if let Some(known) = kept.filter(|known| known.stamp == stamp) {
+            return Ok(known);
+        }
+        let mut known = Self { path, stamp, lines: HashSet::new(), open_line: false };
+        let (mut file, mut line) = (BufReader::new(file), Vec::new());
+        while io::Read::take(&mut file, 1 << 16).read_until(b'\n', &mut line)? > 0 {
+            known.open_line = !line.ends_with(b"\n");
+            known.lines.insert(digest(line.trim_ascii_end()));
+            line.clear();
+        }
+        Ok(known)
+    }
+
+    fn append(&mut self, mut file: &File, line: &str) -> io::Result<()> {
+        if self.lines.insert(digest(line.as_bytes().trim_ascii_end())) {
+            let start = if std::mem::take(&mut self.open_line) { "\n" } else { "" };
+            file.write_all(format!("{start}{line}\n").as_bytes())?;
+            file.sync_data()?;
+            self.stamp = (&file.metadata()?).into();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! `SKILL.md` folders: finding them, and what their front matter says.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use cap_std::fs::Metadata;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{Result, Workspace, WorkspaceError, files::Stamp, pages::first_characters};
+use crate::{config::Secret, domain::text};
+
+/// Where a workspace keeps skills. The first skill of a name wins.
+pub(super) const SKILL_FOLDERS: [&str; 2] = ["skills", ".agents/skills"];
+const SKILL_FILE: &str = "SKILL.md";
+const MAX_DEPTH: usize = 6;
+const MAX_FOLDERS: usize = 2000;
+const MAX_FRONT_MATTER_CHARS: usize = 8000;
+
+#[derive(Clone, Debug)]
+pub struct Skill {
+    pub name: String,
+    /// Absolute and free of symlinks.
+    pub folder: PathBuf,
+    /// Why this agent may not use it, and who may.
+    pub denial: Option<String>,
+    /// What `skills.entries` gives to its commands.
+    pub keys: Vec<(String, Secret)>,
+    /// An earlier skill has the same name.
+    shadowed: bool,
+    about: Arc<FrontMatter>,
+}
+
+impl Skill {
+    pub fn file(&self) -> PathBuf {
+        self.folder.join(SKILL_FILE)
+    }
+
+    pub fn allowed(&self) -> Result<()> {
+        self.denial.clone().map_or(Ok(()), |denial| Err(WorkspaceError::SkillDenied(denial)))
+    }
+
+    pub(super) fn is_offered(&self) -> bool {
+        self.denial.is_none() && !self.shadowed && !self.about.unlisted
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let renamed = !self.folder.ends_with(&self.name);
+        let name = if renamed { format!("({}) ", self.name) } else { String::new() };
+        let missing = self.about.needs.iter().find(|need| !self.keys.iter().any(|(name, _)| name == *need));
+        let missing = missing.map(|key| format!(" [skills.entries lacks its {key}]")).unwrap_or_default();
+        format!("{name}{}{missing}", self.about.description)
+    }
+}
+
+impl Workspace {
+    /// Every skill in the agent's reach, the denied ones too.
+    pub fn skills(&self) -> &[Skill] {
+        self.0.skills.get_or_init(|| {
+            let (own, config) = (&self.0.own.path, &self.0.config);
+            let mut search = Search::default();
+            // A command can make links in the workspace, so there they may not lead out of it.
+            let is_own = |path: &Path| path.starts_with(own) && !self.is_hidden(path);
+            SKILL_FOLDERS.iter().for_each(|name| search.visit(&own.join(name), 0, &is_own));
+            let shared = [config.home.root().join("skills")].into_iter().chain(config.skills.extra_dirs.clone());
+            shared.for_each(|folder| search.visit(&folder, 0, &|_| true));
+            let mut names = HashSet::new();
+            search.found.into_iter().map(|(folder, about)| self.skill(folder, about, &mut names)).collect()
+        })
+    }
+
+    fn skill(&self, folder: PathBuf, about: Arc<FrontMatter>, names: &mut HashSet<String>) -> Skill {
+        let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let name = about.name.clone().unwrap_or_else(|| folder_name.as_ref().into());
+        let entry = self.0.config.skills.entries.get(about.key.as_ref().unwrap_or(&name));
+        let keys = entry
+            .into_iter()
+            .flat_map(|entry| entry.env.iter().cloned().chain(about.primary_env.clone().zip(entry.api_key.clone())));
+        let denial = self.skill_denial(&name);
+        // Naming a denied skill's entry must not be a way to its keys.
+        let keys = keys.filter(|_| about.key.as_ref().is_none_or(|key| self.skill_denial(key).is_none()));
+        Skill { keys: keys.collect(), shadowed: !names.insert(name.clone()), name, denial, folder, about }
+    }
+
+    fn skill_denial(&self, name: &str) -> Option<String> {
+        let permitted = self.0.agent.skills.iter().all(|rule| rule.permits(name));
+        (!permitted).then(|| format!("{} may not use the skill {name}", self.0.agent.id))
+    }
+}
+
+#[derive(Default)]
+struct Search {
+    visited: HashSet<PathBuf>,
+    found: Vec<(PathBuf, Arc<FrontMatter>)>,
+}
+
+impl Search {
+    fn visit(&mut self, folder: &Path, depth: usize, admits: &dyn Fn(&Path) -> bool) {
+        if depth > MAX_DEPTH || self.visited.len() >= MAX_FOLDERS || !folder.is_dir() {
+            return;
+        }
+        let Ok(folder) = folder.canonicalize() else { return };
+        if !admits(&folder) || !self.visited.insert(folder.clone()) {
+            return;
+        }
+        if let Some(about) = FrontMatter::of(&folder.join(SKILL_FILE), admits) {
+            return self.found.push((folder, about));
+        }
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten().take(MAX_FOLDERS);
+        let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+        names.retain(|name| name != "node_modules" && !name.as_encoded_bytes().starts_with(b"."));
+        names.sort_unstable();
+        names.iter().for_each(|name| self.visit(&folder.join(name), depth + 1, admits));
+    }
+}
+
+#[derive(Debug)]
+struct FrontMatter {
+    name: Option<String>,
+    description: String,
+    /// Its key in `skills.entries`, where that is not its name.
+    key: Option<String>,
+    primary_env: Option<String>,
+    /// The variables that it cannot work without.
+    needs: Vec<String>,
+    unlisted: bool,
+}
+
+impl FrontMatter {
+    /// Every turn asks, so a file is parsed only when it has changed.
+    fn of(path: &Path, admits: &dyn Fn(&Path) -> bool) -> Option<Arc<Self>> {
+        static PARSED: Mutex<BTreeMap<PathBuf, (Stamp, Arc<FrontMatter>)>> = Mutex::new(BTreeMap::new());
+        if path.is_symlink() && !admits(&path.canonicalize().ok()?) {
+            return None;
+        }
+        let stamp = Stamp::from(&Metadata::from_just_metadata(fs::metadata(path).ok().filter(fs::Metadata::is_file)?));
+        if let Some((_, about)) = PARSED.lock().get(path).filter(|(parsed, _)| *parsed == stamp) {
+            return Some(about.clone());
+        }
+        let about = Arc::new(Self::parse(&first_characters(File::open(path).ok()?, MAX_FRONT_MATTER_CHARS).ok()?.0));
+        let mut parsed = PARSED.lock();
+        if parsed.len() >= MAX_FOLDERS {
+            parsed.clear();
+        }
+        parsed.insert(path.into(), (stamp, about.clone()));
+        Some(about)
+    }
+
+    fn parse(file: &str) -> Self {
+        let parts = file.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+        let (head, body) = parts.unwrap_or(("", file));
+        // Hand-written descriptions often hold a bare colon, which YAML refuses.
+        let fields: Value = serde_saphyr::from_str(head).unwrap_or_else(|_| {
+            let pairs = head.lines().filter_map(|line| line.split_once(':'));
+            pairs.map(|(key, value)| (key, value.trim().trim_matches(['"', '\'']))).collect()
+        });
+        let inline = fields["metadata"].as_str().and_then(|text| json5::from_str::<Value>(text).ok());
+        let metadata = inline.as_ref().unwrap_or(&fields["metadata"]);
+        let ours = metadata.get("openclaw").unwrap_or(&metadata["clawdbot"]);
+        let line = |value: &Value| value.as_str().map(|text| text::one_line(text, 200)).filter(|text| !text.is_empty());
+        let first_line = || body.lines().map(|line| line.trim_matches(['#', ' '])).find(|line| !line.is_empty());
+        Self {
+            name: line(&fields["name"]),
+            description: line(&fields["description"]).or_else(|| line(&first_line()?.into())).unwrap_or_default(),
+            key: line(&ours["skillKey"]),
+            primary_env: line(&ours["primaryEnv"]),
+            needs: ours["requires"]["env"].as_array().into_iter().flatten().filter_map(line).collect(),
+            unlisted: fields["disable-model-invocation"] == true,
+        }
+    }
+}
