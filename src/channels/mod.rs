@@ -5,6 +5,7 @@
 //! what happened.
 
 mod failure;
+pub mod markdown;
 mod rules;
 
 use std::time::Duration;
