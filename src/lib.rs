@@ -4,3 +4,5 @@ pub mod channels;
 pub mod config;
 pub mod domain;
 pub mod workspace;
+pub mod model;
+pub mod net;

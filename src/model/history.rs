@@ -1,0 +1,142 @@
+//! A prompt's messages, made acceptable to the model that is about to read them, whoever wrote them.
+//!
+//! Each message depends only on those before it, so the same history always gives the same bytes.
+
+use std::{
+    borrow::Cow,
+    collections::{HashSet, VecDeque},
+};
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{Image, Message, Prompt};
+use crate::{config::Model, domain::ToolCall};
+
+/// The limits of the strictest APIs.
+const MAX_ID_BYTES: usize = 40;
+const MAX_NAME_CHARS: usize = 64;
+/// Mistral takes nine letters or digits and nothing else, which suits every other provider too.
+const PLAIN_ID_CHARS: usize = 9;
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+pub(super) enum Turn<'a> {
+    User { text: Cow<'a, str>, images: Vec<&'a Image> },
+    Assistant(Said<'a>),
+    Tool { id: Cow<'a, str>, name: Cow<'a, str>, text: &'a str, is_error: bool },
+}
+
+pub(super) struct Said<'a> {
+    /// Empty if it was blank.
+    pub text: &'a str,
+    pub calls: Vec<Call<'a>>,
+    /// Null unless the model that reads it is the one that wrote it.
+    pub native: &'a Value,
+}
+
+pub(super) struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    /// A JSON object.
+    pub arguments: &'a str,
+}
+
+pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
+    let mut ids = Ids { taken: HashSet::new(), plain_only: is_mistral(model) };
+    let mut unanswered = VecDeque::new();
+    let mut turns = Vec::with_capacity(prompt.messages.len());
+    for message in &prompt.messages {
+        match message {
+            Message::User { text, images } => turns.push(user(model, text, images)),
+            Message::Assistant(reply) => {
+                let own = reply.model == model.name;
+                let calls: Vec<Call> = reply.calls.iter().map(|call| ids.call(call, own)).collect();
+                unanswered = reply.calls.iter().zip(&calls).map(|(old, new)| (&old.id, new.id.clone())).collect();
+                let text = if reply.text.trim().is_empty() { "" } else { &reply.text };
+                let native = reply.native.as_ref().filter(|_| own).unwrap_or(&Value::Null);
+                // Providers refuse an empty message, even their own.
+                if !text.is_empty() || !calls.is_empty() {
+                    turns.push(Turn::Assistant(Said { text, calls, native }));
+                }
+            }
+            Message::Tool(result) => {
+                let at = unanswered.iter().position(|(old, _)| **old == result.call_id);
+                let id = at.and_then(|at| unanswered.remove(at)).map_or(result.call_id.as_str().into(), |(_, id)| id);
+                let text = or_placeholder(&result.text);
+                turns.push(Turn::Tool { id, name: tool_name(&result.name), text, is_error: result.is_error });
+            }
+        }
+    }
+    turns
+}
+
+fn user<'a>(model: &Model, text: &'a str, images: &'a [Image]) -> Turn<'a> {
+    let readable = |image: &&Image| model.takes_images && IMAGE_TYPES.contains(&image.media_type.as_str());
+    let shown: Vec<&Image> = images.iter().filter(readable).collect();
+    let text = match images.len() - shown.len() {
+        0 => or_placeholder(text).into(),
+        hidden => format!("{text}\n[{hidden} attached image(s) cannot be shown to this model]").into(),
+    };
+    Turn::User { text, images: shown }
+}
+
+fn or_placeholder(text: &str) -> &str {
+    if text.trim().is_empty() { "(empty)" } else { text }
+}
+
+struct Ids<'a> {
+    taken: HashSet<Cow<'a, str>>,
+    plain_only: bool,
+}
+
+impl<'a> Ids<'a> {
+    fn call(&mut self, call: &'a ToolCall, own: bool) -> Call<'a> {
+        let fits = if self.plain_only {
+            call.id.len() == PLAIN_ID_CHARS && call.id.chars().all(|letter| letter.is_ascii_alphanumeric())
+        } else {
+            (1..=MAX_ID_BYTES).contains(&call.id.len()) && call.id.chars().all(is_name_letter)
+        };
+        let mut id = Cow::from(&call.id);
+        let mut seed = (self.taken.len() as u64) << 32;
+        let mut acceptable = fits || own && !id.is_empty();
+        while !acceptable || !self.taken.insert(id.clone()) {
+            (id, acceptable) = (plain_id(seed).into(), true);
+            seed += 1;
+        }
+        // Servers parse old arguments too, so one malformed call would otherwise spoil every later request.
+        let is_object =
+            call.arguments.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+        Call { id, name: tool_name(&call.name), arguments: if is_object { &call.arguments } else { "{}" } }
+    }
+}
+
+/// A call id that every provider takes.
+pub(super) fn plain_id(seed: u64) -> String {
+    let mut letters = fastrand::Rng::with_seed(seed);
+    (0..PLAIN_ID_CHARS).map(|_| letters.alphanumeric()).collect()
+}
+
+/// A model may call a tool by a name that no API would take back.
+fn tool_name(name: &str) -> Cow<'_, str> {
+    match name {
+        "" => "unnamed".into(),
+        _ if name.len() <= MAX_NAME_CHARS && name.chars().all(is_name_letter) => name.into(),
+        _ => {
+            name.chars().take(MAX_NAME_CHARS).map(|letter| if is_name_letter(letter) { letter } else { '_' }).collect()
+        }
+    }
+}
+
+fn is_name_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-')
+}
+
+/// Whether the model's id, its provider's name or its address holds one of `words`, which are in lower case.
+pub(super) fn is_of(model: &Model, words: &[&str]) -> bool {
+    let names = [&model.id, &model.provider.name, &model.provider.base_url].map(|name| name.to_lowercase());
+    words.iter().any(|word| names.iter().any(|name| name.contains(word)))
+}
+
+pub(super) fn is_mistral(model: &Model) -> bool {
+    is_of(model, &["mistral", "mixtral", "codestral", "devstral", "magistral", "ministral", "pixtral"])
+}

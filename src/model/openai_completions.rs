@@ -1,0 +1,305 @@
+//! OpenAI's Chat Completions API, and the many servers that nearly follow it.
+
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Fault, Image, Prompt,
+    draft::{Draft, Stage, count, list, string},
+    error::Failure,
+    exchange::{Adapter, Request, bearer, endpoint},
+    history::{self, Said, Turn, is_of},
+};
+use crate::{config::Model, domain::Usage};
+
+/// What Gemini documents for a call that it did not sign itself.
+pub(super) const UNSIGNED: &str = "skip_thought_signature_validator";
+
+#[derive(Default)]
+pub(super) struct Completions {
+    /// For each call of the draft: the `index` that the server gave it, and the signature to send back on it.
+    calls: Vec<(Option<u64>, Value)>,
+    reasoning_content: String,
+    /// OpenRouter's wrapping of other providers' signed reasoning.
+    reasoning_details: Vec<Value>,
+    refusal: String,
+}
+
+impl Adapter for Completions {
+    fn request(model: &Model, prompt: &Prompt) -> Request {
+        let mut body = json!({"model": model.id, "stream": true, "stream_options": {"include_usage": true}});
+        body["messages"] = messages(model, prompt).into();
+        if !prompt.tools.is_empty() {
+            body["tools"] = tools(prompt);
+        }
+        if let Some(max) = model.max_tokens {
+            // OpenAI's newer models refuse the old name, and many other servers ignore the new one.
+            let new_name = is_of(model, &["api.openai.com", "openai.azure.com"])
+                || ["gpt-5", "o1", "o3", "o4"].iter().any(|family| model.id.starts_with(family));
+            body[if new_name { "max_completion_tokens" } else { "max_tokens" }] = max.into();
+        }
+        let path = |base: &str| format!("{}/chat/completions", base.trim_end_matches("/chat/completions"));
+        Request { url: endpoint(&model.provider, path), headers: bearer(&model.provider), body }
+    }
+
+    fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        let choice = &event["choices"][0];
+        // Moonshot and Groq each have a place of their own.
+        let places = [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]];
+        if let Some(found) = places.into_iter().find(|place| count(&place["prompt_tokens"]) > 0) {
+            draft.usage = usage(found);
+        }
+        if let Some(failure) = Failure::from_event(choice) {
+            return Err(failure);
+        }
+        // A server that ignores `stream` sends one whole message; a few repeat it after the deltas.
+        let whole = !choice["delta"].is_object() && choice["message"].is_object();
+        if !whole {
+            self.read_delta(&choice["delta"], false, draft)?;
+        } else if draft.written == 0 {
+            self.read_delta(&choice["message"], true, draft)?;
+        }
+        match string(&choice["finish_reason"]) {
+            "" | "null" if !whole => {}
+            "length" | "max_tokens" => return Err(Failure::new(Fault::Length, "")),
+            reason @ ("content_filter" | "sensitive" | "refusal") => return Err(Failure::new(Fault::Refused, reason)),
+            "model_length" | "model_context_window_exceeded" => {
+                return Err(Failure::new(Fault::Reported(None), "the context window is full"));
+            }
+            reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort") => {
+                return Err(Failure::new(Fault::Reported(None), format!("it stopped with \"{reason}\"")));
+            }
+            _ if !self.refusal.is_empty() => return Err(Failure::new(Fault::Refused, &self.refusal)),
+            _ => draft.stage = Stage::Stopped,
+        }
+        Ok(())
+    }
+
+    fn native(self) -> Option<Value> {
+        // Reasoning is only wanted back with the tool calls that it led to.
+        if self.calls.is_empty() {
+            return None;
+        }
+        let mut native = Map::new();
+        if !self.reasoning_content.is_empty() {
+            native.insert("reasoning_content".into(), self.reasoning_content.into());
+        }
+        if !self.reasoning_details.is_empty() {
+            native.insert("reasoning_details".into(), self.reasoning_details.into());
+        }
+        if self.calls.iter().any(|(_, extra)| !extra.is_null()) {
+            native.insert("extra_content".into(), self.calls.into_iter().map(|(_, extra)| extra).collect());
+        }
+        (!native.is_empty()).then_some(native.into())
+    }
+}
+
+impl Completions {
+    fn read_delta(&mut self, delta: &Value, whole: bool, draft: &mut Draft) -> Result<(), Failure> {
+        self.reasoning_content.push_str(string(&delta["reasoning_content"]));
+        for field in ["reasoning_content", "reasoning", "reasoning_text", "refusal"] {
+            draft.reasoning(string(&delta[field]));
+        }
+        self.refusal.push_str(string(&delta["refusal"]));
+        list(&delta["reasoning_details"]).iter().for_each(|detail| self.read_detail(detail, draft));
+        draft.text(string(&delta["content"]));
+        // Mistral's reasoning models send a list of typed parts.
+        for part in list(&delta["content"]) {
+            match string(&part["type"]) {
+                "text" => draft.text(string(&part["text"])),
+                _ => draft.reasoning(&part.to_string()),
+            }
+        }
+        for piece in list(&delta["tool_calls"]) {
+            self.read_call(piece, whole, draft)?;
+        }
+        Ok(())
+    }
+
+    /// Text comes in pieces and its signature last; together they are one detail.
+    fn read_detail(&mut self, detail: &Value, draft: &mut Draft) {
+        draft.reasoning(string(&detail["text"]));
+        let field = if detail["type"] == "reasoning.summary" { "summary" } else { "text" };
+        let continued = self.reasoning_details.last_mut().filter(|last| {
+            last["type"] == detail["type"]
+                && last["index"] == detail["index"]
+                && last[field].is_string()
+                && string(&last["signature"]).is_empty()
+        });
+        let Some(last) = continued else { return self.reasoning_details.push(detail.clone()) };
+        if let Value::String(text) = &mut last[field] {
+            text.push_str(string(&detail[field]));
+        }
+        if !string(&detail["signature"]).is_empty() {
+            last["signature"] = detail["signature"].clone();
+        }
+    }
+
+    fn read_call(&mut self, piece: &Value, whole: bool, draft: &mut Draft) -> Result<(), Failure> {
+        let (index, id) = (piece["index"].as_u64(), string(&piece["id"]));
+        let (name, arguments) = (string(&piece["function"]["name"]), &piece["function"]["arguments"]);
+        let opens = arguments.is_object() || string(arguments).trim_start().starts_with('{');
+        let at_index = |at: &usize| index.is_none() || self.calls[*at].0 == index;
+        let places = || (0..self.calls.len()).rev();
+        let by_id = places().filter(at_index).find(|&at| !id.is_empty() && draft.calls[at].id == id);
+        let known = by_id.or_else(|| places().find(at_index)).filter(|&at| {
+            let call = &draft.calls[at];
+            let other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
+            let complete = || serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+            // Some servers give every call the same index or none, and others repeat the name or change the id in
+            // each piece. So a new call is one that is named while the last could be over.
+            let is_new = !name.is_empty()
+                && !call.name.is_empty()
+                && match (other_id, call.name == name) {
+                    (true, false) => true,
+                    (true, true) => call.arguments.is_empty() && index.is_none() || complete(),
+                    (false, false) => !call.arguments.is_empty() && complete(),
+                    (false, true) => (id.is_empty() || *arguments != call.arguments) && opens && complete(),
+                };
+            !whole && !is_new
+        });
+        let at = match known {
+            Some(at) => at,
+            None if id.is_empty() && name.is_empty() && !opens && string(arguments).is_empty() => return Ok(()),
+            None => {
+                self.calls.push((index, Value::Null));
+                draft.call(id, name)?
+            }
+        };
+        let call = &mut draft.calls[at];
+        if call.id.is_empty() {
+            call.id = id.into();
+        }
+        if call.name != name {
+            call.name.push_str(name);
+        }
+        // The last piece may be the whole call over again.
+        if !(opens && *arguments == call.arguments && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok()) {
+            draft.arguments(at, arguments);
+        }
+        if piece["extra_content"].is_object() {
+            self.calls[at].1 = piece["extra_content"].clone();
+        }
+        Ok(())
+    }
+}
+
+fn usage(usage: &Value) -> Usage {
+    let details = &usage["prompt_tokens_details"];
+    let input = count(&usage["prompt_tokens"]);
+    // DeepSeek and Moonshot count cache hits under names of their own.
+    let hits = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
+    Usage {
+        input,
+        // Gemini and xAI count reasoning in the total only.
+        output: count(&usage["completion_tokens"]).max(count(&usage["total_tokens"]).saturating_sub(input)),
+        cache_read: hits.into_iter().map(count).max().unwrap_or_default(),
+        cache_write: count(&details["cache_write_tokens"]),
+    }
+}
+
+/// The tools, in the form that Ollama shares.
+pub(super) fn tools(prompt: &Prompt) -> Value {
+    prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect()
+}
+
+fn messages(model: &Model, prompt: &Prompt) -> Vec<Value> {
+    let mut messages = Vec::with_capacity(prompt.messages.len() + 2);
+    if !prompt.system.is_empty() {
+        messages.push(json!({"role": "system", "content": prompt.system}));
+    }
+    let wants = Wants::of(model);
+    let push_user = |messages: &mut Vec<Value>, message| {
+        if wants.reply_after_tools && messages.last().is_some_and(|last| last["role"] == "tool") {
+            messages.push(json!({"role": "assistant", "content": "I have the results."}));
+        }
+        messages.push(message);
+    };
+    for turn in history::turns(model, prompt) {
+        match turn {
+            Turn::User { text, images } => push_user(&mut messages, user(&text, &images)),
+            Turn::Assistant(said) => messages.push(assistant(&said, &wants)),
+            Turn::Tool { id, text, .. } => messages.push(json!({"role": "tool", "tool_call_id": id, "content": text})),
+        }
+    }
+    if wants.cache_markers {
+        messages.first_mut().into_iter().for_each(mark);
+        messages.iter_mut().skip(1).rfind(|message| message["role"] != "assistant").into_iter().for_each(mark);
+    }
+    if let Some(tail) = &prompt.tail {
+        push_user(&mut messages, user(tail, &[]));
+    }
+    messages
+}
+
+/// What a server demands beyond OpenAI's own rules, and would not take well from everyone.
+struct Wants {
+    /// Anthropic caches only what is marked, also behind OpenRouter.
+    cache_markers: bool,
+    /// In thinking mode these refuse a tool call without `reasoning_content`, even another model's.
+    reasoning_field: bool,
+    /// Gemini 3 refuses a tool call without a signature.
+    signatures: bool,
+    /// Mistral refuses a user's message straight after a tool's.
+    reply_after_tools: bool,
+}
+
+impl Wants {
+    fn of(model: &Model) -> Self {
+        let routed = is_of(model, &["openrouter"]);
+        Self {
+            cache_markers: routed && model.id.contains("anthropic/"),
+            reasoning_field: !routed && is_of(model, &["deepseek", "moonshot", "kimi"]),
+            signatures: !routed && model.id.contains("gemini"),
+            reply_after_tools: history::is_mistral(model),
+        }
+    }
+}
+
+fn user(text: &str, images: &[&Image]) -> Value {
+    let mut message = json!({"role": "user", "content": text});
+    if !images.is_empty() {
+        let images = images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+        message["content"] = images.chain([json!({"type": "text", "text": text})]).collect();
+    }
+    message
+}
+
+fn assistant(said: &Said, wants: &Wants) -> Value {
+    let mut message = json!({"role": "assistant", "content": Some(said.text).filter(|text| !text.is_empty())});
+    if wants.reasoning_field {
+        message["reasoning_content"] = "".into();
+    }
+    for field in ["reasoning_content", "reasoning_details"] {
+        if let Some(reasoning) = said.native.get(field) {
+            message[field] = reasoning.clone();
+        }
+    }
+    let calls = said.calls.iter().enumerate().map(|(at, call)| {
+        let mut wire =
+            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
+        match &said.native["extra_content"][at] {
+            Value::Null if at == 0 && wants.signatures => {
+                wire["extra_content"] = json!({"google": {"thought_signature": UNSIGNED}});
+            }
+            Value::Null => {}
+            extra => wire["extra_content"] = extra.clone(),
+        }
+        wire
+    });
+    if !said.calls.is_empty() {
+        message["tool_calls"] = calls.collect();
+    }
+    message
+}
+
+/// Asks for all up to the end of this message to be cached.
+fn mark(message: &mut Value) {
+    let content = &mut message["content"];
+    if content.is_string() {
+        *content = json!([{"type": "text", "text": content}]);
+    }
+    if let Some(last) = content.as_array_mut().and_then(|parts| parts.last_mut()) {
+        last["cache_control"] = json!({"type": "ephemeral"});
+    }
+}
