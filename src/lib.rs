@@ -6,3 +6,4 @@ pub mod domain;
 pub mod workspace;
 pub mod model;
 pub mod net;
+pub mod sandbox;

@@ -1,0 +1,88 @@
+//! Matching a shell command against the programs that an agent may run. Whatever is not plainly a chain of allowed
+//! programs is a miss.
+
+use std::path::{Component, Path};
+
+use globset::GlobBuilder;
+
+use super::environment::search_path;
+use crate::workspace::Workspace;
+
+/// The script to run if every program in `script` is allowed, or else why it is a miss.
+pub(super) fn admit(workspace: &Workspace, script: &str) -> Result<String, String> {
+    let mut admitted = String::new();
+    for (command, joint) in split(script)? {
+        let words = shlex::split(&command).ok_or("its quotes do not close")?;
+        let Some(program) = words.first() else {
+            admitted += if joint == "\n" { "" } else { joint };
+            continue;
+        };
+        if !is_allowed(workspace, program) {
+            return Err(format!("{program} is not on it"));
+        }
+        // Through `env`, the program runs and never a shell built-in of its name, some of which evaluate arguments.
+        admitted += &format!("/usr/bin/env {command}{joint}");
+    }
+    Ok(admitted)
+}
+
+/// Each simple command, and the operator after it.
+fn split(script: &str) -> Result<Vec<(String, &'static str)>, String> {
+    let (mut commands, mut command, mut quote) = (Vec::new(), String::new(), None);
+    let mut characters = script.chars().peekable();
+    while let Some(c) = characters.next() {
+        let joint = match (quote, c) {
+            (None, '|') => Some(characters.next_if_eq(&'|').map_or("|", |_| "||")),
+            (None, '&') if characters.next_if_eq(&'&').is_some() => Some("&&"),
+            (None, ';') => Some(";"),
+            (None, '\n') => Some("\n"),
+            _ => None,
+        };
+        if let Some(joint) = joint {
+            commands.push((std::mem::take(&mut command), joint));
+            continue;
+        }
+        command.push(c);
+        match (quote, c) {
+            (Some(open), _) if open == c => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => command.extend(characters.next()),
+            (_, '$' | '`') | (None, '&' | '<' | '>' | '(' | ')' | '{' | '}' | '#') => {
+                return Err(format!("it uses the shell's {c}, and only programs joined by |, &&, || or ; can match"));
+            }
+            (None, '\'' | '"') => quote = Some(c),
+            _ => {}
+        }
+    }
+    commands.push((command, ""));
+    Ok(commands)
+}
+
+/// A bare pattern matches a program found through PATH; one with a slash matches the program's whole path.
+fn is_allowed(workspace: &Workspace, program: &str) -> bool {
+    let climbs = Path::new(program).components().any(|part| part == Component::ParentDir);
+    if climbs || program.starts_with('-') || program.contains(['=', '*', '?', '[', '~']) {
+        return false;
+    }
+    let agent = workspace.agent();
+    let on_path = |name| search_path(agent).into_iter().map(|folder| folder.join(name)).find(|path| path.is_file());
+    let bare = Path::new(program).file_name().unwrap_or_default();
+    let found = on_path(bare);
+    let path =
+        if program.contains('/') { Some(workspace.root().join(program).components().collect()) } else { found.clone() };
+    let Some(path) = path else { return false };
+    agent.exec.allowlist.iter().any(|pattern| {
+        let whole = if pattern.contains('/') {
+            workspace.root().join(pattern).components().collect()
+        } else {
+            Path::new(pattern).to_owned()
+        };
+        let Ok(glob) = GlobBuilder::new(&whole.to_string_lossy()).literal_separator(true).build() else { return false };
+        let glob = glob.compile_matcher();
+        if pattern.contains('/') {
+            glob.is_match(&path) || path.canonicalize().is_ok_and(|real| glob.is_match(real))
+        } else {
+            glob.is_match(bare) && found.as_ref() == Some(&path)
+        }
+    })
+}

@@ -1,0 +1,94 @@
+//! Whether an agent may run a command, with which keys, and whether a person must agree first.
+
+use std::path::Path;
+
+use super::{Command, allowlist, kernel};
+use crate::{
+    config::{ExecAsk, ExecSecurity, Secret},
+    workspace::{Skill, Workspace},
+};
+
+/// A command that the agent's policy does not refuse.
+pub struct Clearance {
+    /// Confined, and with the agent's timeout and its skill's keys.
+    pub command: Command,
+    /// Why an operator must approve it before it runs.
+    pub ask: Option<String>,
+}
+
+/// Decides on a shell script, or says why it is refused. `skill` names the skill that it works for, where the script
+/// does not mention that skill's folder. This blocks.
+pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result<Clearance, String> {
+    let (agent, exec) = (&workspace.agent().id, &workspace.agent().exec);
+    let keys = skill_keys(workspace, script, skill)?;
+    let (script, miss) = match exec.security {
+        ExecSecurity::Deny => return Err(format!("tools.exec lets {agent} run no commands")),
+        ExecSecurity::Full => (script.into(), None),
+        ExecSecurity::Allowlist => match allowlist::admit(workspace, script) {
+            Ok(admitted) => (admitted, None),
+            Err(why) => (script.into(), Some(format!("the command does not match tools.exec.allowlist: {why}"))),
+        },
+    };
+    if let (Some(miss), ExecAsk::Off) = (&miss, exec.ask) {
+        return Err(format!("{miss}. {agent} may run [{}]", exec.allowlist.join(", ")));
+    }
+    let always = (exec.ask == ExecAsk::Always).then(|| "tools.exec.ask is \"always\"".into());
+    // Models write for bash.
+    let command = match Path::new("/bin/bash") {
+        bash if bash.exists() => Command::new(bash, ["-c", "--", &script]),
+        _ => Command::shell(&script),
+    };
+    let command =
+        command.confined(workspace).secrets(keys).timeout(Some(exec.timeout).filter(|limit| !limit.is_zero()));
+    Ok(Clearance { command, ask: obstacle(workspace)?.or(miss).or(always) })
+}
+
+/// What keeps the sandbox from holding this workspace's commands, if anything does. It is an error where the config
+/// demands a sandbox that the kernel cannot give. This blocks.
+pub fn obstacle(workspace: &Workspace) -> Result<Option<String>, String> {
+    let agent = workspace.agent();
+    match agent.exec.sandbox {
+        Some(_) if !kernel::can_confine() => {
+            Err(format!("the config demands a sandbox for {}, which needs Linux 6.2 with Landlock", agent.id))
+        }
+        Some(sandbox) if !sandbox.network && !kernel::can_cut_network() => {
+            Err(format!("the config demands a sandbox without network for {}, which needs Linux 6.7", agent.id))
+        }
+        _ if !kernel::can_confine() => Ok(Some("this system cannot confine commands".into())),
+        _ => {
+            let exposed =
+                workspace.off_limits().into_iter().find(|path| path.starts_with(workspace.root()) && path.exists());
+            Ok(exposed
+                .map(|path| format!("the sandbox cannot hide {}, which is in the workspace", workspace.display(&path))))
+        }
+    }
+}
+
+/// The keys of the one skill that a script is for.
+fn skill_keys<'a>(
+    workspace: &'a Workspace,
+    script: &str,
+    named: Option<&str>,
+) -> Result<&'a [(String, Secret)], String> {
+    let skills = workspace.skills();
+    let named =
+        named.map(|name| skills.iter().find(|skill| skill.name == name).ok_or(format!("there is no skill {name}")));
+    let mentioned = skills.iter().filter(|skill| mentions(workspace, script, skill));
+    let mut used: Vec<_> = named.transpose()?.into_iter().chain(mentioned).collect();
+    used.iter().try_for_each(|skill| skill.allowed()).map_err(|denial| denial.to_string())?;
+    used.dedup_by_key(|skill| &skill.name);
+    match used[..] {
+        [skill] => Ok(&skill.keys),
+        [one, other, ..] if used.iter().any(|skill| !skill.keys.is_empty()) => {
+            Err(format!("run {} and {} in separate commands: a skill gets only its own keys", one.name, other.name))
+        }
+        _ => Ok(&[]),
+    }
+}
+
+fn mentions(workspace: &Workspace, script: &str, skill: &Skill) -> bool {
+    [workspace.display(&skill.folder), format!("skills/{}", skill.name)].iter().any(|folder| {
+        let name_goes_on = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        script.split(folder).skip(1).any(|after| !after.starts_with(name_goes_on))
+    })
+}

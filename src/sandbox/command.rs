@@ -1,0 +1,134 @@
+//! A command, described and then run.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::io::AsyncWriteExt;
+
+use super::{Captured, Exit, Output, Process, SandboxError};
+use crate::{
+    config::{Program, Secret},
+    workspace::Workspace,
+};
+
+/// How long output may stay open after the command's process group has ended.
+const LAST_OUTPUT: Duration = Duration::from_millis(250);
+
+/// It starts with a clean environment, and nothing that it starts outlives it.
+#[derive(Clone)]
+pub struct Command {
+    pub(super) program: OsString,
+    pub(super) args: Vec<OsString>,
+    pub(super) env: Vec<(String, OsString)>,
+    pub(super) cwd: Option<PathBuf>,
+    /// None runs it with all the rights of the service's user.
+    pub(super) workspace: Option<Workspace>,
+    pub(super) readable: Vec<PathBuf>,
+    stdin: Vec<u8>,
+    timeout: Option<Duration>,
+    max_output: usize,
+}
+
+impl Command {
+    pub fn new(program: impl Into<OsString>, args: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        Self {
+            program: program.into(),
+            args: args.into_iter().map(Into::into).collect(),
+            env: Vec::new(),
+            cwd: None,
+            workspace: None,
+            readable: Vec::new(),
+            stdin: Vec::new(),
+            timeout: None,
+            max_output: 1 << 20,
+        }
+    }
+
+    pub fn shell(script: &str) -> Self {
+        Self::new("/bin/sh", ["-c", "--", script])
+    }
+
+    /// A program that the config names. It runs in `folder` unless the config says where.
+    pub fn configured(program: &Program, folder: &Path) -> Self {
+        Self::new(&program.command, &program.args).secrets(&program.env).cwd(program.cwd.as_deref().unwrap_or(folder))
+    }
+
+    /// Runs it as the workspace's agent, confined as far as the kernel can. Ask [`super::clear`] first.
+    pub fn confined(mut self, workspace: &Workspace) -> Self {
+        self.cwd.get_or_insert_with(|| workspace.root().into());
+        self.workspace = Some(workspace.clone());
+        self
+    }
+
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cwd = Some(folder.into());
+        self
+    }
+
+    pub fn env(mut self, variables: impl IntoIterator<Item = (impl Into<String>, impl Into<OsString>)>) -> Self {
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    pub fn secrets(self, variables: &[(String, Secret)]) -> Self {
+        self.env(variables.iter().map(|(name, value)| (name, value.expose())))
+    }
+
+    /// Lets a confined command read a file or folder besides those that the config grants.
+    pub fn readable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.readable.push(path.into());
+        self
+    }
+
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = bytes.into();
+        self
+    }
+
+    /// There is none unless this sets one.
+    pub fn timeout(mut self, limit: impl Into<Option<Duration>>) -> Self {
+        self.timeout = limit.into();
+        self
+    }
+
+    /// The bytes kept of each of stdout and stderr: half from the start, half from the end. 1 MiB by default.
+    pub fn max_output(mut self, bytes: usize) -> Self {
+        self.max_output = bytes;
+        self
+    }
+
+    /// Starts it, for a caller that talks to it over its pipes.
+    pub async fn spawn(self) -> Result<Process, SandboxError> {
+        let started = tokio::task::spawn_blocking(move || Process::start(&self));
+        started.await.map_err(|error| SandboxError::Wait(error.into()))?
+    }
+
+    /// Runs it to its end. Dropping the future ends it.
+    pub async fn run(mut self) -> Result<Output, SandboxError> {
+        let (input, limit) = (std::mem::take(&mut self.stdin), self.timeout.unwrap_or(Duration::MAX));
+        let (mut stdout, mut stderr) = (Captured::new(self.max_output), Captured::new(self.max_output));
+        let Process { mut group, mut stdin, stdout: out, stderr: err } = self.spawn().await?;
+        let (exit, closed) = {
+            // A command need not read its input.
+            let feed = async move { stdin.write_all(&input).await.ok() };
+            let mut pipes = std::pin::pin!(async { tokio::join!(feed, stdout.fill(out), stderr.fill(err)) });
+            let (mut closed, mut deadline) = (false, std::pin::pin!(tokio::time::sleep(limit)));
+            let exit = loop {
+                tokio::select! {
+                    exit = group.wait() => break exit.map_err(SandboxError::Wait)?,
+                    () = &mut deadline => break Exit::TimedOut,
+                    _ = &mut pipes, if !closed => closed = true,
+                }
+            };
+            group.end();
+            (exit, closed || tokio::time::timeout(LAST_OUTPUT, pipes).await.is_ok())
+        };
+        if closed && matches!(exit, Exit::Code(_)) {
+            group.finish();
+        }
+        Ok(Output { exit, stdout, stderr })
+    }
+}

@@ -1,0 +1,29 @@
+//! Child processes: what they may reach, which may run at all, and their certain end.
+
+mod allowlist;
+mod clearance;
+mod command;
+mod environment;
+mod grants;
+#[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
+mod kernel;
+mod output;
+mod process;
+
+use std::io;
+
+pub use clearance::{Clearance, clear, obstacle};
+pub use command::Command;
+pub use kernel::can_confine;
+pub use output::{Captured, Exit, Output};
+pub use process::{Group, Process};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SandboxError {
+    #[error("cannot start {program}: {source}; check that it is installed and that its working folder exists")]
+    Start { program: String, source: io::Error },
+    #[error("cannot confine the command: {0}")]
+    Confine(io::Error),
+    #[error("lost track of the command: {0}")]
+    Wait(io::Error),
+}

@@ -1,0 +1,124 @@
+//! Starting a process so that it, and all that it starts, can always be ended.
+
+use std::{
+    io::{self, PipeWriter, Write},
+    os::unix::process::ExitStatusExt,
+    process::Stdio,
+};
+
+use rustix::process::{Pid, Signal};
+use tempfile::TempDir;
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+
+use super::{Command, Exit, SandboxError, environment, grants::Grants, kernel::Jail};
+
+/// The variable by which the watchdog knows a command's descendants.
+const MARK: &str = "CLAWCREW_RUN";
+
+/// No code of ours runs after `kill -9`, but the kernel closes our end of a pipe, and this script is reading the other.
+/// It then ends the group, ends the marked processes that left the group (as `timeout` and `setsid` do), and removes the
+/// temp folder.
+const WATCHDOG: &str = r#"
+read -r group && { read -r _; kill -s KILL -- "-$group"; }
+for _ in 1 2 3; do
+    strays=$(grep -lsF -e "$1" /proc/[0-9]*/environ)
+    [ -n "$strays" ] || break
+    for stray in $strays; do stray=${stray#/proc/}; kill -s KILL "${stray%/environ}"; done
+done
+[ -z "$2" ] || rm -rf -- "$2"
+"#;
+
+/// A running command and its pipes.
+pub struct Process {
+    /// Dropping it ends the command.
+    pub group: Group,
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// A command's process group.
+pub struct Group {
+    leader: Child,
+    /// None once the group has been ended, when the number may be another's.
+    id: Option<Pid>,
+    watchdog: Child,
+    _temp: Option<TempDir>,
+    _lifeline: PipeWriter,
+}
+
+impl Process {
+    pub(super) fn start(command: &Command) -> Result<Self, SandboxError> {
+        let failed = |source| SandboxError::Start { program: command.program.to_string_lossy().into(), source };
+        let temp = command.workspace.as_ref().map(environment::private_temp).transpose().map_err(failed)?;
+        let mut child = tokio::process::Command::new(&command.program);
+        child.args(&command.args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        child.env_clear().envs(environment::inherited()).current_dir(command.cwd.as_deref().unwrap_or(".".as_ref()));
+        let mut jail = None;
+        if let (Some(workspace), Some(temp)) = (&command.workspace, &temp) {
+            child.envs(environment::of_agent(workspace.agent(), temp.path()));
+            let grants = Grants::new(workspace, temp.path(), &command.readable);
+            jail = Jail::new(&grants).map_err(SandboxError::Confine)?;
+        }
+        let mark = uuid::Uuid::new_v4().simple().to_string();
+        child.envs(command.env.iter().cloned()).env(MARK, &mark);
+
+        let (watchdog, lifeline) = watchdog(&mark, temp.as_ref()).map_err(failed)?;
+        let report = lifeline.try_clone().map_err(failed)?;
+        // SAFETY: between fork and exec this makes system calls and formats on the stack. It neither allocates nor locks.
+        unsafe {
+            child.pre_exec(move || {
+                // The child reports its own group, so there is no moment at which it runs unwatched.
+                let (group, mut line) = (rustix::process::setsid()?, io::Cursor::new([0; 16]));
+                writeln!(line, "{}", group.as_raw_nonzero())?;
+                (&report).write_all(&line.get_ref()[..line.position() as usize])?;
+                jail.iter().try_for_each(Jail::enter)
+            })
+        };
+        let mut leader = child.spawn().map_err(failed)?;
+        let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
+        let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let group = Group { leader, id, watchdog, _temp: temp, _lifeline: lifeline };
+        let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+            return Err(failed(io::ErrorKind::BrokenPipe.into()));
+        };
+        Ok(Self { group, stdin, stdout, stderr })
+    }
+}
+
+fn watchdog(mark: &str, temp: Option<&TempDir>) -> io::Result<(Child, PipeWriter)> {
+    let (reader, lifeline) = io::pipe()?;
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-c", WATCHDOG, "clawcrew-watchdog", &format!("{MARK}={mark}")]).args(temp.map(TempDir::path));
+    shell.env_clear().envs(environment::inherited().filter(|(name, _)| *name == "PATH"));
+    // In a group of its own, it survives a signal to the service's.
+    shell.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    Ok((shell.spawn()?, lifeline))
+}
+
+impl Group {
+    /// Waits for the command itself, then ends whatever it left running.
+    pub async fn wait(&mut self) -> io::Result<Exit> {
+        let status = self.leader.wait().await?;
+        self.end();
+        Ok(status.code().map_or(Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
+    }
+
+    /// After a clean end, spares the watchdog its search through every process.
+    pub(super) fn finish(mut self) {
+        self.watchdog.start_kill().ok();
+    }
+
+    pub(super) fn end(&mut self) {
+        if let Some(id) = self.id.take() {
+            // It fails only if nobody is left.
+            rustix::process::kill_process_group(id, Signal::KILL).ok();
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
