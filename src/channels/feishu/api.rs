@@ -56,7 +56,8 @@ impl Api {
     /// A token other than `stale`. Callers queue here, so that only one of them fetches it.
     pub async fn token(&self, stale: Option<&Secret>) -> Result<Secret, Failure> {
         let mut slot = self.token.lock().await;
-        if let Some((token, _)) = slot.as_ref().filter(|(token, renew)| Some(token) != stale && Instant::now() < *renew) {
+        if let Some((token, _)) = slot.as_ref().filter(|(token, renew)| Some(token) != stale && Instant::now() < *renew)
+        {
             return Ok(token.clone());
         }
         let request = self.wire.request(Method::POST, "/open-apis/auth/v3/tenant_access_token/internal")?;

@@ -28,7 +28,10 @@ pub fn received(event: &Value, account: &str, me: &Identity) -> Option<Received>
     // because replying to a message is the only way to post in one.
     address.thread = field(message, "thread_id").map(|_| field(message, "root_id").unwrap_or(id).to_owned());
     let sender = Sender {
-        aliases: ["user_id", "union_id"].iter().filter_map(|key| Some(field(&from["sender_id"], key)?.into())).collect(),
+        aliases: ["user_id", "union_id"]
+            .iter()
+            .filter_map(|key| Some(field(&from["sender_id"], key)?.into()))
+            .collect(),
         is_bot: matches!(field(from, "sender_type"), Some("bot" | "app")),
         ..Sender::named(person)
     };
@@ -77,7 +80,8 @@ impl<'a> Content<'a> {
             "interactive" => content.card(&body),
             "merge_forward" => content.write(FORWARDED),
             "location" => {
-                let [name, latitude, longitude] = ["name", "latitude", "longitude"].map(|key| field(&body, key).unwrap_or("?"));
+                let [name, latitude, longitude] =
+                    ["name", "latitude", "longitude"].map(|key| field(&body, key).unwrap_or("?"));
                 content.write(&format!("[location: {name}, {latitude}, {longitude}]"));
             }
             other => content.write(&format!("[{other}]")),
@@ -98,9 +102,9 @@ impl<'a> Content<'a> {
         while let Some((before, after)) = text.split_once("@_") {
             self.text.push_str(before);
             // `@_user_1` is also the start of `@_user_10`.
-            let matching = self.mentions().filter_map(|mention| {
-                Some((mention, after.strip_prefix(field(mention, "key")?.strip_prefix("@_")?)?))
-            });
+            let matching = self
+                .mentions()
+                .filter_map(|mention| Some((mention, after.strip_prefix(field(mention, "key")?.strip_prefix("@_")?)?)));
             text = match matching.min_by_key(|(_, rest)| rest.len()) {
                 Some((mention, rest)) if self.is_me(mention) => rest.strip_prefix(' ').unwrap_or(rest),
                 Some((mention, rest)) => {
@@ -174,7 +178,8 @@ impl<'a> Content<'a> {
 
     /// The handle is the resource's type, its message and its key.
     fn file(&mut self, kind: &str, body: &Value, unnamed: &str) {
-        let (Some(message), Some(key)) = (field(self.message, "message_id"), field(body, &format!("{kind}_key"))) else {
+        let (Some(message), Some(key)) = (field(self.message, "message_id"), field(body, &format!("{kind}_key")))
+        else {
             return;
         };
         let name = field(body, "file_name").unwrap_or(unnamed).into();

@@ -82,7 +82,8 @@ impl Fragments {
         if sum > MOST_FRAGMENTS || (self.0.len() >= MOST_PARTIAL_EVENTS && !self.0.contains_key(id)) {
             return None;
         }
-        let partial = self.0.entry(id.into()).or_insert_with(|| Partial { began: Instant::now(), parts: vec![None; sum] });
+        let partial =
+            self.0.entry(id.into()).or_insert_with(|| Partial { began: Instant::now(), parts: vec![None; sum] });
         if partial.parts.len() != sum {
             return None;
         }

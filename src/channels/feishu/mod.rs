@@ -85,7 +85,8 @@ impl Feishu {
         let body = match self.api.call(Method::GET, &format!("/im/v1/messages/{}", segment(id)), Ok).await {
             Ok(body) => body,
             Err(Failure::Fatal(_)) => {
-                self.host.advise("agents cannot see quoted or forwarded messages: grant the scope im:message.group_msg");
+                self.host
+                    .advise("agents cannot see quoted or forwarded messages: grant the scope im:message.group_msg");
                 return None;
             }
             Err(_) => return None,
@@ -115,7 +116,8 @@ impl Feishu {
                 Ok::<_, Failure>(form.part(kind, wire::file_part(name, mime, bytes)?))
             };
             let path = format!("/im/v1/{kind}s");
-            let body = self.api.call(Method::POST, &path, |request| Ok(request.timeout(TRANSFER_TIMEOUT).multipart(form()?)));
+            let body =
+                self.api.call(Method::POST, &path, |request| Ok(request.timeout(TRANSFER_TIMEOUT).multipart(form()?)));
             let key = format!("{kind}_key");
             Ok((kind, json!({&key: body.await.map_err(Failure::harmless)?["data"][&key]})))
         };
@@ -143,7 +145,8 @@ impl Channel for Feishu {
 
     async fn identify(&self) -> Result<Identity, Failure> {
         let body = self.api.call(Method::GET, "/bot/v3/info", Ok).await?;
-        let unknown = || Failure::Unavailable("the app has no bot; add the bot capability and publish a version".into());
+        let unknown =
+            || Failure::Unavailable("the app has no bot; add the bot capability and publish a version".into());
         Ok(Identity { id: body["bot"].id("open_id").ok_or_else(unknown)?, name: body["bot"].text("app_name").into() })
     }
 
@@ -156,16 +159,21 @@ impl Channel for Feishu {
         if !*is_bot && let Some(found) = self.name(id).await {
             *name = found;
         }
-        if message.text == content::FORWARDED && let Some((_, text, _)) = self.fetch(&message.id).await {
+        if message.text == content::FORWARDED
+            && let Some((_, text, _)) = self.fetch(&message.id).await
+        {
             message.text = text;
         }
-        if let Some(quote) = &mut message.quote && let Some(found) = self.fetch(&quote.id).await {
+        if let Some(quote) = &mut message.quote
+            && let Some(found) = self.fetch(&quote.id).await
+        {
             (quote.sender, quote.text, quote.files) = found;
         }
     }
 
     async fn download(&self, file: &RemoteFile, max: u64) -> Result<Bytes, Failure> {
-        let [kind, message, key] = file.handle.splitn(3, ' ').map(segment).collect::<Vec<_>>().try_into().unwrap_or_default();
+        let [kind, message, key] =
+            file.handle.splitn(3, ' ').map(segment).collect::<Vec<_>>().try_into().unwrap_or_default();
         let path = format!("/im/v1/messages/{message}/resources/{key}?type={kind}");
         let mut stale = None;
         loop {

@@ -56,9 +56,12 @@ impl Feishu {
                     wire::Frame::Json(_) | wire::Frame::Pulse => None,
                 };
                 if let Some(mut frame) = frame {
-                    let payload = fragments.join(&mut frame).map(|json| serde_json::from_slice(&json).unwrap_or_default());
+                    let payload =
+                        fragments.join(&mut frame).map(|json| serde_json::from_slice(&json).unwrap_or_default());
                     match payload {
-                        Some(config) if frame.method == CONTROL => interval = ping_interval(&config).unwrap_or(interval),
+                        Some(config) if frame.method == CONTROL => {
+                            interval = ping_interval(&config).unwrap_or(interval)
+                        }
                         Some(event) => events.push((frame, event)),
                         None => {}
                     }
@@ -73,7 +76,8 @@ impl Feishu {
     /// Commits the events' messages, then acks every event, also those of no interest.
     async fn store(&self, socket: &mut Socket, events: Vec<(Frame, Value)>, me: &Identity) -> Result<(), Failure> {
         let began = Instant::now();
-        let messages: Vec<_> = events.iter().filter_map(|(_, event)| content::received(event, &self.account, me)).collect();
+        let messages: Vec<_> =
+            events.iter().filter_map(|(_, event)| content::received(event, &self.account, me)).collect();
         let stored = if messages.is_empty() { Ok(()) } else { self.host.commit(Batch::of(messages)).await };
         for (frame, _) in events {
             socket.send_binary(frame.into_ack(stored.is_ok(), began.elapsed()).encode_to_vec()).await?;
@@ -89,7 +93,9 @@ impl Feishu {
         match answer.body["code"].as_i64() {
             Some(0) => Ok(answer.body["data"].take()),
             Some(code @ (403 | 514)) => Err(api::bad_credentials(&why(code))),
-            Some(1_000_040_350) => Err(Failure::Unavailable("the app has too many connections; close the others".into())),
+            Some(1_000_040_350) => {
+                Err(Failure::Unavailable("the app has too many connections; close the others".into()))
+            }
             Some(code) => Err(Failure::Unavailable(format!("no long connection was granted ({})", why(code)))),
             None => Err(answer.failure("")),
         }

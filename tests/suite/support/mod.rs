@@ -2,3 +2,4 @@
 pub mod model;
 mod model_answer;
 mod model_request;
+pub mod chat;

@@ -99,7 +99,9 @@ impl Platform for Feishu {
     async fn http(self: Arc<Self>, call: Call) -> Response {
         let body = call.json();
         let app = |id, secret| {
-            let known = |&bot: &usize| [&body[id], &body[secret]] == ["appId", "appSecret"].map(|key| self.account(bot)[key].take()).each_ref();
+            let known = |&bot: &usize| {
+                [&body[id], &body[secret]] == ["appId", "appSecret"].map(|key| self.account(bot)[key].take()).each_ref()
+            };
             (0..BOTS).find(known)
         };
         let token = |bot| format!("t-{bot}-{}", self.token_generation.load(Relaxed));
@@ -150,7 +152,10 @@ impl Platform for Feishu {
                 }
                 continue;
             }
-            assert!(frame.headers.contains_key("biz_rt") && frame.headers["seq"] == "0", "not the last frame: {frame:?}");
+            assert!(
+                frame.headers.contains_key("biz_rt") && frame.headers["seq"] == "0",
+                "not the last frame: {frame:?}"
+            );
             if serde_json::from_slice::<Value>(&frame.payload).unwrap()["code"] == 200 {
                 let acked = self.unacked[bot].lock().remove(&frame.headers["message_id"].parse().unwrap());
                 acked.into_iter().for_each(|event| self.world.ack(bot, event.message));
@@ -166,9 +171,7 @@ impl Feishu {
             Chat::Direct(person) => (format!("oc_direct{person}"), "p2p"),
             Chat::Group(group) | Chat::Thread(group, _) => (format!("oc_{group}"), "group"),
         };
-        let mention = |(at, &who): (usize, &Who)| {
-            json!({"key": format!("@_user_{}", at + 1), "id": {"open_id": open_id(who, bot)}, "name": who.name()})
-        };
+        let mention = |(at, &who): (usize, &Who)| json!({"key": format!("@_user_{}", at + 1), "id": {"open_id": open_id(who, bot)}, "name": who.name()});
         let (kind, content) = content(said);
         let mut message = json!({
             "message_id": format!("om_{}", said.id), "chat_id": chat_id, "chat_type": chat_type, "message_type": kind,
@@ -206,7 +209,12 @@ impl Feishu {
             let json = unacked.event.to_string().into_bytes();
             for (seq, payload) in json.chunks(FRAGMENT_BYTES).enumerate().rev() {
                 let sum = json.len().div_ceil(FRAGMENT_BYTES);
-                let headers = [("type", "event".into()), ("message_id", number.to_string()), ("sum", sum.to_string()), ("seq", seq.to_string())];
+                let headers = [
+                    ("type", "event".into()),
+                    ("message_id", number.to_string()),
+                    ("sum", sum.to_string()),
+                    ("seq", seq.to_string()),
+                ];
                 let headers = headers.map(|(key, value)| (key.to_owned(), value)).into();
                 let (seq, log, service) = (Some(*number), Some(0), Some(SERVICE));
                 frames.push(Frame { seq, log, service, method: Some(1), headers, payload: payload.into() });

@@ -296,7 +296,8 @@ impl World {
             Ok((said.id, fault, (log.forwards_bots && !matches!(said.chat, Chat::Direct(_))).then_some(said)))
         })?;
         if let Some(mut said) = forward {
-            said.mentions = (0..BOTS).map(Who::Bot).filter(|who| said.text.contains(&format!("@{}", who.name()))).collect();
+            said.mentions =
+                (0..BOTS).map(Who::Bot).filter(|who| said.text.contains(&format!("@{}", who.name()))).collect();
             (0..BOTS).for_each(|hearer| self.deliver.get().unwrap()(hearer, &said));
         }
         match fault {
