@@ -28,6 +28,11 @@ impl Home {
         self.0.join("archive")
     }
 
+    /// The latest messages from chat platforms, one [`crate::domain::Heard`] a line, the oldest first.
+    pub fn recent_messages(&self) -> PathBuf {
+        self.0.join("recent-messages.jsonl")
+    }
+
     pub fn token_file(&self) -> PathBuf {
         self.0.join("gateway.token")
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Place, Sender, is_default};
+use super::{Address, AgentId, Place, Sender, Timestamp, is_default};
 
 /// A bot account as its platform knows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,4 +92,22 @@ impl Batch {
         self.values.push((key.into(), None));
         self
     }
+}
+
+/// A message from a platform and what was decided about it: one line of the file that `routing debug` reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heard {
+    pub at: Timestamp,
+    pub address: Address,
+    pub place: Place,
+    pub sender: Sender,
+    /// The start of its text.
+    pub preview: String,
+    pub mentioned: bool,
+    /// The chat's agent, whether or not the message reached it.
+    pub agent: AgentId,
+    /// Whether it became a request or a command.
+    pub admitted: bool,
+    /// The decision, in words.
+    pub why: String,
 }
