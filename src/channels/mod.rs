@@ -7,14 +7,16 @@
 mod failure;
 pub mod markdown;
 mod rules;
+pub mod wire;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 
 pub use failure::Failure;
 pub use rules::{Markup, Pace, Rules, Style, Unit};
+pub use wire::read_file;
 
 use crate::domain::{Address, Batch, Identity, Received, RemoteFile};
 
@@ -86,19 +88,4 @@ pub enum Content<'a> {
     Text { text: &'a str, markup: Markup },
     /// Not empty, and within [`Rules::max_upload`]. The name has no folder.
     File { name: &'a str, mime: &'a str, bytes: Bytes },
-}
-
-/// The body of a download, given up as soon as it exceeds `max` bytes.
-pub async fn read_file(mut response: reqwest::Response, max: u64) -> Result<Bytes, Failure> {
-    if !response.status().is_success() {
-        return Err(Failure::of_status(response.status(), response.headers(), "the download failed").harmless());
-    }
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await? {
-        if (body.len() + chunk.len()) as u64 > max {
-            return Err(Failure::too_large(max));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body.freeze())
 }
