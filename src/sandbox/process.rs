@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
-use super::{Command, Exit, SandboxError, environment, grants::Grants, kernel::Jail};
+use super::{Captured, Command, Exit, SandboxError, environment, grants::Grants, kernel::Jail};
 
 /// The variable by which the watchdog knows a command's descendants.
 const MARK: &str = "CLAWCREW_RUN";
@@ -102,6 +102,14 @@ impl Group {
         let status = self.leader.wait().await?;
         self.end();
         Ok(status.code().map_or(Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
+    }
+
+    /// Waits for a long-lived program, and says how it ended and what it last complained of.
+    pub async fn last_words(mut self, stderr: ChildStderr) -> String {
+        let mut complaints = Captured::new(600);
+        let (exit, ()) = tokio::join!(async move { self.wait().await }, complaints.fill(stderr));
+        let exit = exit.map_or_else(|error| format!("was lost ({error})"), |exit| exit.to_string());
+        format!("it {exit}. {}", complaints.text()).trim().into()
     }
 
     /// After a clean end, spares the watchdog its search through every process.

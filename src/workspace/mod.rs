@@ -7,6 +7,7 @@ mod files;
 mod instructions;
 mod notes;
 mod pages;
+mod search;
 mod skills;
 
 use std::{
@@ -23,6 +24,7 @@ use cap_std::{ambient_authority, fs::Dir};
 pub use error::WorkspaceError;
 pub use instructions::InstructionPart;
 use parking_lot::Mutex;
+pub use search::Hit;
 pub use skills::Skill;
 
 use crate::{
