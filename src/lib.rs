@@ -7,3 +7,6 @@ pub mod workspace;
 pub mod model;
 pub mod net;
 pub mod sandbox;
+pub mod mcp;
+pub mod outside;
+pub mod web;

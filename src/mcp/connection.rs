@@ -17,6 +17,7 @@ use rmcp::{
     transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
 };
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{McpError, RemoteTool};
@@ -62,7 +63,9 @@ impl Connection {
     pub async fn open(settings: &Arc<McpServer>, home: &Path) -> Result<Self, String> {
         let (session, process) = match &settings.transport {
             McpTransport::Stdio(program) => over_stdio(program, home).await.map(|(session, it)| (session, Some(it)))?,
-            McpTransport::Http { url, headers } => (over_http(url, headers).await.map_err(|it| hide(settings, it))?, None),
+            McpTransport::Http { url, headers } => {
+                (over_http(url, headers).await.map_err(|it| hide(settings, it))?, None)
+            }
         };
         Ok(Self { settings: settings.clone(), session, process, broken: false.into() })
     }
@@ -146,7 +149,8 @@ async fn over_http(url: &str, headers: &[(String, Secret)]) -> Result<Session, S
     let mut settings = StreamableHttpClientTransportConfig::with_uri(url);
     for (name, value) in headers {
         let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose()).ok());
-        let (name, mut value) = header.ok_or_else(|| format!("its header {name} holds a character that HTTP forbids"))?;
+        let (name, mut value) =
+            header.ok_or_else(|| format!("its header {name} holds a character that HTTP forbids"))?;
         value.set_sensitive(true);
         settings.custom_headers.insert(name, value);
     }
@@ -170,7 +174,8 @@ fn offer(server: &str, tool: Tool) -> RemoteTool {
     let mut name = exact.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     // Names that lost more than punctuation would collide.
     if !exact.is_ascii() || name.len() > MAX_NAME_CHARS {
-        name = format!("{}-{:08x}", text::head(&name, MAX_NAME_CHARS - 9), text::digest([exact.as_str()]) as u32);
+        let digest = format!("{:x}", Sha256::digest(&exact));
+        name = format!("{}-{}", text::head(&name, MAX_NAME_CHARS - 9), text::head(&digest, 8));
     }
     let mut parameters = Map::clone(&tool.input_schema);
     parameters.shift_remove("$schema");
@@ -191,7 +196,9 @@ fn as_text(result: &Value) -> String {
         match (field("text"), field("uri")) {
             (Some(text), _) => text.into(),
             (None, Some(uri)) => format!("[resource {uri}]"),
-            (None, None) => format!("[{} content, which cannot be shown as text]", field("mimeType").unwrap_or("binary")),
+            (None, None) => {
+                format!("[{} content, which cannot be shown as text]", field("mimeType").unwrap_or("binary"))
+            }
         }
     };
     let parts: Vec<String> = result["content"].as_array().into_iter().flatten().map(part).collect();

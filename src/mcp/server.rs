@@ -100,7 +100,8 @@ impl Server {
                 Ok(slot.insert(connection).clone())
             }
             Err(why) => {
-                listing.retry_at = Some(Instant::now() + MAX_BACKOFF.min(Duration::from_secs(1 << listing.failures.min(6))));
+                listing.retry_at =
+                    Some(Instant::now() + MAX_BACKOFF.min(Duration::from_secs(1 << listing.failures.min(6))));
                 listing.failures += 1;
                 Err(McpError::Connect { server: self.name().into(), why })
             }

@@ -42,8 +42,15 @@ pub struct Acp {
 impl Acp {
     pub async fn start(program: &Program, workspace: &Workspace, prompt: &str) -> Result<Self, OutsideError> {
         let peer = Some(Peer::new(super::command(program, workspace)?.spawn().await?));
-        let mut acp =
-            Self { peer, session: None, requests: 0, asked: None, announced: Value::Null, said: "".into(), worked: false };
+        let mut acp = Self {
+            peer,
+            session: None,
+            requests: 0,
+            asked: None,
+            announced: Value::Null,
+            said: "".into(),
+            worked: false,
+        };
         let folder = program.cwd.as_deref().unwrap_or(workspace.root()).to_string_lossy();
         let late = |_| OutsideError::Protocol(format!("it opened no session within {}s", START_TIME.as_secs()));
         let session = tokio::time::timeout(START_TIME, acp.open_session(&folder)).await.map_err(late)??;
@@ -88,7 +95,8 @@ impl Acp {
     fn question(&self) -> String {
         let call = self.asked.as_ref().map_or(&Value::Null, |asked| &asked["params"]["toolCall"]);
         let announced = Some(&self.announced).filter(|announced| announced["toolCallId"] == call["toolCallId"]);
-        let field = |name| Some(call).into_iter().chain(announced).map(|call| &call[name]).find(|value| !value.is_null());
+        let field =
+            |name| Some(call).into_iter().chain(announced).map(|call| &call[name]).find(|value| !value.is_null());
         let title = field("title").and_then(Value::as_str).unwrap_or("use a tool");
         let input = field("rawInput").map(Value::to_string).unwrap_or_default();
         format!("{} {}", text::one_line(title, 300), text::clip(&input, 3000)).trim().into()
@@ -124,7 +132,10 @@ impl Acp {
                     let error = &message["error"];
                     let Some(why) = error["message"].as_str() else { return Ok(Some(message["result"].clone())) };
                     let details = error.get("data").map(Value::to_string).unwrap_or_default();
-                    return Err(OutsideError::Refused { method, why: text::one_line(&format!("{why} {details}"), 500) });
+                    return Err(OutsideError::Refused {
+                        method,
+                        why: text::one_line(&format!("{why} {details}"), 500),
+                    });
                 }
                 _ => {}
             }

@@ -1,4 +1,4 @@
-//! The daily notes that the runtime keeps for an agent.
+//! What the runtime writes into an agent's memory.
 
 use std::{
     collections::HashSet,
@@ -33,16 +33,25 @@ struct Known {
 impl Workspace {
     /// Adds a line to the day's notes and syncs it. Doing so twice, as after a crash, adds it once.
     pub fn remember(&self, at: &ZonedDateTime, line: &str) -> Result<()> {
+        let line = format!("- {} {}", at.strftime("%H:%M"), text::one_line(line, MAX_LINE_CHARS));
+        self.append(&format!("memory/{}.md", at.date()), [line.as_str()])
+    }
+
+    /// Adds the lines that MEMORY.md does not have yet.
+    pub fn keep(&self, lines: &str) -> Result<()> {
+        self.append("MEMORY.md", lines.lines().filter(|line| !line.trim().is_empty()))
+    }
+
+    fn append<'a>(&self, path: &str, lines: impl IntoIterator<Item = &'a str>) -> Result<()> {
         if self.0.rehearsal {
             return Ok(());
         }
-        let spot = self.writable(&format!("memory/{}.md", at.date()))?;
-        let line = format!("- {} {}", at.strftime("%H:%M"), text::one_line(line, MAX_LINE_CHARS));
+        let spot = self.writable(path)?;
         let _lock = spot.lock();
         spot.folder.dir.create_dir_all(spot.parent()).map_err(spot.error())?;
         let (file, metadata) = spot.open_with(OpenOptions::new().read(true).append(true).create(true))?;
         let mut known = Known::of(spot.absolute(), &file, (&metadata).into()).map_err(spot.error())?;
-        known.append(&file, &line).map_err(spot.error())?;
+        lines.into_iter().try_for_each(|line| known.append(&file, line)).map_err(spot.error())?;
         if metadata.len() == 0 {
             spot.folder.dir.open(spot.parent()).and_then(|folder| folder.sync_all()).map_err(spot.error())?;
         }

@@ -14,7 +14,8 @@ const MAX_HIT_CHARS: usize = 400;
 const MAX_DEPTH: usize = 4;
 /// The most text that one search reads, newest notes first; and the most that is kept between searches.
 const MAX_BYTES: u64 = 32 << 20;
-const STOP_WORDS: &str = "a about an and are at did do for how i in is it of on or our the to was we what when who with";
+const STOP_WORDS: &str =
+    "a about an and are at did do for how i in is it of on or our the to was we what when who with";
 
 /// The notes of the workspaces searched last, the latest first. Only files that have changed are read again.
 static KEPT: Mutex<Vec<(PathBuf, Notes)>> = Mutex::new(Vec::new());
@@ -138,7 +139,8 @@ impl Query {
         // A rare term counts for more than a common one.
         let weight = |count: &u32| (1000.0 * (1.0 + f64::from(lines) / f64::from(*count)).ln()) as u64;
         let weights: Vec<u64> = counts.iter().map(weight).collect();
-        let score = |terms: u64| (0..weights.len()).filter(|term| terms >> term & 1 == 1).map(|term| weights[term]).sum();
+        let score =
+            |terms: u64| (0..weights.len()).filter(|term| terms >> term & 1 == 1).map(|term| weights[term]).sum();
         matches.iter_mut().for_each(|found| found.0 = score(found.0));
         if limit < matches.len() {
             matches.select_nth_unstable_by(limit, |a, b| b.cmp(a));
@@ -147,7 +149,9 @@ impl Query {
         matches.sort_unstable_by(|a, b| b.cmp(a));
         let top = matches.first().map_or(0, |best| best.0);
         let close = matches.into_iter().filter(|found| found.0 * 3 >= top);
-        close.map(|(_, path, index, line)| Hit { path: path.clone(), line: index + 1, text: self.excerpt(line) }).collect()
+        close
+            .map(|(_, path, index, line)| Hit { path: path.clone(), line: index + 1, text: self.excerpt(line) })
+            .collect()
     }
 
     /// The line, or of a long one the part around its first match.

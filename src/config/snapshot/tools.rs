@@ -160,6 +160,8 @@ pub struct WebFetch {
     pub timeout: Duration,
     pub user_agent: Option<String>,
     pub allow_private_network: bool,
+    /// `ssrfPolicy.allowedHostnames`: hosts that may be private.
+    pub allowed_hosts: Vec<Glob>,
 }
 
 impl Default for WebFetch {
@@ -171,6 +173,7 @@ impl Default for WebFetch {
             timeout: Duration::from_secs(30),
             user_agent: None,
             allow_private_network: false,
+            allowed_hosts: Vec::new(),
         }
     }
 }
