@@ -116,6 +116,15 @@ fn mend_calls(calls: &mut [ToolCall], prompt: &Prompt) {
     }
 }
 
+/// Adds `piece` to a string field of `object`, which need not be there yet.
+pub(super) fn append(object: &mut Value, field: &str, piece: &str) {
+    let Some(fields) = object.as_object_mut().filter(|_| !piece.is_empty()) else { return };
+    match fields.get_mut(field) {
+        Some(Value::String(text)) => text.push_str(piece),
+        _ => drop(fields.insert(field.into(), piece.into())),
+    }
+}
+
 /// A string field, or nothing: servers leave out, null and empty the same fields.
 pub(super) fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

@@ -25,6 +25,7 @@ const OVERFLOW: &[&str] = &[
     "exceed context limit",                 // Anthropic, counting max_tokens
     "request_too_large",                    // Anthropic
     "input is too long",                    // Bedrock
+    "model_length", // Mistral's finish reason
     "exceeds the maximum number of tokens", // Gemini
     "maximum prompt length",                // xAI
     "reduce the length of the messages",    // Groq
@@ -150,6 +151,11 @@ pub(super) struct Failure {
 impl Failure {
     pub fn new(fault: Fault, detail: impl Into<String>) -> Self {
         Self { fault, detail: detail.into(), retry_after: None }
+    }
+
+    /// The provider ended the reply for a reason of its own.
+    pub fn stopped(reason: &str) -> Self {
+        Self::new(Fault::Reported(None), format!("it stopped with \"{reason}\""))
     }
 
     pub fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Self {

@@ -36,6 +36,12 @@ pub(super) trait Adapter: Default {
 
     fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure>;
 
+    /// Takes `data: [DONE]`.
+    fn done(&self, draft: &mut Draft) -> Result<(), Failure> {
+        draft.stage = Stage::Ended;
+        Ok(())
+    }
+
     /// What must go back to the model with this reply.
     fn native(self) -> Option<Value>;
 }
@@ -88,7 +94,8 @@ pub(super) async fn run<A: Adapter>(
             Ok(Ok(Some(chunk))) => chunk,
             Ok(Ok(None)) => {
                 frames.finish()?.into_iter().try_for_each(|frame| take(frame, &mut adapter, &mut draft))?;
-                break Some(Failure::new(Fault::Cut, ""));
+                let foreign = frames.is_bare_json() && draft.written == 0;
+                break Some(Failure::new(if foreign { Fault::Garbled } else { Fault::Cut }, ""));
             }
             Ok(Err(error)) => break Some(Failure::new(Fault::Cut, net::describe(error))),
             Err(_) => break Some(Failure::new(Fault::Silent(idle), "")),
@@ -115,10 +122,7 @@ pub(super) async fn run<A: Adapter>(
 fn take(frame: Frame, adapter: &mut impl Adapter, draft: &mut Draft) -> Result<(), Failure> {
     match frame {
         _ if draft.stage == Stage::Ended => Ok(()),
-        Frame::Done => {
-            draft.stage = Stage::Ended;
-            Ok(())
-        }
+        Frame::Done => adapter.done(draft),
         Frame::Event(event) => Failure::from_event(&event).map_or_else(|| adapter.read(&event, draft), Err),
     }
 }

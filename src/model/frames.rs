@@ -25,6 +25,7 @@ pub(super) struct Frames {
     /// Lines that are no event on their own: parts of one indented JSON value, or something else altogether.
     rest: Vec<u8>,
     seen_event: bool,
+    seen_data: bool,
 }
 
 impl Frames {
@@ -56,10 +57,15 @@ impl Frames {
         }
         match serde_json::from_slice(&self.rest) {
             Ok(Value::Array(events)) => Ok(events.into_iter().map(Frame::Event).collect()),
-            Ok(event) => Ok(vec![Frame::Event(event)]),
+            Ok(event) => Ok(self.event(event)?.into_iter().collect()),
             Err(error) if error.is_eof() || self.seen_event => Ok(Vec::new()),
             Err(_) => Err(Failure::new(Fault::Garbled, String::from_utf8_lossy(&self.rest))),
         }
+    }
+
+    /// The body held JSON, but no server-sent events.
+    pub fn is_bare_json(&self) -> bool {
+        self.seen_event && !self.seen_data
     }
 
     fn end_line(&mut self) -> Result<Option<Frame>, Failure> {
@@ -72,6 +78,7 @@ impl Frames {
 
     fn read_line(&mut self, line: &[u8]) -> Result<Option<Frame>, Failure> {
         if let Some(data) = line.strip_prefix(b"data:") {
+            self.seen_data = true;
             let data = data.trim_ascii();
             if self.data.is_empty() {
                 if data == b"[DONE]" {

@@ -8,9 +8,9 @@ use std::{
 };
 
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Image, Message, Prompt};
+use super::{Image, Message, Prompt, draft::list};
 use crate::{config::Model, domain::ToolCall};
 
 /// The limits of the strictest APIs.
@@ -30,7 +30,9 @@ pub(super) struct Said<'a> {
     /// Empty if it was blank.
     pub text: &'a str,
     pub calls: Vec<Call<'a>>,
-    /// Null unless the model that reads it is the one that wrote it.
+    /// The model that reads it is the one that wrote it.
+    pub own: bool,
+    /// Null unless it is the model's own.
     pub native: &'a Value,
 }
 
@@ -41,8 +43,38 @@ pub(super) struct Call<'a> {
     pub arguments: &'a str,
 }
 
+impl Said<'_> {
+    /// The reply as a list of blocks: those that `native` keeps under `api`, in their order and with the calls put back
+    /// in their [`call_slot`]s; or else just its text and calls.
+    pub fn replay(&self, api: &str, text: fn(&str) -> Value, call: impl Fn(&Call, &Value) -> Value) -> Vec<Value> {
+        let mut calls = self.calls.iter();
+        let kept = list(&self.native[api]).iter().filter_map(|block| match block.get("call") {
+            Some(slot) => calls.next().map(|next| call(next, slot)),
+            None => Some(block.clone()),
+        });
+        let mut blocks: Vec<Value> = kept.collect();
+        if blocks.is_empty() && !self.text.is_empty() {
+            blocks.push(text(self.text));
+        }
+        blocks.extend(calls.map(|rest| call(rest, &Value::Null)));
+        blocks
+    }
+}
+
+/// Stands for a tool call among kept blocks, so that its arguments are stored once. `kept` is what else it carried.
+pub(super) fn call_slot(kept: Value) -> Value {
+    json!({"call": kept})
+}
+
+impl Call<'_> {
+    pub fn input(&self) -> Value {
+        serde_json::from_str(self.arguments).unwrap_or_else(|_| json!({}))
+    }
+}
+
 pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
     let mut ids = Ids { taken: HashSet::new(), plain_only: is_mistral(model) };
+    let replays = !signs_whole_prompt(model);
     let mut unanswered = VecDeque::new();
     let mut turns = Vec::with_capacity(prompt.messages.len());
     for message in &prompt.messages {
@@ -53,10 +85,10 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
                 let calls: Vec<Call> = reply.calls.iter().map(|call| ids.call(call, own)).collect();
                 unanswered = reply.calls.iter().zip(&calls).map(|(old, new)| (&old.id, new.id.clone())).collect();
                 let text = if reply.text.trim().is_empty() { "" } else { &reply.text };
-                let native = reply.native.as_ref().filter(|_| own).unwrap_or(&Value::Null);
+                let native = reply.native.as_ref().filter(|_| own && replays).unwrap_or(&Value::Null);
                 // Providers refuse an empty message, even their own.
                 if !text.is_empty() || !calls.is_empty() {
-                    turns.push(Turn::Assistant(Said { text, calls, native }));
+                    turns.push(Turn::Assistant(Said { text, calls, own, native }));
                 }
             }
             Message::Tool(result) => {
@@ -105,9 +137,13 @@ impl<'a> Ids<'a> {
         }
         // Servers parse old arguments too, so one malformed call would otherwise spoil every later request.
         let is_object =
-            call.arguments.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+            call.arguments.trim_start().starts_with('{') && is_json(&call.arguments);
         Call { id, name: tool_name(&call.name), arguments: if is_object { &call.arguments } else { "{}" } }
     }
+}
+
+pub(super) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 /// A call id that every provider takes.
@@ -135,6 +171,14 @@ fn is_name_letter(letter: char) -> bool {
 pub(super) fn is_of(model: &Model, words: &[&str]) -> bool {
     let names = [&model.id, &model.provider.name, &model.provider.base_url].map(|name| name.to_lowercase());
     words.iter().any(|word| names.iter().any(|name| name.contains(word)))
+}
+
+/// Claude from 5.1 on refuses a thinking block once anything before it has changed, and the tail always has. It does
+/// take a history without such blocks.
+fn signs_whole_prompt(model: &Model) -> bool {
+    let Some((_, name)) = model.id.split_once("claude") else { return false };
+    let mut version = name.split(['-', '.']).filter_map(|part| part.parse::<u8>().ok());
+    (version.next(), version.next()) >= (Some(5), Some(1))
 }
 
 pub(super) fn is_mistral(model: &Model) -> bool {

@@ -3,13 +3,17 @@
 //! An adapter only translates. It turns a [`history`] into a request and feeds each event to a [`draft`]; the
 //! [`exchange`] owns the connection, the clock and the verdict.
 
+mod anthropic;
 mod attempts;
 mod draft;
 mod error;
 mod exchange;
 mod frames;
+mod gemini;
 mod history;
+mod ollama;
 mod openai_completions;
+mod openai_responses;
 mod rehearse;
 mod think;
 
@@ -20,7 +24,7 @@ pub use error::{Fault, ModelError};
 pub use rehearse::{REHEARSAL_MODEL, rehearse};
 
 use crate::{
-    config::Model,
+    config::{Api, Model},
     domain::{Reply, ToolResult, ToolSpec, text::estimate_tokens},
 };
 
@@ -59,6 +63,10 @@ impl Prompt {
         let fixed = [&self.system, &tools].into_iter().chain(&self.tail).map(|text| estimate_tokens(text));
         fixed.chain(self.messages.iter().map(Message::estimate_tokens)).sum()
     }
+
+    fn tail(&self) -> Option<&str> {
+        self.tail.as_deref().filter(|tail| !tail.trim().is_empty())
+    }
 }
 
 impl Message {
@@ -96,6 +104,12 @@ impl Image {
 ///
 /// Dropping the future closes the connection, which stops the provider.
 pub async fn call(model: &Model, prompt: &Prompt, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, ModelError> {
-    let outcome = exchange::run::<openai_completions::Completions>(model, prompt, on_text).await;
+    let outcome = match model.provider.api {
+Api::OpenaiCompletions => exchange::run::<openai_completions::Completions>(model, prompt, on_text).await,
+Api::OpenaiResponses => exchange::run::<openai_responses::Responses>(model, prompt, on_text).await,
+Api::AnthropicMessages => exchange::run::<anthropic::Messages>(model, prompt, on_text).await,
+Api::GoogleGenerativeAi => exchange::run::<gemini::Gemini>(model, prompt, on_text).await,
+Api::Ollama => exchange::run::<ollama::Ollama>(model, prompt, on_text).await,
+};
     outcome.map_err(|failure| failure.of(model))
 }

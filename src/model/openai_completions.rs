@@ -1,19 +1,17 @@
 //! OpenAI's Chat Completions API, and the many servers that nearly follow it.
 
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::{
     Fault, Image, Prompt,
-    draft::{Draft, Stage, count, list, string},
+    anthropic::mark_for_cache,
+ gemini::UNSIGNED,
+ draft::{Draft, Stage, append, count, list, string},
     error::Failure,
     exchange::{Adapter, Request, bearer, endpoint},
-    history::{self, Said, Turn, is_of},
+    history::{self, Said, Turn, is_json, is_of},
 };
-use crate::{config::Model, domain::Usage};
-
-/// What Gemini documents for a call that it did not sign itself.
-pub(super) const UNSIGNED: &str = "skip_thought_signature_validator";
+use crate::{config::Model, domain::{ToolCall, Usage}};
 
 #[derive(Default)]
 pub(super) struct Completions {
@@ -63,15 +61,22 @@ impl Adapter for Completions {
             "" | "null" if !whole => {}
             "length" | "max_tokens" => return Err(Failure::new(Fault::Length, "")),
             reason @ ("content_filter" | "sensitive" | "refusal") => return Err(Failure::new(Fault::Refused, reason)),
-            "model_length" | "model_context_window_exceeded" => {
-                return Err(Failure::new(Fault::Reported(None), "the context window is full"));
-            }
-            reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort") => {
-                return Err(Failure::new(Fault::Reported(None), format!("it stopped with \"{reason}\"")));
-            }
+            reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort" | "model_length" | "model_context_window_exceeded") => return Err(Failure::stopped(reason)),
             _ if !self.refusal.is_empty() => return Err(Failure::new(Fault::Refused, &self.refusal)),
             _ => draft.stage = Stage::Stopped,
         }
+        Ok(())
+    }
+
+    /// Proxies send this even after their upstream has broken off, so without a finish reason the calls must be whole.
+    fn done(&self, draft: &mut Draft) -> Result<(), Failure> {
+        let unfinished = |call: &ToolCall| !call.arguments.is_empty() && !is_json(&call.arguments);
+        if !self.refusal.is_empty() {
+            return Err(Failure::new(Fault::Refused, &self.refusal));
+        } else if draft.stage == Stage::Writing && draft.calls.iter().any(unfinished) {
+            return Err(Failure::new(Fault::Cut, ""));
+        }
+        draft.stage = Stage::Ended;
         Ok(())
     }
 
@@ -127,12 +132,7 @@ impl Completions {
                 && string(&last["signature"]).is_empty()
         });
         let Some(last) = continued else { return self.reasoning_details.push(detail.clone()) };
-        if let Value::String(text) = &mut last[field] {
-            text.push_str(string(&detail[field]));
-        }
-        if !string(&detail["signature"]).is_empty() {
-            last["signature"] = detail["signature"].clone();
-        }
+        [field, "signature"].into_iter().for_each(|field| append(last, field, string(&detail[field])));
     }
 
     fn read_call(&mut self, piece: &Value, whole: bool, draft: &mut Draft) -> Result<(), Failure> {
@@ -145,7 +145,7 @@ impl Completions {
         let known = by_id.or_else(|| places().find(at_index)).filter(|&at| {
             let call = &draft.calls[at];
             let other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
-            let complete = || serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+            let complete = || is_json(&call.arguments);
             // Some servers give every call the same index or none, and others repeat the name or change the id in
             // each piece. So a new call is one that is named while the last could be over.
             let is_new = !name.is_empty()
@@ -173,8 +173,12 @@ impl Completions {
         if call.name != name {
             call.name.push_str(name);
         }
+        // A few servers open with `{}` and then stream the real arguments.
+        if opens && call.arguments == "{}" {
+            call.arguments.clear();
+        }
         // The last piece may be the whole call over again.
-        if !(opens && *arguments == call.arguments && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok()) {
+        if !(opens && *arguments == call.arguments && is_json(&call.arguments)) {
             draft.arguments(at, arguments);
         }
         if piece["extra_content"].is_object() {
@@ -226,7 +230,7 @@ fn messages(model: &Model, prompt: &Prompt) -> Vec<Value> {
         messages.first_mut().into_iter().for_each(mark);
         messages.iter_mut().skip(1).rfind(|message| message["role"] != "assistant").into_iter().for_each(mark);
     }
-    if let Some(tail) = &prompt.tail {
+    if let Some(tail) = prompt.tail() {
         push_user(&mut messages, user(tail, &[]));
     }
     messages
@@ -279,7 +283,7 @@ fn assistant(said: &Said, wants: &Wants) -> Value {
         let mut wire =
             json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
         match &said.native["extra_content"][at] {
-            Value::Null if at == 0 && wants.signatures => {
+            Value::Null if at == 0 && wants.signatures && !said.own => {
                 wire["extra_content"] = json!({"google": {"thought_signature": UNSIGNED}});
             }
             Value::Null => {}
@@ -293,13 +297,10 @@ fn assistant(said: &Said, wants: &Wants) -> Value {
     message
 }
 
-/// Asks for all up to the end of this message to be cached.
 fn mark(message: &mut Value) {
     let content = &mut message["content"];
     if content.is_string() {
         *content = json!([{"type": "text", "text": content}]);
     }
-    if let Some(last) = content.as_array_mut().and_then(|parts| parts.last_mut()) {
-        last["cache_control"] = json!({"type": "ephemeral"});
-    }
+    mark_for_cache(content);
 }

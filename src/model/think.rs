@@ -48,8 +48,7 @@ impl ThinkFilter {
     /// Returns what was still held back, and the whole answer.
     pub fn finish(mut self) -> (String, String) {
         let mut shown = String::new();
-        // A block that opens within a sentence and never closes was only a mention of the tag.
-        if let Some((_, block)) = self.block.take().filter(|_| self.visible.ends_with([' ', '"', '\'', '('])) {
+        if let Some((_, block)) = self.block.take().filter(|_| self.within_sentence()) {
             self.held = block;
         }
         self.release(&mut shown);
@@ -61,7 +60,7 @@ impl ThinkFilter {
         if let Some((_, close)) = TAGS.iter().find(|(open, _)| *open == held) {
             self.block = Some((close, std::mem::take(&mut self.held)));
             self.saw_block = true;
-        } else if TAGS.iter().any(|(_, close)| *close == held) && !self.visible.ends_with([' ', '"', '\'', '(']) {
+        } else if TAGS.iter().any(|(_, close)| *close == held) && !self.within_sentence() {
             // Some chat templates open the block in the prompt, so all the text so far was reasoning.
             if !std::mem::replace(&mut self.saw_block, true) {
                 self.visible.clear();
@@ -71,6 +70,12 @@ impl ThinkFilter {
         } else if !TAGS.iter().any(|(open, close)| open.starts_with(held) || close.starts_with(held)) {
             self.release(shown);
         }
+    }
+
+    /// A tag that stands alone there, as in "the `<think>` tag" without its backticks, is only being talked about.
+    fn within_sentence(&self) -> bool {
+        let after_word = |text: &str| text.ends_with(|letter: char| letter.is_alphanumeric() || letter == ',');
+        self.visible.ends_with(['"', '\'', '(']) || self.visible.strip_suffix(' ').is_some_and(after_word)
     }
 
     fn release(&mut self, shown: &mut String) {
