@@ -37,7 +37,9 @@ impl Adapter for Messages {
         if !prompt.tools.is_empty() {
             let tools = prompt.tools.iter();
             body["tools"] = tools
-                .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}))
+                .map(
+                    |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
+                )
                 .collect();
         }
         if !prompt.system.trim().is_empty() {

@@ -25,7 +25,7 @@ const OVERFLOW: &[&str] = &[
     "exceed context limit",                 // Anthropic, counting max_tokens
     "request_too_large",                    // Anthropic
     "input is too long",                    // Bedrock
-    "model_length", // Mistral's finish reason
+    "model_length",                         // Mistral's finish reason
     "exceeds the maximum number of tokens", // Gemini
     "maximum prompt length",                // xAI
     "reduce the length of the messages",    // Groq

@@ -95,7 +95,11 @@ impl Gemini {
             return Ok(());
         }
         let thought = part["thought"] == true;
-        if thought { draft.reasoning(text) } else { draft.text(text) }
+        if thought {
+            draft.reasoning(text)
+        } else {
+            draft.text(text)
+        }
         // A signed part goes back as it came, never merged with another.
         match self.parts.last_mut().filter(|last| last["text"].is_string() && last[SIGNATURE].is_null()) {
             _ if signed => self.parts.push(part.clone()),
@@ -119,7 +123,9 @@ fn contents(model: &Model, prompt: &Prompt) -> Value {
     for turn in history::turns(model, prompt) {
         match turn {
             Turn::User { text, images } => {
-                let images = images.iter().map(|image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64()}}));
+                let images = images
+                    .iter()
+                    .map(|image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64()}}));
                 push("user", false, images.chain([json!({"text": text})]).collect());
             }
             Turn::Assistant(said) => {
@@ -158,7 +164,9 @@ fn model_parts(said: &Said) -> Vec<Value> {
         part
     };
     let mut parts = said.replay(NATIVE, |text| json!({"text": text}), call_part);
-    if !said.own && let Some(first) = parts.iter_mut().find(|part| part["functionCall"].is_object()) {
+    if !said.own
+        && let Some(first) = parts.iter_mut().find(|part| part["functionCall"].is_object())
+    {
         first[SIGNATURE] = UNSIGNED.into();
     }
     parts

@@ -136,8 +136,7 @@ impl<'a> Ids<'a> {
             seed += 1;
         }
         // Servers parse old arguments too, so one malformed call would otherwise spoil every later request.
-        let is_object =
-            call.arguments.trim_start().starts_with('{') && is_json(&call.arguments);
+        let is_object = call.arguments.trim_start().starts_with('{') && is_json(&call.arguments);
         Call { id, name: tool_name(&call.name), arguments: if is_object { &call.arguments } else { "{}" } }
     }
 }

@@ -105,11 +105,11 @@ impl Image {
 /// Dropping the future closes the connection, which stops the provider.
 pub async fn call(model: &Model, prompt: &Prompt, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, ModelError> {
     let outcome = match model.provider.api {
-Api::OpenaiCompletions => exchange::run::<openai_completions::Completions>(model, prompt, on_text).await,
-Api::OpenaiResponses => exchange::run::<openai_responses::Responses>(model, prompt, on_text).await,
-Api::AnthropicMessages => exchange::run::<anthropic::Messages>(model, prompt, on_text).await,
-Api::GoogleGenerativeAi => exchange::run::<gemini::Gemini>(model, prompt, on_text).await,
-Api::Ollama => exchange::run::<ollama::Ollama>(model, prompt, on_text).await,
-};
+        Api::OpenaiCompletions => exchange::run::<openai_completions::Completions>(model, prompt, on_text).await,
+        Api::OpenaiResponses => exchange::run::<openai_responses::Responses>(model, prompt, on_text).await,
+        Api::AnthropicMessages => exchange::run::<anthropic::Messages>(model, prompt, on_text).await,
+        Api::GoogleGenerativeAi => exchange::run::<gemini::Gemini>(model, prompt, on_text).await,
+        Api::Ollama => exchange::run::<ollama::Ollama>(model, prompt, on_text).await,
+    };
     outcome.map_err(|failure| failure.of(model))
 }

@@ -5,13 +5,16 @@ use serde_json::{Map, Value, json};
 use super::{
     Fault, Image, Prompt,
     anthropic::mark_for_cache,
- gemini::UNSIGNED,
- draft::{Draft, Stage, append, count, list, string},
+    draft::{Draft, Stage, append, count, list, string},
     error::Failure,
     exchange::{Adapter, Request, bearer, endpoint},
+    gemini::UNSIGNED,
     history::{self, Said, Turn, is_json, is_of},
 };
-use crate::{config::Model, domain::{ToolCall, Usage}};
+use crate::{
+    config::Model,
+    domain::{ToolCall, Usage},
+};
 
 #[derive(Default)]
 pub(super) struct Completions {
@@ -61,7 +64,12 @@ impl Adapter for Completions {
             "" | "null" if !whole => {}
             "length" | "max_tokens" => return Err(Failure::new(Fault::Length, "")),
             reason @ ("content_filter" | "sensitive" | "refusal") => return Err(Failure::new(Fault::Refused, reason)),
-            reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort" | "model_length" | "model_context_window_exceeded") => return Err(Failure::stopped(reason)),
+            reason @ ("error"
+            | "network_error"
+            | "insufficient_system_resource"
+            | "abort"
+            | "model_length"
+            | "model_context_window_exceeded") => return Err(Failure::stopped(reason)),
             _ if !self.refusal.is_empty() => return Err(Failure::new(Fault::Refused, &self.refusal)),
             _ => draft.stage = Stage::Stopped,
         }

@@ -152,7 +152,8 @@ fn input(model: &Model, prompt: &Prompt) -> Value {
 }
 
 fn user(text: &str, images: &[&Image]) -> Value {
-    let images = images.iter().map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
+    let images =
+        images.iter().map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
     let content = images.chain([json!({"type": "input_text", "text": text})]).collect();
     Value::from_iter([("role", Value::from("user")), ("content", content)])
 }

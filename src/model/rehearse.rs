@@ -2,6 +2,9 @@
 //!
 //! It knows only what a model would: the prompt. Words in a message steer it, as `docs/models.md` lists.
 
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::{
@@ -21,7 +24,8 @@ const WRITE: &str = "write";
 const NEEDS_INPUT: [&str; 4] = ["missing", "needs input", "needs_input", "缺少"];
 const OUT_OF_SCOPE: [&str; 4] = ["out of scope", "out_of_scope", "not your job", "超出范围"];
 /// Words after which a name is an agent's, even one that is not on offer.
-const HANDOVERS: [&str; 4] = ["ask", "spawn", "delegate to", "assign to"];
+const HANDOVERS: [&str; 3] = ["ask", "spawn", "delegate"];
+const RELAY: &str = " to ask ";
 const FILLERS: [&str; 22] = [
     "a", "about", "all", "an", "and", "another", "each", "everyone", "for", "her", "him", "if", "it", "me", "some",
     "someone", "that", "the", "them", "this", "us", "with",
@@ -88,21 +92,20 @@ impl<'a> Scene<'a> {
         if let Some(last) = self.results.last() {
             return self.follow_up(last);
         }
-        let assigned = self.input.starts_with("[Task ");
-        let mut targets = self.named();
-        if assigned {
-            // The same words led the requester to these agents too, so handing on to them would do the work twice.
-            let after_me = self.body().to_lowercase();
-            let after_me = after_me.split_once(&self.agent.to_lowercase()).map_or("", |(_, rest)| rest);
-            targets.retain(|id| handed_to(after_me).any(|name| name == id.to_lowercase()));
-        } else if targets.is_empty() && !self.offers(REPORT) {
+        // In "ask a to ask b to check it", b is for a to ask.
+        let (mine, theirs) = match self.body().split_once(RELAY) {
+            Some((mine, rest)) if !self.named(mine).is_empty() => (mine, Some(format!("Ask {rest}"))),
+            _ => (self.body(), None),
+        };
+        let mut targets = self.named(mine);
+        if targets.is_empty() && !self.offers(REPORT) {
             targets.extend(self.best_match());
         }
         if targets.is_empty() {
             return self.work();
         }
-        let spawn = |id: &String| (SPAWN, json!({"agentId": id, "task": self.brief(id, &targets)}));
-        Act::Call(targets.iter().map(spawn).collect())
+        let task = theirs.unwrap_or_else(|| without_handovers(mine, &targets));
+        Act::Call(targets.iter().map(|id| (SPAWN, json!({"agentId": id, "task": task}))).collect())
     }
 
     fn offers(&self, tool: &str) -> bool {
@@ -116,38 +119,21 @@ impl<'a> Scene<'a> {
         body.map_or(self.input, |(_, body)| body).trim()
     }
 
-    /// The agents that the message names. In "ask a to ask b", only a: the rest is a's to do.
-    fn named(&self) -> Vec<String> {
-        if !self.offers(SPAWN) {
-            return Vec::new();
+    /// The agents that `text` gives work to. A specialist's task may well mention colleagues, so it needs to be told.
+    fn named(&self, text: &str) -> Vec<String> {
+        let text = text.to_lowercase();
+        let mut named = handed_to(&text);
+        if !self.offers(REPORT) {
+            named.extend(words(&text).filter(|word| self.member(word).is_some()));
         }
-        let body = self.body().to_lowercase();
-        let mine = [" to ask ", " to delegate ", " to spawn "].into_iter().fold(body.as_str(), |mine, relay| {
-            mine.split_once(relay)
-                .filter(|(start, _)| handed_to(start).next().is_some())
-                .map_or(mine, |(start, _)| start)
-        });
-        let known = self.team.iter().map(|(id, _)| *id).filter(|id| words(mine).any(|word| word == id.to_lowercase()));
-        let mut named: Vec<String> = known.map(String::from).collect();
-        for name in handed_to(mine) {
-            if !name.eq_ignore_ascii_case(self.agent) && !named.iter().any(|id| id.eq_ignore_ascii_case(&name)) {
-                named.push(name);
-            }
-        }
-        named
+        let named = named.into_iter().map(|name| self.member(name).unwrap_or(name));
+        let named: IndexSet<&str> =
+            named.filter(|id| self.offers(SPAWN) && !id.eq_ignore_ascii_case(self.agent)).collect();
+        named.into_iter().map(String::from).collect()
     }
 
-    /// The task for one of `targets`. It begins with the target's name, which shows where its own part starts.
-    fn brief(&self, id: &str, targets: &[String]) -> String {
-        let body = self.body();
-        if targets.len() > 1 || !words(&body.to_lowercase()).any(|word| word == id.to_lowercase()) {
-            // Without its handovers, or each target would pass the task on to the others.
-            let kept = body.split_whitespace().filter(|word| {
-                !["ask", "spawn", "delegate", "assign"].iter().any(|verb| word.eq_ignore_ascii_case(verb))
-            });
-            return kept.map(|word| word.trim_start_matches('@')).collect::<Vec<_>>().join(" ");
-        }
-        body.into()
+    fn member(&self, name: &str) -> Option<&'a str> {
+        self.team.iter().map(|(id, _)| *id).find(|id| id.eq_ignore_ascii_case(name))
     }
 
     /// The member whose id and purpose share the most word stems with the message.
@@ -185,6 +171,9 @@ impl<'a> Scene<'a> {
         match last.name.as_str() {
             // Reporting again would be refused again.
             REPORT => Act::Say(format!("My report was answered with: {}", last.text)),
+            SPAWN if self.offers(REPORT) && self.results.iter().all(|result| result.is_error) => {
+                report(json!({"status": "failed", "summary": format!("That was refused:\n{errors}")}))
+            }
             _ if !errors.is_empty() => Act::Say(format!("That was refused:\n{errors}")),
             WRITE => report(json!({
                 "status": "completed",
@@ -220,19 +209,25 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter)).filter(|word| !word.is_empty())
 }
 
-/// The names that lower-case `text` hands work to: after `@`, or after one of [`HANDOVERS`].
-fn handed_to(text: &str) -> impl Iterator<Item = String> {
+/// The names that lower-case `text` hands work to: after one of [`HANDOVERS`], or after `@`.
+fn handed_to(text: &str) -> Vec<&str> {
+    let all: Vec<&str> = words(text).filter(|word| !["the", "to"].contains(word)).collect();
+    let told = all.windows(2).filter(|pair| HANDOVERS.contains(&pair[0]) && !FILLERS.contains(&pair[1]));
     let mentions = text.split_whitespace().filter_map(|word| words(word.strip_prefix('@')?).next());
-    let all: Vec<&str> = words(text).filter(|word| *word != "the").collect();
-    let told = (1..all.len()).filter(|&at| {
-        let mut cues = HANDOVERS.iter().map(|cue| cue.split(' ').collect::<Vec<_>>());
-        cues.any(|cue| all[..at].ends_with(&cue)) && !FILLERS.contains(&all[at])
-    });
-    told.map(|at| all[at]).chain(mentions).map(String::from).collect::<Vec<_>>().into_iter()
+    told.map(|pair| pair[1]).chain(mentions).collect()
+}
+
+/// The task for `targets`. With its handovers left in, each of several would pass it on to the others.
+fn without_handovers(text: &str, targets: &[String]) -> String {
+    if targets.len() == 1 {
+        return text.into();
+    }
+    let kept = text.split_whitespace().filter(|word| !HANDOVERS.contains(&word.to_lowercase().as_str()));
+    kept.map(|word| word.trim_start_matches('@')).collect::<Vec<_>>().join(" ")
 }
 
 /// The first letters of each longer word, so that "write" meets "writing", and each pair of Chinese characters.
-fn stems(text: &str) -> std::collections::HashSet<String> {
+fn stems(text: &str) -> HashSet<String> {
     let text = text.to_lowercase();
     let long = words(&text).filter(|word| word.len() >= 4 && !FILLERS.contains(word));
     let pairs = text.chars().zip(text.chars().skip(1)).filter(|(a, b)| !a.is_ascii() && !b.is_ascii());

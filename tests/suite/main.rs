@@ -2,3 +2,4 @@
 
 mod support;
 mod chat_markdown;
+mod model;

@@ -96,7 +96,11 @@ async fn claude_that_signs_the_whole_prompt_gets_no_stale_thinking_back() {
 
 #[tokio::test]
 async fn a_rough_history_from_elsewhere_is_made_acceptable() {
-    let tool = |id: &str, name: &str, arguments: &str| ToolCall { id: id.into(), name: name.into(), arguments: arguments.into() };
+    let tool = |id: &str, name: &str, arguments: &str| ToolCall {
+        id: id.into(),
+        name: name.into(),
+        arguments: arguments.into(),
+    };
     let rough = [
         tool("functions.read:0", "read", "{}"),
         tool(&"x".repeat(200), "no such.tool", "{\"path\": "),

@@ -26,20 +26,35 @@ async fn streamed_tool_calls_come_out_the_same_however_they_are_cut_up() {
     let (a, b, open, a_end, b_end) = (r#"{"path":"a"}"#, r#"{"path":"b"}"#, r#"{"path":"#, r#""a"}"#, r#""b"}"#);
     let (zero, one) = (Some(0), Some(1));
     let styles = [
-        ("interleaved", vec![(zero, "x", "read", open), (one, "y", "read", open), (zero, "", "", a_end), (one, "", "", b_end)]),
-        ("no index", vec![(None, "x", "read", open), (None, "", "", a_end), (None, "y", "read", ""), (None, "", "", b)]),
+        (
+            "interleaved",
+            vec![(zero, "x", "read", open), (one, "y", "read", open), (zero, "", "", a_end), (one, "", "", b_end)],
+        ),
+        (
+            "no index",
+            vec![(None, "x", "read", open), (None, "", "", a_end), (None, "y", "read", ""), (None, "", "", b)],
+        ),
         ("ids only", vec![(None, "x", "read", ""), (None, "y", "read", ""), (None, "x", "", a), (None, "y", "", b)]),
         ("no id", vec![(zero, "", "read", open), (zero, "", "", a_end), (one, "", "read", b)]),
         ("neither", vec![(None, "", "read", a), (None, "", "read", open), (None, "", "", b_end)]),
         ("one index", vec![(zero, "x", "read", a), (zero, "y", "read", open), (zero, "", "", b_end)]),
         ("one id", vec![(zero, "x", "read", a), (one, "x", "read", b)]),
         ("from one", vec![(one, "x", "read", a), (Some(u64::MAX), "y", "read", b)]),
-        ("name repeated", vec![(zero, "x", "read", open), (zero, "x", "read", a_end), (zero, "", "read", ""), (one, "y", "read", b)]),
+        (
+            "name repeated",
+            vec![(zero, "x", "read", open), (zero, "x", "read", a_end), (zero, "", "read", ""), (one, "y", "read", b)],
+        ),
         ("name in pieces", vec![(zero, "x", "re", ""), (zero, "", "ad", a), (one, "y", "read", b)]),
         ("name late", vec![(zero, "x", "", open), (zero, "", "read", a_end), (one, "y", "read", b)]),
         ("id changes", vec![(zero, "x", "read", open), (zero, "z", "read", a_end), (one, "y", "read", b)]),
-        ("sent again whole", vec![(zero, "x", "read", open), (zero, "", "", a_end), (zero, "x", "read", a), (one, "y", "read", b)]),
-        ("{} first", vec![(zero, "x", "read", "{}"), (zero, "", "", open), (zero, "", "", a_end), (one, "y", "read", b)]),
+        (
+            "sent again whole",
+            vec![(zero, "x", "read", open), (zero, "", "", a_end), (zero, "x", "read", a), (one, "y", "read", b)],
+        ),
+        (
+            "{} first",
+            vec![(zero, "x", "read", "{}"), (zero, "", "", open), (zero, "", "", a_end), (one, "y", "read", b)],
+        ),
         ("empty last", vec![(zero, "x", "read", a), (one, "y", "read", b), (Some(2), "", "", "")]),
     ];
     let styles = styles.map(|(style, pieces)| {
@@ -47,17 +62,25 @@ async fn streamed_tool_calls_come_out_the_same_however_they_are_cut_up() {
     });
     let objects = deltas(["a", "b"].map(|path| piece(None, "", "read", json!({"path": path}))));
     let whole = [a, b].map(|arguments| json!({"function": {"name": "read", "arguments": arguments}}));
-    for (style, answer) in styles.into_iter().chain([("objects", objects), ("one chunk", deltas([json!({"tool_calls": whole})]))]) {
+    for (style, answer) in
+        styles.into_iter().chain([("objects", objects), ("one chunk", deltas([json!({"tool_calls": whole})]))])
+    {
         let reply = outcome(OpenaiCompletions, answer).await.unwrap();
         assert_eq!(calls(&reply), [("read", a), ("read", b)], "{style}");
-        assert!(reply.calls.iter().all(|call| !call.id.is_empty()) && reply.calls[0].id != reply.calls[1].id, "{style}");
+        assert!(
+            reply.calls.iter().all(|call| !call.id.is_empty()) && reply.calls[0].id != reply.calls[1].id,
+            "{style}"
+        );
     }
 }
 
 #[tokio::test]
 async fn malformed_arguments_are_passed_on_as_written_and_absent_ones_are_an_empty_object() {
     let answer = deltas([piece(Some(0), "x", "read", "{\"path\": \"a"), piece(Some(1), "y", "tasks", "")]);
-    assert_eq!(calls(&outcome(OpenaiCompletions, answer).await.unwrap()), [("read", "{\"path\": \"a"), ("tasks", "{}")]);
+    assert_eq!(
+        calls(&outcome(OpenaiCompletions, answer).await.unwrap()),
+        [("read", "{\"path\": \"a"), ("tasks", "{}")]
+    );
 }
 
 #[tokio::test]
@@ -79,7 +102,10 @@ async fn think_tags_are_removed_wherever_the_chunks_break() {
         ("◁think▷secret◁/think▷Answer", "Answer"),
         ("<think>secret and never closed", ""),
         ("Answer. <think>secret and never closed", "Answer. "),
-        ("Use `<think>x</think>` or\n```\n<think>y</think>\n```", "Use `<think>x</think>` or\n```\n<think>y</think>\n```"),
+        (
+            "Use `<think>x</think>` or\n```\n<think>y</think>\n```",
+            "Use `<think>x</think>` or\n```\n<think>y</think>\n```",
+        ),
         ("A stray ` tick\n<think>secret</think>end", "A stray ` tick\nend"),
         ("The <think> tag opens it", "The <think> tag opens it"),
         ("The </think> tag ends it", "The </think> tag ends it"),
@@ -138,7 +164,8 @@ async fn cache_hits_are_found_under_each_provider_s_name() {
         json!({"usage": usage("prompt_cache_hit_tokens", json!(64))}),
         json!({"choices": [{"delta": {}, "usage": usage("cached_tokens", json!(64))}]}),
     ] {
-        let answer = Answer::events([json!({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}), event]);
+        let answer =
+            Answer::events([json!({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}), event]);
         let usage = outcome(OpenaiCompletions, answer).await.unwrap().usage;
         assert_eq!((usage.input, usage.output, usage.cache_read), (100, 20, 64));
     }
@@ -177,7 +204,8 @@ async fn each_family_gets_the_history_that_it_demands() {
 
 #[tokio::test]
 async fn openrouter_s_reasoning_details_go_back_joined_and_signed() {
-    let detail = |field: &str, value| json!({"reasoning_details": [{"type": "reasoning.text", "index": 0, field: value}]});
+    let detail =
+        |field: &str, value| json!({"reasoning_details": [{"type": "reasoning.text", "index": 0, field: value}]});
     let pieces = [detail("text", "I should "), detail("text", "read."), detail("signature", "sig")];
     let messages = replayed("m", deltas(pieces.into_iter().chain([piece(Some(0), "x", "read", "{}")]))).await;
     let expected = json!([{"type": "reasoning.text", "index": 0, "text": "I should read.", "signature": "sig"}]);

@@ -58,7 +58,8 @@ async fn errors_refusals_and_length_stops_inside_a_200_are_failures() {
 
 #[tokio::test]
 async fn an_end_marker_does_not_make_a_refusal_or_half_a_call_whole() {
-    let ended = |delta: Value| Answer::raw([format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": delta}]}))]);
+    let ended =
+        |delta: Value| Answer::raw([format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": delta}]}))]);
     assert_eq!(error(ended(json!({"refusal": "No."}))).await.fault, Fault::Refused);
     let half = json!({"tool_calls": [{"id": "x", "function": {"name": "read", "arguments": "{\"pa"}}]});
     assert_eq!(error(ended(half)).await.fault, Fault::Cut);

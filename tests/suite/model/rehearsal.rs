@@ -13,7 +13,8 @@ const TEAM: &str = "researcher: finds and checks sources 调研资料\nwriter: w
 fn prompt(tools: &[&str], said: &str) -> Prompt {
     let agent = json!({"enum": ["researcher", "writer", "reviewer"], "description": TEAM});
     let parameters = json!({"type": "object", "properties": {"agentId": agent}});
-    let tool = |name: &&str| ToolSpec { name: (*name).into(), description: String::new(), parameters: parameters.clone() };
+    let tool =
+        |name: &&str| ToolSpec { name: (*name).into(), description: String::new(), parameters: parameters.clone() };
     Prompt { tools: tools.iter().map(tool).collect(), messages: vec![Message::user(said)], ..Prompt::default() }
 }
 
@@ -60,7 +61,9 @@ fn a_specialist_writes_an_artifact_and_reports_it() {
 
 #[test]
 fn words_lead_a_specialist_to_the_other_outcomes() {
-    for (said, status) in [("writer: the date is missing", "needs_input"), ("writer: this is out of scope", "out_of_scope")] {
+    for (said, status) in
+        [("writer: the date is missing", "needs_input"), ("writer: this is out of scope", "out_of_scope")]
+    {
         assert_eq!(arguments(&specialist(&lead(said)[0]).1)[0]["status"], status);
     }
 }

@@ -3,3 +3,4 @@ pub mod model;
 mod model_answer;
 mod model_request;
 pub mod chat;
+pub mod model_apis;

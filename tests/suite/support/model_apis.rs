@@ -86,15 +86,19 @@ pub fn events(api: Api, request: &Request, paths: &[&str]) -> Vec<Value> {
         Api::OpenaiResponses => {
             let done = |item: Value| json!({"type": "response.output_item.done", "item": item});
             events.push(json!({"type": "response.reasoning_summary_text.delta", "delta": THOUGHT}));
-            events.push(done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": signature})));
+            events
+                .push(done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": signature})));
             events.extend(pieces.map(|piece| json!({"type": "response.output_text.delta", "delta": piece})));
             let content = json!([{"type": "output_text", "text": pieces.concat(), "annotations": []}]);
             events.push(done(json!({"type": "message", "id": "msg_1", "role": "assistant", "content": content})));
             events.extend(calls.map(|(at, input)| {
                 let (item, input) = (format!("fc_{at}"), input.to_string());
-                done(json!({"type": "function_call", "id": item, "call_id": id(at), "name": "read", "arguments": input}))
+                done(
+                    json!({"type": "function_call", "id": item, "call_id": id(at), "name": "read", "arguments": input}),
+                )
             }));
-            let usage = json!({"input_tokens": 100, "output_tokens": 20, "input_tokens_details": {"cached_tokens": 60}});
+            let usage =
+                json!({"input_tokens": 100, "output_tokens": 20, "input_tokens_details": {"cached_tokens": 60}});
             events.push(json!({"type": "response.completed", "response": {"status": "completed", "usage": usage}}));
         }
         Api::AnthropicMessages => {
@@ -110,7 +114,8 @@ pub fn events(api: Api, request: &Request, paths: &[&str]) -> Vec<Value> {
             for (at, input) in calls {
                 events.push(start(at + 2, json!({"type": "tool_use", "id": id(at), "name": "read", "input": {}})));
                 let json = ["".into(), input.to_string()];
-                events.extend(json.map(|json| delta(at + 2, json!({"type": "input_json_delta", "partial_json": json}))));
+                events
+                    .extend(json.map(|json| delta(at + 2, json!({"type": "input_json_delta", "partial_json": json}))));
             }
             let (stop, usage) = (json!({"stop_reason": "end_turn"}), json!({"output_tokens": 20}));
             events.push(json!({"type": "message_delta", "delta": stop, "usage": usage}));
