@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Fault, Message, Prompt, error::Failure, history, reply_tokens, think::ThinkFilter};
+use super::{Fault, Message, Prompt, error::Failure, history, reply_tokens, seal::Seal, think::ThinkFilter};
 use crate::{
     config::Model,
     domain::{Reply, ToolCall, Usage},
@@ -85,6 +85,7 @@ impl<'a> Draft<'a> {
             (self.on_text)(&shown);
         }
         mend_calls(&mut self.calls, prompt);
+        let native = native.map(|native| Seal::stamp(native, model, prompt));
         let mut reply = Reply { text, calls: self.calls, model: model.name.clone(), native, usage: self.usage };
         if reply.usage.input == 0 {
             reply.usage.input = prompt.estimate_tokens();

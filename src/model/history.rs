@@ -10,7 +10,7 @@ use std::{
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Image, Message, Prompt, draft::list};
+use super::{Image, Message, Prompt, draft::list, seal::Seal};
 use crate::{config::Model, domain::ToolCall};
 
 /// The limits of the strictest APIs.
@@ -74,7 +74,7 @@ impl Call<'_> {
 
 pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
     let mut ids = Ids { taken: HashSet::new(), plain_only: is_mistral(model) };
-    let replays = !signs_whole_prompt(model);
+    let mut seal = Seal::new(model, prompt);
     let mut unanswered = VecDeque::new();
     let mut turns = Vec::with_capacity(prompt.messages.len());
     for message in &prompt.messages {
@@ -85,7 +85,7 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
                 let calls: Vec<Call> = reply.calls.iter().map(|call| ids.call(call, own)).collect();
                 unanswered = reply.calls.iter().zip(&calls).map(|(old, new)| (&old.id, new.id.clone())).collect();
                 let text = if reply.text.trim().is_empty() { "" } else { &reply.text };
-                let native = reply.native.as_ref().filter(|_| own && replays).unwrap_or(&Value::Null);
+                let native = reply.native.as_ref().filter(|native| own && seal.holds(native)).unwrap_or(&Value::Null);
                 // Providers refuse an empty message, even their own.
                 if !text.is_empty() || !calls.is_empty() {
                     turns.push(Turn::Assistant(Said { text, calls, own, native }));
@@ -98,6 +98,7 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
                 turns.push(Turn::Tool { id, name: tool_name(&result.name), text, is_error: result.is_error });
             }
         }
+        seal.add(message);
     }
     turns
 }
@@ -170,14 +171,6 @@ fn is_name_letter(letter: char) -> bool {
 pub(super) fn is_of(model: &Model, words: &[&str]) -> bool {
     let names = [&model.id, &model.provider.name, &model.provider.base_url].map(|name| name.to_lowercase());
     words.iter().any(|word| names.iter().any(|name| name.contains(word)))
-}
-
-/// Claude from 5.1 on refuses a thinking block once anything before it has changed, and the tail always has. It does
-/// take a history without such blocks.
-fn signs_whole_prompt(model: &Model) -> bool {
-    let Some((_, name)) = model.id.split_once("claude") else { return false };
-    let mut version = name.split(['-', '.']).filter_map(|part| part.parse::<u8>().ok());
-    (version.next(), version.next()) >= (Some(5), Some(1))
 }
 
 pub(super) fn is_mistral(model: &Model) -> bool {

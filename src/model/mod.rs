@@ -15,6 +15,7 @@ mod ollama;
 mod openai_completions;
 mod openai_responses;
 mod rehearse;
+mod seal;
 mod think;
 
 use base64::{Engine, engine::general_purpose::STANDARD};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clawcrew::{
     config::{Api, Model, Secret},
     domain::{Reply, ToolCall},
-    model::{Fault, Image, Message},
+    model::{Fault, Image, Message, Prompt},
 };
 use serde_json::{Value, json};
 
@@ -77,20 +77,30 @@ async fn after_a_switch_of_models_and_back_each_gets_only_its_own_reasoning() {
 }
 
 #[tokio::test]
-async fn claude_that_signs_the_whole_prompt_gets_no_stale_thinking_back() {
-    for (id, replayed) in [
-        ("claude-sonnet-4-20250514", true),
-        ("claude-haiku-4-5", true),
-        ("claude-opus-5", true),
-        ("claude-fable-5-1", false),
-        ("anthropic/claude-opus-5.6", false),
+async fn claude_that_signs_the_whole_prompt_gets_its_thinking_back_only_while_that_is_unchanged() {
+    for (id, binds) in [
+        ("claude-sonnet-4-20250514", false),
+        ("claude-opus-5", false),
+        ("claude-fable-5-1", true),
+        ("anthropic/claude-opus-5.6", true),
     ] {
         let (server, model) = reader(Api::AnthropicMessages, id);
-        let mut prompt = prompt();
-        let reply = call(&model, &prompt).await.unwrap();
-        continue_with(&mut prompt, &reply, "contents", false);
-        call(&model, &prompt).await.unwrap();
-        assert_eq!(last_request(&server).body.to_string().contains(THOUGHT), replayed, "{id}");
+        let mut prompt = Prompt { tail: None, ..prompt() };
+        let mut thoughts_sent = async |change: fn(&mut Prompt)| {
+            change(&mut prompt);
+            let reply = call(&model, &prompt).await.unwrap();
+            continue_with(&mut prompt, &reply, "contents", false);
+            last_request(&server).body.to_string().matches(THOUGHT).count()
+        };
+        let sent = [
+            thoughts_sent(|_| {}).await,
+            thoughts_sent(|prompt| prompt.tail = Some("[Runtime] t1 is running.".into())).await,
+            thoughts_sent(|prompt| prompt.tail = None).await,
+            thoughts_sent(|prompt| prompt.messages[0] = Message::user("A summary.")).await,
+            thoughts_sent(|_| {}).await,
+            thoughts_sent(|prompt| prompt.system.push_str(" Be brief.")).await,
+        ];
+        assert_eq!(sent, if binds { [0, 1, 1, 0, 1, 0] } else { [0, 1, 2, 3, 4, 5] }, "{id}");
     }
 }
 
