@@ -46,7 +46,7 @@ const NO_CREDIT: &[&str] = &["insufficient_quota", "insufficient balance", "exce
 pub enum Fault {
     /// The config does not make a valid request.
     Setup,
-    /// No answer began.
+    /// No connection was made.
     Unreachable,
     /// An HTTP error.
     Status(u16),

@@ -109,7 +109,7 @@ pub(super) async fn run<A: Adapter>(
             alive = Instant::now();
         }
         received += chunk.len();
-        if received > MAX_STREAM_BYTES || draft.written > MAX_REPLY_BYTES {
+        if received > MAX_STREAM_BYTES || draft.written.max(frames.pending()) > MAX_REPLY_BYTES {
             return Err(Failure::new(Fault::Length, "the reply is too large to hold"));
         }
     };
@@ -151,7 +151,8 @@ async fn send(request: RequestBuilder, idle: Duration) -> Result<Response, Failu
         Ok(Ok(response)) if response.status().is_success() => return Ok(response),
         Ok(Ok(response)) => response,
         Ok(Err(error)) if error.is_builder() => return Err(Failure::new(Fault::Setup, net::describe(error))),
-        Ok(Err(error)) => return Err(Failure::new(Fault::Unreachable, net::describe(error))),
+        Ok(Err(error)) if error.is_connect() => return Err(Failure::new(Fault::Unreachable, net::describe(error))),
+        Ok(Err(error)) => return Err(Failure::new(Fault::Cut, net::describe(error))),
         Err(_) => return Err(Failure::new(Fault::Silent(idle), "")),
     };
     let mut body = Vec::new();

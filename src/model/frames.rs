@@ -63,6 +63,11 @@ impl Frames {
         }
     }
 
+    /// Bytes that are held until their event is whole.
+    pub fn pending(&self) -> usize {
+        self.line.len() + self.data.len() + self.rest.len()
+    }
+
     /// The body held JSON, but no server-sent events.
     pub fn is_bare_json(&self) -> bool {
         self.seen_event && !self.seen_data

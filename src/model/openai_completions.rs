@@ -153,7 +153,7 @@ impl Completions {
         let known = by_id.or_else(|| places().find(at_index)).filter(|&at| {
             let call = &draft.calls[at];
             let other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
-            let complete = || is_json(&call.arguments);
+            let complete = || call.arguments.trim_end().ends_with('}') && is_json(&call.arguments);
             // Some servers give every call the same index or none, and others repeat the name or change the id in
             // each piece. So a new call is one that is named while the last could be over.
             let is_new = !name.is_empty()
@@ -161,7 +161,7 @@ impl Completions {
                 && match (other_id, call.name == name) {
                     (true, false) => true,
                     (true, true) => call.arguments.is_empty() && index.is_none() || complete(),
-                    (false, false) => !call.arguments.is_empty() && complete(),
+                    (false, false) => index.is_none() || complete(),
                     (false, true) => (id.is_empty() || *arguments != call.arguments) && opens && complete(),
                 };
             !whole && !is_new
@@ -258,7 +258,8 @@ struct Wants {
 
 impl Wants {
     fn of(model: &Model) -> Self {
-        let routed = is_of(model, &["openrouter"]);
+        // These host such models behind rules of their own.
+        let routed = is_of(model, &["openrouter", "groq"]);
         Self {
             cache_markers: routed && model.id.contains("anthropic/"),
             reasoning_field: !routed && is_of(model, &["deepseek", "moonshot", "kimi"]),
@@ -280,7 +281,8 @@ fn user(text: &str, images: &[&Image]) -> Value {
 fn assistant(said: &Said, wants: &Wants) -> Value {
     let mut message = json!({"role": "assistant", "content": Some(said.text).filter(|text| !text.is_empty())});
     if wants.reasoning_field {
-        message["reasoning_content"] = "".into();
+        // Moonshot takes an empty string for a missing one.
+        message["reasoning_content"] = " ".into();
     }
     for field in ["reasoning_content", "reasoning_details"] {
         if let Some(reasoning) = said.native.get(field) {

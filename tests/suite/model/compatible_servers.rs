@@ -188,7 +188,7 @@ async fn each_family_gets_the_history_that_it_demands() {
     let read = || Answer::call("read", json!({})).reasoning("I should read.");
     for id in ["deepseek-reasoner", "kimi-k2-thinking"] {
         let messages = replayed(id, read()).await;
-        assert_eq!([&messages[2]["reasoning_content"], &messages[4]["reasoning_content"]], ["", "I should read."]);
+        assert_eq!([&messages[2]["reasoning_content"], &messages[4]["reasoning_content"]], [" ", "I should read."]);
     }
     assert_eq!(replayed("gpt-5", read()).await[2].get("reasoning_content"), None);
 

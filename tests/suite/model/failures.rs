@@ -89,6 +89,14 @@ async fn silence_is_noticed_before_the_headers_within_the_stream_and_behind_keep
 }
 
 #[tokio::test]
+async fn a_reply_without_end_is_refused_at_a_limit() {
+    let endless_line = Answer::raw(std::iter::repeat_n("x".repeat(1 << 20), 9)).stall();
+    assert_eq!(error(endless_line).await.fault, Fault::Length);
+    let calls = (0..1100).fold(Answer::text(""), |answer, _| answer.and_call("read", json!({})));
+    assert!(error(calls).await.to_string().contains("more than 1024 tool calls"));
+}
+
+#[tokio::test]
 async fn a_finished_reply_counts_even_if_the_connection_then_breaks_or_stays_open() {
     let finished = "data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"},\"finish_reason\":\"stop\"}]}\n\n";
     for answer in [Answer::raw([finished]).cut(), Answer::raw([finished, "data: [DONE]\n\n"]).stall()] {
