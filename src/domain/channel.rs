@@ -111,3 +111,44 @@ pub struct Heard {
     /// The decision, in words.
     pub why: String,
 }
+
+/// An admitted message that was acknowledged and waits for its files and names to be fetched.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Arrival {
+    pub number: u64,
+    pub message: Received,
+    /// What was said in the group since its agent was last addressed, the oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context: Vec<Received>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rehearsal: bool,
+}
+
+/// A group message that addressed nobody, kept as context for the next that does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overheard {
+    pub number: u64,
+    pub at: Timestamp,
+    pub message: Received,
+}
+
+/// What is known about a group across all of our bots in it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Group {
+    pub place: Place,
+    /// The latest messages of our bots, by account and the platform's id.
+    pub posted: Vec<(String, String)>,
+    /// Turns that bots have asked for since a person last spoke, and when the latest was granted.
+    pub bot_turns: u32,
+    pub last_bot_turn: Timestamp,
+}
+
+/// A stranger who wrote to a bot, and waits for an operator to approve the code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pairing {
+    pub chat: Address,
+    pub sender: Sender,
+    pub code: String,
+    pub asked: Timestamp,
+}

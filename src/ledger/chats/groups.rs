@@ -1,0 +1,237 @@
+//! Life in a group: context, several of our bots, agents that address each other, and the cap on bots' turns.
+//!
+//! Our agents never hear each other through the platform, because some platforms forward a bot's messages and some do
+//! not. The word is passed here, in the commit that records the delivery.
+
+use super::{account_key, inbound};
+use crate::{
+    domain::*,
+    ledger::{NewRequest, Result, Txn, briefing},
+    policy,
+    routing::{self, Admission, Route},
+    store::tables::{BOTS, GROUPS, OPEN_REQUESTS, OUTBOX, OVERHEARD, REQUESTS},
+};
+
+/// Of one overheard message, and of all that go with one request.
+const LINE_CHARS: usize = 500;
+const CONTEXT_CHARS: usize = 4000;
+const CONTEXT_SECONDS: i64 = 24 * 3600;
+const POSTS_REMEMBERED: usize = 32;
+/// After this long without a bot's turn the count starts again, so that a bot that posts alerts is not shut out for good.
+const BOT_PAUSE_SECONDS: i64 = 600;
+
+pub(super) fn context_line(message: &Received) -> String {
+    let files: String = message.files.iter().map(|file| format!(" [file {}]", text::one_line(&file.name, 80))).collect();
+    format!("{}: {}{files}", text::one_line(&message.sender.name, 60), text::one_line(&message.text, LINE_CHARS))
+}
+
+impl Txn {
+    fn group(&self, chat: &Address) -> Result<Group> {
+        Ok(GROUPS.get(self, &(chat.channel.clone(), chat.peer.clone()))?.unwrap_or_default())
+    }
+
+    fn change_group<T>(&mut self, chat: &Address, change: impl FnOnce(&mut Group) -> T) -> Result<T> {
+        let before = self.group(chat)?;
+        let mut group = before.clone();
+        let output = change(&mut group);
+        if group != before {
+            self.put(&GROUPS, &(chat.channel.clone(), chat.peer.clone()), group);
+        }
+        Ok(output)
+    }
+
+    pub(super) fn hear_person(&mut self, message: &Received) -> Result<()> {
+        self.change_group(&message.address, |group| (group.place, group.bot_turns) = (message.place.clone(), 0))
+    }
+
+    pub(super) fn overhear(&mut self, mut message: Received) -> Result<()> {
+        let chat = message.address.clone();
+        let limit = self.config.account(&chat.channel, &chat.account).map_or(0, |account| account.history_limit);
+        (message.text, message.quote) = (text::clip(&message.text, LINE_CHARS).into(), None);
+        let number = self.serial();
+        self.put(&OVERHEARD, &(chat.clone(), number), Overheard { number, at: self.now.at, message });
+        for old in OVERHEARD.scan(&chat).reverse().read(self)?.iter().skip(limit) {
+            self.delete(&OVERHEARD, &(chat.clone(), old.number));
+        }
+        Ok(())
+    }
+
+    /// The latest of what was overheard, the oldest first. It enters the session's history, so it is given once.
+    pub(super) fn take_context(&mut self, chat: &Address) -> Result<Vec<Received>> {
+        let (mut context, mut chars) = (Vec::new(), 0);
+        for Overheard { number, at, message } in OVERHEARD.scan(chat).reverse().read(self)? {
+            self.delete(&OVERHEARD, &(chat.clone(), number));
+            chars += message.text.chars().count();
+            if chars <= CONTEXT_CHARS && self.now.at.as_second() - at.as_second() < CONTEXT_SECONDS {
+                context.push(message);
+            }
+        }
+        context.reverse();
+        Ok(context)
+    }
+
+    pub(super) fn remember_post(&mut self, chat: &Address, id: &str) -> Result<()> {
+        if chat.kind == PeerKind::Direct || id.is_empty() {
+            return Ok(());
+        }
+        self.change_group(chat, |group| {
+            group.posted.push((chat.account.clone(), id.into()));
+            group.posted.drain(..group.posted.len().saturating_sub(POSTS_REMEMBERED));
+        })
+    }
+
+    /// Some platforms say only which message is answered, not whose it is.
+    pub(super) fn answers_its_bot(&self, message: &Received) -> Result<bool> {
+        let Some(quote) = &message.quote else { return Ok(false) };
+        Ok(self.group(&message.address)?.posted.contains(&(message.address.account.clone(), quote.id.clone())))
+    }
+
+    /// Whether another of our accounts posted it. Feishu gives each app its own ids for other bots, so there the
+    /// message is known by its id, or by its words while the send has not returned.
+    pub(super) fn is_our_own(&self, message: &Received) -> Result<bool> {
+        let chat = &message.address;
+        let words = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+        let start = words(text::head(&message.text, 60));
+        for other in self.other_accounts(chat) {
+            let in_flight = OUTBOX.scan(&other).first(self)?.filter(|letter| letter.progress.doubt.is_some());
+            if BOTS.get(self, &account_key(&other))?.is_some_and(|bot| bot.id == message.sender.id)
+                || in_flight.is_some_and(|letter| words(&letter.text).contains(&start))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(self.group(chat)?.posted.iter().any(|(account, id)| *account != chat.account && *id == message.id))
+    }
+
+    /// The same chat as each of the channel's other accounts sees it.
+    fn other_accounts(&self, chat: &Address) -> Vec<Address> {
+        let accounts = self.config.accounts.iter().filter(|account| {
+            chat.kind != PeerKind::Direct
+                && account.channel == chat.channel
+                && account.id != chat.account
+                && account.connection.is_ok()
+        });
+        accounts.map(|account| Address { account: account.id.clone(), ..chat.clone() }).collect()
+    }
+
+    /// The agents that `asked`'s sender can reach in its chat through other bots, each with the first such bot.
+    fn other_speakers(&self, asked: &Inbound) -> Vec<(Address, Route)> {
+        let mut speakers: Vec<(Address, Route)> = Vec::new();
+        for address in self.other_accounts(&asked.address) {
+            let probe = Inbound::new(address.clone(), asked.sender.clone(), "");
+            let route = routing::route(&self.config, &Inbound { place: asked.place.clone(), mentioned: true, ..probe });
+            if matches!(route.admission, Admission::Admitted) && speakers.iter().all(|(_, it)| it.agent != route.agent) {
+                speakers.push((address, route));
+            }
+        }
+        speakers
+    }
+
+    /// The agent that a message names, if that agent's own bot will answer it.
+    pub(super) fn meant_for_another_bot(&self, message: &Received, route: &Route) -> Result<Option<AgentId>> {
+        if message.mentioned || self.names(&message.text, &message.address, &route.agent)? {
+            return Ok(None);
+        }
+        for (address, other) in self.other_speakers(&inbound(message)) {
+            if other.agent != route.agent && self.names(&message.text, &address, &other.agent)? {
+                return Ok(Some(other.agent));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the text has `@` and a name of the agent or of its bot.
+    fn names(&self, text: &str, bot: &Address, agent: &AgentId) -> Result<bool> {
+        let Some(agent) = self.config.agents.get(agent).filter(|_| text.contains('@')) else { return Ok(false) };
+        let bot = BOTS.get(self, &account_key(bot))?.map(|bot| bot.name);
+        let names = [Some(agent.id.as_str()), agent.name.as_deref(), agent.identity.name.as_deref(), bot.as_deref()];
+        let (text, in_word) = (text.to_lowercase(), |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        Ok(names.into_iter().flatten().filter(|name| !name.is_empty()).any(|name| {
+            text.match_indices(&format!("@{}", name.to_lowercase())).any(|(at, found)| {
+                let (before, after) = (text.split_at(at).0, text.split_at(at + found.len()).1);
+                !before.ends_with(in_word) && !after.starts_with(in_word)
+            })
+        }))
+    }
+
+    /// Counts a turn that a bot asks for. The first one too many is answered with a notice, which addresses nobody.
+    pub(super) fn grant_bot_turn(&mut self, chat: &Address) -> Result<bool> {
+        let (now, limit) = (self.now.at, self.config.limits.max_hops);
+        let turns = self.change_group(chat, |group| {
+            let rested = now.as_second() - group.last_bot_turn.as_second() > BOT_PAUSE_SECONDS;
+            group.bot_turns = if rested { 1 } else { group.bot_turns.saturating_add(1) };
+            if group.bot_turns <= limit {
+                group.last_bot_turn = now;
+            }
+            group.bot_turns
+        })?;
+        if turns == limit.saturating_add(1) {
+            let text = format!("Bots have taken {limit} turns in a row here, so they wait until a person writes.");
+            self.post(chat, self.notice(&text))?;
+        }
+        Ok(turns <= limit)
+    }
+
+    /// `/stop` to one bot also ends what the bots of the group have asked of each other.
+    pub(super) fn stop_bots(&mut self, chat: &Address) -> Result<()> {
+        let now = self.now.at;
+        self.change_group(chat, |group| (group.bot_turns, group.last_bot_turn) = (u32::MAX, now))?;
+        for other in self.other_accounts(chat) {
+            for id in OPEN_REQUESTS.scan(&other).read(self)? {
+                let request = REQUESTS.need(self, &id)?;
+                if request.hops > 0 || request.origin.sender.is_bot {
+                    self.stop_request(id, "/stop")?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the group's other agents hear a reply that was delivered: as a request if it names them, else as context.
+    pub(super) fn pass_the_word(&mut self, letter: &Letter, request: RequestId, author: &AgentId) -> Result<()> {
+        if self.other_accounts(&letter.chat).is_empty() {
+            return Ok(());
+        }
+        let Some(Request { origin, hops, .. }) = REQUESTS.get(self, &request)? else { return Ok(()) };
+        let asked = Inbound { place: self.group(&letter.chat)?.place, ..Inbound::new(letter.chat.clone(), origin.sender.clone(), "") };
+        let sender = Sender { is_bot: true, ..Sender::named(author.as_str()) };
+        for (address, route) in self.other_speakers(&asked) {
+            let to = route.agent.as_str();
+            let allowed = policy::may_spawn(&self.config, author, to).is_ok() || policy::may_send(&self.config, author, to).is_ok();
+            if route.agent == *author {
+                continue;
+            }
+            let addressed = allowed && self.names(&letter.text, &address, &route.agent)?;
+            if !(addressed && self.grant_bot_turn(&letter.chat)? && hops < self.config.limits.max_hops) {
+                if !origin.rehearsal {
+                    self.overhear(Received::new(address, "", sender.clone(), &letter.text))?;
+                }
+                continue;
+            }
+            let said = Inbound {
+                context: self.take_context(&address)?.iter().map(context_line).collect(),
+                files: letter.files.clone(),
+                rehearsal: origin.rehearsal,
+                ..Inbound::new(address.clone(), sender.clone(), &letter.text)
+            };
+            let id = self.next_request();
+            let request = NewRequest {
+                // The rights stay those of the person who began it, and no more than they have with this bot.
+                origin: Origin {
+                    address,
+                    message_id: None,
+                    access: Access { operator: origin.access.operator && route.access.operator, ..route.access },
+                    ..origin.clone()
+                },
+                title: text::one_line(&letter.text, 80),
+                session: self.chat_session(&route.agent, &said),
+                input: briefing::message(&said, &said.text, id),
+                fallback: None,
+                notify: None,
+                hops: hops + 1,
+            };
+            self.ask(id, request)?;
+        }
+        Ok(())
+    }
+}

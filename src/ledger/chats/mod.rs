@@ -1,0 +1,25 @@
+//! Chats on platforms: what arrives from them, life in groups, pairing and the outbox.
+
+mod arrivals;
+mod groups;
+mod outbox;
+mod pairing;
+
+pub use arrivals::Fetched;
+pub use pairing::pending_pairings;
+
+use crate::domain::{Address, Inbound, Received};
+
+/// A platform's message as routing reads it.
+fn inbound(message: &Received) -> Inbound {
+    Inbound {
+        place: message.place.clone(),
+        id: Some(message.id.clone()),
+        mentioned: message.mentioned,
+        ..Inbound::new(message.address.clone(), message.sender.clone(), &message.text)
+    }
+}
+
+fn account_key(chat: &Address) -> (String, String) {
+    (chat.channel.clone(), chat.account.clone())
+}

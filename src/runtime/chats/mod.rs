@@ -1,0 +1,103 @@
+//! The runtime's side of chat platforms. Each account has two actors: one keeps its connection, and one moves its
+//! chats' messages in and out of the ledger.
+
+mod connection;
+mod courier;
+mod delivery;
+mod intake;
+mod line;
+mod pacing;
+mod recent;
+mod status;
+mod worker;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+
+pub use self::status::{AccountState, AccountStatus, ChannelStatus, Undelivered};
+use self::{line::Line, recent::Recent, worker::Worker};
+use super::{Runtime, supervisor::Supervisor};
+use crate::{
+    domain::{Address, Way},
+    ledger::LedgerError,
+};
+
+/// The accounts that are running, by channel and id.
+#[derive(Default)]
+pub(super) struct Chats {
+    lines: RwLock<HashMap<(String, String), Arc<Line>>>,
+    recent: Arc<Recent>,
+}
+
+impl Chats {
+    pub fn wake(&self, chat: Address, way: Way) {
+        if let Some(line) = self.line(&chat.channel, &chat.account) {
+            line.wake(chat, way);
+        }
+    }
+
+    fn line(&self, channel: &str, account: &str) -> Option<Arc<Line>> {
+        self.lines.read().get(&(channel.into(), account.into())).cloned()
+    }
+
+    /// An account holds the ledger, which holds these, so they are let go of by hand.
+    pub fn close(&self) {
+        self.lines.write().clear();
+    }
+}
+
+impl Runtime {
+    fn chats(&self) -> &Chats {
+        &self.0.switchboard.chats
+    }
+
+    /// Runs the config's accounts. One whose connection is unchanged is left alone, unless it had stopped.
+    pub(super) fn connect_channels(&self, supervisor: &Supervisor) {
+        self.reconnect(supervisor, Line::has_stopped);
+    }
+
+    /// Drops an account's connection and makes a new one, as after a login.
+    pub fn restart_account(&self, channel: &str, account: &str) -> Result<(), LedgerError> {
+        let (Some(supervisor), Some(line)) = (self.0.supervisor.get(), self.chats().line(channel, account)) else {
+            return Err(LedgerError::NotFound(format!("{channel}/{account} is not running: see `clawcrew channels status`")));
+        };
+        self.reconnect(supervisor, |other| std::ptr::eq(other, &*line));
+        Ok(())
+    }
+
+    fn reconnect(&self, supervisor: &Supervisor, restart: impl Fn(&Line) -> bool) {
+        let mut lines = self.chats().lines.write();
+        let config = self.config();
+        // Every old actor is gone before a new one starts, so no account is ever polled twice at once.
+        lines.retain(|(channel, id), line| {
+            let wanted = config.account(channel, id).and_then(|account| account.connection.as_ref().ok());
+            let stays = wanted == Some(&line.connection) && !restart(line);
+            if !stays {
+                ["connection", "courier"].iter().for_each(|job| supervisor.dismiss(&format!("the {job} of {line}")));
+            }
+            stays
+        });
+        for account in &config.accounts {
+            let Ok(connection) = &account.connection else { continue };
+            lines.entry((account.channel.clone(), account.id.clone())).or_insert_with(|| {
+                let line = Arc::new(Line::new(self, account, connection));
+                let (listener, courier) = (line.clone(), (self.clone(), line.clone()));
+                supervisor.keep(&format!("the connection of {line}"), Worker::new(listener, connection::keep));
+                supervisor.keep(&format!("the courier of {line}"), Worker::new(courier, courier::run));
+                line
+            });
+        }
+        if !lines.is_empty() {
+            let file = (self.chats().recent.clone(), config.home.recent_messages());
+            supervisor.keep("the writer of recent messages", Worker::new(file, recent::write));
+        }
+    }
+}
+
+/// The wait before the next attempt after so many failures in a row. The jitter keeps accounts from moving in step.
+fn backoff(failures: u32) -> Duration {
+    const FIRST: Duration = Duration::from_millis(500);
+    const LONGEST: Duration = Duration::from_secs(60);
+    (FIRST * (1 << failures.min(10))).min(LONGEST).mul_f32(0.8 + fastrand::f32() * 0.2)
+}

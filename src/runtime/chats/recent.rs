@@ -1,0 +1,66 @@
+//! The latest messages from platforms and what was decided about them, in a file for `routing debug`.
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::{domain::Heard, ledger::LedgerError};
+
+const KEPT: usize = 100;
+/// So that a busy group does not push out the one whose id somebody is looking for.
+const KEPT_OF_ONE_CHAT: usize = 5;
+const BETWEEN_WRITES: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Recent {
+    unwritten: Mutex<Vec<Heard>>,
+    changed: Notify,
+}
+
+impl Recent {
+    pub fn add(&self, heard: Vec<Heard>) {
+        keep_latest(&mut self.unwritten.lock(), heard);
+        self.changed.notify_one();
+    }
+}
+
+fn keep_latest(kept: &mut Vec<Heard>, new: Vec<Heard>) {
+    for heard in new {
+        let same: Vec<usize> = (0..kept.len()).filter(|&at| kept[at].address.peer == heard.address.peer).collect();
+        if same.len() >= KEPT_OF_ONE_CHAT {
+            kept.remove(same[0]);
+        }
+        kept.push(heard);
+        kept.drain(..kept.len().saturating_sub(KEPT));
+    }
+}
+
+pub(super) async fn write((recent, path): (Arc<Recent>, PathBuf), stop: CancellationToken) -> Result<(), LedgerError> {
+    while !stop.is_cancelled() {
+        stop.run_until_cancelled(recent.changed.notified()).await;
+        let (new, file) = (std::mem::take(&mut *recent.unwritten.lock()), path.clone());
+        if !new.is_empty() && let Ok(Err(error)) = tokio::task::spawn_blocking(move || append(&file, new)).await {
+            tracing::warn!("cannot write {}: {error}", path.display());
+        }
+        stop.run_until_cancelled(tokio::time::sleep(BETWEEN_WRITES)).await;
+    }
+    Ok(())
+}
+
+/// The file is replaced whole, by one that only its owner can read.
+fn append(path: &Path, new: Vec<Heard>) -> io::Result<()> {
+    let old = std::fs::read_to_string(path).unwrap_or_default();
+    let mut kept = old.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    keep_latest(&mut kept, new);
+    let lines: serde_json::Result<String> = kept.iter().map(|heard| Ok(serde_json::to_string(heard)? + "\n")).collect();
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(lines?.as_bytes())?;
+    draft.persist(path).map(drop).map_err(io::Error::from)
+}
