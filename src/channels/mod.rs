@@ -5,6 +5,7 @@
 //! what happened.
 
 mod failure;
+pub mod feishu;
 pub mod markdown;
 mod rules;
 pub mod wire;

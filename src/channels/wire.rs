@@ -142,7 +142,10 @@ pub struct Answer {
 
 impl Answer {
     pub async fn to(request: RequestBuilder) -> Result<Self, Failure> {
-        let mut response = request.send().await?;
+        Self::read(request.send().await?).await
+    }
+
+    pub async fn read(mut response: Response) -> Result<Self, Failure> {
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let body = read_body(response, MAX_ANSWER_BYTES).await?;
         Ok(Self { status, headers, body: serde_json::from_slice(&body).unwrap_or_default() })

@@ -21,7 +21,8 @@ const POSTS_REMEMBERED: usize = 32;
 const BOT_PAUSE_SECONDS: i64 = 600;
 
 pub(super) fn context_line(message: &Received) -> String {
-    let files: String = message.files.iter().map(|file| format!(" [file {}]", text::one_line(&file.name, 80))).collect();
+    let files: String =
+        message.files.iter().map(|file| format!(" [file {}]", text::one_line(&file.name, 80))).collect();
     format!("{}: {}{files}", text::one_line(&message.sender.name, 60), text::one_line(&message.text, LINE_CHARS))
 }
 
@@ -120,7 +121,8 @@ impl Txn {
         for address in self.other_accounts(&asked.address) {
             let probe = Inbound::new(address.clone(), asked.sender.clone(), "");
             let route = routing::route(&self.config, &Inbound { place: asked.place.clone(), mentioned: true, ..probe });
-            if matches!(route.admission, Admission::Admitted) && speakers.iter().all(|(_, it)| it.agent != route.agent) {
+            if matches!(route.admission, Admission::Admitted) && speakers.iter().all(|(_, it)| it.agent != route.agent)
+            {
                 speakers.push((address, route));
             }
         }
@@ -193,11 +195,15 @@ impl Txn {
             return Ok(());
         }
         let Some(Request { origin, hops, .. }) = REQUESTS.get(self, &request)? else { return Ok(()) };
-        let asked = Inbound { place: self.group(&letter.chat)?.place, ..Inbound::new(letter.chat.clone(), origin.sender.clone(), "") };
+        let asked = Inbound {
+            place: self.group(&letter.chat)?.place,
+            ..Inbound::new(letter.chat.clone(), origin.sender.clone(), "")
+        };
         let sender = Sender { is_bot: true, ..Sender::named(author.as_str()) };
         for (address, route) in self.other_speakers(&asked) {
             let to = route.agent.as_str();
-            let allowed = policy::may_spawn(&self.config, author, to).is_ok() || policy::may_send(&self.config, author, to).is_ok();
+            let allowed = policy::may_spawn(&self.config, author, to).is_ok()
+                || policy::may_send(&self.config, author, to).is_ok();
             if route.agent == *author {
                 continue;
             }

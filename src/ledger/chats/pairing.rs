@@ -43,7 +43,9 @@ impl Txn {
         let mut pending = self.pending_at(chat)?;
         if pending.iter().all(|pairing| pairing.chat.peer != chat.peer) {
             if pending.len() >= MOST_PENDING || message.sender.is_bot {
-                return Ok(format!("a stranger who got no code: bots get none, and at most {MOST_PENDING} wait at once"));
+                return Ok(format!(
+                    "a stranger who got no code: bots get none, and at most {MOST_PENDING} wait at once"
+                ));
             }
             // The last bytes of a version 4 UUID are random in their low bits.
             let random = uuid::Uuid::new_v4().into_bytes().into_iter().skip(8);

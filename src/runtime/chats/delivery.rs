@@ -95,7 +95,8 @@ impl Delivery<'_> {
 
     async fn attempt(&mut self, piece: &Piece) -> Result<Then, LedgerError> {
         let (line, now) = (&self.courier.line, Timestamp::now());
-        let before = self.progress.doubt;
+        // An edit can be made twice without harm.
+        let before = self.progress.doubt.filter(|_| self.status_message().is_none());
         // A tenth of the window is left for the time that a send takes.
         let window = line.channel.rules().resend_window.map_or(0, |window| window.as_secs() as i64 * 9 / 10);
         let repeat = before.is_some_and(|doubt| !(0..window).contains(&(now.as_second() - doubt.since.as_second())));
@@ -152,7 +153,7 @@ impl Delivery<'_> {
                     }
                 }
                 let text = if repeat { &format!("{REPEAT_LABEL}\n{text}") } else { text };
-                self.post(Content::Text { text, markup: *markup }, "").await
+                self.post(Content::Text { text, markup: *markup }).await
             }
             Piece::File(file) => {
                 let max = line.channel.rules().max_upload;
@@ -164,20 +165,22 @@ impl Delivery<'_> {
                 }
                 let _permit = line.transfers.acquire().await;
                 let bytes = tokio::fs::read(runtime.blobs().path(file)).await;
-                let bytes = Bytes::from(bytes.map_err(|error| Failure::Refused(format!("it cannot be read: {error}")))?);
+                let bytes =
+                    Bytes::from(bytes.map_err(|error| Failure::Refused(format!("it cannot be read: {error}")))?);
                 let name = file.name.rsplit('/').next().unwrap_or_default();
                 let name = if repeat { &format!("{REPEAT_LABEL} {name}") } else { name };
                 let mime = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
-                self.post(Content::File { name, mime, bytes }, "").await
+                self.post(Content::File { name, mime, bytes }).await
             }
         }
     }
 
     /// The key is the same for every attempt at one piece in one style.
-    async fn post(&self, content: Content<'_>, purpose: &str) -> Result<String, Failure> {
+    async fn post(&self, content: Content<'_>) -> Result<String, Failure> {
         let Progress { offset, style, files_sent, reply_to, .. } = &self.progress;
-        let key = format!("{:x}", Sha256::digest(format!("{} {offset} {style} {files_sent} {purpose}", self.letter.seed)));
-        let message = Outgoing { chat: &self.letter.chat, reply_to: reply_to.as_deref(), key: text::head(&key, 24), content };
+        let key = format!("{:x}", Sha256::digest(format!("{} {offset} {style} {files_sent}", self.letter.seed)));
+        let message =
+            Outgoing { chat: &self.letter.chat, reply_to: reply_to.as_deref(), key: text::head(&key, 24), content };
         self.courier.line.channel.send(&message).await
     }
 
@@ -203,7 +206,11 @@ impl Delivery<'_> {
         }
         self.progress.waiting = Some(Waiting::Retrying(why));
         self.failures += 1;
-        Then::Wait(if let Failure::RetryAfter { wait, .. } = failure { backoff(0).max(*wait) } else { backoff(self.failures - 1) })
+        Then::Wait(if let Failure::RetryAfter { wait, .. } = failure {
+            backoff(0).max(*wait)
+        } else {
+            backoff(self.failures - 1)
+        })
     }
 
     /// Passes over a piece that will never be taken, and tries to tell the chat that something is missing.
@@ -215,9 +222,12 @@ impl Delivery<'_> {
             Piece::Text(..) => "A message".into(),
             Piece::File(file) => format!("The file {}", text::one_line(&file.name, 100)),
         };
+        // The piece was not posted, so its key is free for the note.
         let style = line.channel.rules().styles[0];
-        if let Some(note) = Document::parse(&format!("{what} could not be sent: {why}")).part(0, style).filter(|_| !self.is_status()) {
-            _ = self.post(Content::Text { text: &note.text, markup: style.markup }, "note").await;
+        if let Some(note) =
+            Document::parse(&format!("{what} could not be sent: {why}")).part(0, style).filter(|_| !self.is_status())
+        {
+            _ = self.post(Content::Text { text: &note.text, markup: style.markup }).await;
         }
         Ok(self.advance(piece))
     }

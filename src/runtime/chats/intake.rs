@@ -59,7 +59,9 @@ async fn download(Courier { runtime, line, .. }: &Courier, file: &RemoteFile) ->
     let mut failures = 0;
     let bytes = loop {
         match line.channel.download(file, max).await {
-            Err(Failure::Unavailable(_) | Failure::Unknown(_) | Failure::RetryAfter { .. }) if failures + 1 < DOWNLOAD_ATTEMPTS => {
+            Err(Failure::Unavailable(_) | Failure::Unknown(_) | Failure::RetryAfter { .. })
+                if failures + 1 < DOWNLOAD_ATTEMPTS =>
+            {
                 failures += 1;
                 sleep(backoff(failures)).await;
             }
@@ -67,7 +69,8 @@ async fn download(Courier { runtime, line, .. }: &Courier, file: &RemoteFile) ->
         }
     };
     // The store cannot survive a full disk.
-    let room = runtime.ledger().store().free_bytes().unwrap_or(0).saturating_sub(runtime.config().limits.min_free_bytes);
+    let room =
+        runtime.ledger().store().free_bytes().unwrap_or(0).saturating_sub(runtime.config().limits.min_free_bytes);
     if room < bytes.len() as u64 {
         return Err(Failure::Refused("the disk is nearly full".into()));
     }

@@ -60,7 +60,9 @@ impl Runtime {
     /// Drops an account's connection and makes a new one, as after a login.
     pub fn restart_account(&self, channel: &str, account: &str) -> Result<(), LedgerError> {
         let (Some(supervisor), Some(line)) = (self.0.supervisor.get(), self.chats().line(channel, account)) else {
-            return Err(LedgerError::NotFound(format!("{channel}/{account} is not running: see `clawcrew channels status`")));
+            return Err(LedgerError::NotFound(format!(
+                "{channel}/{account} is not running: see `clawcrew channels status`"
+            )));
         };
         self.reconnect(supervisor, |other| std::ptr::eq(other, &*line));
         Ok(())

@@ -46,7 +46,9 @@ pub(super) async fn write((recent, path): (Arc<Recent>, PathBuf), stop: Cancella
     while !stop.is_cancelled() {
         stop.run_until_cancelled(recent.changed.notified()).await;
         let (new, file) = (std::mem::take(&mut *recent.unwritten.lock()), path.clone());
-        if !new.is_empty() && let Ok(Err(error)) = tokio::task::spawn_blocking(move || append(&file, new)).await {
+        if !new.is_empty()
+            && let Ok(Err(error)) = tokio::task::spawn_blocking(move || append(&file, new)).await
+        {
             tracing::warn!("cannot write {}: {error}", path.display());
         }
         stop.run_until_cancelled(tokio::time::sleep(BETWEEN_WRITES)).await;

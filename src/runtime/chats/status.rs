@@ -71,17 +71,18 @@ impl Runtime {
         let (store, config, now) = (self.ledger().store(), self.config(), Timestamp::now());
         let accounts = config.accounts.iter().map(|account| self.account_status(account)).collect::<Result<_, _>>()?;
         let letters = OUTBOX.scan(&()).limit(WAITING_SHOWN).read(store)?;
-        let waiting = letters.into_iter().filter(|letter| !matches!(letter.kind, LetterKind::Status(_))).map(|letter| {
-            let running = self.chats().line(&letter.chat.channel, &letter.chat.account).is_some();
-            let (state, why) = match letter.progress.waiting {
-                Some(Waiting::Held(why)) => ("held", why),
-                _ if !running => ("queued", "its account is not running".into()),
-                Some(Waiting::Retrying(why)) => ("retrying", why),
-                None => ("queued", "it waits for its turn".into()),
-            };
-            let preview = text::one_line(&letter.text, 80);
-            Undelivered { chat: letter.chat.to_string(), state: state.into(), why, at: letter.queued, preview }
-        });
+        let waiting =
+            letters.into_iter().filter(|letter| !matches!(letter.kind, LetterKind::Status(_))).map(|letter| {
+                let running = self.chats().line(&letter.chat.channel, &letter.chat.account).is_some();
+                let (state, why) = match letter.progress.waiting {
+                    Some(Waiting::Held(why)) => ("held", why),
+                    _ if !running => ("queued", "its account is not running".into()),
+                    Some(Waiting::Retrying(why)) => ("retrying", why),
+                    None => ("queued", "it waits for its turn".into()),
+                };
+                let preview = text::one_line(&letter.text, 80);
+                Undelivered { chat: letter.chat.to_string(), state: state.into(), why, at: letter.queued, preview }
+            });
         let mishaps = MISHAPS.get(store, &())?.into_iter().flatten();
         let ended = mishaps.filter(|it| now.as_second() - it.at.as_second() < MISHAPS_SHOWN_SECONDS).map(|mishap| {
             let Mishap { at, chat, kind, why, preview } = mishap;
@@ -96,7 +97,8 @@ impl Runtime {
             let why = account.connection.as_ref().err().map_or("the service is not running", String::as_str);
             Health { state: AccountState::Off, problem: Some(why.into()), ..Health::default() }
         };
-        let health = self.chats().line(&account.channel, &account.id).map_or_else(off, |line| line.desk.health.lock().clone());
+        let health =
+            self.chats().line(&account.channel, &account.id).map_or_else(off, |line| line.desk.health.lock().clone());
         let key = (account.channel.clone(), account.id.clone());
         Ok(AccountStatus {
             bot: BOTS.get(self.ledger().store(), &key)?.map(|bot| bot.name),
