@@ -4,10 +4,15 @@
 //! once, around the [`Channel`] trait. An adapter therefore never sleeps to retry: it returns the [`Failure`] that says
 //! what happened.
 
+pub mod discord;
 mod failure;
 pub mod feishu;
 pub mod markdown;
 mod rules;
+pub mod slack;
+mod tags;
+pub mod telegram;
+pub mod weixin;
 pub mod wire;
 
 use std::time::Duration;
@@ -20,6 +25,9 @@ pub use rules::{Markup, Pace, Rules, Style, Unit};
 pub use wire::read_file;
 
 use crate::domain::{Address, Batch, Identity, Received, RemoteFile};
+
+/// How far back an adapter looks for messages that it missed. Repeats are recognised for longer than this.
+const CATCH_UP_AGE: Duration = Duration::from_secs(12 * 3600);
 
 /// One bot account on one platform. Making one does no I/O. Any of these futures may be dropped at any await.
 #[async_trait]
