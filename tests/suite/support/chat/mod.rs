@@ -4,7 +4,12 @@
 //! that is the same for all of them, so one test runs against each. A fake has a thread of its own, and a test in
 //! which it had to complain fails when it is dropped.
 
+pub mod discord;
+mod feed;
 pub mod feishu;
+pub mod slack;
+pub mod telegram;
+pub mod weixin;
 mod world;
 
 use std::{collections::HashMap, io, net::TcpListener, ops::Deref, sync::Arc};
