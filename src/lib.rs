@@ -10,3 +10,5 @@ pub mod sandbox;
 pub mod mcp;
 pub mod outside;
 pub mod web;
+pub mod policy;
+pub mod routing;

@@ -1,11 +1,19 @@
 //! `openclaw.json`, read into a validated, immutable snapshot.
 
+mod env;
 mod finding;
 mod home;
+mod load;
+mod names;
 mod secret;
 mod snapshot;
+mod source;
+mod watch;
 
+pub use env::Env;
 pub use finding::{ConfigError, Finding, Severity};
 pub use home::Home;
+pub use names::{bare_id, channel_name, spell_agent_id};
 pub use secret::Secret;
 pub use snapshot::*;
+pub use watch::{Watch, watch};

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::domain::{AgentId, PeerKind};
 
+/// All its ids but the agent's are in lower case.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Binding {
     /// Its place in the config's `bindings`.
@@ -21,7 +22,7 @@ pub struct Binding {
     pub team: Option<String>,
 }
 
-/// The narrowest thing that a binding names, in lower case.
+/// The narrowest thing that a binding names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Anchor {
     Peer(String),
@@ -31,11 +32,16 @@ pub enum Anchor {
 }
 
 impl Binding {
+    /// Whether it is for this account of its channel.
+    pub fn covers(&self, account: &str, is_default: bool) -> bool {
+        self.account.as_deref().map_or(is_default, |id| id == "*" || id == account)
+    }
+
     pub fn anchor(&self) -> Anchor {
         match (&self.peer, &self.guild, &self.team) {
-            (Some((_, id)), ..) if id != "*" => Anchor::Peer(id.to_lowercase()),
-            (_, Some(guild), _) => Anchor::Guild(guild.to_lowercase()),
-            (.., Some(team)) => Anchor::Team(team.to_lowercase()),
+            (Some((_, id)), ..) if id != "*" => Anchor::Peer(id.clone()),
+            (_, Some(guild), _) => Anchor::Guild(guild.clone()),
+            (.., Some(team)) => Anchor::Team(team.clone()),
             _ => Anchor::Account(self.account.clone()),
         }
     }
@@ -82,7 +88,8 @@ pub struct SessionRules {
     pub identities: HashMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// From the most shared to the least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DmScope {
     Main,
     PerPeer,

@@ -10,6 +10,7 @@ pub const TELEGRAM: &str = "telegram";
 pub const SLACK: &str = "slack";
 /// `openclaw-weixin` and `wechat` in a config are read as this.
 pub const WEIXIN: &str = "weixin";
+pub const PLATFORMS: [&str; 5] = [FEISHU, DISCORD, TELEGRAM, SLACK, WEIXIN];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {

@@ -7,7 +7,7 @@ mod limits;
 mod model;
 mod tools;
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
 pub use agent::*;
 pub use binding::*;
@@ -50,6 +50,8 @@ pub struct Config {
     pub sessions: SessionRules,
     /// `commands.ownerAllowFrom`, if it is set.
     pub owners: Option<Vec<Owner>>,
+    /// `commands.allowFrom`: by channel or `*`, the only people besides operators who may use chat commands.
+    pub commanders: HashMap<String, Vec<String>>,
     /// Everything that `check` lists.
     pub findings: Vec<Finding>,
     /// The files that were read.
@@ -61,6 +63,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// The agent with this id, in any letter case.
+    pub fn agent(&self, id: &str) -> Option<&Arc<Agent>> {
+        self.agents.get(id).or_else(|| self.agents.values().find(|agent| agent.id.as_str().eq_ignore_ascii_case(id)))
+    }
+
     pub fn account(&self, channel: &str, id: &str) -> Option<&Arc<Account>> {
         self.accounts.iter().find(|account| account.channel == channel && account.id.eq_ignore_ascii_case(id))
     }

@@ -1,0 +1,120 @@
+//! From files to a snapshot. Loading connects nowhere, runs nothing and writes nothing.
+
+mod access;
+mod agents;
+mod bindings;
+mod catalog;
+mod channels;
+mod models;
+mod programs;
+mod roster;
+mod settings;
+mod tool_names;
+mod tool_rules;
+mod workspaces;
+
+use std::{
+    cmp::Reverse,
+    path::{Path, PathBuf},
+};
+
+use indexmap::IndexSet;
+use roster::Roster;
+
+use super::{
+    Config, ConfigError, Env, Finding, Home, Secret, Severity,
+    source::{self, Context, Field, Files, clean_path},
+};
+
+impl Config {
+    pub fn load(path: &Path, env: &Env) -> Result<Self, ConfigError> {
+        build(None, path, env)
+    }
+
+    /// As [`Config::load`], for a file at `path` that holds `text`.
+    pub fn parse(text: &str, path: &Path, env: &Env) -> Result<Self, ConfigError> {
+        build(Some(text), path, env)
+    }
+}
+
+fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigError> {
+    let path = clean_path(&std::path::absolute(path).unwrap_or_else(|_| path.into()));
+    let home = path.parent().unwrap_or(&path).to_owned();
+    let mut files = Files::new(&home, env);
+    let tree = match text {
+        Some(text) => files.tree(text, &path),
+        None => {
+            files.read(&path).map_err(|problem| unreadable(&path, problem)).and_then(|text| files.tree(&text, &path))
+        }
+    };
+    let loaded = tree.and_then(|tree| Ok((tree, with_dotenv(env, &home, &mut files)?)));
+    let (tree, env) = loaded.map_err(|fault| ConfigError { findings: vec![fault], sources: distinct(&files.paths) })?;
+
+    let mut context = Context::new(&tree, env, home, files);
+    for (name, value) in settings::variables(context.root()) {
+        context.env.set_default(&name, &value);
+    }
+    let mut config = read(context.root(), path);
+
+    let paths = &context.files.borrow().paths;
+    config.sources = distinct(paths);
+    config.secrets = context.secrets.take().into_iter().map(Secret::new).collect();
+    config.secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
+    config.findings = source::findings(&tree, paths);
+    if config.findings.iter().any(|finding| finding.severity == Severity::Error) {
+        return Err(ConfigError { findings: config.findings, sources: config.sources });
+    }
+    Ok(config)
+}
+
+fn unreadable(path: &Path, problem: String) -> Finding {
+    let message = format!("this file {problem}");
+    Finding { severity: Severity::Error, file: path.into(), line: None, key: String::new(), message }
+}
+
+fn with_dotenv(env: &Env, home: &Path, files: &mut Files) -> Result<Env, Finding> {
+    let (mut env, path) = (env.clone(), home.join(".env"));
+    if path.is_file() {
+        env.add_dotenv(&files.read(&path).map_err(|problem| unreadable(&path, problem))?);
+    }
+    Ok(env)
+}
+
+fn distinct(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().collect::<IndexSet<_>>().into_iter().cloned().collect()
+}
+
+fn read(root: Field<'_>, path: PathBuf) -> Config {
+    root.accept(&["meta", "wizard"]);
+    let roster = Roster::read(root);
+    let models = models::Models::read(root, roster.defaults);
+    let budgets = settings::overall_budgets(root);
+    let mcp_servers = programs::mcp_servers(root, &roster);
+    let accounts = channels::accounts(root, roster.defaults);
+    Config {
+        path,
+        home: Home::new(&root.context.home),
+        agents: agents::read(root, &roster, &models, &mcp_servers),
+        limits: settings::limits(root, roster.defaults),
+        budgets,
+        timezone: settings::timezone(roster.defaults),
+        gateway: settings::gateway(root),
+        compaction: settings::compaction(roster.defaults),
+        agent_to_agent: agents::agent_to_agent(root, &roster),
+        delegated_tools: tool_rules::rule(root.at("tools.subagents.tools"), "tools.subagents.tools"),
+        skills: settings::skills(root),
+        web_fetch: settings::web_fetch(root),
+        mcp_servers: mcp_servers.into_iter().map(|offer| offer.server).collect(),
+        bindings: bindings::read(root, &roster, &accounts),
+        accounts,
+        routes: bindings::routes(root, &roster),
+        sessions: bindings::session_rules(root),
+        owners: access::owners(root),
+        commanders: access::commanders(root),
+        model_note: models.note(),
+        coordinator: roster.coordinator,
+        findings: Vec::new(),
+        sources: Vec::new(),
+        secrets: Vec::new(),
+    }
+}

@@ -1,0 +1,91 @@
+//! OpenClaw's names for tools, groups and profiles, spelt out as our tools.
+
+use crate::{
+    config::{Glob, NameList, source::Field},
+    domain::text,
+};
+
+/// Tools of MCP servers are called `<server>__<tool>`.
+const MCP: &str = "*__*";
+
+pub const OURS: &[&str] = &[
+    "read",
+    "write",
+    "edit",
+    "exec",
+    "web_fetch",
+    "memory_search",
+    "cron",
+    "workflow",
+    "sessions_spawn",
+    "sessions_send",
+    "tasks",
+    "task_report",
+];
+
+const SESSIONS: &[&str] = &["sessions_spawn", "sessions_send", "tasks"];
+
+/// A group whose tools we all lack is empty.
+const GROUPS: &[(&str, &[&str])] = &[
+    ("group:fs", &["read", "write", "edit"]),
+    ("group:runtime", &["exec"]),
+    ("group:web", &["web_fetch"]),
+    ("group:memory", &["memory_search"]),
+    ("group:sessions", SESSIONS),
+    ("group:automation", &["cron", "workflow"]),
+    ("group:openclaw", &["web_fetch", "memory_search", "cron", "sessions_spawn", "sessions_send", "tasks"]),
+    ("group:plugins", &["workflow", MCP]),
+    ("group:ui", &[]),
+    ("group:messaging", &[]),
+    ("group:nodes", &[]),
+    ("group:agents", &[]),
+    ("group:media", &[]),
+];
+
+/// OpenClaw's name, then ours.
+const ALIASES: &[(&str, &str)] =
+    &[("bash", "exec"), ("subagents", "tasks"), ("automations", "cron"), ("lobster", "workflow"), ("bundle-mcp", MCP)];
+
+/// What each profile allows. The strictest comes first.
+pub const PROFILES: &[(&str, &[&str])] = &[
+    ("minimal", &[]),
+    ("messaging", &["group:sessions", MCP]),
+    ("coding", &["group:fs", "group:runtime", "group:web", "group:sessions", "group:memory", "cron", MCP]),
+    ("full", &["*"]),
+];
+
+/// What OpenClaw lets a sandboxed session use, unless `tools.sandbox.tools` says otherwise.
+pub const SANDBOXED: &[&str] = &["group:fs", "group:runtime", "group:sessions"];
+
+pub fn expand<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Glob> {
+    let mut patterns = Vec::new();
+    for pattern in names.into_iter().map(Glob::new) {
+        let grouped = GROUPS.iter().filter(|(group, _)| *group == pattern.as_str()).flat_map(|(_, tools)| *tools);
+        let renamed = ALIASES.iter().filter(|(theirs, _)| pattern.matches(theirs)).map(|(_, ours)| ours);
+        patterns.extend(grouped.chain(renamed).map(|name| Glob::new(name)));
+        patterns.push(pattern);
+    }
+    patterns
+}
+
+/// The patterns of a list in the config.
+pub fn read(list: Field<'_>) -> Vec<Glob> {
+    let name = |item: Field<'_>| item.text().inspect(|name| flag_misspelling(item, &name.to_lowercase()));
+    expand(list.items().filter_map(name).collect::<Vec<_>>().iter().map(String::as_str))
+}
+
+/// An allowlist. Whoever may start tasks may also look after them.
+pub fn allowing(key: String, mut patterns: Vec<Glob>) -> NameList {
+    if patterns.iter().any(|pattern| pattern.matches("sessions_spawn")) {
+        patterns.push(Glob::new("tasks"));
+    }
+    NameList { key, patterns }
+}
+
+fn flag_misspelling(item: Field<'_>, name: &str) {
+    let known = OURS.iter().copied().chain(GROUPS.iter().map(|(group, _)| *group));
+    let slip = text::nearest(name, known).filter(|near| *near != name && strsim::osa_distance(name, near) == 1);
+    if let Some(near) = slip.filter(|_| !name.contains('*')) {
+        item.warn(format!("\"{name}\" is no tool. Did you mean \"{near}\"?"));
+    }
+}

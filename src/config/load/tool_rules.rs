@@ -1,0 +1,275 @@
+//! Which tools and skills an agent may use, and how its commands run.
+
+use super::{
+    roster::Member,
+    tool_names::{self, OURS, PROFILES, SANDBOXED, allowing},
+};
+use crate::config::{Exec, ExecAsk, ExecSecurity, Model, NameList, NameRule, Sandbox, source::Field};
+
+/// A field, with its key for refusals to name.
+#[derive(Clone)]
+struct Keyed<'a>(Field<'a>, String);
+
+impl Keyed<'_> {
+    fn at(&self, path: &'static str) -> Self {
+        Self(self.0.at(path), format!("{}.{path}", self.1))
+    }
+
+    fn if_object(&self) -> Self {
+        Self(if self.0.is_object() { self.0 } else { self.0.absent() }, self.1.clone())
+    }
+
+    fn or(self, other: Self) -> Self {
+        if self.0.is_set() { self } else { other }
+    }
+}
+
+/// The `allow`, `alsoAllow` and `deny` of one scope.
+pub fn rule(scope: Field<'_>, key: &str) -> NameRule {
+    let (allow, also) = (scope.get("allow"), scope.get("alsoAllow"));
+    if allow.is_set() && allow.is_empty() {
+        allow.warn("is empty, which as in OpenClaw restricts nothing. To allow no tool, write deny: [\"*\"]");
+    }
+    let allowed = [tool_names::read(allow), tool_names::read(also)].concat();
+    NameRule {
+        allow: (!allow.is_empty()).then(|| allowing(format!("{key}.allow"), allowed)),
+        deny: NameList { key: format!("{key}.deny"), patterns: tool_names::read(scope.get("deny")) },
+    }
+}
+
+#[derive(Default)]
+struct Rules(Vec<NameRule>);
+
+impl Rules {
+    fn push(&mut self, rule: NameRule) {
+        if rule.allow.is_some() || !rule.deny.patterns.is_empty() {
+            self.0.push(rule);
+        }
+    }
+
+    fn deny(&mut self, tools: &[&str], key: &str) {
+        let deny = NameList { key: key.into(), patterns: tool_names::expand(tools.iter().copied()) };
+        self.push(NameRule { allow: None, deny });
+    }
+
+    /// Turns off the tools that a setting would have restricted, had we implemented it.
+    fn keep_off(&mut self, tools: &[&str], setting: &Keyed<'_>, why: &str) {
+        self.deny(tools, &format!("{} ({why})", setting.1));
+        setting.0.warn(format!("keeps {} off: {why}", tools.join(", ")));
+    }
+
+    fn profile(&mut self, profile: &Keyed<'_>, also: &[Field<'_>]) {
+        let Some(tools) = profile.0.choice(PROFILES).filter(|tools| *tools != ["*"]) else { return };
+        let mut patterns = tool_names::expand(tools.iter().copied());
+        patterns.extend(also.iter().flat_map(|list| tool_names::read(*list)));
+        self.push(NameRule { allow: Some(allowing(profile.1.clone(), patterns)), ..NameRule::default() });
+    }
+}
+
+pub fn for_agent(
+    root: Field<'_>,
+    defaults: Field<'_>,
+    member: &Member<'_>,
+    models: &[&Model],
+) -> (Vec<NameRule>, Exec) {
+    let (entry, defaults) = (Keyed(member.field, member.key.clone()), Keyed(defaults, "agents.defaults".into()));
+    let (global, mut own) = (Keyed(root.get("tools"), "tools".into()), entry.at("tools").or(defaults.at("tools")));
+    let mut rules = Rules::default();
+    if own.0.is_list() {
+        rules.push(NameRule { allow: Some(allowing(own.1.clone(), tool_names::read(own.0))), ..NameRule::default() });
+        own.0 = own.0.absent();
+    }
+    let layered = |path| own.at(path).or(global.at(path));
+    rules.profile(&layered("profile"), &[own.0.get("alsoAllow"), global.0.get("alsoAllow")]);
+    flag_outside_profile(own.0.get("allow"), &rules);
+    for scope in [&global, &own] {
+        rules.push(rule(scope.0, &scope.1));
+        by_provider_and_sender(&mut rules, scope, models);
+        for (setting, ours) in
+            [(scope.0.at("fs.workspaceOnly"), true), (scope.0.get("elevated").optional_object().get("enabled"), false)]
+        {
+            if setting.flag() == Some(!ours) {
+                setting.unsupported("is ignored: tools never leave their confinement");
+            }
+        }
+    }
+    let memory = entry.at("memorySearch").if_object().at("enabled");
+    let memory = memory.or(defaults.at("memorySearch").if_object().at("enabled"));
+    if memory.0.is_false() {
+        rules.deny(&["memory_search"], &memory.1);
+    }
+    if global.0.at("web.fetch.enabled").is_false() {
+        rules.deny(&["web_fetch"], "tools.web.fetch.enabled");
+    }
+    if root.get("cron").optional_object().get("enabled").is_false() {
+        rules.deny(&["cron"], "cron.enabled");
+    }
+    for list in
+        ["web.fetch.ssrfPolicy.blockedHostnames", "web.fetch.ssrfPolicy.hostnameAllowlist"].map(|key| global.at(key))
+    {
+        if !list.0.is_empty() {
+            rules.keep_off(&["web_fetch"], &list, "lists of hosts are not supported");
+        }
+    }
+    let mut exec = exec(&mut rules, &own.at("exec"), &global.at("exec"));
+    let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"), &layered("sandbox.tools"));
+    exec.sandbox = sandbox.or(exec.sandbox);
+    (rules.0, exec)
+}
+
+/// `allow` narrows a profile, though it reads as if it added to it.
+fn flag_outside_profile(allow: Field<'_>, profile: &Rules) {
+    let names = allow.texts();
+    let outside = |name: &&String| OURS.contains(&name.as_str()) && !profile.0.iter().all(|rule| rule.permits(name));
+    if let Some(name) = names.iter().filter(|name| *name != "task_report").find(outside) {
+        allow.warn(format!("cannot add {name}, which the profile leaves out. Use alsoAllow instead of allow"));
+    }
+}
+
+fn by_provider_and_sender(rules: &mut Rules, scope: &Keyed<'_>, models: &[&Model]) {
+    for (name, field) in scope.0.get("byProvider").entries() {
+        let named =
+            |model: &&Model| [&model.name, &model.provider.name].iter().any(|ours| ours.eq_ignore_ascii_case(name));
+        // A turn may fall back on any of its models with the same tools, so each one's rule counts.
+        if models.iter().any(named) {
+            let policy = Keyed(field, format!("{}.byProvider.{name}", scope.1));
+            rules.profile(&policy.at("profile"), &[field.get("alsoAllow")]);
+            rules.push(rule(field, &policy.1));
+        }
+    }
+    for (sender, field) in scope.0.get("toolsBySender").entries() {
+        field.warn("tool rules by sender are not supported, so what this takes away is off for everyone");
+        rules.push(rule(field, &format!("{}.toolsBySender.{sender}", scope.1)));
+    }
+}
+
+fn exec(rules: &mut Rules, own: &Keyed<'_>, global: &Keyed<'_>) -> Exec {
+    use {ExecAsk::*, ExecSecurity::*};
+    let mut exec = Exec::default();
+    let mut decider = String::new();
+    for scope in [global, own] {
+        let modes = [
+            ("deny", (Deny, Off)),
+            ("allowlist", (Allowlist, Off)),
+            ("ask", (Allowlist, OnMiss)),
+            ("auto", (Allowlist, OnMiss)),
+            ("full", (Full, Off)),
+        ];
+        if let Some(mode) = scope.0.get("mode").choice(&modes) {
+            ((exec.security, exec.ask), decider) = (mode, scope.at("mode").1);
+        }
+        if let Some(security) =
+            scope.0.get("security").choice(&[("deny", Deny), ("allowlist", Allowlist), ("full", Full)])
+        {
+            (exec.security, decider) = (security, scope.at("security").1);
+        }
+        exec.ask =
+            scope.0.get("ask").choice(&[("always", Always), ("on-miss", OnMiss), ("off", Off)]).unwrap_or(exec.ask);
+        let timeout = scope.0.get("timeoutSeconds").or(scope.0.get("timeoutSec")).seconds();
+        exec.timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(exec.timeout);
+    }
+    let layered = |key| own.at(key).or(global.at(key));
+    if exec.security == Deny {
+        rules.deny(&["exec"], &decider);
+    }
+    if layered("enabled").0.is_false() {
+        rules.deny(&["exec"], &layered("enabled").1);
+    }
+    if layered("strictInlineEval").0.flag() == Some(true) && exec.security == Allowlist {
+        layered("strictInlineEval")
+            .0
+            .warn("is not supported, so every command needs approval. Remove it to avoid that");
+        exec.ask = Always;
+    }
+    for list in ["deny", "denylist", "denyPatterns", "denyCommands", "blockedCommands"].map(layered) {
+        if !list.0.is_empty() {
+            rules.keep_off(&["exec"], &list, "deny lists of commands are not supported (an allowlist is)");
+        }
+    }
+    match layered("host").0.choice(&[
+        ("node", None),
+        ("sandbox", Some(true)),
+        ("gateway", Some(false)),
+        ("auto", Some(false)),
+    ]) {
+        Some(None) => rules.keep_off(&["exec"], &layered("host"), "commands on another machine are not supported"),
+        Some(Some(true)) => exec.sandbox = Some(Sandbox { read_only: false, network: false }),
+        _ => {}
+    }
+    let pattern = |item: Field<'_>| if item.is_object() { item.get("pattern").text() } else { item.text() };
+    exec.allowlist = layered("allowlist").0.items().chain(layered("safeBins").0.items()).filter_map(pattern).collect();
+    exec.read_paths = layered("readPaths").0.paths();
+    exec.write_paths = layered("writePaths").0.paths();
+    exec.path_prepend = layered("pathPrepend").0.paths();
+    match layered("env").0.secret_map() {
+        Ok(env) => exec.env = env,
+        Err(problem) => layered("env").0.warn(format!("is left out: {problem}")),
+    }
+    exec
+}
+
+/// OpenClaw's sandbox is a container. Ours confines commands to the workspace, which can stand in for one only where
+/// the config lets the container see the workspace.
+fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>, tools: &Keyed<'_>) -> Option<Sandbox> {
+    let setting = |path| own.if_object().at(path).or(usual.if_object().at(path));
+    let [own_mode, usual_mode] = [own, usual]
+        .map(|scope| if scope.0.is_object() { scope.at("mode").or(scope.at("enabled")) } else { scope.clone() });
+    let mode = own_mode.or(usual_mode);
+    let (access, backend, network) = (setting("workspaceAccess"), setting("backend"), setting("docker.network"));
+    let modes = [("all", true), ("non-main", true), ("true", true), ("off", false), ("false", false)];
+    if mode.0.choice(&modes) != Some(true) {
+        return None;
+    }
+    let mut rule = rule(tools.0, &tools.1);
+    if !tools.0.get("allow").is_set() {
+        let patterns = [tool_names::expand(SANDBOXED.iter().copied()), tool_names::read(tools.0.get("alsoAllow"))];
+        rule.allow = Some(allowing(format!("{}.alsoAllow (the agent is sandboxed)", tools.1), patterns.concat()));
+    }
+    rules.push(rule);
+    if backend.0.text().is_some_and(|backend| !["docker", "podman"].contains(&backend.as_str())) {
+        rules.keep_off(&["exec"], &backend, "remote sandboxes are not supported");
+    }
+    let writable = access.0.choice(&[("none", None), ("ro", Some(false)), ("rw", Some(true))]);
+    let apart = "a sandbox apart from the workspace is not supported (workspaceAccess \"rw\" or \"ro\" is)";
+    match writable {
+        None => rules.keep_off(&["exec"], &mode, apart),
+        Some(None) => rules.keep_off(&["exec", "read", "write", "edit"], &access, apart),
+        Some(Some(false)) => rules.deny(&["write", "edit"], &access.1),
+        Some(Some(true)) => {}
+    }
+    if writable.flatten().is_some() {
+        mode.0.unsupported("no container is used: the kernel confines commands, and where it cannot they do not run");
+    }
+    Some(Sandbox {
+        read_only: writable != Some(Some(true)),
+        network: network.0.text().is_some_and(|name| name != "none"),
+    })
+}
+
+/// A list is an allowlist, as in OpenClaw. An object may have `allow` and `deny`.
+pub fn skills(root: Field<'_>, defaults: Field<'_>, member: &Member<'_>, tools: &[NameRule]) -> Vec<NameRule> {
+    let list = |Keyed(field, key): Keyed<'_>| NameList { key, patterns: field.globs() };
+    let read = |scope: Keyed<'_>| {
+        let deny = scope.if_object().at("deny");
+        let allow = if scope.0.is_object() { scope.at("allow") } else { scope };
+        NameRule { allow: allow.0.is_set().then(|| list(allow)), deny: list(deny) }
+    };
+    let own = read(Keyed(member.field.get("skills"), format!("{}.skills", member.key)));
+    let mut usual = read(Keyed(defaults.get("skills"), "agents.defaults.skills".into()));
+    if own.allow.is_some() {
+        usual.allow = None;
+    }
+    let mut rules = Rules::default();
+    for rule in [read(Keyed(root.get("skills"), "skills".into())), usual, own] {
+        rules.push(rule);
+    }
+    // People also put skills on a deny list of tools. What names none of our tools there is taken to mean a skill.
+    for NameRule { deny, .. } in tools {
+        let patterns = deny.patterns.iter().filter(|pattern| !OURS.iter().any(|tool| pattern.matches(tool)));
+        rules.push(NameRule {
+            allow: None,
+            deny: NameList { key: deny.key.clone(), patterns: patterns.cloned().collect() },
+        });
+    }
+    rules.0
+}

@@ -1,0 +1,46 @@
+//! The many ways in which configs spell one channel, person or agent.
+
+use super::{FEISHU, PLATFORMS, TELEGRAM, WEIXIN};
+use crate::domain::{AgentId, WEB, text};
+
+const MAX_ID_CHARS: usize = 64;
+
+/// Our name for a channel.
+pub fn channel_name(written: &str) -> String {
+    let name = written.trim().to_lowercase();
+    match name.as_str() {
+        "openclaw-weixin" | "wechat" => WEIXIN.into(),
+        "lark" => FEISHU.into(),
+        "tg" => TELEGRAM.into(),
+        "webchat" => WEB.into(),
+        _ => name,
+    }
+}
+
+/// The id of a person or a chat in lower case, without wrappings such as `user:`, `telegram:`, `@` or `<@…>`.
+pub fn bare_id(written: &str) -> String {
+    const KINDS: [&str; 9] = ["user", "dm", "chat", "group", "channel", "room", "guild", "role", "open_id"];
+    let lowered = written.trim().to_lowercase();
+    let mut id = lowered.as_str();
+    while let Some((prefix, rest)) = id.split_once(':')
+        && (KINDS.contains(&prefix) || PLATFORMS.contains(&channel_name(prefix).as_str()))
+    {
+        id = rest;
+    }
+    let mention = ["<@!", "<@&", "<@", "<#"].iter().find_map(|start| id.strip_prefix(start)?.strip_suffix('>'));
+    mention.unwrap_or(id.trim_start_matches('@')).into()
+}
+
+/// An agent's id as it is used in paths and session keys, with `-` for spaces and signs; or why there can be none.
+pub fn spell_agent_id(written: &str) -> Result<AgentId, String> {
+    let dashed = written.replace(|c: char| !c.is_alphanumeric() && !"_.".contains(c), "-");
+    let id = dashed.trim_matches('-');
+    let is_safe = !written.contains(['/', '\\', ':']) && !id.starts_with('.') && id.len() <= 3 * MAX_ID_CHARS;
+    if is_safe && (1..=MAX_ID_CHARS).contains(&id.chars().count()) {
+        return Ok(id.into());
+    }
+    Err(format!(
+        "\"{}\" cannot be an agent's id. Write up to {MAX_ID_CHARS} letters, digits, - and _",
+        text::clip(written, MAX_ID_CHARS)
+    ))
+}

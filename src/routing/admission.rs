@@ -1,0 +1,214 @@
+//! Who gets in, and with what rights.
+
+use std::collections::HashMap;
+
+use super::{
+    Admission, ChatCommand,
+    bindings::{Chat, Naming},
+    parse,
+};
+use crate::{
+    config::{AccessRules, AllowBots, Config, DISCORD, DmPolicy, FEISHU, GroupPolicy, GroupRules, PLATFORMS, TELEGRAM},
+    domain::{Access, AgentId, Reach, Sender},
+    policy,
+};
+
+pub fn admit(config: &Config, chat: &Chat<'_>, naming: Naming, agent: &AgentId) -> (Admission, Access) {
+    if chat.inbound.address.is_built_in() {
+        return (Admission::Admitted, Access::OPERATOR);
+    }
+    // Bindings can be tried out before their channel is set up.
+    let usual = AccessRules::default();
+    let rules = chat.account.map_or(&usual, |account| &account.rules);
+    let gate = Gate { config, chat, rules, agent, operator: is_operator(config, chat, rules) };
+    let (admission, reach) = gate.decide(naming).unwrap_or_else(|reason| (Admission::Refused(reason), Reach::Guest));
+    (admission, Access { operator: gate.operator, reach })
+}
+
+fn is_operator(config: &Config, chat: &Chat<'_>, rules: &AccessRules) -> bool {
+    let (sender, channel) = (&chat.inbound.sender, &chat.inbound.address.channel);
+    match (&config.owners, &rules.allow_from[..]) {
+        (Some(owners), _) => owners
+            .iter()
+            .any(|owner| owner.channel.as_ref().is_none_or(|only| only == channel) && is(sender, &owner.id)),
+        (None, [only]) => is(sender, only),
+        (None, _) => false,
+    }
+}
+
+fn is(sender: &Sender, id: &str) -> bool {
+    id != "*"
+        && [&sender.id]
+            .into_iter()
+            .chain(&sender.aliases)
+            .any(|own| own.trim_start_matches('@').eq_ignore_ascii_case(id))
+}
+
+struct Gate<'a> {
+    config: &'a Config,
+    chat: &'a Chat<'a>,
+    rules: &'a AccessRules,
+    agent: &'a AgentId,
+    operator: bool,
+}
+
+impl<'a> Gate<'a> {
+    fn channel(&self) -> &str {
+        &self.chat.inbound.address.channel
+    }
+
+    fn lists_sender(&self, ids: &[String]) -> bool {
+        ids.iter().any(|id| id == "*" || is(&self.chat.inbound.sender, id))
+    }
+
+    fn accounts_on_channel(&self) -> usize {
+        self.config.accounts.iter().filter(|account| account.channel == self.channel()).count()
+    }
+
+    /// Err is the reason for a refusal.
+    fn decide(&self, naming: Naming) -> Result<(Admission, Reach), String> {
+        let channel = self.channel();
+        if !PLATFORMS.contains(&channel) {
+            return Err(format!("the channel {channel} is not supported"));
+        }
+        if self.chat.account.is_none() && self.accounts_on_channel() > 0 {
+            return Err(format!("{channel} has no account \"{}\"", self.chat.account_id));
+        }
+        let decision = if self.chat.is_direct() { self.direct()? } else { self.group(naming)? };
+        if let Some(commanders) = self.config.commanders.get(channel).or(self.config.commanders.get("*"))
+            && decision.0 != Admission::Unaddressed
+            && !self.operator
+            && !self.lists_sender(commanders)
+            && parse(self.config, &self.chat.inbound.text).command.is_some()
+        {
+            return Err("it is a command, and commands.allowFrom does not list the sender".into());
+        }
+        Ok(decision)
+    }
+
+    fn direct(&self) -> Result<(Admission, Reach), String> {
+        self.check_bot(self.rules.allow_bots)?;
+        let admission = match self.rules.dm_policy {
+            DmPolicy::Disabled => return Err("direct chats are disabled (dmPolicy, enabled)".into()),
+            DmPolicy::Open => Admission::Admitted,
+            _ if self.lists_sender(&self.rules.allow_from) => Admission::Admitted,
+            DmPolicy::Allowlist => {
+                return Err("dmPolicy is \"allowlist\", and allowFrom does not list the sender".into());
+            }
+            DmPolicy::Pairing if self.operator => Admission::Admitted,
+            DmPolicy::Pairing => Admission::NeedsPairing,
+        };
+        Ok((admission, if self.operator { Reach::Team } else { Reach::Guest }))
+    }
+
+    fn check_bot(&self, policy: AllowBots) -> Result<(), String> {
+        if self.chat.inbound.sender.is_bot && policy == AllowBots::No {
+            return Err("the sender is a bot, and allowBots is off".into());
+        }
+        Ok(())
+    }
+
+    fn group(&self, naming: Naming) -> Result<(Admission, Reach), String> {
+        if self.rules.group_policy == GroupPolicy::Disabled {
+            return Err("groups are disabled (groupPolicy, enabled)".into());
+        }
+        let (levels, listed) =
+            if self.channel() == DISCORD { self.guild_levels(naming)? } else { self.group_levels(naming)? };
+        if let Some(why) = levels.iter().find_map(|level| level.off.as_ref()) {
+            return Err(format!("the group is off: {why}"));
+        }
+        let bots = levels.iter().find_map(|level| level.allow_bots).unwrap_or(self.rules.allow_bots);
+        self.check_bot(bots)?;
+        self.check_sender(&levels)?;
+        let required = levels.iter().find_map(|level| level.require_mention).or(self.rules.require_mention);
+        let reach = match naming {
+            Naming::Group => Reach::Team,
+            Naming::ByCommonName if listed => Reach::Team,
+            Naming::Guild => Reach::TeamGroup,
+            _ if listed => Reach::TeamGroup,
+            _ => Reach::Guest,
+        };
+        let inbound = self.chat.inbound;
+        let addressed = match bots {
+            AllowBots::Mentions if inbound.sender.is_bot => inbound.mentioned,
+            _ => inbound.mentioned || required == Some(false) || self.text_addresses(reach),
+        };
+        Ok((if addressed { Admission::Admitted } else { Admission::Unaddressed }, reach))
+    }
+
+    /// The entry of a map that names this chat by its id, its parent's or its name.
+    fn entry(&self, map: &'a HashMap<String, GroupRules>) -> Option<&'a GroupRules> {
+        self.chat.peers.iter().find_map(|(id, _)| map.get(id.trim_start_matches('#')))
+    }
+
+    /// The settings that apply, the closest first, and whether the config lists the group.
+    fn group_levels(&self, naming: Naming) -> Result<(Vec<&'a GroupRules>, bool), String> {
+        let groups = &self.rules.groups;
+        let (own, any) = (self.entry(groups), groups.get("*"));
+        // As in OpenClaw: Feishu's `*` only holds defaults, and Telegram's map is an allowlist under any policy.
+        let by_wildcard = any.is_some() && self.channel() != FEISHU;
+        let open = self.rules.group_policy == GroupPolicy::Open && (self.channel() != TELEGRAM || groups.is_empty());
+        if own.is_none() && !by_wildcard && !open && naming != Naming::Group {
+            return Err("the group is not on the allowlist (groupPolicy): no binding or group entry names it".into());
+        }
+        // Telegram's General topic comes without its id.
+        let thread = self.chat.inbound.address.thread.as_deref().unwrap_or("1");
+        let topic = own.or(any).and_then(|group| group.children.get(thread).or(group.children.get("*")));
+        let any = any.filter(|any| own.is_none() || any.off.is_none());
+        Ok(([topic, own, any].into_iter().flatten().collect(), own.is_some()))
+    }
+
+    fn guild_levels(&self, naming: Naming) -> Result<(Vec<&'a GroupRules>, bool), String> {
+        let guilds = &self.rules.guilds;
+        let own = self.chat.guild.as_ref().and_then(|id| guilds.get(id));
+        let is_named = own.is_some() || naming >= Naming::Guild;
+        let Some(guild) = own.or(guilds.get("*")) else {
+            if is_named || self.rules.group_policy == GroupPolicy::Open && guilds.is_empty() {
+                return Ok((Vec::new(), is_named));
+            }
+            return Err(
+                "the guild is not on the allowlist (groupPolicy): no binding or entry of guilds names it".into()
+            );
+        };
+        let channel = self.entry(&guild.children).or(guild.children.get("*"));
+        if channel.is_none() && !guild.children.is_empty() && !matches!(naming, Naming::Group | Naming::ByCommonName) {
+            return Err("its guild lists channels, and neither that list nor a binding names this one".into());
+        }
+        Ok((channel.into_iter().chain([guild]).collect(), is_named))
+    }
+
+    fn check_sender(&self, levels: &[&GroupRules]) -> Result<(), String> {
+        let everywhere = Some(&self.rules.group_senders).filter(|ids| !ids.is_empty());
+        let senders = levels.iter().find_map(|level| level.senders.as_ref()).or(everywhere);
+        let roles = levels.iter().find_map(|level| level.roles.as_ref());
+        let listed =
+            senders.is_some_and(|ids| self.lists_sender(ids)) || roles.is_some_and(|ids| self.chat.has_any_role(ids));
+        if listed || senders.is_none() && roles.is_none() {
+            return Ok(());
+        }
+        Err("the sender is not among those who may speak in this group (allowFrom, groupAllowFrom, users, roles)"
+            .into())
+    }
+
+    /// Whether the text calls on this bot without the platform's own mention. Where several of our bots may hear
+    /// it, only the bound agent's patterns count, or they would all answer.
+    fn text_addresses(&self, reach: Reach) -> bool {
+        let text = &self.chat.inbound.text;
+        let alone = self.accounts_on_channel() <= 1;
+        let matches = |id: &AgentId| {
+            self.config
+                .agents
+                .get(id)
+                .is_some_and(|agent| agent.mention_patterns.iter().any(|pattern| pattern.is_match(text)))
+        };
+        if matches(self.agent) {
+            return true;
+        }
+        let (parsed, access) = (parse(self.config, text), Access { operator: self.operator, reach });
+        let for_another_bot = text.split_whitespace().next().is_some_and(|word| word.contains('@'));
+        let commands =
+            self.operator && !for_another_bot && !matches!(parsed.command, None | Some(ChatCommand::Unknown(_)));
+        let calls = |id: &AgentId| matches(id) && policy::may_address(self.config, access, self.agent, id).is_ok();
+        alone && (commands || parsed.agent.as_ref().is_some_and(calls))
+    }
+}
