@@ -12,6 +12,7 @@ pub const WEB: &str = "web";
 pub const API: &str = "api";
 /// The account of a channel that names none.
 pub const DEFAULT_ACCOUNT: &str = "default";
+const ONE_OFF: &str = "once-";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,6 +56,15 @@ impl Address {
     /// A caller of the API, known by the conversation that it names.
     pub fn api(conversation: &str) -> Self {
         Self::new(API, DEFAULT_ACCOUNT, PeerKind::Direct, conversation)
+    }
+
+    /// A caller of the API that names no conversation, and so cannot come back to this one.
+    pub fn one_off() -> Self {
+        Self::api(&format!("{ONE_OFF}{}", uuid::Uuid::new_v4()))
+    }
+
+    pub fn is_one_off(&self) -> bool {
+        self.channel == API && self.peer.strip_prefix(ONE_OFF).is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
     }
 
     /// Built-in chats are read from the store, so nothing has to be sent to them.

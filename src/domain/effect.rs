@@ -43,6 +43,16 @@ pub enum Timer {
     Progress(RequestId),
 }
 
+impl Timer {
+    /// Tells apart timers that are due at the same time.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Deadline(task) => task.to_string(),
+            Self::Progress(request) => request.to_string(),
+        }
+    }
+}
+
 /// Part of a reply that is still being written. It is never stored.
 #[derive(Clone, Debug)]
 pub struct Delta {

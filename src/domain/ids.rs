@@ -51,10 +51,33 @@ impl SessionKey {
         Self(format!("agent:{agent}:{rest}").into())
     }
 
-    /// The agent that a well-formed key belongs to.
-    pub fn agent(&self) -> Option<AgentId> {
-        let (agent, _) = self.0.strip_prefix("agent:")?.split_once(':')?;
-        Some(agent.into())
+    /// A fresh session for a spawned task.
+    pub fn subagent(agent: &AgentId) -> Self {
+        Self::new(agent, format_args!("subagent:{}", uuid::Uuid::new_v4()))
+    }
+
+    /// A key from outside, if it has the right form.
+    pub fn parse(text: &str) -> Option<Self> {
+        let key = Self::from(text);
+        key.parts().is_some().then_some(key)
+    }
+
+    pub fn agent(&self) -> AgentId {
+        self.parts().map_or("", |(agent, _)| agent).into()
+    }
+
+    /// A rehearsal gets a session of its own, so that it never enters a real conversation's history.
+    pub fn for_rehearsal(&self, rehearsal: bool) -> Self {
+        match self.parts() {
+            Some((agent, rest)) if rehearsal && !rest.starts_with("rehearsal:") => {
+                Self::new(&agent.into(), format_args!("rehearsal:{rest}"))
+            }
+            _ => self.clone(),
+        }
+    }
+
+    fn parts(&self) -> Option<(&str, &str)> {
+        self.0.strip_prefix("agent:")?.split_once(':').filter(|(agent, rest)| !agent.is_empty() && !rest.is_empty())
     }
 }
 

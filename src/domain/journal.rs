@@ -26,6 +26,25 @@ pub enum Body {
     Reset,
 }
 
+impl Body {
+    pub fn calls(&self) -> &[ToolCall] {
+        match self {
+            Self::Reply(reply) => &reply.calls,
+            _ => &[],
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Input(Input { text, .. })
+            | Self::Reply(Reply { text, .. })
+            | Self::Result(ToolResult { text, .. })
+            | Self::Summary(text) => text,
+            Self::Reset => "",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub text: String,
@@ -69,6 +88,17 @@ pub struct ToolCall {
     pub name: String,
     /// As the model wrote them, which may not be JSON.
     pub arguments: String,
+}
+
+impl ToolCall {
+    /// The same for two calls that ask for the same thing, however they space or order their arguments.
+    pub fn digest(&self) -> u64 {
+        let sorted = serde_json::from_str(&self.arguments).map(|mut arguments: serde_json::Value| {
+            arguments.sort_all_objects();
+            arguments.to_string()
+        });
+        super::text::digest([self.name.as_str(), sorted.as_deref().unwrap_or(&self.arguments)])
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

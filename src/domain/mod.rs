@@ -3,6 +3,7 @@
 //! Most of these types are stored as JSON. A field added later needs `#[serde(default)]`, and a stored name never
 //! changes without a migration in `store`.
 
+mod action;
 mod channel;
 mod chat;
 mod effect;
@@ -15,6 +16,7 @@ mod spend;
 mod task;
 pub mod text;
 
+pub use action::*;
 pub use channel::*;
 pub use chat::*;
 pub use effect::*;

@@ -24,7 +24,10 @@ pub struct Letter {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LetterKind {
-    Reply { request: RequestId, author: AgentId },
+    Reply {
+        request: RequestId,
+        author: AgentId,
+    },
     Notice,
     /// The new text of a request's one status message.
     Status(RequestId),

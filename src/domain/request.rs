@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, FileRef, RequestId, Sender, SessionKey, Spend, Timestamp, is_default};
+use super::{Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, Timestamp, is_default};
 
 /// What the chat that a request came from lets its tasks reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,9 +50,12 @@ pub struct Request {
     /// The agent that was asked, and its session.
     pub agent: AgentId,
     pub session: SessionKey,
-    /// The chat's bound agent and its session, when somebody else was asked. It takes over what is out of scope.
+    /// The entry of that session that asked, or 0.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub fallback: Option<SessionKey>,
+    pub opening: u64,
+    /// Set when somebody other than the chat's bound agent was asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: Option<Fallback>,
     /// A session that learns the outcome on its next turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notify: Option<SessionKey>,
@@ -60,8 +63,9 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "is_default")]
     pub hops: u32,
     pub created: Timestamp,
-    /// Queued inputs, turns and undelivered tasks that the answer still waits for.
-    pub pending: u32,
+    /// The uptime at which the chat next hears how it is going.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress_at: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub spend: BTreeMap<AgentId, Spend>,
     /// For each agent, why its latest tasks failed in a row.
@@ -74,7 +78,49 @@ pub struct Request {
     pub outcome: Option<Outcome>,
 }
 
+/// The bound agent's session, and what it is told if the request turns out to be out of scope.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fallback {
+    pub session: SessionKey,
+    pub input: Input,
+}
+
+/// Starts every reply that the stand-in for a model wrote.
+pub const REHEARSAL_LABEL: &str = "[rehearsal] ";
+
 impl Request {
+    pub fn new(id: RequestId, origin: Origin, title: String, session: SessionKey, created: Timestamp) -> Self {
+        Self {
+            id,
+            origin,
+            title,
+            agent: session.agent(),
+            session,
+            opening: 0,
+            fallback: None,
+            notify: None,
+            hops: 0,
+            created,
+            progress_at: None,
+            spend: BTreeMap::new(),
+            failures: BTreeMap::new(),
+            files: Vec::new(),
+            outcome: None,
+        }
+    }
+
+    /// Adds artifacts to the answer. A reworked file replaces the earlier one of its name.
+    pub fn attach<'a>(&mut self, artifacts: impl IntoIterator<Item = &'a FileRef>) {
+        let artifacts: Vec<FileRef> = artifacts.into_iter().cloned().collect();
+        self.files.retain(|old| artifacts.iter().all(|new| new.name != old.name));
+        self.files.extend(artifacts);
+    }
+
+    /// The job of answering the chat.
+    pub fn job(&self) -> Job {
+        Job { request: self.id, task: None }
+    }
+
     pub fn total(&self) -> Spend {
         let mut total = Spend::default();
         self.spend.values().for_each(|spend| total += *spend);

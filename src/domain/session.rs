@@ -12,9 +12,9 @@ pub struct Session {
     pub agent: AgentId,
     /// The chat that it was opened for.
     pub chat: Address,
-    /// It was opened for a task, not for people.
+    /// The session whose task opened it. None for a session that people talk to.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub delegated: bool,
+    pub owner: Option<SessionKey>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rehearsal: bool,
     pub created: Timestamp,
@@ -24,6 +24,9 @@ pub struct Session {
     /// The first entry that models still see.
     #[serde(default, skip_serializing_if = "is_default")]
     pub window: u64,
+    /// The entry at which `/new` last reset it, or 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reset_at: u64,
     /// Rows in its inbox.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queued: u32,
@@ -35,6 +38,18 @@ pub struct Session {
     pub owed: Vec<Owed>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub turn: Option<Turn>,
+}
+
+impl Session {
+    /// Nobody can come back to it.
+    pub fn is_one_off(&self) -> bool {
+        self.chat.is_one_off() && self.key.as_str().ends_with(&self.chat.peer)
+    }
+
+    /// Whether the job has tasks that the session has yet to hear about.
+    pub fn awaits(&self, job: Job) -> bool {
+        self.owed.iter().any(|owed| owed.job == job)
+    }
 }
 
 /// On whose behalf a turn runs.
@@ -52,6 +67,8 @@ pub struct Owed {
     pub job: Job,
     /// The turn that started it. The tasks of one turn wake their owner together.
     pub batch: TurnId,
+    /// Of its agent, text and files, to notice a repeat.
+    pub digest: u64,
     pub state: OwedState,
 }
 
@@ -64,19 +81,20 @@ pub enum OwedState {
     Troubled,
 }
 
-/// A reason to run a turn, kept while the session is busy with another.
+/// The input of a turn, kept while the session is busy with another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Queued {
+    pub number: u64,
     pub job: Job,
-    pub cause: Cause,
+    pub input: Input,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Input(Input),
-    /// Tasks of the job have settled. Their reports are gathered when the turn starts.
-    Results,
+/// A turn that its agent may run. Numbers only grow, so turns start in the order that they became ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub number: u64,
+    pub session: SessionKey,
+    pub turn: TurnId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,6 +136,27 @@ pub struct Turn {
     /// Digests of unsafe calls whose outcome is unknown. Repeating one needs a person's approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub doubtful: Vec<u64>,
+}
+
+impl Turn {
+    pub fn new(id: TurnId, job: Job, first: u64, reviews: bool) -> Self {
+        Self {
+            id,
+            job,
+            ticket: None,
+            first,
+            reviews,
+            attempt: 0,
+            active: false,
+            deaths: 0,
+            steps: 0,
+            reserved: None,
+            calls: None,
+            repairs: 0,
+            rounds: Vec::new(),
+            doubtful: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -110,3 +110,11 @@ impl SubAssign for Spend {
         self.combine(other, u64::saturating_sub);
     }
 }
+
+/// What one agent spent on one day.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DailySpend {
+    pub day: jiff::civil::Date,
+    pub agent: super::AgentId,
+    pub spend: Spend,
+}

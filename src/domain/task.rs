@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, FileRef, RequestId, SessionKey, Spend, TaskId, Timestamp, is_default};
+use super::{AgentId, FileRef, Job, RequestId, SessionKey, Spend, TaskId, Timestamp, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,6 +63,12 @@ pub enum Verdict {
     Rejected,
 }
 
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Approved { "approved" } else { "rejected" })
+    }
+}
+
 /// What a worker hands back, or the runtime in its place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -110,6 +116,9 @@ pub struct Task {
     /// The agent that does it, and in which session.
     pub agent: AgentId,
     pub session: SessionKey,
+    /// The entry of that session that gave it the task, or 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opening: u64,
     pub text: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub label: Option<String>,
@@ -144,6 +153,16 @@ pub struct Task {
 }
 
 impl Task {
+    /// The job of doing this task.
+    pub fn job(&self) -> Job {
+        Job { request: self.request, task: Some(self.id) }
+    }
+
+    /// From its start to its end, or to `now`.
+    pub fn duration_ms(&self, now: Timestamp) -> u64 {
+        self.started.map_or(0, |started| self.ended.unwrap_or(now).duration_since(started).as_millis().max(0) as u64)
+    }
+
     /// Its label, or the start of its text.
     pub fn title(&self) -> String {
         super::text::one_line(self.label.as_deref().unwrap_or(&self.text), 80)
@@ -185,8 +204,20 @@ pub struct Mark {
 pub enum MarkKind {
     Running,
     Waiting,
+    /// For a free model slot.
+    Queued,
     /// A model call failed.
     Retry,
     /// Its turn was picked up again after a crash.
     Restart,
+}
+
+/// How an agent's tasks have ended so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub ended: std::collections::BTreeMap<TaskState, u64>,
+    /// From start to end, added up.
+    pub duration_ms: u64,
+    pub spend: Spend,
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use sha2::{Digest, Sha256};
+
 /// The first `max` characters.
 pub fn head(text: &str, max: usize) -> &str {
     split(text, max).0
@@ -33,6 +35,19 @@ pub fn estimate_tokens(text: &str) -> u64 {
     (ascii.div_ceil(4) + text.chars().count() - ascii) as u64
 }
 
+/// The start of `text` that [`estimate_tokens`] puts at `tokens` or less, and the rest.
+pub fn split_tokens(text: &str, tokens: u64) -> (&str, &str) {
+    if text.len() as u64 <= tokens.saturating_mul(2) {
+        return (text, "");
+    }
+    let mut quarters = 0;
+    let end = text.char_indices().find(|(_, character)| {
+        quarters += if character.is_ascii() { 1 } else { 4 };
+        quarters > tokens * 4
+    });
+    end.map_or((text, ""), |(at, _)| text.split_at(at))
+}
+
 /// The name that `wrong` is most likely a misspelling of.
 pub fn nearest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = head(wrong, 100).to_lowercase();
@@ -48,5 +63,25 @@ pub fn duration(ms: u64) -> String {
         s @ 1..60 => format!("{s}s"),
         s @ 60..3600 => format!("{}m {}s", s / 60, s % 60),
         s => format!("{}h {}m", s / 3600, s % 3600 / 60),
+    }
+}
+
+/// A digest of some texts that is the same in every release, so it may be stored.
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    hash.finalize().iter().take(6).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+}
+
+/// `size` characters from `offset` on, then how to get the rest if there is any.
+pub fn page(text: &str, offset: usize, size: usize) -> String {
+    match split(split(text, offset).1, size) {
+        (part, "") => part.into(),
+        (part, rest) => {
+            format!("{part}\n[{} more characters: go on with offset {}]", rest.chars().count(), offset + size)
+        }
     }
 }

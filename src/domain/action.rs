@@ -1,0 +1,79 @@
+//! What a tool call comes to: its output, or a command for the ledger.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileRef, Report, SessionKey, TaskId};
+
+/// With a `seq` after it, the path under which `read` pages through a journal entry.
+pub const JOURNAL_PATH: &str = "journal:";
+
+/// The tools whose use counts as coordination in `usage`.
+pub const COORDINATION_TOOLS: [&str; 3] = ["sessions_spawn", "sessions_send", "tasks"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolOutput {
+    Text(String),
+    Error(String),
+    /// The ledger decides, and commits the effect together with the call's result.
+    Action(Action),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Delegate(Delegation),
+    Report(Report),
+    /// A report that breaks the worker contract, and how.
+    BadReport(String),
+    ListTasks,
+    ShowTask {
+        id: TaskId,
+        offset: usize,
+    },
+    /// A page of a journal entry that was too long for a request.
+    ShowEntry {
+        seq: u64,
+        offset: usize,
+    },
+    CancelTask(TaskId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delegation {
+    pub to: Target,
+    pub text: String,
+    pub label: Option<String>,
+    pub files: Vec<FileRef>,
+    /// None leaves it to the config.
+    pub timeout_seconds: Option<u64>,
+    /// Nobody will wait for the answer.
+    pub detached: bool,
+    /// The caller has more to do in this turn.
+    pub more: bool,
+}
+
+impl Delegation {
+    pub fn new(to: Target, text: impl Into<String>) -> Self {
+        Self {
+            to,
+            text: text.into(),
+            label: None,
+            files: Vec::new(),
+            timeout_seconds: None,
+            detached: false,
+            more: false,
+        }
+    }
+}
+
+/// Agents are named as the caller spelt them, so that a refusal can say what was wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    /// A fresh session of this agent.
+    Spawn(String),
+    /// The session that this agent keeps for the caller.
+    Agent(String),
+    Session(SessionKey),
+}

@@ -1,0 +1,70 @@
+//! Every table. A name is part of the stored format.
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::Table;
+use crate::domain::*;
+
+/// The last number given out of each kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    pub request: u64,
+    pub task: u64,
+    pub approval: u64,
+    pub event: u64,
+    /// For whatever needs only an order: sessions, turns, tickets, queued inputs.
+    pub serial: u64,
+    /// Milliseconds that a service has been awake on this store.
+    pub uptime: u64,
+}
+
+/// A message that was handled, kept to notice it when it comes again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seen {
+    pub chat: Address,
+    pub id: String,
+    pub at: Timestamp,
+    pub seq: Option<u64>,
+    pub request: Option<RequestId>,
+}
+
+pub const FORMAT: Table<(), u32> = Table::new("format");
+pub const COUNTERS: Table<(), Counters> = Table::new("counters");
+/// The agents of the last config, to notice one that is gone without reading every open task.
+pub const ROSTER: Table<(), Vec<AgentId>> = Table::new("roster");
+pub const EVENTS: Table<u64, (u64, Event)> = Table::new("event");
+/// The last event that the readable state files reflect.
+pub const MIRRORED: Table<(), u64> = Table::new("mirrored");
+/// By uptime, then by the id of what the timer is for.
+pub const TIMERS: Table<(u64, String), (u64, Timer)> = Table::new("timer");
+
+pub const CHATS: Table<Address, Chat> = Table::new("chat");
+pub const MESSAGES: Table<(Address, u64), ChatMessage> = Table::new("message");
+pub const SEEN: Table<(Address, String), Seen> = Table::new("seen");
+
+pub const REQUESTS: Table<RequestId, Request> = Table::new("request");
+/// Requests with no outcome yet.
+pub const OPEN_REQUESTS: Table<(Address, RequestId), RequestId> = Table::new("open-request");
+
+pub const SESSIONS: Table<SessionKey, Session> = Table::new("session");
+/// By session number.
+pub const JOURNAL: Table<(u64, u64), Entry> = Table::new("journal");
+/// By session number.
+pub const INBOX: Table<(u64, u64), Queued> = Table::new("inbox");
+pub const TICKETS: Table<(AgentId, Lane, u64), Ticket> = Table::new("ticket");
+
+pub const TASKS: Table<TaskId, Task> = Table::new("task");
+/// By the chat that the request came from.
+pub const OPEN_TASKS: Table<(Address, TaskId), TaskId> = Table::new("open-task");
+pub const REQUEST_TASKS: Table<(RequestId, TaskId), TaskId> = Table::new("request-task");
+/// By the number of the session that asked.
+pub const OWNED_TASKS: Table<(u64, TaskId), TaskId> = Table::new("owned-task");
+pub const RECORDS: Table<AgentId, Record> = Table::new("record");
+
+pub const APPROVALS: Table<ApprovalId, Approval> = Table::new("approval");
+pub const OPEN_APPROVALS: Table<ApprovalId, ApprovalId> = Table::new("open-approval");
+
+pub const DAILY: Table<(Date, AgentId), DailySpend> = Table::new("daily");
+pub const DAILY_TOTAL: Table<Date, Spend> = Table::new("daily-total");
