@@ -1,0 +1,65 @@
+//! Calls that wait for a person. The wait is a row, so it survives restarts and holds no slot.
+
+use super::{LedgerError, Result, Txn};
+use crate::{
+    domain::*,
+    store::tables::{APPROVALS, OPEN_APPROVALS, REQUESTS, SESSIONS},
+};
+
+impl Txn {
+    /// Parks a turn until somebody decides on its next call.
+    pub fn ask_approval(&mut self, token: &Token, question: &str) -> Result<()> {
+        self.turn(token)?;
+        self.counters.approval += 1;
+        let id = ApprovalId(self.counters.approval);
+        self.set_call_state(&token.session, CallState::Asked(id))?;
+        self.revoke_ticket(&token.session)?;
+        self.set_held(token.job.task, true)?;
+        self.set_state(token.job.task, TaskState::Waiting)?;
+        let request = REQUESTS.need(self, &token.job.request)?;
+        let (agent, question) = (token.session.agent(), self.config.redact(question));
+        let text = format!("{agent} needs approval: {question}\nAn operator can send /approve {id} or /deny {id}.");
+        self.alert(&request, token.job.task, text)?;
+        let (session, chat) = (token.session.clone(), request.origin.address);
+        let approval =
+            Approval { id, session, agent, job: token.job, chat, question, asked: self.now.at, decision: None };
+        self.put(&APPROVALS, &id, approval);
+        self.put(&OPEN_APPROVALS, &id, id);
+        self.emit(Event::Approval(id));
+        Ok(())
+    }
+
+    /// Decides an approval, once. The caller has checked that `by` is entitled to.
+    pub fn decide(&mut self, id: ApprovalId, approved: bool, by: &str) -> Result<Approval> {
+        let missing = || LedgerError::NotFound(format!("there is no approval {id}"));
+        if let Some(earlier) = APPROVALS.get(self, &id)?.ok_or_else(missing)?.decision {
+            let verb = if earlier.approved { "approved" } else { "denied" };
+            return Err(LedgerError::Conflict(format!("{id} is already used: {} {verb} it", earlier.by)));
+        }
+        let approval = self.close_approval(id, approved, by)?;
+        let session = &approval.session;
+        self.set_call_state(session, if approved { CallState::Approved } else { CallState::Ready })?;
+        self.issue_ticket(session)?;
+        if !approved {
+            let turn = SESSIONS.need(self, session)?.turn.ok_or(LedgerError::Stale)?;
+            let token = Token { session: session.clone(), turn: turn.id, job: turn.job, attempt: turn.attempt };
+            self.answer_calls(&token, vec![ToolOutput::Error(format!("Not run: {by} denied it."))])?;
+        }
+        self.sync();
+        Ok(approval)
+    }
+
+    pub(super) fn close_approval(&mut self, id: ApprovalId, approved: bool, by: &str) -> Result<Approval> {
+        let decision = Decision { approved, by: by.into(), at: self.now.at };
+        self.delete(&OPEN_APPROVALS, &id);
+        self.emit(Event::Approval(id));
+        self.edit(&APPROVALS, &id, |approval| {
+            approval.decision = Some(decision);
+            approval.clone()
+        })
+    }
+
+    pub(super) fn open_approvals(&self) -> Result<Vec<Approval>> {
+        OPEN_APPROVALS.scan(&()).read(self)?.iter().map(|id| Ok(APPROVALS.need(self, id)?)).collect()
+    }
+}

@@ -1,0 +1,203 @@
+//! What the runtime writes about tasks, for models and for people. Models pay for every word of it.
+
+use std::path::{Component, Path};
+
+use super::tasks::MAX_FAILURES;
+use crate::{
+    config::Config,
+    domain::*,
+    store::{
+        Result, Rows,
+        tables::{OWNED_TASKS, TASKS},
+    },
+};
+
+/// Characters of reports that one wake-up carries, and the most and least of them for one report.
+const RESULTS_SIZE: usize = 24_000;
+const REPORT_SIZE: (usize, usize) = (200, 8_000);
+/// Tasks that a list names one by one.
+const LISTED: usize = 30;
+
+pub fn load(rows: &impl Rows, ids: impl IntoIterator<Item = TaskId>) -> Result<Vec<Task>> {
+    ids.into_iter().map(|id| TASKS.need(rows, &id)).collect()
+}
+
+/// A person's message as its agent reads it.
+pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Input {
+    let mut lines = Vec::new();
+    if let Some(quoted) = &inbound.quoted {
+        lines.push(format!("[In reply to: {}]", text::clip(quoted, 2000)));
+    }
+    lines.push(match inbound.address.kind {
+        PeerKind::Direct => text.into(),
+        PeerKind::Group | PeerKind::Channel => format!("{}: {text}", text::one_line(&inbound.sender.name, 60)),
+    });
+    with_files(lines.join("\n"), &request.to_string(), &inbound.files)
+}
+
+pub(super) fn assignment(task: &Task) -> Input {
+    let text = format!("[Task {} from {}]\n{}", task.id, task.owner.agent(), task.text);
+    with_files(text, &task.id.to_string(), &task.files)
+}
+
+fn with_files(text: String, folder: &str, files: &[FileRef]) -> Input {
+    let files = attachments(folder, files);
+    if files.is_empty() { text.into() } else { Input { text: format!("{text}\nFiles: {}", paths(&files)), files } }
+}
+
+/// Places for files under `inbox/<folder>`, whatever their authors called them.
+fn attachments(folder: &str, files: &[FileRef]) -> Vec<Attachment> {
+    let mut placed: Vec<Attachment> = Vec::new();
+    for (index, file) in files.iter().enumerate() {
+        let parts = Path::new(&file.name).components().filter(|part| matches!(part, Component::Normal(_)));
+        let name = parts.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/");
+        let mut path = format!("inbox/{folder}/{}", if name.is_empty() { "file" } else { &name });
+        if placed.iter().any(|other| other.path == path) {
+            path = format!("inbox/{folder}/{index}/{name}");
+        }
+        placed.push(Attachment { path, file: file.clone() });
+    }
+    placed
+}
+
+fn paths(files: &[Attachment]) -> String {
+    files.iter().map(|file| file.path.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+fn artifacts(task: &Task) -> Vec<Attachment> {
+    attachments(&task.id.to_string(), task.report.as_ref().map_or(&[], |report| &report.artifacts))
+}
+
+/// What wakes a requester. Long reports come as a preview.
+pub(super) fn results(tasks: &[Task], request: &Request) -> Input {
+    let size = (RESULTS_SIZE / tasks.len().max(1)).clamp(REPORT_SIZE.0, REPORT_SIZE.1);
+    let mut parts = vec!["[Results]".to_string()];
+    for task in tasks {
+        let report = task.report.as_ref().map(report_body).unwrap_or_default();
+        parts.push(heading(task));
+        parts.push(match text::split(&report, size) {
+            (all, "") => all.into(),
+            (start, rest) => {
+                let (more, id) = (rest.chars().count(), task.id);
+                format!("{start}\n[Preview. {more} more characters: tasks with action show, id {id}, offset {size}]")
+            }
+        });
+    }
+    let given_up = request.failures.iter().filter(|(_, failures)| failures.len() >= MAX_FAILURES);
+    let given_up = given_up.filter(|(agent, _)| tasks.iter().any(|task| task.agent == **agent));
+    parts.extend(given_up.map(|(agent, failures)| gave_up(agent, failures)));
+    Input { text: parts.join("\n"), files: tasks.iter().flat_map(artifacts).collect() }
+}
+
+fn heading(task: &Task) -> String {
+    let mut text = format!("## {} {}: {}", task.id, task.agent, task.state);
+    if let Some(verdict) = task.report.as_ref().and_then(|report| report.verdict) {
+        text += &format!(", verdict {verdict}");
+    }
+    // The requester did not start this one, so it has not seen what it is.
+    if let Some(earlier) = task.retry_of {
+        text += &format!(" (an operator's retry of {earlier}: {})", task.title());
+    }
+    text += &format!("\nsessionKey: {}", task.session);
+    let artifacts = artifacts(task);
+    if !artifacts.is_empty() {
+        text += &format!("\nArtifacts: {}", paths(&artifacts));
+    }
+    text
+}
+
+fn report_body(report: &Report) -> String {
+    let mut lines = vec![report.summary.clone()];
+    for (name, items) in
+        [("Missing", &report.missing), ("Anomalies", &report.anomalies), ("Evidence", &report.evidence)]
+    {
+        if !items.is_empty() {
+            lines.push(format!("{name}: {}", items.join("; ")));
+        }
+    }
+    lines.extend(report.stats.iter().map(|stats| format!("Stats: {stats}")));
+    lines.join("\n")
+}
+
+/// The report of a specialist that a person addressed directly.
+pub(super) fn report_for_people(report: &Report) -> String {
+    match report.verdict {
+        Some(verdict) => format!("Verdict: {verdict}. {}", report_body(report)),
+        None => report_body(report),
+    }
+}
+
+/// A task for `tasks show`. The report comes first, so that offsets match its preview.
+pub(super) fn whole_task(task: &Task) -> String {
+    let report = task.report.iter().map(report_body);
+    report.chain([heading(task), format!("Task: {}", task.text)]).collect::<Vec<_>>().join("\n")
+}
+
+/// A session's latest tasks, newest first.
+pub(super) fn recent_tasks(rows: &impl Rows, session: &Session) -> Result<Vec<Task>> {
+    load(rows, OWNED_TASKS.scan(&session.number).reverse().limit(LISTED).read(rows)?)
+}
+
+/// For `tasks list`. It holds no times, so that asking again without news gives the same answer.
+pub(super) fn task_list(rows: &impl Rows, session: &Session) -> Result<String> {
+    let lines: Vec<String> = recent_tasks(rows, session)?
+        .iter()
+        .map(|task| format!("{} sessionKey: {}", line(task), task.session))
+        .collect();
+    Ok(if lines.is_empty() { "You have no tasks.".into() } else { lines.join("\n") })
+}
+
+/// The tasks that a session has yet to hear about, for the tail of its every model request.
+pub fn open_tasks(rows: &impl Rows, session: &Session) -> Result<Option<String>> {
+    let tasks = load(rows, session.owed.iter().map(|owed| owed.task).take(LISTED))?;
+    let rest: Vec<String> = session.owed.iter().skip(LISTED).map(|owed| owed.task.to_string()).collect();
+    let lines = tasks.iter().map(line).chain((!rest.is_empty()).then(|| format!("and {}", rest.join(", "))));
+    let lines = lines.collect::<Vec<_>>().join("\n");
+    Ok((!tasks.is_empty()).then(|| format!("Your open tasks (their results will wake you; do not poll):\n{lines}")))
+}
+
+pub(super) fn line(task: &Task) -> String {
+    format!("{} {} {}: {}", task.id, task.agent, task.state, task.title())
+}
+
+/// How a task ended, in a line.
+pub(super) fn ending(task: &Task, now: Timestamp) -> String {
+    let (agent, id, took) = (&task.agent, task.id, text::duration(task.duration_ms(now)));
+    let why = task.report.as_ref().map(|report| text::one_line(&report.summary, 300)).unwrap_or_default();
+    match task.state {
+        TaskState::Completed => format!("{agent} completed {id} in {took}"),
+        state => format!("{agent}'s {id} ended as {state}: {why}"),
+    }
+}
+
+pub(super) fn progress(request: &Request, open: &[Task], now: Timestamp) -> String {
+    let age = text::duration(now.duration_since(request.created).as_millis().max(0) as u64);
+    let head = format!(
+        "{} is still working on \"{}\" ({age}, {} model calls)",
+        request.agent,
+        request.title,
+        request.total().calls
+    );
+    [head, list(open)].join("\n").trim_end().into()
+}
+
+pub(super) fn list(tasks: &[Task]) -> String {
+    let more = (tasks.len() > LISTED).then(|| format!("and {} more", tasks.len() - LISTED));
+    tasks.iter().take(LISTED).map(line).chain(more).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn gave_up(agent: &AgentId, failures: &[String]) -> String {
+    format!(
+        "{agent} has failed {MAX_FAILURES} times in a row and gets no more tasks for this request:\n{}\nUse another \
+         agent, or say what went wrong and ask how to go on.",
+        failures.join("\n")
+    )
+}
+
+pub fn no_such_agent(config: &Config, name: &str) -> String {
+    let ids = || config.agents.keys().map(AgentId::as_str);
+    match text::nearest(name, ids()) {
+        Some(near) => format!("there is no agent \"{name}\": did you mean \"{near}\"?"),
+        None => format!("there is no agent \"{name}\": the agents are {}", ids().collect::<Vec<_>>().join(", ")),
+    }
+}

@@ -1,0 +1,139 @@
+//! Budgets. Each model call is charged before it goes out, and the charge is corrected when its usage is known.
+
+use jiff::civil::Date;
+
+use super::{Result, Txn};
+use crate::{
+    config::Budget,
+    domain::*,
+    store::tables::{DAILY, DAILY_TOTAL, REQUESTS, TASKS},
+};
+
+/// A model call that is about to go out.
+#[derive(Clone, Debug)]
+pub struct Estimate {
+    pub model: String,
+    pub spend: Spend,
+}
+
+impl Txn {
+    /// Charges a call to every budget. If one cannot bear it, the turn ends with the reason and this is false.
+    pub fn reserve(&mut self, token: &Token, estimate: &Estimate) -> Result<bool> {
+        let turn = self.turn(token)?;
+        let day = self.today();
+        if let Some(why) = self.refusal(token, &turn, day, estimate)? {
+            self.fail(token, &why)?;
+            return Ok(false);
+        }
+        self.charge(token, day, Spend::default(), estimate.spend)?;
+        self.edit_turn(&token.session, |turn| turn.reserved = Some(Reservation { day, spend: estimate.spend }))?;
+        self.resume(token)?;
+        Ok(true)
+    }
+
+    /// Notes a call that failed. It still counts as a call, and its tokens count too if the provider took it on.
+    pub fn call_failed(&mut self, token: &Token, error: &str, may_have_cost: bool) -> Result<()> {
+        self.turn(token)?;
+        let free = Spend { calls: 1, ..Spend::default() };
+        self.settle_reservation(token, |reserved| if may_have_cost { reserved } else { free })?;
+        self.mark(token.job.task, MarkKind::Retry, error)
+    }
+
+    /// Replaces what was set aside for the call in flight with what it really used.
+    pub(super) fn settle_reservation(&mut self, token: &Token, used: impl FnOnce(Spend) -> Spend) -> Result<()> {
+        match self.edit_turn(&token.session, |turn| turn.reserved.take())? {
+            Some(reserved) => self.charge(token, reserved.day, reserved.spend, used(reserved.spend)),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn today(&self) -> Date {
+        self.config.timezone.to_datetime(self.now.at).date()
+    }
+
+    fn charge(&mut self, token: &Token, day: Date, refund: Spend, cost: Spend) -> Result<()> {
+        let correct = |spend: &mut Spend| {
+            *spend -= refund;
+            *spend += cost;
+        };
+        let agent = token.session.agent();
+        let rehearsal = self.edit(&REQUESTS, &token.job.request, |request| {
+            correct(request.spend.entry(agent.clone()).or_default());
+            request.origin.rehearsal
+        })?;
+        if let Some(task) = token.job.task {
+            self.edit(&TASKS, &task, |task| correct(&mut task.spend))?;
+        }
+        if !rehearsal {
+            let (mut own, mut all) = self.spent_on(day, &agent)?;
+            correct(&mut own);
+            correct(&mut all);
+            self.put(&DAILY, &(day, agent.clone()), DailySpend { day, agent, spend: own });
+            self.put(&DAILY_TOTAL, &day, all);
+        }
+        Ok(())
+    }
+
+    /// By one agent, and by all.
+    fn spent_on(&self, day: Date, agent: &AgentId) -> Result<(Spend, Spend)> {
+        let own = DAILY.get(self, &(day, agent.clone()))?.map(|daily| daily.spend);
+        Ok((own.unwrap_or_default(), DAILY_TOTAL.get(self, &day)?.unwrap_or_default()))
+    }
+
+    fn refusal(&self, token: &Token, turn: &Turn, day: Date, estimate: &Estimate) -> Result<Option<String>> {
+        let steps = self.config.limits.max_steps;
+        if turn.steps >= steps {
+            return Ok(Some(format!(
+                "it used all {steps} steps of one turn. Split the work, or raise agents.defaults.maxSteps."
+            )));
+        }
+        // Work that is under way may use half of the reserve.
+        if let Err(full) = self.check_disk(self.config.limits.min_free_bytes / 2) {
+            return Ok(Some(full.to_string()));
+        }
+        let agent = token.session.agent();
+        let request = REQUESTS.need(self, &token.job.request)?;
+        let (all, own) = (self.config.budgets, self.config.agents.get(&agent).map(|it| it.budgets).unwrap_or_default());
+        let own_share = request.spend.get(&agent).copied().unwrap_or_default();
+        let mut checks =
+            vec![(all.request, request.total(), None, "request"), (own.request, own_share, Some(&agent), "request")];
+        if !request.origin.rehearsal {
+            let (by_agent, by_all) = self.spent_on(day, &agent)?;
+            checks.extend([(all.daily, by_all, None, "daily"), (own.daily, by_agent, Some(&agent), "daily")]);
+        }
+        Ok(checks.into_iter().find_map(|(budget, spent, agent, period)| {
+            let whose = agent.map(|agent| format!("{agent}'s ")).unwrap_or_default();
+            exceeded(budget, spent, estimate, &format!("{whose}budgets.{period}"), period == "daily")
+        }))
+    }
+}
+
+/// Why `budget`, which the config calls `key`, cannot bear one more call.
+fn exceeded(budget: Budget, spent: Spend, estimate: &Estimate, key: &str, daily: bool) -> Option<String> {
+    let mut after = spent;
+    after += estimate.spend;
+    let (field, limit, used) = match budget {
+        Budget { model_calls: Some(limit), .. } if after.calls > limit => {
+            ("modelCalls", format!("{limit} model calls"), spent.calls.to_string())
+        }
+        Budget { tokens: Some(limit), .. } if after.tokens() > limit => {
+            let next = estimate.spend.tokens();
+            ("tokens", format!("{limit} tokens"), format!("{}, and the next call needs about {next}", spent.tokens()))
+        }
+        Budget { usd: Some(_), .. } if estimate.spend.usd().is_none() => {
+            return Some(format!(
+                "{key}.usd is set, but the price of {} is unknown, so that limit cannot be kept. Give the model a \
+                 `cost` under models.providers, or limit tokens instead.",
+                estimate.model
+            ));
+        }
+        Budget { usd: Some(limit), .. } if after.priced_usd() > limit => (
+            "usd",
+            format!("${limit}"),
+            format!("{}, and the next call needs about {}", spent.cost(), estimate.spend.cost()),
+        ),
+        _ => return None,
+    };
+    let way_on = if daily { "wait until tomorrow" } else { "send a new message, which has a budget of its own" };
+    Some(format!("the budget of {limit} is used up (spent: {used}). To go on, {way_on}, or raise {key}.{field}."))
+}

@@ -1,0 +1,154 @@
+//! A message comes in: it is handled once, admitted or not, and becomes a command or a request.
+
+use super::{LedgerError, NewRequest, Result, Txn, briefing};
+use crate::{
+    domain::*,
+    policy,
+    routing::{self, Addressee, Admission, Parsed, Route},
+    store::tables::{SEEN, SESSIONS, Seen},
+};
+
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+/// Messages that may wait for one session.
+const MAX_QUEUED: u32 = 1000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Receipt {
+    /// The message's place in its chat. None if it was not let in.
+    pub seq: Option<u64>,
+    /// The work that it started.
+    pub request: Option<RequestId>,
+    /// What the runtime answered in place of starting work.
+    pub answer: Option<String>,
+    /// Its id had been handled before.
+    pub repeat: bool,
+}
+
+/// What came of an admitted message.
+pub(super) enum Handled {
+    Started(RequestId),
+    Answered(String),
+}
+
+impl Txn {
+    /// Takes in a message. Once this has committed, the message may be acknowledged.
+    pub fn receive(&mut self, inbound: Inbound) -> Result<Receipt> {
+        self.sync();
+        let seen_key = inbound.id.clone().map(|id| (Address { thread: None, ..inbound.address.clone() }, id));
+        if let Some(seen) = seen_key.as_ref().map_or(Ok(None), |key| SEEN.get(self, key))? {
+            return Ok(Receipt { seq: seen.seq, request: seen.request, answer: None, repeat: true });
+        }
+        let route = routing::route(&self.config, &inbound);
+        let receipt = match route.admission {
+            Admission::Admitted => self.admit(inbound, &route)?,
+            _ => Receipt::default(),
+        };
+        if let Some(key) = seen_key {
+            let (chat, id) = key.clone();
+            self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq: receipt.seq, request: receipt.request });
+        }
+        Ok(receipt)
+    }
+
+    fn admit(&mut self, inbound: Inbound, route: &Route) -> Result<Receipt> {
+        if inbound.text.len() > MAX_MESSAGE_BYTES {
+            let limit = MAX_MESSAGE_BYTES >> 20;
+            return Err(LedgerError::Invalid(format!("the message is longer than {limit} MiB: send it as a file")));
+        }
+        let chat = inbound.address.clone();
+        let mut said = self.message(MessageKind::User, &inbound.sender.name, inbound.text.clone());
+        said.files = inbound.files.clone();
+        let parsed = routing::parse(&self.config, &inbound.text);
+        let seq = self.post(&chat, said)?;
+        let handled = match self.handle(inbound, route, parsed) {
+            // A platform would only send the message again, so its people are told instead.
+            Err(error @ (LedgerError::Busy(_) | LedgerError::DiskFull { .. })) if !chat.is_built_in() => {
+                Handled::Answered(format!("Not handled: {error}."))
+            }
+            handled => handled?,
+        };
+        Ok(match handled {
+            Handled::Started(request) => Receipt { seq: Some(seq), request: Some(request), ..Receipt::default() },
+            Handled::Answered(text) => {
+                self.post(&chat, self.notice(&text))?;
+                Receipt { seq: Some(seq), answer: Some(text), ..Receipt::default() }
+            }
+        })
+    }
+
+    fn handle(&mut self, inbound: Inbound, route: &Route, parsed: Parsed) -> Result<Handled> {
+        if let Some(command) = &parsed.command {
+            return self.run_chat_command(&inbound, route, command);
+        }
+        self.check_disk(self.config.limits.min_free_bytes)?;
+        let (agent, notify) = match routing::addressee(&self.config, route, &parsed) {
+            Ok(addressee) => self.addressee(&inbound, route, addressee)?,
+            Err(refusal) => return Ok(Handled::Answered(refusal.to_string())),
+        };
+        if !self.config.agents.contains_key(&agent) {
+            return Err(LedgerError::NotFound(briefing::no_such_agent(&self.config, agent.as_str())));
+        }
+        let session = match &inbound.session {
+            Some(key) if key.agent() == agent => key.for_rehearsal(inbound.rehearsal),
+            _ => self.chat_session(&agent, &inbound),
+        };
+        match SESSIONS.get(self, &session)? {
+            Some(known) if known.rehearsal != inbound.rehearsal => {
+                return Err(LedgerError::Invalid(format!("{session} is a rehearsal's session: name another")));
+            }
+            Some(known) if known.queued >= MAX_QUEUED => {
+                return Err(LedgerError::Busy(format!(
+                    "{MAX_QUEUED} messages are already waiting for {agent} in this chat: wait, or send /stop"
+                )));
+            }
+            Some(_) => {}
+            None => {
+                self.open_chat_session(&session, &inbound.address, inbound.rehearsal)?;
+                for earlier in &inbound.history {
+                    self.append(&session, None, earlier.clone())?;
+                }
+            }
+        }
+        let id = self.next_request();
+        let request = NewRequest {
+            title: text::one_line(&parsed.text, 80),
+            input: briefing::message(&inbound, &parsed.text, id),
+            session,
+            fallback: (agent != route.agent).then(|| self.chat_session(&route.agent, &inbound)),
+            notify: notify.map(|agent| self.chat_session(&agent, &inbound)),
+            origin: origin(inbound, route.access),
+            hops: 0,
+        };
+        self.ask(id, request)?;
+        Ok(Handled::Started(id))
+    }
+
+    /// Who is asked, and who learns the outcome.
+    fn addressee(&self, inbound: &Inbound, route: &Route, addressee: Addressee) -> Result<(AgentId, Option<AgentId>)> {
+        let by_caller = inbound.session.as_ref().map(SessionKey::agent).or_else(|| inbound.agent.clone());
+        Ok(match (addressee, by_caller) {
+            (Addressee::Named(agent), _) | (_, Some(agent)) => (agent, None),
+            (Addressee::Keyword(keyword), None) => (keyword.agent.clone(), keyword.notify.clone()),
+            (Addressee::Usual, None) => (self.answering(&inbound.address, route)?, None),
+        })
+    }
+
+    /// The agent that `/agent` chose, while the sender may address it; otherwise the chat's bound agent.
+    pub(super) fn answering(&self, chat: &Address, route: &Route) -> Result<AgentId> {
+        let chosen = self.chat(chat)?.agent.filter(|agent| {
+            self.config.agents.contains_key(agent)
+                && policy::may_address(&self.config, route.access, &route.agent, agent).is_ok()
+        });
+        Ok(chosen.unwrap_or_else(|| route.agent.clone()))
+    }
+
+    /// The session in which `agent` talks to the message's chat.
+    pub(super) fn chat_session(&self, agent: &AgentId, inbound: &Inbound) -> SessionKey {
+        routing::session_key(&self.config, agent, &inbound.address).for_rehearsal(inbound.rehearsal)
+    }
+}
+
+pub(super) fn origin(inbound: Inbound, access: Access) -> Origin {
+    let Inbound { address, id, sender, rehearsal, .. } = inbound;
+    Origin { address, message_id: id, sender, access, rehearsal }
+}

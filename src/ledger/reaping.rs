@@ -1,0 +1,88 @@
+//! The reaper's commands: deadlines, progress notices and orphans.
+
+use super::{Result, Txn, briefing};
+use crate::{
+    domain::*,
+    store::tables::{OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, TASKS, TIMERS},
+};
+
+/// Timers fired by one command, so that a backlog never holds up people's messages for long.
+const TIMERS_AT_ONCE: usize = 64;
+
+impl Txn {
+    /// Fires timers that are due. Gives the uptime of the next one.
+    pub fn fire_timers(&mut self) -> Result<Option<u64>> {
+        for _ in 0..TIMERS_AT_ONCE {
+            match TIMERS.scan(&()).first(self)? {
+                Some((due, timer)) if due <= self.now.uptime => {
+                    self.clear_timer(due, &timer);
+                    match timer {
+                        Timer::Deadline(task) => self.time_out(task)?,
+                        Timer::Progress(request) => self.show_progress(request)?,
+                    }
+                }
+                next => return Ok(next.map(|(due, _)| due)),
+            }
+        }
+        Ok(Some(self.now.uptime))
+    }
+
+    fn time_out(&mut self, id: TaskId) -> Result<()> {
+        let limit = text::duration(TASKS.need(self, &id)?.clock.limit_ms.unwrap_or_default());
+        let why = format!("no result within {limit}; runTimeoutSeconds sets that limit");
+        self.settle(id, Report::new(TaskState::TimedOut, why))
+    }
+
+    /// Makes sure that a request's chat hears from it, should it take long.
+    pub(super) fn watch(&mut self, id: RequestId) -> Result<()> {
+        let request = REQUESTS.need(self, &id)?;
+        if let Some(every) = self.config.limits.progress_every
+            && request.outcome.is_none()
+            && request.progress_at.is_none()
+        {
+            let due = self.now.uptime + (every.as_millis() as u64).max(1);
+            self.put(&REQUESTS, &id, Request { progress_at: Some(due), ..request });
+            self.set_timer(due, Timer::Progress(id));
+        }
+        Ok(())
+    }
+
+    fn show_progress(&mut self, id: RequestId) -> Result<()> {
+        self.edit(&REQUESTS, &id, |request| request.progress_at = None)?;
+        // A chat that has been asked for an approval knows what the work waits for.
+        if !self.open_approvals()?.iter().any(|approval| approval.job.request == id) {
+            let request = REQUESTS.need(self, &id)?;
+            let mut tasks = briefing::load(self, REQUEST_TASKS.scan(&id).read(self)?)?;
+            tasks.retain(|task| task.state.is_open());
+            self.tell(&request, None, briefing::progress(&request, &tasks, self.now.at))?;
+        }
+        self.watch(id)
+    }
+
+    /// Ends the work of agents that have left the config, and the work that they were waiting for.
+    pub fn reap_orphans(&mut self) -> Result<()> {
+        let roster: Vec<AgentId> = self.config.agents.keys().cloned().collect();
+        let before = ROSTER.get(self, &())?.unwrap_or_default();
+        if before == roster {
+            return Ok(());
+        }
+        self.put(&ROSTER, &(), roster);
+        let config = self.config.clone();
+        let gone =
+            |agent: &AgentId| (!config.agents.contains_key(agent)).then(|| format!("{agent} has left the config"));
+        if before.iter().all(|agent| gone(agent).is_none()) {
+            return Ok(());
+        }
+        for id in OPEN_REQUESTS.scan(&()).read(self)? {
+            if let Some(why) = gone(&REQUESTS.need(self, &id)?.agent) {
+                self.interrupt(id, &why)?;
+            }
+        }
+        for id in OPEN_TASKS.scan(&()).read(self)? {
+            if let Some(why) = gone(&TASKS.need(self, &id)?.agent) {
+                self.settle(id, Report::new(TaskState::Failed, why))?;
+            }
+        }
+        Ok(())
+    }
+}

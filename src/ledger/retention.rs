@@ -1,0 +1,171 @@
+//! What has been finished long enough to leave the store.
+//!
+//! A sweep goes through the tables a page at a time. The runtime archives a page and then asks for its removal, which
+//! happens only if the page is still exactly what was archived.
+
+use std::time::Duration;
+
+use super::{Result, Txn};
+use crate::{
+    domain::*,
+    store::{Key, Line, Scan, tables::*},
+};
+
+/// Rows that one command looks at or removes, about.
+const PAGE: usize = 256;
+/// Events that stay for clients that resume.
+const EVENTS_KEPT: u64 = 10_000;
+/// Platforms resend a message for some hours, whatever the retention.
+const SEEN_FOR: Duration = Duration::from_secs(48 * 3600);
+
+/// Where a sweep stands: a table, and the last key that it is done with.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sweep {
+    Requests(RequestId),
+    Approvals(ApprovalId),
+    Sessions(Option<SessionKey>),
+    Chats(Option<Address>),
+    Seen(Option<(Address, String)>),
+    Events,
+}
+
+impl Sweep {
+    pub const START: Self = Self::Requests(RequestId(0));
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Expired {
+    /// Rows that go to the archive.
+    pub kept: Vec<Line>,
+    /// Rows that mean nothing without the store.
+    dropped: Vec<Line>,
+    pub next: Option<Sweep>,
+}
+
+impl Txn {
+    /// The next page of what ended before `cutoff`.
+    pub fn expired(&self, sweep: &Sweep, cutoff: Timestamp) -> Result<Expired> {
+        let mut page = Expired::default();
+        page.next = match sweep {
+            Sweep::Requests(after) => Some(self.old_requests(*after, cutoff, &mut page)?),
+            Sweep::Approvals(after) => Some(self.old_approvals(*after, cutoff, &mut page)?),
+            Sweep::Sessions(after) => Some(self.old_sessions(after, cutoff, &mut page)?),
+            Sweep::Chats(after) => Some(self.old_chats(after, cutoff, &mut page)?),
+            Sweep::Seen(after) => {
+                let rows = page_after(SEEN.scan(&()), after).read(self)?;
+                let cutoff = cutoff.min(self.now.at - SEEN_FOR);
+                let key = |seen: &Seen| (seen.chat.clone(), seen.id.clone());
+                page.dropped
+                    .extend(rows.iter().filter(|seen| seen.at < cutoff).map(|seen| SEEN.line(&key(seen), seen)));
+                Some(rows.last().map_or(Sweep::Events, |last| Sweep::Seen(Some(key(last)))))
+            }
+            Sweep::Events => {
+                let end = self.counters.event.saturating_sub(EVENTS_KEPT).min(MIRRORED.get(self, &())?.unwrap_or(0));
+                let rows = EVENTS.scan(&()).before(&end).limit(PAGE).read(self)?;
+                page.dropped.extend(rows.iter().map(|row| EVENTS.line(&row.0, row)));
+                (!rows.is_empty()).then_some(Sweep::Events)
+            }
+        };
+        Ok(page)
+    }
+
+    /// Removes a page that is in the archive now. If it has changed since, it stays until the next sweep.
+    pub fn remove_expired(&mut self, sweep: &Sweep, cutoff: Timestamp, archived: &[Line]) -> Result<()> {
+        let page = self.expired(sweep, cutoff)?;
+        if page.kept == archived {
+            page.kept.into_iter().chain(page.dropped).for_each(|line| self.batch.delete_line(line));
+        }
+        Ok(())
+    }
+
+    /// The readable state files reflect every event up to this one.
+    pub fn mirrored(&mut self, event: u64) -> Result<()> {
+        self.no_hurry();
+        self.put(&MIRRORED, &(), event);
+        Ok(())
+    }
+
+    /// A request leaves together with all of its tasks.
+    fn old_requests(&self, after: RequestId, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
+        let mut next = Sweep::Approvals(ApprovalId(0));
+        let requests = REQUESTS.scan(&()).after(&after).limit(PAGE).read(self)?;
+        for request in requests.into_iter().take_while(|request| request.created < cutoff) {
+            next = Sweep::Requests(request.id);
+            let tasks = super::briefing::load(self, REQUEST_TASKS.scan(&request.id).read(self)?)?;
+            let mut ends = tasks.iter().map(|task| task.ended).chain([request.outcome.as_ref().map(|it| it.at)]);
+            if !ends.all(|ended| ended.is_some_and(|at| at < cutoff)) {
+                continue;
+            }
+            page.kept.push(REQUESTS.line(&request.id, &request));
+            for task in &tasks {
+                page.kept.push(TASKS.line(&task.id, task));
+                page.kept.push(REQUEST_TASKS.line(&(request.id, task.id), &task.id));
+                let owner = SESSIONS.need(self, &task.owner)?.number;
+                page.dropped.push(OWNED_TASKS.line(&(owner, task.id), &task.id));
+            }
+            if page.kept.len() >= PAGE {
+                break;
+            }
+        }
+        Ok(next)
+    }
+
+    fn old_approvals(&self, after: ApprovalId, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
+        let approvals = APPROVALS.scan(&()).after(&after).limit(PAGE).read(self)?;
+        let old = approvals.iter().filter(|it| it.decision.as_ref().is_some_and(|decision| decision.at < cutoff));
+        page.kept.extend(old.map(|approval| APPROVALS.line(&approval.id, approval)));
+        Ok(approvals.last().map_or(Sweep::Sessions(None), |last| Sweep::Approvals(last.id)))
+    }
+
+    /// A session that people can come back to stays, with all that its model still sees.
+    fn old_sessions(&self, after: &Option<SessionKey>, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
+        let sessions = page_after(SESSIONS.scan(&()), after).read(self)?;
+        let mut done = after.clone();
+        for session in &sessions {
+            if session.turn.is_none() && session.owed.is_empty() && session.created < cutoff {
+                let leaves = (session.owner.is_some() || session.is_one_off())
+                    && session.updated < cutoff
+                    && OWNED_TASKS.scan(&session.number).first(self)?.is_none();
+                let end = if leaves { u64::MAX } else { session.window };
+                let entries = JOURNAL.scan(&session.number).before(&end).limit(PAGE).read(self)?;
+                let old = entries.iter().take_while(|entry| entry.at < cutoff);
+                page.kept.extend(old.map(|entry| JOURNAL.line(&(session.number, entry.seq), entry)));
+                if page.kept.len() >= PAGE {
+                    return Ok(Sweep::Sessions(done));
+                }
+                page.kept.extend(leaves.then(|| SESSIONS.line(&session.key, session)));
+            }
+            done = Some(session.key.clone());
+        }
+        Ok(if sessions.is_empty() { Sweep::Chats(None) } else { Sweep::Sessions(done) })
+    }
+
+    fn old_chats(&self, after: &Option<Address>, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
+        let chats = page_after(CHATS.scan(&()), after).read(self)?;
+        let mut done = after.clone();
+        for chat in &chats {
+            let address = &chat.address;
+            let is_old = |message: &ChatMessage| message.at < cutoff;
+            if MESSAGES.scan(address).first(self)?.is_some_and(|first| is_old(&first)) {
+                let messages = MESSAGES.scan(address).limit(PAGE).read(self)?;
+                let old = messages.iter().take_while(|message| is_old(message));
+                page.kept.extend(old.map(|message| MESSAGES.line(&(address.clone(), message.seq), message)));
+            }
+            if page.kept.len() >= PAGE {
+                return Ok(Sweep::Chats(done));
+            }
+            if address.is_one_off() && chat.updated < cutoff && OPEN_REQUESTS.scan(address).first(self)?.is_none() {
+                page.dropped.push(CHATS.line(address, chat));
+            }
+            done = Some(address.clone());
+        }
+        Ok(if chats.is_empty() { Sweep::Seen(None) } else { Sweep::Chats(done) })
+    }
+}
+
+fn page_after<V: serde::de::DeserializeOwned + Clone + 'static>(scan: Scan<V>, after: &Option<impl Key>) -> Scan<V> {
+    match after {
+        Some(key) => scan.after(key).limit(PAGE),
+        None => scan.limit(PAGE),
+    }
+}

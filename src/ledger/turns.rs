@@ -1,0 +1,199 @@
+//! The commands of a turn's runner: claiming the turn, recording replies, and ending it.
+
+use super::{LedgerError, Result, Txn, briefing};
+use crate::{
+    domain::*,
+    store::tables::{JOURNAL, REQUESTS, SESSIONS, TASKS},
+};
+
+/// A turn that keeps killing its runner is given up after this many resumptions without progress.
+const MAX_DEATHS: u32 = 5;
+
+/// A turn in the hands of one runner.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub token: Token,
+    pub session: Session,
+    pub turn: Turn,
+    pub origin: Origin,
+    /// It may end with `task_report`: it does a task, or a person addressed its agent directly.
+    pub reports: bool,
+    /// The journal entry that started its job, or 0.
+    pub opening: u64,
+}
+
+impl Txn {
+    /// Takes a turn over from whoever had it. None if there is nothing left to run.
+    ///
+    /// A turn that is `fresh` became runnable in this process, so it cannot have killed an earlier one.
+    pub fn claim(&mut self, ticket: &Ticket, fresh: bool) -> Result<Option<Claim>> {
+        let key = &ticket.session;
+        let waiting = SESSIONS.get(self, key)?.and_then(|session| session.turn);
+        let Some(before) = waiting.filter(|turn| turn.ticket == Some(ticket.number)) else { return Ok(None) };
+        let (job, died) = (before.job, before.active);
+        if fresh && !died {
+            self.no_hurry();
+        }
+        let (attempt, deaths) = self.edit_turn(key, |turn| {
+            turn.attempt += 1;
+            turn.deaths += u32::from(died);
+            turn.active = true;
+            // The call may have gone out, so what was set aside for it stays spent.
+            turn.reserved = None;
+            (turn.attempt, turn.deaths)
+        })?;
+        let token = Token { session: key.clone(), turn: before.id, job, attempt };
+        if deaths > MAX_DEATHS {
+            self.fail(&token, &format!("it was resumed {MAX_DEATHS} times and never got a step further"))?;
+            return Ok(None);
+        }
+        if died {
+            self.mark(job.task, MarkKind::Restart, "")?;
+        }
+        self.set_running(job.task)?;
+        if before.calls.is_some_and(|calls| calls.next == CallState::InFlight) {
+            self.give_up_call(&token)?;
+        }
+        let session = SESSIONS.need(self, key)?;
+        let Some(turn) = session.turn.clone() else { return Ok(None) };
+        let request = REQUESTS.need(self, &job.request)?;
+        let reports = job.task.is_some() || request.fallback.is_some();
+        let opening = job.task.map_or(Ok(request.opening), |id| TASKS.need(self, &id).map(|task| task.opening))?;
+        Ok(Some(Claim { token, session, turn, origin: request.origin, reports, opening }))
+    }
+
+    /// The runner stops work for now, in a queue or for a shutdown. That is no death, and costs the task no time.
+    pub fn pause(&mut self, token: &Token) -> Result<()> {
+        self.turn(token)?;
+        self.edit_turn(&token.session, |turn| turn.active = false)?;
+        self.mark(token.job.task, MarkKind::Queued, "")?;
+        self.set_held(token.job.task, true)
+    }
+
+    /// Ends a pause, if there was one.
+    pub(super) fn resume(&mut self, token: &Token) -> Result<()> {
+        if self.turn(token)?.active {
+            return Ok(());
+        }
+        self.edit_turn(&token.session, |turn| turn.active = true)?;
+        self.set_running(token.job.task)
+    }
+
+    /// Journals a model's reply. Gives the turn if it goes on.
+    pub fn record(&mut self, token: &Token, reply: Reply, price: Option<Price>) -> Result<Option<Turn>> {
+        let turn = match self.turn(token) {
+            Err(LedgerError::Stale) => return self.record_late(token, reply.text).map(|()| None),
+            turn => turn?,
+        };
+        let mut spend = Spend::of_call(reply.usage, price);
+        if turn.reviews || reply.calls.iter().any(|call| COORDINATION_TOOLS.contains(&call.name.as_str())) {
+            spend.coordination = spend.tokens();
+        }
+        self.settle_reservation(token, |_| spend)?;
+        let answer = reply.calls.is_empty().then(|| reply.text.clone());
+        let entry = self.append(&token.session, Some(token.job.request), Body::Reply(reply))?;
+        if let Some(answer) = answer {
+            self.conclude(token, &answer)?;
+            return Ok(None);
+        }
+        self.watch(token.job.request)?;
+        self.edit_turn(&token.session, |turn| {
+            turn.steps += 1;
+            turn.deaths = 0;
+            turn.calls = Some(OpenCalls { entry, answered: 0, yields: true, digest: 0, next: CallState::Ready });
+            Some(turn.clone())
+        })
+    }
+
+    /// Keeps an answer that came after its task had ended. It wakes nobody.
+    fn record_late(&mut self, token: &Token, text: String) -> Result<()> {
+        match token.job.task {
+            Some(id) if !text.is_empty() && !TASKS.need(self, &id)?.state.is_open() => {
+                self.edit(&TASKS, &id, |task| task.late = Some(text))?;
+                self.emit(Event::Task(id));
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Replaces the entries before `window` with a summary, in what models see. The journal keeps them.
+    pub fn compact(&mut self, token: &Token, summary: String, window: u64, spend: Spend) -> Result<()> {
+        self.turn(token)?;
+        self.settle_reservation(token, |_| spend)?;
+        self.append(&token.session, Some(token.job.request), Body::Summary(summary))?;
+        self.edit_turn(&token.session, |turn| turn.deaths = 0)?;
+        self.edit(&SESSIONS, &token.session, |session| session.window = window)
+    }
+
+    /// Ends a turn with plain words. They are its job's answer, unless the job still has tasks out.
+    fn conclude(&mut self, token: &Token, answer: &str) -> Result<()> {
+        let waiting = SESSIONS.need(self, &token.session)?.awaits(token.job);
+        if answer.trim().is_empty() && !waiting {
+            return self.fail(token, "the model gave an empty answer");
+        }
+        match token.job.task {
+            Some(_) if waiting => self.wait(token),
+            Some(task) => {
+                self.end_turn(&token.session, "")?;
+                self.settle(task, Report::new(TaskState::Completed, answer))
+            }
+            None => {
+                self.end_turn(&token.session, "")?;
+                self.reply(token.job.request, answer)
+            }
+        }
+    }
+
+    /// Ends a turn whose job goes on when its tasks have settled.
+    pub(super) fn wait(&mut self, token: &Token) -> Result<()> {
+        self.end_turn(&token.session, "")?;
+        self.set_state(token.job.task, TaskState::Waiting)
+    }
+
+    /// Ends a turn with a report.
+    pub(super) fn conclude_with(&mut self, token: &Token, report: Report) -> Result<()> {
+        self.end_turn(&token.session, "the report had ended the turn")?;
+        if let Some(task) = token.job.task {
+            return self.settle(task, report);
+        }
+        let id = token.job.request;
+        match REQUESTS.need(self, &id)?.fallback {
+            Some(fallback) if report.status == TaskState::OutOfScope => self.hand_over(id, fallback, &report.summary),
+            _ => {
+                self.abandon(&token.session, token.job, "its requester has finished")?;
+                self.edit(&REQUESTS, &id, |request| request.attach(&report.artifacts))?;
+                self.reply(id, &briefing::report_for_people(&report))
+            }
+        }
+    }
+
+    /// Ends a turn that cannot go on. Its task fails; or the chat is told, with any results that it was to review.
+    pub fn fail(&mut self, token: &Token, why: &str) -> Result<()> {
+        let turn = self.turn(token)?;
+        let why = self.config.redact(why);
+        self.end_turn(&token.session, &why)?;
+        if let Some(task) = token.job.task {
+            return self.settle(task, Report::new(TaskState::Failed, why));
+        }
+        let session = SESSIONS.need(self, &token.session)?;
+        let mut text = format!("{} could not answer: {why}", session.agent);
+        if turn.reviews
+            && let Body::Input(results) = JOURNAL.need(self, &(session.number, turn.first))?.body
+        {
+            text = format!("{text}\n\n{}", results.text);
+        }
+        self.report_failure(token.job.request, &text)
+    }
+
+    /// The token's turn, if the token still has the right to write.
+    pub(super) fn turn(&self, token: &Token) -> Result<Turn> {
+        let turn = SESSIONS.get(self, &token.session)?.and_then(|session| session.turn);
+        turn.filter(|turn| turn.id == token.turn && turn.attempt == token.attempt && turn.ticket.is_some())
+            .ok_or(LedgerError::Stale)
+    }
+
+    pub(super) fn edit_turn<T>(&mut self, key: &SessionKey, change: impl FnOnce(&mut Turn) -> T) -> Result<T> {
+        self.edit(&SESSIONS, key, |session| session.turn.as_mut().map(change))?.ok_or(LedgerError::Stale)
+    }
+}

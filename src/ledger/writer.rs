@@ -1,0 +1,152 @@
+//! The writer thread: it applies commands in order, commits them in groups, and then dispatches their effects.
+
+use std::{
+    iter,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use arc_swap::ArcSwap;
+use tokio::sync::oneshot;
+
+use super::{Durability, LedgerError, Moment, Result, Txn};
+use crate::{
+    config::Config,
+    domain::{Effect, Timestamp},
+    store::{Store, StoreError, tables::COUNTERS},
+};
+
+/// Commands in one commit, at most. It bounds how long the first of them waits.
+const GROUP: usize = 256;
+/// How often an idle writer looks at the clock.
+const TICK: Duration = Duration::from_secs(1);
+
+/// Applies itself, and gives back what to do once its commit is durable.
+type Command = Box<dyn FnOnce(&mut Txn) -> Box<dyn FnOnce() + Send> + Send>;
+
+/// A handle to the writer. The thread ends when the last one is dropped.
+#[derive(Clone)]
+pub struct Ledger {
+    commands: Sender<Command>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    store: Store,
+    config: ArcSwap<Config>,
+    uptime: AtomicU64,
+    /// A commit can be read but is not yet synced.
+    syncing: AtomicBool,
+}
+
+impl Ledger {
+    /// `dispatch` runs on the writer's thread, so it must not block.
+    pub fn start(
+        store: Store,
+        config: Arc<Config>,
+        dispatch: impl Fn(Effect) + Send + 'static,
+    ) -> Result<Self, StoreError> {
+        let uptime = COUNTERS.get(&store, &())?.unwrap_or_default().uptime;
+        let shared = Arc::new(Shared { store, config: config.into(), uptime: uptime.into(), syncing: false.into() });
+        let (commands, queue) = mpsc::channel();
+        let writer = shared.clone();
+        thread::Builder::new().name("ledger".into()).spawn(move || {
+            if let Err(error) = writer.run(&queue, dispatch) {
+                // After a failed write, memory and disk may disagree. Only a restart tells what is true.
+                tracing::error!("stopping, because the store cannot be written: {error}");
+                std::process::exit(1);
+            }
+        })?;
+        Ok(Self { commands, shared })
+    }
+
+    /// Queues a command at once, and resolves when it has committed. Dropping the future does not cancel it.
+    pub fn apply<T: Send + 'static, F: FnOnce(&mut Txn) -> Result<T> + Send + 'static>(
+        &self,
+        command: F,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, F> {
+        let (reply, answer) = oneshot::channel();
+        // A failed send drops `reply`, which shows below.
+        _ = self.commands.send(Box::new(move |txn| {
+            let result = txn.apply(command);
+            Box::new(move || _ = reply.send(result))
+        }));
+        async { answer.await.unwrap_or(Err(LedgerError::Bug)) }
+    }
+
+    /// Committed rows, some of which may not be synced yet. Use [`Ledger::read`] for what leaves the process.
+    pub fn store(&self) -> &Store {
+        &self.shared.store
+    }
+
+    /// Reads rows, and resolves once a power cut could no longer take back a message among them.
+    pub async fn read<T, E: From<LedgerError>>(&self, read: impl FnOnce(&Store) -> Result<T, E>) -> Result<T, E> {
+        let rows = read(self.store())?;
+        if self.shared.syncing.load(Ordering::SeqCst) {
+            self.apply(|_| Ok(())).await?;
+        }
+        Ok(rows)
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.shared.config.load_full()
+    }
+
+    /// Later commands see this config.
+    pub fn set_config(&self, config: Arc<Config>) {
+        self.shared.config.store(config);
+    }
+
+    /// As of the last command, and at most a second old.
+    pub fn uptime(&self) -> u64 {
+        self.shared.uptime.load(Ordering::Relaxed)
+    }
+}
+
+impl Shared {
+    fn run(&self, queue: &Receiver<Command>, dispatch: impl Fn(Effect)) -> Result<(), StoreError> {
+        let mut uptime = Duration::from_millis(self.uptime.load(Ordering::Relaxed));
+        let mut looked = Instant::now();
+        loop {
+            let received = queue.recv_timeout(TICK);
+            // A longer gap means that the process was frozen or the machine asleep, which costs no task its time.
+            let now = Instant::now();
+            uptime += now.duration_since(looked).min(2 * TICK);
+            looked = now;
+            let now = Moment { at: Timestamp::now(), uptime: uptime.as_millis() as u64 };
+            self.uptime.store(now.uptime, Ordering::Relaxed);
+            match received {
+                Ok(first) => self.commit(iter::once(first).chain(queue.try_iter()).take(GROUP), now, &dispatch)?,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return self.store.flush(),
+            }
+        }
+    }
+
+    fn commit(
+        &self,
+        group: impl Iterator<Item = Command>,
+        now: Moment,
+        dispatch: &impl Fn(Effect),
+    ) -> Result<(), StoreError> {
+        let mut txn = Txn::begin(&self.store, self.config.load_full(), now)?;
+        let replies: Vec<_> = group.map(|command| command(&mut txn)).collect();
+        let durability = txn.durability();
+        self.syncing.store(durability == Durability::Synced, Ordering::SeqCst);
+        let effects = txn.commit()?;
+        match durability {
+            Durability::Memory => {}
+            Durability::Flushed => self.store.flush()?,
+            Durability::Synced => self.store.sync()?,
+        }
+        self.syncing.store(false, Ordering::SeqCst);
+        effects.into_iter().for_each(dispatch);
+        replies.into_iter().for_each(|reply| reply());
+        Ok(())
+    }
+}
