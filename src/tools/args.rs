@@ -1,0 +1,62 @@
+//! A call's arguments. Models send nulls for what they leave out, numbers as text and one item for a list; all of
+//! those mean one thing, so they are taken. Anything else is an error that names the argument.
+
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, Default)]
+pub struct Args(pub Map<String, Value>);
+
+impl Args {
+    pub fn parse(json: &str) -> Result<Self, String> {
+        if json.trim().is_empty() {
+            return Ok(Self::default());
+        }
+        serde_json::from_str(json)
+            .map(Self)
+            .map_err(|error| format!("Not run: the arguments are not a JSON object ({error})."))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.get(name).filter(|value| !value.is_null())
+    }
+
+    /// Text that must be there, and may be empty.
+    pub fn content(&self, name: &str) -> Result<String, String> {
+        match self.get(name) {
+            Some(Value::String(text)) => Ok(text.clone()),
+            Some(Value::Number(number)) => Ok(number.to_string()),
+            Some(_) => Err(format!("`{name}` must be a string.")),
+            None => Err(format!("`{name}` is required.")),
+        }
+    }
+
+    /// Text that must not be blank.
+    pub fn text(&self, name: &str) -> Result<String, String> {
+        self.optional(name)?.ok_or_else(|| format!("`{name}` is required."))
+    }
+
+    /// Blank text counts as none.
+    pub fn optional(&self, name: &str) -> Result<Option<String>, String> {
+        let text = self.get(name).map(|_| self.content(name)).transpose()?;
+        Ok(text.filter(|text| !text.trim().is_empty()))
+    }
+
+    /// A whole number, rounded up.
+    pub fn number(&self, name: &str) -> Result<Option<u64>, String> {
+        let wrong = || format!("`{name}` must be a number, 0 or more.");
+        let Some(text) = self.optional(name).map_err(|_| wrong())? else { return Ok(None) };
+        let number = text.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+        number.map(|number| Some(number.ceil() as u64)).ok_or_else(wrong)
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| *value == true || *value == "true")
+    }
+
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let items =
+            self.get(name).map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), |it| it));
+        let texts = items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), Into::into));
+        texts.filter(|text| !text.trim().is_empty()).collect()
+    }
+}

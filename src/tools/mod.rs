@@ -1,0 +1,149 @@
+//! The tools that models call. A tool gives its output or an action for the ledger; it never calls the runtime.
+
+mod args;
+mod delegation;
+mod files;
+mod report;
+mod tasks;
+
+use std::sync::Arc;
+
+pub use args::Args;
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use crate::{
+    config::{Agent, Config},
+    domain::{Attachment, Job, Origin, SessionKey, ToolCall, ToolOutput, ToolSpec, text},
+    policy,
+    workspace::{Blobs, Workspace},
+};
+
+/// In the order that models are told of them.
+fn built_in() -> Vec<Arc<dyn Tool>> {
+    vec![
+        Arc::new(delegation::Spawn),
+        Arc::new(delegation::SendMessage),
+        Arc::new(report::TaskReport),
+        Arc::new(tasks::Tasks),
+        Arc::new(files::Read),
+        Arc::new(files::Write),
+        Arc::new(files::Edit),
+    ]
+}
+
+/// For whom a tool runs.
+#[derive(Clone)]
+pub struct Scope {
+    pub config: Arc<Config>,
+    pub agent: Arc<Agent>,
+    pub origin: Origin,
+    pub session: SessionKey,
+    pub job: Job,
+    /// The session was opened for a task, not for people.
+    pub delegated: bool,
+    /// The turn may end with `task_report`.
+    pub reports: bool,
+    pub workspace: Workspace,
+    pub blobs: Blobs,
+    /// Files that were handed to the session, oldest first.
+    pub received: Vec<Attachment>,
+}
+
+/// What a crash in the middle of a call means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Safety {
+    /// It changes nothing but the ledger. It may run again, and beside other such calls.
+    ReadOnly,
+    /// Running it twice does what running it once does. It runs alone.
+    Repeatable,
+    /// It is marked as started before it runs, and is never run again unasked.
+    Unsafe,
+}
+
+/// A tool's description and the JSON Schema of its arguments.
+pub struct Offer {
+    pub description: String,
+    pub parameters: Value,
+}
+
+impl Offer {
+    pub fn new(description: impl Into<String>, properties: Value, required: &[&str]) -> Self {
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        Self { description: description.into(), parameters }
+    }
+}
+
+/// A tool's errors are text for the model to act on.
+pub type Outcome = Result<ToolOutput, String>;
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// How to use it here; or why it is of no use here, which hides it and refuses its calls.
+    fn offer(&self, scope: &Scope) -> Result<Offer, String>;
+
+    fn safety(&self) -> Safety {
+        Safety::ReadOnly
+    }
+
+    /// What to ask an operator, if this call may not run without one's approval.
+    fn approval(&self, _scope: &Scope, _args: &Args) -> Option<String> {
+        None
+    }
+
+    async fn call(&self, scope: &Scope, args: Args) -> Outcome;
+}
+
+/// The tools of one turn. The same decision hides a tool from the model and refuses a call to it.
+pub struct Toolbox {
+    tools: Vec<(Arc<dyn Tool>, Result<(), String>)>,
+    pub specs: Vec<ToolSpec>,
+}
+
+impl Toolbox {
+    /// `extra` are tools beyond the built-in ones. The agent's policy applies to them as well.
+    pub fn new(scope: &Scope, extra: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
+        let mut specs = Vec::new();
+        let tools = built_in().into_iter().chain(extra).map(|tool| {
+            let allowed = policy::may_use_tool(&scope.config, &scope.agent, tool.name(), scope.delegated);
+            let offer = allowed.map_err(|refusal| refusal.to_string()).and_then(|()| tool.offer(scope));
+            let usable = offer.map(|Offer { description, parameters }| {
+                specs.push(ToolSpec { name: tool.name().into(), description, parameters });
+            });
+            (tool, usable)
+        });
+        Self { tools: tools.collect(), specs }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.specs.iter().any(|spec| spec.name == name)
+    }
+
+    /// The tool and the arguments of a call, or why it does not run.
+    pub fn prepare(&self, call: &ToolCall) -> Result<(Arc<dyn Tool>, Args), String> {
+        let Some((tool, usable)) = self.tools.iter().find(|(tool, _)| tool.name() == call.name) else {
+            let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+            return Err(format!(
+                "There is no tool \"{}\". Your tools: {}.",
+                text::clip(&call.name, 80),
+                names.join(", ")
+            ));
+        };
+        usable.clone()?;
+        Ok((tool.clone(), Args::parse(&call.arguments)?))
+    }
+}
+
+/// Runs file work off the async threads.
+pub async fn blocking<T: Send + 'static, E: ToString + Send + 'static>(
+    scope: &Scope,
+    work: impl FnOnce(&Workspace, &Blobs) -> Result<T, E> + Send + 'static,
+) -> Result<T, String> {
+    let (workspace, blobs) = (scope.workspace.clone(), scope.blobs.clone());
+    match tokio::task::spawn_blocking(move || work(&workspace, &blobs)).await {
+        Ok(done) => done.map_err(|error| error.to_string()),
+        Err(crash) => Err(format!("The tool crashed: {crash}")),
+    }
+}

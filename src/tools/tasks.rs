@@ -1,0 +1,35 @@
+//! `tasks`: a session's own tasks.
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::{Args, Offer, Outcome, Scope, Tool};
+use crate::domain::{Action, TaskId, ToolOutput};
+
+pub struct Tasks;
+
+#[async_trait]
+impl Tool for Tasks {
+    fn name(&self) -> &str {
+        "tasks"
+    }
+
+    fn offer(&self, _: &Scope) -> Result<Offer, String> {
+        let properties = json!({
+            "action": {"type": "string", "enum": ["list", "show", "cancel"]},
+            "id": {"type": "string"},
+            "offset": {"type": "integer"},
+        });
+        Ok(Offer::new("Tasks you started; show pages a full result.", properties, &["action"]))
+    }
+
+    async fn call(&self, _: &Scope, args: Args) -> Outcome {
+        let id = || args.text("id")?.trim().parse::<TaskId>().map_err(|error| error.to_string());
+        Ok(ToolOutput::Action(match args.text("action")?.as_str() {
+            "list" => Action::ListTasks,
+            "show" => Action::ShowTask { id: id()?, offset: args.number("offset")?.unwrap_or(0) as usize },
+            "cancel" => Action::CancelTask(id()?),
+            _ => return Err("`action` must be list, show or cancel.".into()),
+        }))
+    }
+}

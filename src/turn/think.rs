@@ -1,0 +1,144 @@
+//! A model step: fit the request into the window, pay for it, call, and try again or elsewhere if that fails.
+
+use super::{Runner, Stop, prompt::View};
+use crate::{
+    config::Model,
+    domain::*,
+    ledger::{Estimate, briefing},
+    model::{self, Attempts, Message, ModelError, Prompt},
+    store::tables::JOURNAL,
+    tools::Toolbox,
+};
+
+/// What a reply is expected to take, when budget is set aside for it.
+const EXPECTED_OUTPUT: u64 = 256;
+/// How often a request is made smaller after a provider has called it too long.
+const SHRINKS: u32 = 4;
+const REHEARSAL_ROOM: u64 = 100_000;
+
+impl Runner<'_> {
+    /// Gets the model's next reply and journals it. Gives the turn if it goes on.
+    pub(super) async fn think(&mut self, toolbox: &Toolbox, system: &str) -> Result<Option<Turn>, Stop> {
+        let (reply, price) = if self.scope.origin.rehearsal {
+            (self.rehearse(toolbox, system).await?, Some(Price::default()))
+        } else {
+            self.consult(toolbox, system).await?
+        };
+        tracing::debug!(model = reply.model, input = reply.usage.input, calls = reply.calls.len(), "the model replied");
+        if !reply.calls.is_empty() && !reply.text.is_empty() {
+            self.stream(None);
+        }
+        self.write(move |txn, token| txn.record(token, reply, price)).await
+    }
+
+    async fn rehearse(&self, toolbox: &Toolbox, system: &str) -> Result<Reply, Stop> {
+        let _permit = self.permit(&self.services.model_permits).await?;
+        let spend = Spend::of_call(Usage::default(), Some(Price::default()));
+        self.reserve(Estimate { model: model::REHEARSAL_MODEL.into(), spend }).await?;
+        let view = View { room: REHEARSAL_ROOM, images: None, can_read: false };
+        Ok(model::rehearse(&self.scope.agent.id, &self.prompt(toolbox, system, view)?))
+    }
+
+    async fn consult(&mut self, toolbox: &Toolbox, system: &str) -> Result<(Reply, Option<Price>), Stop> {
+        let (agent, blobs) = (self.scope.agent.clone(), self.scope.blobs.clone());
+        let mut attempts =
+            Attempts::new(agent.models_for(self.scope.delegated).map_err(|why| Stop::Failed(why.into()))?);
+        // The size of the last request that a provider called too long, and what it said.
+        let mut overflow: Option<(u64, ModelError)> = None;
+        let mut shrinks = 0;
+        loop {
+            let model = attempts.model().clone();
+            let too_long = overflow.as_ref().filter(|(_, error)| error.model == model.name);
+            let room = too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(self.room(&model));
+            let view = View { room, images: model.takes_images.then_some(&blobs), can_read: toolbox.has("read") };
+            let permit = self.permit(&self.services.model_permits).await?;
+            let mut prompt = self.prompt(toolbox, system, view)?;
+            let mut size = prompt.estimate_tokens();
+            let mut outcome = Ok(());
+            if size > room && (too_long.is_some() || self.scope.config.compaction.enabled) {
+                outcome = self.compact(&model, view, size).await?;
+                prompt = self.prompt(toolbox, system, view)?;
+                size = prompt.estimate_tokens();
+            }
+            let (error, sent) = match (outcome, too_long) {
+                (Err(error), _) => (error, true),
+                // It would only be refused again.
+                (Ok(()), Some((refused, error))) if size >= *refused => (error.clone(), false),
+                (Ok(()), _) => match self.call(&model, &prompt, size, self.token.job.task.is_none()).await? {
+                    Ok(reply) => return Ok((reply, model.price)),
+                    Err(error) => (error, true),
+                },
+            };
+            drop(permit);
+            if error.is_overflow() && sent && shrinks < SHRINKS {
+                shrinks += 1;
+                overflow = Some((size.min(room.saturating_mul(3) / 2), error));
+                continue;
+            }
+            let Some(wait) = attempts.after(&error) else { return Err(Stop::Failed(error.to_string())) };
+            self.services.drain.run_until_cancelled(tokio::time::sleep(wait)).await;
+        }
+    }
+
+    /// Tokens that a request may have, leaving some for the reply and for what the estimate misses.
+    fn room(&self, model: &Model) -> u64 {
+        let window = model.context_window;
+        let reserve = self.scope.config.compaction.reserve_tokens.unwrap_or(window / 5);
+        window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2)
+    }
+
+    fn prompt(&self, toolbox: &Toolbox, system: &str, view: View<'_>) -> Result<Prompt, Stop> {
+        let open = briefing::open_tasks(self.services.ledger.store(), &self.session)?;
+        Ok(Prompt {
+            system: system.into(),
+            tools: toolbox.specs.clone(),
+            messages: self.messages(view)?.into_iter().map(|(_, message)| message).collect(),
+            tail: open.map(|open| format!("[Runtime] {open}")),
+        })
+    }
+
+    pub(super) fn messages(&self, view: View<'_>) -> Result<Vec<(u64, Message)>, Stop> {
+        let dropped = (1..self.session.window).contains(&self.opening);
+        let opening = dropped.then(|| JOURNAL.need(self.services.ledger.store(), &(self.session.number, self.opening)));
+        Ok(view.messages(&self.entries, opening.transpose()?.as_ref()))
+    }
+
+    /// One attempt of `size` tokens, charged to the budgets before it goes out.
+    pub(super) async fn call(
+        &self,
+        model: &Model,
+        prompt: &Prompt,
+        size: u64,
+        shown: bool,
+    ) -> Result<Result<Reply, ModelError>, Stop> {
+        let usage = Usage { input: size, output: EXPECTED_OUTPUT, ..Usage::default() };
+        self.reserve(Estimate { model: model.name.clone(), spend: Spend::of_call(usage, model.price) }).await?;
+        let mut on_text = |text: &str| {
+            if shown {
+                self.stream(Some(text));
+            }
+        };
+        let outcome = model::call(model, prompt, &mut on_text).await;
+        if let Err(error) = &outcome {
+            self.stream(None);
+            let (text, may_have_cost) = (error.to_string(), error.may_have_cost());
+            tracing::warn!("a model call failed: {text}");
+            self.write(move |txn, token| txn.call_failed(token, &text, may_have_cost)).await?;
+        }
+        Ok(outcome)
+    }
+
+    async fn reserve(&self, estimate: Estimate) -> Result<(), Stop> {
+        let granted = self.write(move |txn, token| txn.reserve(token, &estimate)).await?;
+        if granted { Ok(()) } else { Err(Stop::Over) }
+    }
+
+    /// Shows the chat part of an answer, or withdraws what it was shown.
+    fn stream(&self, text: Option<&str>) {
+        let Job { request, task } = self.token.job;
+        if task.is_none() && self.services.deltas.receiver_count() > 0 {
+            let (chat, agent) = (self.scope.origin.address.clone(), self.scope.agent.id.clone());
+            _ = self.services.deltas.send(Delta { chat, agent, request, text: text.map(Into::into) });
+        }
+    }
+}
