@@ -1,0 +1,180 @@
+//! The running service: a supervised tree of actors around one ledger.
+//!
+//! Actors hold only what can be thrown away. Each finds its work in indexed rows when it starts, so a restart of one
+//! actor and a restart of the process are the same thing.
+
+mod agent;
+mod chore;
+mod reaper;
+mod retention;
+mod state_files;
+mod supervisor;
+mod switchboard;
+
+use std::{sync::Arc, time::Duration};
+
+use ractor::ActorCell;
+use tokio::sync::{OnceCell, broadcast};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{supervisor::Supervisor, switchboard::Switchboard};
+use crate::{
+    config::Config,
+    domain::*,
+    ledger::{Ledger, LedgerError, Receipt},
+    store::{
+        History, Store, StoreError,
+        tables::{COUNTERS, REQUESTS},
+    },
+    tools::Tool,
+    turn::{Permits, Services},
+    workspace::Blobs,
+};
+
+/// How long steps in flight may take to finish at a shutdown. Docker kills a process after ten seconds.
+const DRAIN: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// Every new request is a rehearsal, and real work waits for a later start.
+    pub rehearse: bool,
+    /// Tools beyond the built-in ones, for programs that embed the runtime.
+    pub tools: Vec<Arc<dyn Tool>>,
+}
+
+#[derive(Clone)]
+pub struct Runtime(Arc<Inner>);
+
+struct Inner {
+    services: Arc<Services>,
+    switchboard: Arc<Switchboard>,
+    supervisor: OnceCell<Supervisor>,
+    /// The turns that are running.
+    turns: TaskTracker,
+}
+
+impl Runtime {
+    /// Opens the store and takes commands, but runs nothing until [`Runtime::start`].
+    pub fn open(config: Arc<Config>, options: Options) -> Result<Self, StoreError> {
+        let store = Store::open(&config.home.store())?;
+        let switchboard = Arc::new(Switchboard::new());
+        let dispatcher = switchboard.clone();
+        let services = Services {
+            first_serial: COUNTERS.get(&store, &())?.unwrap_or_default().serial,
+            blobs: Blobs::new(config.home.files()),
+            ledger: Ledger::start(store, config, move |effect| dispatcher.dispatch(effect))?,
+            model_permits: Permits::default(),
+            tool_permits: Permits::default(),
+            deltas: broadcast::Sender::new(1024),
+            tools: options.tools,
+            rehearsal_only: options.rehearse,
+            drain: CancellationToken::new(),
+            halt: CancellationToken::new(),
+        };
+        let turns = TaskTracker::new();
+        Ok(Self(Arc::new(Inner { services: services.into(), switchboard, supervisor: OnceCell::new(), turns })))
+    }
+
+    /// Starts the actors, which resume whatever the store holds.
+    pub async fn start(&self) -> Result<(), LedgerError> {
+        let supervisor = self.0.supervisor.get_or_init(Supervisor::start).await;
+        supervisor.keep("reaper", reaper::Reaper(self.clone()));
+        self.reload(self.config()).await?;
+        supervisor.keep("state files", chore::Every::<state_files::StateFiles>::new(self));
+        supervisor.keep("retention", chore::Every::<retention::Retention>::new(self));
+        Ok(())
+    }
+
+    /// Applies a config. Turns in flight finish on the one that they started with.
+    pub async fn reload(&self, config: Arc<Config>) -> Result<(), LedgerError> {
+        let before = self.config();
+        self.ledger().set_config(config.clone());
+        let Some(supervisor) = self.0.supervisor.get() else { return Ok(()) };
+        self.ledger().apply(|txn| txn.reap_orphans()).await?;
+        for id in before.agents.keys().filter(|id| !config.agents.contains_key(*id)) {
+            supervisor.dismiss(&agent::name(id));
+        }
+        for id in config.agents.keys() {
+            supervisor.keep(&agent::name(id), agent::AgentActor { runtime: self.clone(), id: id.clone() });
+        }
+        Ok(())
+    }
+
+    /// Lets the steps in flight finish, starts no others, and syncs. The next start goes on from there.
+    pub async fn shutdown(&self) {
+        let Inner { services, turns, supervisor, .. } = &*self.0;
+        services.drain.cancel();
+        turns.close();
+        if tokio::time::timeout(DRAIN, turns.wait()).await.is_err() {
+            services.halt.cancel();
+            turns.wait().await;
+        }
+        if let Some(supervisor) = supervisor.get() {
+            supervisor.stop().await;
+        }
+        _ = self.ledger().apply(|txn| Ok(txn.sync())).await;
+    }
+
+    /// Takes in a message. It is durable when this resolves.
+    pub async fn receive(&self, mut inbound: Inbound) -> Result<Receipt, LedgerError> {
+        inbound.rehearsal |= self.rehearses();
+        self.ledger().apply(move |txn| txn.receive(inbound)).await
+    }
+
+    /// Waits until a request has its outcome.
+    pub async fn outcome(&self, id: RequestId) -> Result<Request, LedgerError> {
+        let ended = self.0.switchboard.when_ended(id);
+        let request = self.ledger().read(|store| Ok::<_, LedgerError>(REQUESTS.need(store, &id)?)).await?;
+        if request.outcome.is_some() {
+            return Ok(request);
+        }
+        ended.await;
+        Ok(REQUESTS.need(self.ledger().store(), &id)?)
+    }
+
+    /// Events from now on, with their ids. Whoever lags behind finds the missed ones in the store.
+    pub fn events(&self) -> broadcast::Receiver<(u64, Event)> {
+        self.0.switchboard.events.subscribe()
+    }
+
+    /// Replies as they are being written.
+    pub fn deltas(&self) -> broadcast::Receiver<Delta> {
+        self.0.services.deltas.subscribe()
+    }
+
+    /// Resolves when a shutdown has begun.
+    pub async fn draining(&self) {
+        self.0.services.drain.cancelled().await;
+    }
+
+    /// Whether the actors run.
+    pub fn is_running(&self) -> bool {
+        self.0.supervisor.initialized() && !self.0.services.drain.is_cancelled()
+    }
+
+    /// An agent's actor, while it lives.
+    pub fn agent_actor(&self, id: &AgentId) -> Option<ActorCell> {
+        self.0.switchboard.agent(id)
+    }
+
+    pub fn rehearses(&self) -> bool {
+        self.0.services.rehearsal_only
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.0.services.ledger
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.ledger().config()
+    }
+
+    /// The store's rows together with those that retention has moved out.
+    pub fn history(&self) -> History {
+        History::new(self.ledger().store(), self.config().home.archive())
+    }
+
+    pub fn blobs(&self) -> &Blobs {
+        &self.0.services.blobs
+    }
+}
