@@ -1,14 +1,20 @@
 //! A coordinator–specialist multi-agent runtime. `docs/architecture.md` is the map of these modules.
 
+pub mod backup;
 pub mod channels;
 pub mod config;
 pub mod domain;
-pub mod workspace;
+pub mod ledger;
+pub mod mcp;
 pub mod model;
 pub mod net;
-pub mod sandbox;
-pub mod mcp;
 pub mod outside;
-pub mod web;
 pub mod policy;
 pub mod routing;
+pub mod runtime;
+pub mod sandbox;
+pub mod store;
+pub mod tools;
+pub mod turn;
+pub mod web;
+pub mod workspace;

@@ -1,0 +1,114 @@
+//! Restoring an export. It is unpacked and checked beside the home's files first, and the store moves in last.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, Read},
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use super::{BackupError, END, FOLDERS, HOME, ROWS, WORKSPACES};
+use crate::{
+    config::Config,
+    store::{Batch, Line, Store, tables::COUNTERS},
+};
+
+/// Rows in one commit.
+const GROUP: u64 = 1000;
+
+#[derive(Debug, Default)]
+pub struct Imported {
+    pub rows: u64,
+    /// Files that differed from the export's. Each is now beside its old place, under this name.
+    pub set_aside: Vec<PathBuf>,
+}
+
+pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupError> {
+    let (home, target) = (config.home.root(), config.home.store());
+    // Holding the store keeps a service from starting on a half-restored home.
+    let unused = Store::open(&target)?;
+    if COUNTERS.get(&unused, &())?.is_some_and(|counters| counters.event > 0) {
+        return Err(BackupError::NotEmpty(target));
+    }
+    let stage = tempfile::Builder::new().prefix(".import").tempdir_in(home)?;
+    let (unpacked, store) = (stage.path().join("unpacked"), stage.path().join("store"));
+    tar::Archive::new(BufReader::new(export)).unpack(&unpacked).map_err(|it| BackupError::Invalid(it.to_string()))?;
+    let mut imported = Imported { rows: restore_rows(&unpacked, &store)?, ..Imported::default() };
+    for folder in FOLDERS {
+        let root = if folder.starts_with("store/") { stage.path() } else { home };
+        imported.merge(&unpacked.join(HOME).join(folder), &root.join(folder))?;
+    }
+    for entry in fs::read_dir(unpacked.join(WORKSPACES)).into_iter().flatten() {
+        let entry = entry?;
+        let agent = config.agents.get(entry.file_name().to_string_lossy().as_ref());
+        let workspace = agent.map_or_else(|| home.join(WORKSPACES).join(entry.file_name()), |it| it.workspace.clone());
+        imported.merge(&entry.path(), &workspace)?;
+    }
+    rustix::fs::sync();
+    fs::rename(&target, stage.path().join("unused")).map_err(BackupError::at(&target))?;
+    fs::rename(&store, &target).map_err(BackupError::at(&target))?;
+    File::open(home)?.sync_all()?;
+    Ok(imported)
+}
+
+fn restore_rows(unpacked: &Path, dir: &Path) -> Result<u64, BackupError> {
+    let invalid = |what: &str| BackupError::Invalid(what.into());
+    let end = fs::read_to_string(unpacked.join(END)).map_err(|_| invalid("its end is missing"))?;
+    let rows = File::open(unpacked.join(ROWS)).map_err(|_| invalid("it has no rows"))?;
+    let store = Store::open(dir)?;
+    let (mut batch, mut count) = (Batch::new(&store), 0);
+    for line in serde_json::Deserializer::from_reader(BufReader::new(rows)).into_iter::<Line>() {
+        batch.put_line(line.map_err(|error| invalid(&format!("{ROWS}: {error}")))?);
+        count += 1;
+        if count % GROUP == 0 {
+            batch.commit()?;
+        }
+    }
+    batch.commit()?;
+    if end != count.to_string() {
+        return Err(invalid(&format!("it should have {end} rows, but has {count}")));
+    }
+    store.check_format(Path::new("in the export"))?;
+    store.sync()?;
+    Ok(count)
+}
+
+impl Imported {
+    /// Copies a folder over another, and loses nothing that was there.
+    fn merge(&mut self, from: &Path, to: &Path) -> Result<(), BackupError> {
+        if !from.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return Ok(());
+        }
+        fs::create_dir_all(to).map_err(BackupError::at(to))?;
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            let (from, to, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+            if kind.is_dir() {
+                self.merge(&from, &to)?;
+            } else {
+                self.place(&from, &to, kind.is_symlink()).map_err(BackupError::at(&to))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, from: &Path, to: &Path, is_link: bool) -> io::Result<()> {
+        if to.symlink_metadata().is_ok() {
+            let same = if is_link {
+                fs::read_link(to).ok() == Some(fs::read_link(from)?)
+            } else {
+                fs::read(to).ok() == Some(fs::read(from)?)
+            };
+            if same {
+                return Ok(());
+            }
+            let mut aside = to.to_path_buf();
+            while aside.symlink_metadata().is_ok() {
+                aside.as_mut_os_string().push(".before-import");
+            }
+            fs::rename(to, &aside)?;
+            self.set_aside.push(aside);
+        }
+        if is_link { symlink(fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
+    }
+}

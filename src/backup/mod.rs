@@ -1,0 +1,47 @@
+//! `export` and `import`: everything that clawcrew keeps, as one tar file that does not depend on sled's own format.
+//!
+//! | Member | What |
+//! |---|---|
+//! | `rows.jsonl` | every row of the store |
+//! | `home/…` | pinned files, the archive, the hub, workflows and guests' folders |
+//! | `workspaces/<agent>/…` | each agent's workspace |
+//! | `end` | the number of rows; a file that was cut short lacks it |
+//!
+//! The config and the gateway token are left out, as they hold secrets.
+
+mod export;
+mod import;
+
+use std::{io, path::PathBuf};
+
+pub use export::{Rows, export};
+pub use import::{Imported, import};
+
+use crate::store::StoreError;
+
+const ROWS: &str = "rows.jsonl";
+const HOME: &str = "home";
+const WORKSPACES: &str = "workspaces";
+const END: &str = "end";
+/// The folders of the home that go into an export.
+const FOLDERS: [&str; 5] = ["store/files", "archive", "hub", "workflows", "guests"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error("this is not a whole clawcrew export: {0}")]
+    Invalid(String),
+    #[error("{} already holds work, which an import would overwrite: import into a new home, or move it away", .0.display())]
+    NotEmpty(PathBuf),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{}: {source}", .path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl BackupError {
+    fn at(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::File { path: path.into(), source }
+    }
+}
