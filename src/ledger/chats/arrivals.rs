@@ -92,19 +92,18 @@ impl Txn {
         if message.sender.is_bot && self.is_our_own(message)? {
             return Ok(Verdict::Refuse("one of our own bots wrote it, and agents hear each other directly".into()));
         }
-        let why = route.admission.to_string();
-        let addressed = match route.admission {
+        let addressed = match &route.admission {
             Admission::Admitted => true,
             Admission::Unaddressed => false,
-            Admission::Pairing if self.is_paired(&message.address)? => true,
-            Admission::Pairing => return self.ask_to_pair(message).map(Verdict::Refuse),
-            Admission::Refused(_) => return Ok(Verdict::Refuse(why)),
+            Admission::NeedsPairing if self.is_paired(&message.address)? => true,
+            Admission::NeedsPairing => return self.ask_to_pair(message).map(Verdict::Refuse),
+            Admission::Refused(why) => return Ok(Verdict::Refuse(why.clone())),
         };
         if !message.sender.is_bot {
             self.hear_person(message)?;
         }
         if !addressed {
-            return Ok(Verdict::Overhear(why));
+            return Ok(Verdict::Overhear("it does not mention the bot (requireMention), so it is kept as context".into()));
         }
         if let Some(other) = self.meant_for_another_bot(message, route)? {
             return Ok(Verdict::Overhear(format!("it is meant for {other}, who has a bot of its own here")));
@@ -118,13 +117,13 @@ impl Txn {
     fn take(&mut self, message: Received, route: &Route, rehearsal: bool) -> Result<()> {
         let chat = message.address.clone();
         let command = routing::parse(&self.config, &message.text).command;
-        if matches!(command, Some(ChatCommand::Stop)) {
+        if matches!(command, Some(ChatCommand::Stop(_))) {
             for waiting in ARRIVALS.scan(&chat).read(self)? {
                 self.delete(&ARRIVALS, &(chat.clone(), waiting.number));
             }
             self.stop_bots(&chat)?;
         }
-        if matches!(command, Some(ChatCommand::New)) {
+        if matches!(command, Some(ChatCommand::New(_))) {
             self.take_context(&chat)?;
         }
         // Commands wait for no download.
