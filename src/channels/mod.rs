@@ -4,27 +4,39 @@
 //! once, around the [`Channel`] trait. An adapter therefore never sleeps to retry: it returns the [`Failure`] that says
 //! what happened.
 
-pub mod discord;
+mod discord;
 mod failure;
-pub mod feishu;
+mod feishu;
 pub mod markdown;
 mod rules;
-pub mod slack;
+mod slack;
 mod tags;
-pub mod telegram;
-pub mod weixin;
-pub mod wire;
+mod telegram;
+mod weixin;
+mod wire;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use failure::Failure;
 pub use rules::{Markup, Pace, Rules, Style, Unit};
-pub use wire::read_file;
+pub use weixin::{Login, LoginError, Step};
+use wire::read_file;
 
-use crate::domain::{Address, Batch, Identity, Received, RemoteFile};
+use crate::{config::{Connection, Credentials, Home}, domain::{Address, Batch, Identity, Received, RemoteFile}};
+
+/// The adapter for an account. Every channel has one line here.
+pub fn open(account: &str, connection: &Connection, home: &Home, host: Arc<dyn Host>) -> Arc<dyn Channel> {
+    match &connection.credentials {
+        Credentials::Feishu { app_id, app_secret } => Arc::new(feishu::Feishu::new(account, connection, app_id, app_secret, host)),
+        Credentials::Discord { token } => Arc::new(discord::Discord::new(account, connection, token, host)),
+        Credentials::Telegram { bot_token } => Arc::new(telegram::Telegram::new(account, connection, bot_token, host)),
+        Credentials::Slack { bot_token, app_token } => Arc::new(slack::Slack::new(account, connection, bot_token, app_token, host)),
+        Credentials::Weixin { token, cdn_base_url } => Arc::new(weixin::Weixin::new(account, connection, token.as_ref(), cdn_base_url.as_deref(), home, host)),
+    }
+}
 
 /// How far back an adapter looks for messages that it missed. Repeats are recognised for longer than this.
 const CATCH_UP_AGE: Duration = Duration::from_secs(12 * 3600);
@@ -47,7 +59,7 @@ pub trait Channel: Send + Sync {
     /// for messages that reach an agent, as a request or as its context. What cannot be found stays as it is.
     async fn complete(&self, _message: &mut Received) {}
 
-    /// Fetches a file of at most `max` bytes. See [`read_file`].
+    /// Fetches a file of at most `max` bytes.
     async fn download(&self, file: &RemoteFile, max: u64) -> Result<Bytes, Failure>;
 
     /// Makes one attempt to post one message, and returns the platform's id for it, or "" where it gives none.

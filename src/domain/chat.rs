@@ -135,6 +135,8 @@ pub struct Inbound {
     pub mentioned: bool,
     /// The message that it replies to.
     pub quoted: Option<String>,
+    /// What was said in the group since its agent was last addressed, a line for each message.
+    pub context: Vec<String>,
     pub files: Vec<FileRef>,
     /// The agent that an API caller chose.
     pub agent: Option<AgentId>,
@@ -155,6 +157,7 @@ impl Inbound {
             text: text.into(),
             mentioned: false,
             quoted: None,
+            context: Vec::new(),
             files: Vec::new(),
             agent: None,
             session: None,

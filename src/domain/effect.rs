@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, ApprovalId, RequestId, SessionKey, TaskId, TurnId};
+use super::{Address, AgentId, ApprovalId, RequestId, SessionKey, TaskId, TurnId, Way};
 
 /// A hint, dispatched after its commit. Whatever it asks for can also be found in indexed rows after a crash.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +13,8 @@ pub enum Effect {
     Abort(AgentId, TurnId),
     /// A timer was set for this uptime.
     Alarm(u64),
+    /// A chat on a platform has something to take in or to send.
+    Chat(Address, Way),
     /// The session's journal grew.
     Journaled(SessionKey),
     /// The event was stored under this id.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, Timestamp, is_default};
+use super::{Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, StatusMessage, Timestamp, is_default};
 
 /// What the chat that a request came from lets its tasks reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +75,8 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<FileRef>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub status: StatusMessage,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub outcome: Option<Outcome>,
 }
 
@@ -105,6 +107,7 @@ impl Request {
             spend: BTreeMap::new(),
             failures: BTreeMap::new(),
             files: Vec::new(),
+            status: StatusMessage::default(),
             outcome: None,
         }
     }

@@ -25,6 +25,9 @@ pub fn load(rows: &impl Rows, ids: impl IntoIterator<Item = TaskId>) -> Result<V
 /// A person's message as its agent reads it.
 pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Input {
     let mut lines = Vec::new();
+    if !inbound.context.is_empty() {
+        lines.push(format!("[Said here meanwhile, not to you:\n{}]", inbound.context.join("\n")));
+    }
     if let Some(quoted) = &inbound.quoted {
         lines.push(format!("[In reply to: {}]", text::clip(quoted, 2000)));
     }

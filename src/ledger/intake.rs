@@ -50,7 +50,7 @@ impl Txn {
         Ok(receipt)
     }
 
-    fn admit(&mut self, inbound: Inbound, route: &Route) -> Result<Receipt> {
+    pub(super) fn admit(&mut self, inbound: Inbound, route: &Route) -> Result<Receipt> {
         if inbound.text.len() > MAX_MESSAGE_BYTES {
             let limit = MAX_MESSAGE_BYTES >> 20;
             return Err(LedgerError::Invalid(format!("the message is longer than {limit} MiB: send it as a file")));
@@ -60,14 +60,7 @@ impl Txn {
         said.files = inbound.files.clone();
         let parsed = routing::parse(&self.config, &inbound.text);
         let seq = self.post(&chat, said)?;
-        let handled = match self.handle(inbound, route, parsed) {
-            // A platform would only send the message again, so its people are told instead.
-            Err(error @ (LedgerError::Busy(_) | LedgerError::DiskFull { .. })) if !chat.is_built_in() => {
-                Handled::Answered(format!("Not handled: {error}."))
-            }
-            handled => handled?,
-        };
-        Ok(match handled {
+        Ok(match self.handle(inbound, route, parsed)? {
             Handled::Started(request) => Receipt { seq: Some(seq), request: Some(request), ..Receipt::default() },
             Handled::Answered(text) => {
                 self.post(&chat, self.notice(&text))?;

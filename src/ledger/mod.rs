@@ -8,6 +8,7 @@ pub mod briefing;
 mod budget;
 mod calls;
 mod chat_commands;
+mod chats;
 mod deadlines;
 mod delegate;
 mod intake;
@@ -21,6 +22,7 @@ mod txn;
 mod writer;
 
 pub use budget::Estimate;
+pub use chats::{Fetched, pending_pairings};
 pub use intake::{MAX_MESSAGE_BYTES, Receipt};
 pub use requests::NewRequest;
 pub use retention::{Expired, Sweep};

@@ -158,6 +158,7 @@ impl Txn {
         chat.updated = self.now.at;
         let seq = chat.messages;
         self.put(&CHATS, address, chat);
+        self.mail(address, &message)?;
         self.put(&MESSAGES, &(address.clone(), seq), ChatMessage { seq, ..message });
         self.emit(Event::Message(address.clone(), seq));
         self.sync();

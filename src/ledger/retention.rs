@@ -26,6 +26,7 @@ pub enum Sweep {
     Sessions(Option<SessionKey>),
     Chats(Option<Address>),
     Seen(Option<(Address, String)>),
+    Overheard(Option<(Address, u64)>),
     Events,
 }
 
@@ -57,7 +58,13 @@ impl Txn {
                 let key = |seen: &Seen| (seen.chat.clone(), seen.id.clone());
                 page.dropped
                     .extend(rows.iter().filter(|seen| seen.at < cutoff).map(|seen| SEEN.line(&key(seen), seen)));
-                Some(rows.last().map_or(Sweep::Events, |last| Sweep::Seen(Some(key(last)))))
+                Some(rows.last().map_or(Sweep::Overheard(None), |last| Sweep::Seen(Some(key(last)))))
+            }
+            Sweep::Overheard(after) => {
+                let rows = page_after(OVERHEARD.scan(&()), after).read(self)?;
+                let key = |row: &Overheard| (row.message.address.clone(), row.number);
+                page.dropped.extend(rows.iter().filter(|row| row.at < cutoff).map(|row| OVERHEARD.line(&key(row), row)));
+                Some(rows.last().map_or(Sweep::Events, |last| Sweep::Overheard(Some(key(last)))))
             }
             Sweep::Events => {
                 let end = self.counters.event.saturating_sub(EVENTS_KEPT).min(MIRRORED.get(self, &())?.unwrap_or(0));

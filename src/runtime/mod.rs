@@ -4,6 +4,7 @@
 //! actor and a restart of the process are the same thing.
 
 mod agent;
+mod chats;
 mod chore;
 mod reaper;
 mod retention;
@@ -17,6 +18,7 @@ use ractor::ActorCell;
 use tokio::sync::{OnceCell, broadcast};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use self::chats::{AccountState, AccountStatus, ChannelStatus, Undelivered};
 use self::{supervisor::Supervisor, switchboard::Switchboard};
 use crate::{
     config::Config,
@@ -97,6 +99,7 @@ impl Runtime {
         for id in config.agents.keys() {
             supervisor.keep(&agent::name(id), agent::AgentActor { runtime: self.clone(), id: id.clone() });
         }
+        self.connect_channels(supervisor);
         Ok(())
     }
 
@@ -112,6 +115,7 @@ impl Runtime {
         if let Some(supervisor) = supervisor.get() {
             supervisor.stop().await;
         }
+        self.0.switchboard.chats.close();
         _ = self.ledger().apply(|txn| Ok(txn.sync())).await;
     }
 

@@ -12,12 +12,13 @@ use parking_lot::{Mutex, RwLock};
 use ractor::{ActorCell, ActorRef};
 use tokio::sync::{broadcast, watch};
 
-use super::{agent::AgentMessage, reaper::ReaperMessage};
+use super::{agent::AgentMessage, chats::Chats, reaper::ReaperMessage};
 use crate::domain::*;
 
 pub(super) struct Switchboard {
     /// Each agent's actor, and whether a wake-up is already in its mailbox.
     agents: RwLock<HashMap<AgentId, (ActorRef<AgentMessage>, Arc<AtomicBool>)>>,
+    pub chats: Chats,
     pub reaper: Mutex<Option<ActorRef<ReaperMessage>>>,
     /// The uptime at which the reaper will look at the timers anyway.
     pub next_alarm: AtomicU64,
@@ -32,6 +33,7 @@ impl Switchboard {
     pub fn new() -> Self {
         Self {
             agents: RwLock::default(),
+            chats: Chats::default(),
             reaper: Mutex::default(),
             next_alarm: u64::MAX.into(),
             events: broadcast::Sender::new(1024),
@@ -62,6 +64,7 @@ impl Switchboard {
                     _ = reaper.cast(ReaperMessage::Timers);
                 }
             }
+            Effect::Chat(chat, way) => self.chats.wake(chat, way),
             Effect::Journaled(session) => drop(self.journaled.lock().insert(session)),
             Effect::Event(id, event) => {
                 if let Event::Request(request) = &event {

@@ -44,6 +44,22 @@ pub const CHATS: Table<Address, Chat> = Table::new("chat");
 pub const MESSAGES: Table<(Address, u64), ChatMessage> = Table::new("message");
 pub const SEEN: Table<(Address, String), Seen> = Table::new("seen");
 
+/// By channel and account.
+pub const BOTS: Table<(String, String), Identity> = Table::new("bot");
+/// An adapter's own values, by channel, account and name.
+pub const ACCOUNT_VALUES: Table<(String, String, String), String> = Table::new("account-value");
+/// By channel and peer.
+pub const GROUPS: Table<(String, String), Group> = Table::new("group");
+pub const ARRIVALS: Table<(Address, u64), Arrival> = Table::new("arrival");
+pub const OVERHEARD: Table<(Address, u64), Overheard> = Table::new("overheard");
+pub const OUTBOX: Table<(Address, u64), Letter> = Table::new("outbox");
+/// The latest, the oldest first.
+pub const MISHAPS: Table<(), Vec<Mishap>> = Table::new("mishaps");
+/// Codes that were given out, by channel and account.
+pub const PAIRINGS: Table<(String, String), Vec<Pairing>> = Table::new("pairings");
+/// People who were approved, by channel, account and person.
+pub const PAIRED: Table<(String, String, String), Pairing> = Table::new("paired");
+
 pub const REQUESTS: Table<RequestId, Request> = Table::new("request");
 /// Requests with no outcome yet.
 pub const OPEN_REQUESTS: Table<(Address, RequestId), RequestId> = Table::new("open-request");

@@ -19,7 +19,7 @@ use super::{
     wire::{self, Answer, Fields, TRANSFER_TIMEOUT, Wire},
 };
 use crate::{
-    config::{Connection, Secret},
+    config::{Connection, ConnectionOptions, RenderMode, Secret},
     domain::{Address, Batch, Identity, PeerKind, Received, RemoteFile, Sender},
 };
 
@@ -39,6 +39,8 @@ static RULES: Rules = Rules {
     max_download: 100 << 20,
 };
 
+static RAW_RULES: Rules = Rules { styles: RULES.styles.split_at(1).1, ..RULES };
+
 const DOMAINS: &[&str] = &["feishu.cn", "larksuite.com", "larkoffice.com"];
 const LARGEST_IMAGE: usize = 10 << 20;
 const MOST_NAMES: usize = 2000;
@@ -46,6 +48,7 @@ const MOST_NAMES: usize = 2000;
 pub struct Feishu {
     account: String,
     api: Api,
+    options: ConnectionOptions,
     host: Arc<dyn Host>,
     /// People's names by id. None for those whom the app may not look up.
     names: Mutex<HashMap<String, Option<String>>>,
@@ -55,10 +58,13 @@ impl Feishu {
     pub fn new(account: &str, connection: &Connection, app_id: &str, app_secret: &Secret, host: Arc<dyn Host>) -> Self {
         let base = connection.base_url.as_deref().unwrap_or("https://open.feishu.cn");
         let api = Api::new(Wire::new(base, DOMAINS, connection.proxy.as_ref()), app_id, app_secret);
-        Self { account: account.into(), api, host, names: Mutex::default() }
+        Self { account: account.into(), api, options: connection.options.clone(), host, names: Mutex::default() }
     }
 
     async fn name(&self, person: &str) -> Option<String> {
+        if !self.options.resolve_sender_names {
+            return None;
+        }
         if let Some(known) = self.names.lock().get(person) {
             return known.clone();
         }
@@ -131,6 +137,18 @@ impl Feishu {
         put("file", &[("file_type", "stream"), ("file_name", name)]).await
     }
 
+    fn text_content(&self, text: &str, markup: Markup) -> (&'static str, Value) {
+        match (markup, self.options.render_mode) {
+            // Even plain text has a tag that mentions people, which a zero-width space disarms.
+            (Markup::Plain, _) => ("text", json!({"text": text.replace("<at", "<\u{200b}at")})),
+            (_, RenderMode::Card) => {
+                let body = json!({"elements": [{"tag": "markdown", "content": text}]});
+                ("interactive", json!({"schema": "2.0", "config": {"update_multi": true, "width_mode": "fill"}, "body": body}))
+            }
+            _ => ("post", json!({"zh_cn": {"content": [[{"tag": "md", "text": text}]]}})),
+        }
+    }
+
     async fn post(&self, path: &str, body: &Value) -> Result<String, Failure> {
         let answer = self.api.call(Method::POST, path, |request| Ok(request.json(body))).await?;
         Ok(answer["data"].text("message_id").into())
@@ -140,7 +158,7 @@ impl Feishu {
 #[async_trait]
 impl Channel for Feishu {
     fn rules(&self) -> &'static Rules {
-        &RULES
+        if self.options.render_mode == RenderMode::Raw { &RAW_RULES } else { &RULES }
     }
 
     async fn identify(&self) -> Result<Identity, Failure> {
@@ -192,7 +210,7 @@ impl Channel for Feishu {
     async fn send(&self, message: &Outgoing<'_>) -> Result<String, Failure> {
         let Outgoing { chat, reply_to, key, .. } = message;
         let (kind, content) = match &message.content {
-            Content::Text { text, markup } => text_content(text, *markup),
+            Content::Text { text, markup } => self.text_content(text, *markup),
             Content::File { name, mime, bytes } => self.upload(name, mime, bytes).await?,
         };
         let mut body = json!({"msg_type": kind, "content": content.to_string(), "uuid": key});
@@ -211,17 +229,19 @@ impl Channel for Feishu {
     }
 
     async fn edit(&self, _: &Address, id: &str, text: &str, markup: Markup) -> Result<(), Failure> {
-        let (kind, content) = text_content(text, markup);
-        let body = json!({"msg_type": kind, "content": content.to_string()});
+        let (method, body) = match self.text_content(text, markup) {
+            ("interactive", card) => (Method::PATCH, json!({"content": card.to_string()})),
+            (kind, content) => (Method::PUT, json!({"msg_type": kind, "content": content.to_string()})),
+        };
         let path = format!("/im/v1/messages/{}", segment(id));
-        self.api.call(Method::PUT, &path, |request| Ok(request.json(&body))).await.map(drop)
+        self.api.call(method, &path, |request| Ok(request.json(&body))).await.map(drop)
     }
 
     /// Bots cannot type here, so a reaction stands in. Its id is stored, to take it back after a restart too.
     async fn typing(&self, _: &Address, asked: &str, on: bool) -> Result<(), Failure> {
         let (key, path) = (format!("reaction:{asked}"), format!("/im/v1/messages/{}/reactions", segment(asked)));
         match (on, self.host.value(&key)) {
-            (true, None) => {
+            (true, None) if self.options.typing_indicator => {
                 let body = json!({"reaction_type": {"emoji_type": "Typing"}});
                 let added = self.api.call(Method::POST, &path, |request| Ok(request.json(&body))).await?;
                 self.host.commit(Batch::default().set(key, added["data"].text("reaction_id"))).await
@@ -233,13 +253,5 @@ impl Channel for Feishu {
             }
             _ => Ok(()),
         }
-    }
-}
-
-fn text_content(text: &str, markup: Markup) -> (&'static str, Value) {
-    match markup {
-        // Even plain text has a tag that mentions people, which a zero-width space disarms.
-        Markup::Plain => ("text", json!({"text": text.replace("<at", "<\u{200b}at")})),
-        _ => ("post", json!({"zh_cn": {"content": [[{"tag": "md", "text": text}]]}})),
     }
 }

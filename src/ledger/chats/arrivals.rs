@@ -162,7 +162,6 @@ impl Txn {
         let chat = inbound.address.clone();
         match self.admit(inbound, route) {
             Ok(receipt) => Ok(receipt.request),
-            Err(error @ crate::ledger::LedgerError::Store(_)) => Err(error),
             Err(error) => self.post(&chat, self.notice(&format!("Not handled: {error}."))).map(|_| None),
         }
     }

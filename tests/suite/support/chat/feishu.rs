@@ -294,7 +294,7 @@ impl Feishu {
         assert!(call.body.len() <= if kind == "text" { 150_000 } else { 30_000 }, "{} bytes", call.body.len());
         assert!((1..=50).contains(&body["uuid"].as_str().unwrap().len()));
         match text(&body) {
-            Some(text) if kind == "post" && text.matches("\n| ---").count() > MOST_TABLES => {
+            Some(text) if kind != "text" && text.matches("\n| ---").count() > MOST_TABLES => {
                 return refuse(230_099, "Failed to create card content, ext=ErrCode: 11310; table number over limit");
             }
             Some(text) => said.text = text,
@@ -346,6 +346,7 @@ fn text(body: &Value) -> Option<String> {
     let text = match body["msg_type"].as_str().unwrap() {
         "text" => &content["text"],
         "post" => &content["zh_cn"]["content"][0][0]["text"],
+        "interactive" if content["schema"] == "2.0" => &content["body"]["elements"][0]["content"],
         _ => return None,
     };
     Some(text.as_str().filter(|text| !text.trim().is_empty()).expect("an empty message").into())
