@@ -25,16 +25,25 @@ pub use rules::{Markup, Pace, Rules, Style, Unit};
 pub use weixin::{Login, LoginError, Step};
 use wire::read_file;
 
-use crate::{config::{Connection, Credentials, Home}, domain::{Address, Batch, Identity, Received, RemoteFile}};
+use crate::{
+    config::{Connection, Credentials, Home},
+    domain::{Address, Batch, Identity, Received, RemoteFile},
+};
 
 /// The adapter for an account. Every channel has one line here.
 pub fn open(account: &str, connection: &Connection, home: &Home, host: Arc<dyn Host>) -> Arc<dyn Channel> {
     match &connection.credentials {
-        Credentials::Feishu { app_id, app_secret } => Arc::new(feishu::Feishu::new(account, connection, app_id, app_secret, host)),
+        Credentials::Feishu { app_id, app_secret } => {
+            Arc::new(feishu::Feishu::new(account, connection, app_id, app_secret, host))
+        }
         Credentials::Discord { token } => Arc::new(discord::Discord::new(account, connection, token, host)),
         Credentials::Telegram { bot_token } => Arc::new(telegram::Telegram::new(account, connection, bot_token, host)),
-        Credentials::Slack { bot_token, app_token } => Arc::new(slack::Slack::new(account, connection, bot_token, app_token, host)),
-        Credentials::Weixin { token, cdn_base_url } => Arc::new(weixin::Weixin::new(account, connection, token.as_ref(), cdn_base_url.as_deref(), home, host)),
+        Credentials::Slack { bot_token, app_token } => {
+            Arc::new(slack::Slack::new(account, connection, bot_token, app_token, host))
+        }
+        Credentials::Weixin { token, cdn_base_url } => {
+            Arc::new(weixin::Weixin::new(account, connection, token.as_ref(), cdn_base_url.as_deref(), home, host))
+        }
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, StatusMessage, Timestamp, is_default};
+use super::{
+    Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, StatusMessage, Timestamp, is_default,
+};
 
 /// What the chat that a request came from lets its tasks reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

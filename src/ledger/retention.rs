@@ -63,7 +63,8 @@ impl Txn {
             Sweep::Overheard(after) => {
                 let rows = page_after(OVERHEARD.scan(&()), after).read(self)?;
                 let key = |row: &Overheard| (row.message.address.clone(), row.number);
-                page.dropped.extend(rows.iter().filter(|row| row.at < cutoff).map(|row| OVERHEARD.line(&key(row), row)));
+                page.dropped
+                    .extend(rows.iter().filter(|row| row.at < cutoff).map(|row| OVERHEARD.line(&key(row), row)));
                 Some(rows.last().map_or(Sweep::Events, |last| Sweep::Overheard(Some(key(last)))))
             }
             Sweep::Events => {

@@ -19,7 +19,7 @@ use super::{
     wire::{self, Answer, Fields, TRANSFER_TIMEOUT, Wire},
 };
 use crate::{
-    config::{Connection, ConnectionOptions, RenderMode, Secret},
+    config::{Connection, FeishuOptions, RenderMode, Secret},
     domain::{Address, Batch, Identity, PeerKind, Received, RemoteFile, Sender},
 };
 
@@ -48,7 +48,7 @@ const MOST_NAMES: usize = 2000;
 pub struct Feishu {
     account: String,
     api: Api,
-    options: ConnectionOptions,
+    options: FeishuOptions,
     host: Arc<dyn Host>,
     /// People's names by id. None for those whom the app may not look up.
     names: Mutex<HashMap<String, Option<String>>>,
@@ -58,11 +58,11 @@ impl Feishu {
     pub fn new(account: &str, connection: &Connection, app_id: &str, app_secret: &Secret, host: Arc<dyn Host>) -> Self {
         let base = connection.base_url.as_deref().unwrap_or("https://open.feishu.cn");
         let api = Api::new(Wire::new(base, DOMAINS, connection.proxy.as_ref()), app_id, app_secret);
-        Self { account: account.into(), api, options: connection.options.clone(), host, names: Mutex::default() }
+        Self { account: account.into(), api, options: connection.feishu, host, names: Mutex::default() }
     }
 
     async fn name(&self, person: &str) -> Option<String> {
-        if !self.options.resolve_sender_names {
+        if self.options.no_names {
             return None;
         }
         if let Some(known) = self.names.lock().get(person) {
@@ -143,7 +143,10 @@ impl Feishu {
             (Markup::Plain, _) => ("text", json!({"text": text.replace("<at", "<\u{200b}at")})),
             (_, RenderMode::Card) => {
                 let body = json!({"elements": [{"tag": "markdown", "content": text}]});
-                ("interactive", json!({"schema": "2.0", "config": {"update_multi": true, "width_mode": "fill"}, "body": body}))
+                (
+                    "interactive",
+                    json!({"schema": "2.0", "config": {"update_multi": true, "width_mode": "fill"}, "body": body}),
+                )
             }
             _ => ("post", json!({"zh_cn": {"content": [[{"tag": "md", "text": text}]]}})),
         }
@@ -241,7 +244,7 @@ impl Channel for Feishu {
     async fn typing(&self, _: &Address, asked: &str, on: bool) -> Result<(), Failure> {
         let (key, path) = (format!("reaction:{asked}"), format!("/im/v1/messages/{}/reactions", segment(asked)));
         match (on, self.host.value(&key)) {
-            (true, None) if self.options.typing_indicator => {
+            (true, None) if !self.options.no_typing => {
                 let body = json!({"reaction_type": {"emoji_type": "Typing"}});
                 let added = self.api.call(Method::POST, &path, |request| Ok(request.json(&body))).await?;
                 self.host.commit(Batch::default().set(key, added["data"].text("reaction_id"))).await

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::access;
 use crate::{
     config::{
-        AccessRules, Account, Connection, Credentials, DISCORD, DmPolicy, FEISHU, GroupPolicy, PLATFORMS, SLACK,
-        Secret, TELEGRAM, channel_name, source::Field,
+        AccessRules, Account, Connection, Credentials, DISCORD, DmPolicy, FEISHU, FeishuOptions, GroupPolicy,
+        PLATFORMS, RenderMode, SLACK, Secret, TELEGRAM, channel_name, source::Field,
     },
     domain::DEFAULT_ACCOUNT,
 };
@@ -193,7 +193,17 @@ fn connection(settings: Settings<'_>) -> Result<Connection, String> {
         }
     };
     let proxy = settings.at("proxy").secret().transpose().map_err(|problem| format!("proxy {problem}"));
-    Ok(Connection { credentials: credentials?, base_url: base_url?, proxy: proxy? })
+    let feishu = if settings.channel == FEISHU { feishu_options(settings) } else { FeishuOptions::default() };
+    Ok(Connection { credentials: credentials?, base_url: base_url?, proxy: proxy?, feishu })
+}
+
+fn feishu_options(settings: Settings<'_>) -> FeishuOptions {
+    let modes = [("auto", RenderMode::Auto), ("raw", RenderMode::Raw), ("card", RenderMode::Card)];
+    FeishuOptions {
+        render_mode: settings.at("renderMode").choice(&modes).unwrap_or_default(),
+        no_typing: settings.at("typingIndicator").is_false(),
+        no_names: settings.at("resolveSenderNames").is_false(),
+    }
 }
 
 fn feishu(settings: Settings<'_>) -> Result<Credentials, String> {

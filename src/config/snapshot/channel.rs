@@ -36,6 +36,25 @@ pub struct Connection {
     pub base_url: Option<String>,
     /// `proxy`, as a URL.
     pub proxy: Option<Secret>,
+    pub feishu: FeishuOptions,
+}
+
+/// For other channels, the defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct FeishuOptions {
+    pub render_mode: RenderMode,
+    /// `typingIndicator: false`.
+    pub no_typing: bool,
+    /// `resolveSenderNames: false`.
+    pub no_names: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RenderMode {
+    #[default]
+    Auto,
+    Raw,
+    Card,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -103,7 +103,9 @@ impl Txn {
             self.hear_person(message)?;
         }
         if !addressed {
-            return Ok(Verdict::Overhear("it does not mention the bot (requireMention), so it is kept as context".into()));
+            return Ok(Verdict::Overhear(
+                "it does not mention the bot (requireMention), so it is kept as context".into(),
+            ));
         }
         if let Some(other) = self.meant_for_another_bot(message, route)? {
             return Ok(Verdict::Overhear(format!("it is meant for {other}, who has a bot of its own here")));
