@@ -39,6 +39,10 @@ impl Applied {
         Self { text, is_error: true, then: Then::GoOn }
     }
 
+    pub(super) fn into_result(self) -> Result<String, String> {
+        if self.is_error { Err(self.text) } else { Ok(self.text) }
+    }
+
     pub(super) fn waiting(text: String) -> Self {
         Self { text, is_error: false, then: Then::Wait }
     }
@@ -91,7 +95,7 @@ impl Txn {
         self.edit_turn(&token.session, |turn| Some(turn.clone()))
     }
 
-    fn act(&mut self, token: &Token, action: Action) -> Result<Applied> {
+    pub(super) fn act(&mut self, token: &Token, action: Action) -> Result<Applied> {
         match action {
             Action::Delegate(delegation) => self.delegate(token, delegation),
             Action::Report(report) => Ok(Applied { then: Then::Report(report), ..Applied::ok("Reported.".into()) }),

@@ -11,7 +11,9 @@ mod chat_commands;
 mod chats;
 mod deadlines;
 mod delegate;
+mod direct;
 mod intake;
+mod memos;
 mod reaping;
 mod requests;
 mod retention;
@@ -23,6 +25,7 @@ mod writer;
 
 pub use budget::Estimate;
 pub use chats::{Fetched, pending_pairings};
+pub use direct::Invoked;
 pub use intake::{MAX_MESSAGE_BYTES, Receipt};
 pub use requests::NewRequest;
 pub use retention::{Expired, Sweep};

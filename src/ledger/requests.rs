@@ -93,7 +93,13 @@ impl Txn {
         Ok(())
     }
 
-    fn end_request(&mut self, id: RequestId, ending: Ending, message: Option<u64>, last_word: &str) -> Result<()> {
+    pub(super) fn end_request(
+        &mut self,
+        id: RequestId,
+        ending: Ending,
+        message: Option<u64>,
+        last_word: &str,
+    ) -> Result<()> {
         let mut request = REQUESTS.need(self, &id)?;
         if let Some(due) = request.progress_at.take() {
             self.clear_timer(due, &Timer::Progress(id));
@@ -107,6 +113,7 @@ impl Txn {
             let outcome = text::clip(last_word, 1000);
             self.note(session, format!("{who} asked {agent} directly: \"{title}\". Outcome: {outcome}"))?;
         }
+        self.remember_request(&request, last_word);
         self.emit(Event::Request(id));
         self.sync();
         Ok(())

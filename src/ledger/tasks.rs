@@ -48,6 +48,7 @@ impl Txn {
             record.spend += task.spend;
             self.put(&RECORDS, &task.agent, record);
         }
+        self.remember_task(task, &request.origin);
         let line = briefing::ending(task, self.now.at);
         let failed = matches!(task.state, TaskState::Failed | TaskState::TimedOut);
         if failed && task.detached {
@@ -149,7 +150,7 @@ impl Txn {
         self.known_task(id)
     }
 
-    fn known_task(&self, id: TaskId) -> Result<Task> {
+    pub(super) fn known_task(&self, id: TaskId) -> Result<Task> {
         TASKS.get(self, &id)?.ok_or_else(|| LedgerError::NotFound(format!("there is no task {id} in the store")))
     }
 

@@ -127,7 +127,7 @@ impl Txn {
     }
 
     /// Ends a turn with plain words. They are its job's answer, unless the job still has tasks out.
-    fn conclude(&mut self, token: &Token, answer: &str) -> Result<()> {
+    pub(super) fn conclude(&mut self, token: &Token, answer: &str) -> Result<()> {
         let waiting = SESSIONS.need(self, &token.session)?.awaits(token.job);
         if answer.trim().is_empty() && !waiting {
             return self.fail(token, "the model gave an empty answer");

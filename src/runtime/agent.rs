@@ -81,6 +81,9 @@ impl Actor for AgentActor {
         if matches!(message, AgentMessage::Wake) {
             state.woken.store(false, Ordering::SeqCst);
         }
+        if let AgentMessage::Abort(turn) = message {
+            drop(self.runtime.0.services.parked.take(turn));
+        }
         for (lane, queue) in &mut state.lanes {
             match message {
                 AgentMessage::Wake => queue.backlog = true,

@@ -6,14 +6,17 @@
 mod agent;
 mod chats;
 mod chore;
+mod invoke;
 mod reaper;
 mod retention;
+mod scribe;
 mod state_files;
 mod supervisor;
 mod switchboard;
 
 use std::{sync::Arc, time::Duration};
 
+pub use invoke::InvokeError;
 use ractor::ActorCell;
 use tokio::sync::{OnceCell, broadcast};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -67,6 +70,7 @@ impl Runtime {
             ledger: Ledger::start(store, config, move |effect| dispatcher.dispatch(effect))?,
             model_permits: Permits::default(),
             tool_permits: Permits::default(),
+            parked: Default::default(),
             deltas: broadcast::Sender::new(1024),
             tools: options.tools,
             rehearsal_only: options.rehearse,
@@ -83,6 +87,7 @@ impl Runtime {
         supervisor.keep("reaper", reaper::Reaper(self.clone()));
         self.reload(self.config()).await?;
         supervisor.keep("state files", chore::Every::<state_files::StateFiles>::new(self));
+        supervisor.keep("scribe", scribe::Scribe(self.clone()));
         supervisor.keep("retention", chore::Every::<retention::Retention>::new(self));
         Ok(())
     }

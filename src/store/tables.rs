@@ -30,6 +30,17 @@ pub struct Seen {
     pub request: Option<RequestId>,
 }
 
+/// A line that is yet to be written into an agent's daily notes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Memo {
+    pub number: u64,
+    pub agent: AgentId,
+    /// Decides whose notes: the team's or a guest chat's.
+    pub origin: Origin,
+    pub at: Timestamp,
+    pub line: String,
+}
+
 pub const FORMAT: Table<(), u32> = Table::new("format");
 pub const COUNTERS: Table<(), Counters> = Table::new("counters");
 /// The agents of the last config, to notice one that is gone without reading every open task.
@@ -77,6 +88,7 @@ pub const OPEN_TASKS: Table<(Address, TaskId), TaskId> = Table::new("open-task")
 pub const REQUEST_TASKS: Table<(RequestId, TaskId), TaskId> = Table::new("request-task");
 /// By the number of the session that asked.
 pub const OWNED_TASKS: Table<(u64, TaskId), TaskId> = Table::new("owned-task");
+pub const MEMOS: Table<u64, Memo> = Table::new("memo");
 pub const RECORDS: Table<AgentId, Record> = Table::new("record");
 
 pub const APPROVALS: Table<ApprovalId, Approval> = Table::new("approval");

@@ -2,19 +2,24 @@
 
 mod args;
 mod delegation;
+mod exec;
 mod files;
+mod mcp;
+mod memory_search;
 mod report;
 mod tasks;
+mod web_fetch;
 
 use std::sync::Arc;
 
 pub use args::Args;
 use async_trait::async_trait;
+pub use mcp::mcp_tools;
 use serde_json::{Value, json};
 
 use crate::{
     config::{Agent, Config},
-    domain::{Attachment, Job, Origin, SessionKey, ToolCall, ToolOutput, ToolSpec, text},
+    domain::{Attachment, Origin, SessionKey, ToolCall, ToolOutput, ToolSpec, text},
     policy,
     workspace::{Blobs, Workspace},
 };
@@ -29,6 +34,9 @@ fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(files::Read),
         Arc::new(files::Write),
         Arc::new(files::Edit),
+        Arc::new(exec::Exec),
+        Arc::new(web_fetch::WebFetch),
+        Arc::new(memory_search::MemorySearch),
     ]
 }
 
@@ -39,7 +47,6 @@ pub struct Scope {
     pub agent: Arc<Agent>,
     pub origin: Origin,
     pub session: SessionKey,
-    pub job: Job,
     /// The session was opened for a task, not for people.
     pub delegated: bool,
     /// The turn may end with `task_report`.

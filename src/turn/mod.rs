@@ -3,12 +3,14 @@
 
 mod calls;
 mod compaction;
+mod outside;
 mod permits;
 pub mod prompt;
 mod think;
 
 use std::sync::Arc;
 
+pub use outside::Parked;
 use permits::Permit;
 pub use permits::Permits;
 use tokio::sync::broadcast;
@@ -32,6 +34,7 @@ pub struct Services {
     pub blobs: Blobs,
     pub model_permits: Permits,
     pub tool_permits: Permits,
+    pub parked: Parked,
     pub deltas: broadcast::Sender<Delta>,
     /// Tools beyond the built-in ones.
     pub tools: Vec<Arc<dyn Tool>>,
@@ -103,7 +106,11 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
     tracing::debug!(attempt = claim.token.attempt, "the turn runs");
     let mut next = Some(claim.turn.clone());
     let mut runner = Runner::open(services, claim).await?;
-    let toolbox = Toolbox::new(&runner.scope, services.tools.iter().cloned());
+    if let Some(program) = runner.scope.agent.runtime.program().filter(|_| !runner.scope.origin.rehearsal).cloned() {
+        return runner.drive_program(&program, next).await;
+    }
+    let remote = tools::mcp_tools(&runner.scope).await;
+    let toolbox = Toolbox::new(&runner.scope, services.tools.iter().cloned().chain(remote));
     let system = prompt::system(&runner.scope)?;
     while let Some(turn) = next {
         runner.catch_up()?;
@@ -138,7 +145,6 @@ impl<'a> Runner<'a> {
             workspace: Workspace::open(&config, &agent, &origin, delegated)?,
             blobs: services.blobs.clone(),
             session: session.key.clone(),
-            job: token.job,
             received: Vec::new(),
             config,
             agent,

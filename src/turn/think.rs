@@ -128,7 +128,7 @@ impl Runner<'_> {
         Ok(outcome)
     }
 
-    async fn reserve(&self, estimate: Estimate) -> Result<(), Stop> {
+    pub(super) async fn reserve(&self, estimate: Estimate) -> Result<(), Stop> {
         let granted = self.write(move |txn, token| txn.reserve(token, &estimate)).await?;
         if granted { Ok(()) } else { Err(Stop::Over) }
     }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::policy::Refusal;
+
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
     #[error("{0} does not exist; read its folder to see what does")]
@@ -10,8 +12,8 @@ pub enum WorkspaceError {
     Outside(String),
     #[error("{0} belongs to another agent or to the service, and is not part of this workspace")]
     Hidden(String),
-    #[error("{0}")]
-    SkillDenied(String),
+    #[error(transparent)]
+    SkillDenied(Refusal),
     #[error("{0} holds instructions or a skill, which only an operator's request may change")]
     Protected(String),
     #[error("{0} is a shared skill and can only be read")]

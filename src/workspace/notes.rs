@@ -1,13 +1,13 @@
 //! What the runtime writes into an agent's memory.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     io::{self, BufRead, BufReader, Write},
     path::PathBuf,
 };
 
 use cap_std::fs::{File, OpenOptions};
-use jiff::ZonedDateTime;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{
@@ -31,10 +31,16 @@ struct Known {
 }
 
 impl Workspace {
-    /// Adds a line to the day's notes and syncs it. Doing so twice, as after a crash, adds it once.
-    pub fn remember(&self, at: &ZonedDateTime, line: &str) -> Result<()> {
-        let line = format!("- {} {}", at.strftime("%H:%M"), text::one_line(line, MAX_LINE_CHARS));
-        self.append(&format!("memory/{}.md", at.date()), [line.as_str()])
+    /// Adds lines to the notes of their days and syncs them. Doing so twice, as after a crash, adds them once.
+    pub fn remember(&self, lines: &[(Timestamp, String)]) -> Result<()> {
+        let mut days = BTreeMap::<_, Vec<_>>::new();
+        for (at, line) in lines {
+            let at = self.0.config.timezone.to_datetime(*at);
+            let line = format!("- {} {}", at.strftime("%H:%M"), text::one_line(line, MAX_LINE_CHARS));
+            days.entry(at.date()).or_default().push(line);
+        }
+        days.iter()
+            .try_for_each(|(day, lines)| self.append(&format!("memory/{day}.md"), lines.iter().map(String::as_str)))
     }
 
     /// Adds the lines that MEMORY.md does not have yet.
@@ -51,7 +57,7 @@ impl Workspace {
         spot.folder.dir.create_dir_all(spot.parent()).map_err(spot.error())?;
         let (file, metadata) = spot.open_with(OpenOptions::new().read(true).append(true).create(true))?;
         let mut known = Known::of(spot.absolute(), &file, (&metadata).into()).map_err(spot.error())?;
-        lines.into_iter().try_for_each(|line| known.append(&file, line)).map_err(spot.error())?;
+        known.append(&file, lines).map_err(spot.error())?;
         if metadata.len() == 0 {
             spot.folder.dir.open(spot.parent()).and_then(|folder| folder.sync_all()).map_err(spot.error())?;
         }
@@ -78,10 +84,12 @@ impl Known {
         Ok(known)
     }
 
-    fn append(&mut self, mut file: &File, line: &str) -> io::Result<()> {
-        if self.lines.insert(digest(line.as_bytes().trim_ascii_end())) {
+    fn append<'a>(&mut self, mut file: &File, lines: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
+        let new = lines.into_iter().filter(|line| self.lines.insert(digest(line.as_bytes().trim_ascii_end())));
+        let new: String = new.flat_map(|line| [line, "\n"]).collect();
+        if !new.is_empty() {
             let start = if std::mem::take(&mut self.open_line) { "\n" } else { "" };
-            file.write_all(format!("{start}{line}\n").as_bytes())?;
+            file.write_all(format!("{start}{new}").as_bytes())?;
             file.sync_data()?;
             self.stamp = (&file.metadata()?).into();
         }

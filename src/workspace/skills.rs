@@ -12,7 +12,11 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Result, Workspace, WorkspaceError, files::Stamp, pages::first_characters};
-use crate::{config::Secret, domain::text};
+use crate::{
+    config::Secret,
+    domain::text,
+    policy::{self, Refusal},
+};
 
 /// Where a workspace keeps skills. The first skill of a name wins.
 pub(super) const SKILL_FOLDERS: [&str; 2] = ["skills", ".agents/skills"];
@@ -27,7 +31,7 @@ pub struct Skill {
     /// Absolute and free of symlinks.
     pub folder: PathBuf,
     /// Why this agent may not use it, and who may.
-    pub denial: Option<String>,
+    pub denial: Option<Refusal>,
     /// What `skills.entries` gives to its commands.
     pub keys: Vec<(String, Secret)>,
     /// An earlier skill has the same name.
@@ -80,15 +84,13 @@ impl Workspace {
         let keys = entry
             .into_iter()
             .flat_map(|entry| entry.env.iter().cloned().chain(about.primary_env.clone().zip(entry.api_key.clone())));
-        let denial = self.skill_denial(&name);
+        let (config, agent) = (&self.0.config, &self.0.agent);
+        // People write deny lists from what they see on disk, so a folder's name counts there too.
+        let by_folder = agent.skills.iter().any(|rule| rule.deny.contains(&folder_name));
+        let denial = policy::may_use_skill(config, agent, if by_folder { &folder_name } else { &name }).err();
         // Naming a denied skill's entry must not be a way to its keys.
-        let keys = keys.filter(|_| about.key.as_ref().is_none_or(|key| self.skill_denial(key).is_none()));
+        let keys = keys.filter(|_| about.key.as_ref().is_none_or(|key| policy::allows_skill(config, agent, key)));
         Skill { keys: keys.collect(), shadowed: !names.insert(name.clone()), name, denial, folder, about }
-    }
-
-    fn skill_denial(&self, name: &str) -> Option<String> {
-        let permitted = self.0.agent.skills.iter().all(|rule| rule.permits(name));
-        (!permitted).then(|| format!("{} may not use the skill {name}", self.0.agent.id))
     }
 }
 

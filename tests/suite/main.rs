@@ -1,6 +1,10 @@
 //! Every test, in one binary. Modules are named after the behaviour that they show.
 
+mod chat_markdown;
+mod memory_notes;
+mod model;
+mod sandbox_limits;
 mod simulation;
 mod support;
-mod chat_markdown;
-mod model;
+mod web_pages;
+mod workspace_files;

@@ -68,3 +68,12 @@ pub enum Runtime {
     /// A program that reads a task and prints its answer.
     Command(Program),
 }
+
+impl Runtime {
+    pub fn program(&self) -> Option<&Program> {
+        match self {
+            Self::Model => None,
+            Self::Acp(program) | Self::Command(program) => Some(program),
+        }
+    }
+}

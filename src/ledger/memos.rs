@@ -1,0 +1,61 @@
+//! Lines for agents' daily notes. Each is a row until it is in its file, so that a crash loses none.
+
+use super::{Result, Txn};
+use crate::{
+    domain::*,
+    store::tables::{MEMOS, Memo},
+};
+
+/// Characters of an outcome that a line holds.
+const OUTCOME_SIZE: usize = 300;
+
+impl Txn {
+    /// For the worker and the requester of a task that has just ended.
+    pub(super) fn remember_task(&mut self, task: &Task, origin: &Origin) {
+        let Some(report) = &task.report else { return };
+        let (id, worker, requester) = (task.id, &task.agent, &task.owner.agent());
+        let what = format!("{} → {}: {}", task.title(), task.state, outcome(&report.summary, &report.artifacts));
+        self.remember(worker, origin, format!("{id} from {requester}: {what}"));
+        if requester != worker {
+            self.remember(requester, origin, format!("{id} to {worker}: {what}"));
+        }
+    }
+
+    /// For a request that has just ended, if it went past the chat's own agent; and for the agent that is to learn of it.
+    pub(super) fn remember_request(&mut self, request: &Request, last_word: &str) {
+        let (id, agent, origin) = (request.id, &request.agent, &request.origin);
+        let learner = request.notify.as_ref().map(SessionKey::agent).filter(|learner| learner != agent);
+        if learner.is_none() && request.fallback.is_none() {
+            return;
+        }
+        let (who, what) = (&origin.sender.name, format!("{} → {}", request.title, outcome(last_word, &request.files)));
+        self.remember(agent, origin, format!("{id} from {who}: {what}"));
+        if let Some(learner) = learner {
+            self.remember(&learner, origin, format!("{id} from {who} to {agent}: {what}"));
+        }
+    }
+
+    fn remember(&mut self, agent: &AgentId, origin: &Origin, line: String) {
+        if !origin.rehearsal {
+            let (number, line) = (self.serial(), self.config.redact(&line));
+            self.put(
+                &MEMOS,
+                &number,
+                Memo { number, agent: agent.clone(), origin: origin.clone(), at: self.now.at, line },
+            );
+        }
+    }
+
+    /// The lines are in their files. Writing one again would do no harm.
+    pub fn forget_memos(&mut self, numbers: &[u64]) -> Result<()> {
+        self.no_hurry();
+        numbers.iter().for_each(|number| self.delete(&MEMOS, number));
+        Ok(())
+    }
+}
+
+fn outcome(words: &str, files: &[FileRef]) -> String {
+    let names: Vec<&str> = files.iter().map(|file| file.name.as_str()).collect();
+    let files = if names.is_empty() { String::new() } else { format!(" [{}]", names.join(", ")) };
+    text::one_line(words, OUTCOME_SIZE) + &files
+}

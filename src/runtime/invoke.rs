@@ -1,0 +1,74 @@
+//! A tool called by an operator instead of a model.
+
+use super::Runtime;
+use crate::{
+    domain::*,
+    ledger::{Invoked, LedgerError, briefing},
+    store::tables::SESSIONS,
+    tools::{self, Scope, Toolbox},
+    workspace::Workspace,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvokeError {
+    /// There is no such agent or tool, or the policy does not allow it.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("this call needs an operator's approval, which can only be given in a chat: {0}")]
+    NeedsApproval(String),
+    /// The tool refused its arguments, or ran and failed.
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+}
+
+impl Runtime {
+    /// Calls a tool as the session's agent would in an operator's direct chat, under the same policy.
+    pub async fn invoke(&self, session: SessionKey, call: ToolCall) -> Result<Invoked, InvokeError> {
+        let scope = self.scope_of(session)?;
+        if !scope.config.gateway.tools.permits(&call.name) {
+            return Err(InvokeError::Unavailable(format!(
+                "gateway.tools does not allow {}",
+                text::clip(&call.name, 80)
+            )));
+        }
+        let remote = if call.name.contains("__") { tools::mcp_tools(&scope).await } else { Vec::new() };
+        let toolbox = Toolbox::new(&scope, self.0.services.tools.iter().cloned().chain(remote));
+        let (tool, args) = toolbox.prepare(&call).map_err(InvokeError::Unavailable)?;
+        if let Some(question) = tool.approval(&scope, &args) {
+            return Err(InvokeError::NeedsApproval(scope.config.redact(&question)));
+        }
+        match tool.call(&scope, args).await {
+            Ok(ToolOutput::Text(text)) => Ok(Invoked { text: scope.config.redact(&text), task: None }),
+            Ok(ToolOutput::Error(text)) | Err(text) => Err(InvokeError::Failed(scope.config.redact(&text))),
+            Ok(ToolOutput::Action(action)) => {
+                let Scope { origin, session, .. } = scope;
+                match self.ledger().apply(move |txn| txn.invoke(origin, session, &call.name, action)).await {
+                    Err(LedgerError::Invalid(refusal)) => Err(InvokeError::Failed(refusal)),
+                    other => Ok(other?),
+                }
+            }
+        }
+    }
+
+    fn scope_of(&self, session: SessionKey) -> Result<Scope, InvokeError> {
+        let (config, id) = (self.config(), session.agent());
+        let unknown = || InvokeError::Unavailable(briefing::no_such_agent(&config, id.as_str()));
+        let agent = config.agents.get(&id).ok_or_else(unknown)?.clone();
+        let session = session.for_rehearsal(self.rehearses());
+        let known = SESSIONS.get(self.ledger().store(), &session).map_err(LedgerError::from)?;
+        let delegated = known.as_ref().is_some_and(|known| known.owner.is_some());
+        let origin = Origin {
+            address: Address::api(session.as_str()),
+            message_id: None,
+            sender: Sender::named("operator"),
+            access: Access::OPERATOR,
+            rehearsal: known.map_or(self.rehearses(), |known| known.rehearsal),
+        };
+        let workspace = Workspace::open(&config, &agent, &origin, delegated);
+        let workspace = workspace.map_err(|error| InvokeError::Failed(error.to_string()))?;
+        let blobs = self.blobs().clone();
+        Ok(Scope { config, agent, origin, session, delegated, reports: false, workspace, blobs, received: Vec::new() })
+    }
+}
