@@ -50,11 +50,12 @@ impl Txn {
         Ok(receipt)
     }
 
-    pub(super) fn admit(&mut self, inbound: Inbound, route: &Route) -> Result<Receipt> {
+    pub(super) fn admit(&mut self, mut inbound: Inbound, route: &Route) -> Result<Receipt> {
         if inbound.text.len() > MAX_MESSAGE_BYTES {
             let limit = MAX_MESSAGE_BYTES >> 20;
             return Err(LedgerError::Invalid(format!("the message is longer than {limit} MiB: send it as a file")));
         }
+        inbound.text = self.config.redact(&inbound.text);
         let chat = inbound.address.clone();
         let mut said = self.message(MessageKind::User, &inbound.sender.name, inbound.text.clone());
         said.files = inbound.files.clone();

@@ -70,6 +70,13 @@ impl Txn {
         self.set_held(token.job.task, true)
     }
 
+    /// Tells the chat why a turn is taking long.
+    pub fn announce_delay(&mut self, token: &Token, why: &str) -> Result<()> {
+        self.turn(token)?;
+        let request = REQUESTS.need(self, &token.job.request)?;
+        self.tell(&request, token.job.task, format!("{} is delayed: {why}", token.session.agent()))
+    }
+
     /// Ends a pause, if there was one.
     pub(super) fn resume(&mut self, token: &Token) -> Result<()> {
         if self.turn(token)?.active {

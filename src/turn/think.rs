@@ -1,11 +1,13 @@
 //! A model step: fit the request into the window, pay for it, call, and try again or elsewhere if that fails.
 
+use std::time::Duration;
+
 use super::{Runner, Stop, prompt::View};
 use crate::{
     config::Model,
     domain::*,
     ledger::{Estimate, briefing},
-    model::{self, Attempts, Message, ModelError, Prompt},
+    model::{self, Attempts, Fault, Message, ModelError, Prompt},
     store::tables::JOURNAL,
     tools::Toolbox,
 };
@@ -14,6 +16,8 @@ use crate::{
 const EXPECTED_OUTPUT: u64 = 256;
 /// How often a request is made smaller after a provider has called it too long.
 const SHRINKS: u32 = 4;
+/// A chat is told of a wait this long before another attempt.
+const NOTICEABLE: Duration = Duration::from_secs(10);
 const REHEARSAL_ROOM: u64 = 100_000;
 
 impl Runner<'_> {
@@ -76,6 +80,10 @@ impl Runner<'_> {
                 continue;
             }
             let Some(wait) = attempts.after(&error) else { return Err(Stop::Failed(error.to_string())) };
+            if wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_)) {
+                let text = format!("{error}. Trying {} next.", attempts.model().name);
+                self.write(move |txn, token| txn.announce_delay(token, &text)).await?;
+            }
             self.services.drain.run_until_cancelled(tokio::time::sleep(wait)).await;
         }
     }
