@@ -1,6 +1,7 @@
 //! `openclaw.json`, read into a validated, immutable snapshot.
 
 mod env;
+pub mod example;
 mod finding;
 mod home;
 mod load;

@@ -46,6 +46,7 @@ pub fn read(
         let allowed = entry.at("subagents.allowAgents").or(defaults.at("subagents.allowAgents"));
         let agent = Agent {
             id: member.id.clone(),
+            key: entry.is_set().then(|| member.key.clone()),
             name: entry.get("name").optional_text(),
             description: entry.get("description").optional_text(),
             identity: Identity {

@@ -8,6 +8,8 @@ use crate::domain::AgentId;
 #[derive(Clone, Debug)]
 pub struct Agent {
     pub id: AgentId,
+    /// Where the config has it, such as `agents.list[2]`. None for the `main` of a config without agents.
+    pub key: Option<String>,
     pub name: Option<String>,
     /// One line on what it is for, shown to agents that may delegate to it.
     pub description: Option<String>,
