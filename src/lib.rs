@@ -2,8 +2,10 @@
 
 pub mod backup;
 pub mod channels;
+pub mod cli;
 pub mod config;
 pub mod domain;
+pub mod gateway;
 pub mod ledger;
 pub mod mcp;
 pub mod model;

@@ -63,6 +63,12 @@ impl Address {
         Self::api(&format!("{ONE_OFF}{}", uuid::Uuid::new_v4()))
     }
 
+    /// As [`Address::one_off`], but the same for each repeat of a message's id, since ids count within a chat.
+    pub fn one_off_for(id: &str) -> Self {
+        let halves = uuid::Uuid::from_u64_pair(super::text::digest([id]), super::text::digest([id, id]));
+        Self::api(&format!("{ONE_OFF}{halves}"))
+    }
+
     pub fn is_one_off(&self) -> bool {
         self.channel == API && self.peer.strip_prefix(ONE_OFF).is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
     }

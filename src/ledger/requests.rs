@@ -1,6 +1,6 @@
 //! Requests, from asking to their outcome, and what is posted to their chats.
 
-use super::{Result, Txn};
+use super::{LedgerError, Result, Txn};
 use crate::{
     domain::*,
     store::tables::{CHATS, MESSAGES, OPEN_REQUESTS, REQUEST_TASKS, REQUESTS, SESSIONS},
@@ -77,6 +77,15 @@ impl Txn {
             return Ok(());
         }
         self.end_request(id, Ending::Failed, Some(seq), text)
+    }
+
+    /// Stops a request for an operator. Its chat is told.
+    pub fn cancel_request(&mut self, id: RequestId, by: &str) -> Result<()> {
+        match REQUESTS.get(self, &id)? {
+            None => Err(LedgerError::NotFound(format!("there is no request {id} in the store"))),
+            Some(Request { outcome: Some(_), .. }) => Err(LedgerError::Conflict(format!("{id} has already ended"))),
+            Some(_) => self.interrupt(id, &format!("{by} cancelled it")),
+        }
     }
 
     /// Ends a request and every task below it. Nothing of it wakes anybody afterwards.

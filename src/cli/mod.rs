@@ -1,0 +1,72 @@
+//! The commands. Each is a file with its arguments and a `run`, plus its lines in [`Command`].
+//!
+//! A command that inspects or steers calls a route through [`Context::get`] or [`Context::post`], which work whether
+//! or not a service runs. One that needs the team at work uses [`Context::errand`].
+
+mod client;
+mod context;
+mod failure;
+mod host;
+mod init;
+mod log;
+mod output;
+mod send;
+mod serve;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use self::{
+    context::Context,
+    failure::{Failure, Result},
+};
+
+/// A team of AI agents: a coordinator that you talk to, and specialists that it delegates to.
+#[derive(Parser)]
+#[command(name = "clawcrew", version)]
+struct Cli {
+    /// The config file. Its folder is the home [default: $CLAWCREW_CONFIG, or ~/.clawcrew/openclaw.json]
+    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
+    config: Option<PathBuf>,
+    /// Print data as JSON
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Serve(serve::Args),
+    /// Ask the team once, and print its final answer
+    Send(send::Args),
+    /// Write the example team to the home
+    Init,
+}
+
+impl Command {
+    async fn run(self, cx: &Context) -> Result {
+        match self {
+            Self::Serve(args) => serve::run(cx, args).await,
+            Self::Send(args) => send::run(cx, args).await,
+            Self::Init => init::run(cx),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli) -> Result {
+    let command = cli.command;
+    log::start(matches!(command, Command::Serve(_)))?;
+    let cx = Context::new(cli.config, cli.json)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(command.run(&cx));
+    // Whatever must last is on disk by now, and a thread that still waits for input must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

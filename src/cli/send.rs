@@ -1,0 +1,108 @@
+//! `send`
+
+use std::path::{Path, PathBuf};
+
+use axum::http::Method;
+use serde_json::json;
+
+use super::{
+    Context, Failure, Result,
+    client::{Client, decode, with_query},
+    host::{self, Signals},
+    output,
+};
+use crate::{
+    domain::{Address, AgentId, Ending},
+    gateway::{
+        files::FileView,
+        requests::{FinalAnswer, Question},
+    },
+    workspace::Blobs,
+};
+
+const ASK: &str = "/api/v1/requests";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to ask. "-" reads it from stdin
+    text: String,
+    /// Ask this agent, not the coordinator
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// Go on with the conversation of this name. Without it, the request stands alone
+    #[arg(long, value_name = "NAME")]
+    session: Option<String>,
+    /// Attach a file. May be repeated
+    #[arg(long, value_name = "PATH")]
+    file: Vec<PathBuf>,
+    /// Answer with a rule-based stand-in for the model, at no cost
+    #[arg(long)]
+    rehearse: bool,
+}
+
+pub async fn run(cx: &Context, args: Args) -> Result {
+    let text = if args.text == "-" { read_stdin()? } else { args.text };
+    cx.ensure_default_team()?;
+    let usable = || {
+        let config = cx.config()?;
+        host::require_model(&config, args.rehearse)?;
+        config.model_note.iter().filter(|_| !args.rehearse).for_each(output::note);
+        Ok(config)
+    };
+    let conversation = Some(args.session.unwrap_or_else(|| Address::one_off().peer));
+    let id = Some(uuid::Uuid::new_v4().to_string());
+    let errand = async |api: &Client| {
+        let mut question = Question {
+            id: id.clone(),
+            text: text.clone(),
+            agent_id: args.agent.as_ref().map(AgentId::from),
+            conversation: conversation.clone(),
+            files: Vec::new(),
+            rehearsal: args.rehearse,
+        };
+        for path in &args.file {
+            question.files.push(upload(api, path).await?);
+        }
+        print(cx, &ask(api, &question).await?)
+    };
+    cx.errand(args.rehearse, usable, errand).await
+}
+
+fn read_stdin() -> Result<String> {
+    let text = std::io::read_to_string(std::io::stdin());
+    let text = text.map_err(|error| Failure::invalid(format!("cannot read the text from stdin: {error}")))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into())
+}
+
+async fn upload(api: &Client, path: &Path) -> Result<FileView> {
+    let unusable = |why: &dyn std::fmt::Display| Failure::invalid(format!("cannot attach {}: {why}", path.display()));
+    if path.metadata().is_ok_and(|file| file.len() > Blobs::MAX_BYTES) {
+        return Err(unusable(&format_args!("it is larger than {} MiB", Blobs::MAX_BYTES >> 20)));
+    }
+    let content = std::fs::read(path).map_err(|error| unusable(&error))?;
+    let route = with_query("/api/v1/files", &json!({"name": path.to_string_lossy()}))?;
+    decode(api.call(Method::POST, &route, content).await?).await
+}
+
+/// A signal stops the request, which would otherwise go on costing money with nobody to read its answer.
+async fn ask(api: &Client, question: &Question) -> Result<FinalAnswer> {
+    let mut signals = Signals::listen()?;
+    tokio::select! {
+        answer = api.post(ASK, question) => answer,
+        () = signals.next() => {
+            let stop = Question { text: "/stop".into(), conversation: question.conversation.clone(), ..Question::default() };
+            tokio::select! {
+                stopped = api.post::<FinalAnswer>(ASK, &stop) => Err(Failure::Failed(format!("interrupted. {}", stopped?.text))),
+                () = signals.next() => Err(Failure::failed("interrupted")),
+            }
+        }
+    }
+}
+
+fn print(cx: &Context, answer: &FinalAnswer) -> Result {
+    if cx.json || answer.ending == Ending::Answered {
+        cx.show(answer, |answer| answer.text.clone())?;
+    }
+    answer.files.iter().filter(|_| !cx.json).for_each(|file| output::note(cx.locate(file)));
+    if answer.ending == Ending::Answered { Ok(()) } else { Err(Failure::failed(&answer.text)) }
+}

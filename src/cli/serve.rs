@@ -1,0 +1,48 @@
+//! `serve`
+
+use super::{
+    Context, Failure, Result,
+    context::Holder,
+    host::{self, Host, Signals},
+};
+use crate::gateway::{agents, presence::Role};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Answer with a rule-based stand-in for the model, at no cost
+    #[arg(long)]
+    rehearse: bool,
+    /// The port, in place of gateway.port. 0 picks a free one
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+pub async fn run(cx: &Context, args: Args) -> Result {
+    cx.ensure_default_team()?;
+    let usable = || cx.config().and_then(|config| host::require_model(&config, args.rehearse).map(|()| config));
+    let runtime = match cx.lasting_holder(args.rehearse, usable).await? {
+        Holder::Us(runtime) => runtime,
+        Holder::Other(other) => {
+            let home = cx.home().root().display().to_string();
+            return Err(Failure::failed(format!("{other} already holds {home}: stop it, or use another --config")));
+        }
+    };
+    let config = runtime.config();
+    host::log_findings(&config);
+    if args.rehearse {
+        tracing::info!("rehearsing: a stand-in answers, and no model is called");
+    } else {
+        let problems = config.agents.values().filter_map(|agent| Some((&agent.id, agents::problem(agent)?)));
+        problems.for_each(|(agent, why)| tracing::warn!("{agent} cannot answer: {why}"));
+    }
+    let mut signals = Signals::listen()?;
+    let host = Host::start(runtime, Role::Serve, args.port).await?;
+    tracing::info!("listening on {} with the team of {}", host.presence().url(), config.path.display());
+    signals.next().await;
+    tracing::info!("stopping: steps in flight may finish, and the rest goes on at the next start");
+    tokio::select! {
+        () = host.stop() => tracing::info!("stopped"),
+        () = signals.next() => tracing::warn!("stopped without waiting"),
+    }
+    Ok(())
+}

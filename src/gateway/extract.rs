@@ -1,0 +1,67 @@
+//! Reading what callers send.
+
+use axum::{
+    body::Bytes,
+    extract::{FromRequest, Request},
+    http::{StatusCode, header},
+};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+
+use super::{ApiError, MAX_BODY_BYTES, Result};
+use crate::domain::text;
+
+/// Rows in one page of a list, at most.
+const MAX_PAGE: usize = 10_000;
+/// Characters in a name or id that a caller makes up, at most. They become keys in the store.
+const MAX_NAME: usize = 200;
+
+/// A JSON body of up to `LIMIT` bytes, whatever its content type says. An error names the key at fault.
+pub struct JsonBody<T, const LIMIT: usize = MAX_BODY_BYTES>(pub T);
+
+impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for JsonBody<T, LIMIT> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let bytes = body(request, LIMIT).await?;
+        let mut json = serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let bad = |why: String| ApiError::invalid(format!("the body is not the JSON expected: {}", text::clip(&why, 300)));
+        let value = serde_path_to_error::deserialize(&mut json).map_err(|error| bad(error.to_string()))?;
+        json.end().map_err(|error| bad(error.to_string()))?;
+        Ok(Self(value))
+    }
+}
+
+/// A whole body. One that says it is too large is refused unread.
+pub async fn body(request: Request, limit: usize) -> Result<Bytes> {
+    let too_large = || {
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over this route's limit of {} MiB", limit >> 20))
+    };
+    let length = request.headers().get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<usize>().ok());
+    if length.is_some_and(|length| length > limit) {
+        return Err(too_large());
+    }
+    let mut chunks = request.into_body().into_data_stream();
+    let mut bytes = Vec::with_capacity(length.unwrap_or(0));
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|error| ApiError::invalid(format!("the body was cut short: {error}")))?;
+        if bytes.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes.into())
+}
+
+/// The size of a page: what the caller asked for, within reason.
+pub fn page_size(limit: Option<usize>, default: usize) -> usize {
+    limit.unwrap_or(default).min(MAX_PAGE)
+}
+
+/// Checks a name or id that the caller made up. `what` is its field.
+pub fn name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
+    if name.trim().is_empty() || text::head(name, MAX_NAME) != name || name.contains(char::is_control) {
+        return Err(ApiError::invalid(format!("{what} must be one line of 1 to {MAX_NAME} characters")));
+    }
+    Ok(name)
+}

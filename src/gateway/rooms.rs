@@ -1,0 +1,209 @@
+//! Rooms: the groups of the built-in channel.
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+    http::StatusCode,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    ApiError, Gateway, Result, Routes,
+    extract::{self, JsonBody},
+    files::FileView,
+};
+use crate::{
+    domain::*,
+    ledger::Receipt,
+    store::{Scan, Store, tables::{CHATS, MESSAGES}},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(list_rooms)).routes(routes!(list_messages, post_message))
+}
+
+/// Where something was said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ChatView {
+    /// `web` for a room, `api` for a caller that waits for its answer.
+    pub channel: String,
+    pub account: String,
+    pub kind: PeerKind,
+    /// The room's name, or the platform's id of the chat.
+    pub peer: String,
+    pub thread: Option<String>,
+}
+
+impl From<Address> for ChatView {
+    fn from(Address { channel, account, kind, peer, thread }: Address) -> Self {
+        Self { channel, account, kind, peer, thread }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RoomView {
+    pub name: String,
+    /// The `seq` of its last message.
+    pub messages: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub updated_at: Timestamp,
+    /// The agent that `/agent` chose.
+    pub agent_id: Option<AgentId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageView {
+    pub seq: u64,
+    pub kind: MessageKind,
+    pub sender: String,
+    pub text: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub files: Vec<FileView>,
+    pub request_id: Option<RequestId>,
+    /// The task that a notice is about.
+    pub task_id: Option<TaskId>,
+    /// A notice of how work is going, which the next one outdates.
+    pub progress: bool,
+}
+
+impl From<ChatMessage> for MessageView {
+    fn from(message: ChatMessage) -> Self {
+        Self {
+            seq: message.seq,
+            kind: message.kind,
+            sender: message.sender,
+            text: message.text,
+            at: message.at,
+            files: FileView::all(message.files),
+            request_id: message.request,
+            task_id: message.task,
+            progress: message.progress,
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct NewMessage {
+    /// A message that repeats an id in its room is handled once.
+    pub id: Option<String>,
+    pub sender: String,
+    pub text: String,
+    /// Uploads.
+    #[serde(default)]
+    pub files: Vec<FileView>,
+    /// Have the stand-in answer, not a model.
+    #[serde(default)]
+    pub rehearsal: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    pub seq: Option<u64>,
+    /// The work that it started. A command such as `/tasks` starts none.
+    pub request_id: Option<RequestId>,
+    /// What the runtime answered in place of starting work. It is in the room too.
+    pub answer: Option<String>,
+    /// Its id had been handled before.
+    pub repeat: bool,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct RoomPage {
+    /// The last name of the page before.
+    after: Option<String>,
+    limit: Option<usize>,
+}
+
+/// Lists rooms by name.
+#[utoipa::path(get, path = "/api/v1/rooms", params(RoomPage), responses((status = 200, body = [RoomView])))]
+async fn list_rooms(State(gateway): State<Gateway>, Query(page): Query<RoomPage>) -> Result<Json<Vec<RoomView>>> {
+    let Address { channel, account, kind, .. } = Address::room("");
+    let mut scan = CHATS.scan(&(channel, account, kind.to_string())).limit(extract::page_size(page.limit, 1000));
+    if let Some(name) = &page.after {
+        scan = scan.after(name);
+    }
+    let view = |chat: Chat| RoomView {
+        name: chat.address.peer,
+        messages: chat.messages,
+        updated_at: chat.updated,
+        agent_id: chat.agent,
+    };
+    gateway.read(|store| Ok(Json(scan.read(store)?.into_iter().map(view).collect()))).await
+}
+
+/// A page of a log, oldest first.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct LogPage {
+    /// Start after this `seq`. Without it, the page is the latest.
+    pub after: Option<u64>,
+    /// End before this `seq`.
+    pub before: Option<u64>,
+    pub limit: Option<usize>,
+}
+
+impl LogPage {
+    /// Reads the page from a scan whose next key part is a `seq`.
+    pub fn read<V>(&self, scan: Scan<V>, store: &Store) -> Result<Vec<V>>
+    where
+        V: DeserializeOwned + Clone + 'static,
+    {
+        let scan = scan.before(&self.before.unwrap_or(u64::MAX)).limit(extract::page_size(self.limit, 1000));
+        Ok(match self.after {
+            Some(seq) => scan.after(&seq).read(store)?,
+            None => scan.reverse().read(store)?.into_iter().rev().collect(),
+        })
+    }
+}
+
+/// Lists a room's messages, oldest first.
+#[utoipa::path(get, path = "/api/v1/rooms/{room}/messages", params(("room" = String, Path), LogPage),
+    responses((status = 200, body = [MessageView])))]
+async fn list_messages(
+    State(gateway): State<Gateway>,
+    Path(room): Path<String>,
+    Query(page): Query<LogPage>,
+) -> Result<Json<Vec<MessageView>>> {
+    let messages = gateway.read(|store| page.read(MESSAGES.scan(&Address::room(&room)), store)).await?;
+    Ok(Json(messages.into_iter().map(Into::into).collect()))
+}
+
+/// Says something in a room, which is made on first use. The answer comes once the message is on disk.
+#[utoipa::path(post, path = "/api/v1/rooms/{room}/messages", params(("room" = String, Path)),
+    request_body = NewMessage, responses((status = 202, body = Accepted)))]
+async fn post_message(
+    State(gateway): State<Gateway>,
+    Path(room): Path<String>,
+    JsonBody(message): JsonBody<NewMessage>,
+) -> Result<(StatusCode, Json<Accepted>)> {
+    let address = Address::room(extract::name("a room's name", &room)?);
+    let sender = Sender::named(extract::name("sender", &message.sender)?);
+    let inbound = Inbound {
+        id: message.id,
+        files: gateway.attachments(&message.files)?,
+        rehearsal: message.rehearsal,
+        ..Inbound::new(address, sender, message.text)
+    };
+    let receipt = gateway.receive(inbound).await?;
+    let accepted =
+        Accepted { seq: receipt.seq, request_id: receipt.request, answer: receipt.answer, repeat: receipt.repeat };
+    Ok((StatusCode::ACCEPTED, Json(accepted)))
+}
+
+impl Gateway {
+    /// Takes in a caller's message.
+    pub(super) async fn receive(&self, inbound: Inbound) -> Result<Receipt> {
+        inbound.id.iter().try_for_each(|id| extract::name("a message's id", id).map(drop))?;
+        if inbound.text.trim().is_empty() && inbound.files.is_empty() {
+            return Err(ApiError::invalid("the message is empty: give it text or a file"));
+        }
+        Ok(self.runtime.receive(inbound).await?)
+    }
+}

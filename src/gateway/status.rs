@@ -1,0 +1,119 @@
+//! How the service is doing.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{
+    ApiError, Gateway, Result, Routes, agents,
+    presence::Presence,
+    usage::{self, SpendView},
+};
+use crate::{
+    config::Severity,
+    domain::*,
+    store::tables::{DAILY_TOTAL, OPEN_APPROVALS, OPEN_REQUESTS, OPEN_TASKS},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(show_status))
+}
+
+pub(super) fn probes() -> Routes {
+    Routes::new().routes(routes!(healthz)).routes(routes!(readyz))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StatusView {
+    pub version: String,
+    /// Whether a process runs the team. If none does, open work waits.
+    pub running: bool,
+    pub pid: Option<u32>,
+    pub url: Option<String>,
+    pub uptime_ms: Option<u64>,
+    /// Every new request is a rehearsal.
+    pub rehearsal: bool,
+    pub config: String,
+    /// Why the saved config is not the one in use.
+    pub config_error: Option<String>,
+    /// What in the config is off, or does not do what it seems to.
+    pub warnings: Vec<String>,
+    pub coordinator: AgentId,
+    pub agents: usize,
+    /// The coordinator's.
+    pub model: Option<String>,
+    /// Which model was chosen from the environment, if one was.
+    pub model_note: Option<String>,
+    /// Why the coordinator cannot answer, and what to set.
+    pub model_problem: Option<String>,
+    pub open_requests: usize,
+    pub open_tasks: usize,
+    pub open_approvals: usize,
+    pub today: SpendView,
+    pub disk_free_bytes: u64,
+    /// New work is refused for lack of space.
+    pub disk_full: bool,
+}
+
+/// Shows the service's state and its open work.
+#[utoipa::path(get, path = "/api/v1/status", responses((status = 200, body = StatusView)))]
+async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>> {
+    let (config, now) = (gateway.config(), Timestamp::now());
+    let coordinator = &config.agents[&config.coordinator];
+    let running = gateway.runtime.is_running();
+    let presence = Presence::find(&config.home);
+    let warnings = config.findings.iter().filter(|finding| finding.severity == Severity::Warning);
+    let status = gateway.read(|store| {
+        let disk_free_bytes = store.free_bytes()?;
+        Ok(StatusView {
+            version: env!("CARGO_PKG_VERSION").into(),
+            running,
+            pid: presence.as_ref().map(|presence| presence.pid),
+            url: presence.as_ref().map(Presence::url),
+            uptime_ms: running.then(|| now.duration_since(gateway.started).as_millis().max(0) as u64),
+            rehearsal: gateway.runtime.rehearses(),
+            config: config.path.display().to_string(),
+            config_error: gateway.config_error.lock().clone(),
+            warnings: warnings.map(ToString::to_string).collect(),
+            coordinator: config.coordinator.clone(),
+            agents: config.agents.len(),
+            model: coordinator.models.iter().flatten().next().map(|model| model.name.clone()),
+            model_note: config.model_note.clone(),
+            model_problem: agents::problem(coordinator).map(Into::into),
+            open_requests: OPEN_REQUESTS.scan(&()).read(store)?.len(),
+            open_tasks: OPEN_TASKS.scan(&()).read(store)?.len(),
+            open_approvals: OPEN_APPROVALS.scan(&()).read(store)?.len(),
+            today: DAILY_TOTAL.get(store, &usage::day_of(&config, now))?.unwrap_or_default().into(),
+            disk_free_bytes,
+            disk_full: disk_free_bytes < config.limits.min_free_bytes,
+        })
+    });
+    status.await.map(Json)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Probe {
+    ok: bool,
+}
+
+/// Answers while the process lives.
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = Probe)))]
+async fn healthz() -> Json<Probe> {
+    Json(Probe { ok: true })
+}
+
+/// Answers 200 while new work would be taken and run.
+#[utoipa::path(get, path = "/readyz", security(()),
+    responses((status = 200, body = Probe), (status = 503, description = "It is stopping, or the disk is full.")))]
+async fn readyz(State(gateway): State<Gateway>) -> Result<Json<Probe>> {
+    let why = if !gateway.runtime.is_running() {
+        "the service is starting or stopping"
+    } else if gateway.runtime.ledger().store().free_bytes()? < gateway.config().limits.min_free_bytes {
+        "the disk is nearly full"
+    } else {
+        return Ok(Json(Probe { ok: true }));
+    };
+    Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why))
+}
