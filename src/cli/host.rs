@@ -119,7 +119,10 @@ pub fn require_model(config: &Config, rehearse: bool) -> Result {
 fn allow_more_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     if current.is_some_and(|current| current < OPEN_FILES) {
-        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES)), maximum });
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: Some(maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES)), maximum },
+        );
     }
 }
 

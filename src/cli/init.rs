@@ -10,6 +10,8 @@ pub fn run(cx: &Context) -> Result {
     let config = cx.config_path.display();
     cx.show(&json!({"config": cx.config_path, "written": written}), |_| match written.len() {
         0 => format!("{config} is already there. Nothing was changed."),
-        count => format!("Wrote {count} files of the example team. Its config is {config}.\nRun `clawcrew` to talk to it."),
+        count => {
+            format!("Wrote {count} files of the example team. Its config is {config}.\nRun `clawcrew` to talk to it.")
+        }
     })
 }

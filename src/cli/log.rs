@@ -12,7 +12,9 @@ pub(super) fn start(is_service: bool) -> Result {
     let level = match std::env::var("CLAWCREW_LOG").unwrap_or_default().trim() {
         "" if is_service => LevelFilter::INFO,
         "" => LevelFilter::ERROR,
-        level => level.parse().map_err(|_| Failure::invalid("CLAWCREW_LOG must be off, error, warn, info, debug or trace"))?,
+        level => level
+            .parse()
+            .map_err(|_| Failure::invalid("CLAWCREW_LOG must be off, error, warn, info, debug or trace"))?,
     };
     // Libraries' own detail may hold headers and URLs, and so secrets.
     let targets = Targets::new().with_target("clawcrew", level).with_default(level.min(LevelFilter::WARN));

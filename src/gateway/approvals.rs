@@ -66,7 +66,8 @@ async fn list_approvals(
 ) -> Result<Json<Vec<ApprovalView>>> {
     let scan = OPEN_APPROVALS.scan(&()).after(&page.after.unwrap_or(ApprovalId(0)));
     let scan = scan.limit(extract::page_size(page.limit, 100));
-    let waiting = gateway.read(|store| scan.read(store)?.iter().map(|id| Ok(APPROVALS.need(store, id)?.into())).collect());
+    let waiting =
+        gateway.read(|store| scan.read(store)?.iter().map(|id| Ok(APPROVALS.need(store, id)?.into())).collect());
     waiting.await.map(Json)
 }
 

@@ -44,14 +44,27 @@ pub enum EventView {
         /// The events that were asked for are no longer kept: read the lists anew.
         gap: bool,
     },
-    Message { chat: ChatView, message: MessageView },
-    Task { task: Box<TaskView> },
+    Message {
+        chat: ChatView,
+        message: MessageView,
+    },
+    Task {
+        task: Box<TaskView>,
+    },
     /// A request has ended.
-    Request { request: Box<RequestView> },
+    Request {
+        request: Box<RequestView>,
+    },
     /// A turn has ended, or the session was reset.
-    Session { session: SessionView },
-    Approval { approval: ApprovalView },
-    Delta { delta: DeltaView },
+    Session {
+        session: SessionView,
+    },
+    Approval {
+        approval: ApprovalView,
+    },
+    Delta {
+        delta: DeltaView,
+    },
 }
 
 /// Part of a reply that is still being written. The `message` that follows replaces it.
@@ -74,7 +87,9 @@ impl EventView {
                 .map(|message| (chat.clone(), Self::Message { chat: chat.into(), message: message.into() })),
             Event::Task(id) => {
                 let Some(task) = TASKS.get(store, &id)? else { return Ok(None) };
-                REQUESTS.get(store, &task.request)?.map(|it| (it.origin.address, Self::Task { task: Box::new(task.into()) }))
+                REQUESTS
+                    .get(store, &task.request)?
+                    .map(|it| (it.origin.address, Self::Task { task: Box::new(task.into()) }))
             }
             Event::Request(id) => REQUESTS
                 .get(store, &id)?

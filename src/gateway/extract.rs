@@ -24,8 +24,10 @@ impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for JsonBo
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let bytes = body(request, LIMIT).await?;
-        let mut json = serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        let bad = |why: String| ApiError::invalid(format!("the body is not the JSON expected: {}", text::clip(&why, 300)));
+        let mut json =
+            serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let bad =
+            |why: String| ApiError::invalid(format!("the body is not the JSON expected: {}", text::clip(&why, 300)));
         let value = serde_path_to_error::deserialize(&mut json).map_err(|error| bad(error.to_string()))?;
         json.end().map_err(|error| bad(error.to_string()))?;
         Ok(Self(value))
@@ -35,7 +37,10 @@ impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for JsonBo
 /// A whole body. One that says it is too large is refused unread.
 pub async fn body(request: Request, limit: usize) -> Result<Bytes> {
     let too_large = || {
-        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over this route's limit of {} MiB", limit >> 20))
+        ApiError::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is over this route's limit of {} MiB", limit >> 20),
+        )
     };
     let length = request.headers().get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<usize>().ok());
     if length.is_some_and(|length| length > limit) {

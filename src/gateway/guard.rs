@@ -126,5 +126,6 @@ pub(super) async fn check_site(State(guard): State<Arc<Guard>>, request: Request
 fn preflight(asked: &HeaderMap) -> Response {
     let allowed = [(header::ACCESS_CONTROL_ALLOW_METHODS, "*"), (header::ACCESS_CONTROL_MAX_AGE, "600")];
     let headers = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
-    (StatusCode::NO_CONTENT, allowed, headers.map(|it| [(header::ACCESS_CONTROL_ALLOW_HEADERS, it)]), ()).into_response()
+    (StatusCode::NO_CONTENT, allowed, headers.map(|it| [(header::ACCESS_CONTROL_ALLOW_HEADERS, it)]), ())
+        .into_response()
 }

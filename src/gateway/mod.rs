@@ -30,7 +30,13 @@ pub use server::{ServeError, Server};
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::{config::Config, domain::Timestamp, ledger::{LedgerError, Txn}, runtime::Runtime, store::Store};
+use crate::{
+    config::Config,
+    domain::Timestamp,
+    ledger::{LedgerError, Txn},
+    runtime::Runtime,
+    store::Store,
+};
 
 /// The body limit of a route that sets none: the longest message, with room for JSON's escapes.
 const MAX_BODY_BYTES: usize = 8 << 20;

@@ -17,7 +17,10 @@ use super::{
 use crate::{
     domain::*,
     ledger::Receipt,
-    store::{Scan, Store, tables::{CHATS, MESSAGES}},
+    store::{
+        Scan, Store,
+        tables::{CHATS, MESSAGES},
+    },
 };
 
 pub(super) fn routes() -> Routes {

@@ -49,7 +49,13 @@ impl Server {
             loopback: bound.ip().is_loopback(),
         });
         let token = guard.local.expose().into();
-        let presence = Presence { pid: std::process::id(), role, rehearsal: gateway.runtime.rehearses(), address: reachable(bound), token };
+        let presence = Presence {
+            pid: std::process::id(),
+            role,
+            rehearsal: gateway.runtime.rehearses(),
+            address: reachable(bound),
+            token,
+        };
         let announcement = presence.announce(&config.home).map_err(unwritable(config.home.store()))?;
         let router = gateway
             .router(|private| private.layer(middleware::from_fn_with_state(guard.clone(), guard::require_token)))

@@ -146,7 +146,8 @@ impl From<Entry> for EntryView {
                 Self { files: FileView::all(files.into_iter().map(|it| it.file)), ..plain(EntryKind::Input, text) }
             }
             Body::Reply(reply) => {
-                let calls = reply.calls.into_iter().map(|ToolCall { id, name, arguments }| CallView { id, name, arguments });
+                let calls =
+                    reply.calls.into_iter().map(|ToolCall { id, name, arguments }| CallView { id, name, arguments });
                 Self { model: Some(reply.model), calls: calls.collect(), ..plain(EntryKind::Reply, reply.text) }
             }
             Body::Result(ToolResult { call_id, name, text, is_error }) => {

@@ -8,3 +8,4 @@ mod simulation;
 mod support;
 mod web_pages;
 mod workspace_files;
+mod rooms;

@@ -49,7 +49,11 @@ impl Completion {
 
     /// Any text of a model may turn out to precede a tool call, and a chunk cannot be taken back. So the stream holds
     /// keep-alives until the answer is final.
-    pub fn stream(self, answer: impl Future<Output = Result<FinalAnswer>> + Send + 'static, with_usage: bool) -> Response {
+    pub fn stream(
+        self,
+        answer: impl Future<Output = Result<FinalAnswer>> + Send + 'static,
+        with_usage: bool,
+    ) -> Response {
         let opening = self.chunk(json!({"role": "assistant", "content": ""}), None);
         let rest = answer.map(move |answer| match answer {
             Ok(answer) => {
@@ -66,7 +70,11 @@ impl Completion {
     }
 
     fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
-        self.object("chat.completion.chunk", json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]), None)
+        self.object(
+            "chat.completion.chunk",
+            json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]),
+            None,
+        )
     }
 
     fn object(&self, kind: &str, choices: Value, usage: Option<SpendView>) -> Value {

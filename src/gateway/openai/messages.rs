@@ -33,15 +33,9 @@ enum Role {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part {
-    Text {
-        text: String,
-    },
-    Refusal {
-        refusal: String,
-    },
-    ImageUrl {
-        image_url: ImageUrl,
-    },
+    Text { text: String },
+    Refusal { refusal: String },
+    ImageUrl { image_url: ImageUrl },
 }
 
 #[derive(Deserialize)]
@@ -71,7 +65,9 @@ pub(super) async fn read(gateway: &Gateway, messages: Vec<Said>) -> Result<Talk>
         for part in parts(said.content).map_err(|error| bad(&error.to_string()))? {
             match part {
                 Part::Text { text } | Part::Refusal { refusal: text } => texts.push(text),
-                Part::ImageUrl { .. } if images == MAX_FILES => return Err(bad(&format!("more than {MAX_FILES} images"))),
+                Part::ImageUrl { .. } if images == MAX_FILES => {
+                    return Err(bad(&format!("more than {MAX_FILES} images")));
+                }
                 Part::ImageUrl { image_url } => {
                     images += 1;
                     let (extension, content) = image(&image_url.url).map_err(bad)?;

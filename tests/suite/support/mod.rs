@@ -5,3 +5,6 @@ pub mod model;
 mod model_answer;
 pub mod model_apis;
 mod model_request;
+mod http;
+pub mod service;
+mod team;
