@@ -9,3 +9,6 @@ mod support;
 mod web_pages;
 mod workspace_files;
 mod rooms;
+mod config;
+mod policy;
+mod routing;

@@ -17,7 +17,7 @@ const ACP_PROGRAMS: &[(&str, &[&str])] = &[
 ];
 
 /// What runs the agent; or what is wrong with its `runtime`.
-pub fn runtime(entry: Field<'_>) -> Result<Runtime, String> {
+pub fn runtime(entry: Field<'_>, sandboxed: bool) -> Result<Runtime, String> {
     let field = entry.get("runtime");
     let kind = if field.is_object() { field.get("type").text() } else { field.text() };
     let runtime = match kind.as_deref() {
@@ -27,6 +27,12 @@ pub fn runtime(entry: Field<'_>) -> Result<Runtime, String> {
         None | Some("embedded" | "model" | "subagent") => Ok(Runtime::Model),
         Some(_) => Err("is not supported. Write { type: \"acp\" or \"command\", command, args }".into()),
     };
+    let runtime = runtime.and_then(|runtime| match runtime {
+        Runtime::Acp(_) | Runtime::Command(_) if sandboxed => {
+            Err("cannot be held in a sandbox. Set sandbox: { mode: \"off\" } for this agent".into())
+        }
+        runtime => Ok(runtime),
+    });
     runtime.inspect_err(|problem| field.warn(format!("the agent is off: its runtime {problem}")))
 }
 
@@ -94,7 +100,7 @@ pub fn mcp_servers(root: Field<'_>, roster: &Roster<'_>) -> Vec<McpOffer> {
         let enabled = !field.get("enabled").is_false() && field.get("disabled").flag() != Some(true);
         match mcp_server(key, field) {
             _ if !enabled => {}
-            Ok(server) if offers.iter().any(|offer| offer.server.name == server.name) => {
+            Ok(server) if offers.iter().any(|offer| offer.server.name.eq_ignore_ascii_case(&server.name)) => {
                 field.warn(format!("is off: another server's tools are called {}__… too. Rename one", server.name));
             }
             Ok(server) => offers.push(McpOffer { server: Arc::new(server), key: key.into(), agents }),
@@ -139,7 +145,7 @@ fn mcp_server(key: &str, field: Field<'_>) -> Result<McpServer, String> {
             headers: headers.map_err(|problem| format!("lacks a secret: {problem}"))?,
         },
     };
-    let safe = key.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    let safe = key.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     let name = if safe.starts_with(|c: char| c.is_ascii_alphabetic()) { safe } else { format!("mcp-{safe}") };
     Ok(McpServer { name, transport, tools, connect_timeout, request_timeout })
 }

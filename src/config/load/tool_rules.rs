@@ -208,16 +208,24 @@ fn exec(rules: &mut Rules, own: &Keyed<'_>, global: &Keyed<'_>) -> Exec {
     exec
 }
 
+pub fn is_sandboxed(entry: Field<'_>, defaults: Field<'_>) -> bool {
+    turns_sandbox_on(entry.get("sandbox"), defaults.get("sandbox"))
+}
+
+/// `non-main` counts as `all`, since nearly every session here is a group's or a task's.
+fn turns_sandbox_on(own: Field<'_>, usual: Field<'_>) -> bool {
+    let [own, usual] =
+        [own, usual].map(|field| if field.is_object() { field.get("mode").or(field.get("enabled")) } else { field });
+    own.or(usual).choice(&[("all", true), ("non-main", true), ("true", true), ("off", false), ("false", false)])
+        == Some(true)
+}
+
 /// OpenClaw's sandbox is a container. Ours confines commands to the workspace, which can stand in for one only where
 /// the config lets the container see the workspace.
 fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>, tools: &Keyed<'_>) -> Option<Sandbox> {
     let setting = |path| own.if_object().at(path).or(usual.if_object().at(path));
-    let [own_mode, usual_mode] = [own, usual]
-        .map(|scope| if scope.0.is_object() { scope.at("mode").or(scope.at("enabled")) } else { scope.clone() });
-    let mode = own_mode.or(usual_mode);
     let (access, backend, network) = (setting("workspaceAccess"), setting("backend"), setting("docker.network"));
-    let modes = [("all", true), ("non-main", true), ("true", true), ("off", false), ("false", false)];
-    if mode.0.choice(&modes) != Some(true) {
+    if !turns_sandbox_on(own.0, usual.0) {
         return None;
     }
     let mut rule = rule(tools.0, &tools.1);
@@ -232,13 +240,13 @@ fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>, tools: &Keyed<
     let writable = access.0.choice(&[("none", None), ("ro", Some(false)), ("rw", Some(true))]);
     let apart = "a sandbox apart from the workspace is not supported (workspaceAccess \"rw\" or \"ro\" is)";
     match writable {
-        None => rules.keep_off(&["exec"], &mode, apart),
+        None => rules.keep_off(&["exec"], &own.clone().or(usual.clone()), apart),
         Some(None) => rules.keep_off(&["exec", "read", "write", "edit"], &access, apart),
         Some(Some(false)) => rules.deny(&["write", "edit"], &access.1),
         Some(Some(true)) => {}
     }
     if writable.flatten().is_some() {
-        mode.0.unsupported("no container is used: the kernel confines commands, and where it cannot they do not run");
+        access.0.unsupported("no container is used: the kernel confines commands, and where it cannot they do not run");
     }
     Some(Sandbox {
         read_only: writable != Some(Some(true)),

@@ -8,3 +8,4 @@ mod model_request;
 mod http;
 pub mod service;
 mod team;
+pub mod config;

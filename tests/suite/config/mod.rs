@@ -1,0 +1,8 @@
+//! A config is read as its author meant it, and what is wrong with it is said plainly.
+
+mod channels;
+mod example;
+mod files;
+mod findings;
+mod models;
+mod settings;
