@@ -1,0 +1,69 @@
+//! End-to-end benchmarks of the real binary, against a scripted model that answers at once. Linux only: CPU time and
+//! memory are read from `/proc`.
+//!
+//! `cargo bench --bench e2e -- [SCENARIO]...` measures. `cargo test --bench e2e -- --quick` only shows that the
+//! scenarios run. A new scenario is one file and one line in [`SCENARIOS`].
+
+mod crash;
+mod delegation;
+mod history;
+mod load;
+mod measure;
+mod open_tasks;
+mod report;
+mod start;
+mod team;
+
+#[path = "../../tests/suite/support"]
+pub mod support {
+    mod http;
+    pub mod model;
+    mod model_answer;
+    mod model_request;
+    pub mod service;
+    mod team;
+}
+
+use std::process::ExitCode;
+
+use report::Row;
+
+type Scenario = fn(Size) -> Vec<Row>;
+
+const SCENARIOS: &[(&str, Scenario)] = &[
+    ("delegation", delegation::run),
+    ("load", load::run),
+    ("start", start::run),
+    ("crash", crash::run),
+    ("open-tasks", open_tasks::run),
+    ("history", history::run),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Size {
+    Full,
+    Quick,
+}
+
+impl Size {
+    fn pick(self, full: usize, quick: usize) -> usize {
+        if self == Self::Full { full } else { quick }
+    }
+}
+
+fn main() -> ExitCode {
+    let (flags, names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
+    let flagged = |flag: &str| flags.iter().any(|given| given == flag);
+    // Cargo passes `--bench` only under `cargo bench`, so a plain `cargo test --all-targets` stays quick.
+    let size = if flagged("--bench") && !flagged("--quick") { Size::Full } else { Size::Quick };
+    let known: Vec<&str> = SCENARIOS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        eprintln!("there is no scenario \"{unknown}\": choose from {}", known.join(", "));
+        return ExitCode::from(2);
+    }
+    report::print_heading();
+    for (name, run) in SCENARIOS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name)) {
+        run(size).iter().for_each(|row| row.print(name, size));
+    }
+    ExitCode::SUCCESS
+}
