@@ -5,6 +5,7 @@ use std::path::Path;
 use super::{Command, allowlist, kernel};
 use crate::{
     config::{ExecAsk, ExecSecurity, Secret},
+    policy::{Refusal, Rule},
     workspace::{Skill, Workspace},
 };
 
@@ -70,6 +71,14 @@ fn skill_keys<'a>(
     script: &str,
     named: Option<&str>,
 ) -> Result<&'a [(String, Secret)], String> {
+    // A program may be called as a skill is, so its name alone counts only where a deny list names it.
+    let program = script.split_whitespace().next().and_then(|program| workspace.denied_skill(program));
+    let program = program.filter(|denial| matches!(denial, Refusal::Skill { rule: Rule::Denies(_), .. }));
+    if let Some(denial) =
+        program.or_else(|| workspace.denied_skill(named?)).or_else(|| workspace.denied_skill_in(script))
+    {
+        return Err(denial.to_string());
+    }
     let skills = workspace.skills();
     let named =
         named.map(|name| skills.iter().find(|skill| skill.name == name).ok_or(format!("there is no skill {name}")));
@@ -87,8 +96,7 @@ fn skill_keys<'a>(
 }
 
 fn mentions(workspace: &Workspace, script: &str, skill: &Skill) -> bool {
-    [workspace.display(&skill.folder), format!("skills/{}", skill.name)].iter().any(|folder| {
-        let name_goes_on = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        script.split(folder).skip(1).any(|after| !after.starts_with(name_goes_on))
-    })
+    [workspace.display(&skill.folder), format!("skills/{}", skill.name)]
+        .iter()
+        .any(|folder| script.split(folder).skip(1).any(|after| !after.starts_with(Skill::is_name_char)))
 }

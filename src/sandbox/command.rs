@@ -17,7 +17,7 @@ use crate::{
 /// How long output may stay open after the command's process group has ended.
 const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
-/// It starts with a clean environment, and nothing that it starts outlives it.
+/// It starts with a clean environment, and its process group ends with it.
 #[derive(Clone)]
 pub struct Command {
     pub(super) program: OsString,

@@ -14,6 +14,7 @@ use crate::{
 
 /// Of each of stdout and stderr.
 const MAX_OUTPUT_BYTES: usize = 30_000;
+const CONFINED: &str = "Commands are confined to the workspace and $TMPDIR, which lasts for one command.";
 
 pub struct Exec;
 
@@ -64,6 +65,7 @@ impl Tool for Exec {
         let ending = match output.exit {
             Exit::Code(0) => String::new(),
             Exit::TimedOut => format!("[timed out after {}, and was ended]", text::duration(limit.as_millis() as u64)),
+            exit if stderr.contains("Permission denied") => format!("[{exit}. {CONFINED}]"),
             exit => format!("[{exit}]"),
         };
         let stderr = if stderr.trim().is_empty() { String::new() } else { format!("[stderr]\n{stderr}") };

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use super::{Args, Offer, Outcome, Safety, Scope, Tool};
 use crate::{
+    config::{Glob, NameRule},
     domain::ToolOutput,
     mcp::{self, RemoteTool, Server},
 };
@@ -21,13 +22,24 @@ struct McpTool {
 pub async fn mcp_tools(scope: &Scope) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
     if !scope.origin.rehearsal {
-        let servers = mcp::servers(&scope.config, &scope.agent);
+        let mut servers = mcp::servers(&scope.config, &scope.agent);
+        servers.retain(|server| scope.agent.tools.iter().all(|rule| may_permit_any(rule, server.name())));
         for (server, listed) in servers.iter().zip(join_all(servers.iter().map(Server::tools)).await) {
             let tool = |index| Arc::new(McpTool { server: server.clone(), listed: listed.clone(), index }) as _;
             tools.extend((0..listed.len()).map(tool));
         }
     }
     tools
+}
+
+/// False where a server need not even be started to know that the rule refuses all its tools.
+fn may_permit_any(rule: &NameRule, server: &str) -> bool {
+    let prefix = format!("{server}__");
+    let may_match = |pattern: &Glob| {
+        let pattern = pattern.as_str();
+        pattern.starts_with(&prefix) || pattern.split_once('*').is_some_and(|(start, _)| prefix.starts_with(start))
+    };
+    !rule.deny.contains(&prefix) && rule.allow.as_ref().is_none_or(|allow| allow.patterns.iter().any(may_match))
 }
 
 impl McpTool {

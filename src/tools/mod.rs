@@ -107,6 +107,7 @@ pub trait Tool: Send + Sync {
 pub struct Toolbox {
     tools: Vec<(Arc<dyn Tool>, Result<(), String>)>,
     pub specs: Vec<ToolSpec>,
+    workspace: Workspace,
 }
 
 impl Toolbox {
@@ -121,7 +122,7 @@ impl Toolbox {
             });
             (tool, usable)
         });
-        Self { tools: tools.collect(), specs }
+        Self { tools: tools.collect(), specs, workspace: scope.workspace.clone() }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -131,6 +132,10 @@ impl Toolbox {
     /// The tool and the arguments of a call, or why it does not run.
     pub fn prepare(&self, call: &ToolCall) -> Result<(Arc<dyn Tool>, Args), String> {
         let Some((tool, usable)) = self.tools.iter().find(|(tool, _)| tool.name() == call.name) else {
+            // Models also try to call a skill as if it were a tool.
+            if let Some(denial) = self.workspace.denied_skill(&call.name) {
+                return Err(denial.to_string());
+            }
             let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
             return Err(format!(
                 "There is no tool \"{}\". Your tools: {}.",

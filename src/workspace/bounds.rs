@@ -109,6 +109,7 @@ impl Workspace {
                 }
             }
         }
+        self.denied_skill_in(shown).map_or(Ok(()), |denial| Err(WorkspaceError::SkillDenied(denial)))?;
         own.ok_or_else(outside)?
     }
 

@@ -23,6 +23,7 @@ pub(super) const SKILL_FOLDERS: [&str; 2] = ["skills", ".agents/skills"];
 const SKILL_FILE: &str = "SKILL.md";
 const MAX_DEPTH: usize = 6;
 const MAX_FOLDERS: usize = 2000;
+const MAX_LOOKUPS: usize = 100;
 const MAX_FRONT_MATTER_CHARS: usize = 8000;
 
 #[derive(Clone, Debug)]
@@ -40,6 +41,10 @@ pub struct Skill {
 }
 
 impl Skill {
+    pub fn is_name_char(c: char) -> bool {
+        c.is_alphanumeric() || "-_.".contains(c)
+    }
+
     pub fn file(&self) -> PathBuf {
         self.folder.join(SKILL_FILE)
     }
@@ -75,6 +80,29 @@ impl Workspace {
             let mut names = HashSet::new();
             search.found.into_iter().map(|(folder, about)| self.skill(folder, about, &mut names)).collect()
         })
+    }
+
+    /// Why the agent may not use the skill of this name, if that is one of its own or another agent's.
+    pub fn denied_skill(&self, name: &str) -> Option<Refusal> {
+        if let Some(skill) = self.skills().iter().find(|skill| skill.name == name) {
+            return skill.denial.clone();
+        }
+        let (config, agent) = (&self.0.config, &self.0.agent);
+        let mut refusal = policy::may_use_skill(config, agent, name).err().filter(|_| !name.contains('/'))?;
+        let holder = config.agents.values().find(|other| {
+            let file = other.workspace.join(SKILL_FOLDERS[0]).join(name).join(SKILL_FILE);
+            policy::allows_skill(config, other, name) && file.is_file()
+        })?;
+        if let Refusal::Skill { helper, .. } = &mut refusal {
+            *helper = Some((holder.id.clone(), policy::may_spawn(config, &agent.id, holder.id.as_str()).is_ok()));
+        }
+        Some(refusal)
+    }
+
+    /// The refusal for the first denied skill that a path or command names as `skills/<name>`.
+    pub fn denied_skill_in(&self, text: &str) -> Option<Refusal> {
+        let names = text.split("skills/").skip(1).filter_map(|after| after.split(|c| !Skill::is_name_char(c)).next());
+        names.take(MAX_LOOKUPS).find_map(|name| self.denied_skill(name))
     }
 
     fn skill(&self, folder: PathBuf, about: Arc<FrontMatter>, names: &mut HashSet<String>) -> Skill {

@@ -6,7 +6,9 @@ use serde_json::json;
 use crate::support::desk::{Desk, origin};
 
 fn desk() -> Desk {
-    Desk::new(&json!({"agents": {"defaults": {"userTimezone": "+08:00"}, "list": [{"id": "ann"}, {"id": "bob"}]}}))
+    let mut desk = Desk::new(&json!({"agents": {"list": [{"id": "ann"}, {"id": "bob"}]}}));
+    std::sync::Arc::make_mut(&mut desk.config).timezone = jiff::tz::offset(8).to_time_zone();
+    desk
 }
 
 #[test]
