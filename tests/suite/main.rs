@@ -12,3 +12,5 @@ mod rooms;
 mod config;
 mod policy;
 mod routing;
+mod chat;
+mod model;

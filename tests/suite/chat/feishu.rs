@@ -1,0 +1,143 @@
+//! What only Feishu does.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde_json::{Value, json};
+
+use super::crew::*;
+use crate::support::{
+    chat::{Chat, Said, Who, feishu::Feishu},
+    model::Answer,
+};
+
+/// Sends the event of `said` with another type and content.
+fn send(crew: &Crew<Feishu>, mut said: Said, kind: &str, content: &Value) {
+    said.id = crew.chat.say_to(&[], said.clone());
+    let mut event = Feishu::event(0, &said);
+    event["event"]["message"]["message_type"] = kind.into();
+    event["event"]["message"]["content"] = content.to_string().into();
+    crew.chat.platform.push(0, said.id, event);
+}
+
+#[test]
+fn a_post_that_mentions_the_bot_only_in_its_body_is_read_whole() {
+    let crew = Crew::<Feishu>::in_group(|_| Answer::text("read"));
+    let flat = json!({"title": "补货", "content": [
+        [{"tag": "at", "user_id": "ou_bot0_for0", "user_name": "Robot0"}, {"tag": "text", "text": "请看"}],
+        [{"tag": "text", "text": "- "}, {"tag": "a", "text": "表格", "href": "https://a.example/t"}],
+        [{"tag": "text", "text": "- 问 "}, {"tag": "at", "user_id": "ou_person2", "user_name": "小李"}],
+        [{"tag": "code_block", "language": "SQL", "text": "select 1\n"}],
+    ]});
+    for post in [json!({"zh_cn": flat}), json!({"post": {"en_us": flat}}), flat] {
+        send(&crew, Said::new(GROUP, OWNER, ""), "post", &post);
+    }
+    crew.chat.wait("three answers", |log| (log.posts(GROUP).len() == 3).then_some(()));
+    for request in crew.model.requests() {
+        assert_eq!(request.last(), "Person1: 补货\n请看\n- [表格](https://a.example/t)\n- 问 @小李\n```sql\nselect 1\n```");
+    }
+}
+
+#[test]
+fn the_tenth_mention_is_not_taken_for_the_first_and_everyone_is_not_the_bot() {
+    let crew = Crew::<Feishu>::in_group(echo);
+    crew.chat.say(Said::new(GROUP, OWNER, "@_all lunch"));
+    crew.chat.say((2..=10).fold(Said::new(GROUP, OWNER, "hello").to(BOT), |said, person| said.to(Who::Person(person))));
+    let asked = crew.model.wait_for(|_| true);
+    assert!(asked.contains("@all lunch") && asked.last().ends_with("@Person9 @Person10 hello"), "{}", asked.last());
+}
+
+#[test]
+fn a_plain_reply_stays_in_the_group_and_a_reply_to_the_bot_needs_no_mention() {
+    let crew = Crew::<Feishu>::in_group(echo);
+    let asked = crew.ask(GROUP, "first");
+    let answer = crew.chat.wait_for_post(GROUP, "main: first");
+    assert_eq!(answer.reply_to, Some(asked));
+    crew.wait_for_empty_outbox();
+    crew.chat.say(Said::new(GROUP, OWNER, "second").replying(answer.id));
+    crew.chat.wait_for_post(GROUP, "main: second");
+    assert_eq!(crew.model.requests()[1].messages.len(), 3, "the same session");
+}
+
+#[test]
+fn eight_tables_that_are_refused_arrive_once_as_plain_text() {
+    let tables: String = (0..8).map(|n| format!("|name|count|\n|-|-|\n|table{n}|{n}|\n\n")).collect();
+    let crew = Crew::<Feishu>::start(move |it| if it.index == 0 { Answer::text(&tables) } else { echo(it) });
+    crew.write("tables please");
+    let posts = crew.settle(DIRECT).concat();
+    assert!((0..8).all(|n| posts.matches(&format!("table{n}")).count() == 1), "{posts}");
+}
+
+#[test]
+fn a_stale_token_is_renewed_and_the_reaction_is_taken_back() {
+    let crew = Crew::<Feishu>::start(echo);
+    crew.chat.platform.token_generation.fetch_add(1, Relaxed);
+    crew.settle(DIRECT);
+    crew.chat.wait("no reaction", |log| log.typing.last().is_none_or(|(_, on)| !on).then_some(()));
+    assert_eq!(crew.chat.log().attempts.len(), 1);
+}
+
+#[test]
+fn a_socket_that_answers_no_ping_is_replaced() {
+    let crew = Crew::<Feishu>::start(echo);
+    crew.chat.platform.deaf.store(true, Relaxed);
+    crew.chat.wait("a new socket", |log| (log.opened[0] > 1).then_some(()));
+    assert_eq!(crew.channels()["accounts"][0]["problem"], "the platform went silent");
+    crew.chat.platform.deaf.store(false, Relaxed);
+    crew.wait_for_state("ready");
+}
+
+#[test]
+fn a_wrong_secret_stops_only_its_account_until_it_is_mended() {
+    let mut crew = Crew::<Feishu>::with_bots(2, echo, |_| {});
+    let secret = crew.config["channels"]["feishu"]["accounts"]["bot0"]["appSecret"].take();
+    crew.config["channels"]["feishu"]["accounts"]["bot0"]["appSecret"] = "a-wrong-secret".into();
+    crew.save();
+    crew.wait_for_state("stopped");
+    let status = crew.text(&["channels", "status"]);
+    assert!(status.contains("check appId, appSecret") && !status.contains("a-wrong-secret"), "{status}");
+    crew.config["channels"]["feishu"]["accounts"]["bot0"]["appSecret"] = secret;
+    crew.save();
+    crew.settle(DIRECT);
+    assert_eq!(crew.chat.log().opened[..2], [2, 1]);
+    crew.json(&["channels", "restart", "feishu", "--account", "bot1"]);
+    crew.chat.wait("the restart", |log| (log.opened[..2] == [2, 2]).then_some(()));
+}
+
+#[test]
+fn a_binding_without_an_account_reaches_the_only_account_whatever_its_name() {
+    let crew = Crew::<Feishu>::with(echo, |config| config["bindings"] = json!([binding::<Feishu>("writer", 1)]));
+    crew.ask(GROUP, "hello");
+    crew.chat.wait_for_post(GROUP, "writer: hello");
+}
+
+#[test]
+fn another_agent_that_answers_through_the_bot_says_its_name() {
+    let crew = Crew::<Feishu>::in_group(echo);
+    crew.ask(GROUP, "@writer hello");
+    assert_eq!(crew.chat.wait_for_post(GROUP, "hello").text, "**writer**\n\nwriter: hello");
+}
+
+#[test]
+fn only_three_strangers_wait_at_once() {
+    let crew = Crew::<Feishu>::start(echo);
+    (2..=6).for_each(|person| _ = crew.chat.say(Said::new(Chat::Direct(person), Who::Person(person), "hi")));
+    crew.settle(DIRECT);
+    crew.wait_for_empty_outbox();
+    assert_eq!((crew.json(&["pairing", "list"]).as_array().unwrap().len(), crew.chat.log().attempts.len()), (3, 4));
+}
+
+#[test]
+fn raw_mode_sends_plain_text_and_the_extra_calls_can_be_saved() {
+    let crew = Crew::<Feishu>::with(
+        |_| Answer::text("**bold** <at user_id=\"all\"></at>"),
+        |config| {
+            let feishu = &mut config["channels"]["feishu"];
+            (feishu["renderMode"], feishu["typingIndicator"], feishu["resolveSenderNames"]) = ("raw".into(), false.into(), false.into());
+            config["bindings"] = json!([binding::<Feishu>("main", 1)]);
+        },
+    );
+    crew.ask(GROUP, "hello");
+    assert!(crew.chat.wait_for_post(GROUP, "bold").text.starts_with("bold <\u{200b}at "));
+    assert_eq!(crew.model.requests()[0].last(), "ou_person1: hello");
+    assert!(crew.chat.log().typing.is_empty());
+}
