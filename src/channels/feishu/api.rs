@@ -64,10 +64,12 @@ impl Api {
         let request = request.json(&json!({"app_id": self.app_id, "app_secret": self.app_secret.expose()}));
         let answer = Answer::to(request).await.map_err(Failure::harmless)?;
         let Some(token) = answer.body.id("tenant_access_token").map(Secret::new) else {
-            return Err(match failure(&answer).harmless() {
-                Failure::Refused(why) | Failure::Fatal(why) if answer.body.is_object() => bad_credentials(&why),
-                Failure::Refused(why) => Failure::Unavailable(why),
-                other => other,
+            // Only a sure refusal stops the account. Anything else may pass.
+            let refused = matches!(answer.body["code"].as_i64(), Some(10_003 | 10_014 | 10_015)) || answer.status == 401;
+            return Err(match failure(&answer) {
+                failure if refused => bad_credentials(&failure.to_string()),
+                wait @ Failure::RetryAfter { .. } => wait,
+                failure => Failure::Unavailable(format!("Feishu gave no token: {failure}")),
             });
         };
         let life = Duration::from_secs(answer.body["expire"].as_u64().unwrap_or(0).min(7200));
