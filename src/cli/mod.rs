@@ -3,6 +3,7 @@
 //! A command that inspects or steers calls a route through [`Context::get`] or [`Context::post`], which work whether
 //! or not a service runs. One that needs the team at work uses [`Context::errand`].
 
+mod channels;
 mod client;
 mod context;
 mod failure;
@@ -10,6 +11,7 @@ mod host;
 mod init;
 mod log;
 mod output;
+mod pairing;
 mod send;
 mod serve;
 
@@ -42,6 +44,12 @@ enum Command {
     Serve(serve::Args),
     /// Ask the team once, and print its final answer
     Send(send::Args),
+    /// Look after the connections to chat platforms
+    #[command(subcommand)]
+    Channels(channels::Command),
+    /// Let strangers write to a bot
+    #[command(subcommand)]
+    Pairing(pairing::Command),
     /// Write the example team to the home
     Init,
 }
@@ -51,6 +59,8 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(cx, args).await,
             Self::Send(args) => send::run(cx, args).await,
+            Self::Channels(command) => channels::run(cx, command).await,
+            Self::Pairing(command) => pairing::run(cx, command).await,
             Self::Init => init::run(cx),
         }
     }

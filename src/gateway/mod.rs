@@ -5,6 +5,7 @@
 
 pub mod agents;
 pub mod approvals;
+pub mod channels;
 mod error;
 pub mod events;
 mod extract;
@@ -51,6 +52,7 @@ fn routes() -> Routes {
     OpenApiRouter::with_openapi(schema::preamble())
         .merge(agents::routes())
         .merge(approvals::routes())
+        .merge(channels::routes())
         .merge(events::routes())
         .merge(files::routes())
         .merge(openai::routes())

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     config::Severity,
     domain::*,
+    runtime::ChannelStatus,
     store::tables::{DAILY_TOTAL, OPEN_APPROVALS, OPEN_REQUESTS, OPEN_TASKS},
 };
 
@@ -55,6 +56,7 @@ pub struct StatusView {
     pub disk_free_bytes: u64,
     /// New work is refused for lack of space.
     pub disk_full: bool,
+    pub channels: ChannelStatus,
 }
 
 /// Shows the service's state and its open work.
@@ -88,6 +90,7 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
             today: DAILY_TOTAL.get(store, &usage::day_of(&config, now))?.unwrap_or_default().into(),
             disk_free_bytes,
             disk_full: disk_free_bytes < config.limits.min_free_bytes,
+            channels: gateway.runtime.channel_status()?,
         })
     });
     status.await.map(Json)

@@ -49,10 +49,8 @@ export async function serve(modelUrl, more) {
   const agents = { defaults: { model: "local/echo" }, list: [{ id: "main" }] };
   writeFileSync(path, JSON.stringify({ gateway: { port: 0 }, models: { providers: { local: provider } }, agents, ...more }));
   const [binary, env] = [process.env.CLAWCREW_BIN, { HOME: home, CLAWCREW_CONFIG: path }];
-  const child = spawn(binary, ["serve"], { env, stdio: ["ignore", "pipe", "inherit"] });
+  const child = spawn(binary, ["serve"], { env, stdio: "inherit" });
   children.push(child);
-  // A command that ran before the service has the store would take it.
-  await once(child.stdout, "data");
   const status = () => JSON.parse(execFileSync(binary, ["channels", "status", "--json"], { env }));
   await until("the channel to be ready", () => status().accounts[0].state === "ready");
   const kill = async () => {

@@ -106,7 +106,6 @@ impl<P: Platform> Crew<P> {
         self.chat.log().posts(chat).into_iter().map(|post| post.text).filter(|text| !text.contains(SETTLE)).collect()
     }
 
-    /// Until the message is confirmed to the platform or, where nothing is, shows in the record of what was heard.
     #[track_caller]
     pub fn wait_for_ack(&self, id: u64) {
         self.chat.wait("the ack", |log| log.acked.contains_key(&(0, id)).then_some(()));

@@ -68,7 +68,7 @@ pub fn a_kill_during_a_send_goes_on_from_that_part<P: Platform>() {
     crew.chat.fail_next([None, Some(Fault::Stall)]);
     crew.write("at length");
     crew.chat.wait("two parts", |log| (log.posts(DIRECT).len() == 2).then_some(()));
-    crew.kill_and_restart();
+    crew.service.restart();
     let mut posts = crew.settle(DIRECT);
     if !P::CAN.keys {
         assert_eq!(posts.remove(2), format!("{REPEAT}{}", posts[1]));

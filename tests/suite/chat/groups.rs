@@ -17,7 +17,7 @@ pub fn three_groups_keep_apart_and_a_delegation_from_a_fourth_survives_a_kill<P:
         config["bindings"] = [(1, "main")].iter().chain(&bound).map(|(group, agent)| binding::<P>(agent, *group)).collect();
     });
     for (group, agent) in bound {
-        crew.write_file(&format!("workspaces/{agent}/MEMORY.md"), &format!("memory{group}"));
+        crew.service.home.write(&format!("workspaces/{agent}/MEMORY.md"), format!("memory{group}"));
         for round in ["opening", "closing"] {
             crew.ask(Chat::Group(group), &format!("{round}{group}"));
             crew.chat.wait_for_post(Chat::Group(group), &format!("{agent}: {round}{group}"));
@@ -35,7 +35,7 @@ pub fn three_groups_keep_apart_and_a_delegation_from_a_fourth_survives_a_kill<P:
     crew.ask(thread, "delegate this");
     crew.model.wait_for(|request| request.is_task());
     crew.wait_for_empty_outbox();
-    crew.kill_and_restart();
+    crew.service.restart();
     gate.open();
     crew.chat.wait_for_post(thread, RESULT);
     crew.settle(thread);
@@ -59,10 +59,10 @@ pub fn only_a_mention_of_this_bot_is_answered_and_the_rest_is_context<P: Platfor
 
 pub fn nothing_is_guessed_while_the_bot_does_not_know_who_it_is<P: Platform>() {
     let mut crew = Crew::<P>::in_group(echo);
-    crew.kill();
+    crew.service.kill();
     crew.chat.log().identity_down = true;
     let before = crew.chat.log().look_ups;
-    crew.restart();
+    crew.service.restart();
     crew.chat.say(Said::new(GROUP, OWNER, "not for you").to(Who::Bot(BOTS)));
     crew.ask(GROUP, "for you");
     crew.chat.wait("a second look-up", |log| (log.look_ups >= before + 2).then_some(()));
@@ -149,7 +149,7 @@ pub fn a_group_that_is_not_listed_costs_nothing_and_is_easy_to_bind<P: Platform>
     let crew = Crew::<P>::start(echo);
     crew.chat.say(Said::new(Chat::Group(9), Who::Person(2), "").with_file("data.csv", "1"));
     crew.ask(Chat::Group(9), "anybody home");
-    let listed = eventually("the message in routing debug", || {
+    let listed = crate::support::service::wait_for("the message in routing debug", || {
         Some(crew.text(&["routing", "debug"])).filter(|listed| listed.contains("anybody home"))
     });
     let peer = P::group_match(9)["peer"]["id"].as_str().unwrap().to_owned();

@@ -27,7 +27,7 @@ pub fn an_acked_message_survives_a_kill<P: Platform>() {
     let id = crew.write("remember me");
     crew.wait_for_ack(id);
     crew.model.wait_for(|_| true);
-    crew.kill_and_restart();
+    crew.service.restart();
     crew.chat.wait_for_post(DIRECT, "remember me");
     assert_eq!(crew.settle(DIRECT), ["main: remember me"]);
 }
@@ -38,7 +38,7 @@ pub fn a_repeat_is_handled_once_across_a_restart<P: Platform>() {
     crew.chat.repeat(0, id);
     crew.chat.wait_for_post(DIRECT, "once");
     crew.wait_for_empty_outbox();
-    crew.kill_and_restart();
+    crew.service.restart();
     crew.chat.repeat(0, id);
     assert_eq!(crew.settle(DIRECT), ["main: once"]);
     crew.write("once");
@@ -57,9 +57,9 @@ pub fn a_stranger_costs_nothing_until_paired<P: Platform>() {
     let waiting = crew.json(&["pairing", "list"]);
     let code = waiting[0]["code"].as_str().unwrap();
     assert!(offer.contains(code) && waiting[0]["senderId"] == P::person(7), "{offer} {waiting}");
-    assert!(crew.fails(&["pairing", "approve", P::CHANNEL, "WRONG234"]).contains("nobody waits"));
+    assert!(crew.service.run(&["pairing", "approve", P::CHANNEL, "WRONG234"]).failed(1).contains("nobody waits"));
     crew.json(&["pairing", "approve", P::CHANNEL, &code.to_lowercase()]);
-    assert!(crew.fails(&["pairing", "approve", code]).contains("nobody waits"));
+    assert!(crew.service.run(&["pairing", "approve", code]).failed(1).contains("nobody waits"));
     crew.chat.say(Said::new(chat, stranger, "thanks"));
     crew.chat.wait_for_post(chat, "main: thanks");
     assert_eq!(crew.chat.log().posts(chat).len(), 3, "the code, the approval and the answer");
@@ -103,7 +103,7 @@ pub fn a_reload_keeps_the_connection_and_running_work<P: Platform>() {
     crew.model.wait_for(|request| request.is_task());
     let opened = crew.chat.wait("an open connection", |log| (log.open[0] == 1).then_some(log.opened[0]));
     let binding = json!({"channel": P::CHANNEL, "peer": {"kind": "direct", "id": P::person(1)}});
-    crew.config["agents"]["list"].as_array_mut().unwrap().push(json!({"id": "late", "model": "fake/late"}));
+    crew.config["agents"]["entries"]["late"] = json!({"model": "fake/late"});
     crew.config["bindings"] = json!([{"agentId": "late", "match": binding}]);
     crew.save();
     crew.wait_for_status(|status| status["agents"] == AGENTS.len() + 1);

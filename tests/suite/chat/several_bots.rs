@@ -22,7 +22,7 @@ fn two_bots<P: Platform>(may_talk: bool, script: impl FnMut(&Request) -> Answer 
         };
         config["bindings"] = json!([bind("main", "bot0"), bind("writer", "bot1")]);
         config["channels"][P::CHANNEL]["allowBots"] = true.into();
-        config["agents"]["list"][0]["subagents"] = json!({});
+        config["agents"]["entries"]["main"]["subagents"] = json!({});
         config["tools"] = json!({"agentToAgent": {"enabled": may_talk, "allow": ["main", "writer"]}});
         config["budgets"] = json!({"request": {"hops": HOPS}});
     })
