@@ -37,7 +37,8 @@ pub async fn run(cx: &Context, command: Command) -> Result {
             cx.show(&approved, |approved| format!("Approved {}.", who(approved)))
         }
         Command::Revoke { channel, sender_id } => {
-            let revoked: Vec<PairingView> = cx.post("/api/v1/pairing/revoke", &RevokePairing { channel, sender_id }).await?;
+            let revoked: Vec<PairingView> =
+                cx.post("/api/v1/pairing/revoke", &RevokePairing { channel, sender_id }).await?;
             cx.show(&revoked, |revoked| revoked.iter().map(|it| format!("Revoked {}.\n", who(it))).collect())
         }
     }

@@ -89,7 +89,10 @@ pub struct ApprovePairing {
 /// Admits the direct chat of the person who was given the code.
 #[utoipa::path(post, path = "/api/v1/pairing/approve", request_body = ApprovePairing,
     responses((status = 200, body = PairingView), (status = 404, description = "The code is wrong, used or too old.")))]
-async fn approve_pairing(State(gateway): State<Gateway>, JsonBody(body): JsonBody<ApprovePairing>) -> Result<Json<PairingView>> {
+async fn approve_pairing(
+    State(gateway): State<Gateway>,
+    JsonBody(body): JsonBody<ApprovePairing>,
+) -> Result<Json<PairingView>> {
     let channel = body.channel.as_deref().map(channel_name);
     let pairing = gateway.steer(move |txn| txn.approve_pairing(channel.as_deref(), &body.code)).await?;
     Ok(Json(PairingView::new(pairing, false)))
@@ -105,7 +108,10 @@ pub struct RevokePairing {
 /// Takes back a person's approval, on every account of the channel.
 #[utoipa::path(post, path = "/api/v1/pairing/revoke", request_body = RevokePairing,
     responses((status = 200, body = [PairingView]), (status = 404, description = "That person is not paired.")))]
-async fn revoke_pairing(State(gateway): State<Gateway>, JsonBody(body): JsonBody<RevokePairing>) -> Result<Json<Vec<PairingView>>> {
+async fn revoke_pairing(
+    State(gateway): State<Gateway>,
+    JsonBody(body): JsonBody<RevokePairing>,
+) -> Result<Json<Vec<PairingView>>> {
     let revoked = gateway.steer(move |txn| txn.revoke_pairing(&channel_name(&body.channel), &body.sender_id)).await?;
     Ok(Json(revoked.into_iter().map(|pairing| PairingView::new(pairing, false)).collect()))
 }

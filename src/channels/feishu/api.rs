@@ -65,7 +65,8 @@ impl Api {
         let answer = Answer::to(request).await.map_err(Failure::harmless)?;
         let Some(token) = answer.body.id("tenant_access_token").map(Secret::new) else {
             // Only a sure refusal stops the account. Anything else may pass.
-            let refused = matches!(answer.body["code"].as_i64(), Some(10_003 | 10_014 | 10_015)) || answer.status == 401;
+            let refused =
+                matches!(answer.body["code"].as_i64(), Some(10_003 | 10_014 | 10_015)) || answer.status == 401;
             return Err(match failure(&answer) {
                 failure if refused => bad_credentials(&failure.to_string()),
                 wait @ Failure::RetryAfter { .. } => wait,

@@ -42,11 +42,17 @@ async fn restart(cx: &Context, channel: &str, only: Option<&str>) -> Result {
     let mut accounts = status(cx).await?.accounts;
     accounts.retain(|it| it.channel == channel && only.is_none_or(|only| only.eq_ignore_ascii_case(&it.account_id)));
     let Some(first) = accounts.first() else {
-        return Err(Failure::failed(format!("the config has no such account on {channel}: see `clawcrew channels status`")));
+        return Err(Failure::failed(format!(
+            "the config has no such account on {channel}: see `clawcrew channels status`"
+        )));
     };
     let mut restarted = Vec::new();
     for AccountStatus { account_id, .. } in accounts.iter().filter(|it| it.state != AccountState::Off) {
-        cx.post::<ChannelStatus>(&format!("/api/v1/channels/{}/{}/restart", segment(channel), segment(account_id)), &()).await?;
+        cx.post::<ChannelStatus>(
+            &format!("/api/v1/channels/{}/{}/restart", segment(channel), segment(account_id)),
+            &(),
+        )
+        .await?;
         restarted.push(format!("{channel}/{account_id}"));
     }
     if restarted.is_empty() {

@@ -33,7 +33,10 @@ fn a_post_that_mentions_the_bot_only_in_its_body_is_read_whole() {
     }
     crew.chat.wait("three answers", |log| (log.posts(GROUP).len() == 3).then_some(()));
     for request in crew.model.requests() {
-        assert_eq!(request.last(), "Person1: 补货\n请看\n- [表格](https://a.example/t)\n- 问 @小李\n```sql\nselect 1\n```");
+        assert_eq!(
+            request.last(),
+            "Person1: 补货\n请看\n- [表格](https://a.example/t)\n- 问 @小李\n```sql\nselect 1\n```"
+        );
     }
 }
 
@@ -132,7 +135,8 @@ fn raw_mode_sends_plain_text_and_the_extra_calls_can_be_saved() {
         |_| Answer::text("**bold** <at user_id=\"all\"></at>"),
         |config| {
             let feishu = &mut config["channels"]["feishu"];
-            (feishu["renderMode"], feishu["typingIndicator"], feishu["resolveSenderNames"]) = ("raw".into(), false.into(), false.into());
+            (feishu["renderMode"], feishu["typingIndicator"], feishu["resolveSenderNames"]) =
+                ("raw".into(), false.into(), false.into());
             config["bindings"] = json!([binding::<Feishu>("main", 1)]);
         },
     );

@@ -14,7 +14,8 @@ pub fn three_groups_keep_apart_and_a_delegation_from_a_fourth_survives_a_kill<P:
     let bound = [(2, "operations"), (3, "keywords"), (4, "casual")];
     let script = move |request: &_| delegating(request, &held);
     let mut crew = Crew::<P>::with(script, |config| {
-        config["bindings"] = [(1, "main")].iter().chain(&bound).map(|(group, agent)| binding::<P>(agent, *group)).collect();
+        config["bindings"] =
+            [(1, "main")].iter().chain(&bound).map(|(group, agent)| binding::<P>(agent, *group)).collect();
     });
     for (group, agent) in bound {
         crew.service.home.write(&format!("workspaces/{agent}/MEMORY.md"), format!("memory{group}"));
@@ -77,7 +78,11 @@ pub fn the_quoted_message_is_context<P: Platform>() {
     let old = crew.chat.say_to(&[], Said::new(GROUP, Who::Person(2), "the price is 42"));
     crew.chat.say(Said::new(GROUP, OWNER, "is that right").to(BOT).replying(old));
     let asked = crew.model.wait_for(|_| true);
-    assert!(asked.last_user().contains("In reply to: Person2") && asked.contains("the price is 42"), "{}", asked.last());
+    assert!(
+        asked.last_user().contains("In reply to: Person2") && asked.contains("the price is 42"),
+        "{}",
+        asked.last()
+    );
 }
 
 pub fn a_result_goes_only_to_the_thread_that_asked<P: Platform>() {
@@ -100,10 +105,15 @@ pub fn a_dropped_spreadsheet_reaches_a_specialist_and_its_artifact_comes_back<P:
         let file = request.last_user().rsplit("Files: ").next().unwrap().trim();
         match (request.is_task(), request.tool_results().len(), request.messages.len()) {
             (false, ..) if request.is_results() => Answer::text(RESULT),
-            (false, ..) => Answer::call("sessions_spawn", json!({"agentId": "writer", "task": "total", "files": [file]})),
+            (false, ..) => {
+                Answer::call("sessions_spawn", json!({"agentId": "writer", "task": "total", "files": [file]}))
+            }
             (true, 0, _) => Answer::call("read", json!({"path": file})),
             (true, _, ..4) => Answer::call("write", json!({"path": "out/合计.csv", "content": request.tool_result()})),
-            _ => Answer::call("task_report", json!({"status": "completed", "summary": "done", "artifacts": ["out/合计.csv"]})),
+            _ => Answer::call(
+                "task_report",
+                json!({"status": "completed", "summary": "done", "artifacts": ["out/合计.csv"]}),
+            ),
         }
     });
     let dropped = crew.chat.say(Said::new(GROUP, Who::Person(2), "").with_file("库存 表.csv", "sku,数量\na,3"));

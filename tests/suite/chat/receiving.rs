@@ -66,7 +66,8 @@ pub fn a_stranger_costs_nothing_until_paired<P: Platform>() {
 
     crew.json(&["pairing", "revoke", P::CHANNEL, &P::person(7)]);
     crew.chat.say(Said::new(chat, stranger, "and now"));
-    crew.chat.wait("a new code", |log| log.posts(chat).get(3).filter(|it| it.text.contains("pairing approve")).cloned());
+    crew.chat
+        .wait("a new code", |log| log.posts(chat).get(3).filter(|it| it.text.contains("pairing approve")).cloned());
 }
 
 pub fn a_picture_reaches_the_model<P: Platform>() {

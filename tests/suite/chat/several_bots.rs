@@ -32,7 +32,9 @@ fn two_bots<P: Platform>(may_talk: bool, script: impl FnMut(&Request) -> Answer 
 fn settle_both<P: Platform>(crew: &Crew<P>) -> Vec<(Who, String)> {
     crew.chat.say_to(&[0, 1], Said::new(GROUP, OWNER, SETTLE).to(BOT).to(WRITER));
     let settled = |post: &Said| post.text.contains(SETTLE);
-    let posts = crew.chat.wait("both bots", |log| Some(log.posts(GROUP)).filter(|it| it.iter().filter(|it| settled(it)).count() == 2));
+    let posts = crew
+        .chat
+        .wait("both bots", |log| Some(log.posts(GROUP)).filter(|it| it.iter().filter(|it| settled(it)).count() == 2));
     posts.into_iter().filter(|post| !settled(post)).map(|post| (post.from, post.text)).collect()
 }
 
