@@ -54,7 +54,7 @@ impl Txn {
         for task in OPEN_TASKS.scan(chat).read(self)? {
             self.withdraw(task, why)?;
         }
-        Ok((requests.len(), tasks.len()))
+        Ok((requests.len() + self.stop_on_platform(chat, why)?, tasks.len()))
     }
 
     fn start_afresh(&mut self, inbound: &Inbound) -> Result<String> {

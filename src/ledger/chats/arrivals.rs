@@ -119,12 +119,6 @@ impl Txn {
     fn take(&mut self, message: Received, route: &Route, rehearsal: bool) -> Result<()> {
         let chat = message.address.clone();
         let command = routing::parse(&self.config, &message.text).command;
-        if matches!(command, Some(ChatCommand::Stop(_))) {
-            for waiting in ARRIVALS.scan(&chat).read(self)? {
-                self.delete(&ARRIVALS, &(chat.clone(), waiting.number));
-            }
-            self.stop_bots(&chat)?;
-        }
         if matches!(command, Some(ChatCommand::New(_))) {
             self.take_context(&chat)?;
         }
@@ -136,6 +130,13 @@ impl Txn {
         self.put(&ARRIVALS, &(chat.clone(), number), Arrival { number, message, context, rehearsal });
         self.effects.push(Effect::Chat(chat, Way::In));
         Ok(())
+    }
+
+    /// Stops a platform chat's work that is not among its own open requests, and says how many there were.
+    pub(in crate::ledger) fn stop_on_platform(&mut self, chat: &Address, why: &str) -> Result<usize> {
+        let waiting = ARRIVALS.scan(chat).read(self)?;
+        waiting.iter().for_each(|arrival| self.delete(&ARRIVALS, &(chat.clone(), arrival.number)));
+        Ok(waiting.len() + if chat.is_built_in() { 0 } else { self.stop_bots(chat, why)? })
     }
 
     /// Turns an arrival into a request, unless `/stop` has withdrawn it.

@@ -175,18 +175,19 @@ impl Txn {
     }
 
     /// `/stop` to one bot also ends what the bots of the group have asked of each other.
-    pub(super) fn stop_bots(&mut self, chat: &Address) -> Result<()> {
-        let now = self.now.at;
+    pub(super) fn stop_bots(&mut self, chat: &Address, why: &str) -> Result<usize> {
+        let (now, mut stopped) = (self.now.at, 0);
         self.change_group(chat, |group| (group.bot_turns, group.last_bot_turn) = (u32::MAX, now))?;
         for other in self.other_accounts(chat) {
             for id in OPEN_REQUESTS.scan(&other).read(self)? {
                 let request = REQUESTS.need(self, &id)?;
                 if request.hops > 0 || request.origin.sender.is_bot {
-                    self.stop_request(id, "/stop")?;
+                    self.stop_request(id, why)?;
+                    stopped += 1;
                 }
             }
         }
-        Ok(())
+        Ok(stopped)
     }
 
     /// Lets the group's other agents hear a reply that was delivered: as a request if it names them, else as context.

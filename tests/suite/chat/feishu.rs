@@ -82,6 +82,7 @@ fn a_stale_token_is_renewed_and_the_reaction_is_taken_back() {
 #[test]
 fn a_socket_that_answers_no_ping_is_replaced() {
     let crew = Crew::<Feishu>::start(echo);
+    crew.wait_for_state("ready");
     crew.chat.platform.deaf.store(true, Relaxed);
     crew.chat.wait("a new socket", |log| (log.opened[0] > 1).then_some(()));
     assert_eq!(crew.channels()["accounts"][0]["problem"], "the platform went silent");

@@ -103,7 +103,7 @@ pub fn a_result_goes_only_to_the_thread_that_asked<P: Platform>() {
 pub fn a_dropped_spreadsheet_reaches_a_specialist_and_its_artifact_comes_back<P: Platform>() {
     let crew = Crew::<P>::in_group(|request| {
         let file = request.last_user().rsplit("Files: ").next().unwrap().trim();
-        match (request.is_task(), request.tool_results().len(), request.messages.len()) {
+        match (request.model == "writer", request.tool_results().len(), request.messages.len()) {
             (false, ..) if request.is_results() => Answer::text(RESULT),
             (false, ..) => {
                 Answer::call("sessions_spawn", json!({"agentId": "writer", "task": "total", "files": [file]}))

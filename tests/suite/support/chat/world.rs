@@ -203,7 +203,8 @@ impl World {
                 return found;
             }
             let late = self.changed.wait_until(&mut log, deadline).timed_out();
-            let latest = &log.messages[log.messages.len().saturating_sub(12)..];
+            let brief = |said: &Said| format!("{:?} in {:?}: {:.200}", said.from, said.chat, said.text);
+            let latest: Vec<String> = log.messages.iter().rev().take(12).rev().map(brief).collect();
             assert!(!late && log.complaints.is_empty(), "waited for {what}: {:?}\n{latest:#?}", log.complaints);
         }
     }
