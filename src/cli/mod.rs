@@ -4,6 +4,7 @@
 //! or not a service runs. One that needs the team at work uses [`Context::errand`].
 
 mod channels;
+mod check;
 mod client;
 mod context;
 mod failure;
@@ -12,6 +13,7 @@ mod init;
 mod log;
 mod output;
 mod pairing;
+mod routing;
 mod send;
 mod serve;
 
@@ -52,6 +54,11 @@ enum Command {
     Pairing(pairing::Command),
     /// Write the example team to the home
     Init,
+    /// Validate the config and the workspaces, and say how to mend them
+    Check(check::Args),
+    /// See where messages go, and why
+    #[command(subcommand)]
+    Routing(routing::Command),
 }
 
 impl Command {
@@ -62,6 +69,8 @@ impl Command {
             Self::Channels(command) => channels::run(cx, command).await,
             Self::Pairing(command) => pairing::run(cx, command).await,
             Self::Init => init::run(cx),
+            Self::Check(args) => check::run(cx, args),
+            Self::Routing(command) => routing::run(cx, command),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The many ways in which configs spell one channel, person or agent.
 
 use super::{FEISHU, PLATFORMS, TELEGRAM, WEIXIN};
-use crate::domain::{AgentId, WEB, text};
+use crate::domain::{AgentId, PeerKind, WEB, text};
 
 const MAX_ID_CHARS: usize = 64;
 
@@ -14,6 +14,15 @@ pub fn channel_name(written: &str) -> String {
         "tg" => TELEGRAM.into(),
         "webchat" => WEB.into(),
         _ => name,
+    }
+}
+
+pub fn peer_kind(written: &str) -> Option<PeerKind> {
+    match written.to_lowercase().as_str() {
+        "direct" | "dm" | "user" | "private" => Some(PeerKind::Direct),
+        "group" => Some(PeerKind::Group),
+        "channel" => Some(PeerKind::Channel),
+        _ => None,
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     config::{Binding, Config},
-    domain::{AgentId, Inbound, Reach, SessionKey},
+    domain::{Address, AgentId, Inbound, Place, Reach, SessionKey},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +26,7 @@ pub struct Explanation {
     pub admission: &'static str,
     /// Why the message gets no answer, if it gets none.
     pub reason: Option<String>,
+    pub sender: String,
     pub operator: bool,
     pub reach: Reach,
     pub bound_agent_id: AgentId,
@@ -98,13 +99,13 @@ pub fn explain(config: &Config, inbound: &Inbound) -> Explanation {
         Some(account) => account.connection.as_ref().err().cloned(),
         None => (!address.is_built_in()).then(|| format!("it is not set up under channels.{}", address.channel)),
     };
-    let peer = json!({ "kind": address.kind, "id": inbound.place.parent_peer.as_ref().unwrap_or(&address.peer) });
     Explanation {
         agent_id: agent.clone(),
         session_key: session_key(config, agent, address),
         admitted: matches!(route.admission, Admission::Admitted | Admission::Unaddressed),
         admission,
         reason,
+        sender: inbound.sender.id.clone(),
         operator: route.access.operator,
         reach: route.access.reach,
         bound_agent_id: route.agent.clone(),
@@ -112,11 +113,14 @@ pub fn explain(config: &Config, inbound: &Inbound) -> Explanation {
         account_off,
         bindings: config.bindings.all().iter().map(|binding| verdict(&chat, binding, found.winner)).collect(),
         routes: routes.collect(),
-        binding_to_paste: json!({
-            "agentId": route.agent,
-            "match": { "channel": address.channel, "accountId": address.account, "peer": peer },
-        }),
+        binding_to_paste: binding_for(&route.agent, address, &inbound.place),
     }
+}
+
+/// An entry for `bindings` that takes this chat, with its threads, to `agent`.
+pub fn binding_for(agent: &AgentId, address: &Address, place: &Place) -> Value {
+    let peer = json!({ "kind": address.kind, "id": place.parent_peer.as_ref().unwrap_or(&address.peer) });
+    json!({ "agentId": agent, "match": { "channel": address.channel, "accountId": address.account, "peer": peer } })
 }
 
 fn verdict(chat: &Chat<'_>, binding: &Binding, winner: Option<(Tier, &Binding)>) -> BindingVerdict {

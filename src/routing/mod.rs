@@ -7,7 +7,7 @@ mod keys;
 mod text;
 
 pub use bindings::Tier;
-pub use explain::{BindingVerdict, Explanation, RouteVerdict, explain};
+pub use explain::{BindingVerdict, Explanation, RouteVerdict, binding_for, explain};
 pub use keys::session_key;
 pub use text::{ChatCommand, Parsed, keyword_route, parse, split_agent};
 

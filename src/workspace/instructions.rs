@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::{Folder, Result, Workspace, WorkspaceError, bounds::Spot, pages::first_characters};
 
-const MAX_FILE_CHARS: usize = 20_000;
+pub(super) const PUBLIC_FILES: [&str; 4] = ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md"];
+pub(super) const PRIVATE_FILES: [&str; 2] = ["USER.md", "MEMORY.md"];
+pub(super) const MAX_FILE_CHARS: usize = 20_000;
 const MAX_LISTED_SKILLS: usize = 150;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -25,8 +27,8 @@ impl Workspace {
 
     pub fn instruction_parts(&self) -> Result<Vec<InstructionPart>> {
         // What is known about people is private, so a guest chat or a rehearsal has its own.
-        let public = ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md"].map(|name| (&self.0.own, name));
-        let private = ["USER.md"].into_iter().chain(self.0.shows_memory.then_some("MEMORY.md"));
+        let public = PUBLIC_FILES.map(|name| (&self.0.own, name));
+        let private = PRIVATE_FILES.into_iter().filter(|name| self.0.shows_memory || *name != "MEMORY.md");
         let mut parts = Vec::new();
         for (folder, name) in public.into_iter().chain(private.map(|name| (self.folder(), name))) {
             let text = match self.instruction_file(folder, name) {

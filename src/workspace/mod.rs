@@ -2,6 +2,7 @@
 
 mod blobs;
 mod bounds;
+mod checkup;
 mod error;
 mod files;
 mod instructions;
@@ -21,6 +22,7 @@ use std::{
 
 pub use blobs::Blobs;
 use cap_std::{ambient_authority, fs::Dir};
+pub use checkup::findings;
 pub use error::WorkspaceError;
 pub use instructions::InstructionPart;
 use parking_lot::Mutex;

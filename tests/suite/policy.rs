@@ -74,7 +74,7 @@ fn tool_rules_are_layered_as_in_openclaw() {
             "read write cron tasks",
         ),
         ("byProvider: {anthropic: {allow: ['read']}, openai: {deny: ['read']}}", "", "read"),
-        ("toolsBySender: {'id:guest': {deny: ['*e*']}}", "", "cron tasks docs__find"),
+        ("toolsBySender: {'id:guest': {allow: ['cron', 'docs__*']}}", "", "cron docs__find"),
         ("", "sandbox: {mode: 'non-main'}", "read write sessions_spawn tasks"),
         ("", "sandbox: {mode: 'all', workspaceAccess: 'none'}", "sessions_spawn tasks"),
         ("", "sandbox: {mode: 'all', workspaceAccess: 'ro'}", "read exec sessions_spawn tasks"),

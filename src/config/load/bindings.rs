@@ -6,7 +6,7 @@ use super::roster::Roster;
 use crate::{
     config::{
         Account, Binding, Bindings, DISCORD, DmPolicy, DmScope, GroupPolicy, KeywordRoute, PLATFORMS, SLACK,
-        SessionRules, bare_id, channel_name, source::Field,
+        SessionRules, bare_id, channel_name, peer_kind, source::Field,
     },
     domain::{API, DEFAULT_ACCOUNT, PeerKind, WEB, text},
 };
@@ -97,13 +97,7 @@ fn peer(field: Field<'_>) -> Result<Option<(PeerKind, String)>, ()> {
     }
     let field = field.optional_object();
     let (kind, id) = (field.get("kind").text(), field.get("id").text());
-    let kind = match kind.ok_or(())?.to_lowercase().as_str() {
-        "direct" | "dm" | "user" | "private" => PeerKind::Direct,
-        "group" => PeerKind::Group,
-        "channel" => PeerKind::Channel,
-        _ => return Err(()),
-    };
-    Ok(Some((kind, bare_id(&id.ok_or(())?))))
+    kind.as_deref().and_then(peer_kind).zip(id.as_deref().map(bare_id)).map(Some).ok_or(())
 }
 
 /// What a binding matches, with one role at a time.

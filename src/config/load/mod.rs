@@ -68,7 +68,10 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
 }
 
 fn unreadable(path: &Path, problem: String) -> Finding {
-    let message = format!("this file {problem}");
+    let message = match path.try_exists() {
+        Ok(false) => "this file does not exist. Correct the path, or run `clawcrew init` for an example team".into(),
+        _ => format!("this file {problem}"),
+    };
     Finding { severity: Severity::Error, file: path.into(), line: None, key: String::new(), message }
 }
 

@@ -1,6 +1,7 @@
 //! A config is read as its author meant it, and what is wrong with it is said plainly.
 
 mod channels;
+mod commands;
 mod example;
 mod files;
 mod findings;
