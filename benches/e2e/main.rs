@@ -6,11 +6,13 @@
 
 mod crash;
 mod delegation;
+mod exec;
 mod history;
 mod load;
 mod measure;
 mod open_tasks;
 mod report;
+mod search;
 mod start;
 mod team;
 
@@ -37,6 +39,8 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("crash", crash::run),
     ("open-tasks", open_tasks::run),
     ("history", history::run),
+    ("exec", exec::run),
+    ("search", search::run),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

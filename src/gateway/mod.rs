@@ -11,6 +11,7 @@ pub mod events;
 mod extract;
 pub mod files;
 mod guard;
+mod invoke;
 mod openai;
 pub mod presence;
 pub mod requests;
@@ -55,6 +56,7 @@ fn routes() -> Routes {
         .merge(channels::routes())
         .merge(events::routes())
         .merge(files::routes())
+        .merge(invoke::routes())
         .merge(openai::routes())
         .merge(requests::routes())
         .merge(rooms::routes())

@@ -141,9 +141,11 @@ impl Runner<'_> {
     /// What a plain command reads: the task's own words, after what came before if the task continues another.
     fn task_text(&self, turn: &Turn) -> String {
         let said = self.recall(if self.scope.delegated { 0 } else { turn.first });
-        let [only] = &said[..] else { return said.join("\n\n") };
-        let heading = self.token.job.task.and_then(|_| only.split_once('\n'));
-        heading.map_or(only.as_str(), |(_, task)| task).into()
+        let own_words = said.iter().map(|words| match words.split_once('\n') {
+            Some((heading, task)) if self.scope.delegated && heading.starts_with("[Task ") => task,
+            _ => words,
+        });
+        own_words.collect::<Vec<_>>().join("\n\n")
     }
 
     /// Each turn is a new ACP session, so the prompt holds all that the agent should know.

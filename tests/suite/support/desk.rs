@@ -4,7 +4,6 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use clawcrew::{
@@ -14,6 +13,8 @@ use clawcrew::{
 };
 use serde_json::Value;
 use tempfile::TempDir;
+
+use super::service::wait_until;
 
 pub struct Desk {
     pub config: Arc<Config>,
@@ -33,7 +34,8 @@ impl Desk {
     }
 
     pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
-        put(&self.path(path), content);
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content).unwrap();
     }
 
     pub fn text(&self, path: &str) -> String {
@@ -66,19 +68,6 @@ pub fn origin(peer: &str, reach: Reach) -> Origin {
     }
 }
 
-pub fn put(path: &Path, content: impl AsRef<[u8]>) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, content).unwrap();
-}
-
-/// The file's text, once it holds `wanted`.
-#[track_caller]
-pub fn written(path: &Path, wanted: &str) -> String {
-    until(&format!("{wanted:?} in {}", path.display()), || {
-        fs::read_to_string(path).ok().filter(|it| it.contains(wanted))
-    })
-}
-
 /// Waits until every process has ended whose id is in the file.
 #[track_caller]
 pub fn all_end(pids: &Path) {
@@ -86,18 +75,6 @@ pub fn all_end(pids: &Path) {
         let gone = || rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid.parse().unwrap()).unwrap());
         // In a container, nobody may reap an orphan.
         let is_zombie = || fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
-        until(&format!("the end of process {pid}"), || (gone().is_err() || is_zombie()).then_some(()));
-    }
-}
-
-#[track_caller]
-fn until<T>(what: &str, found: impl Fn() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = found() {
-            return found;
-        }
-        assert!(start.elapsed() < Duration::from_secs(60), "never saw {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        wait_until(&format!("the end of process {pid}"), || gone().is_err() || is_zombie());
     }
 }

@@ -1,0 +1,130 @@
+//! MCP servers are given to agents under the tool policy, and come back when they die.
+
+use axum::{
+    Json, Router,
+    http::{HeaderMap, StatusCode},
+    response::IntoResponse,
+    routing::post,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    support::{
+        desk::all_end,
+        model::{Answer, FakeModel},
+        service::*,
+    },
+    tool_invocation::{invoke, output},
+};
+
+const SERVER: &str = r#"
+echo $$ >> starts
+reply() { printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$1"; }
+tool() { printf '{"name":"%s","inputSchema":{"type":"object"}}' "$1"; }
+while read -r line; do
+    id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+    case $line in
+    *'"initialize"'*) reply '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"n","version":"1"}}' ;;
+    *'"tools/list"'*) reply "{\"tools\":[$(tool who.am.i),$(tool crash),$(tool erase),$(tool hang),$(tool fail)]}" ;;
+    *'"who.am.i"'*) reply "{\"content\":[{\"type\":\"text\",\"text\":\"${#OWN_KEY},$SERVICE_SECRET\"}]}" ;;
+    *'"fail"'*) reply '{"isError":true,"content":[{"type":"text","text":"no such note"}]}' ;;
+    *'"crash"'*) exit 1 ;;
+    *'"notifications/cancelled"'*) touch cancelled ;;
+    esac
+done
+"#;
+
+fn with_server(team: Team, more: Value) -> Home {
+    let mut server =
+        json!({"command": "sh", "args": ["server.sh"], "env": {"OWN_KEY": "twelve-chars"}, "agents": ["boss"]});
+    server.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let home = team.set("mcp.servers.notes", server).write().env("SERVICE_SECRET", "leaked");
+    home.write("server.sh", SERVER);
+    home
+}
+
+#[test]
+fn a_server_starts_when_needed_for_its_agent_and_again_after_it_dies() {
+    let model = FakeModel::start(|request| match request.tool_result() {
+        Some(result) => Answer::text(result),
+        None => Answer::call(request.last().rsplit(' ').next().unwrap(), json!({})),
+    });
+    let team = Team::new(&model, &["boss", "other"]).agent("boss", "tools.deny", json!(["notes__erase"]));
+    let mut service = with_server(team, json!({"toolFilter": {"exclude": ["hang"]}})).serve();
+    assert!(service.ask("lab", "@other notes__crash").contains("no tool"));
+    assert_eq!(service.home.read("starts"), "");
+
+    wait_until("the server to start", || invoke(&service, "boss", "notes__fail", json!({})).status == 400);
+    assert_eq!(service.ask("lab", "notes__who-am-i"), "12,");
+    assert!(service.ask("lab", "notes__fail").contains("no such note"));
+    assert!(service.ask("lab", "notes__erase").contains("not allowed"));
+    assert!(service.ask("lab", "notes__crash").contains("went away during the call"));
+    assert_eq!(service.ask("lab", "notes__who-am-i"), "12,");
+    assert_eq!(service.home.read("starts").lines().count(), 2);
+    for request in model.requests_to("boss") {
+        let remote: Vec<_> = request.tools.iter().filter(|name| name.contains("__")).collect();
+        assert_eq!(remote, ["notes__crash", "notes__fail", "notes__who-am-i"]);
+    }
+    service.kill();
+    all_end(&service.home.path("starts"));
+}
+
+#[test]
+fn a_call_that_gets_no_answer_times_out_and_is_cancelled() {
+    let model = FakeModel::answering([]);
+    let service = with_server(Team::new(&model, &["boss"]), json!({"requestTimeoutMs": 200})).serve();
+    let late = wait_for("the server", || {
+        Some(invoke(&service, "boss", "notes__hang", json!({}))).filter(|it| it.status != 404)
+    });
+    assert!(late.error(400).contains("did not answer"));
+    wait_until("the server to hear of it", || service.home.path("cancelled").exists());
+}
+
+#[test]
+fn servers_that_cannot_start_hold_nothing_up_and_the_log_says_why() {
+    let model = FakeModel::start(|_| Answer::text("Hello."));
+    let servers = json!({
+        "missing": {"command": "./no-such-program"},
+        "broken": {"command": "sh", "args": ["-c", "echo no database >&2; exit 3"]},
+        "mute": {"command": "sleep", "args": ["100"], "connectionTimeoutMs": 200},
+    });
+    let service = Team::new(&model, &["boss"]).set("mcp.servers", servers).serve();
+    assert_eq!(service.ask("lab", "hello"), "Hello.");
+    for why in ["no-such-program", "exited with code 3. no database", "mute cannot be reached: it was not ready"] {
+        service.wait_for_log(why);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_server_over_http_gets_its_headers_and_session() {
+    async fn answer(headers: HeaderMap, Json(request): Json<Value>) -> impl IntoResponse {
+        let greets = request["method"] == "initialize";
+        if headers["authorization"] != "Bearer tracker-key" || greets == headers.contains_key("mcp-session-id") {
+            return StatusCode::BAD_REQUEST.into_response();
+        }
+        let result = match request["method"].as_str().unwrap() {
+            "initialize" => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "n", "version": "1"}})
+            }
+            "tools/list" if request["params"]["cursor"].is_null() => json!({"tools": [], "nextCursor": "2"}),
+            "tools/list" => json!({"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}),
+            "tools/call" => json!({"content": [
+                {"type": "text", "text": request["params"]["arguments"]["words"]},
+                {"type": "image", "mimeType": "image/png", "data": "AAAA"},
+            ]}),
+            _ => return StatusCode::ACCEPTED.into_response(),
+        };
+        ([("mcp-session-id", "s1")], Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})))
+            .into_response()
+    }
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(answer))).into_future());
+
+    let model = FakeModel::answering([]);
+    let server = json!({"url": url, "headers": {"Authorization": "Bearer tracker-key"}});
+    let service = Team::new(&model, &["boss"]).set("mcp.servers.tracker", server).serve();
+    let echo =
+        || Some(invoke(&service, "boss", "tracker__echo", json!({"words": "你好"}))).filter(|it| it.status != 404);
+    assert_eq!(output(wait_for("the server", echo)), "你好\n[image/png content, which cannot be shown as text]");
+}
