@@ -1,12 +1,7 @@
 //! Every test, in one binary. Modules are named after the behaviour that they show.
 
-mod chat;
-mod config;
-mod memory_notes;
-mod model;
-mod policy;
 mod agent_commands;
-mod chat_markdown;
+mod chat;
 mod config;
 mod mcp_servers;
 mod memory_notes;
