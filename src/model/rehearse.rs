@@ -87,7 +87,10 @@ impl<'a> Scene<'a> {
 
     fn act(&self) -> Act {
         if self.input.starts_with("[Results]") && self.results.is_empty() {
-            return self.conclude(format!("The team reported back:\n\n{}", self.body()));
+            let lines = self.body().lines().filter(|line| !line.starts_with("sessionKey:"));
+            let results =
+                lines.map(|line| line.strip_prefix("## ").map_or(format!("\n  {line}"), |it| format!("\n{it}")));
+            return self.conclude(format!("The team reported back.{}", results.collect::<String>()));
         }
         if let Some(last) = self.results.last() {
             return self.follow_up(last);
@@ -127,8 +130,7 @@ impl<'a> Scene<'a> {
             named.extend(words(&text).filter(|word| self.member(word).is_some()));
         }
         let named = named.into_iter().map(|name| self.member(name).unwrap_or(name));
-        let named: IndexSet<&str> =
-            named.filter(|id| self.offers(SPAWN) && !id.eq_ignore_ascii_case(self.agent)).collect();
+        let named: IndexSet<&str> = named.filter(|id| !id.eq_ignore_ascii_case(self.agent)).collect();
         named.into_iter().map(String::from).collect()
     }
 
@@ -139,8 +141,8 @@ impl<'a> Scene<'a> {
     /// The member whose id and purpose share the most word stems with the message.
     fn best_match(&self) -> Option<String> {
         let asked = stems(self.body());
-        let score = |id, purpose| stems(&format!("{id} {purpose}")).iter().filter(|stem| asked.contains(*stem)).count();
-        self.team.iter().rev().max_by_key(|(id, purpose)| score(id, purpose)).map(|(id, _)| (*id).into())
+        let shared = |text| stems(text).intersection(&asked).count();
+        self.team.iter().rev().max_by_key(|(id, purpose)| 2 * shared(id) + shared(purpose)).map(|(id, _)| (*id).into())
     }
 
     fn work(&self) -> Act {

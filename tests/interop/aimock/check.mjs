@@ -27,14 +27,22 @@ const call = (name, args) => ({ name, arguments: args });
 
 const mock = new LLMock({ port: 0, host: "127.0.0.1", chunkSize: 5 });
 mock.on({ userMessage: "Refuse" }, { error: { message: "no such luck", type: "invalid_request_error" }, status: 400 });
-mock.on({ userMessage: "Break off" }, { content: "An answer that never reaches its end." }, { truncateAfterChunks: 3, latency: 5 });
+mock.on(
+  { userMessage: "Break off" },
+  { content: "An answer that never reaches its end." },
+  { truncateAfterChunks: 3, latency: 5 },
+);
 mock.on(
   { model: "reader", predicate: (request) => has(request, "tool", "海豚") && has(request, "tool", "otter") },
   { toolCalls: [call("task_report", { status: "completed", summary: "found 海豚 and otter" })] },
 );
 mock.on(
   { model: "reader", toolName: "read", hasToolResult: false },
-  { reasoning, content: "Reading both.", toolCalls: [call("read", { path: "a.txt" }), call("read", { path: "b.txt" })] },
+  {
+    reasoning,
+    content: "Reading both.",
+    toolCalls: [call("read", { path: "a.txt" }), call("read", { path: "b.txt" })],
+  },
 );
 mock.on({ model: "lead", userMessage: "found 海豚 and otter" }, { reasoning, content: ANSWER });
 mock.on(
@@ -56,9 +64,15 @@ try {
       { id: "reader", model: "mock/reader" },
     ];
     const config = join(home, "openclaw.json");
-    writeFileSync(config, JSON.stringify({ gateway: { port: 0 }, models: { providers: { mock: provider } }, agents: { list } }));
+    writeFileSync(
+      config,
+      JSON.stringify({ gateway: { port: 0 }, models: { providers: { mock: provider } }, agents: { list } }),
+    );
     const send = (text) =>
-      promisify(execFile)(process.env.CLAWCREW_BIN, ["--config", config, "send", text], { env: { HOME: home }, timeout: 60_000 });
+      promisify(execFile)(process.env.CLAWCREW_BIN, ["--config", config, "send", text], {
+        env: { HOME: home },
+        timeout: 60_000,
+      });
 
     mock.clearRequests();
     assert.equal((await send("Find the words")).stdout.trim(), ANSWER, api);

@@ -36,7 +36,10 @@ function reply({ model, messages }) {
   if (model !== "main") return calls("task_report", [{ status: "completed", summary: "The sum is 4." }]);
   if (last.startsWith("[Results]")) return { content: "It is 4." };
   const agents = SPECIALISTS.slice(0, Number(last.match(/\d/)[0]));
-  return calls("sessions_spawn", agents.map((agentId) => ({ agentId, task: "Add 2 and 2, and report the sum." })));
+  return calls(
+    "sessions_spawn",
+    agents.map((agentId) => ({ agentId, task: "Add 2 and 2, and report the sum." })),
+  );
 }
 
 const requests = [];
@@ -44,7 +47,9 @@ const server = createServer(async (request, response) => {
   const body = await json(request);
   requests.push(body);
   response.writeHead(200, { "content-type": "text/event-stream" });
-  response.end(`data: ${JSON.stringify({ choices: [{ delta: reply(body), finish_reason: "stop" }] })}\n\ndata: [DONE]\n\n`);
+  response.end(
+    `data: ${JSON.stringify({ choices: [{ delta: reply(body), finish_reason: "stop" }] })}\n\ndata: [DONE]\n\n`,
+  );
 });
 await once(server.listen(0, "127.0.0.1"), "listening");
 
@@ -61,7 +66,10 @@ function writeTeam(home, tools) {
   const baseUrl = `http://127.0.0.1:${server.address().port}/v1`;
   const fake = { api: "openai-completions", baseUrl, apiKey: "test-key", models: ids.map((id) => ({ id })) };
   const config = join(home, "openclaw.json");
-  writeFileSync(config, JSON.stringify({ gateway: { port: 0 }, models: { providers: { fake } }, agents: { list }, tools }));
+  writeFileSync(
+    config,
+    JSON.stringify({ gateway: { port: 0 }, models: { providers: { fake } }, agents: { list }, tools }),
+  );
   return config;
 }
 
@@ -71,7 +79,10 @@ try {
   for (const { name, tasks, tools, target } of RUNS) {
     const home = mkdtempSync(join(scratch, "home-"));
     const args = ["--config", writeTeam(home, tools), "send", `Have ${tasks} of your team add two and two.`];
-    const { stdout } = await promisify(execFile)(process.env.CLAWCREW_BIN, args, { env: { HOME: home }, timeout: 60_000 });
+    const { stdout } = await promisify(execFile)(process.env.CLAWCREW_BIN, args, {
+      env: { HOME: home },
+      timeout: 60_000,
+    });
     assert.equal(stdout.trim(), "It is 4.");
     const sent = requests.splice(0);
     assert.equal(sent.length, tasks + 2, `${name}: model calls`);
@@ -80,7 +91,8 @@ try {
     rows[name] = { calls: sent.length, messages, schemas, tokens: messages + schemas, target };
     if (messages + schemas > target) {
       console.error(name, "is over its target. Tokens of each tool, for the coordinator and for a specialist:");
-      for (const { tools } of sent.slice(0, 2)) console.error(tools.map((tool) => `${tool.function.name} ${count(tool)}`).join(", "));
+      for (const { tools } of sent.slice(0, 2))
+        console.error(tools.map((tool) => `${tool.function.name} ${count(tool)}`).join(", "));
       process.exitCode = 1;
     }
   }

@@ -222,7 +222,8 @@ async fn a_stream_that_stops_short_at_any_event_is_never_a_success() {
             let mut events = events(api, request, &["a"]);
             events.truncate((events.len() - ends).min(request.index / 2));
             if request.index % 2 == 0 { framed(api, events) } else { framed(api, events).cut() }
-        });
+        })
+        .unrecorded();
         for _ in 0..28 {
             let error = call(&model_at(&server.url(), api, "m"), &prompt()).await.unwrap_err();
             assert_eq!(error.fault, Fault::Cut, "{api:?}: {error}");

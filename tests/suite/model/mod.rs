@@ -5,6 +5,7 @@ mod compatible_servers;
 mod failures;
 mod rehearsal;
 mod retries;
+mod through_the_service;
 
 use clawcrew::{
     config::{Api, Model},

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::continue_with;
 
-const TEAM: &str = "researcher: finds and checks sources 调研资料\nwriter: writing articles\nreviewer: reviews drafts";
+const TEAM: &str =
+    "researcher: finds and checks sources 调研资料\nwriter: writing articles and drafts\nreviewer: judges";
 
 fn prompt(tools: &[&str], said: &str) -> Prompt {
     let agent = json!({"enum": ["researcher", "writer", "reviewer"], "description": TEAM});

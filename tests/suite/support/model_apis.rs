@@ -133,7 +133,8 @@ pub fn events(api: Api, request: &Request, paths: &[&str]) -> Vec<Value> {
                 chunk(part)
             }));
             let usage = json!({
-                "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 5, "thoughtsTokenCount": 15,
+                "promptTokenCount": 100, "cachedContentTokenCount": 60,
+                "candidatesTokenCount": 5, "thoughtsTokenCount": 15,
             });
             events.push(json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}));
         }
@@ -142,7 +143,7 @@ pub fn events(api: Api, request: &Request, paths: &[&str]) -> Vec<Value> {
             events.push(chunk(json!({"thinking": signature})));
             events.extend(pieces.map(|piece| chunk(json!({"content": piece}))));
             let call = |input| chunk(json!({"tool_calls": [{"function": {"name": "read", "arguments": input}}]}));
-            events.extend(calls.map(|(_, input)| call(input)));
+            events.extend(paths.iter().map(|path| call(json!({"path": path}))));
             events.push(json!({"done": true, "done_reason": "stop", "prompt_eval_count": 100, "eval_count": 20}));
         }
     }
