@@ -27,6 +27,10 @@ impl Rows {
             serde_json::to_writer(&mut file, &line?).map_err(io::Error::from)?;
             file.write_all(b"\n")?;
             count += 1;
+            // The copy shares the store's disk, and must leave it its reserve.
+            if count % 256 == 0 && store.free_bytes()? < config.limits.min_free_bytes {
+                return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a copy of its rows").into());
+            }
         }
         Ok(Self { file: file.into_inner().map_err(io::Error::from)?, count })
     }
@@ -34,7 +38,7 @@ impl Rows {
 
 /// Pinned files and the archive only ever grow, so reading them after the rows leaves no row without its file.
 pub fn export(mut rows: Rows, config: &Config, out: impl Write) -> Result<(), BackupError> {
-    let mut tar = tar::Builder::new(BufWriter::new(out));
+    let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 16, out));
     tar.follow_symlinks(false);
     let size = rows.file.stream_position()?;
     rows.file.rewind()?;

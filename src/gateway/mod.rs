@@ -8,6 +8,7 @@ pub mod approvals;
 pub mod channels;
 mod error;
 pub mod events;
+mod export;
 mod extract;
 pub mod files;
 mod guard;
@@ -55,6 +56,7 @@ fn routes() -> Routes {
         .merge(approvals::routes())
         .merge(channels::routes())
         .merge(events::routes())
+        .merge(export::routes())
         .merge(files::routes())
         .merge(invoke::routes())
         .merge(openai::routes())
@@ -126,6 +128,11 @@ impl Gateway {
     /// Reads rows that are about to leave the process.
     async fn read<T>(&self, read: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         self.runtime.ledger().read(read).await
+    }
+
+    /// As [`Gateway::read`], with the rows that retention has archived.
+    async fn read_history<T>(&self, read: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        self.read(|_| read(&self.runtime.history())).await
     }
 
     /// Applies an operator's command, and resolves once it is on disk.

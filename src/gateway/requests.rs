@@ -130,7 +130,7 @@ async fn list_requests(
     Query(page): Query<RequestPage>,
 ) -> Result<Json<Vec<RequestView>>> {
     let scan = REQUESTS.scan(&()).before(&page.before.unwrap_or(RequestId(u64::MAX))).reverse();
-    let requests = gateway.read(|store| Ok(scan.limit(extract::page_size(page.limit, 100)).read(store)?)).await?;
+    let requests = gateway.read_history(|store| Ok(scan.limit(extract::page_size(page.limit, 100)).read(store)?)).await?;
     Ok(Json(requests.into_iter().map(Into::into).collect()))
 }
 
@@ -138,7 +138,7 @@ async fn list_requests(
 #[utoipa::path(get, path = "/api/v1/requests/{id}", params(("id" = RequestId, Path)),
     responses((status = 200, body = RequestTree)))]
 async fn show_request(State(gateway): State<Gateway>, Path(id): Path<RequestId>) -> Result<Json<RequestTree>> {
-    gateway.read(|store| tree(store, id)).await.map(Json)
+    gateway.read_history(|store| tree(store, id)).await.map(Json)
 }
 
 /// Stops a request and every task below it. Its chat is told.

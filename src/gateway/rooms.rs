@@ -18,7 +18,7 @@ use crate::{
     domain::*,
     ledger::Receipt,
     store::{
-        Scan, Store,
+        Scan,
         tables::{CHATS, MESSAGES},
     },
 };
@@ -153,16 +153,18 @@ pub(super) struct LogPage {
 }
 
 impl LogPage {
-    /// Reads the page from a scan whose next key part is a `seq`.
-    pub fn read<V>(&self, scan: Scan<V>, store: &Store) -> Result<Vec<V>>
+    /// Reads a log whose rows are numbered from 1 to `last`. The archive is opened only if the store lacks some.
+    pub(super) async fn read<V>(&self, gateway: &Gateway, scan: Scan<V>, last: u64) -> Result<Vec<V>>
     where
-        V: DeserializeOwned + Clone + 'static,
+        V: DeserializeOwned + Clone + Send + 'static,
     {
-        let scan = scan.before(&self.before.unwrap_or(u64::MAX)).limit(extract::page_size(self.limit, 1000));
-        Ok(match self.after {
-            Some(seq) => scan.after(&seq).read(store)?,
-            None => scan.reverse().read(store)?.into_iter().rev().collect(),
-        })
+        let size = extract::page_size(self.limit, 1000) as u64;
+        let last = last.min(self.before.unwrap_or(u64::MAX).saturating_sub(1));
+        let after = self.after.unwrap_or(last.saturating_sub(size)).min(last);
+        let count = size.min(last - after);
+        let scan = scan.after(&after).before(&(after + count + 1));
+        let rows = gateway.read(|store| Ok(scan.clone().read(store)?)).await?;
+        if rows.len() as u64 == count { Ok(rows) } else { gateway.read_history(|store| Ok(scan.read(store)?)).await }
     }
 }
 
@@ -174,7 +176,9 @@ async fn list_messages(
     Path(room): Path<String>,
     Query(page): Query<LogPage>,
 ) -> Result<Json<Vec<MessageView>>> {
-    let messages = gateway.read(|store| page.read(MESSAGES.scan(&Address::room(&room)), store)).await?;
+    let room = Address::room(&room);
+    let last = CHATS.get(gateway.runtime.ledger().store(), &room)?.map_or(0, |chat| chat.messages);
+    let messages = page.read(&gateway, MESSAGES.scan(&room), last).await?;
     Ok(Json(messages.into_iter().map(Into::into).collect()))
 }
 

@@ -195,7 +195,7 @@ fn find(store: &Store, key: &SessionKey) -> Result<Session> {
 #[utoipa::path(get, path = "/api/v1/sessions/{key}", params(("key" = SessionKey, Path)),
     responses((status = 200, body = SessionView)))]
 async fn show_session(State(gateway): State<Gateway>, Path(key): Path<SessionKey>) -> Result<Json<SessionView>> {
-    Ok(Json(gateway.read(|store| find(store, &key)).await?.into()))
+    Ok(Json(gateway.read_history(|store| find(store, &key)).await?.into()))
 }
 
 /// Gives a session's transcript, oldest first. It holds what compaction and `/new` keep from models, too.
@@ -206,6 +206,7 @@ async fn show_transcript(
     Path(key): Path<SessionKey>,
     Query(page): Query<LogPage>,
 ) -> Result<Json<Vec<EntryView>>> {
-    let entries = gateway.read(|store| page.read(JOURNAL.scan(&find(store, &key)?.number), store)).await?;
+    let session = gateway.read_history(|store| find(store, &key)).await?;
+    let entries = page.read(&gateway, JOURNAL.scan(&session.number), session.entries).await?;
     Ok(Json(entries.into_iter().map(Into::into).collect()))
 }

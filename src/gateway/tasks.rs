@@ -169,14 +169,14 @@ pub(super) fn of_request(store: &Store, request: RequestId) -> Result<Vec<TaskVi
 /// Lists tasks, newest first.
 #[utoipa::path(get, path = "/api/v1/tasks", params(TaskFilter), responses((status = 200, body = [TaskView])))]
 async fn list_tasks(State(gateway): State<Gateway>, Query(filter): Query<TaskFilter>) -> Result<Json<Vec<TaskView>>> {
-    Ok(Json(gateway.read(|store| filter.read(store)).await?.into_iter().map(Into::into).collect()))
+    Ok(Json(gateway.read_history(|store| filter.read(store)).await?.into_iter().map(Into::into).collect()))
 }
 
 /// Shows a task.
 #[utoipa::path(get, path = "/api/v1/tasks/{id}", params(("id" = TaskId, Path)),
     responses((status = 200, body = TaskView)))]
 async fn show_task(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<TaskView>> {
-    let task = gateway.read(|store| Ok(TASKS.get(store, &id)?)).await?;
+    let task = gateway.read_history(|store| Ok(TASKS.get(store, &id)?)).await?;
     Ok(Json(task.ok_or_else(|| ApiError::not_found(format!("there is no task {id}")))?.into()))
 }
 

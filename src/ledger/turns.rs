@@ -67,7 +67,15 @@ impl Txn {
         self.turn(token)?;
         self.edit_turn(&token.session, |turn| turn.active = false)?;
         self.mark(token.job.task, MarkKind::Queued, "")?;
-        self.set_held(token.job.task, true)
+        self.set_held(token.job.task, true)?;
+        if let Some(id) = token.job.task
+            && TASKS.need(self, &id)?.spend.calls == 0
+        {
+            // It never got to its first model call, so it has not started after all.
+            self.edit(&TASKS, &id, |task| (task.state, task.started, task.clock.used_ms) = (TaskState::Queued, None, 0))?;
+            self.emit(Event::Task(id));
+        }
+        Ok(())
     }
 
     /// Tells the chat why a turn is taking long.

@@ -28,7 +28,7 @@ use crate::{
     domain::*,
     ledger::{Ledger, LedgerError, Receipt},
     store::{
-        History, Store, StoreError,
+        Store, StoreError,
         tables::{COUNTERS, REQUESTS},
     },
     tools::Tool,
@@ -179,8 +179,8 @@ impl Runtime {
     }
 
     /// The store's rows together with those that retention has moved out.
-    pub fn history(&self) -> History {
-        History::new(self.ledger().store(), self.config().home.archive())
+    pub fn history(&self) -> Store {
+        self.ledger().store().with_archive(self.config().home.archive())
     }
 
     pub fn blobs(&self) -> &Blobs {

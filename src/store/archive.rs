@@ -14,7 +14,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Batch, Result, Rows, Store};
+use super::Result;
 use crate::domain::text;
 
 /// A row outside sled: in the archive, or in an export.
@@ -30,7 +30,6 @@ impl PartialEq for Line {
     }
 }
 
-#[derive(Clone)]
 pub struct Archive(PathBuf);
 
 type Found = BTreeMap<String, Box<RawValue>>;
@@ -140,25 +139,5 @@ fn volume_of(key: &str) -> String {
             let names = key.split_terminator('/').filter(|part| number(part).is_none());
             format!("h{:02x}.jsonl", text::digest(names) % 256)
         }
-    }
-}
-
-/// Reads the store, and the archive where the store has nothing.
-#[derive(Clone)]
-pub struct History(Store, Archive);
-
-impl History {
-    pub fn new(store: &Store, archive: PathBuf) -> Self {
-        Self(store.clone(), Archive(archive))
-    }
-}
-
-impl Rows for History {
-    fn source(&self) -> (&Store, Option<&Batch>) {
-        (&self.0, None)
-    }
-
-    fn archive(&self) -> Option<&Archive> {
-        Some(&self.1)
     }
 }

@@ -18,7 +18,7 @@ use std::{
     sync::Arc,
 };
 
-pub use archive::{Archive, History, Line};
+pub use archive::{Archive, Line};
 pub use batch::Batch;
 pub use key::Key;
 use parking_lot::RwLock;
@@ -57,7 +57,7 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// A handle for reading committed rows. Only the ledger's writer commits.
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
+pub struct Store(Arc<Inner>, Option<Arc<Archive>>);
 
 struct Inner {
     db: sled::Db,
@@ -81,7 +81,7 @@ impl Store {
             other => other.into(),
         })?;
         let log = File::open(dir.join("db")).map_err(failed)?;
-        let store = Self(Arc::new(Inner { db, log, whole: RwLock::new(()) }));
+        let store = Self(Arc::new(Inner { db, log, whole: RwLock::new(()) }), None);
         store.check_format(dir)?;
         Ok(store)
     }
@@ -101,6 +101,11 @@ impl Store {
                 dir.ancestors().take(2).try_for_each(|dir| Ok(File::open(dir.join("."))?.sync_all()?))
             }
         }
+    }
+
+    /// A handle that looks in the archive for rows that the store no longer has. A miss then costs reading a file.
+    pub fn with_archive(&self, dir: PathBuf) -> Self {
+        Self(self.0.clone(), Some(Archive::new(dir).into()))
     }
 
     /// Hands all commits to the operating system: they survive the death of the process.

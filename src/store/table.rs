@@ -4,17 +4,12 @@ use std::{any::Any, marker::PhantomData, ops::Bound};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Archive, Batch, Key, Line, Result, Store, StoreError, batch::Write};
+use super::{Batch, Key, Line, Result, Store, StoreError, batch::Write};
 
 /// Something to read rows from.
 pub trait Rows {
     /// The committed rows, and the writes that lie over them.
     fn source(&self) -> (&Store, Option<&Batch>);
-
-    /// Where to look for rows that the store no longer has.
-    fn archive(&self) -> Option<&Archive> {
-        None
-    }
 }
 
 impl Rows for Store {
@@ -55,7 +50,7 @@ impl<K: Key + ?Sized, V: DeserializeOwned + Clone + Any> Table<K, V> {
         let (store, batch) = rows.source();
         match batch.and_then(|batch| batch.writes.get(&key)) {
             Some(write) => Ok(written(write)),
-            None => match (store.read(&key)?, rows.archive()) {
+            None => match (store.read(&key)?, &store.1) {
                 (Some(json), _) => decode(&key, &json).map(Some),
                 (None, Some(archive)) => archive.get(&key)?.map(|json| decode(&key, json.get().as_bytes())).transpose(),
                 (None, None) => Ok(None),
@@ -93,6 +88,7 @@ pub(super) fn decode<V: DeserializeOwned>(key: &str, json: &[u8]) -> Result<V> {
 }
 
 #[must_use]
+#[derive(Clone)]
 pub struct Scan<V> {
     prefix: String,
     from: Bound<String>,
@@ -155,7 +151,7 @@ impl<V: DeserializeOwned + Clone + Any> Scan<V> {
                 wanted -= 1;
             }
         }
-        if let Some(archive) = rows.archive() {
+        if let Some(archive) = &store.1 {
             // With the limit reached, only rows that come before the last one could still get in.
             let bounds = match found.last().filter(|_| wanted == 0) {
                 Some((last, _)) if self.reverse => (Bound::Included(last.clone()), self.to),
@@ -167,7 +163,7 @@ impl<V: DeserializeOwned + Clone + Any> Scan<V> {
                 found.push((key, value));
             }
         }
-        if batch.is_some() || rows.archive().is_some() {
+        if batch.is_some() || store.1.is_some() {
             found.sort_by(|(a, _), (b, _)| if self.reverse { b.cmp(a) } else { a.cmp(b) });
             // The sort is stable, so the store's row wins over a copy that a crash left in the archive.
             found.dedup_by(|(a, _), (b, _)| a == b);
