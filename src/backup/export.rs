@@ -29,7 +29,9 @@ impl Rows {
             count += 1;
             // The copy shares the store's disk, and must leave it its reserve.
             if count % 256 == 0 && store.free_bytes()? < config.limits.min_free_bytes {
-                return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a copy of its rows").into());
+                return Err(
+                    io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a copy of its rows").into()
+                );
             }
         }
         Ok(Self { file: file.into_inner().map_err(io::Error::from)?, count })

@@ -26,7 +26,8 @@ pub async fn export(cx: &Context, Args { file }: Args) -> Result {
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).map_err(cannot)?;
         let mut chunks = api.call(Method::GET, "/api/v1/export", Vec::new()).await?.into_data_stream();
         while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|error| Failure::failed(format!("the export broke off ({error}): see the log")))?;
+            let chunk =
+                chunk.map_err(|error| Failure::failed(format!("the export broke off ({error}): see the log")))?;
             draft.write_all(&chunk).map_err(cannot)?;
         }
         draft.as_file().sync_all().map_err(cannot)?;
@@ -37,14 +38,16 @@ pub async fn export(cx: &Context, Args { file }: Args) -> Result {
 }
 
 pub fn import(cx: &Context, Args { file }: &Args) -> Result {
-    let export = File::open(file).map_err(|error| Failure::invalid(format!("cannot read {}: {error}", file.display())))?;
+    let export =
+        File::open(file).map_err(|error| Failure::invalid(format!("cannot read {}: {error}", file.display())))?;
     let imported = backup::import(&*cx.config()?, export).map_err(|error| match error {
         BackupError::Invalid(_) => Failure::invalid(format!("{}: {error}", file.display())),
         BackupError::Store(StoreError::Locked(_)) => Failure::failed(format!("{error}: stop the service first")),
         other => other.into(),
     })?;
     cx.show(&json!({"rows": imported.rows, "setAside": imported.set_aside}), |_| {
-        let kept = imported.set_aside.iter().map(|path| format!("\nKept the file that was there as {}", path.display()));
+        let kept =
+            imported.set_aside.iter().map(|path| format!("\nKept the file that was there as {}", path.display()));
         format!("Restored {} rows. Open tasks go on at the next start.{}", imported.rows, kept.collect::<String>())
     })
 }

@@ -3,12 +3,9 @@
 //! A command that inspects or steers calls a route through [`Context::get`] or [`Context::post`], which work whether
 //! or not a service runs. One that needs the team at work uses [`Context::errand`].
 
-<<<<<<< HEAD
+mod backup;
 mod channels;
 mod check;
-=======
-mod backup;
->>>>>>> bad32de (wip tests)
 mod client;
 mod context;
 mod failure;
@@ -58,18 +55,15 @@ enum Command {
     Pairing(pairing::Command),
     /// Write the example team to the home
     Init,
-<<<<<<< HEAD
     /// Validate the config and the workspaces, and say how to mend them
     Check(check::Args),
     /// See where messages go, and why
     #[command(subcommand)]
     Routing(routing::Command),
-=======
     /// Write everything that the home keeps, less its secrets, to one file
     Export(backup::Args),
     /// Restore an export into a home that holds no work
     Import(backup::Args),
->>>>>>> bad32de (wip tests)
 }
 
 impl Command {
@@ -77,13 +71,10 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(cx, args).await,
             Self::Send(args) => send::run(cx, args).await,
-<<<<<<< HEAD
             Self::Channels(command) => channels::run(cx, command).await,
             Self::Pairing(command) => pairing::run(cx, command).await,
-=======
             Self::Export(args) => backup::export(cx, args).await,
             Self::Import(args) => backup::import(cx, &args),
->>>>>>> bad32de (wip tests)
             Self::Init => init::run(cx),
             Self::Check(args) => check::run(cx, args),
             Self::Routing(command) => routing::run(cx, command),

@@ -130,7 +130,8 @@ async fn list_requests(
     Query(page): Query<RequestPage>,
 ) -> Result<Json<Vec<RequestView>>> {
     let scan = REQUESTS.scan(&()).before(&page.before.unwrap_or(RequestId(u64::MAX))).reverse();
-    let requests = gateway.read_history(|store| Ok(scan.limit(extract::page_size(page.limit, 100)).read(store)?)).await?;
+    let requests =
+        gateway.read_history(|store| Ok(scan.limit(extract::page_size(page.limit, 100)).read(store)?)).await?;
     Ok(Json(requests.into_iter().map(Into::into).collect()))
 }
 

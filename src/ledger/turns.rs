@@ -72,7 +72,9 @@ impl Txn {
             && TASKS.need(self, &id)?.spend.calls == 0
         {
             // It never got to its first model call, so it has not started after all.
-            self.edit(&TASKS, &id, |task| (task.state, task.started, task.clock.used_ms) = (TaskState::Queued, None, 0))?;
+            self.edit(&TASKS, &id, |task| {
+                (task.state, task.started, task.clock.used_ms) = (TaskState::Queued, None, 0)
+            })?;
             self.emit(Event::Task(id));
         }
         Ok(())

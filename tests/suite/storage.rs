@@ -1,0 +1,208 @@
+//! The readable files, retention, backups, and the store underneath.
+
+use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt};
+
+use clawcrew::store::{Batch, Store, Table, tables::FORMAT};
+use serde_json::{Value, json};
+
+use crate::support::{model::*, service::*};
+
+/// The worker writes `out.md`; for a task that says "hang" it hangs until the gate opens.
+fn crew(gate: &Gate) -> FakeModel {
+    let gate = gate.clone();
+    FakeModel::start(move |request| match request.model.as_str() {
+        "boss" if request.is_results() => Answer::text(format!("done after {} messages", request.messages.len())),
+        "boss" => Answer::spawn("worker", request.last()),
+        _ if request.contains("hang") => Answer::text("late").after(&gate),
+        _ => Answer::call("write", json!({"path": "out.md", "content": "成果"})).and_call(
+            "task_report",
+            json!({"status": "completed", "summary": "s".repeat(20_000), "artifacts": ["out.md"]}),
+        ),
+    })
+}
+
+fn transcripts(home: &Home, agent: &str) -> Vec<String> {
+    let files = fs::read_dir(home.path(&format!("agents/{agent}/agent/transcripts"))).into_iter().flatten();
+    let mut texts: Vec<String> = files.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok()).collect();
+    texts.sort();
+    texts
+}
+
+#[test]
+fn each_agent_has_readable_files_that_heal_and_are_rebuilt_when_lost() {
+    let model = crew(&Gate::new());
+    let mut service = Team::new(&model, &["boss", "worker"]).serve();
+    let home = service.home.clone();
+    service.ask("lab", "Write");
+    service.say("lab", "ann", "hang");
+    let current = || {
+        ["boss", "worker"]
+            .iter()
+            .all(|it| home.read(&format!("agents/{it}/agent/status.md")).contains("t2 running (worker for boss)"))
+            && transcripts(&home, "boss").concat().contains("Started t2")
+            && transcripts(&home, "worker").concat().contains("hang")
+    };
+    wait_until("the files", current);
+    let tasks: Vec<Value> =
+        home.read("agents/worker/agent/tasks.jsonl").lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    assert_eq!(tasks.iter().rfind(|task| task["id"] == "t1").unwrap()["state"], "completed");
+    assert_eq!(fs::metadata(home.path("agents/worker/agent/tasks.jsonl")).unwrap().permissions().mode() & 0o077, 0);
+
+    let before = [transcripts(&home, "boss"), transcripts(&home, "worker")];
+    service.kill();
+    fs::remove_dir_all(home.path("agents")).unwrap();
+    service.restart();
+    wait_until("the rebuilt files", current);
+    assert_eq!([transcripts(&home, "boss"), transcripts(&home, "worker")], before);
+
+    let file = fs::read_dir(home.path("agents/boss/agent/transcripts")).unwrap().next().unwrap().unwrap().path();
+    fs::write(&file, &before[0][0].as_bytes()[..before[0][0].len() - 30]).unwrap();
+    service.ask("lab", "/new");
+    wait_until("the healed file", || transcripts(&home, "boss")[0].contains(r#""role":"reset""#));
+    assert!(transcripts(&home, "boss")[0].starts_with(&before[0][0]));
+}
+
+#[test]
+fn old_work_moves_to_the_archive_where_commands_still_find_it() {
+    let gate = Gate::new();
+    let model = crew(&gate);
+    let team = Team::new(&model, &["boss", "worker"]);
+    let mut service = team.serve();
+    service.ask("lab", "Write");
+    service.say("other", "ann", "hang");
+    model.wait_for(|request| request.model == "worker" && request.contains("hang"));
+    service.run(&["send", "Write"]).ok();
+    let session = service.tasks()[2]["sessionKey"].as_str().unwrap().to_string();
+    let look = |service: &Service| {
+        let shown = [["tasks", "show", "t1"], ["sessions", "show", &session]]
+            .map(|it| service.run(&[&it[..], &["--json"]].concat()).json());
+        (shown, service.tasks().iter().map(|task| task["id"].clone()).collect::<Vec<_>>(), service.messages("lab"))
+    };
+    let before = look(&service);
+    service.home.save(&team.set("store.retentionDays", json!(0.00001)));
+    service.restart();
+    let archived = |table: &str, part: &str| {
+        let files = fs::read_dir(service.home.path("archive").join(table)).into_iter().flatten();
+        files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).any(|text| text.contains(part))
+    };
+    wait_until("a sweep", || {
+        archived("session", "once-") && archived("session", &session) && archived("message", "once-")
+    });
+    assert!(archived("task", r#""id":"t1""#) && !archived("task", r#""id":"t2""#), "open work stays");
+    assert_eq!(look(&service), before);
+    gate.open();
+    assert_eq!(service.wait_for_replies("other", 1).len(), 1);
+    assert_eq!(service.ask("lab", "Write more"), "done after 9 messages", "a room keeps what its model sees");
+    service.kill();
+    let store = Store::open(&service.home.path("store")).unwrap();
+    assert!(store.dump().all(|line| !line.unwrap().key.starts_with("task/0000000000000001")));
+}
+
+#[test]
+fn an_export_restores_everything_and_open_work_goes_on() {
+    let gate = Gate::new();
+    let model = crew(&gate);
+    let team = Team::new(&model, &["boss", "worker"]);
+    let mut service = team.serve();
+    service.home.write("workspaces/boss/MEMORY.md", "remembered").write("archive/task/0000000009.jsonl", "\n");
+    service.ask("lab", "Write");
+    service.say("other", "ann", "hang");
+    model.wait_for(|request| request.model == "worker" && request.contains("hang"));
+    service.run(&["export", "live.tar"]).ok();
+    let (messages, export) = (service.messages("lab"), service.home.path("live.tar"));
+    service.kill();
+    assert!(service.run(&["import", "live.tar"]).failed(1).contains("already holds work"));
+
+    let new = team.write();
+    let bytes = fs::read(&export).unwrap();
+    assert!(!String::from_utf8_lossy(&bytes).contains(&service.token));
+    new.write("cut.tar", &bytes[..bytes.len() - 2048]).write("workspaces/boss/MEMORY.md", "mine");
+    assert!(new.run(&["import", "cut.tar"]).failed(2).contains("not a whole clawcrew export"));
+    new.run(&["import", export.to_str().unwrap()]).ok();
+    assert_eq!(
+        [new.read("workspaces/boss/MEMORY.md"), new.read("workspaces/boss/MEMORY.md.before-import")],
+        ["remembered", "mine"]
+    );
+    assert!(new.path("archive/task/0000000009.jsonl").exists());
+    let rows = |home: &Home| {
+        let lines: Vec<_> = Store::open(&home.path("store")).unwrap().dump().map(Result::unwrap).collect();
+        lines
+            .into_iter()
+            .filter(|line| !["counters/", "mirrored/"].contains(&line.key.as_str()) && !line.key.starts_with("memo"))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(rows(&new), rows(&service.home));
+    new.run(&["export", "stopped.tar"]).ok();
+
+    gate.open();
+    let restored = new.serve();
+    assert_eq!(restored.messages("lab"), messages);
+    let file = messages.last().unwrap()["files"][0]["sha256"].as_str().unwrap();
+    assert_eq!(restored.call("GET", &format!("/api/v1/files/{file}")).send().text(), "成果");
+    assert_eq!(restored.wait_for_replies("other", 1).len(), 1);
+}
+
+#[test]
+fn a_store_of_a_later_format_is_refused_clearly() {
+    let model = FakeModel::answering([]);
+    let home = Team::new(&model, &["boss"]).write();
+    let store = Store::open(&home.path("store")).unwrap();
+    let mut batch = Batch::new(&store);
+    batch.put(&FORMAT, &(), 2);
+    batch.commit().unwrap();
+    store.sync().unwrap();
+    drop((batch, store));
+    for command in [&["serve"][..], &["tasks", "list"]] {
+        let refusal = home.run(command).failed(1);
+        assert!(refusal.contains("has format 2") && refusal.contains("upgrade clawcrew"), "{refusal}");
+    }
+}
+
+#[test]
+fn tables_behave_like_a_sorted_map_and_large_values_stay_out_of_unsynced_files() {
+    const ROWS: Table<(String, u64), (u64, String)> = Table::new("rows");
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    let (mut rng, mut map, mut batch) = (fastrand::Rng::with_seed(7), BTreeMap::new(), Batch::new(&store));
+    for _ in 0..1500 {
+        let name = rng.choice(["a", "a/", "a%2f", "a/b", "", "名"]).unwrap().to_string();
+        let key = (name.clone(), rng.u64(..12));
+        match rng.usize(..10) {
+            0..4 => {
+                let value = (key.1, "é".repeat(rng.choice([0, 3, 2045, 2046, 5000, 80_000]).unwrap()));
+                batch.put(&ROWS, &key, value.clone());
+                map.insert(key, value);
+            }
+            4..6 => {
+                batch.delete(&ROWS, &key);
+                map.remove(&key);
+            }
+            6 => batch.commit().unwrap(),
+            7 => {
+                batch.savepoint();
+                batch.put(&ROWS, &key, (99, String::new()));
+                batch.roll_back();
+                assert_eq!(ROWS.get(&batch, &key).unwrap().as_ref(), map.get(&key));
+            }
+            _ => {
+                let key = &key;
+                let within = |before: bool| {
+                    map.iter().filter(move |(it, _)| it.0 == key.0 && it.1 != key.1 && (it.1 < key.1) == before)
+                };
+                let (before, after): (Vec<_>, Vec<_>) = (within(true).collect(), within(false).collect());
+                let values = |rows: &mut dyn Iterator<Item = &(_, &(u64, String))>| {
+                    rows.take(2).map(|it| it.1.clone()).collect::<Vec<_>>()
+                };
+                assert_eq!(ROWS.scan(&name).after(&key.1).limit(2).read(&batch).unwrap(), values(&mut after.iter()));
+                assert_eq!(
+                    ROWS.scan(&name).before(&key.1).reverse().limit(2).read(&batch).unwrap(),
+                    values(&mut before.iter().rev())
+                );
+            }
+        }
+    }
+    batch.commit().unwrap();
+    store.sync().unwrap();
+    assert_eq!(store.dump().count(), map.len() + 1);
+    assert_eq!(fs::read_dir(folder.path().join("blobs")).unwrap().count(), 0);
+}
