@@ -4,8 +4,6 @@ mod agent_commands;
 mod chat;
 mod config;
 mod budgets;
-mod chat;
-mod config;
 mod delegation;
 mod failing_models;
 mod long_conversations;
