@@ -13,7 +13,6 @@ use crate::{
     config::{Config, Env, Home, example},
     gateway::{
         Gateway,
-        files::FileView,
         presence::{Presence, Role},
     },
     runtime::{Options, Runtime},
@@ -75,11 +74,6 @@ impl Context {
     /// Prints `value`: as JSON with `--json`, and otherwise as `for_people` words it.
     pub fn show<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result {
         if self.json { output::json(value) } else { output::say(for_people(value)) }
-    }
-
-    /// A pinned file's name, and where its content is.
-    pub fn locate(&self, file: &FileView) -> String {
-        format!("{}: {}", file.name, self.home().files().join(&file.sha256).display())
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {

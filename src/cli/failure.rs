@@ -7,7 +7,7 @@ use crate::config::ConfigError;
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Failure {
     /// Exit code 1.
     Failed(String),

@@ -1,7 +1,8 @@
 //! The log, on stderr.
 
-use std::io::{IsTerminal, stderr};
+use std::io::{self, IsTerminal, Write, stderr};
 
+use parking_lot::RwLock;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
@@ -18,7 +19,45 @@ pub(super) fn start(is_service: bool) -> Result {
     };
     // Libraries' own detail may hold headers and URLs, and so secrets.
     let targets = Targets::new().with_target("clawcrew", level).with_default(level.min(LevelFilter::WARN));
-    let colour = stderr().is_terminal() && super::output::colour_allowed();
-    let lines = fmt::layer().with_writer(stderr).with_ansi(colour).with_target(false).log_internal_errors(false);
+    let colour = is_service && stderr().is_terminal() && super::output::colour_allowed();
+    let lines = fmt::layer().with_writer(|| Sink).with_ansi(colour).with_target(false).log_internal_errors(false);
     Ok(tracing_subscriber::registry().with(lines).with(targets).try_init()?)
+}
+
+type Reader = Box<dyn Fn(&str) + Send + Sync>;
+
+static DIVERTED: RwLock<Option<Reader>> = RwLock::new(None);
+
+/// Lasts until it is dropped.
+pub struct Diversion;
+
+/// Hands lines that would go to the terminal to whoever draws on it.
+pub fn divert(reader: impl Fn(&str) + Send + Sync + 'static) -> Diversion {
+    if stderr().is_terminal() {
+        *DIVERTED.write() = Some(Box::new(reader));
+    }
+    Diversion
+}
+
+impl Drop for Diversion {
+    fn drop(&mut self) {
+        *DIVERTED.write() = None;
+    }
+}
+
+/// It is given each line in one write.
+struct Sink;
+
+impl Write for Sink {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        match &*DIVERTED.read() {
+            Some(reader) => reader(String::from_utf8_lossy(line).trim_end()),
+            None => stderr().write_all(line)?,
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -3,10 +3,14 @@
 //! A command that inspects or steers calls a route through [`Context::get`] or [`Context::post`], which work whether
 //! or not a service runs. One that needs the team at work uses [`Context::errand`].
 
+mod agents;
+mod artifacts;
 mod backup;
 mod channels;
+mod chat;
 mod check;
 mod client;
+mod completions;
 mod context;
 mod failure;
 mod host;
@@ -17,6 +21,11 @@ mod pairing;
 mod routing;
 mod send;
 mod serve;
+mod sessions;
+mod status;
+mod table;
+mod tasks;
+mod usage;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -38,11 +47,13 @@ struct Cli {
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Talk to the team in a room. This is what runs when no command is named
+    Chat(chat::Args),
     /// Run the service
     Serve(serve::Args),
     /// Ask the team once, and print its final answer
@@ -64,11 +75,27 @@ enum Command {
     Export(backup::Args),
     /// Restore an export into a home that holds no work
     Import(backup::Args),
+    /// List, show and add agents
+    #[command(subcommand)]
+    Agents(agents::Command),
+    /// List, show, cancel and retry tasks
+    #[command(subcommand)]
+    Tasks(tasks::Command),
+    /// List sessions, and read their transcripts
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Show tokens and cost by agent, day and request
+    Usage(usage::Args),
+    /// Show whether the service runs, and what is open
+    Status,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
     async fn run(self, cx: &Context) -> Result {
         match self {
+            Self::Chat(args) => chat::run(cx, args).await,
             Self::Serve(args) => serve::run(cx, args).await,
             Self::Send(args) => send::run(cx, args).await,
             Self::Channels(command) => channels::run(cx, command).await,
@@ -78,6 +105,12 @@ impl Command {
             Self::Init => init::run(cx),
             Self::Check(args) => check::run(cx, args),
             Self::Routing(command) => routing::run(cx, command),
+            Self::Agents(command) => agents::run(cx, command).await,
+            Self::Tasks(command) => tasks::run(cx, command).await,
+            Self::Sessions(command) => sessions::run(cx, command).await,
+            Self::Usage(args) => usage::run(cx, args).await,
+            Self::Status => status::run(cx).await,
+            Self::Completions { shell } => completions::run(shell),
         }
     }
 }
@@ -87,7 +120,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result {
-    let command = cli.command;
+    let command = cli.command.unwrap_or_else(|| Command::Chat(chat::Args::default()));
     log::start(matches!(command, Command::Serve(_)))?;
     let cx = Context::new(cli.config, cli.json)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;

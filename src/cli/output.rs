@@ -28,7 +28,14 @@ pub fn note(text: impl Display) {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result {
-    let text = serde_json::to_string_pretty(value)?;
+    write_json(&serde_json::to_string_pretty(value)?)
+}
+
+pub fn json_line(value: &impl serde::Serialize) -> Result {
+    write_json(&serde_json::to_string(value)?)
+}
+
+fn write_json(text: &str) -> Result {
     // JSON escapes only some of what a terminal obeys. The others can stand nowhere but in its strings.
     let mut escaped = String::with_capacity(text.len() + 1);
     for character in text.chars().chain(['\n']) {

@@ -6,7 +6,7 @@ use axum::http::Method;
 use serde_json::json;
 
 use super::{
-    Context, Failure, Result,
+    Context, Failure, Result, artifacts,
     client::{Client, decode, with_query},
     host::{self, Signals},
     output,
@@ -63,7 +63,8 @@ pub async fn run(cx: &Context, args: Args) -> Result {
         for path in &args.file {
             question.files.push(upload(api, path).await?);
         }
-        print(cx, &ask(api, &question).await?)
+        let answer = ask(api, &question).await?;
+        print(cx, &answer, &artifacts::locate(api, &cx.home(), &answer.files).await.unwrap_or_default())
     };
     cx.errand(args.rehearse, usable, errand).await
 }
@@ -99,10 +100,10 @@ async fn ask(api: &Client, question: &Question) -> Result<FinalAnswer> {
     }
 }
 
-fn print(cx: &Context, answer: &FinalAnswer) -> Result {
+fn print(cx: &Context, answer: &FinalAnswer, files: &[String]) -> Result {
     if cx.json || answer.ending == Ending::Answered {
         cx.show(answer, |answer| answer.text.clone())?;
     }
-    answer.files.iter().filter(|_| !cx.json).for_each(|file| output::note(cx.locate(file)));
+    files.iter().filter(|_| !cx.json).for_each(|file| output::note(format_args!("file: {file}")));
     if answer.ending == Ending::Answered { Ok(()) } else { Err(Failure::failed(&answer.text)) }
 }

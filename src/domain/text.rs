@@ -85,3 +85,8 @@ pub fn page(text: &str, offset: usize, size: usize) -> String {
         }
     }
 }
+
+/// `1 task` or `3 tasks`.
+pub fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}

@@ -2,7 +2,7 @@
 
 use super::{LedgerError, Result, Txn, briefing, intake::Handled};
 use crate::{
-    domain::*,
+    domain::{text::count, *},
     policy,
     routing::{self, ChatCommand, Route},
     store::tables::{CHATS, DAILY_TOTAL, MESSAGES, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS},
@@ -181,8 +181,4 @@ impl Txn {
             Err(error) => Err(error),
         }
     }
-}
-
-fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,0 +1,41 @@
+//! `status`
+
+use super::{
+    Context, Result, channels,
+    table::{fields, joined, spend},
+};
+use crate::{
+    domain::text::{self, count},
+    gateway::status::StatusView,
+};
+
+pub async fn run(cx: &Context) -> Result {
+    cx.show(&cx.get("/api/v1/status").await?, show)
+}
+
+fn show(status: &StatusView) -> String {
+    let service = match (&status.url, status.pid, status.uptime_ms) {
+        (Some(url), Some(pid), Some(up)) => {
+            let doing = if status.rehearsal { "rehearsing" } else { "running" };
+            format!("{doing} for {} at {url} (pid {pid}, version {})", text::duration(up), status.version)
+        }
+        (Some(_), ..) => "starting or stopping".into(),
+        _ => "stopped; `clawcrew serve` starts it".into(),
+    };
+    let open = [(status.open_requests, "request"), (status.open_tasks, "task"), (status.open_approvals, "approval")];
+    let broken = status.config_error.iter().map(|error| format!("{error}\nThe last good config stays in use."));
+    let full =
+        status.disk_full.then(|| format!("only {} MB free, so new work is refused", status.disk_free_bytes >> 20));
+    fields([
+        ("Service", service),
+        ("Config", status.config.clone()),
+        ("Not applied", broken.collect()),
+        ("Team", format!("{}, led by {}", count(status.agents, "agent"), status.coordinator)),
+        ("Model", joined(status.model_note.iter().chain(&status.model).chain(&status.model_problem).take(1), "")),
+        ("Channels", channels::describe(&status.channels).join("\n")),
+        ("Open", joined(open.map(|(number, thing)| count(number, thing)), ", ")),
+        ("Today", spend(&status.today)),
+        ("Disk", full.unwrap_or_default()),
+        ("Warnings", status.warnings.join("\n")),
+    ])
+}
