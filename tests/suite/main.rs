@@ -3,6 +3,7 @@
 mod agent_commands;
 mod chat;
 mod config;
+mod architecture;
 mod budgets;
 mod delegation;
 mod failing_models;
