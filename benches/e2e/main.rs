@@ -13,6 +13,7 @@ mod measure;
 mod open_tasks;
 mod report;
 mod search;
+mod routing;
 mod start;
 mod team;
 
@@ -41,6 +42,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("history", history::run),
     ("exec", exec::run),
     ("search", search::run),
+    ("routing", routing::run),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
