@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Context, Failure, Result};
 use crate::{
     config::{Account, Agent, Config, Env, Finding, Runtime, Severity},
-    domain::AgentId,
+    domain::{AgentId, text},
     workspace,
 };
 
@@ -108,7 +108,7 @@ fn describe(report: &Report<'_>) -> String {
         let lines: Vec<_> = found.map(|finding| format!("{label}: {finding}")).collect();
         if !lines.is_empty() {
             _ = writeln!(text, "\n{}", lines.join("\n"));
-            counts.push(format!("{} {noun}{}", lines.len(), if lines.len() == 1 { "" } else { "s" }));
+            counts.push(text::count(lines.len(), noun));
         }
     }
     let verdict = if report.ok { "is valid" } else { "cannot be used" };

@@ -14,7 +14,7 @@ mod watch;
 pub use env::Env;
 pub use finding::{ConfigError, Finding, Severity};
 pub use home::Home;
-pub use names::{bare_id, channel_name, peer_kind, spell_agent_id};
+pub use names::{bare_id, channel_name, fold, peer_kind, spell_agent_id};
 pub use secret::Secret;
 pub use snapshot::*;
 pub use watch::{Watch, watch};

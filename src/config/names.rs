@@ -5,6 +5,11 @@ use crate::domain::{AgentId, PeerKind, WEB, text};
 
 const MAX_ID_CHARS: usize = 64;
 
+/// Text as it is compared: in lower case, with accents composed and full-width letters made plain.
+pub fn fold(text: &str) -> String {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfkc().normalize(text).to_lowercase()
+}
+
 /// Our name for a channel.
 pub fn channel_name(written: &str) -> String {
     let name = written.trim().to_lowercase();
@@ -29,7 +34,7 @@ pub fn peer_kind(written: &str) -> Option<PeerKind> {
 /// The id of a person or a chat in lower case, without wrappings such as `user:`, `telegram:`, `@` or `<@…>`.
 pub fn bare_id(written: &str) -> String {
     const KINDS: [&str; 9] = ["user", "dm", "chat", "group", "channel", "room", "guild", "role", "open_id"];
-    let lowered = written.trim().to_lowercase();
+    let lowered = fold(written.trim());
     let mut id = lowered.as_str();
     while let Some((prefix, rest)) = id.split_once(':')
         && (KINDS.contains(&prefix) || PLATFORMS.contains(&channel_name(prefix).as_str()))

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    config::{Account, Anchor, Binding, Config, DISCORD, SLACK},
+    config::{Account, Anchor, Binding, Config, DISCORD, SLACK, fold},
     domain::{DEFAULT_ACCOUNT, Inbound, PeerKind},
 };
 
@@ -82,7 +82,7 @@ impl<'a> Chat<'a> {
         let (address, place) = (&inbound.address, &inbound.place);
         let account = config.account(&address.channel, &address.account).map(|account| &**account);
         let account_id = address.account.to_lowercase();
-        let peer = address.peer.to_lowercase();
+        let peer = fold(&address.peer);
         let mut peers = Vec::new();
         if let Some(thread) = &address.thread {
             peers.push((format!("{peer}:topic:{}", thread.to_lowercase()), Tier::Peer));
@@ -92,7 +92,7 @@ impl<'a> Chat<'a> {
         if let Some(name) = &place.name
             && [DISCORD, SLACK].contains(&address.channel.as_str())
         {
-            peers.push((format!("#{}", name.to_lowercase()), peers[peers.len() - 1].1));
+            peers.push((format!("#{}", fold(name)), peers[peers.len() - 1].1));
         }
         Self {
             inbound,

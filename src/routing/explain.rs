@@ -10,7 +10,7 @@ use super::{
     text::keyword_in,
 };
 use crate::{
-    config::{Binding, Config},
+    config::{Binding, Config, fold},
     domain::{Address, AgentId, Inbound, Place, Reach, SessionKey},
 };
 
@@ -82,8 +82,8 @@ pub fn explain(config: &Config, inbound: &Inbound) -> Explanation {
         }
         Admission::Refused(reason) => ("refused", Some(reason.clone())),
     };
-    let lowered = parsed.text.to_lowercase();
-    let hits = config.routes.iter().filter_map(|route| Some((route, keyword_in(route, &lowered)?)));
+    let folded = fold(&parsed.text);
+    let hits = config.routes.iter().filter_map(|route| Some((route, keyword_in(route, &folded)?)));
     let routes = hits.enumerate().map(|(rank, (hit, keyword))| {
         let won = rank == 0 && matches!(asked, Ok(Addressee::Keyword(_)));
         let reason = match rank {

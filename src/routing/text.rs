@@ -1,7 +1,7 @@
 //! What a message's own words ask for: an `@agent`, a command, a keyword route.
 
 use crate::{
-    config::{Agent, Config, KeywordRoute},
+    config::{Agent, Config, KeywordRoute, fold},
     domain::{AgentId, text},
 };
 
@@ -82,12 +82,12 @@ pub fn parse(config: &Config, text: &str) -> Parsed {
 /// The first route that has a keyword in `text`.
 pub fn keyword_route<'a>(config: &'a Config, text: &str) -> Option<&'a KeywordRoute> {
     config.routes.first()?;
-    let text = text.to_lowercase();
+    let text = fold(text);
     config.routes.iter().find(|route| keyword_in(route, &text).is_some())
 }
 
-pub(super) fn keyword_in<'a>(route: &'a KeywordRoute, lowered: &str) -> Option<&'a str> {
-    route.keywords.iter().map(String::as_str).find(|keyword| lowered.contains(keyword))
+pub(super) fn keyword_in<'a>(route: &'a KeywordRoute, folded: &str) -> Option<&'a str> {
+    route.keywords.iter().map(String::as_str).find(|keyword| folded.contains(keyword))
 }
 
 /// `/name` or Telegram's `/name@bot` in lower case, and what follows. A path is not one.

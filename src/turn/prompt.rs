@@ -26,7 +26,9 @@ pub fn preamble(scope: &Scope) -> String {
         _ => "You are in a group chat. Check the results of tasks you delegate, then give the final answer.",
     };
     let today = scope.config.timezone.to_datetime(Timestamp::now()).date();
-    format!("You are {who}, an agent in a team. {role} Today is {today}.")
+    let theme =
+        scope.agent.identity.theme.as_ref().map(|theme| format!("\nYour character: {theme}")).unwrap_or_default();
+    format!("You are {who}, an agent in a team. {role} Today is {today}.{theme}")
 }
 
 pub fn system(scope: &Scope) -> Result<String, WorkspaceError> {

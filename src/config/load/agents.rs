@@ -30,7 +30,7 @@ pub fn read(
     let shared_patterns = mention_patterns(root.at("messages.groupChat.mentionPatterns"));
     let agent = |member: &Member<'_>| {
         let entry = member.field;
-        let runtime = programs::runtime(entry, tool_rules::is_sandboxed(entry, defaults));
+        let runtime = programs::runtime(entry, tool_rules::lacks_sandbox(entry, defaults));
         let (own_models, delegated_models) = match &runtime {
             Ok(Runtime::Model) => (models.for_agent(entry), models.for_delegated(entry)),
             Ok(_) => (Err(format!("{} is run by its own program, so it has no model", member.id)), None),

@@ -6,7 +6,7 @@ use super::roster::Roster;
 use crate::{
     config::{
         Account, Binding, Bindings, DISCORD, DmPolicy, DmScope, GroupPolicy, KeywordRoute, PLATFORMS, SLACK,
-        SessionRules, bare_id, channel_name, peer_kind, source::Field,
+        SessionRules, bare_id, channel_name, fold, peer_kind, source::Field,
     },
     domain::{API, DEFAULT_ACCOUNT, PeerKind, WEB, text},
 };
@@ -248,7 +248,7 @@ pub fn routes(root: Field<'_>, roster: &Roster<'_>) -> Vec<KeywordRoute> {
             let field = field.get(key);
             roster.find(&field.text()?).map_err(|problem| field.warn(format!("is ignored: {problem}"))).ok()
         };
-        let keywords: Vec<_> = field.get("keywords").texts().iter().map(|keyword| keyword.to_lowercase()).collect();
+        let keywords: Vec<_> = field.get("keywords").texts().iter().map(|keyword| fold(keyword)).collect();
         let (agent, notify) = (agent("agentId"), agent("notify"));
         if keywords.is_empty() || !field.get("agentId").is_set() {
             field.warn("is ignored. Write it as { keywords: [\"urgent\"], agentId }");

@@ -12,6 +12,7 @@ use crate::{
 };
 
 const HISTORY_LIMIT: usize = 20;
+const MAX_HISTORY: usize = 1000;
 const MAX_MEDIA_BYTES: u64 = 30 << 20;
 const CREDENTIAL_KEYS: [&str; 6] = ["appId", "appSecret", "token", "botToken", "appToken", "tokenFile"];
 
@@ -147,7 +148,7 @@ fn account(id: &str, settings: Settings<'_>, defaults: Field<'_>, plugin_off: bo
         is_default: false,
         connection,
         rules,
-        history_limit: history.whole(0..=1000).unwrap_or(HISTORY_LIMIT),
+        history_limit: history.count(0).unwrap_or(HISTORY_LIMIT).min(MAX_HISTORY),
         max_media_bytes: settings
             .at("mediaMaxMb")
             .or(defaults.get("mediaMaxMb"))

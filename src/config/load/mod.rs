@@ -60,7 +60,8 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
     config.sources = distinct(paths);
     config.secrets = context.secrets.take().into_iter().map(Secret::new).collect();
     config.secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
-    config.findings = source::findings(&tree, paths);
+    let redacted = |finding: Finding| Finding { message: config.redact(&finding.message), ..finding };
+    config.findings = source::findings(&tree, paths).into_iter().map(redacted).collect();
     if config.findings.iter().any(|finding| finding.severity == Severity::Error) {
         return Err(ConfigError { findings: config.findings, sources: config.sources });
     }

@@ -6,7 +6,11 @@ use indexmap::IndexMap;
 
 use super::catalog::{self, KNOWN, Known};
 use crate::{
-    config::{Api, Model, Provider, Secret, env::is_variable_name, source::Field},
+    config::{
+        Api, Model, Provider, Secret,
+        env::is_variable_name,
+        source::{Field, misspelling_of},
+    },
     domain::{Price, text},
 };
 
@@ -88,7 +92,7 @@ impl<'a> Models<'a> {
     /// Those of the named models that can be called. None if none is named.
     fn chain(&self, primary: Field<'_>, fallbacks: Field<'_>) -> Option<Chain> {
         let (mut usable, mut problems) = (Vec::new(), Vec::new());
-        for field in [primary].into_iter().chain(fallbacks.items()) {
+        for field in primary.items().chain(fallbacks.items()) {
             let Some(name) = field.text() else { continue };
             match self.model(&name) {
                 Ok(model) => usable.push(Arc::new(model)),
@@ -170,7 +174,7 @@ impl<'a> Models<'a> {
 
     fn unknown_provider(&self, name: &str) -> String {
         let names = self.providers.keys().map(String::as_str).chain(KNOWN.iter().map(|known| known.names[0]));
-        match text::nearest(name, names) {
+        match misspelling_of(name, names) {
             Some(near) => format!("there is no provider \"{name}\". Did you mean \"{near}\"?"),
             None => format!("there is no provider \"{name}\". Add it to models.providers with a baseUrl and an apiKey"),
         }
@@ -192,7 +196,7 @@ fn parts(model: Field<'_>) -> (Field<'_>, Field<'_>) {
 
 fn configured(name: &str, field: Field<'_>, defaults: Field<'_>) -> Configured {
     let provider = provider(&name.to_lowercase(), field, defaults);
-    let (context_window, max_tokens) = (field.get("contextWindow").count(1), field.get("maxTokens").count(1));
+    let (context_window, max_tokens) = (tokens(field.get("contextWindow")), tokens(field.get("maxTokens")));
     let usual = Listing { context_window, max_tokens, ..Listing::default() };
     let models = field.get("models");
     let listed = if models.is_object() {
@@ -202,6 +206,11 @@ fn configured(name: &str, field: Field<'_>, defaults: Field<'_>) -> Configured {
         models.records().filter_map(|(_, model)| Some((id(model)?, listing(model, usual)))).collect()
     };
     Configured { provider: provider.inspect_err(|problem| field.warn(format!("is off: {problem}"))), listed, usual }
+}
+
+/// Tools that write configs put 0 for a size that they do not know.
+fn tokens(field: Field<'_>) -> Option<u64> {
+    field.count(0).filter(|&tokens| tokens > 0)
 }
 
 fn listing(model: Field<'_>, usual: Listing) -> Listing {
@@ -218,8 +227,8 @@ fn listing(model: Field<'_>, usual: Listing) -> Listing {
         cache_write: cache_write.unwrap_or(input),
     });
     Listing {
-        context_window: model.get("contextTokens").or(model.get("contextWindow")).count(1).or(usual.context_window),
-        max_tokens: model.get("maxTokens").count(1).or(usual.max_tokens),
+        context_window: tokens(model.get("contextTokens").or(model.get("contextWindow"))).or(usual.context_window),
+        max_tokens: tokens(model.get("maxTokens")).or(usual.max_tokens),
         takes_images: input.is_set().then(|| input.texts().iter().any(|kind| kind == "image")),
         price,
     }

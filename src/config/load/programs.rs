@@ -17,7 +17,7 @@ const ACP_PROGRAMS: &[(&str, &[&str])] = &[
 ];
 
 /// What runs the agent; or what is wrong with its `runtime`.
-pub fn runtime(entry: Field<'_>, sandboxed: bool) -> Result<Runtime, String> {
+pub fn runtime(entry: Field<'_>, lacks_sandbox: bool) -> Result<Runtime, String> {
     let field = entry.get("runtime");
     let kind = if field.is_object() { field.get("type").text() } else { field.text() };
     let runtime = match kind.as_deref() {
@@ -28,8 +28,8 @@ pub fn runtime(entry: Field<'_>, sandboxed: bool) -> Result<Runtime, String> {
         Some(_) => Err("is not supported. Write { type: \"acp\" or \"command\", command, args }".into()),
     };
     let runtime = runtime.and_then(|runtime| match runtime {
-        Runtime::Acp(_) | Runtime::Command(_) if sandboxed => {
-            Err("cannot be held in a sandbox. Set sandbox: { mode: \"off\" } for this agent".into())
+        Runtime::Acp(_) | Runtime::Command(_) if lacks_sandbox => {
+            Err("needs a sandbox that is not supported. Set its workspaceAccess to \"rw\" or \"ro\"".into())
         }
         runtime => Ok(runtime),
     });

@@ -1,8 +1,8 @@
 //! OpenClaw's names for tools, groups and profiles, spelt out as our tools.
 
-use crate::{
-    config::{Glob, NameList, source::Field},
-    domain::text,
+use crate::config::{
+    Glob, NameList,
+    source::{Field, misspelling_of},
 };
 
 /// Tools of MCP servers are called `<server>__<tool>`.
@@ -84,7 +84,7 @@ pub fn allowing(key: String, mut patterns: Vec<Glob>) -> NameList {
 
 fn flag_misspelling(item: Field<'_>, name: &str) {
     let known = OURS.iter().copied().chain(GROUPS.iter().map(|(group, _)| *group));
-    let slip = text::nearest(name, known).filter(|near| *near != name && strsim::osa_distance(name, near) == 1);
+    let slip = misspelling_of(name, known).filter(|near| *near != name);
     if let Some(near) = slip.filter(|_| !name.contains('*')) {
         item.warn(format!("\"{name}\" is no tool. Did you mean \"{near}\"?"));
     }

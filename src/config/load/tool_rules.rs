@@ -112,7 +112,11 @@ pub fn for_agent(
         }
     }
     let mut exec = exec(&mut rules, &own.at("exec"), &global.at("exec"));
-    let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"), &layered("sandbox.tools"));
+    let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"));
+    let in_sandbox = layered("sandbox.tools");
+    if sandbox.is_some() {
+        rules.push(sandboxed_tools(&in_sandbox));
+    }
     exec.sandbox = sandbox.or(exec.sandbox);
     (rules.0, exec)
 }
@@ -208,8 +212,12 @@ fn exec(rules: &mut Rules, own: &Keyed<'_>, global: &Keyed<'_>) -> Exec {
     exec
 }
 
-pub fn is_sandboxed(entry: Field<'_>, defaults: Field<'_>) -> bool {
-    turns_sandbox_on(entry.get("sandbox"), defaults.get("sandbox"))
+/// Whether the agent must run in a kind of sandbox that ours cannot stand in for.
+pub fn lacks_sandbox(entry: Field<'_>, defaults: Field<'_>) -> bool {
+    let [own, usual] = [entry, defaults].map(|scope| Keyed(scope.get("sandbox"), String::new()));
+    let mut rules = Rules::default();
+    sandbox(&mut rules, &own, &usual);
+    !rules.0.iter().all(|rule| rule.permits("exec"))
 }
 
 /// `non-main` counts as `all`, since nearly every session here is a group's or a task's.
@@ -222,18 +230,12 @@ fn turns_sandbox_on(own: Field<'_>, usual: Field<'_>) -> bool {
 
 /// OpenClaw's sandbox is a container. Ours confines commands to the workspace, which can stand in for one only where
 /// the config lets the container see the workspace.
-fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>, tools: &Keyed<'_>) -> Option<Sandbox> {
+fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>) -> Option<Sandbox> {
     let setting = |path| own.if_object().at(path).or(usual.if_object().at(path));
     let (access, backend, network) = (setting("workspaceAccess"), setting("backend"), setting("docker.network"));
     if !turns_sandbox_on(own.0, usual.0) {
         return None;
     }
-    let mut rule = rule(tools.0, &tools.1);
-    if !tools.0.get("allow").is_set() {
-        let patterns = [tool_names::expand(SANDBOXED.iter().copied()), tool_names::read(tools.0.get("alsoAllow"))];
-        rule.allow = Some(allowing(format!("{}.alsoAllow (the agent is sandboxed)", tools.1), patterns.concat()));
-    }
-    rules.push(rule);
     if backend.0.text().is_some_and(|backend| !["docker", "podman"].contains(&backend.as_str())) {
         rules.keep_off(&["exec"], &backend, "remote sandboxes are not supported");
     }
@@ -252,6 +254,15 @@ fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>, tools: &Keyed<
         read_only: writable != Some(Some(true)),
         network: network.0.text().is_some_and(|name| name != "none"),
     })
+}
+
+fn sandboxed_tools(tools: &Keyed<'_>) -> NameRule {
+    let mut rule = rule(tools.0, &tools.1);
+    if !tools.0.get("allow").is_set() {
+        let patterns = [tool_names::expand(SANDBOXED.iter().copied()), tool_names::read(tools.0.get("alsoAllow"))];
+        rule.allow = Some(allowing(format!("{}.alsoAllow (the agent is sandboxed)", tools.1), patterns.concat()));
+    }
+    rule
 }
 
 /// A list is an allowlist, as in OpenClaw. An object may have `allow` and `deny`.

@@ -72,7 +72,7 @@ impl Bindings {
 /// An entry of `routes`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeywordRoute {
-    /// In lower case.
+    /// As [`fold`](crate::config::fold) spells them.
     pub keywords: Vec<String>,
     pub agent: AgentId,
     /// An agent that learns the outcome.

@@ -14,7 +14,7 @@ use std::cell::{Cell, RefCell};
 pub use field::{Context, Field};
 pub use files::{Files, clean_path};
 use indexmap::IndexMap;
-pub use report::findings;
+pub use report::{findings, misspelling_of};
 
 use super::Severity;
 

@@ -34,6 +34,7 @@ fn mend(code: Option<ErrorCode>, culprit: Option<char>) -> &'static str {
         _ if culprit.is_some_and(|c| "，：“”‘’｛｝【】".contains(c)) => {
             "Replace the full-width or curly punctuation with its ASCII form"
         }
+        _ if culprit == Some('`') => "Remove the Markdown fence around the config",
         Some(ExpectedComma) => "Add a comma after the value before this, or close its bracket",
         Some(ExpectedColon) => "Put a colon after the key, and quotes around a key that holds `-`, `.` or a space",
         Some(ExpectedIdentifier) => "A key belongs here: quote it, or remove the stray character",

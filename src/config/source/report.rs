@@ -12,7 +12,6 @@ use crate::{
 const GUARDS: &[&str] = &[
     "allow",
     "allowFrom",
-    "budgets",
     "daily",
     "deny",
     "enabled",
@@ -29,6 +28,9 @@ const GUARDS: &[&str] = &[
     "tools",
     "users",
 ];
+
+/// Real keys of OpenClaw that are one slip away from one of ours.
+const LOOKALIKES: &[&str] = &["dmHistoryLimit", "mode", "models", "node", "profiles"];
 
 /// In the order of the file.
 pub fn findings(root: &Node, files: &[PathBuf]) -> Vec<Finding> {
@@ -87,7 +89,7 @@ impl Walk<'_> {
 }
 
 fn remark_on_unread(key: &str, node: &Node, missed: &[&str]) {
-    match misspelling_of(key, missed.iter().copied()).filter(|_| key != "mode") {
+    match misspelling_of(key, missed.iter().copied()).filter(|_| !LOOKALIKES.contains(&key)) {
         Some(name) if GUARDS.contains(&name) => {
             node.remark(Severity::Error, format!("is not a key. Did you mean \"{name}\"?"));
         }

@@ -1,7 +1,7 @@
 use clawcrew::domain::{Address, Heard, PeerKind, Place, Sender, Timestamp};
 use serde_json::json;
 
-use crate::support::service::*;
+use crate::support::{model::*, service::*};
 
 const TEAM: &str = "{
     agents: {list: [{id: 'main', heartbeat: {}}, {id: 'ads', workspace: 'ads'}]},
@@ -90,4 +90,12 @@ fn routing_debug_lists_recent_messages_with_the_binding_to_paste() {
     {
         assert!(said.contains(words), "{said}");
     }
+}
+
+#[test]
+fn an_agents_theme_reaches_its_model() {
+    let model = FakeModel::answering([Answer::text("Aye.")]);
+    let home = Team::new(&model, &["main"]).agent("main", "identity.theme", json!("an old pirate")).write();
+    home.run(&["send", "Hello"]).ok();
+    assert!(model.requests()[0].system.contains("an old pirate"));
 }

@@ -12,6 +12,7 @@ fn an_error_gives_line_key_and_mend() {
         ("{}\n}", 2, "", "Remove what follows"),
         ("", 1, "", "smallest config"),
         (&deep, 1, "", "nested more than 64"),
+        ("```json\n{}\n```", 1, "", "Markdown fence"),
         ("[1]", 1, "", "must be an object"),
         ("{agents: {\n list: 5}}", 2, "agents.list", "must hold the agents"),
         ("{agents: {list: [{id: 'a'},\n {name: 'B'}]}}", 2, "agents.list[1]", "needs an id"),

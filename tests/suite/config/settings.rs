@@ -68,6 +68,7 @@ fn outside_agents_start_only_what_the_config_names() {
             registered: {runtime: {type: 'acp', acp: {agent: 'mine'}}},
             nameless: {runtime: {type: 'acp', acp: {agent: 'other'}}},
             keyless: {runtime: {type: 'command', command: 'x', env: {KEY: '${UNSET}'}}},
+            confined: {sandbox: {mode: 'all', workspaceAccess: 'rw'}, runtime: {type: 'command', command: 'x y'}},
             boxed: {sandbox: {mode: 'all'}, runtime: {type: 'command', command: 'x'}}}}}",
     );
     let words = |id: &str| match &config.agents[id].runtime {
@@ -77,6 +78,7 @@ fn outside_agents_start_only_what_the_config_names() {
     assert_eq!(words("line"), format!("{HOME}/run.sh|--name|a b"));
     assert_eq!((words("known"), words("registered")), ("gemini|--acp".into(), "node|my agent.mjs|".into()));
     assert!(words("nameless").contains("Add command") && words("keyless").contains("UNSET"));
+    assert_eq!(words("confined"), "x|y");
     assert!(words("boxed").contains("sandbox"));
 }
 

@@ -63,7 +63,7 @@ fn the_first_keyword_route_wins_unless_the_text_or_the_senders_rights_say_otherw
         ("web group a text=an-Urgent-bug", "media", &[true, false][..]),
         ("web group a text=帮我配图", "media", &[true]),
         ("web group a text=@dev-1:urgent", "dev-1", &[false, false]),
-        ("web group a text=bug", "dev", &[true]),
+        ("web group a text=ＢＵＧ", "dev", &[true]),
         ("feishu group a text=bug", "main", &[false]),
         ("feishu group a text=@dev:hello", "main", &[]),
     ] {
