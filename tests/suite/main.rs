@@ -27,3 +27,8 @@ mod teams;
 mod tool_invocation;
 mod web_pages;
 mod workspace_files;
+mod commands;
+mod openai_endpoint;
+mod serving;
+mod terminal_chat;
+mod trust_boundary;

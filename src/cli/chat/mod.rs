@@ -30,6 +30,9 @@ pub struct Args {
     /// Answer with a rule-based stand-in for the model, at no cost
     #[arg(long)]
     rehearse: bool,
+    /// The port, in place of gateway.port, if no service runs yet. One that is taken gives way to a free one
+    #[arg(long)]
+    port: Option<u16>,
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result {
@@ -41,7 +44,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     let (api, host) = match holder {
         Holder::Other(service) => (Client::Remote(service), None),
         Holder::Us(runtime) => {
-            let host = Host::start(runtime, Role::Chat, None).await?;
+            let host = Host::start(runtime, Role::Chat, args.port).await?;
             (host.client(), Some(host))
         }
     };
