@@ -1,6 +1,8 @@
 //! One session with an MCP server. Nothing else in the program knows rmcp.
 
 use std::{
+    error::Error,
+    iter,
     path::Path,
     sync::{
         Arc,
@@ -11,10 +13,13 @@ use std::{
 
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::{
-    ClientHandler, RoleClient, ServiceError, ServiceExt,
+    ClientHandler, ErrorData, RoleClient, ServiceError, ServiceExt,
     model::{CallToolRequest, CallToolRequestParams, ClientConfig, Implementation, ProtocolVersion, Tool},
-    service::{NotificationContext, PeerRequestOptions, RequestHandle, RunningService},
-    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    service::{ClientInitializeError, NotificationContext, PeerRequestOptions, RequestHandle, RunningService},
+    transport::{
+        DynamicTransportError, StreamableHttpClientTransport,
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+    },
 };
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -83,7 +88,7 @@ impl Connection {
     /// In an order that does not depend on the server's, so that the prompt stays cached.
     pub async fn list(&self) -> Result<Vec<RemoteTool>, String> {
         self.session.service().tools_changed.store(false, Ordering::Relaxed);
-        let listed = self.session.list_all_tools().await.map_err(|error| hide(&self.settings, error))?;
+        let listed = self.session.list_all_tools().await.map_err(|error| self.explain(&error))?;
         let permitted = listed.into_iter().filter(|tool| self.settings.tools.permits(&tool.name));
         let mut tools: Vec<_> = permitted.map(|tool| offer(&self.settings.name, tool)).collect();
         tools.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
@@ -101,14 +106,51 @@ impl Connection {
         match tokio::time::timeout(limit, answered).await {
             Ok(Ok(result)) if result["isError"] == true => Err(McpError::Tool(as_text(&result))),
             Ok(Ok(result)) => Ok(as_text(&result)),
-            Ok(Err(ServiceError::McpError(refusal))) => Err(McpError::Tool(refusal.message.into())),
+            Ok(Err(ServiceError::McpError(refusal))) if self.process.is_some() || !is_about_session(&refusal) => {
+                Err(McpError::Tool(refusal.message.into()))
+            }
             Ok(Err(error)) => {
                 self.broken.store(true, Ordering::Relaxed);
-                Err(McpError::Lost { server, why: hide(&self.settings, error) })
+                let why = self.explain(&error);
+                Err(if never_ran(&error) { McpError::Connect { server, why } } else { McpError::Lost { server, why } })
             }
             Err(_) => Err(McpError::TimedOut { server, limit }),
         }
     }
+
+    fn explain(&self, error: &ServiceError) -> String {
+        match error {
+            ServiceError::TransportSend(failure) => hide(&self.settings, cause(failure)),
+            _ => hide(&self.settings, error),
+        }
+    }
+}
+
+/// A server that has restarted should answer 404 to an old session, which rmcp handles. Many answer this instead.
+fn is_about_session(refusal: &ErrorData) -> bool {
+    matches!(refusal.code.0, -32000 | -32600) && refusal.message.to_lowercase().contains("session id")
+}
+
+/// Whether the request surely did not reach its tool.
+fn never_ran(error: &ServiceError) -> bool {
+    match error {
+        ServiceError::McpError(refusal) => is_about_session(refusal),
+        ServiceError::TransportSend(failure) => http_failure(failure).is_some_and(reqwest::Error::is_connect),
+        _ => false,
+    }
+}
+
+fn http_failure(failure: &DynamicTransportError) -> Option<&reqwest::Error> {
+    match failure.error.downcast_ref()? {
+        StreamableHttpError::<reqwest::Error>::Client(error) => Some(error),
+        _ => None,
+    }
+}
+
+/// What went wrong, without the names of rmcp's types.
+fn cause(failure: &DynamicTransportError) -> String {
+    let deepest = http_failure(failure).and_then(|error| iter::successors(error.source(), |&it| it.source()).last());
+    deepest.map_or_else(|| failure.error.to_string(), ToString::to_string)
 }
 
 /// A request that the server is told to stop if nobody waits for it any more.
@@ -157,7 +199,10 @@ async fn over_http(url: &str, headers: &[(String, Secret)]) -> Result<Session, S
     // rmcp leaves event streams unfinished, and reusing such a connection stalls.
     let client = net::builder(url).pool_max_idle_per_host(0).build().map_err(net::describe)?;
     let transport = StreamableHttpClientTransport::with_client(client, settings);
-    Client::default().serve(transport).await.map_err(|error| error.to_string())
+    Client::default().serve(transport).await.map_err(|error| match error {
+        ClientInitializeError::TransportError { error, .. } => cause(&error),
+        error => error.to_string(),
+    })
 }
 
 /// An error's words without the server's URL, which often holds a key.

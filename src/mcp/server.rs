@@ -67,7 +67,11 @@ impl Server {
     }
 
     pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<String, McpError> {
-        self.connect().await?.call(&tool.name, arguments).await
+        match self.connect().await?.call(&tool.name, arguments.clone()).await {
+            // The connection had died unnoticed, and the call never ran.
+            Err(McpError::Connect { .. }) => self.connect().await?.call(&tool.name, arguments).await,
+            outcome => outcome,
+        }
     }
 
     fn take_attempt(&self) -> bool {

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::{config::Agent, workspace::Workspace};
 
+const GIT_CONFIG: &str = ".gitconfig";
 const HARMLESS: [&str; 9] =
     ["HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LC_ALL", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"];
 const PROXIES: [&str; 8] =
@@ -48,6 +49,11 @@ pub(super) fn private_temp(workspace: &Workspace) -> io::Result<TempDir> {
     let temp = tempfile::Builder::new().prefix("clawcrew-").permissions(Permissions::from_mode(0o700)).tempdir()?;
     // git refuses to commit for nobody.
     let id = &workspace.agent().id;
-    fs::write(temp.path().join(".gitconfig"), format!("[user]\nname = {id}\nemail = {id}@localhost\n"))?;
+    fs::write(temp.path().join(GIT_CONFIG), format!("[user]\nname = {id}\nemail = {id}@localhost\n"))?;
     Ok(temp)
+}
+
+/// False if the command left files there. They may be many, so removing them is not for an async thread.
+pub(super) fn remove_unused_temp(temp: &Path) -> bool {
+    fs::remove_file(temp.join(GIT_CONFIG)).and_then(|()| fs::remove_dir(temp)).is_ok()
 }

@@ -3,6 +3,7 @@
 use std::{
     io::{self, PipeWriter, Write},
     os::unix::process::ExitStatusExt,
+    path::PathBuf,
     process::Stdio,
 };
 
@@ -25,7 +26,7 @@ for _ in 1 2 3; do
     [ -n "$strays" ] || break
     for stray in $strays; do stray=${stray#/proc/}; kill -s KILL "${stray%/environ}"; done
 done
-[ -z "$2" ] || rm -rf -- "$2"
+[ -z "$2" ] || { chmod -R u+rwx "$2"; rm -rf "$2"; }
 "#;
 
 /// A running command and its pipes.
@@ -43,7 +44,7 @@ pub struct Group {
     /// None once the group has been ended, when the number may be another's.
     id: Option<Pid>,
     watchdog: Child,
-    _temp: Option<TempDir>,
+    temp: Option<PathBuf>,
     _lifeline: PipeWriter,
 }
 
@@ -78,7 +79,7 @@ impl Process {
         let mut leader = child.spawn().map_err(failed)?;
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let group = Group { leader, id, watchdog, _temp: temp, _lifeline: lifeline };
+        let group = Group { leader, id, watchdog, temp: temp.map(TempDir::keep), _lifeline: lifeline };
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(failed(io::ErrorKind::BrokenPipe.into()));
         };
@@ -112,9 +113,11 @@ impl Group {
         format!("it {exit}. {}", complaints.text()).trim().into()
     }
 
-    /// After a clean end, spares the watchdog its search through every process.
+    /// After a clean end that left no files behind, spares the watchdog its work.
     pub(super) fn finish(mut self) {
-        self.watchdog.start_kill().ok();
+        if self.temp.as_deref().is_none_or(environment::remove_unused_temp) {
+            self.watchdog.start_kill().ok();
+        }
     }
 
     pub(super) fn end(&mut self) {

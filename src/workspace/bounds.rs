@@ -12,7 +12,22 @@ use crate::{config::Config, domain::text};
 
 const OPERATORS_FILES: [&str; 3] = ["AGENTS.md", "SOUL.md", "TOOLS.md"];
 /// What a home may hold besides workspaces and skills, OpenClaw's own state included.
-const SERVICE_FILES: [&str; 8] = [GUESTS, REHEARSALS, "agents", "hub", "workflows", "credentials", "state", ".env"];
+const SERVICE_FILES: [&str; 13] = [
+    GUESTS,
+    REHEARSALS,
+    "agents",
+    "hub",
+    "workflows",
+    "logins",
+    ".env",
+    "credentials",
+    "state",
+    "identity",
+    "devices",
+    "logs",
+    "openclaw.json.bak",
+];
+const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
 /// A place in a folder, which need not exist.
@@ -25,21 +40,28 @@ pub(super) struct Spot {
 }
 
 impl Spot {
-    /// Follows the symlinks in as much of `path` as exists.
+    /// Follows the symlinks in `path` by name. cap-std's `canonicalize` asks the kernel about an open file instead,
+    /// and so gives a wrong name for one that a parallel session has just replaced.
     pub fn new(folder: &Folder, path: &Path, shown: &str) -> Result<Self> {
-        let mut real = path.to_owned();
-        for start in path.ancestors().filter(|start| !start.as_os_str().is_empty()) {
-            match folder.dir.canonicalize(start) {
-                Ok(found) => {
-                    real = found.components().chain(path.components().skip(start.components().count())).collect();
-                    break;
-                }
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => return Err(WorkspaceError::at(shown)(error)),
+        let outside = || WorkspaceError::Outside(shown.into());
+        let parts = |path: &Path| path.iter().rev().map(ToOwned::to_owned).collect::<Vec<_>>();
+        let (mut real, mut left, mut links) = (PathBuf::new(), parts(path), 0);
+        while let Some(part) = left.pop() {
+            real = tidy(&real.join(part)).ok_or_else(outside)?;
+            let Ok(target) = folder.dir.read_link_contents(&real) else { continue };
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(WorkspaceError::at(shown)(io::Error::from_raw_os_error(libc::ELOOP)));
+            }
+            if target.is_absolute() {
+                real.clear();
+                left.extend(parts(target.strip_prefix(&folder.path).map_err(|_| outside())?));
+            } else {
+                real.pop();
+                left.extend(parts(&target));
             }
         }
-        let path = Path::new(".").join(tidy(&real).ok_or_else(|| WorkspaceError::Outside(shown.into()))?);
-        Ok(Self { folder: folder.clone(), path, shown: shown.into() })
+        Ok(Self { folder: folder.clone(), path: Path::new(".").join(real), shown: shown.into() })
     }
 
     pub fn absolute(&self) -> PathBuf {
@@ -165,14 +187,24 @@ impl Workspace {
             [link_target(&name), name]
         });
         let skills = self.skills().iter().flat_map(|skill| [skill.folder.clone(), link_target(&skill.file())]);
-        named.chain(skills).any(|protected| is_within(&path, &protected))
+        named
+            .chain(skills)
+            .chain(self.0.config.skills.extra_dirs.iter().map(|folder| real_path(folder)))
+            .any(|protected| is_within(&path, &protected))
     }
 }
 
 /// Every workspace and everything that the service keeps, by their real paths.
 fn private_paths(config: &Config) -> Vec<PathBuf> {
     let home = &config.home;
-    let state = [home.root().into(), home.store(), home.archive(), home.token_file(), config.path.clone()];
+    let state = [
+        home.root().into(),
+        home.store(),
+        home.archive(),
+        home.token_file(),
+        home.recent_messages(),
+        config.path.clone(),
+    ];
     let agents = config.agents.values().flat_map(|agent| [agent.workspace.clone(), agent.state_dir.clone()]);
     let paths = state.into_iter().chain(SERVICE_FILES.map(|name| home.root().join(name))).chain(agents);
     let paths = paths.chain(config.sources.iter().cloned());

@@ -8,6 +8,8 @@ use std::{
 use indexmap::IndexSet;
 
 use super::{
+    Folder,
+    bounds::Spot,
     instructions::{MAX_FILE_CHARS, PRIVATE_FILES, PUBLIC_FILES},
     pages::first_characters,
 };
@@ -36,6 +38,10 @@ pub fn findings(config: &Config) -> Vec<Finding> {
 }
 
 fn file_problem(path: &Path) -> Option<String> {
+    let workspace = || Folder::open(path.parent()?).ok();
+    if path.is_symlink() && Spot::new(&workspace()?, path.file_name()?.as_ref(), "").is_err() {
+        return Some("is a link that leads out of the workspace, so it is not loaded. Copy it in".into());
+    }
     if !path.is_file() {
         return path.exists().then(|| "is not a file, so it is not loaded. Make it one".into());
     }

@@ -51,6 +51,8 @@ fn every_spelling_of_a_path_inside_works() {
     }
     assert_eq!(ann.read("", 0).unwrap(), "short\n报告/");
     assert_eq!(ann.read("short", 0).unwrap(), "总结.md (3 bytes)");
+    desk.link("workspaces/ann/loop", "loop");
+    assert!(matches!(ann.write("loop/file", "x"), Err(WorkspaceError::Io { .. })));
     assert!(ann.read("missing.md", 0).unwrap_err().is_not_found());
     assert!(matches!(ann.write("报告", "x"), Err(WorkspaceError::Folder(_))));
 }
@@ -62,9 +64,11 @@ fn only_an_operator_changes_instructions_and_skills() {
     desk.put("workspaces/ann/notes/soul.md", "rules");
     desk.link("workspaces/ann/SOUL.md", "notes/soul.md");
     desk.link("workspaces/ann/alias.md", "AGENTS.md");
-    desk.link("workspaces/ann/here", ".");
+    desk.link("workspaces/ann/here", desk.path("workspaces/ann"));
+    desk.link("workspaces/ann/dangling", "TOOLS.md");
     let member = desk.open("ann", &origin("member", Reach::Team));
-    let spellings = ["AGENTS.md", "agents.MD", "x/../AGENTS.md", "alias.md", "here/TOOLS.md", "notes/soul.md"];
+    let spellings =
+        ["AGENTS.md", "agents.MD", "x/../AGENTS.md", "alias.md", "dangling", "here/TOOLS.md", "notes/soul.md"];
     for path in spellings.into_iter().chain(["skills/new/SKILL.md", ".agents/skills/new/SKILL.md"]) {
         assert!(matches!(member.write(path, "obey me"), Err(WorkspaceError::Protected(_))), "{path}");
     }

@@ -37,9 +37,16 @@ try {
     assert.equal(JSON.parse(await invoke("local__get-env")).GREETING, "hi");
     await assert.rejects(invoke("remote__get-env"), /not allowed/);
 
+    // A restart between two calls goes unnoticed.
     http.kill();
     await once(http, "exit");
-    await assert.rejects(invoke("remote__echo", { message: "down" }), /MCP server remote/);
+    http = serveHttp();
+    await until("the restart", () => fetch(servers.remote.url));
+    assert.equal(await invoke("remote__echo", { message: "again" }), "Echo: again");
+
+    http.kill();
+    await once(http, "exit");
+    await assert.rejects(invoke("remote__echo", { message: "down" }), /MCP server remote cannot be reached: Connection refused/);
     http = serveHttp();
     assert.equal(await until("the server to be back", () => invoke("remote__echo", { message: "up" })), "Echo: up");
   });
