@@ -7,6 +7,7 @@
 mod crash;
 mod delegation;
 mod exec;
+mod groups;
 mod history;
 mod load;
 mod measure;
@@ -19,6 +20,7 @@ mod team;
 
 #[path = "../../tests/suite/support"]
 pub mod support {
+    pub mod chat;
     mod http;
     pub mod model;
     mod model_answer;
@@ -43,6 +45,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("exec", exec::run),
     ("search", search::run),
     ("routing", routing::run),
+    ("groups", groups::run),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -47,6 +47,10 @@ impl Host {
             // It listens only so that other commands still work meanwhile.
             Role::Errand => Server::start(&gateway, (Ipv4Addr::LOCALHOST, 0).into(), role),
         }?;
+        // Trying the team out in a terminal must not answer real people with a stand-in.
+        if role == Role::Serve || (role == Role::Chat && !gateway.runtime.rehearses()) {
+            gateway.runtime.enable_channels();
+        }
         gateway.runtime.start().await?;
         let watch = AbortOnDropHandle::new(tokio::spawn(apply_saves(gateway.clone(), watch)));
         Ok(Self { gateway, server, _watch: watch })

@@ -127,6 +127,7 @@ pub struct Arrival {
 /// A group message that addressed nobody, kept as context for the next that does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Overheard {
+    /// Counts on from the one before it in its chat.
     pub number: u64,
     pub at: Timestamp,
     pub message: Received,

@@ -24,7 +24,7 @@ const DEFAULT_PING: Duration = Duration::from_secs(120);
 /// How long after a ping its pong may come.
 const PONG_WAIT: Duration = Duration::from_secs(10);
 /// Frames that are already there share one write to disk, up to this many.
-const MOST_AT_ONCE: usize = 64;
+const MOST_AT_ONCE: usize = 256;
 
 impl Feishu {
     pub(super) async fn receive(&self, me: &Identity) -> Result<(), Failure> {

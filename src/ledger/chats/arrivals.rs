@@ -33,7 +33,9 @@ impl Txn {
 
     /// Stores what an account received. Once this has committed, it may be acknowledged.
     pub fn hear(&mut self, channel: &str, account: &str, batch: Batch, rehearsal: bool) -> Result<Vec<Heard>> {
-        self.sync();
+        if !batch.messages.is_empty() {
+            self.sync();
+        }
         for (name, value) in batch.values {
             let key = (channel.to_owned(), account.to_owned(), name);
             match value {

@@ -47,14 +47,17 @@ impl Txn {
 
     pub(super) fn overhear(&mut self, mut message: Received) -> Result<()> {
         let chat = message.address.clone();
-        let limit = self.config.account(&chat.channel, &chat.account).map_or(0, |account| account.history_limit);
         (message.text, message.quote) = (text::clip(&message.text, LINE_CHARS).into(), None);
-        let number = self.serial();
+        let number = OVERHEARD.scan(&chat).reverse().first(self)?.map_or(0, |last| last.number + 1);
         self.put(&OVERHEARD, &(chat.clone(), number), Overheard { number, at: self.now.at, message });
-        for old in OVERHEARD.scan(&chat).reverse().read(self)?.iter().skip(limit) {
-            self.delete(&OVERHEARD, &(chat.clone(), old.number));
+        if let Some(oldest) = number.checked_sub(self.history_limit(&chat) as u64) {
+            self.delete(&OVERHEARD, &(chat, oldest));
         }
         Ok(())
+    }
+
+    fn history_limit(&self, chat: &Address) -> usize {
+        self.config.account(&chat.channel, &chat.account).map_or(0, |account| account.history_limit)
     }
 
     /// The latest of what was overheard, the oldest first. It enters the session's history, so it is given once.
@@ -67,6 +70,7 @@ impl Txn {
                 context.push(message);
             }
         }
+        context.truncate(self.history_limit(chat));
         context.reverse();
         Ok(context)
     }

@@ -11,7 +11,14 @@ mod recent;
 mod status;
 mod worker;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use parking_lot::RwLock;
 
@@ -28,6 +35,7 @@ use crate::{
 pub(super) struct Chats {
     lines: RwLock<HashMap<(String, String), Arc<Line>>>,
     recent: Arc<Recent>,
+    wanted: AtomicBool,
 }
 
 impl Chats {
@@ -52,9 +60,16 @@ impl Runtime {
         &self.0.switchboard.chats
     }
 
+    /// Has [`Runtime::start`] connect to the chat platforms too. A process that will soon end leaves them alone.
+    pub fn enable_channels(&self) {
+        self.chats().wanted.store(true, Ordering::SeqCst);
+    }
+
     /// Runs the config's accounts. One whose connection is unchanged is left alone, unless it had stopped.
     pub(super) fn connect_channels(&self, supervisor: &Supervisor) {
-        self.reconnect(supervisor, Line::has_stopped);
+        if self.chats().wanted.load(Ordering::SeqCst) {
+            self.reconnect(supervisor, Line::has_stopped);
+        }
     }
 
     /// Drops an account's connection and makes a new one, as after a login.

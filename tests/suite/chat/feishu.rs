@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::crew::*;
 use crate::support::{
-    chat::{Chat, Said, Who, feishu::Feishu},
+    chat::{Chat, Fault, Said, Who, feishu::Feishu},
     model::Answer,
+    service::wait_until,
 };
 
 /// Sends the event of `said` with another type and content.
@@ -145,4 +146,38 @@ fn raw_mode_sends_plain_text_and_the_extra_calls_can_be_saved() {
     assert!(crew.chat.wait_for_post(GROUP, "bold").text.starts_with("bold <\u{200b}at "));
     assert_eq!(crew.model.requests()[0].last(), "ou_person1: hello");
     assert!(crew.chat.log().typing.is_empty());
+}
+
+#[test]
+fn a_single_request_from_the_terminal_connects_to_no_platform() {
+    let mut crew = Crew::<Feishu>::start(echo);
+    crew.service.kill();
+    crew.write("for the service");
+    assert!(crew.text(&["send", "hello"]).contains("main: hello"));
+    assert_eq!(crew.json(&["channels", "status"])["accounts"][0]["state"], "off");
+    assert_eq!((crew.chat.log().opened[0], crew.model.count()), (1, 1));
+}
+
+#[test]
+fn odd_events_are_acked_and_a_card_is_read() {
+    let crew = Crew::<Feishu>::start(echo);
+    crew.chat.platform.push(0, 1, json!({"header": {"event_type": "im.chat.updated_v1"}, "event": 7}));
+    crew.chat.platform.push(0, 2, json!({"header": {"event_type": "im.message.receive_v1"}, "event": {"message": []}}));
+    let card = json!({"title": "Alert", "elements": [[{"tag": "text", "text": "disk 91%"}]]});
+    send(&crew, Said::new(DIRECT, OWNER, ""), "interactive", &card);
+    assert_eq!(crew.model.wait_for(|_| true).last(), "Alert\ndisk 91%");
+    [1, 2].into_iter().for_each(|id| crew.wait_for_ack(id));
+}
+
+#[test]
+fn a_reply_that_waits_through_an_outage_and_a_kill_goes_out_once() {
+    let mut crew = Crew::<Feishu>::start(echo);
+    crew.chat.fail_next([Some(Fault::Down); 100]);
+    crew.write("patience");
+    wait_until("the reply to wait", || crew.channels()["undelivered"][0]["state"] == "retrying");
+    crew.service.kill();
+    assert!(crew.text(&["channels", "status"]).contains("main: patience"));
+    crew.chat.log().faults.clear();
+    crew.service.restart();
+    assert_eq!((crew.settle(DIRECT), crew.model.count()), (vec!["main: patience".into()], 2));
 }

@@ -5,6 +5,7 @@ mod delivery;
 mod feishu;
 mod groups;
 mod markdown;
+mod over_time;
 mod receiving;
 mod several_bots;
 

@@ -1,0 +1,97 @@
+//! What takes hours, on a ledger whose clock the test sets.
+
+use std::{sync::Arc, time::Duration};
+
+use clawcrew::{
+    config::{Config, Env},
+    domain::*,
+    ledger::{LedgerError, Moment, Sweep, Txn, pending_pairings},
+    store::{Store, tables::ARRIVALS},
+};
+use tempfile::TempDir;
+
+const CONFIG: &str = r#"{channels: {feishu: {
+    appId: "cli_1", appSecret: "a-feishu-secret", allowFrom: ["ou_owner"], allowBots: true, groups: {oc_team: {}},
+}}, budgets: {request: {hops: 2}}}"#;
+
+struct Clocked {
+    config: Arc<Config>,
+    store: Store,
+    _home: TempDir,
+}
+
+fn at(minutes: u64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000).unwrap() + Duration::from_secs(minutes * 60)
+}
+
+impl Clocked {
+    fn new() -> Self {
+        let home = TempDir::new().unwrap();
+        let config = Arc::new(Config::parse(CONFIG, &home.path().join("openclaw.json"), &Env::default()).unwrap());
+        Self { store: Store::open(&config.home.store()).unwrap(), config, _home: home }
+    }
+
+    fn apply<T>(&self, minutes: u64, command: impl FnOnce(&mut Txn) -> Result<T, LedgerError>) -> Result<T, LedgerError> {
+        let mut txn = Txn::begin(&self.store, self.config.clone(), Moment { at: at(minutes), uptime: 0 })?;
+        let output = txn.apply(command);
+        txn.commit()?;
+        output
+    }
+
+    /// None for a repeat, and otherwise whether it was admitted.
+    fn hear(&self, minutes: u64, message: Received) -> Option<bool> {
+        let heard = self.apply(minutes, |txn| txn.hear("feishu", "default", Batch::of(vec![message]), false));
+        heard.unwrap().pop().map(|heard| heard.admitted)
+    }
+}
+
+fn direct(person: &str, id: &str) -> Received {
+    Received::new(Address::new("feishu", "default", PeerKind::Direct, person), id, Sender::named(person), "hello")
+}
+
+fn in_group(sender: Sender, id: &str, mentioned: bool) -> Received {
+    Received { mentioned, ..Received::new(Address::new("feishu", "default", PeerKind::Group, "oc_team"), id, sender, id) }
+}
+
+#[test]
+fn a_repeat_is_known_for_longer_than_platforms_resend_even_with_no_retention() {
+    let ledger = Clocked::new();
+    assert_eq!(ledger.hear(0, direct("ou_owner", "om_1")), Some(true));
+    for minutes in [5, 60, 7 * 60, 25 * 60] {
+        ledger.apply(minutes, |txn| txn.remove_expired(&Sweep::Seen(None), at(minutes), &[])).unwrap();
+        assert_eq!(ledger.hear(minutes, direct("ou_owner", "om_1")), None);
+    }
+    assert_eq!(ledger.hear(25 * 60, direct("ou_owner", "om_2")), Some(true));
+}
+
+#[test]
+fn a_pairing_code_lasts_an_hour() {
+    let ledger = Clocked::new();
+    let code = |minutes| pending_pairings(&ledger.store, at(minutes)).unwrap().pop().unwrap().code;
+    ledger.hear(0, direct("ou_guest", "om_1"));
+    let first = code(0);
+    ledger.hear(59, direct("ou_guest", "om_2"));
+    assert_eq!(code(59), first);
+    assert!(ledger.apply(61, |txn| txn.approve_pairing(None, &first)).is_err());
+    assert_eq!(ledger.hear(61, direct("ou_guest", "om_3")), Some(false));
+    ledger.apply(62, |txn| txn.approve_pairing(Some("feishu"), &code(62))).unwrap();
+    assert_eq!(ledger.hear(9000, direct("ou_guest", "om_4")), Some(true));
+}
+
+#[test]
+fn a_capped_bot_is_heard_again_after_a_pause() {
+    let ledger = Clocked::new();
+    let bot = Sender { is_bot: true, ..Sender::named("ou_alerts") };
+    let heard = [0, 1, 2, 9, 12].map(|minutes| ledger.hear(minutes, in_group(bot.clone(), &format!("om_{minutes}"), true)));
+    assert_eq!(heard, [true, true, false, false, true].map(Some));
+}
+
+#[test]
+fn what_was_said_more_than_a_day_ago_is_no_context() {
+    let ledger = Clocked::new();
+    for (hours, id, mentioned) in [(0, "stale", false), (20, "fresh", false), (30, "asked", true)] {
+        ledger.hear(hours * 60, in_group(Sender::named("ou_owner"), id, mentioned));
+    }
+    let context = ARRIVALS.scan(&()).first(&ledger.store).unwrap().unwrap().context;
+    assert_eq!(context.iter().map(|message| &message.text).collect::<Vec<_>>(), ["fresh"]);
+}
