@@ -47,7 +47,8 @@ pub fn three_groups_keep_apart_and_a_delegation_from_a_fourth_survives_a_kill<P:
 
 pub fn only_a_mention_of_this_bot_is_answered_and_the_rest_is_context<P: Platform>() {
     let crew = Crew::<P>::with(echo, |config| {
-        (config["bindings"], config["channels"][P::CHANNEL]["historyLimit"]) = (json!([binding::<P>("main", 1)]), 2.into());
+        (config["bindings"], config["channels"][P::CHANNEL]["historyLimit"]) =
+            (json!([binding::<P>("main", 1)]), 2.into());
     });
     crew.chat.say(Said::new(GROUP, Who::Person(2), "too long ago"));
     crew.chat.say(Said::new(GROUP, Who::Person(2), "stock is low").to(Who::Person(3)));

@@ -31,7 +31,11 @@ impl Clocked {
         Self { store: Store::open(&config.home.store()).unwrap(), config, _home: home }
     }
 
-    fn apply<T>(&self, minutes: u64, command: impl FnOnce(&mut Txn) -> Result<T, LedgerError>) -> Result<T, LedgerError> {
+    fn apply<T>(
+        &self,
+        minutes: u64,
+        command: impl FnOnce(&mut Txn) -> Result<T, LedgerError>,
+    ) -> Result<T, LedgerError> {
         let mut txn = Txn::begin(&self.store, self.config.clone(), Moment { at: at(minutes), uptime: 0 })?;
         let output = txn.apply(command);
         txn.commit()?;
@@ -50,7 +54,10 @@ fn direct(person: &str, id: &str) -> Received {
 }
 
 fn in_group(sender: Sender, id: &str, mentioned: bool) -> Received {
-    Received { mentioned, ..Received::new(Address::new("feishu", "default", PeerKind::Group, "oc_team"), id, sender, id) }
+    Received {
+        mentioned,
+        ..Received::new(Address::new("feishu", "default", PeerKind::Group, "oc_team"), id, sender, id)
+    }
 }
 
 #[test]
@@ -82,7 +89,8 @@ fn a_pairing_code_lasts_an_hour() {
 fn a_capped_bot_is_heard_again_after_a_pause() {
     let ledger = Clocked::new();
     let bot = Sender { is_bot: true, ..Sender::named("ou_alerts") };
-    let heard = [0, 1, 2, 9, 12].map(|minutes| ledger.hear(minutes, in_group(bot.clone(), &format!("om_{minutes}"), true)));
+    let heard =
+        [0, 1, 2, 9, 12].map(|minutes| ledger.hear(minutes, in_group(bot.clone(), &format!("om_{minutes}"), true)));
     assert_eq!(heard, [true, true, false, false, true].map(Some));
 }
 
