@@ -13,8 +13,8 @@ mod load;
 mod measure;
 mod open_tasks;
 mod report;
-mod search;
 mod routing;
+mod search;
 mod start;
 mod team;
 

@@ -168,5 +168,6 @@ pub fn a_group_that_is_not_listed_costs_nothing_and_is_easy_to_bind<P: Platform>
     });
     let peer = P::group_match(9)["peer"]["id"].as_str().unwrap().to_owned();
     assert!(listed.contains(&peer) && listed.contains("allowlist"), "{listed}");
-    assert_eq!((crew.model.count(), crew.chat.log().downloads, crew.chat.log().attempts.len()), (0, 0, 0));
+    let log = crew.chat.log();
+    assert_eq!((crew.model.count(), log.downloads, log.attempts.len()), (0, 0, 0));
 }
