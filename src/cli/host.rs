@@ -51,6 +51,9 @@ impl Host {
         if role == Role::Serve || (role == Role::Chat && !gateway.runtime.rehearses()) {
             gateway.runtime.enable_channels();
         }
+        if role == Role::Errand {
+            gateway.runtime.leave_schedules();
+        }
         gateway.runtime.start().await?;
         let watch = AbortOnDropHandle::new(tokio::spawn(apply_saves(gateway.clone(), watch)));
         Ok(Self { gateway, server, _watch: watch })

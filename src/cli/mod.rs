@@ -12,8 +12,10 @@ mod check;
 mod client;
 mod completions;
 mod context;
+mod cron;
 mod failure;
 mod host;
+mod hub;
 mod init;
 mod log;
 mod output;
@@ -26,6 +28,7 @@ mod status;
 mod table;
 mod tasks;
 mod usage;
+mod workflow;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -58,6 +61,14 @@ enum Command {
     Serve(serve::Args),
     /// Ask the team once, and print its final answer
     Send(send::Args),
+    /// Run, check and draw workflows
+    #[command(subcommand)]
+    Workflow(workflow::Action),
+    /// Look at the files that agents share
+    Hub(hub::Args),
+    /// Schedule messages and workflows
+    #[command(subcommand)]
+    Cron(cron::Action),
     /// Look after the connections to chat platforms
     #[command(subcommand)]
     Channels(channels::Command),
@@ -98,6 +109,9 @@ impl Command {
             Self::Chat(args) => chat::run(cx, args).await,
             Self::Serve(args) => serve::run(cx, args).await,
             Self::Send(args) => send::run(cx, args).await,
+            Self::Workflow(action) => workflow::run(cx, action).await,
+            Self::Hub(args) => hub::run(cx, args),
+            Self::Cron(action) => cron::run(cx, action).await,
             Self::Channels(command) => channels::run(cx, command).await,
             Self::Pairing(command) => pairing::run(cx, command).await,
             Self::Export(args) => backup::export(cx, args).await,
@@ -116,6 +130,9 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = workflow::as_bridge() {
+        return code;
+    }
     run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 

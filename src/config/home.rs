@@ -24,6 +24,10 @@ impl Home {
         self.store().join("files")
     }
 
+    pub fn workflows(&self) -> PathBuf {
+        self.0.join("workflows")
+    }
+
     pub fn archive(&self) -> PathBuf {
         self.0.join("archive")
     }
@@ -36,4 +40,17 @@ impl Home {
     pub fn token_file(&self) -> PathBuf {
         self.0.join("gateway.token")
     }
+}
+
+pub const WORKFLOW_EXTENSIONS: [&str; 4] = ["lobster", "yaml", "yml", "json"];
+
+/// The workflow files of a folder, with their names, in order.
+pub fn workflow_files(folder: &Path) -> Vec<(String, PathBuf)> {
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut files = Vec::from_iter(paths.filter_map(|path| {
+        let name = path.file_stem()?.to_str().filter(|name| !name.starts_with('.'))?.to_string();
+        WORKFLOW_EXTENSIONS.contains(&path.extension()?.to_str()?).then_some((name, path))
+    }));
+    files.sort();
+    files
 }

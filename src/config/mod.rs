@@ -13,7 +13,7 @@ mod watch;
 
 pub use env::Env;
 pub use finding::{ConfigError, Finding, Severity};
-pub use home::Home;
+pub use home::{Home, WORKFLOW_EXTENSIONS, workflow_files};
 pub use names::{bare_id, channel_name, fold, peer_kind, spell_agent_id};
 pub use secret::Secret;
 pub use snapshot::*;

@@ -37,6 +37,8 @@ pub enum Action {
         offset: usize,
     },
     CancelTask(TaskId),
+    Run(super::Run),
+    Schedule(super::ScheduleAction),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -54,6 +54,10 @@ pub enum TaskKind {
     Spawn,
     /// `sessions_send`: a session that goes on.
     Send,
+    /// A workflow run: the step engine drives its turns.
+    Run,
+    /// A run's `llm.invoke`: one model call with no instructions and no tools.
+    Prompt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,6 +165,12 @@ impl Task {
     /// From its start to its end, or to `now`.
     pub fn duration_ms(&self, now: Timestamp) -> u64 {
         self.started.map_or(0, |started| self.ended.unwrap_or(now).duration_since(started).as_millis().max(0) as u64)
+    }
+
+    /// Whether it is an agent's own piece of work, which its chat and the agent's notes are told of. A run, a bare
+    /// model call and a hub turn are not.
+    pub fn is_shown(&self) -> bool {
+        matches!(self.kind, TaskKind::Spawn | TaskKind::Send) && !self.session.is_hub()
     }
 
     /// Its label, or the start of its text.

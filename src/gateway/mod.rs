@@ -12,11 +12,15 @@ mod export;
 mod extract;
 pub mod files;
 mod guard;
+mod hub;
 mod invoke;
 mod openai;
 pub mod presence;
 pub mod requests;
 pub mod rooms;
+pub mod run_views;
+pub mod runs;
+pub mod schedules;
 mod schema;
 mod server;
 pub mod sessions;
@@ -59,9 +63,12 @@ fn routes() -> Routes {
         .merge(export::routes())
         .merge(files::routes())
         .merge(invoke::routes())
+        .merge(hub::routes())
         .merge(openai::routes())
         .merge(requests::routes())
         .merge(rooms::routes())
+        .merge(runs::routes())
+        .merge(schedules::routes())
         .merge(sessions::routes())
         .merge(status::routes())
         .merge(tasks::routes())

@@ -14,7 +14,7 @@ use crate::domain::*;
 #[derive(OpenApi)]
 #[openapi(
     info(description = "A failure has a status of 400 or more and an `ErrorBody`."),
-    components(schemas(ErrorBody, AgentId, SessionKey, TaskId, RequestId, ApprovalId)),
+    components(schemas(ErrorBody, AgentId, SessionKey, TaskId, RequestId, ApprovalId, ScheduleId)),
     security(("token" = []))
 )]
 struct Preamble;
@@ -45,9 +45,11 @@ strings! {
     TaskId: "Such as `t12`.",
     RequestId: "Such as `r12`.",
     ApprovalId: "Such as `a12`.",
+    ScheduleId: "Such as `s12`.",
+    StepState: "`running`, `waiting`, `retrying`, then `completed`, `failed`, `skipped` or `cancelled`.",
     TaskState: "`queued`, `running`, `waiting`, then `completed`, `needs_input`, `out_of_scope`, `failed`, `timed_out` \
                 or `cancelled`.",
-    TaskKind: "How the task was started, such as `spawn` or `send`.",
+    TaskKind: "How the task was started, such as `spawn`, `send`, or `run` for a workflow.",
     MarkKind: "`running`, `waiting`, `queued`, `retry` or `restart`.",
     Verdict: "`approved` or `rejected`.",
     MessageKind: "`user`, `reply` (a model wrote it) or `notice` (the runtime did).",

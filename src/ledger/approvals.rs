@@ -3,7 +3,7 @@
 use super::{LedgerError, Result, Txn};
 use crate::{
     domain::*,
-    store::tables::{APPROVALS, OPEN_APPROVALS, REQUESTS, SESSIONS},
+    store::tables::{APPROVALS, GATES, OPEN_APPROVALS, REQUESTS, SESSIONS},
 };
 
 impl Txn {
@@ -31,11 +31,10 @@ impl Txn {
 
     /// Decides an approval, once. The caller has checked that `by` is entitled to.
     pub fn decide(&mut self, id: ApprovalId, approved: bool, by: &str) -> Result<Approval> {
-        let missing = || LedgerError::NotFound(format!("there is no approval {id}"));
-        if let Some(earlier) = APPROVALS.get(self, &id)?.ok_or_else(missing)?.decision {
-            let verb = if earlier.approved { "approved" } else { "denied" };
-            return Err(LedgerError::Conflict(format!("{id} is already used: {} {verb} it", earlier.by)));
+        if GATES.get(self, &id)?.is_some() {
+            return self.answer_gate(id, approved, None, &Sender::named(by));
         }
+        self.undecided(id)?;
         let approval = self.close_approval(id, approved, by)?;
         let session = &approval.session;
         self.set_call_state(session, if approved { CallState::Approved } else { CallState::Ready })?;
@@ -47,6 +46,14 @@ impl Txn {
         }
         self.sync();
         Ok(approval)
+    }
+
+    pub(super) fn undecided(&self, id: ApprovalId) -> Result<Approval> {
+        let missing = || LedgerError::NotFound(format!("there is no approval {id}"));
+        let approval = APPROVALS.get(self, &id)?.ok_or_else(missing)?;
+        let Some(earlier) = &approval.decision else { return Ok(approval) };
+        let verb = if earlier.approved { "approved" } else { "denied" };
+        Err(LedgerError::Conflict(format!("{id} is already used: {} {verb} it", earlier.by)))
     }
 
     pub(super) fn close_approval(&mut self, id: ApprovalId, approved: bool, by: &str) -> Result<Approval> {

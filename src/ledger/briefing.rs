@@ -123,7 +123,7 @@ fn report_body(report: &Report) -> String {
 }
 
 /// The report of a specialist that a person addressed directly.
-pub(super) fn report_for_people(report: &Report) -> String {
+pub fn report_for_people(report: &Report) -> String {
     match report.verdict {
         Some(verdict) => format!("Verdict: {verdict}. {}", report_body(report)),
         None => report_body(report),

@@ -12,6 +12,7 @@ const HELP: &str = "@agent … talks to one agent directly
 /agents lists them; /agent NAME picks who answers here
 /tasks, /status and /usage show this chat's work and what it cost
 /stop ends all of it; /new also starts a fresh conversation
+/run NAME starts a workflow; /save and /hub share files between agents (/hub help)
 /approve and /deny decide what waits for an operator";
 
 /// Messages that are looked through for a chat's latest requests.
@@ -153,6 +154,9 @@ impl Txn {
     }
 
     fn decide_in_chat(&mut self, inbound: &Inbound, route: &Route, id: &str, approved: bool) -> Result<String> {
+        if let Some(answer) = self.gate_in_chat(inbound, route.access.operator, id, approved)? {
+            return Ok(answer);
+        }
         if !route.access.operator {
             return Ok("Only an operator can decide that. commands.ownerAllowFrom names the operators.".into());
         }

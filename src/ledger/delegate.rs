@@ -69,7 +69,7 @@ impl Txn {
     }
 
     /// The session that a delegation goes to.
-    fn target(
+    pub(super) fn target(
         &self,
         owner: &Session,
         request: &Request,
@@ -129,7 +129,13 @@ impl Txn {
         }))
     }
 
-    fn check_limits(&self, owner: &Session, request: &Request, parent: Option<&Task>, new: &NewTask) -> Verdict<()> {
+    pub(super) fn check_limits(
+        &self,
+        owner: &Session,
+        request: &Request,
+        parent: Option<&Task>,
+        new: &NewTask,
+    ) -> Verdict<()> {
         let limits = &self.config.limits;
         let agent = new.session.agent();
         let (hops, depth) = distance(request, parent, new.kind);
@@ -195,11 +201,10 @@ impl Txn {
         self.put(&REQUEST_TASKS, &(request.id, id), id);
         self.put(&OWNED_TASKS, &(owner_number, id), id);
         self.enqueue(&task.session, task.job(), briefing::assignment(&task))?;
-        self.tell(
-            &request,
-            Some(id),
-            format!("{} took {id} from {}: {}", task.agent, task.owner.agent(), task.title()),
-        )?;
+        if task.is_shown() {
+            let took = format!("{} took {id} from {}: {}", task.agent, task.owner.agent(), task.title());
+            self.tell(&request, Some(id), took)?;
+        }
         self.put(&TASKS, &id, task);
         self.set_held(Some(id), true)?;
         self.watch(request.id)?;
@@ -210,9 +215,9 @@ impl Txn {
 
 impl NewTask {
     /// The same for two tasks that would do the same thing.
-    fn digest(&self) -> u64 {
+    pub(super) fn digest(&self) -> u64 {
         let agent = self.session.agent();
-        let to = if self.kind == TaskKind::Spawn { agent.as_str() } else { self.session.as_str() };
+        let to = if self.kind == TaskKind::Send { self.session.as_str() } else { agent.as_str() };
         text::digest([to, self.text.trim()].into_iter().chain(self.files.iter().map(|file| file.sha256.as_str())))
     }
 }

@@ -72,7 +72,8 @@ impl Txn {
 
     fn handle(&mut self, inbound: Inbound, route: &Route, parsed: Parsed) -> Result<Handled> {
         if let Some(command) = &parsed.command {
-            return self.run_chat_command(&inbound, route, command);
+            let started = self.run_from_chat(&inbound, route, parsed.agent.clone(), command)?;
+            return started.map_or_else(|| self.run_chat_command(&inbound, route, command), Ok);
         }
         self.check_disk(self.config.limits.min_free_bytes)?;
         let (agent, notify) = match routing::addressee(&self.config, route, &parsed) {

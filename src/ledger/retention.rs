@@ -108,6 +108,9 @@ impl Txn {
             for task in &tasks {
                 page.kept.push(TASKS.line(&task.id, task));
                 page.kept.push(REQUEST_TASKS.line(&(request.id, task.id), &task.id));
+                page.kept.extend(RUNS.get(self, &task.id)?.map(|run| RUNS.line(&task.id, &run)));
+                page.kept.extend(STEPS.scan(&task.id).read(self)?.iter().map(|it| STEPS.line(&(task.id, it.seq), it)));
+                page.dropped.extend(PROMPTS.get(self, &task.id)?.map(|choice| PROMPTS.line(&task.id, &choice)));
                 let owner = SESSIONS.need(self, &task.owner)?.number;
                 page.dropped.push(OWNED_TASKS.line(&(owner, task.id), &task.id));
             }
@@ -121,7 +124,14 @@ impl Txn {
     fn old_approvals(&self, after: ApprovalId, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
         let approvals = APPROVALS.scan(&()).after(&after).limit(PAGE).read(self)?;
         let old = approvals.iter().filter(|it| it.decision.as_ref().is_some_and(|decision| decision.at < cutoff));
-        page.kept.extend(old.map(|approval| APPROVALS.line(&approval.id, approval)));
+        for approval in old {
+            // A run reads its old answers again at every turn.
+            let task = approval.job.task.map(|id| TASKS.get(self, &id)).transpose()?.flatten();
+            if task.is_none_or(|task| !task.state.is_open()) {
+                page.kept.push(APPROVALS.line(&approval.id, approval));
+                page.kept.extend(GATES.get(self, &approval.id)?.map(|gate| GATES.line(&approval.id, &gate)));
+            }
+        }
         Ok(approvals.last().map_or(Sweep::Sessions(None), |last| Sweep::Approvals(last.id)))
     }
 

@@ -3,7 +3,7 @@
 use super::{LedgerError, Result, Txn, briefing, calls::Applied, delegate::NewTask};
 use crate::{
     domain::*,
-    store::tables::{OPEN_TASKS, RECORDS, REQUESTS, SESSIONS, TASKS},
+    store::tables::{OPEN_TASKS, RECORDS, REQUESTS, RUNS, SESSIONS, TASKS},
 };
 
 /// Failures in a row of one agent for one request, after which it is given no more of that request's work.
@@ -41,6 +41,9 @@ impl Txn {
     fn account_for(&mut self, task: &Task) -> Result<()> {
         let request = REQUESTS.need(self, &task.request)?;
         self.delete(&OPEN_TASKS, &(request.origin.address.clone(), task.id));
+        if !task.is_shown() {
+            return if task.kind == TaskKind::Run { self.run_ended(task, &request) } else { Ok(()) };
+        }
         if !request.origin.rehearsal {
             let mut record = RECORDS.get(self, &task.agent)?.unwrap_or_default();
             *record.ended.entry(task.state).or_default() += 1;
@@ -116,6 +119,9 @@ impl Txn {
         let old = self.known_task(id)?;
         if old.state.is_open() || old.state == TaskState::Completed {
             return Err(LedgerError::Conflict(format!("{id} is {}, so there is nothing to retry", old.state)));
+        }
+        if RUNS.get(self, &old.parent.unwrap_or(id))?.is_some() || old.kind == TaskKind::Run {
+            return Err(LedgerError::Conflict(format!("{id} belongs to a workflow run: start the workflow again")));
         }
         self.check_disk(self.config.limits.min_free_bytes)?;
         let request = REQUESTS.need(self, &old.request)?;

@@ -20,6 +20,8 @@ pub struct Claim {
     pub reports: bool,
     /// The journal entry that started its job, or 0.
     pub opening: u64,
+    /// Of its task.
+    pub kind: Option<TaskKind>,
 }
 
 impl Txn {
@@ -58,8 +60,9 @@ impl Txn {
         let Some(turn) = session.turn.clone() else { return Ok(None) };
         let request = REQUESTS.need(self, &job.request)?;
         let reports = job.task.is_some() || request.fallback.is_some();
-        let opening = job.task.map_or(Ok(request.opening), |id| TASKS.need(self, &id).map(|task| task.opening))?;
-        Ok(Some(Claim { token, session, turn, origin: request.origin, reports, opening }))
+        let task = job.task.map(|id| TASKS.need(self, &id)).transpose()?;
+        let (opening, kind) = task.map_or((request.opening, None), |task| (task.opening, Some(task.kind)));
+        Ok(Some(Claim { token, session, turn, origin: request.origin, reports, opening, kind }))
     }
 
     /// The runner stops work for now, in a queue or for a shutdown. That is no death, and costs the task no time.

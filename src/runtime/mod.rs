@@ -14,7 +14,13 @@ mod state_files;
 mod supervisor;
 mod switchboard;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 pub use invoke::InvokeError;
 use ractor::ActorCell;
@@ -56,6 +62,7 @@ struct Inner {
     supervisor: OnceCell<Supervisor>,
     /// The turns that are running.
     turns: TaskTracker,
+    keeps_schedules: AtomicBool,
 }
 
 impl Runtime {
@@ -72,13 +79,21 @@ impl Runtime {
             tool_permits: Permits::default(),
             parked: Default::default(),
             deltas: broadcast::Sender::new(1024),
+            events: switchboard.events.clone(),
+            environments: Default::default(),
             tools: options.tools,
             rehearsal_only: options.rehearse,
             drain: CancellationToken::new(),
             halt: CancellationToken::new(),
         };
         let turns = TaskTracker::new();
-        Ok(Self(Arc::new(Inner { services: services.into(), switchboard, supervisor: OnceCell::new(), turns })))
+        Ok(Self(Arc::new(Inner {
+            services: services.into(),
+            switchboard,
+            supervisor: OnceCell::new(),
+            turns,
+            keeps_schedules: true.into(),
+        })))
     }
 
     /// Starts the actors, which resume whatever the store holds.
@@ -166,6 +181,15 @@ impl Runtime {
         self.0.switchboard.agent(id)
     }
 
+    /// Leaves due schedules to a later start, for a process that will not stay to finish their work.
+    pub fn leave_schedules(&self) {
+        self.0.keeps_schedules.store(false, Ordering::Relaxed);
+    }
+
+    fn keeps_schedules(&self) -> bool {
+        self.0.keeps_schedules.load(Ordering::Relaxed) && !self.rehearses()
+    }
+
     pub fn rehearses(&self) -> bool {
         self.0.services.rehearsal_only
     }
@@ -181,6 +205,10 @@ impl Runtime {
     /// The store's rows together with those that retention has moved out.
     pub fn history(&self) -> Store {
         self.ledger().store().with_archive(self.config().home.archive())
+    }
+
+    pub fn services(&self) -> &Arc<Services> {
+        &self.0.services
     }
 
     pub fn blobs(&self) -> &Blobs {

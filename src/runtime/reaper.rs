@@ -48,7 +48,12 @@ impl Actor for Reaper {
         }
         // From here until the next timer is known, every new one sends a message.
         switchboard.next_alarm.store(u64::MAX, Ordering::SeqCst);
-        let (next, now) = self.0.ledger().apply(|txn| Ok((txn.fire_timers()?, txn.now.uptime))).await?;
+        let fires_slots = self.0.keeps_schedules();
+        let fired = self.0.ledger().apply(move |txn| {
+            let slot = if fires_slots { txn.fire_schedules()? } else { None };
+            Ok((txn.fire_timers()?.into_iter().chain(slot).min(), txn.now.uptime))
+        });
+        let (next, now) = fired.await?;
         sleeps.timer = next.map(|due| {
             switchboard.next_alarm.fetch_min(due, Ordering::SeqCst);
             AbortOnDropHandle::new(tokio::spawn(async move {

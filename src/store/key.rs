@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::domain::{Address, AgentId, ApprovalId, Lane, RequestId, SessionKey, TaskId, TurnId};
+use crate::domain::{Address, AgentId, ApprovalId, Lane, RequestId, ScheduleId, SessionKey, TaskId, TurnId};
 
 pub trait Key {
     fn write(&self, out: &mut String);
@@ -51,7 +51,7 @@ macro_rules! key_as {
 }
 
 key_as!(String, AgentId, SessionKey => |name| name.as_str());
-key_as!(TaskId, RequestId, TurnId, ApprovalId => |id| id.0);
+key_as!(TaskId, RequestId, TurnId, ApprovalId, ScheduleId => |id| id.0);
 key_as!(jiff::civil::Date => |day| day.to_string());
 key_as!(Lane => |lane| if *lane == Lane::People { "people" } else { "tasks" });
 

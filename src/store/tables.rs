@@ -13,6 +13,7 @@ pub struct Counters {
     pub request: u64,
     pub task: u64,
     pub approval: u64,
+    pub schedule: u64,
     pub event: u64,
     /// For whatever needs only an order: sessions, turns, tickets, queued inputs.
     pub serial: u64,
@@ -96,3 +97,14 @@ pub const OPEN_APPROVALS: Table<ApprovalId, ApprovalId> = Table::new("open-appro
 
 pub const DAILY: Table<(Date, AgentId), DailySpend> = Table::new("daily");
 pub const DAILY_TOTAL: Table<Date, Spend> = Table::new("daily-total");
+
+pub const RUNS: Table<TaskId, Run> = Table::new("run");
+/// Each run's log.
+pub const STEPS: Table<(TaskId, u64), StepEntry> = Table::new("step");
+pub const GATES: Table<ApprovalId, Gate> = Table::new("gate");
+pub const PROMPTS: Table<TaskId, ModelChoice> = Table::new("prompt");
+/// What runs keep from one to the next, by whose it is and its name: `state.set`, and the hub's triggers.
+pub const VALUES: Table<(String, String), serde_json::Value> = Table::new("value");
+pub const SCHEDULES: Table<ScheduleId, Schedule> = Table::new("schedule");
+/// Each schedule's next slot, by its millisecond on the wall clock.
+pub const SLOTS: Table<(u64, ScheduleId), (Timestamp, ScheduleId)> = Table::new("slot");

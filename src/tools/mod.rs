@@ -1,6 +1,7 @@
 //! The tools that models call. A tool gives its output or an action for the ledger; it never calls the runtime.
 
 mod args;
+mod cron;
 mod delegation;
 mod exec;
 mod files;
@@ -9,6 +10,7 @@ mod memory_search;
 mod report;
 mod tasks;
 mod web_fetch;
+mod workflow;
 
 use std::sync::Arc;
 
@@ -37,6 +39,8 @@ fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(exec::Exec),
         Arc::new(web_fetch::WebFetch),
         Arc::new(memory_search::MemorySearch),
+        Arc::new(cron::Cron),
+        Arc::new(workflow::Workflow),
     ]
 }
 
@@ -123,6 +127,15 @@ impl Toolbox {
             (tool, usable)
         });
         Self { tools: tools.collect(), specs, workspace: scope.workspace.clone() }
+    }
+
+    pub fn empty(scope: &Scope) -> Self {
+        Self { tools: Vec::new(), specs: Vec::new(), workspace: scope.workspace.clone() }
+    }
+
+    /// A tool, whether or not this agent may use it.
+    pub fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        self.tools.iter().map(|(tool, _)| tool).find(|tool| tool.name() == name).cloned()
     }
 
     pub fn has(&self, name: &str) -> bool {

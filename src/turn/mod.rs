@@ -1,6 +1,7 @@
 //! One turn: prompt, model, tools, and round again. Every step is journaled before the next, so a runner holds nothing
 //! that another could not pick up.
 
+mod bare;
 mod calls;
 mod compaction;
 mod outside;
@@ -25,6 +26,7 @@ use crate::{
         tables::{JOURNAL, SESSIONS},
     },
     tools::{self, Scope, Tool, Toolbox},
+    workflow,
     workspace::{Blobs, Workspace, WorkspaceError},
 };
 
@@ -36,6 +38,8 @@ pub struct Services {
     pub tool_permits: Permits,
     pub parked: Parked,
     pub deltas: broadcast::Sender<Delta>,
+    pub events: broadcast::Sender<(u64, Event)>,
+    pub environments: workflow::Environments,
     /// Tools beyond the built-in ones.
     pub tools: Vec<Arc<dyn Tool>>,
     /// Real turns are left for a later start, so that a rehearsal costs nothing.
@@ -104,8 +108,14 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
         return Err(Stop::Paused);
     }
     tracing::debug!(attempt = claim.token.attempt, "the turn runs");
-    let mut next = Some(claim.turn.clone());
+    let (mut next, task) = (Some(claim.turn.clone()), claim.kind.zip(claim.token.job.task));
+    if let Some((TaskKind::Run, run)) = task {
+        return Box::pin(workflow::drive(services, claim, run)).await;
+    }
     let mut runner = Runner::open(services, claim).await?;
+    if let Some((TaskKind::Prompt, task)) = task {
+        return runner.answer_bare(task).await;
+    }
     if let Some(program) = runner.scope.agent.runtime.program().filter(|_| !runner.scope.origin.rehearsal).cloned() {
         return runner.drive_program(&program, next).await;
     }
@@ -137,7 +147,7 @@ struct Runner<'a> {
 impl<'a> Runner<'a> {
     async fn open(services: &'a Services, claim: Claim) -> Result<Self, Stop> {
         let config = services.ledger.config();
-        let Claim { token, session, turn, origin, reports, opening } = claim;
+        let Claim { token, session, turn, origin, reports, opening, .. } = claim;
         let gone = || Stop::Failed(briefing::no_such_agent(&config, session.agent.as_str()));
         let agent = config.agents.get(&session.agent).ok_or_else(gone)?.clone();
         let delegated = session.owner.is_some();

@@ -126,7 +126,7 @@ impl Workspace {
 }
 
 /// A name that a person can recognise and that no other chat has. The threads of a chat share it.
-fn folder_name(chat: &Address) -> String {
+pub fn folder_name(chat: &Address) -> String {
     let readable = format!("{}-{}", chat.channel, chat.peer);
     let readable: String = readable.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(48).collect();
     let exact = serde_json::json!([chat.channel, chat.account, chat.kind, chat.peer]).to_string();

@@ -1,0 +1,220 @@
+//! Workflow runs: starting them, watching them and answering their questions.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+    http::StatusCode,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio::sync::broadcast::error::RecvError;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    ApiError, Gateway, OPERATOR, Result, Routes,
+    extract::{self, JsonBody},
+    run_views::{self, RunDetail, RunView, StepView},
+};
+use crate::{
+    config::workflow_files,
+    domain::*,
+    store::tables::{OPEN_TASKS, REQUEST_TASKS, RUNS, STEPS},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_workflows))
+        .routes(routes!(list_runs, start_run))
+        .routes(routes!(show_run))
+        .routes(routes!(follow_run))
+        .routes(routes!(answer))
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct NewRun {
+    /// A name in the home's `workflows` folder, or an absolute path.
+    pub workflow: String,
+    pub args: Map<String, Value>,
+    /// Where its commands start. The home by default.
+    pub cwd: Option<String>,
+    /// Variables for its commands. They are never stored, so a restart of the service loses them.
+    pub env: Option<HashMap<String, String>>,
+    /// The room that hears of it.
+    pub room: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Answer {
+    pub approved: bool,
+    /// For a question that asks for input.
+    pub response: Option<Value>,
+    /// Who answers, where the workflow names its approver.
+    pub by: Option<String>,
+    /// Replaces the variables of the run's commands.
+    pub env: Option<HashMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    pub run: RunView,
+    /// What has happened since `after`, in order.
+    pub steps: Vec<StepView>,
+    /// The `after` of the next call.
+    pub seq: u64,
+    /// It has ended, or can go no further without a person.
+    pub rests: bool,
+    /// Once it has completed: the last step's result, as a list.
+    pub output: Vec<Value>,
+    /// Once it has ended: what its model calls cost, by step.
+    pub cost: Value,
+}
+
+/// Lists the names of the operator's workflows.
+#[utoipa::path(get, path = "/api/v1/workflows", responses((status = 200, body = [String])))]
+async fn list_workflows(State(gateway): State<Gateway>) -> Json<Vec<String>> {
+    Json(workflow_files(&gateway.config().home.workflows()).into_iter().map(|(name, _)| name).collect())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct RunPage {
+    limit: Option<usize>,
+    /// The last id of the page before.
+    before: Option<TaskId>,
+    /// Only runs that have not ended.
+    open: Option<bool>,
+}
+
+/// Lists runs, newest first.
+#[utoipa::path(get, path = "/api/v1/runs", params(RunPage), responses((status = 200, body = [RunView])))]
+async fn list_runs(State(gateway): State<Gateway>, Query(page): Query<RunPage>) -> Result<Json<Vec<RunView>>> {
+    let (limit, before) = (extract::page_size(page.limit, 50), page.before.unwrap_or(TaskId(u64::MAX)));
+    let runs = gateway.read(|store| {
+        let ids = if page.open == Some(true) {
+            let mut ids = OPEN_TASKS.scan(&()).read(store)?;
+            ids.retain(|id| *id < before && RUNS.get(store, id).is_ok_and(|run| run.is_some()));
+            ids.sort_by(|a, b| b.cmp(a));
+            ids
+        } else {
+            RUNS.scan(&())
+                .before(&before)
+                .reverse()
+                .limit(limit)
+                .read(store)?
+                .into_iter()
+                .filter_map(|run| run.task)
+                .collect()
+        };
+        ids.into_iter().take(limit).map(|id| run_views::view(store, id)).collect()
+    });
+    runs.await.map(Json)
+}
+
+/// Starts a workflow with an operator's rights. A file that is wrong gives a run that fails before its first step.
+#[utoipa::path(post, path = "/api/v1/runs", request_body = NewRun, responses((status = 202, body = RunView)))]
+async fn start_run(
+    State(gateway): State<Gateway>,
+    JsonBody(new): JsonBody<NewRun>,
+) -> Result<(StatusCode, Json<RunView>)> {
+    if new.workflow.trim().is_empty() {
+        return Err(ApiError::invalid("name the `workflow` to run"));
+    }
+    let room = new.room.as_deref().map(|room| extract::name("room", room).map(Address::room)).transpose()?;
+    let origin =
+        Origin { rehearsal: gateway.runtime.rehearses(), ..operator_in(room.unwrap_or_else(Address::one_off)) };
+    let run = Run {
+        cwd: new.cwd.map(PathBuf::from),
+        has_variables: new.env.as_ref().is_some_and(|env| !env.is_empty()),
+        ..Run::new(Source::File(new.workflow), new.args, Starter::Operator)
+    };
+    let services = gateway.runtime.services().clone();
+    let started = gateway.steer(move |txn| {
+        let id = txn.open_run(origin, &txn.config.coordinator.clone(), run)?;
+        new.env.into_iter().for_each(|env| services.environments.keep(txn, id, env));
+        Ok(id)
+    });
+    let id = started.await?;
+    Ok((StatusCode::ACCEPTED, Json(run_views::view(gateway.runtime.ledger().store(), id)?)))
+}
+
+pub(super) fn operator_in(address: Address) -> Origin {
+    Origin { address, message_id: None, sender: Sender::named(OPERATOR), access: Access::OPERATOR, rehearsal: false }
+}
+
+/// Shows a run with its graph and the state of each step.
+#[utoipa::path(get, path = "/api/v1/runs/{id}", params(("id" = TaskId, Path)), responses((status = 200, body = RunDetail)))]
+async fn show_run(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<RunDetail>> {
+    gateway.read(|store| run_views::detail(store, id)).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Follow {
+    /// Also answer as soon as the run's log goes beyond this, and give those steps. Start with 0.
+    after: Option<u64>,
+}
+
+/// Waits until a run has ended or waits for a person.
+#[utoipa::path(get, path = "/api/v1/runs/{id}/progress", params(("id" = TaskId, Path), Follow),
+    responses((status = 200, body = Progress)))]
+async fn follow_run(
+    State(gateway): State<Gateway>,
+    Path(id): Path<TaskId>,
+    Query(follow): Query<Follow>,
+) -> Result<Json<Progress>> {
+    let (mut events, store) = (gateway.runtime.events(), gateway.runtime.ledger().store());
+    loop {
+        // Read first, so that the steps of a run at rest are all of them.
+        let rests = run_views::rests(store, id)?;
+        let entries = follow.after.map_or(Ok(Vec::new()), |after| STEPS.scan(&id).after(&after).read(store))?;
+        if rests || !entries.is_empty() {
+            let progress = gateway.read(|store| {
+                let (output, cost) = run_views::outcome(store, id)?;
+                let seq = entries.last().map(|entry| entry.seq).or(follow.after).unwrap_or(0);
+                let steps = entries.iter().filter_map(StepView::of).collect();
+                Ok(Progress { run: run_views::view(store, id)?, steps, seq, rests, output, cost })
+            });
+            return progress.await.map(Json);
+        }
+        tokio::select! {
+            event = events.recv() => if matches!(event, Err(RecvError::Lagged(_))) { events = events.resubscribe() },
+            () = gateway.stopped.cancelled() => {
+                let message = format!("the service has stopped. Run {id} is stored, and goes on at its next start");
+                return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message));
+            }
+        }
+        while events.try_recv().is_ok() {}
+    }
+}
+
+/// Decides an approval with a response or in somebody's name. Gives the run that waited for it.
+#[utoipa::path(post, path = "/api/v1/approvals/{id}/answer", params(("id" = ApprovalId, Path)), request_body = Answer,
+    responses((status = 200, body = Option<RunView>), (status = 409, description = "It is already decided.")))]
+async fn answer(
+    State(gateway): State<Gateway>,
+    Path(id): Path<ApprovalId>,
+    JsonBody(answer): JsonBody<Answer>,
+) -> Result<Json<Option<RunView>>> {
+    let by = extract::name("by", answer.by.as_deref().unwrap_or(OPERATOR))?.to_string();
+    let services = gateway.runtime.services().clone();
+    let run = gateway.steer(move |txn| {
+        let approval = match answer.response {
+            Some(response) => txn.answer_gate(id, answer.approved, Some(response), &Sender::named(&by))?,
+            None => txn.decide(id, answer.approved, &by)?,
+        };
+        let first = REQUEST_TASKS.scan(&approval.job.request).first(txn)?;
+        for task in [first, approval.job.task].into_iter().flatten() {
+            let Some(run) = RUNS.get(txn, &task)? else { continue };
+            // A run that began without variables, such as an agent's, must not get an operator's keys.
+            let env = answer.env.filter(|_| run.has_variables);
+            env.into_iter().for_each(|env| services.environments.keep(txn, task, env));
+            return Ok(Some(task));
+        }
+        Ok(None)
+    });
+    run.await?.map(|run| run_views::view(gateway.runtime.ledger().store(), run)).transpose().map(Json)
+}

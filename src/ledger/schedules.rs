@@ -1,0 +1,166 @@
+//! Schedules. A slot starts its run and moves on to the next slot in one commit, so it fires once.
+
+use super::{LedgerError, Result, Txn, briefing, calls::Applied};
+use crate::{
+    domain::*,
+    store::tables::{REQUESTS, SCHEDULES, SLOTS, TASKS},
+};
+
+const MAX_SCHEDULES: usize = 1000;
+/// What an agent may keep in one chat, and the shortest time between the slots that it sets.
+const AGENTS_MAX: usize = 50;
+const AGENTS_INTERVAL_SECONDS: i64 = 60;
+/// Slots fired by one command.
+const AT_ONCE: usize = 16;
+
+impl Txn {
+    pub fn add_schedule(
+        &mut self,
+        name: Option<String>,
+        timing: &Timing,
+        run: Run,
+        agent: AgentId,
+        origin: Origin,
+    ) -> Result<Schedule> {
+        let when = timing.resolve(self.now.at, &self.config.timezone).map_err(LedgerError::Invalid)?;
+        let asked = if let Source::Message { agent, .. } = &run.source { agent } else { &agent };
+        if !self.config.agents.contains_key(asked) {
+            return Err(LedgerError::Invalid(briefing::no_such_agent(&self.config, asked.as_str())));
+        }
+        if SCHEDULES.scan(&()).read(self)?.len() >= MAX_SCHEDULES {
+            return Err(LedgerError::Conflict(format!("there are {MAX_SCHEDULES} schedules already: remove one")));
+        }
+        self.counters.schedule += 1;
+        let (id, name) = (ScheduleId(self.counters.schedule), name.unwrap_or_else(|| run.source.title()));
+        let (name, origin) = (text::one_line(&name, 80), Origin { message_id: None, ..origin });
+        self.sync();
+        self.plan(Schedule { id, name, when, run, agent, origin, next: None, last: None, problem: None })
+    }
+
+    pub fn remove_schedule(&mut self, id: ScheduleId) -> Result<Schedule> {
+        let schedule = self.known_schedule(id)?;
+        schedule.next.inspect(|slot| self.delete(&SLOTS, &slot_key(*slot, id)));
+        self.delete(&SCHEDULES, &id);
+        self.sync();
+        Ok(schedule)
+    }
+
+    /// Starts a schedule's run now. Its slots stay as they are.
+    pub fn run_schedule(&mut self, id: ScheduleId) -> Result<TaskId> {
+        let schedule = self.known_schedule(id)?;
+        let last = schedule.last.map(|task| TASKS.get(self, &task)).transpose()?.flatten();
+        if let Some(open) = last.filter(|task| task.state.is_open()) {
+            return Err(LedgerError::Conflict(format!("its last run, {}, is still {}", open.id, open.state)));
+        }
+        let task = self.open_run(schedule.origin, &schedule.agent, schedule.run)?;
+        self.edit(&SCHEDULES, &id, |schedule| (schedule.last, schedule.problem) = (Some(task), None))?;
+        self.sync();
+        Ok(task)
+    }
+
+    /// Fires the slots that are due. Gives the uptime of the next one, if the wall clock keeps its pace.
+    pub fn fire_schedules(&mut self) -> Result<Option<u64>> {
+        for _ in 0..AT_ONCE {
+            match SLOTS.scan(&()).first(self)? {
+                Some((slot, id)) if slot <= self.now.at => self.fire(slot, id)?,
+                next => return Ok(next.map(|(slot, _)| self.uptime_at(slot))),
+            }
+        }
+        Ok(Some(self.now.uptime))
+    }
+
+    fn fire(&mut self, slot: Timestamp, id: ScheduleId) -> Result<()> {
+        self.delete(&SLOTS, &slot_key(slot, id));
+        match self.run_schedule(id) {
+            Ok(_) => {}
+            Err(error @ (LedgerError::Store(_) | LedgerError::Bug)) => return Err(error),
+            Err(refusal) => self.tell_of_problem(id, format!("a slot was skipped: {refusal}"))?,
+        }
+        // Counting from now makes all the slots that were missed into this one.
+        let schedule = self.plan(SCHEDULES.need(self, &id)?)?;
+        if schedule.next.is_none() && schedule.problem.is_none() {
+            self.delete(&SCHEDULES, &id);
+        }
+        Ok(())
+    }
+
+    /// Tells the chat once, however many slots the problem lasts for.
+    fn tell_of_problem(&mut self, id: ScheduleId, problem: String) -> Result<()> {
+        let schedule = SCHEDULES.need(self, &id)?;
+        if schedule.problem.is_none() {
+            self.post(
+                &schedule.origin.address,
+                self.notice(&format!("Schedule {id} ({}): {problem}.", schedule.name)),
+            )?;
+        }
+        self.edit(&SCHEDULES, &id, |schedule| schedule.problem = Some(problem))
+    }
+
+    /// Stores a schedule with its next slot.
+    fn plan(&mut self, mut schedule: Schedule) -> Result<Schedule> {
+        let next = schedule.when.next(self.now.at, &self.config.timezone);
+        schedule.next = next.clone().unwrap_or_default();
+        if let Some(slot) = schedule.next {
+            self.put(&SLOTS, &slot_key(slot, schedule.id), (slot, schedule.id));
+            self.effects.push(Effect::Alarm(self.uptime_at(slot)));
+        }
+        self.put(&SCHEDULES, &schedule.id, schedule.clone());
+        next.err().map_or(Ok(()), |why| self.tell_of_problem(schedule.id, why))?;
+        Ok(SCHEDULES.need(self, &schedule.id)?)
+    }
+
+    fn uptime_at(&self, slot: Timestamp) -> u64 {
+        self.now.uptime + slot.duration_since(self.now.at).as_millis().max(0) as u64 + 1
+    }
+
+    fn known_schedule(&self, id: ScheduleId) -> Result<Schedule> {
+        SCHEDULES.get(self, &id)?.ok_or_else(|| LedgerError::NotFound(format!("there is no schedule {id}")))
+    }
+
+    /// The `cron` tool. An agent sees only the schedules that agents made in the chat at hand.
+    pub(super) fn schedule_for_agent(&mut self, token: &Token, action: ScheduleAction) -> Result<Applied> {
+        let origin = REQUESTS.need(self, &token.job.request)?.origin;
+        let mut own = SCHEDULES.scan(&()).read(self)?;
+        own.retain(|it| it.origin.address == origin.address && it.run.starter != Starter::Operator);
+        let zone = self.config.timezone.clone();
+        let line = |it: &Schedule| {
+            let next = it.next.map(|at| format!(", next {:.0}", at.display_with_offset(zone.to_offset(at))));
+            format!("{} {}{}: {}", it.id, it.when, next.unwrap_or_default(), it.name)
+        };
+        let done = match action {
+            ScheduleAction::List if own.is_empty() => Ok("This chat has no schedules.".into()),
+            ScheduleAction::List => Ok(Vec::from_iter(own.iter().map(line)).join("\n")),
+            ScheduleAction::Add { .. } if own.len() >= AGENTS_MAX => {
+                Err(LedgerError::Invalid(format!("This chat has {AGENTS_MAX} schedules: remove one")))
+            }
+            ScheduleAction::Add { timing, .. } if self.is_frantic(&timing) => {
+                Err(LedgerError::Invalid("Slots must be a minute or more apart".into()))
+            }
+            ScheduleAction::Add { timing, run } => self
+                .add_schedule(None, &timing, run, token.session.agent(), origin)
+                .map(|it| format!("Added {}", line(&it))),
+            ScheduleAction::Remove(id) | ScheduleAction::Run(id) if own.iter().all(|it| it.id != id) => {
+                Err(LedgerError::NotFound(format!("This chat has no schedule {id}")))
+            }
+            ScheduleAction::Remove(id) => self.remove_schedule(id).map(|_| format!("Removed {id}.")),
+            ScheduleAction::Run(id) => self.run_schedule(id).map(|_| "Started. It answers in the chat itself.".into()),
+        };
+        match done {
+            Ok(text) => Ok(Applied::ok(text)),
+            Err(error @ (LedgerError::Store(_) | LedgerError::Bug)) => Err(error),
+            Err(refusal) => Ok(Applied::error(format!("{refusal}."))),
+        }
+    }
+
+    fn is_frantic(&self, timing: &Timing) -> bool {
+        let zone = &self.config.timezone;
+        let Ok(when) = timing.resolve(self.now.at, zone) else { return false };
+        let slots = std::iter::successors(Some(self.now.at), |after| when.next(*after, zone).ok()?);
+        let slots = Vec::from_iter(slots.skip(1).take(3));
+        slots.windows(2).any(|pair| pair[1].duration_since(pair[0]).as_secs() < AGENTS_INTERVAL_SECONDS)
+    }
+}
+
+fn slot_key(slot: Timestamp, id: ScheduleId) -> (u64, ScheduleId) {
+    (slot.as_millisecond().max(0) as u64, id)
+}

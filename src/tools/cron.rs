@@ -1,0 +1,60 @@
+//! `cron`: schedules whose results go to the chat at hand.
+
+use async_trait::async_trait;
+use serde_json::{Map, json};
+
+use super::{Args, Offer, Outcome, Scope, Tool};
+use crate::domain::*;
+
+pub struct Cron;
+
+#[async_trait]
+impl Tool for Cron {
+    fn name(&self) -> &str {
+        "cron"
+    }
+
+    fn offer(&self, scope: &Scope) -> Result<Offer, String> {
+        // Scheduled work is a task, so it cannot schedule more of itself.
+        if scope.delegated || scope.session.is_hub() {
+            return Err("A task cannot keep schedules.".into());
+        }
+        if scope.origin.access.reach == Reach::Guest || scope.origin.address.channel == API {
+            return Err("Schedules need a team chat that later results can be posted to.".into());
+        }
+        let text = json!({"type": "string"});
+        let properties = json!({
+            "action": {"type": "string", "enum": ["add", "list", "remove", "run"]},
+            "task": text, "workflow": text, "cron": text, "every": text, "at": text, "tz": text, "id": text,
+        });
+        let description = "Schedule a task for yourself, or a workflow; results go to this chat. add takes one of cron \
+                           (5 fields), every (2h), at (ISO time, or a delay: 20m).";
+        Ok(Offer::new(description, properties, &["action"]))
+    }
+
+    async fn call(&self, scope: &Scope, args: Args) -> Outcome {
+        let id = || args.text("id")?.trim().parse::<ScheduleId>().map_err(|error| error.to_string());
+        let action = match args.text("action")?.as_str() {
+            "list" => ScheduleAction::List,
+            "remove" => ScheduleAction::Remove(id()?),
+            "run" => ScheduleAction::Run(id()?),
+            "add" => {
+                let [cron, every, at, tz] = ["cron", "every", "at", "tz"].map(|name| args.optional(name));
+                let run = match args.optional("workflow")? {
+                    Some(name) => {
+                        crate::policy::may_use_tool(&scope.config, &scope.agent, "workflow", false)
+                            .map_err(|refusal| refusal.to_string())?;
+                        Run::new(Source::File(name), Map::new(), Starter::Agent)
+                    }
+                    None => {
+                        let source = Source::Message { agent: scope.agent.id.clone(), text: args.text("task")? };
+                        Run::new(source, Map::new(), Starter::Person)
+                    }
+                };
+                ScheduleAction::Add { timing: Timing { cron: cron?, every: every?, at: at?, tz: tz? }, run }
+            }
+            _ => return Err("`action` must be add, list, remove or run.".into()),
+        };
+        Ok(ToolOutput::Action(Action::Schedule(action)))
+    }
+}

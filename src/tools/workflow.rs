@@ -1,0 +1,41 @@
+//! `workflow`: starts a run with the agent's own rights.
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{Args, Offer, Outcome, Scope, Tool};
+use crate::{
+    config::workflow_files,
+    domain::{Action, Run, Source, Starter, ToolOutput},
+};
+
+/// Names that the description lists.
+const LISTED: usize = 30;
+
+pub struct Workflow;
+
+#[async_trait]
+impl Tool for Workflow {
+    fn name(&self) -> &str {
+        "workflow"
+    }
+
+    fn offer(&self, scope: &Scope) -> Result<Offer, String> {
+        let files = workflow_files(&scope.config.home.workflows());
+        if files.is_empty() {
+            return Err("The home's workflows folder is empty.".into());
+        }
+        let names = Vec::from_iter(files.iter().take(LISTED).map(|(name, _)| name.as_str())).join(", ");
+        let description = format!("Run a workflow; its result wakes you. name: {names}, or a .lobster file of yours.");
+        Ok(Offer::new(description, json!({"name": {"type": "string"}, "args": {"type": "object"}}), &["name"]))
+    }
+
+    async fn call(&self, _: &Scope, args: Args) -> Outcome {
+        let given = match args.get("args") {
+            Some(Value::String(json)) => Args::parse(json)?.0,
+            Some(value) => value.as_object().ok_or("`args` must be an object.")?.clone(),
+            None => Default::default(),
+        };
+        Ok(ToolOutput::Action(Action::Run(Run::new(Source::File(args.text("name")?), given, Starter::Agent))))
+    }
+}

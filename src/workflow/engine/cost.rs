@@ -1,0 +1,96 @@
+//! `cost_limit`, and what a run reports as its cost.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::{Flow, Frame, Halt, host::Host, steps::Attempt};
+use crate::domain::*;
+
+impl Host<'_> {
+    /// Counts what a task has spent, once.
+    pub(super) fn price_task(&self, attempt: &Attempt<'_>, key: &str, task: &Task) {
+        let model = self.config.agents.get(&task.agent).and_then(|agent| agent.models_for(true).ok()?.first());
+        self.price(attempt, key, model.map(|model| model.name.as_str()), task.spend);
+    }
+
+    /// Counts calls that a command made itself and reported as `{model, usage}`.
+    pub(super) fn price_printed(&self, attempt: &Attempt<'_>, result: &Value) {
+        let printed =
+            result["stdout"].as_str().filter(|text| text.contains("\"usage\"") && attempt.step.kind() == "run");
+        let Some(Ok(printed)) = printed.map(str::parse::<Value>) else { return };
+        let items = printed.as_array().map_or(std::slice::from_ref(&printed), Vec::as_slice);
+        // An item with a task's id is only a copy of a call that has been counted.
+        for (index, item) in items.iter().filter(|it| it["usage"].is_object() && it["taskId"].is_null()).enumerate() {
+            let count = |names: [&str; 3]| names.iter().find_map(|name| item["usage"][name].as_u64()).unwrap_or(0);
+            let input = count(["inputTokens", "input_tokens", "prompt_tokens"]);
+            let output = count(["outputTokens", "output_tokens", "completion_tokens"]);
+            let model = item["model"].as_str();
+            let spend =
+                Spend::of_call(Usage { input, output, ..Usage::default() }, model.and_then(|it| self.price_of(it)));
+            self.price(attempt, &attempt.effect(index), model, spend);
+        }
+    }
+
+    fn price_of(&self, model: &str) -> Option<Price> {
+        let table = self.variable("LOBSTER_LLM_PRICING_JSON").and_then(|json| serde_json::from_str(json).ok());
+        let rates = table.and_then(|mut table: HashMap<String, Value>| table.remove(model));
+        let given = rates.and_then(|rates| {
+            Some(Price { input: rates["input"].as_f64()?, output: rates["output"].as_f64()?, ..Price::default() })
+        });
+        let mut configured = self.config.agents.values().flat_map(|agent| agent.models.iter().flatten());
+        given.or_else(|| configured.find(|it| it.id == model || it.name == model)?.price)
+    }
+
+    fn price(&self, attempt: &Attempt<'_>, key: &str, model: Option<&str>, spend: Spend) {
+        let key = format!("{key}#cost");
+        if spend.calls == 0 || self.entry(&key).is_some() {
+            return;
+        }
+        let cost = json!({
+            "stepId": attempt.step.id,
+            "model": model,
+            "inputTokens": spend.input,
+            "outputTokens": spend.output,
+            "costUsd": spend.priced_usd(),
+        });
+        self.note(StepEntry::done(&key, cost));
+        if spend.usd().is_none() && attempt.frame.workflow.cost_limit.is_some() {
+            let model = model.unwrap_or("an unnamed model");
+            let warning =
+                format!("cost_limit cannot count {model}, whose price is unknown: give it a cost in the config");
+            self.warn(&format!("#price.{model}"), warning);
+        }
+    }
+
+    pub(super) fn check_cost(&self, frame: &Frame) -> Flow<()> {
+        let Some(limit) = frame.workflow.cost_limit else { return Ok(()) };
+        let spent: f64 = {
+            let costs = self.costs.lock();
+            let own = costs.range(frame.root.clone()..).take_while(|(key, _)| key.starts_with(&frame.root));
+            own.filter_map(|(_, cost)| cost["costUsd"].as_f64()).sum()
+        };
+        if spent > limit.max_usd {
+            let why = format!("the run has cost ${spent:.4}, and its cost_limit is ${}", limit.max_usd);
+            if limit.stops {
+                return Err(Halt::End(TaskState::Failed, why));
+            }
+            self.warn(&format!("{}#limit", frame.root), why);
+        }
+        Ok(())
+    }
+
+    /// In the form of Lobster's `_meta.cost`. Null if nothing was spent.
+    pub(super) fn cost(&self) -> Value {
+        let costs = self.costs.lock();
+        let tokens = |field: &str| costs.values().filter_map(|cost| cost[field].as_u64()).sum::<u64>();
+        let usd: f64 = costs.values().filter_map(|cost| cost["costUsd"].as_f64()).sum();
+        let summary = json!({
+            "totalInputTokens": tokens("inputTokens"),
+            "totalOutputTokens": tokens("outputTokens"),
+            "estimatedCostUsd": (usd * 1e6).round() / 1e6,
+            "byStep": Vec::from_iter(costs.values()),
+        });
+        if costs.is_empty() { Value::Null } else { summary }
+    }
+}

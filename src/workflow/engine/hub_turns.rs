@@ -1,0 +1,255 @@
+//! `/save`, `/hub`, its templates and its triggers, each turned into steps.
+
+use serde_json::{Map, Value, json};
+
+use super::{Flow, Frame, Halt, host::Host, sources::SOURCE_KEY, steps::Attempt};
+use crate::{
+    domain::*,
+    hub::{Board, HubCommand, HubError, Next, Seat, Template, USAGE},
+    ledger::briefing,
+    policy, routing,
+    store::tables::{OPEN_TASKS, RUNS, VALUES},
+    turn::Stop,
+};
+
+impl Host<'_> {
+    pub(super) async fn hub_command(&self, saves: bool, text: &str, usual: &AgentId, frame: Frame) -> Flow<Vec<Value>> {
+        let resolve = |name: &str| {
+            let found = routing::split_agent(&self.config, &format!("@{name}")).0;
+            let agent = found.ok_or_else(|| briefing::no_such_agent(&self.config, name))?;
+            let allowed = policy::may_address(&self.config, self.origin.access, &self.agent.id, &agent);
+            allowed.map(|()| agent).map_err(|refusal| refusal.to_string())
+        };
+        let command =
+            if saves { HubCommand::parse_save(text, &resolve) } else { HubCommand::parse_hub(text, &resolve) }?;
+        let (board, frame) = (Board::of(&self.config.home, &self.origin), Frame { speaks: true, ..frame });
+        let (steps, prompt, converses) = match command {
+            HubCommand::Ask { agent, files, save, prompt } => {
+                let agent = agent.as_ref().unwrap_or(usual);
+                (
+                    vec![json!({"id": "ask", "agent": agent, "task": "${prompt}", "hub": files, "save": save})],
+                    prompt,
+                    true,
+                )
+            }
+            HubCommand::Play { template, seats, rounds, files, prompt } => {
+                (Play { name: self.task.id, seats: &seats, rounds, files }.steps(template, usual), prompt, false)
+            }
+            HubCommand::Trigger(file, next) => return Ok(vec![self.set_trigger(&board, file, next).await?.into()]),
+            other => {
+                let triggers = VALUES.scan(&triggers_of(&board)).read(self.store())?;
+                let answer =
+                    move || manage(&board, other, &triggers).map(Value::from).map_err(|error| error.to_string());
+                return Ok(vec![self.once("#board", answer).await?]);
+            }
+        };
+        if steps[0]["hub"] != json!([]) && self.entry(SOURCE_KEY).is_none() {
+            let saved = self.wait_here(|| async { self.earlier_saves() });
+            self.services.drain.run_until_cancelled(saved).await.ok_or(Stop::Paused)??;
+        }
+        let all = steps
+            .iter()
+            .flat_map(|step| step["parallel"]["branches"].as_array().map_or(std::slice::from_ref(step), |it| it));
+        let saved = Vec::from_iter(all.filter_map(|step| step["save"].as_str())).join(", ");
+        let output = self.run_steps(SOURCE_KEY, steps.into(), &prompt, Frame { converses, ..frame }).await?;
+        if !saved.is_empty() {
+            self.say("#saved", None, format!("Saved to the hub: {saved}")).await?;
+        }
+        Ok(output)
+    }
+
+    /// People send `/hub FILE` right after `/save FILE`, and mean them in that order.
+    fn earlier_saves(&self) -> Flow<()> {
+        for id in OPEN_TASKS.scan(&self.origin.address).before(&self.task.id).read(self.store())? {
+            if RUNS.get(self.store(), &id)?.is_some_and(|run| matches!(run.source, Source::Hub { saves: true, .. })) {
+                return Err(Halt::Wait);
+            }
+        }
+        Ok(())
+    }
+
+    async fn set_trigger(&self, board: &Board, file: String, next: Option<Next>) -> Flow<String> {
+        // It will run with the rights of whoever saves the file, who may be an operator.
+        if !self.origin.access.operator {
+            return Err("Only an operator can set what a saved file starts.".to_string().into());
+        }
+        let answer = match &next {
+            Some(next) => format!("From now on {}.", describe(&file, next)),
+            None => format!("Saving {file} starts nothing from now on."),
+        };
+        let new = next.map(|next| json!({"file": file, "next": next})).unwrap_or_default();
+        self.swap("#trigger", triggers_of(board), file, Some(new)).await?;
+        Ok(answer)
+    }
+
+    /// Runs what a saved file starts. Its failure is told to the chat, and is not the saving step's.
+    pub(super) async fn follow_trigger(&self, attempt: &Attempt<'_>, file: &str) -> Flow<()> {
+        let board = Board::of(&self.config.home, &self.origin);
+        let mut trigger = self.swap(&attempt.effect("trigger"), triggers_of(&board), file.into(), None).await?;
+        let Some(Ok(next)) = trigger.get_mut("next").map(|next| serde_json::from_value(next.take())) else {
+            return Ok(());
+        };
+        let inside = attempt.inside("");
+        let frame = Frame {
+            hops: inside.hops + 1,
+            files: Vec::new(),
+            speaks: true,
+            converses: false,
+            timeout_ms: None,
+            ..inside
+        };
+        let (key, limit) = (attempt.effect("next"), self.config.limits.max_hops);
+        let started = match &next {
+            _ if frame.hops >= limit => {
+                Err(format!("budgets.request.hops lets a request pass through {limit} agents").into())
+            }
+            Next::Agent { agent, save, prompt } => {
+                let steps = json!([{"id": "next", "agent": agent, "task": "${prompt}", "hub": [file], "save": save}]);
+                self.run_steps(&key, steps, prompt, frame).await.map(|_| None)
+            }
+            Next::Workflow(name) => {
+                let (read, name_on_board) = (board.clone(), file.to_string());
+                let content = move || read.read(&name_on_board).map(Value::from).map_err(|error| error.to_string());
+                let content = self.once(&attempt.effect("content"), content).await?;
+                let args = Map::from_iter([("file".into(), file.into()), ("content".into(), content)]);
+                let output = self.run_file(&key, name, args, frame).await;
+                output.map(|output| {
+                    Some(format!("{file} started the workflow {name}, which completed.\n{}", super::describe(&output)))
+                })
+            }
+        };
+        let notice = match started {
+            Err(Halt::Failed(why, _)) => Some(format!("Stopped after {file}: {why}")),
+            other => other?,
+        };
+        match notice {
+            Some(notice) => self.say(&attempt.effect("told"), None, notice).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn triggers_of(board: &Board) -> String {
+    format!("hub:{}", board.id)
+}
+
+fn describe(file: &str, next: &Next) -> String {
+    match next {
+        Next::Agent { agent, save: Some(save), .. } => {
+            format!("saving {file} starts {agent}, whose answer is saved as {save}")
+        }
+        Next::Agent { agent, .. } => format!("saving {file} starts {agent}"),
+        Next::Workflow(name) => format!("saving {file} starts the workflow {name}"),
+    }
+}
+
+/// The commands that ask no agent.
+fn manage(board: &Board, command: HubCommand, triggers: &[Value]) -> Result<String, HubError> {
+    Ok(match command {
+        HubCommand::List => {
+            let files = board.list()?.into_iter().map(|file| {
+                let author = file.agent.map(|agent| format!(", by {agent}")).unwrap_or_default();
+                format!("{} ({} bytes{author})", file.name, file.bytes)
+            });
+            let triggers = triggers.iter().filter_map(|it| {
+                Some(format!("[{}]", describe(it["file"].as_str()?, &serde_json::from_value(it["next"].clone()).ok()?)))
+            });
+            let lines = Vec::from_iter(files.chain(triggers));
+            if lines.is_empty() { "The hub is empty.".into() } else { lines.join("\n") }
+        }
+        HubCommand::Show(file) => board.read(&file)?,
+        HubCommand::Clear => format!("Files cleared: {}. /hub restore brings them back.", board.clear()?),
+        HubCommand::Restore => format!("Files restored: {}.", board.restore()?),
+        _ => USAGE.into(),
+    })
+}
+
+struct Play<'a> {
+    /// Keeps its files apart from those of another.
+    name: TaskId,
+    seats: &'a [Seat],
+    rounds: u32,
+    /// What the next speaker reads.
+    files: Vec<String>,
+}
+
+impl Play<'_> {
+    fn steps(mut self, template: Template, chair: &AgentId) -> Vec<Value> {
+        let (mut steps, seats) = (Vec::new(), self.seats);
+        match template {
+            Template::Pipe | Template::Relay => {
+                let kind = if template == Template::Pipe { "pipe" } else { "relay" };
+                for (index, seat) in (0..self.rounds).flat_map(|_| seats).enumerate() {
+                    let brief = match (index, template) {
+                        (0, _) => "",
+                        (_, Template::Pipe) => {
+                            "Take the shared file, which is the stage before yours, further. The task: "
+                        }
+                        _ => "Go on from where the shared files end, without repeating them. The task: ",
+                    };
+                    let round = (index / seats.len() + 1) as u32;
+                    steps.push(self.turn(kind, &format!("{}-{}", index + 1, seat.agent), seat, round, "stage", brief));
+                    if template == Template::Pipe {
+                        self.files.drain(..self.files.len() - 1);
+                    }
+                }
+            }
+            Template::Debate => {
+                for (round, (seat, side)) in
+                    (1..=self.rounds).flat_map(|round| seats.iter().zip(["for", "against"]).map(move |it| (round, it)))
+                {
+                    let brief = format!(
+                        "Round {round} of {} of a debate. Argue {side} the motion, and answer any shared arguments. The motion: ",
+                        self.rounds
+                    );
+                    steps.push(self.turn("debate", &format!("{round}-{side}"), seat, round, side, &brief));
+                }
+                let brief = "You judge the debate in the shared files. Weigh both sides, and say which won and why. The motion: ";
+                steps.push(self.turn("debate", "verdict", &seats[2], self.rounds, "judge", brief));
+            }
+            Template::Review => {
+                for round in 1..=self.rounds {
+                    let (before, mut branches, mut written) = (self.files.clone(), Vec::new(), Vec::new());
+                    for (index, seat) in seats.iter().enumerate() {
+                        let id = format!("{round}-{}-{}", index + 1, seat.agent);
+                        branches.push(self.turn(
+                            "review",
+                            &id,
+                            seat,
+                            round,
+                            "reviewer",
+                            "Review this from your own angle: ",
+                        ));
+                        written.extend(self.files.drain(before.len()..));
+                    }
+                    self.files.extend(written);
+                    steps.push(json!({"id": format!("round-{round}"), "parallel": {"branches": branches}}));
+                }
+                let (chair, brief) = (
+                    Seat { agent: chair.clone(), role: None },
+                    "Merge the shared reviews into one recommendation on this: ",
+                );
+                steps.push(self.turn("review", "summary", &chair, self.rounds, "chair", brief));
+            }
+        }
+        steps
+    }
+
+    /// One speaker's step. It reads the files so far, and its answer joins them.
+    fn turn(&mut self, kind: &str, id: &str, seat: &Seat, round: u32, part: &str, brief: &str) -> Value {
+        let (file, role) =
+            (format!("{kind}-{}-{id}.md", self.name), seat.role.as_ref().map(|role| role.replace('$', "")));
+        let own = role.as_ref().map(|role| format!("Your role: {role}. ")).unwrap_or_default();
+        let step = json!({
+            "id": id,
+            "agent": seat.agent,
+            "task": format!("{own}{brief}${{prompt}}"),
+            "context": false,
+            "hub": self.files,
+            "save": file,
+            "front_matter": {"round": round, "role": role.as_deref().unwrap_or(part)},
+        });
+        self.files.push(file);
+        step
+    }
+}

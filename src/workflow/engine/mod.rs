@@ -1,0 +1,146 @@
+//! The step engine.
+//!
+//! A turn of a run reads the workflow from the top. Whatever has happened is in the run's log, so a finished step
+//! gives its logged result at once, and the first unfinished one is where work goes on. To wait for a task or a
+//! person the engine unwinds and the turn ends. Resuming after a crash is therefore no different from waking up.
+
+mod agents;
+mod blocks;
+mod bridge;
+mod commands;
+mod cost;
+mod gates;
+mod host;
+mod hub_turns;
+mod pipelines;
+mod sources;
+mod steps;
+mod tools;
+
+use std::{path::PathBuf, sync::Arc};
+
+pub use bridge::{BRIDGE_VARIABLE, call_bridge};
+pub use host::Environments;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+pub use sources::SOURCE_KEY;
+
+use self::host::Host;
+use super::{
+    file::Workflow,
+    lang::reference::{Scope, plain},
+};
+use crate::{
+    domain::*,
+    ledger::Claim,
+    turn::{Services, Stop},
+};
+
+/// The log's key for the run as a whole.
+pub const OUTCOME_KEY: &str = "#outcome";
+/// Characters of a run's output that its report holds. The log has all of it.
+const MAX_SUMMARY: usize = 100_000;
+
+/// Why the engine unwinds.
+#[derive(Debug)]
+enum Halt {
+    /// For a task or a person.
+    Wait,
+    /// The step failed, and its `retry` and `on_error` apply. It may have a result all the same.
+    Failed(String, Option<Value>),
+    /// The run ends here, whatever its steps say.
+    End(TaskState, String),
+    Stop(Stop),
+}
+
+type Flow<T> = Result<T, Halt>;
+
+impl From<String> for Halt {
+    fn from(why: String) -> Self {
+        Self::Failed(why, None)
+    }
+}
+
+impl From<Stop> for Halt {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}
+
+impl From<crate::store::StoreError> for Halt {
+    fn from(error: crate::store::StoreError) -> Self {
+        Self::Stop(error.into())
+    }
+}
+
+/// What a list of steps inherits from those around it.
+#[derive(Clone)]
+struct Frame {
+    workflow: Arc<Workflow>,
+    /// The files being run, outermost first.
+    files: Vec<PathBuf>,
+    /// The start of the keys of the workflow's steps, and of this list's.
+    root: String,
+    prefix: String,
+    env: IndexMap<String, String>,
+    cwd: Option<String>,
+    /// For the tasks that its steps start. A task outlives the turn, so it needs a deadline of its own.
+    timeout_ms: Option<u64>,
+    /// Saved files that led here.
+    hops: u32,
+    /// Its agents answer in the chat.
+    speaks: bool,
+    /// Its agents go on in the sessions that they keep for the chat's hub turns.
+    converses: bool,
+}
+
+/// What steps leave for those after them.
+#[derive(Clone, Default)]
+struct State {
+    scope: Scope,
+    /// The result of the last step that completed.
+    last: Option<Arc<Value>>,
+    /// Tasks that went wrong, which a later condition has yet to act on.
+    troubles: IndexMap<String, String>,
+}
+
+/// Runs one turn of a run.
+pub async fn drive(services: &Services, claim: Claim, task: TaskId) -> Result<(), Stop> {
+    let host = Host::open(services, claim, task)?;
+    let (status, summary, output) = match host.start().await {
+        Ok(output) => (TaskState::Completed, describe(&output), output),
+        Err(Halt::Wait) => return host.write(|txn, token| txn.park_run(token)).await,
+        Err(Halt::Stop(stop)) => return Err(stop),
+        Err(Halt::Failed(why, _)) => (TaskState::Failed, why, Vec::new()),
+        Err(Halt::End(state, why)) => (state, why, Vec::new()),
+    };
+    let mut report = Report::new(status, text::clip(&summary, MAX_SUMMARY));
+    (report.anomalies, report.artifacts) = (host.remarks(), host.artifacts()?);
+    host.note(StepEntry::done(OUTCOME_KEY, json!({"output": output, "cost": host.cost()})));
+    services.environments.forget(task);
+    host.write(|txn, token| txn.finish_run(token, report)).await
+}
+
+/// A run's output for people. An agent's result is its words.
+fn describe(output: &[Value]) -> String {
+    let lines = output.iter().map(|item| match (item["taskId"].is_string(), &item["summary"]) {
+        (true, Value::String(summary)) => summary.into(),
+        _ => plain(item),
+    });
+    Vec::from_iter(lines).join("\n").trim_end().into()
+}
+
+/// A step's result as a list of items.
+fn output(result: Option<&Value>) -> Vec<Value> {
+    let Some(result) = result else { return Vec::new() };
+    match result.get("json").or_else(|| result.get("response")) {
+        Some(Value::Array(items)) => items.clone(),
+        Some(value) => vec![value.clone()],
+        None => result.get("stdout").filter(|stdout| *stdout != "").cloned().into_iter().collect(),
+    }
+}
+
+/// One item as itself, any other number as a list.
+fn collapse(mut items: Vec<Value>) -> Value {
+    if items.len() == 1 { items.remove(0) } else { items.into() }
+}

@@ -1,0 +1,165 @@
+//! Runs a pipeline. Stages that only reshape are worked out anew in each turn; the others are logged.
+
+use serde_json::{Value, json};
+
+use super::{Flow, agents::with_task, collapse, host::Host, steps::Attempt, tools::Caller};
+use crate::{
+    domain::*,
+    workflow::{
+        lang::{
+            pipeline::{Stage, Verb},
+            reference::{Scope, plain},
+            shell::{self, Script},
+        },
+        stages::{self, Shaped},
+    },
+};
+
+impl Host<'_> {
+    pub(super) async fn pipeline(
+        &self,
+        attempt: &Attempt<'_>,
+        stages: &[Stage],
+        stdin: Value,
+        scope: &Scope,
+    ) -> Flow<Value> {
+        let mut items = match stdin {
+            Value::Null => Vec::new(),
+            Value::Array(items) => items,
+            item => vec![item],
+        };
+        let (caller, mut printed) = (Caller::new(attempt, scope), String::new());
+        for (index, stage) in stages.iter().enumerate() {
+            items = match stages::shape(stage, items, scope)? {
+                Shaped::Items(items) => items,
+                Shaped::Printed(text) => {
+                    printed += &text;
+                    Vec::new()
+                }
+                Shaped::Untouched(items) => self.stage(&caller, &attempt.effect(index), stage, items).await?,
+            };
+        }
+        let mut result = json!({"stdout": printed});
+        if printed.is_empty() && items.iter().all(Value::is_string) {
+            result["stdout"] = lines(&items).into();
+        } else if printed.is_empty() {
+            result["stdout"] = plain(&collapse(items.clone())).into();
+        }
+        if !items.is_empty() {
+            result["json"] = collapse(items);
+        }
+        Ok(with_task(result, caller.task.into_inner()))
+    }
+
+    async fn stage(&self, caller: &Caller<'_>, key: &str, stage: &Stage, items: Vec<Value>) -> Flow<Vec<Value>> {
+        let scope = caller.scope;
+        Ok(vec![match stage.verb {
+            Verb::Exec => return self.exec(caller, key, stage, &items).await,
+            Verb::Invoke => return self.invoke(caller, key, stage, scope, items).await,
+            Verb::Agent => self.agent_stage(caller, key, stage, &items).await?,
+            Verb::Llm => self.llm_stage(caller, key, stage, items).await?,
+            Verb::StateGet => self.remember(key, &stage.option_or_words("key", scope), None).await?,
+            Verb::StateSet | Verb::DiffLast => {
+                let (name, after) = (stage.option_or_words("key", scope), collapse(items));
+                let before = self.remember(key, &name, Some(after.clone())).await?;
+                match stage.verb {
+                    Verb::StateSet => after,
+                    _ => {
+                        json!({"kind": stage.name, "key": name, "changed": before != after, "before": before, "after": after})
+                    }
+                }
+            }
+            Verb::Approve => {
+                let shown = stage.number_option("limit", scope)?.unwrap_or(5) as usize;
+                let preview = stage.has("preview-from-stdin").then(|| lines(&items[..items.len().min(shown)]));
+                let prompt = stage.option("prompt", scope).unwrap_or_else(|| "Approve?".into());
+                self.approval(key, || Gate { prompt, preview, items: items.clone(), ..Gate::default() }).await?;
+                return Ok(items);
+            }
+            Verb::Ask => {
+                let decision = json!({"type": "string", "enum": ["approve", "reject", "redraft"]});
+                let properties = json!({"decision": decision, "feedback": {"type": "string"}});
+                let usual = json!({"type": "object", "properties": properties, "required": ["decision"]});
+                let schema = stage.json_option("schema", scope)?.unwrap_or(usual);
+                schema::check(&schema)?;
+                let subject =
+                    stage.has("subject-from-stdin").then(|| json!({"text": text::head(&lines(&items), 2000)}));
+                let prompt = stage.option("prompt", scope).unwrap_or_else(|| "Your answer?".into());
+                self.input(
+                    key,
+                    Gate { prompt, response_schema: Some(schema), subject: subject.into(), ..Gate::default() },
+                )
+                .await?
+            }
+            // Only `template --file` is left.
+            _ => {
+                let file = self.read_beside(key, caller.attempt, &stage.option_or_words("file", scope)).await?;
+                let rendered =
+                    items.iter().map(|item| stages::render(&plain(&file), item, &Scope::default()).map(Value::from));
+                return Ok(rendered.collect::<Result<_, _>>()?);
+            }
+        }])
+    }
+
+    /// The value that runs keep under a name, as it was before `new` replaced it.
+    async fn remember(&self, key: &str, name: &str, new: Option<Value>) -> Flow<Value> {
+        let space = match self.is_confined() {
+            true => format!("{}:{}", self.agent.id, self.origin.address),
+            false => "operator".into(),
+        };
+        self.swap(key, space, name.trim().to_lowercase(), new).await
+    }
+
+    /// Reads a kept value, and replaces it if `new` is given, exactly once.
+    pub(super) async fn swap(&self, key: &str, space: String, name: String, new: Option<Value>) -> Flow<Value> {
+        if let Some(before) = self.recall(key) {
+            return Ok(before);
+        }
+        let entry = self.commit(StepEntry::done(key, Value::Null), |txn, token, entry| {
+            txn.swap_value(token, space, name, new).map(|before| entry.value = before)
+        });
+        Ok(entry.await?.value)
+    }
+
+    async fn exec(&self, caller: &Caller<'_>, key: &str, stage: &Stage, items: &[Value]) -> Flow<Vec<Value>> {
+        let scope = caller.scope;
+        let stdout = match self.recall(key) {
+            Some(stdout) => stdout,
+            None => {
+                let script = match (stage.options.get("shell"), &stage.words[..]) {
+                    (Some(line), _) => shell::bind(line, scope)?,
+                    (None, [line]) if line.contains(char::is_whitespace) => shell::bind(line, scope)?,
+                    (None, words) => {
+                        let words = Vec::from_iter(words.iter().map(|word| scope.fill(word)));
+                        let text =
+                            shlex::try_join(words.iter().map(String::as_str)).map_err(|error| error.to_string())?;
+                        Script { text, vars: Vec::new() }
+                    }
+                };
+                let stdin = match stage.option("stdin", scope).as_deref() {
+                    None => String::new(),
+                    Some("raw") => lines(items),
+                    Some("json") => json!(items).to_string(),
+                    Some("jsonl") => items.iter().map(|item| format!("{item}\n")).collect(),
+                    Some(other) => return Err(format!("exec --stdin takes raw, json or jsonl, not {other}").into()),
+                };
+                let stdout = self.command(caller.attempt, key, script, stdin, scope).await?["stdout"].take();
+                self.note(StepEntry::done(key, stdout.clone()));
+                stdout
+            }
+        };
+        let stdout = plain(&stdout);
+        if !stage.has("json") {
+            return Ok(stdout.lines().filter(|line| !line.is_empty()).map(Value::from).collect());
+        }
+        match if stdout.trim().is_empty() { Ok(Value::Null) } else { stdout.parse() } {
+            Ok(Value::Array(items)) => Ok(items),
+            Ok(item) => Ok(vec![item]),
+            Err(error) => Err(format!("exec --json got output that is not JSON: {error}").into()),
+        }
+    }
+}
+
+fn lines(items: &[Value]) -> String {
+    Vec::from_iter(items.iter().map(plain)).join("\n")
+}

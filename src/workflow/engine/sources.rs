@@ -1,0 +1,155 @@
+//! Finds what a run is to do. A file is read once and logged, so editing it does not disturb a run under way.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::{Map, Value, json};
+
+use super::{Flow, Frame, State, host::Host, steps::Attempt};
+use crate::{
+    domain::*,
+    workflow::{
+        file::{self, Known, Workflow},
+        lang::reference::{Scope, plain},
+    },
+    workspace::{Blobs, Workspace},
+};
+
+/// The log's key for `{file, text}` of the run's own workflow.
+pub const SOURCE_KEY: &str = "#source";
+const MAX_NESTING: usize = 16;
+
+/// Reads files with a run's rights.
+#[derive(Clone)]
+struct Reader {
+    library: PathBuf,
+    /// A confined run reads the operator's workflows and its own workspace, and nothing else.
+    confined: Option<(Workspace, Blobs)>,
+    agents: Vec<String>,
+}
+
+impl Reader {
+    fn text(&self, path: &Path) -> Result<String, String> {
+        let in_library = path.strip_prefix(&self.library).is_ok_and(|rest| rest.iter().all(|part| part != ".."));
+        match self.confined.as_ref().filter(|_| !in_library) {
+            None => file::read(path),
+            Some((workspace, blobs)) => {
+                let pinned = workspace.pin(blobs, &path.to_string_lossy()).map_err(|error| error.to_string())?;
+                file::read(&blobs.path(&pinned))
+            }
+        }
+    }
+
+    /// `{file, text}` of a workflow that is sound, as are all that it names by a fixed path.
+    fn workflow(&self, name: &str, beside: Option<&Path>, args: &Map<String, Value>) -> Result<Value, String> {
+        let path = match (beside, &self.confined) {
+            (Some(folder), _) => folder.join(name),
+            (None, None) => file::locate(&self.library, name)?,
+            (None, Some((workspace, _))) => {
+                let own = workspace.root().join(name);
+                let listed = file::listed(&self.library, name);
+                listed.or_else(|missing| if file::has_extension(name) { Ok(own) } else { Err(missing) })?
+            }
+        };
+        let text = self.text(&path)?;
+        let known = Known { args: Some(args), agents: Some(&self.agents) };
+        let (_, warnings) = file::check_tree(&path, &text, known, &|path| self.text(path))?;
+        Ok(json!({"file": path, "text": text, "warnings": warnings}))
+    }
+}
+
+impl Host<'_> {
+    fn reader(&self) -> Result<Reader, String> {
+        let confined =
+            self.is_confined().then(|| Ok::<_, String>((self.workspace()?.clone(), self.services.blobs.clone())));
+        let agents = self.config.agents.keys().map(AgentId::to_string).collect();
+        Ok(Reader { library: self.config.home.workflows(), confined: confined.transpose()?, agents })
+    }
+
+    pub(super) async fn start(&self) -> Flow<Vec<Value>> {
+        let frame = Frame {
+            workflow: Arc::default(),
+            files: Vec::new(),
+            root: String::new(),
+            prefix: String::new(),
+            env: Default::default(),
+            cwd: None,
+            timeout_ms: None,
+            hops: self.task.hops,
+            speaks: false,
+            converses: false,
+        };
+        match &self.run.source {
+            Source::File(name) => self.run_file(SOURCE_KEY, name, self.run.args.clone(), frame).await,
+            Source::Message { agent, text } => {
+                let steps = json!([{"id": "message", "agent": agent, "task": "${prompt}"}]);
+                self.run_steps(SOURCE_KEY, steps, text, Frame { speaks: true, ..frame }).await
+            }
+            Source::Hub { saves, text, agent } => self.hub_command(*saves, text, agent, frame).await,
+        }
+    }
+
+    /// Runs a file, which is found beside the one that names it, or else among the operator's workflows.
+    pub(super) async fn run_file(
+        &self,
+        key: &str,
+        name: &str,
+        args: Map<String, Value>,
+        mut frame: Frame,
+    ) -> Flow<Vec<Value>> {
+        let beside = frame.files.last().and_then(|file| file.parent()).map(PathBuf::from);
+        let (reader, name, given) = (self.reader()?, name.to_string(), args.clone());
+        let source = self.once(key, move || reader.workflow(&name, beside.as_deref(), &given)).await?;
+        for (index, warning) in source["warnings"].as_array().into_iter().flatten().enumerate() {
+            self.warn(&format!("{key}.{index}"), plain(warning).into());
+        }
+        let path = PathBuf::from(&*plain(&source["file"]));
+        if frame.files.contains(&path) || frame.files.len() == MAX_NESTING {
+            return Err(
+                format!("{} leads back to itself, or more than {MAX_NESTING} workflows deep", path.display()).into()
+            );
+        }
+        frame.files.push(path);
+        self.run_source(&source, args, Frame { speaks: false, converses: false, ..frame }).await
+    }
+
+    /// Runs steps that the runtime wrote. A person's words go in as the argument `prompt`, so they stay data.
+    pub(super) async fn run_steps(&self, key: &str, steps: Value, prompt: &str, frame: Frame) -> Flow<Vec<Value>> {
+        let source =
+            self.once(key, move || Ok(json!({"file": "", "text": json!({"steps": steps}).to_string()}))).await?;
+        self.run_source(&source, Map::from_iter([("prompt".into(), prompt.into())]), frame).await
+    }
+
+    async fn run_source(&self, source: &Value, given: Map<String, Value>, frame: Frame) -> Flow<Vec<Value>> {
+        let known = Known { args: Some(&given), agents: None };
+        let parsed = Workflow::parse(&plain(&source["file"]), &plain(&source["text"]), known);
+        let (workflow, _) = parsed.map_err(|diagnosis| diagnosis.to_string())?;
+        let defaults =
+            workflow.args.iter().filter_map(|(name, arg)| Some((name.clone(), self.expand(arg.default.as_ref()?))));
+        let scope = Scope { args: Arc::new(defaults.chain(given).collect()), ..Scope::default() };
+        let frame = Frame { workflow: workflow.into(), root: frame.prefix.clone(), ..frame };
+        self.workflow(&frame, State { scope, ..State::default() }).await
+    }
+
+    /// A default of `${NAME}` or `${NAME:-word}` is read from the environment, as a shell that got it as code would.
+    fn expand(&self, default: &Value) -> Value {
+        let Some(inside) = default.as_str().and_then(|text| text.strip_prefix("${")?.strip_suffix('}')) else {
+            return default.clone();
+        };
+        let (name, fallback) = inside.split_once(":-").unwrap_or((inside, ""));
+        if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return default.clone();
+        }
+        let configured = self.agent.exec.env.iter().find(|(known, _)| known == name).map(|(_, value)| value.expose());
+        self.variable(name).or(configured).unwrap_or(fallback).into()
+    }
+
+    /// The text of a file in a step's folder.
+    pub(super) async fn read_beside(&self, key: &str, attempt: &Attempt<'_>, name: &str) -> Flow<Value> {
+        self.may_use("read")?;
+        let (reader, path) = (self.reader()?, self.folder(attempt)?.join(name));
+        self.once(key, move || reader.text(&path).map(Value::from)).await
+    }
+}
