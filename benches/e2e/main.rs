@@ -17,6 +17,7 @@ mod routing;
 mod search;
 mod start;
 mod team;
+mod workflow;
 
 #[path = "../../tests/suite/support"]
 pub mod support {
@@ -46,6 +47,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("search", search::run),
     ("routing", routing::run),
     ("groups", groups::run),
+    ("workflow", workflow::run),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

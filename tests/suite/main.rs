@@ -1,6 +1,7 @@
 //! Every test, in one binary. Modules are named after the behaviour that they show.
 
 mod agent_commands;
+mod budgets;
 mod chat;
 mod config;
 mod architecture;
@@ -26,6 +27,7 @@ mod support;
 mod teams;
 mod tool_invocation;
 mod web_pages;
+mod workflows;
 mod workspace_files;
 mod commands;
 mod openai_endpoint;

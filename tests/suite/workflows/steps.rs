@@ -1,0 +1,193 @@
+//! Every kind of step, run from the command line with no service and no model.
+
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn steps_pass_data_on_by_stdin_reference_argument_and_variable() {
+    let home = bare_home().env("FROM_CALLER", "outer");
+    home.write("sub/marker", "here");
+    let workflow = r#"
+args: {who: {default: world}, place: {default: "${MISSING:-nowhere}"}}
+env: {GREETING: "hello ${who}"}
+steps:
+  - {id: data, run: "echo '{\"list\": [7, 8]}'"}
+  - id: use
+    cwd: sub
+    stdin: $data.json.list
+    command: echo "$GREETING $(cat) $data.json.list.1 $LOBSTER_ARG_WHO $FROM_CALLER $(cat marker) ${place}"
+"#;
+    assert_eq!(output(&home, workflow), json!(["hello world [7,8] 8 world outer here nowhere\n"]));
+    let plain = home.run(&["workflow", "run", "flow.lobster", "--args-json", r#"{"who": "你"}"#]).ok();
+    assert_eq!(plain, "hello 你 [7,8] 8 你 outer here nowhere\n");
+}
+
+#[test]
+fn a_running_service_runs_it_in_the_callers_folder_and_environment() {
+    let service = bare_home().serve();
+    service.home.env("ONLY_THE_CALLER", "s3cret-value").write("here", "found");
+    assert_eq!(
+        output(&service.home, "steps: [{id: a, run: 'echo ${#ONLY_THE_CALLER} $(cat here)'}]"),
+        json!(["12 found\n"])
+    );
+    assert_eq!(service.list("/api/v1/runs")[0]["state"], "completed");
+    assert!(!service.home.read("store/db").contains("s3cret-value"));
+}
+
+#[test]
+fn two_steps_with_a_false_condition_are_both_skipped_with_reasons() {
+    let home = bare_home();
+    let workflow = r#"
+steps:
+  - {id: probe, run: "echo '{\"count\": 2}'"}
+  - {id: first, run: echo one, when: $probe.json.count > 3}
+  - {id: second, run: cat, stdin: $first.stdout, when: $probe.json.count > 3}
+"#;
+    let reason = "`$probe.json.count > 3` is false: $probe.json.count is 2";
+    assert_eq!(
+        run(&home, workflow)["remarks"],
+        json!([format!("skipped first: {reason}"), format!("skipped second: {reason}")])
+    );
+    assert_eq!(envelope_of_show(&home)["steps"][2]["reason"], reason);
+    let traced = home.run(&["workflow", "run", "flow.lobster", "--verbose"]).stderr;
+    let expected = format!(
+        "[probe] running\n[probe] completed: {{\"count\": 2}}\n[first] skipped: {reason}\n[second] skipped: {reason}\n"
+    );
+    assert_eq!(traced, expected);
+}
+
+fn envelope_of_show(home: &Home) -> serde_json::Value {
+    home.run(&["workflow", "show", "t1", "--json"]).json()
+}
+
+#[test]
+fn a_condition_on_a_misspelt_key_of_the_data_fails_the_run() {
+    let workflow = r#"steps: [{id: a, run: "echo '{\"count\": 2}'"}, {id: b, run: echo, when: $a.json.cuont > 1}]"#;
+    assert_has(failure(&bare_home(), workflow), "the data has \"count\" and no \"cuont\"");
+}
+
+#[test]
+fn a_failed_step_stops_continues_or_skips_the_rest() {
+    let home = bare_home();
+    let workflow = |policy: &str| {
+        format!(
+            "steps:\n- {{id: a, run: echo 1}}\n- {{id: b, run: 'echo broken >&2; exit 3', on_error: {policy}}}\n\
+             - {{id: c, run: 'echo $b.status $b.error', when: $b.error}}"
+        )
+    };
+    let message = failure(&home, &workflow("stop"));
+    assert!(
+        message.starts_with("step \"b\" failed") && message.contains('3') && message.ends_with("broken"),
+        "{message}"
+    );
+    assert_eq!(output(&home, &workflow("continue")), json!(["failed true\n"]));
+    let skipped = run(&home, &workflow("skip_rest"));
+    assert_eq!(skipped["output"], json!([1]));
+    assert_has(&skipped["remarks"][1], "skipped c");
+}
+
+#[test]
+fn a_step_is_retried_and_timed_out() {
+    let home = bare_home();
+    let flaky = |max| {
+        format!(
+            "steps: [{{id: a, run: 'echo x >> n{max}; test $(wc -l < n{max}) = 3', retry: {{max: {max}, delay_ms: 1}}}}]"
+        )
+    };
+    assert_eq!(output(&home, &flaky(5)), json!([]));
+    assert_has(failure(&home, &flaky(2)), "step \"a\" failed");
+    assert_eq!((home.read("n5").len(), home.read("n2").len()), (6, 4));
+    assert_has(failure(&home, "steps: [{id: a, run: sleep 600, timeout_ms: 50}]"), "timed out after 50ms");
+}
+
+#[test]
+fn branches_run_side_by_side_and_a_race_ends_its_losers() {
+    let home = bare_home();
+    let all = r#"
+steps:
+  - id: both
+    parallel:
+      branches:
+        - {id: a, run: 'touch a; until [ -e b ]; do sleep 0.01; done; echo 1'}
+        - {id: b, run: 'touch b; until [ -e a ]; do sleep 0.01; done; echo 2'}
+  - {id: sum, run: 'echo $(( $a.stdout + $both.json.b ))'}
+"#;
+    assert_eq!(output(&home, all), json!([3]));
+    let any =
+        "steps: [{id: race, parallel: {wait: any, branches: [{id: slow, run: sleep 600}, {id: fast, run: echo 5}]}}]";
+    assert_eq!(output(&home, any), json!([{"fast": 5}]));
+    let steps = home.run(&["workflow", "show", "t2"]).ok();
+    assert!(!steps.contains("running"), "{steps}");
+}
+
+#[test]
+fn for_each_and_sub_workflows_nest() {
+    let home = bare_home();
+    home.write("double.yaml", "args: {n: {required: true}}\nsteps: [{id: x, run: 'echo $(( ${n} * 2 ))'}]");
+    let workflow = r#"
+steps:
+  - {id: list, run: "echo '[1, 2, 3]'"}
+  - id: each
+    for_each: $list.json
+    item_var: n
+    steps:
+      - {id: twice, workflow: double.yaml, workflow_args: {n: $n.json}, when: $n.json != 2}
+"#;
+    let expected = json!([{"n": 1, "index": 0, "twice": 2}, {"n": 2, "index": 1}, {"n": 3, "index": 2, "twice": 6}]);
+    assert_eq!(output(&home, workflow), expected);
+    assert_has(failure(&home, "steps: [{id: again, workflow: flow.lobster}]"), "leads back to itself");
+}
+
+#[test]
+fn pipelines_shape_data_and_keep_state_between_runs() {
+    let home = bare_home();
+    let workflow = r#"
+steps:
+  - {id: rows, run: cat rows.json}
+  - id: changed
+    stdin: $rows.json
+    pipeline: where n>=2 | sort --key n --desc | template '{{name | upper}}={{n}}' | exec --stdin raw cat | diff.last --key seen | pick changed,after
+"#;
+    home.write("rows.json", r#"[{"name": "a", "n": 1}, {"name": "b", "n": 2}, {"name": "c", "n": 10}]"#);
+    assert_eq!(output(&home, workflow), json!([{"changed": true, "after": ["C=10", "B=2"]}]));
+    assert_eq!(output(&home, workflow)[0]["changed"], false);
+    assert_eq!(output(&home, "steps: [{id: a, pipeline: state.get seen}]"), json!(["C=10", "B=2"]));
+}
+
+#[test]
+fn cost_limit_stops_before_the_next_step() {
+    let home = bare_home().env("LOBSTER_LLM_PRICING_JSON", r#"{"m": {"input": 1000, "output": 0}}"#);
+    let workflow = |action: &str| {
+        format!(
+            r#"
+cost_limit: {{max_usd: 0.5, action: {action}}}
+steps:
+  - {{id: a, run: "echo '{{\"model\": \"m\", \"usage\": {{\"inputTokens\": 1000}}}}'"}}
+  - {{id: b, run: touch {action}}}
+"#
+        )
+    };
+    assert_has(failure(&home, &workflow("stop")), "cost $1.0000");
+    let warned = run(&home, &workflow("warn"));
+    assert_eq!(warned["_meta"]["cost"]["estimatedCostUsd"], 1.0);
+    assert_has(&warned["remarks"], "cost_limit is $0.5");
+    assert_eq!((home.path("stop").exists(), home.path("warn").exists()), (false, true));
+}
+
+#[test]
+fn run_in_a_chat_takes_arguments_and_stop_ends_its_command() {
+    let service = bare_home().serve();
+    service.home.write("workflows/greet.lobster", "steps: [{id: a, run: 'echo hello ${who}'}]");
+    service.home.write("workflows/slow.yaml", "steps: [{id: a, run: 'echo $$ > pid; exec sleep 600'}]");
+    assert_eq!(service.ask("lab", "/run greet who='Ann Lee'"), "workflow greet (t1) completed\nhello Ann Lee");
+    assert_has(service.ask("lab", "/run gret"), "did you mean \"greet\"?");
+    service.say("lab", "ann", "/run slow");
+    let pid = wait_for("the command", || {
+        service.home.read("pid").trim().parse().ok().and_then(rustix::process::Pid::from_raw)
+    });
+    assert_has(service.run(&["workflow", "list"]).ok(), "step a");
+    assert_has(service.ask("lab", "/stop"), "Stopped 1 request");
+    wait_until("the command to end", || rustix::process::test_kill_process(pid).is_err());
+    assert_eq!(service.get("/api/v1/runs/t3")["steps"][0]["state"], "cancelled");
+}
