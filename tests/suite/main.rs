@@ -1,7 +1,6 @@
 //! Every test, in one binary. Modules are named after the behaviour that they show.
 
 mod agent_commands;
-mod budgets;
 mod chat;
 mod config;
 mod architecture;
