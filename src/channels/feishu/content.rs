@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::{
+    channels::wire::Fields,
     config::FEISHU,
     domain::{Address, Identity, PeerKind, Quote, Received, RemoteFile, Sender},
 };
@@ -24,9 +25,10 @@ pub fn received(event: &Value, account: &str, me: &Identity) -> Option<Received>
         "p2p" | "private" => Address::new(FEISHU, account, PeerKind::Direct, person),
         _ => Address::new(FEISHU, account, PeerKind::Group, field(message, "chat_id")?),
     };
-    // A plain reply has a root too: only `thread_id` means a topic. The topic is known here by its first message,
-    // because replying to a message is the only way to post in one.
-    address.thread = field(message, "thread_id").map(|_| field(message, "root_id").unwrap_or(id).to_owned());
+    // A plain reply has a root too: only `thread_id` or a group of topics means a topic. It is known here by its first
+    // message, because replying to a message is the only way to post in one.
+    let in_topic = field(message, "thread_id").is_some() || message["chat_type"] == "topic_group";
+    address.thread = in_topic.then(|| field(message, "root_id").unwrap_or(id).to_owned());
     let sender = Sender {
         aliases: ["user_id", "union_id"]
             .iter()
@@ -50,8 +52,8 @@ pub fn fetched(item: &Value) -> (String, Vec<RemoteFile>) {
     (content.text.trim().into(), content.files)
 }
 
-pub fn field<'a>(value: &'a Value, key: &str) -> Option<&'a str> {
-    value[key].as_str().filter(|text| !text.is_empty())
+fn field<'a>(value: &'a Value, key: &str) -> Option<&'a str> {
+    value.first_text(&[key])
 }
 
 struct Content<'a> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::crew::*;
 use crate::support::{
     chat::{Chat, Fault, Said, Who, feishu::Feishu},
-    model::Answer,
+    model::{Answer, Gate},
     service::wait_until,
 };
 
@@ -180,4 +180,34 @@ fn a_reply_that_waits_through_an_outage_and_a_kill_goes_out_once() {
     crew.chat.log().faults.clear();
     crew.service.restart();
     assert_eq!((crew.settle(DIRECT), crew.model.count()), (vec!["main: patience".into()], 2));
+}
+
+#[test]
+fn forwarded_messages_are_read_with_their_authors() {
+    let crew = Crew::<Feishu>::start(echo);
+    let item = |kind: &str, person: u64, content: Value| {
+        let sender = json!({"id": format!("ou_person{person}"), "sender_type": "user"});
+        json!({"msg_type": kind, "sender": sender, "body": {"content": content.to_string()}})
+    };
+    let items = [item("merge_forward", 1, json!("Merged")), item("text", 2, json!({"text": "缺货了"}))];
+    crew.chat.platform.items.lock().insert("om_1000".into(), json!(items));
+    send(&crew, Said::new(DIRECT, OWNER, ""), "merge_forward", &json!("Merged"));
+    assert_eq!(crew.model.wait_for(|_| true).last(), "[forwarded messages]\nPerson2: 缺货了");
+}
+
+#[test]
+fn a_status_message_is_edited_as_a_card_and_replaced_once_it_is_deleted() {
+    for (mode, posts) in [("card", 2), ("auto", 3)] {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let render = |config: &mut Value| config["channels"]["feishu"]["renderMode"] = mode.into();
+        let crew = Crew::<Feishu>::with(move |request| delegating(request, &held), render);
+        crew.write("delegate this");
+        let status = crew.chat.wait_for_post(DIRECT, "draft");
+        crew.chat.log().deleted.extend((mode == "auto").then_some(status.id));
+        gate.open();
+        crew.chat.wait_for_post(DIRECT, RESULT);
+        let texts = crew.settle(DIRECT);
+        assert!(texts.len() == posts && texts[posts - 2].contains("completed"), "{texts:?}");
+    }
 }

@@ -58,6 +58,8 @@ pub struct Feishu {
     news: [Notify; BOTS],
     events: AtomicU64,
     uploads: Mutex<HashMap<String, File>>,
+    /// What the API says of these messages, by id, in place of what the world holds.
+    pub items: Mutex<HashMap<String, Value>>,
     /// Raising it makes every token stale.
     pub token_generation: AtomicU64,
     /// Sockets stay open but pings go unanswered.
@@ -75,6 +77,7 @@ impl Platform for Feishu {
             news: Default::default(),
             events: AtomicU64::new(1),
             uploads: Mutex::default(),
+            items: Mutex::default(),
             token_generation: AtomicU64::new(0),
             deaf: AtomicBool::new(false),
         }
@@ -251,6 +254,9 @@ impl Feishu {
                 assert_eq!(call.json()["reply_in_thread"] == true, matches!(chat, Chat::Thread(..)), "in {chat:?}");
                 self.post(call, Said { reply_to: number(id, "om_"), ..Said::new(chat, Who::Bot(bot), "") }).await
             }
+            ("GET", ["im", "v1", "messages", id]) if self.items.lock().contains_key(*id) => {
+                data(json!({"items": self.items.lock()[*id]}))
+            }
             ("GET", ["im", "v1", "messages", id]) => said(id).map_or_else(
                 || refuse(230_011, "The message was withdrawn."),
                 |said| {
@@ -260,6 +266,11 @@ impl Feishu {
                     data(json!({"items": [{"message_id": id, "msg_type": kind, "sender": sender, "body": {"content": content}}]}))
                 },
             ),
+            ("PATCH", ["im", "v1", "messages", id]) => {
+                let card = json!({"msg_type": "interactive", "content": call.json()["content"]});
+                self.world.edit(bot, number(id, "om_").unwrap(), &text(&card).unwrap()).unwrap();
+                data(json!({}))
+            }
             ("PUT", ["im", "v1", "messages", id]) if said(id).unwrap().was.len() >= 20 => refuse(230_072, "edited too often"),
             ("PUT", ["im", "v1", "messages", id]) => {
                 let edited = self.world.edit(bot, number(id, "om_").unwrap(), &text(&call.json()).unwrap());
