@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::{fs::Mode, process::umask};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Failure, Result, client::Client, host::Host, output};
@@ -142,7 +143,7 @@ impl Context {
                 return Ok(Holder::Other(other));
             }
             let config = loaded.map_or_else(&config, Ok)?;
-            match Runtime::open(config.clone(), Options { rehearse, ..Options::default() }) {
+            match open(config.clone(), Options { rehearse, ..Options::default() }) {
                 Err(StoreError::Locked(_)) if started.elapsed() < PATIENCE => tokio::time::sleep(POLL).await,
                 opened => return Ok(Holder::Us(opened?)),
             }
@@ -162,4 +163,12 @@ impl Context {
             }
         }
     }
+}
+
+/// sled has no setting for the mode of its files. The mask is put back, since agents' work should have the usual one.
+fn open(config: Arc<Config>, options: Options) -> Result<Runtime, StoreError> {
+    let usual = umask(Mode::RWXG | Mode::RWXO);
+    let opened = Runtime::open(config, options);
+    umask(usual);
+    opened
 }

@@ -4,6 +4,7 @@
 //! or not a service runs. One that needs the team at work uses [`Context::errand`].
 
 mod agents;
+mod approvals;
 mod artifacts;
 mod backup;
 mod channels;
@@ -13,6 +14,7 @@ mod client;
 mod completions;
 mod context;
 mod cron;
+mod events;
 mod failure;
 mod host;
 mod hub;
@@ -95,6 +97,9 @@ enum Command {
     /// List sessions, and read their transcripts
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// Decide on calls that wait for an operator
+    #[command(subcommand)]
+    Approvals(approvals::Command),
     /// Show tokens and cost by agent, day and request
     Usage(usage::Args),
     /// Show whether the service runs, and what is open
@@ -122,6 +127,7 @@ impl Command {
             Self::Agents(command) => agents::run(cx, command).await,
             Self::Tasks(command) => tasks::run(cx, command).await,
             Self::Sessions(command) => sessions::run(cx, command).await,
+            Self::Approvals(command) => approvals::run(cx, command).await,
             Self::Usage(args) => usage::run(cx, args).await,
             Self::Status => status::run(cx).await,
             Self::Completions { shell } => completions::run(shell),

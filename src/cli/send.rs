@@ -1,6 +1,10 @@
 //! `send`
 
-use std::path::{Path, PathBuf};
+use std::{
+    convert::Infallible,
+    io::{IsTerminal, stderr},
+    path::{Path, PathBuf},
+};
 
 use axum::http::Method;
 use serde_json::json;
@@ -8,14 +12,18 @@ use serde_json::json;
 use super::{
     Context, Failure, Result, artifacts,
     client::{Client, decode, with_query},
+    events::Events,
     host::{self, Signals},
     output,
 };
 use crate::{
     domain::{Address, AgentId, Ending},
     gateway::{
+        approvals::ApprovalView,
+        events::{EventFilter, EventView},
         files::FileView,
         requests::{FinalAnswer, Question},
+        rooms::ChatView,
     },
     workspace::Blobs,
 };
@@ -88,8 +96,10 @@ async fn upload(api: &Client, path: &Path) -> Result<FileView> {
 /// A signal stops the request, which would otherwise go on costing money with nobody to read its answer.
 async fn ask(api: &Client, question: &Question) -> Result<FinalAnswer> {
     let mut signals = Signals::listen()?;
+    let events = Events::open(api, EventFilter::default()).await?;
     tokio::select! {
         answer = api.post(ASK, question) => answer,
+        never = show_progress(events, question) => match never {},
         () = signals.next() => {
             let stop = Question { text: "/stop".into(), conversation: question.conversation.clone(), ..Question::default() };
             tokio::select! {
@@ -98,6 +108,28 @@ async fn ask(api: &Client, question: &Question) -> Result<FinalAnswer> {
             }
         }
     }
+}
+
+/// Tells stderr what waits for an approval, and a person there also who takes which task.
+async fn show_progress(mut events: Events, question: &Question) -> Infallible {
+    let ours = question.conversation.as_deref().map(|name| ChatView::from(Address::api(name)));
+    let is_ours = |chat: &ChatView| Some(chat) == ours.as_ref();
+    while let Some(event) = events.next().await {
+        match event {
+            EventView::Message { chat, message } if message.progress && stderr().is_terminal() && is_ours(&chat) => {
+                output::note(format_args!("· {}", message.text));
+            }
+            EventView::Approval { approval } if approval.approved.is_none() && is_ours(&approval.chat) => {
+                let ApprovalView { id, agent_id, question, .. } = approval;
+                output::note(format_args!("{agent_id} needs approval: {question}"));
+                output::note(format_args!(
+                    "Decide with `clawcrew approvals approve {id}` or `clawcrew approvals deny {id}`."
+                ));
+            }
+            _ => {}
+        }
+    }
+    std::future::pending().await
 }
 
 fn print(cx: &Context, answer: &FinalAnswer, files: &[String]) -> Result {

@@ -27,7 +27,12 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String
     let fields: Vec<_> = fields.into_iter().filter(|(_, value)| !value.is_empty()).collect();
     let width = fields.iter().map(|(label, _)| label.width() + 2).max().unwrap_or(0);
     let indent = format!("\n{:width$}", "");
-    fields.iter().map(|(label, value)| format!("{label:width$}{}\n", value.trim_end().replace('\n', &indent))).collect()
+    fields
+        .iter()
+        .map(|(label, value)| {
+            format!("{label:width$}{}\n", joined(value.trim_end().lines().map(str::trim_end), &indent))
+        })
+        .collect()
 }
 
 pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {

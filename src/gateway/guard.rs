@@ -13,16 +13,17 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::{ApiError, Gateway, Result};
-use crate::config::{Home, Secret};
+use crate::config::{Config, Home, Secret};
 
 pub(super) struct Guard {
     pub gateway: Gateway,
-    /// The token while the config names none. None if it named one at the start.
-    pub generated: Option<Secret>,
+    /// The token while the config names none.
+    pub generated: Mutex<Option<Secret>>,
     /// The token of this run, for commands on this machine.
     pub local: Secret,
     /// Only this machine can connect.
@@ -34,7 +35,7 @@ pub(super) fn new_token() -> Secret {
 }
 
 /// The token in the home's `gateway.token`, which is written if there is none.
-pub(super) fn generated_token(home: &Home) -> io::Result<Secret> {
+fn saved_token(home: &Home) -> io::Result<Secret> {
     let saved = match fs::read_to_string(home.token_file()) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         read => read?,
@@ -52,12 +53,21 @@ pub(super) fn generated_token(home: &Home) -> io::Result<Secret> {
 }
 
 impl Guard {
+    /// The operators' token. A saved config may add or drop its own at any time.
+    pub fn token(&self, config: &Config) -> io::Result<Secret> {
+        let mut generated = self.generated.lock();
+        match config.gateway.token.as_ref().or(generated.as_ref()) {
+            Some(token) => Ok(token.clone()),
+            None => Ok(generated.insert(saved_token(&config.home)?).clone()),
+        }
+    }
+
     fn knows(&self, given: &str) -> bool {
         let config = self.gateway.config();
-        let operator = config.gateway.token.as_ref().or(self.generated.as_ref());
+        let operator = self.token(&config).ok();
         // Digests are of one length, so the time taken tells nothing of a token's length either.
         let given = Sha256::digest(given);
-        operator.into_iter().chain([&self.local]).any(|token| Sha256::digest(token.expose()).ct_eq(&given).into())
+        operator.iter().chain([&self.local]).any(|token| Sha256::digest(token.expose()).ct_eq(&given).into())
     }
 
     /// Gives the Origin if it is another site's, and listed.

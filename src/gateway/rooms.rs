@@ -17,6 +17,7 @@ use super::{
 use crate::{
     domain::*,
     ledger::Receipt,
+    routing::{self, Admission},
     store::{
         Scan,
         tables::{CHATS, MESSAGES},
@@ -210,6 +211,10 @@ impl Gateway {
         inbound.id.iter().try_for_each(|id| extract::name("a message's id", id).map(drop))?;
         if inbound.text.trim().is_empty() && inbound.files.is_empty() {
             return Err(ApiError::invalid("the message is empty: give it text or a file"));
+        }
+        // A platform's refused message is dropped in silence, but a caller can be told.
+        if let Admission::Refused(why) = routing::route(&self.config(), &inbound).admission {
+            return Err(ApiError::new(StatusCode::FORBIDDEN, format!("the message is not admitted: {why}")));
         }
         Ok(self.runtime.receive(inbound).await?)
     }

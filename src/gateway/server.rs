@@ -41,13 +41,13 @@ impl Server {
         let (listener, bound) = listen(address).map_err(|source| ServeError::Listen { address, source })?;
         let config = gateway.config();
         let unwritable = |path: PathBuf| |source| ServeError::Write { path, source };
-        let generated = config.gateway.token.is_none().then(|| guard::generated_token(&config.home));
         let guard = Arc::new(Guard {
             gateway: gateway.clone(),
-            generated: generated.transpose().map_err(unwritable(config.home.token_file()))?,
+            generated: Default::default(),
             local: guard::new_token(),
             loopback: bound.ip().is_loopback(),
         });
+        guard.token(&config).map_err(unwritable(config.home.token_file()))?;
         let token = guard.local.expose().into();
         let presence = Presence {
             pid: std::process::id(),

@@ -171,3 +171,16 @@ fn a_closed_pipe_ends_a_command_quietly() {
         assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""), "{args:?}");
     }
 }
+
+#[test]
+fn send_says_what_waits_for_approval_and_goes_on_once_it_is_given() {
+    let model = FakeModel::answering([Answer::call("exec", json!({"command": "echo ran"})), Answer::text("Done.")]);
+    let home = Team::new(&model, &["boss"]).set("tools.exec", json!({"security": "full", "ask": "always"})).write();
+    let remarks = std::fs::File::create(home.path("remarks")).unwrap();
+    let send = home.command(&["send", "Run it"]).stderr(remarks).spawn().unwrap();
+    wait_until("the remark", || home.read("remarks").contains("clawcrew approvals approve a1"));
+    assert_shows(&home.run(&["approvals", "list"]).ok(), &["a1 boss asks", "echo ran"]);
+    assert_eq!(home.run(&["approvals", "approve", "a1"]).ok(), "Approved a1.\n");
+    assert_eq!(Ran::from(send.wait_with_output().unwrap()).ok(), "Done.\n");
+    assert!(home.run(&["approvals", "deny", "a1"]).failed(1).contains("already"));
+}

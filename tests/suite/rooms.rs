@@ -217,3 +217,14 @@ fn a_reader_far_behind_gets_every_event_in_order() {
     let seqs: Vec<u64> = events.take(300).map(|event| event.data["message"]["seq"].as_u64().unwrap()).collect();
     assert_eq!(seqs, Vec::from_iter(1..=300));
 }
+
+#[test]
+fn a_room_bound_to_an_unknown_agent_says_so() {
+    let model = echoing();
+    let binding = json!([{"agentId": "bos", "match": {"channel": "web", "peer": {"kind": "group", "id": "lab"}}}]);
+    let service = Team::new(&model, &["boss"]).set("bindings", binding).serve();
+    assert!(
+        service.post("/api/v1/rooms/lab/messages", json!({"sender": "ann", "text": "hi"})).error(403).contains("bos")
+    );
+    assert_eq!(service.ask("other", "hi"), "boss heard ann: hi");
+}

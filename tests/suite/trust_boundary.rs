@@ -91,7 +91,7 @@ fn state_is_readable_by_its_owner_only() {
     let model = echoing();
     let service = Team::new(&model, &["boss"]).serve();
     service.ask("lab", "hello");
-    for path in ["gateway.token", "store", "store/service.json"] {
+    for path in ["gateway.token", "store", "store/db", "store/service.json"] {
         assert_eq!(service.home.path(path).metadata().unwrap().permissions().mode() & 0o077, 0, "{path}");
     }
 }
@@ -162,4 +162,16 @@ fn a_full_disk_refuses_work_and_fails_the_readiness_probe() {
     service.call("POST", "/api/v1/files").body("x").send().error(507);
     service.anonymous("GET", "/readyz").send().error(503);
     service.anonymous("GET", "/healthz").send().expect(200);
+}
+
+#[test]
+fn a_token_is_generated_when_a_saved_config_drops_its_own() {
+    let model = echoing();
+    let team = Team::new(&model, &["boss"]);
+    let service = team.clone().set("gateway.auth.token", json!("named-in-the-config")).serve();
+    assert_eq!(service.home.read("gateway.token"), "");
+    service.reconfigure(&team);
+    let call = |token: &str| service.anonymous("GET", "/v1/models").header("authorization", &format!("Bearer {token}"));
+    call("named-in-the-config").send().error(401);
+    call(service.home.read("gateway.token").trim()).send().expect(200);
 }

@@ -9,12 +9,12 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::{
     editor::{Prompt, Typed},
-    room::{Events, QUIT, Room},
+    room::{QUIT, Room},
     screen::{self, Screen},
     style::{self, ALERT, BOLD, DIM, Look},
 };
 use crate::{
-    cli::{Result, client::Client, log, table::joined},
+    cli::{Result, client::Client, events::Events, log, table::joined},
     domain::{AgentId, MessageKind, RequestId, TaskId, TaskState, Timestamp, text},
     gateway::{
         agents::AgentProfile,
@@ -102,7 +102,7 @@ fn welcome(room: &Room, status: &StatusView, agents: &[AgentProfile], remarks: &
         format!("Talk to {}{}.", status.coordinator, joined(others, "")),
         DIM.paint("/help lists commands · Tab completes · Ctrl-C stops work · Ctrl-D leaves"),
     ];
-    lines.extend(remarks.iter().map(|remark| ALERT.paint(remark)));
+    lines.extend(remarks.iter().map(|remark| ALERT.paint(&style::fold(remark))));
     lines.join("\n")
 }
 
@@ -196,7 +196,8 @@ impl Work {
         // Rows that have scrolled off the screen could not be erased.
         let (mut rows, fit) = (Vec::new(), height.saturating_sub(4));
         for (agent, text) in self.drafts.values() {
-            let lines = screen::wrap(text.trim_end(), width);
+            let styled = style::markdown(&screen::wrap(&style::fold(text.trim_end()), width).join("\n"));
+            let lines: Vec<String> = styled.lines().map(Into::into).collect();
             let hidden = lines.len().saturating_sub(fit.saturating_sub(status.len() + 2));
             rows.extend([String::new(), Look::of_agent(agent.as_str()).paint(agent.as_str())]);
             rows.extend(lines.into_iter().skip(hidden));

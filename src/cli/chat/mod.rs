@@ -62,7 +62,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     };
     if let Some(host) = host {
         if room.status().await.is_ok_and(|status| status.open_requests + status.open_tasks > 0) {
-            output::note("Unfinished work goes on the next time that clawcrew runs.");
+            output::note("Unfinished work goes on the next time that clawcrew runs. Ctrl-C leaves at once.");
         }
         tokio::select! {
             () = host.stop() => {}

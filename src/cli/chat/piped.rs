@@ -2,9 +2,9 @@
 
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 
-use super::room::{Events, QUIT, Room};
+use super::room::{QUIT, Room};
 use crate::{
-    cli::{Failure, Result, output},
+    cli::{Failure, Result, events::Events, output},
     domain::{Ending, MessageKind},
     gateway::{
         events::EventView,

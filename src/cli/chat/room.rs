@@ -1,21 +1,16 @@
 //! One room, through the API.
 
-use axum::http::Method;
-use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde_json::json;
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    io::StreamReader,
-};
 
 use crate::{
     cli::{
         Result, artifacts,
         client::{Client, segment, with_query},
+        events::Events,
     },
     config::Home,
     gateway::{
-        events::{EventFilter, EventView},
+        events::EventFilter,
         rooms::{Accepted, MessageView, NewMessage},
         status::StatusView,
         tasks::{TaskFilter, TaskView},
@@ -61,41 +56,10 @@ impl Room {
 
     /// The room's events after the one given, or from now on.
     pub async fn events(&self, after: Option<u64>) -> Result<Events> {
-        let path = with_query("/api/v1/events", &EventFilter { after, room: Some(self.name.clone()) })?;
-        let bytes = self.api.call(Method::GET, &path, Vec::new()).await?.into_data_stream();
-        let lines = FramedRead::new(StreamReader::new(bytes.map_err(std::io::Error::other)), LinesCodec::new());
-        let lines = lines.scan((), |(), line| std::future::ready(line.ok())).boxed();
-        Ok(Events { lines, coming: after, last: after })
+        Events::open(&self.api, EventFilter { after, room: Some(self.name.clone()) }).await
     }
 
     fn log(&self) -> String {
         format!("/api/v1/rooms/{}/messages", segment(&self.name))
-    }
-}
-
-pub struct Events {
-    lines: BoxStream<'static, String>,
-    /// The id of the event that is being read.
-    coming: Option<u64>,
-    /// Where to resume.
-    pub last: Option<u64>,
-}
-
-impl Events {
-    /// None when the service has gone. It may be cancelled.
-    pub async fn next(&mut self) -> Option<EventView> {
-        loop {
-            match self.lines.next().await?.split_once(": ") {
-                Some(("id", id)) => self.coming = id.parse().ok(),
-                Some(("data", data)) => {
-                    self.last = self.coming;
-                    // A newer service may know more kinds of event.
-                    if let Ok(event) = serde_json::from_str(data) {
-                        return Some(event);
-                    }
-                }
-                _ => {}
-            }
-        }
     }
 }

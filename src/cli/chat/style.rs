@@ -2,6 +2,9 @@
 
 use pulldown_cmark::{Event, Parser, Tag};
 
+use unicode_width::UnicodeWidthStr;
+
+use super::screen;
 use crate::{
     cli::output::{colour_allowed, harmless},
     domain::{MessageKind, text},
@@ -35,7 +38,7 @@ pub fn message(message: &MessageView, files: &[String]) -> String {
     let mut shown = match message.kind {
         MessageKind::User => format!("\n{} {}", BOLD.paint(&format!("{} ›", message.sender)), harmless(said)),
         MessageKind::Reply => {
-            format!("\n{}\n{}", Look::of_agent(&message.sender).paint(&message.sender), markdown(said))
+            format!("\n{}\n{}", Look::of_agent(&message.sender).paint(&message.sender), markdown(&fold(said)))
         }
         MessageKind::Notice if message.progress => DIM.paint(&format!("  · {}", said.replace('\n', "\n    "))),
         MessageKind::Notice if message.request_id.is_some() => {
@@ -47,8 +50,31 @@ pub fn message(message: &MessageView, files: &[String]) -> String {
     shown
 }
 
+/// Breaks long lines between words. Code, tables, paths and text with no spaces are left for the terminal to break, so
+/// that they can be copied whole.
+pub fn fold(text: &str) -> String {
+    let (width, mut in_code) = (screen::size().0, false);
+    let lines = text.lines().map(|line| {
+        in_code ^= line.trim_start().starts_with("```");
+        if in_code || line.starts_with('|') {
+            return line.into();
+        }
+        let (mut folded, mut column) = (String::new(), 0);
+        for word in line.split_inclusive(' ') {
+            if column + word.width() >= width && word.width() < width / 3 {
+                folded.push('\n');
+                column = 0;
+            }
+            folded += word;
+            column = (column + word.width()) % width;
+        }
+        folded
+    });
+    lines.collect::<Vec<String>>().join("\n")
+}
+
 /// Markdown stays as it was written, since it reads well and can be copied, but headings, bold and code stand out.
-fn markdown(source: &str) -> String {
+pub fn markdown(source: &str) -> String {
     let source = harmless(source);
     if !colour_allowed() {
         return source.into();
