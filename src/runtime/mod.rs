@@ -80,6 +80,7 @@ impl Runtime {
             parked: Default::default(),
             deltas: broadcast::Sender::new(1024),
             events: switchboard.events.clone(),
+            engine: |services, claim, run| Box::pin(crate::workflow::drive(services, claim, run)),
             environments: Default::default(),
             tools: options.tools,
             rehearsal_only: options.rehearse,

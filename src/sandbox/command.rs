@@ -27,6 +27,7 @@ pub struct Command {
     /// None runs it with all the rights of the service's user.
     pub(super) workspace: Option<Workspace>,
     pub(super) readable: Vec<PathBuf>,
+    pub(super) socket: Option<PathBuf>,
     stdin: Vec<u8>,
     timeout: Option<Duration>,
     max_output: usize,
@@ -41,6 +42,7 @@ impl Command {
             cwd: None,
             workspace: None,
             readable: Vec::new(),
+            socket: None,
             stdin: Vec::new(),
             timeout: None,
             max_output: 1 << 20,
@@ -80,6 +82,12 @@ impl Command {
     /// Lets a confined command read a file or folder besides those that the config grants.
     pub fn readable(mut self, path: impl Into<PathBuf>) -> Self {
         self.readable.push(path.into());
+        self
+    }
+
+    /// Lets a confined command connect to one Unix socket.
+    pub fn socket(mut self, path: impl Into<PathBuf>) -> Self {
+        self.socket = Some(path.into());
         self
     }
 

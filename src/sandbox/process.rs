@@ -58,7 +58,8 @@ impl Process {
         let mut jail = None;
         if let (Some(workspace), Some(temp)) = (&command.workspace, &temp) {
             child.envs(environment::of_agent(workspace.agent(), temp.path()));
-            let grants = Grants::new(workspace, temp.path(), &command.readable);
+            let mut grants = Grants::new(workspace, temp.path(), &command.readable);
+            grants.write.extend(command.socket.clone());
             jail = Jail::new(&grants).map_err(SandboxError::Confine)?;
         }
         let mark = uuid::Uuid::new_v4().simple().to_string();

@@ -4,6 +4,7 @@
 mod bare;
 mod calls;
 mod compaction;
+mod environments;
 mod outside;
 mod permits;
 pub mod prompt;
@@ -11,6 +12,8 @@ mod think;
 
 use std::sync::Arc;
 
+pub use environments::{Environments, Variables};
+use futures_util::future::BoxFuture;
 pub use outside::Parked;
 use permits::Permit;
 pub use permits::Permits;
@@ -26,7 +29,6 @@ use crate::{
         tables::{JOURNAL, SESSIONS},
     },
     tools::{self, Scope, Tool, Toolbox},
-    workflow,
     workspace::{Blobs, Workspace, WorkspaceError},
 };
 
@@ -39,7 +41,9 @@ pub struct Services {
     pub parked: Parked,
     pub deltas: broadcast::Sender<Delta>,
     pub events: broadcast::Sender<(u64, Event)>,
-    pub environments: workflow::Environments,
+    /// Drives a turn of a workflow run, in a model's place.
+    pub engine: for<'a> fn(&'a Services, Claim, TaskId) -> BoxFuture<'a, Result<(), Stop>>,
+    pub environments: Environments,
     /// Tools beyond the built-in ones.
     pub tools: Vec<Arc<dyn Tool>>,
     /// Real turns are left for a later start, so that a rehearsal costs nothing.
@@ -110,7 +114,7 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
     tracing::debug!(attempt = claim.token.attempt, "the turn runs");
     let (mut next, task) = (Some(claim.turn.clone()), claim.kind.zip(claim.token.job.task));
     if let Some((TaskKind::Run, run)) = task {
-        return Box::pin(workflow::drive(services, claim, run)).await;
+        return (services.engine)(services, claim, run).await;
     }
     let mut runner = Runner::open(services, claim).await?;
     if let Some((TaskKind::Prompt, task)) = task {

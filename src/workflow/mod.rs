@@ -5,4 +5,4 @@ pub mod file;
 pub mod lang;
 pub mod stages;
 
-pub use engine::{BRIDGE_VARIABLE, Environments, OUTCOME_KEY, SOURCE_KEY, call_bridge, drive};
+pub use engine::{BRIDGE_VARIABLE, OUTCOME_KEY, SOURCE_KEY, call_bridge, drive};

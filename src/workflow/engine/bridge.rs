@@ -39,7 +39,7 @@ pub struct Bridge {
 
 impl Bridge {
     fn new() -> io::Result<Self> {
-        // Sockets are found by name alone, and nobody can list the folder to learn one.
+        // Older kernels let a confined command connect to any socket, but it cannot list the folder to learn a name.
         let folder =
             tempfile::Builder::new().prefix("clawcrew-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
         let (program, bin) = (env::current_exe()?, folder.path().join("bin"));
@@ -76,7 +76,7 @@ impl Host<'_> {
         let search =
             env::join_paths([bin.clone()].into_iter().chain(prepended).chain(inherited)).unwrap_or(rest.clone());
         let command = command.env([("PATH", search), (BRIDGE_VARIABLE, path.clone().into())]);
-        Ok((command.readable(&bridge.program).readable(bin), Line { listener, path }))
+        Ok((command.readable(&bridge.program).readable(bin).socket(&path), Line { listener, path }))
     }
 
     /// Answers a command's calls. It ends only if the run must.

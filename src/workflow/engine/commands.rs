@@ -104,7 +104,7 @@ impl Host<'_> {
             let stderr = output.stderr.text();
             let said = [stderr.trim(), stdout.trim()].into_iter().find(|said| !said.is_empty()).unwrap_or("no output");
             let last_words = text::split(said, said.chars().count().saturating_sub(2000)).1;
-            return Err(format!("its command ended with {}: {last_words}", output.exit).into());
+            return Err(format!("its command {}: {last_words}", output.exit).into());
         }
         if output.stdout.is_cut() {
             return Err(format!("its command printed more than {} MiB: write that to a file", MAX_OUTPUT >> 20).into());

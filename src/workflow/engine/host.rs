@@ -1,7 +1,7 @@
 //! A claimed turn of a run: its log, and its way to the ledger.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -19,30 +19,12 @@ use crate::{
         Store,
         tables::{RUNS, STEPS, TASKS},
     },
-    turn::{Services, Stop},
+    turn::{Services, Stop, Variables},
     workspace::Workspace,
 };
 
 /// Remarks that a run's report lists.
 const MAX_REMARKS: usize = 20;
-
-pub type Variables = Arc<HashMap<String, String>>;
-
-/// The environments of the commands that started runs. They hold keys, so they are never stored.
-#[derive(Default)]
-pub struct Environments(Mutex<HashMap<TaskId, Variables>>);
-
-impl Environments {
-    pub fn keep(&self, txn: &Txn, run: TaskId, variables: HashMap<String, String>) {
-        let mut kept = self.0.lock();
-        kept.retain(|id, _| TASKS.get(txn, id).is_ok_and(|task| task.is_some_and(|task| task.state.is_open())));
-        kept.insert(run, variables.into());
-    }
-
-    pub(super) fn forget(&self, run: TaskId) {
-        self.0.lock().remove(&run);
-    }
-}
 
 pub struct Host<'a> {
     pub services: &'a Services,
@@ -69,7 +51,7 @@ impl<'a> Host<'a> {
         let gone = || Stop::Failed(briefing::no_such_agent(&config, claim.session.agent.as_str()));
         let host = Self {
             agent: config.agents.get(&claim.session.agent).ok_or_else(gone)?.clone(),
-            variables: services.environments.0.lock().get(&task).cloned().unwrap_or_default(),
+            variables: services.environments.of(task),
             run: RUNS.need(store, &task)?,
             task: TASKS.need(store, &task)?,
             token: claim.token,

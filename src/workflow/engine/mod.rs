@@ -20,7 +20,6 @@ mod tools;
 use std::{path::PathBuf, sync::Arc};
 
 pub use bridge::{BRIDGE_VARIABLE, call_bridge};
-pub use host::Environments;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use sources::SOURCE_KEY;
@@ -116,6 +115,8 @@ pub async fn drive(services: &Services, claim: Claim, task: TaskId) -> Result<()
     };
     let mut report = Report::new(status, text::clip(&summary, MAX_SUMMARY));
     (report.anomalies, report.artifacts) = (host.remarks(), host.artifacts()?);
+    // The summary of a failed run is that failure.
+    report.anomalies.retain(|remark| status != TaskState::Failed || !remark.starts_with("failed "));
     host.note(StepEntry::done(OUTCOME_KEY, json!({"output": output, "cost": host.cost()})));
     services.environments.forget(task);
     host.write(|txn, token| txn.finish_run(token, report)).await

@@ -86,6 +86,13 @@ impl<'a, 'f> Fields<'a, 'f> {
         }
     }
 
+    /// Reports keys that are there with no value, where leaving them out would run more than was meant.
+    pub fn not_empty(&mut self, keys: &[&str]) {
+        for key in keys.iter().filter(|key| self.map.get(**key).is_some_and(Value::is_null)).collect::<Vec<_>>() {
+            self.error(key, "is empty; give it a value, or remove it");
+        }
+    }
+
     pub fn text(&mut self, key: &str) -> Option<String> {
         self.typed(key, "text", |value| value.as_str().map(String::from))
     }
@@ -141,7 +148,6 @@ impl<'a, 'f> Fields<'a, 'f> {
         let source = self.typed(key, "an expression such as $step.status == \"completed\"", read)?;
         let why = match Condition::parse(&source) {
             Ok(condition) => return Some(condition),
-            Err(_) if source.is_empty() => "it is empty. Quote an expression that starts with `!`".into(),
             Err(why) => why,
         };
         self.error(key, &format!("is not a valid condition: {why}"));

@@ -8,8 +8,8 @@ use std::{
 
 use super::{Known, Work, Workflow};
 use crate::{
-    config::{WORKFLOW_EXTENSIONS, workflow_files},
-    domain::text,
+    config::{Config, Finding, Severity, WORKFLOW_EXTENSIONS, workflow_files},
+    domain::{AgentId, text},
 };
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -48,6 +48,29 @@ pub fn listed(library: &Path, name: &str) -> Result<PathBuf, String> {
 /// As [`listed`], for an operator, who may also give a path.
 pub fn locate(library: &Path, name: &str) -> Result<PathBuf, String> {
     if name.contains('/') { Ok(library.join(name)) } else { listed(library, name) }
+}
+
+/// What is wrong with the operator's workflows, for `check`. None of it keeps the team from running.
+pub fn findings(config: &Config) -> Vec<Finding> {
+    let agents = Vec::from_iter(config.agents.keys().map(AgentId::to_string));
+    let found = workflow_files(&config.home.workflows()).into_iter().flat_map(|(_, file)| {
+        let problems =
+            match read(&file).map(|text| Workflow::parse("", &text, Known { args: None, agents: Some(&agents) })) {
+                Ok(Ok((_, found)) | Err(found)) => {
+                    found.problems.into_iter().map(|it| (Some(it.line as u32), it.message)).collect()
+                }
+                Err(why) => vec![(None, why)],
+            };
+        let finding = move |(line, message)| Finding {
+            severity: Severity::Warning,
+            file: file.clone(),
+            line,
+            key: String::new(),
+            message,
+        };
+        problems.into_iter().map(finding)
+    });
+    found.collect()
 }
 
 pub type Read<'a> = &'a dyn Fn(&Path) -> Result<String, String>;

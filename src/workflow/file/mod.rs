@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 pub use graph::{Edge, Graph, Node};
-pub use library::{check_tree, has_extension, listed, locate, read};
+pub use library::{check_tree, findings, has_extension, listed, locate, read};
 pub use problem::{Diagnosis, Problem, Severity};
 
 use super::lang::{

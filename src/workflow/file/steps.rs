@@ -80,6 +80,7 @@ fn step(tree: &Value, at: String, findings: &mut Findings) -> Option<Step> {
         fields.prefix = format!("step \"{id}\": ");
     }
     fields.only(STEP_KEYS);
+    fields.not_empty(&["when", "condition", "approval"]);
     if fields.get("when").is_some() && fields.get("condition").is_some() {
         fields.error("condition", "and when are the same key; join them with &&");
     }

@@ -11,12 +11,26 @@ pub fn parse(text: &str) -> Result<Value, Problem> {
     if let Ok(tree) = serde_json::from_str(text) {
         return Ok(tree);
     }
+    if let Some(line) = dropped_negation(text) {
+        let message = "YAML takes a leading `!` for a tag and drops it. Put the whole value in quotes".into();
+        return Err(Problem { severity: Severity::Error, line, message });
+    }
     // YAML 1.2, as Lobster reads it: `no` and `on` are words.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let line = error.location().map_or(1, |place| place.line() as usize).max(1);
         let (line, message) = explain(text, line).unwrap_or_else(|| (line, format!("this is not valid YAML: {error}")));
         Problem { severity: Severity::Error, line, message }
+    })
+}
+
+/// The line of a value such as `!$step.error`, which would parse as no condition, or as its opposite.
+fn dropped_negation(text: &str) -> Option<usize> {
+    text.contains(": !").then_some(())?;
+    let mut key_line = 1;
+    Parser::new_from_str(text).map_while(Result::ok).find_map(|(event, span)| {
+        let line = std::mem::replace(&mut key_line, span.start.line());
+        event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()).then_some(line)
     })
 }
 

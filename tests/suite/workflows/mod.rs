@@ -17,7 +17,9 @@ use crate::support::{model::*, service::*};
 
 /// A home whose only agent has no model.
 fn bare_home() -> Home {
-    Team(serde_json::json!({"agents": {"entries": {"main": {"workspace": "workspaces/main"}}}})).write()
+    let home = Team(serde_json::json!({"agents": {"entries": {"main": {"workspace": "workspaces/main"}}}})).write();
+    home.write("workflows/hello.yaml", "steps: [{id: a, run: echo hello}]");
+    home
 }
 
 /// Runs a command that prints an envelope, whatever its exit code.
