@@ -1,6 +1,7 @@
 //! Which file a path means, and whether the request may use it.
 
 use std::{
+    collections::HashMap,
     io,
     path::{Component, Path, PathBuf},
 };
@@ -159,21 +160,18 @@ impl Workspace {
     }
 
     pub(super) fn is_hidden(&self, path: &Path) -> bool {
-        let apart = self.0.apart.as_ref().is_some_and(|folder| path.starts_with(&folder.path));
-        !apart && self.nested().iter().any(|hidden| is_within(path, hidden))
+        let (own, apart) = (&self.0.own.path, self.0.apart.as_ref().is_some_and(|it| path.starts_with(&it.path)));
+        // Only what lies inside the agent's own folder can be met there.
+        !apart && self.private().iter().any(|it| is_within(path, it) && it.starts_with(own) && it != own)
     }
 
-    /// What lies in the agent's own folder without being the agent's.
-    fn nested(&self) -> &[PathBuf] {
-        self.0.hidden.get_or_init(|| {
-            let own = &self.0.own.path;
-            private_paths(&self.0.config).into_iter().filter(|path| path.starts_with(own) && path != own).collect()
-        })
+    fn private(&self) -> &[PathBuf] {
+        self.0.private.get_or_init(|| private_paths(&self.0.config))
     }
 
     /// Everything that a command must not reach: the service's files, other workspaces and denied skills.
     pub fn off_limits(&self) -> Vec<PathBuf> {
-        let mut paths = private_paths(&self.0.config);
+        let mut paths = self.private().to_vec();
         paths.retain(|path| path != self.root());
         paths.extend(self.skills().iter().filter(|skill| skill.denial.is_some()).map(|skill| skill.folder.clone()));
         paths
@@ -182,15 +180,11 @@ impl Workspace {
     /// Instructions and skills are protected under their own names and wherever those are linked to.
     fn is_protected(&self, spot: &Spot) -> bool {
         let path = spot.absolute();
-        let named = OPERATORS_FILES.iter().chain(&SKILL_FOLDERS).flat_map(|name| {
-            let name = self.root().join(name);
-            [link_target(&name), name]
-        });
-        let skills = self.skills().iter().flat_map(|skill| [skill.folder.clone(), link_target(&skill.file())]);
-        named
-            .chain(skills)
-            .chain(self.0.config.skills.extra_dirs.iter().map(|folder| real_path(folder)))
-            .any(|protected| is_within(&path, &protected))
+        let names = OPERATORS_FILES.iter().chain(&SKILL_FOLDERS);
+        let named = names.filter_map(|name| Some(Spot::new(self.folder(), name.as_ref(), name).ok()?.absolute()));
+        let skills = self.skills().iter().flat_map(|skill| [skill.folder.clone(), real_path(&skill.file())]);
+        let shared = self.0.config.skills.extra_dirs.iter().map(|folder| real_path(folder));
+        named.chain(skills).chain(shared).any(|protected| is_within(&path, &protected))
     }
 }
 
@@ -208,23 +202,23 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
     let agents = config.agents.values().flat_map(|agent| [agent.workspace.clone(), agent.state_dir.clone()]);
     let paths = state.into_iter().chain(SERVICE_FILES.map(|name| home.root().join(name))).chain(agents);
     let paths = paths.chain(config.sources.iter().cloned());
-    paths.map(|path| real_path(&path)).collect()
+    // Most share a parent, whose links need following only once.
+    let mut parents = HashMap::new();
+    let real = |path: PathBuf| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if !path.is_symlink() => {
+            parents.entry(parent.to_owned()).or_insert_with(|| real_path(parent)).join(name)
+        }
+        _ => real_path(&path),
+    };
+    paths.map(real).collect()
 }
 
 /// `path` with the symlinks followed in as much of it as exists.
-pub(super) fn real_path(path: &Path) -> PathBuf {
+fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => real_path(parent).join(name),
         _ => path.into(),
     })
-}
-
-/// As [`real_path`], also for a link whose target is yet to be written.
-fn link_target(path: &Path) -> PathBuf {
-    match (path.read_link(), path.parent()) {
-        (Ok(target), Some(parent)) => real_path(&parent.join(target)),
-        _ => real_path(path),
-    }
 }
 
 /// Ignores letter case, as some file systems do.

@@ -56,7 +56,7 @@ struct Inner {
     /// False in a group's own session, whose members are not shown MEMORY.md.
     shows_memory: bool,
     skills: OnceLock<Vec<Skill>>,
-    hidden: OnceLock<Vec<PathBuf>>,
+    private: OnceLock<Vec<PathBuf>>,
     /// Each file as it was when last shown to the model. None means that it did not exist.
     seen: Mutex<HashMap<PathBuf, Option<files::Stamp>>>,
 }
@@ -102,7 +102,7 @@ impl Workspace {
             rehearsal: origin.rehearsal,
             shows_memory: origin.access.reach != Reach::TeamGroup || delegated,
             skills: OnceLock::new(),
-            hidden: OnceLock::new(),
+            private: OnceLock::new(),
             seen: Mutex::default(),
         })))
     }

@@ -1,8 +1,8 @@
 //! Searching an agent's notes, in languages that put spaces between words and in those that do not.
 
-use std::{collections::HashMap, io::Read, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, io::Read, path::PathBuf, sync::Arc, thread};
 
-use cap_std::fs::{File, Metadata};
+use cap_std::fs::{DirEntry, File, Metadata};
 use memchr::memmem::Finder;
 use parking_lot::Mutex;
 
@@ -11,6 +11,7 @@ use crate::domain::text;
 
 const MAX_TERMS: usize = 64;
 const MAX_HIT_CHARS: usize = 400;
+const MANY_FILES: usize = 2000;
 const MAX_DEPTH: usize = 4;
 /// The most text that one search reads, newest notes first; and the most that is kept between searches.
 const MAX_BYTES: u64 = 32 << 20;
@@ -76,8 +77,8 @@ impl Workspace {
 
     fn each_note(&self, folder: &str, depth: usize, visit: &mut dyn FnMut(&str, &Metadata)) {
         let Ok(spot) = self.readable(folder) else { return };
-        for entry in spot.folder.dir.read_dir(&spot.path).into_iter().flatten().flatten() {
-            let (Ok(found), Ok(name)) = (entry.metadata(), entry.file_name().into_string()) else { continue };
+        let entries: Vec<_> = spot.folder.dir.read_dir(&spot.path).into_iter().flatten().flatten().collect();
+        for (name, found) in examine(&entries) {
             let path = [folder, "/", &name].concat();
             if found.is_dir() && depth < MAX_DEPTH {
                 self.each_note(&path, depth + 1, visit);
@@ -86,6 +87,23 @@ impl Workspace {
             }
         }
     }
+}
+
+/// With thousands of files, asking whether each has changed is most of a search, so two threads share that.
+fn examine(entries: &[DirEntry]) -> Vec<(String, Metadata)> {
+    let each = |entries: &[DirEntry]| -> Vec<_> {
+        entries.iter().filter_map(|entry| entry.file_name().into_string().ok().zip(entry.metadata().ok())).collect()
+    };
+    if entries.len() < MANY_FILES {
+        return each(entries);
+    }
+    let (first, second) = entries.split_at(entries.len() / 2);
+    thread::scope(|threads| {
+        let second = threads.spawn(|| each(second));
+        let mut found = each(first);
+        found.extend(second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        found
+    })
 }
 
 impl Note {

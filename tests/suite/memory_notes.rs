@@ -68,3 +68,10 @@ fn a_search_sees_notes_that_changed_or_went_away() {
     assert_eq!(desk.workspace("ann").search("walrus", 5), []);
     assert_eq!(desk.workspace("ann").search("badger", 5).len(), 1);
 }
+
+#[test]
+fn no_note_is_missed_among_thousands_of_files() {
+    let desk = desk();
+    (0..2101).for_each(|number| desk.put(&format!("workspaces/ann/memory/{number}.md"), "a walrus"));
+    assert_eq!(desk.workspace("ann").search("walrus", 5000).len(), 2101);
+}

@@ -88,6 +88,8 @@ fn an_urgent_request_goes_past_the_coordinator_who_knows_afterwards() {
         (_, Some(found)) => Answer::text(found),
     });
     let mut service = pair(&model).serve();
+    let explained = service.run(&["routing", "debug", "--channel", "web", "--text", "加急：海报"]).ok();
+    assert!(explained.contains("加急") && explained.contains("media"), "{explained}");
     assert_eq!(ask_approving(&service, "加急：要一张停业通知的海报"), "停业海报画好了");
     assert_eq!(model.requests_to("writer").len(), 0);
 
