@@ -35,6 +35,8 @@ use crate::{
 
 /// The longest tool name that every provider takes.
 const MAX_NAME_CHARS: usize = 64;
+/// How long a server that failed to greet us may take to end, so that its error output can say why.
+const LAST_WORDS: Duration = Duration::from_secs(5);
 const MAX_DESCRIPTION_CHARS: usize = 2000;
 
 type Session = RunningService<RoleClient, Client>;
@@ -180,7 +182,7 @@ async fn over_stdio(program: &Program, home: &Path) -> Result<(Session, AbortOnD
     match Client::default().serve((stdout, stdin)).await {
         Ok(session) => Ok((session, process)),
         Err(error) => {
-            let last_words = tokio::time::timeout(Duration::from_secs(1), process).await.ok().and_then(Result::ok);
+            let last_words = tokio::time::timeout(LAST_WORDS, process).await.ok().and_then(Result::ok);
             let why = last_words.unwrap_or_else(|| error.to_string());
             Err(program.env.iter().fold(why, |why, (_, secret)| secret.redact(&why)))
         }

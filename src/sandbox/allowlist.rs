@@ -1,7 +1,10 @@
 //! Matching a shell command against the programs that an agent may run. Whatever is not plainly a chain of allowed
 //! programs is a miss.
 
-use std::path::{Component, Path};
+use std::{
+    env,
+    path::{Component, Path, PathBuf},
+};
 
 use globset::GlobBuilder;
 
@@ -64,25 +67,23 @@ fn is_allowed(workspace: &Workspace, program: &str) -> bool {
     if climbs || program.starts_with('-') || program.contains(['=', '*', '?', '[', '~']) {
         return false;
     }
-    let agent = workspace.agent();
-    let on_path = |name| search_path(agent).into_iter().map(|folder| folder.join(name)).find(|path| path.is_file());
-    let bare = Path::new(program).file_name().unwrap_or_default();
-    let found = on_path(bare);
-    let path =
-        if program.contains('/') { Some(workspace.root().join(program).components().collect()) } else { found.clone() };
-    let Some(path) = path else { return false };
+    let (agent, bare) = (workspace.agent(), Path::new(program).file_name().unwrap_or_default());
+    let whole = |path: &str| -> PathBuf {
+        let in_home = path.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
+        in_home.unwrap_or_else(|| workspace.root().join(path)).components().collect()
+    };
+    let found = search_path(agent).into_iter().map(|folder| folder.join(bare)).find(|path| path.is_file());
+    let Some(path) = program.contains('/').then(|| whole(program)).or_else(|| found.clone()) else { return false };
     agent.exec.allowlist.iter().any(|pattern| {
-        let whole = if pattern.contains('/') {
-            workspace.root().join(pattern).components().collect()
-        } else {
-            Path::new(pattern).to_owned()
-        };
-        let Ok(glob) = GlobBuilder::new(&whole.to_string_lossy()).literal_separator(true).build() else { return false };
-        let glob = glob.compile_matcher();
-        if pattern.contains('/') {
-            glob.is_match(&path) || path.canonicalize().is_ok_and(|real| glob.is_match(real))
-        } else {
-            glob.is_match(bare) && found.as_ref() == Some(&path)
+        if !pattern.contains('/') {
+            return matches(pattern.as_ref(), bare.as_ref()) && found.as_ref() == Some(&path);
         }
+        let pattern = whole(pattern);
+        matches(&pattern, &path) || path.canonicalize().is_ok_and(|real| matches(&pattern, &real))
     })
+}
+
+fn matches(pattern: &Path, path: &Path) -> bool {
+    let glob = GlobBuilder::new(&pattern.to_string_lossy()).literal_separator(true).build();
+    glob.is_ok_and(|glob| glob.compile_matcher().is_match(path))
 }

@@ -39,8 +39,7 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
         bash if bash.exists() => Command::new(bash, ["-c", "--", &script]),
         _ => Command::shell(&script),
     };
-    let command =
-        command.confined(workspace).secrets(keys).timeout(Some(exec.timeout).filter(|limit| !limit.is_zero()));
+    let command = command.confined(workspace).secrets(keys).timeout(exec.timeout);
     Ok(Clearance { command, ask: obstacle(workspace)?.or(miss).or(always) })
 }
 

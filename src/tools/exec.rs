@@ -57,7 +57,7 @@ impl Tool for Exec {
         // A model may ask for less time than the config gives, but not for more.
         let mut limit = scope.agent.exec.timeout;
         let asked = args.number("timeoutSeconds")?.or(args.number("timeout")?).map(Duration::from_secs);
-        if let Some(asked) = asked.filter(|asked| !asked.is_zero() && (*asked < limit || limit.is_zero())) {
+        if let Some(asked) = asked.filter(|asked| !asked.is_zero() && *asked < limit) {
             (command, limit) = (command.timeout(asked), asked);
         }
         let output = command.run().await.map_err(|error| error.to_string())?;

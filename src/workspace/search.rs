@@ -121,7 +121,7 @@ impl Query {
     /// Words, cut to their stems; and each two characters in a row of Chinese, Japanese or Korean.
     fn new(query: &str) -> Self {
         let query: Vec<char> = text::head(query, 1000).to_lowercase().chars().collect();
-        let kind = |c: &char| c.is_alphanumeric().then(|| *c >= '\u{2e80}');
+        let kind = |c: &char| c.is_alphanumeric().then_some(*c >= '\u{2e80}');
         let mut terms: Vec<String> = Vec::new();
         for run in query.chunk_by(|a, b| kind(a) == kind(b)) {
             match kind(&run[0]) {

@@ -190,3 +190,15 @@ fn without_landlock_every_command_waits_for_an_operator() {
     };
     std::thread::spawn(older_kernel).join().unwrap();
 }
+
+#[test]
+fn a_path_on_the_allowlist_admits_the_programs_there() {
+    let model = FakeModel::start(obey);
+    let rules = json!({"mode": "allowlist", "allowlist": ["~/bin/*"], "pathPrepend": ["~/bin"]});
+    let home = Team::new(&model, &["boss"]).set("tools.exec", rules).write();
+    home.write("bin/greet", "#!/bin/sh\necho hello");
+    std::fs::set_permissions(home.path("bin/greet"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let service = home.serve();
+    assert_eq!(ask_approving(&service, "greet"), "hello");
+    assert!(service.ask("lab", "ls").contains("ls is not on it"));
+}

@@ -160,3 +160,14 @@ fn another_team_behind_its_openai_endpoint_works_as_a_specialist() {
     let results = team.agent("tool", "model", json!("far/openclaw")).serve().ask("lab", "Count sheep");
     assert!(results.contains("tool: completed") && results.ends_with("Far away: Count sheep"), "{results}");
 }
+
+#[test]
+fn a_program_is_confined_where_its_agent_has_a_sandbox() {
+    let model = coordinator();
+    let sandbox = json!({"mode": "all", "workspaceAccess": "rw", "docker": {"network": "bridge"}});
+    let service =
+        serve(&team(&model, "command").agent("tool", "sandbox", sandbox), "cat SOUL.md ../../gateway.token 2>&1; true");
+    let results = service.ask("lab", "Look around");
+    let expected = if clawcrew::sandbox::can_confine() { "Be careful." } else { "demands a sandbox" };
+    assert!(results.contains(expected) && !results.contains(&service.token), "{results}");
+}

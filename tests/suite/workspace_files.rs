@@ -8,7 +8,11 @@ use clawcrew::{
 };
 use serde_json::json;
 
-use crate::support::desk::{Desk, origin};
+use crate::support::{
+    desk::{Desk, origin},
+    model::{Answer, FakeModel},
+    service::Team,
+};
 
 fn pair() -> Desk {
     Desk::new(&json!({"agents": {"list": [{"id": "ann"}, {"id": "bob"}]}}))
@@ -233,4 +237,23 @@ fn a_pinned_file_stays_as_it_was_and_is_placed_once() {
     assert_eq!(blobs.read(&attachment.file).unwrap(), b"abc");
     fs::File::create(ann.root().join("huge")).unwrap().set_len(Blobs::MAX_BYTES + 1).unwrap();
     assert!(matches!(ann.pin(&blobs, "huge"), Err(WorkspaceError::TooLarge { .. })));
+}
+
+#[test]
+fn parallel_tasks_of_one_agent_lose_none_of_their_edits() {
+    let model = FakeModel::start(|request| match request.tool_result() {
+        _ if request.is_results() => Answer::text("Done."),
+        _ if request.model == "boss" => {
+            (0..10).fold(Answer::text(""), |all, n| all.and_spawn("clerk", &format!("line {n}")))
+        }
+        Some(result) => Answer::text(result),
+        None => {
+            let line = request.last().lines().last().unwrap();
+            Answer::call("edit", json!({"path": "MEMORY.md", "oldText": "END", "newText": format!("{line}\nEND")}))
+        }
+    });
+    let service = Team::new(&model, &["boss", "clerk"]).serve();
+    service.home.write("workspaces/clerk/MEMORY.md", "END");
+    assert_eq!(service.ask("lab", "Go"), "Done.");
+    assert_eq!(service.home.read("workspaces/clerk/MEMORY.md").lines().count(), 11);
 }
