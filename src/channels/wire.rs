@@ -25,6 +25,8 @@ use crate::{config::Secret, net};
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// For requests that carry a file.
 pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(300);
+/// The least time from one empty poll to the next, for servers that answer at once instead of holding it.
+pub const POLL_SPACING: Duration = Duration::from_millis(250);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
 const MAX_REDIRECTS: usize = 3;
 

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{
     Channel, Content, Failure, Host, Markup, Outgoing, Pace, Rules, Style, Unit, read_file,
-    wire::{Answer, Fields, TRANSFER_TIMEOUT, Wire, file_part},
+    wire::{Answer, Fields, POLL_SPACING, TRANSFER_TIMEOUT, Wire, file_part},
 };
 use crate::{
     config::{Connection, Secret},
@@ -176,6 +176,7 @@ impl Channel for Telegram {
         // an old offset would confirm lower ones unseen. What a restart leaves unconfirmed comes again as a repeat.
         let mut offset = None;
         loop {
+            let spacing = tokio::time::sleep(POLL_SPACING);
             let updates = self.poll(offset, seconds).await?;
             let updates = updates.as_array().map_or(&[][..], Vec::as_slice);
             let mut batch = Batch::default();
@@ -190,6 +191,9 @@ impl Channel for Telegram {
             }
             self.host.heartbeat(POLL_TIMEOUT + Duration::from_secs(5));
             offset = updates.iter().filter_map(|update| update["update_id"].as_i64()?.checked_add(1)).max();
+            if updates.is_empty() && seconds > 0 {
+                spacing.await;
+            }
             seconds = POLL_SECONDS;
         }
     }

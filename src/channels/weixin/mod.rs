@@ -15,7 +15,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use self::{api::Api, login::Saved, media::Cdn, message::Recent};
-use super::{Channel, Content, Failure, Host, Markup, Outgoing, Pace, Rules, Style, Unit, wire::Fields};
+use super::{
+    Channel, Content, Failure, Host, Markup, Outgoing, Pace, Rules, Style, Unit,
+    wire::{Fields, POLL_SPACING},
+};
 use crate::{
     config::{Connection, Home, Secret},
     domain::{Address, Batch, Identity, RemoteFile},
@@ -98,6 +101,7 @@ impl Weixin {
         let mut reachable = api.call("msg/notifystart", json!({})).await.is_ok();
         let mut hold = HOLD;
         loop {
+            let spacing = tokio::time::sleep(POLL_SPACING);
             let cursor = self.host.value(&cursor_key).unwrap_or_default();
             let poll = timeout(hold + HOLD_MARGIN, api.hold("getupdates", json!({"get_updates_buf": cursor})));
             let mut poll = std::pin::pin!(poll);
@@ -124,6 +128,9 @@ impl Weixin {
             self.host.heartbeat(patience);
             if let Some(ms) = answer["longpolling_timeout_ms"].as_u64().filter(|ms| *ms > 0) {
                 hold = Duration::from_millis(ms).min(api::MAX_HOLD);
+            }
+            if answer.list("msgs").is_empty() {
+                spacing.await;
             }
         }
     }
