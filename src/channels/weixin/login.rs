@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use crate::{
     channels::{Failure, wire::Fields},
-    config::{Connection, Home},
+    config::{Connection, Credentials, Home},
 };
 
 const MAX_CODES: u32 = 3;
@@ -25,6 +25,10 @@ pub enum LoginError {
     Platform(#[from] Failure),
     #[error("none of {MAX_CODES} QR codes was confirmed in time; run the command again")]
     Expired,
+    #[error("WeChat says that this phone is connected already, and gave no new token; any saved login is unchanged")]
+    AlreadyBound,
+    #[error("the account has a `token` in the config, which would be used instead of a login; remove it first")]
+    HasToken,
     #[error("WeChat's answer has no {0}; run the command again")]
     Incomplete(&'static str),
     #[error("cannot save the login to {}: {source}", path.display())]
@@ -40,8 +44,6 @@ pub enum Step {
     Verify { was_wrong: bool },
     /// The login is saved. `person` is the id of whoever scanned the code.
     Done { person: String },
-    /// WeChat says that the phone is connected already, and gave no new token.
-    AlreadyBound,
 }
 
 pub struct Login {
@@ -56,9 +58,12 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn new(connection: &Connection, home: &Home, account: &str) -> Self {
+    pub fn new(connection: &Connection, home: &Home, account: &str) -> Result<Self, LoginError> {
+        if matches!(connection.credentials, Credentials::Weixin { token: Some(_), .. }) {
+            return Err(LoginError::HasToken);
+        }
         let (connection, file) = (connection.clone(), Saved::path(home, account));
-        Self { connection, file, code: None, codes_shown: 0, redirect: String::new(), number: None }
+        Ok(Self { connection, file, code: None, codes_shown: 0, redirect: String::new(), number: None })
     }
 
     pub fn verify(&mut self, number: &str) {
@@ -72,7 +77,7 @@ impl Login {
             let answer = self.status(&code).await?;
             match answer.text("status") {
                 "confirmed" => return self.save(&answer),
-                "binded_redirect" => return Ok(Step::AlreadyBound),
+                "binded_redirect" => return Err(LoginError::AlreadyBound),
                 "need_verifycode" => return Ok(Step::Verify { was_wrong: self.number.take().is_some() }),
                 "expired" | "verify_code_blocked" => return self.new_code().await,
                 "scaned" => self.number = None,
