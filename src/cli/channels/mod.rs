@@ -1,5 +1,7 @@
 //! `channels`
 
+mod login;
+
 use super::{Context, Failure, Result, client::segment};
 use crate::{
     config::channel_name,
@@ -15,6 +17,8 @@ pub enum Command {
     /// Show each account's health, and messages that were not delivered
     #[command(alias = "list")]
     Status,
+    /// Log in to WeChat by QR code
+    Login(login::Args),
     /// Connect a channel's accounts anew
     Restart {
         channel: String,
@@ -30,6 +34,7 @@ pub async fn run(cx: &Context, command: Command) -> Result {
             lines if lines.is_empty() => "The config has no chat channel. docs/channels.md says how to add one.".into(),
             lines => lines.join("\n"),
         }),
+        Command::Login(args) => login::run(cx, args).await,
         Command::Restart { channel, account } => restart(cx, &channel_name(&channel), account.as_deref()).await,
     }
 }

@@ -29,12 +29,13 @@ export async function until(what, find) {
   throw new Error(`waited a minute for ${what}`);
 }
 
-/** A model that answers with `answer(the last thing that it was told)`. */
+/** A model that answers with `answer(the last thing that it was told, all messages)`: text, or a delta. */
 export async function startModel(answer = (text) => `echo ${text}`) {
   const server = createServer(async (request, response) => {
     const { messages } = await json(request);
     const said = messages.findLast((message) => message.role === "user").content;
-    const delta = { role: "assistant", content: answer(typeof said === "string" ? said : said[0].text) };
+    const reply = answer(typeof said === "string" ? said : said[0].text, messages);
+    const delta = { role: "assistant", ...(typeof reply === "string" ? { content: reply } : reply) };
     response.setHeader("content-type", "text/event-stream");
     response.end(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason: "stop" }] })}\n\ndata: [DONE]\n\n`);
   });

@@ -120,6 +120,12 @@ impl<P: Platform> Crew<P> {
         wait_until(state, || self.channels()["accounts"][0]["state"] == state);
     }
 
+    /// Waits until the first account's problem or advice holds `text`.
+    #[track_caller]
+    pub fn wait_for_remark(&self, text: &str) {
+        wait_until(text, || self.channels()["accounts"][0].to_string().contains(text));
+    }
+
     #[track_caller]
     pub fn wait_for_empty_outbox(&self) {
         wait_until("an empty outbox", || self.channels()["undelivered"] == json!([]));

@@ -2,14 +2,18 @@
 
 mod crew;
 mod delivery;
+mod discord;
 mod feishu;
 mod groups;
 mod markdown;
 mod over_time;
 mod receiving;
 mod several_bots;
+mod slack;
+mod telegram;
+mod weixin;
 
-use crate::support::chat::feishu::Feishu;
+use crate::support::chat::{discord::Discord, feishu::Feishu, slack::Slack, telegram::Telegram, weixin::Weixin};
 
 /// One test for each of these functions, on one platform.
 macro_rules! cases {
@@ -81,3 +85,7 @@ macro_rules! behaviour {
 }
 
 behaviour!(on_feishu: Feishu, groups);
+behaviour!(on_discord: Discord, groups);
+behaviour!(on_slack: Slack, groups);
+behaviour!(on_telegram: Telegram, groups);
+behaviour!(on_weixin: Weixin);

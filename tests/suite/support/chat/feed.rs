@@ -16,12 +16,18 @@ pub struct Feed {
     /// The next position, and by position each entry with the id of its message.
     entries: Mutex<(u64, BTreeMap<u64, (u64, Value)>)>,
     news: Notify,
+    time_is_up: Notify,
     poller: Semaphore,
 }
 
 impl Default for Feed {
     fn default() -> Self {
-        Self { entries: Mutex::new((500, BTreeMap::new())), news: Notify::new(), poller: Semaphore::new(1) }
+        Self {
+            entries: Mutex::new((500, BTreeMap::new())),
+            news: Notify::new(),
+            time_is_up: Notify::new(),
+            poller: Semaphore::new(1),
+        }
     }
 }
 
@@ -33,6 +39,11 @@ impl Feed {
         self.news.notify_one();
     }
 
+    /// Ends the open poll as if it had been held for its full time.
+    pub fn end_poll(&self) {
+        self.time_is_up.notify_one();
+    }
+
     pub fn renumber_from(&self, position: u64) {
         self.entries.lock().0 = position;
     }
@@ -40,6 +51,8 @@ impl Feed {
     /// Confirms what is before `from` and waits for the rest. None if the world hangs up.
     pub async fn poll(&self, world: &World, bot: usize, from: u64, hold: Duration) -> Option<Vec<(u64, Value)>> {
         let _only = tokio::time::timeout(LINGER, self.poller.acquire()).await.expect("two open polls");
+        // Listening from before the poll counts as open, so that no hang-up is missed.
+        let hung_up = world.hung_up();
         let _open = world.connection(bot);
         let confirmed: Vec<_> = self.entries.lock().1.extract_if(..from, |_, _| true).collect();
         confirmed.into_iter().for_each(|(_, (message, _))| world.ack(bot, message));
@@ -54,7 +67,8 @@ impl Feed {
         };
         tokio::select! {
             _ = tokio::time::timeout(hold, arrival) => Some(waiting()),
-            () = world.hung_up() => None,
+            () = self.time_is_up.notified() => Some(waiting()),
+            () = hung_up => None,
         }
     }
 }

@@ -242,8 +242,8 @@ impl World {
         AssertUnwindSafe(work).catch_unwind().await.map_err(complain).ok()
     }
 
-    pub async fn hung_up(&self) {
-        self.hang_up.notified().await;
+    pub fn hung_up(&self) -> impl Future<Output = ()> {
+        self.hang_up.notified()
     }
 
     /// Changes the log and wakes whoever waits on it.

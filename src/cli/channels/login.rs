@@ -4,9 +4,9 @@ use qrcode::{QrCode, render::unicode::Dense1x2};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Context, Failure, Result, output};
 use crate::{
     channels::{Login, Step},
+    cli::{Context, Failure, Result, client::segment, output},
     config::{Account, Config, WEIXIN, channel_name},
     gateway::presence::Presence,
 };
@@ -17,19 +17,22 @@ pub struct Args {
     #[arg(long, default_value = WEIXIN)]
     channel: String,
     /// The account, if there are several
-    #[arg(long, alias = "account-id")]
+    #[arg(long, value_name = "ID")]
     account: Option<String>,
 }
 
-pub async fn run(args: Args, cx: &Context) -> Result {
+pub async fn run(cx: &Context, args: Args) -> Result {
     let config = cx.config()?;
     let account = choose(&config, &args)?;
-    let connection = account.connection.as_ref().map_err(|why| Failure::invalid(format!("the account is off: {why}")))?;
+    let connection =
+        account.connection.as_ref().map_err(|why| Failure::invalid(format!("the account is off: {why}")))?;
     let mut login = Login::new(connection, &cx.home(), &account.id).map_err(Failure::invalid)?;
     let mut typed = BufReader::new(tokio::io::stdin()).lines();
     let person = loop {
         match login.next().await? {
-            Step::Scan(link) => output::note(format_args!("{}\nScan this with WeChat, or open {link}", picture(&link)?)),
+            Step::Scan(link) => {
+                output::note(format_args!("{}\nScan this with WeChat, or open {link}", picture(&link)?))
+            }
             Step::Verify { was_wrong } => {
                 output::note(if was_wrong { "That was not it. Try again:" } else { "Type the number on your phone:" });
                 let no_input = || Failure::failed("WeChat asks for a number, and there is no input to read it from");
@@ -39,13 +42,18 @@ pub async fn run(args: Args, cx: &Context) -> Result {
         }
     };
     if Presence::find(&cx.home()).is_some() {
-        let restart = format!("/api/v1/channels/{WEIXIN}/{}/restart", account.id);
-        if let Err(failure) = cx.post::<Value>(&restart, &json!({})).await {
-            output::note(format_args!("Run `clawcrew channels restart` to use the login: {}", failure.message()));
+        let restart = format!("/api/v1/channels/{WEIXIN}/{}/restart", segment(&account.id));
+        if let Err(failure) = cx.post::<Value>(&restart, &()).await {
+            output::note(format_args!(
+                "Run `clawcrew channels restart {WEIXIN}` to use the login: {}",
+                failure.message()
+            ));
         }
     }
     cx.show(&json!({"channel": WEIXIN, "accountId": account.id, "senderId": person}), |_| {
-        format!("Logged in. To let yourself in, add \"{person}\" to allowFrom, or write to the bot and approve its code.")
+        format!(
+            "Logged in. To let yourself in, add \"{person}\" to allowFrom, or write to the bot and approve its code."
+        )
     })
 }
 
@@ -53,11 +61,15 @@ fn choose<'a>(config: &'a Config, args: &Args) -> Result<&'a Account> {
     if channel_name(&args.channel) != WEIXIN {
         return Err(Failure::invalid(format!("only {WEIXIN} has a login; other channels take a token in the config")));
     }
-    let accounts: Vec<&Account> = config.accounts.iter().filter(|account| account.channel == WEIXIN).collect();
+    let accounts: Vec<&Account> =
+        config.accounts.iter().map(AsRef::as_ref).filter(|it: &&Account| it.channel == WEIXIN).collect();
     if accounts.is_empty() {
-        return Err(Failure::invalid(format!("first add `channels: {{ {WEIXIN}: {{ enabled: true }} }}` to the config")));
+        return Err(Failure::invalid(format!(
+            "first add `channels: {{ {WEIXIN}: {{ enabled: true }} }}` to the config"
+        )));
     }
-    let is_meant = |account: &&Account| args.account.as_ref().map_or(account.is_default, |id| account.id == id.to_lowercase());
+    let is_meant =
+        |account: &&Account| args.account.as_ref().map_or(account.is_default, |id| account.id == id.to_lowercase());
     accounts.iter().copied().find(is_meant).ok_or_else(|| {
         let ids: Vec<&str> = accounts.iter().map(|account| account.id.as_str()).collect();
         Failure::invalid(format!("name one of the config's accounts with --account: {}", ids.join(", ")))
