@@ -102,7 +102,7 @@ fn described(message: &Value) -> String {
 
 fn files(message: &Value) -> Vec<RemoteFile> {
     // One photo comes in several sizes.
-    let photo = message.list("photo").iter().max_by_key(|size| size["width"].as_u64()).map(|size| (size, "photo.jpg"));
+    let photo = message.list("photo").iter().max_by_key(|size| size["width"].as_u64()).map(|size| (size, "photo"));
     let media = photo.into_iter().chain(MEDIA.map(|(kind, name)| (&message[kind], name)));
     let file = |(media, name): (&Value, &str)| {
         let name = media.first_text(&["file_name"]).unwrap_or(name).into();

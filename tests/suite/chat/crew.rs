@@ -78,7 +78,11 @@ impl<P: Platform> Crew<P> {
     fn serve(bots: usize, script: impl Script, change: impl FnOnce(&mut Value), args: &[&str]) -> Self {
         let (chat, model) = (FakeChat::<P>::start(), FakeModel::start(script));
         let accounts: Value = (0..bots).map(|bot| (format!("bot{bot}"), chat.platform.account(bot))).collect();
-        let channel = json!({"accounts": accounts, "allowFrom": [P::person(1)]});
+        let mut channel = json!({"accounts": accounts, "allowFrom": [P::person(1)]});
+        // There, `allowFrom` would otherwise also say who may speak in groups.
+        if P::CHANNEL == "telegram" {
+            channel["groupAllowFrom"] = json!(["*"]);
+        }
         let mut team = Team::new(&model, &AGENTS).set(&format!("channels.{}", P::CHANNEL), channel);
         change(&mut team.0);
         let service = Service::start(&team.write(), args);

@@ -6,6 +6,7 @@ use super::crew::*;
 use crate::support::{
     chat::{Fault, Platform},
     model::{Answer, Request},
+    service::wait_until,
 };
 
 const REPEAT: &str = "(possible repeat)\n";
@@ -58,7 +59,7 @@ pub fn a_send_without_an_answer_is_never_silently_doubled<P: Platform>() {
         crew.wait_for_empty_outbox();
     } else {
         assert_eq!(posts, ["main: paid".into(), format!("{REPEAT}main: paid")]);
-        assert_eq!(crew.channels()["undelivered"][0]["state"], "uncertain");
+        wait_until("an uncertain message", || crew.channels()["undelivered"][0]["state"] == "uncertain");
         assert!(crew.text(&["status"]).contains("uncertain"));
     }
 }

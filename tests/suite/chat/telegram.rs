@@ -86,7 +86,7 @@ fn html_that_is_refused_goes_as_plain_text() {
 fn a_picture_that_is_refused_as_a_photo_goes_as_a_document() {
     let crew = Crew::start(|request| match request.tool_results().len() {
         _ if request.is_results() => Answer::text(RESULT),
-        _ if !request.is_task() => Answer::spawn("writer", "draw"),
+        _ if request.model == "main" => Answer::spawn("writer", "draw"),
         0 => Answer::call("write", json!({"path": "wide.png", "content": "pixels"})),
         _ => Answer::call("task_report", json!({"status": "completed", "summary": "done", "artifacts": ["wide.png"]})),
     });

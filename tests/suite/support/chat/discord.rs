@@ -146,7 +146,8 @@ impl Platform for Discord {
             Ok(accepted) => accepted,
             Err(code) => return drop(socket.close(Some(CloseFrame { code: code.into(), reason: "".into() })).await),
         };
-        let _open = self.world.connection(bot);
+        // It counts as open once the bot has taken in READY and its guild.
+        let mut open = None;
         let (session, mut confirmed) = (self.bots[bot].lock().session, 0);
         while self.bots[bot].lock().session == session {
             let news = self.news.notified();
@@ -168,6 +169,7 @@ impl Platform for Discord {
                     let events = self.bots[bot].lock().events.get(confirmed..reached).unwrap_or_default().to_vec();
                     events.into_iter().flat_map(|event| event.2).for_each(|id| self.world.ack(bot, id));
                     confirmed = reached;
+                    open = open.or_else(|| (confirmed >= 2).then(|| self.world.connection(bot)));
                     if !deaf {
                         send(&mut socket, json!({"op": 11})).await;
                     }
