@@ -63,31 +63,12 @@ enum Command {
     Serve(serve::Args),
     /// Ask the team once, and print its final answer
     Send(send::Args),
-    /// Run, check and draw workflows
-    #[command(subcommand)]
-    Workflow(workflow::Action),
-    /// Look at the files that agents share
-    Hub(hub::Args),
-    /// Schedule messages and workflows
-    #[command(subcommand)]
-    Cron(cron::Action),
-    /// Look after the connections to chat platforms
-    #[command(subcommand)]
-    Channels(channels::Command),
-    /// Let strangers write to a bot
-    #[command(subcommand)]
-    Pairing(pairing::Command),
     /// Write the example team to the home
     Init,
     /// Validate the config and the workspaces, and say how to mend them
     Check(check::Args),
-    /// See where messages go, and why
-    #[command(subcommand)]
-    Routing(routing::Command),
-    /// Write everything that the home keeps, less its secrets, to one file
-    Export(backup::Args),
-    /// Restore an export into a home that holds no work
-    Import(backup::Args),
+    /// Show whether the service runs, and what is open
+    Status,
     /// List, show and add agents
     #[command(subcommand)]
     Agents(agents::Command),
@@ -102,8 +83,27 @@ enum Command {
     Approvals(approvals::Command),
     /// Show tokens and cost by agent, day and request
     Usage(usage::Args),
-    /// Show whether the service runs, and what is open
-    Status,
+    /// Run, check and draw workflows
+    #[command(subcommand)]
+    Workflow(workflow::Action),
+    /// Schedule messages and workflows
+    #[command(subcommand)]
+    Cron(cron::Action),
+    /// Look at the files that agents share
+    Hub(hub::Args),
+    /// Look after the connections to chat platforms
+    #[command(subcommand)]
+    Channels(channels::Command),
+    /// Let strangers write to a bot
+    #[command(subcommand)]
+    Pairing(pairing::Command),
+    /// See where messages go, and why
+    #[command(subcommand)]
+    Routing(routing::Command),
+    /// Write everything that the home keeps, less its secrets, to one file
+    Export(backup::Args),
+    /// Restore an export into a home that holds no work
+    Import(backup::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

@@ -167,3 +167,13 @@ fn the_chat_remembers_what_was_typed_and_outlasts_a_restart_of_the_service() {
     second.press("\x1b[A again\r");
     first.wait_for("worker heard operator: hello again");
 }
+
+#[test]
+fn lines_that_arrive_in_one_burst_are_all_said() {
+    let model = echoing();
+    let service = Team::new(&model, &["boss"]).serve();
+    let mut terminal = Terminal::open(&service.home);
+    terminal.press("一\rtwo\rthree\r");
+    service.wait_for_replies("general", 3);
+    assert_eq!(service.texts("general", "user"), ["一", "two", "three"]);
+}

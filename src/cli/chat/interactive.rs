@@ -59,7 +59,11 @@ pub async fn run(room: &mut Room, status: &StatusView, remarks: &[String]) -> Re
                     _ = learn_words(room, &prompt).await;
                 }
                 Some(Typed::Interrupt) if connected && !view.work.is_idle() => view.say(room, "/stop").await,
-                Some(Typed::Interrupt) | None => return Ok(()),
+                Some(Typed::Interrupt) => return Ok(()),
+                None => {
+                    view.screen.finish();
+                    return Ok(());
+                }
             },
             event = events.next(), if connected => match event {
                 Some(event) => view.take(room, event).await,
@@ -99,8 +103,8 @@ fn welcome(room: &Room, status: &StatusView, agents: &[AgentProfile], remarks: &
     let model = status.model.as_ref().filter(|_| !status.rehearsal && !room.rehearse).map(|it| format!(" · {it}"));
     let mut lines = vec![
         format!("{} {}", BOLD.paint("clawcrew"), DIM.paint(&format!("· room {}{}", room.name, joined(model, "")))),
-        format!("Talk to {}{}.", status.coordinator, joined(others, "")),
-        DIM.paint("/help lists commands · Tab completes · Ctrl-C stops work · Ctrl-D leaves"),
+        style::fold(&format!("Talk to {}{}.", status.coordinator, joined(others, ""))),
+        DIM.paint(&style::fold("/help lists commands · Tab completes · Ctrl-C stops work · Ctrl-D leaves")),
     ];
     lines.extend(remarks.iter().map(|remark| ALERT.paint(&style::fold(remark))));
     lines.join("\n")

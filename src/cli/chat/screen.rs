@@ -1,6 +1,6 @@
 //! What is above the prompt: lines that stay, and below them a few live rows that are drawn again and again.
 
-use std::{io::stdout, sync::mpsc, thread};
+use std::{io::stdout, sync::mpsc, thread, time::Duration};
 
 use rustyline::ExternalPrinter;
 use unicode_width::UnicodeWidthChar;
@@ -10,6 +10,8 @@ use crate::cli::output::harmless;
 enum Change {
     Print(String),
     Live(Vec<String>),
+    /// Dropped once the frame is out.
+    Done(mpsc::Sender<()>),
 }
 
 /// Drawing has a thread of its own, because the editor takes no output while it waits for some keys.
@@ -23,10 +25,12 @@ impl Screen {
             let (mut live, mut drawn) = (Vec::new(), 0);
             while let Ok(first) = changes.recv() {
                 let mut frame = format!("\r{}", erase(drawn));
+                let mut waiting = Vec::new();
                 for change in std::iter::once(first).chain(changes.try_iter()) {
                     match change {
                         Change::Print(text) => frame.extend([&text, "\n"]),
                         Change::Live(rows) => live = rows,
+                        Change::Done(signal) => waiting.push(signal),
                     }
                 }
                 // An empty row sets the prompt apart, and the editor wants every frame to end a line.
@@ -48,6 +52,14 @@ impl Screen {
     /// Replaces the live rows. Each must fit the screen's width, and all its height.
     pub fn set_live(&self, rows: Vec<String>) {
         _ = self.0.send(Change::Live(rows));
+    }
+
+    /// Takes the live rows away, once the editor has ended.
+    pub fn finish(&self) {
+        let (signal, done) = mpsc::channel();
+        self.set_live(Vec::new());
+        _ = self.0.send(Change::Done(signal));
+        _ = done.recv_timeout(Duration::from_millis(200));
     }
 }
 
