@@ -91,5 +91,5 @@ pub(super) fn first_characters(source: impl Read, max: usize) -> io::Result<(Str
     source.take((max as u64 + 1) * 4).read_to_end(&mut bytes)?;
     let all = String::from_utf8_lossy(&bytes);
     let (start, rest) = text::split(&all, max);
-    Ok((start.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"), !rest.is_empty()))
+    Ok((start.trim_start_matches('\u{feff}').replace("\r\n", "\n"), !rest.is_empty()))
 }

@@ -181,6 +181,7 @@ impl FrontMatter {
     }
 
     fn parse(file: &str) -> Self {
+        let file = &file.replace('\r', "\n");
         let parts = file.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
         let (head, body) = parts.unwrap_or(("", file));
         // Hand-written descriptions often hold a bare colon, which YAML refuses.
