@@ -16,6 +16,7 @@ use crate::{
     gateway::{
         Gateway, ServeError, Server, agents,
         presence::{Presence, Role},
+        sign_in::SignInLink,
     },
     runtime::Runtime,
 };
@@ -61,6 +62,10 @@ impl Host {
 
     pub fn client(&self) -> Client {
         Client::Local(self.gateway.local_router())
+    }
+
+    pub fn sign_in_link(&self) -> SignInLink {
+        self.gateway.sign_in_link(self.presence())
     }
 
     pub fn presence(&self) -> &Presence {

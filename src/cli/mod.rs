@@ -12,6 +12,7 @@ mod chat;
 mod check;
 mod client;
 mod completions;
+mod console;
 mod context;
 mod cron;
 mod events;
@@ -61,6 +62,8 @@ enum Command {
     Chat(chat::Args),
     /// Run the service
     Serve(serve::Args),
+    /// Print a link that signs a browser in to the console
+    Console,
     /// Ask the team once, and print its final answer
     Send(send::Args),
     /// Write the example team to the home
@@ -113,6 +116,7 @@ impl Command {
         match self {
             Self::Chat(args) => chat::run(cx, args).await,
             Self::Serve(args) => serve::run(cx, args).await,
+            Self::Console => console::run(cx).await,
             Self::Send(args) => send::run(cx, args).await,
             Self::Workflow(action) => workflow::run(cx, action).await,
             Self::Hub(args) => hub::run(cx, args),

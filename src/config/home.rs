@@ -1,6 +1,11 @@
 //! The folder that holds the config and everything that clawcrew keeps.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use crate::domain::Heard;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Home(PathBuf);
@@ -35,6 +40,17 @@ impl Home {
     /// The latest messages from chat platforms, one [`crate::domain::Heard`] a line, the oldest first.
     pub fn recent_messages(&self) -> PathBuf {
         self.0.join("recent-messages.jsonl")
+    }
+
+    /// What that file holds, oldest first.
+    pub fn heard(&self) -> io::Result<Vec<Heard>> {
+        let path = self.recent_messages();
+        let lines = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))?,
+        };
+        // The service may be in the middle of the last line.
+        Ok(lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
 
     pub fn token_file(&self) -> PathBuf {

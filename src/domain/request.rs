@@ -43,6 +43,13 @@ pub struct Origin {
     pub rehearsal: bool,
 }
 
+impl Origin {
+    /// A holder of the token, with no message to reply to.
+    pub fn operator(address: Address, rehearsal: bool) -> Self {
+        Self { address, message_id: None, sender: Sender::named("operator"), access: Access::OPERATOR, rehearsal }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     pub id: RequestId,

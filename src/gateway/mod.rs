@@ -3,9 +3,11 @@
 //! Every way to inspect or steer the team is written once, as a route. Commands call the same routes, over a socket
 //! or in their own process. Routes read through [`Gateway::read`] and answer with views, never with stored rows.
 
+mod agent_files;
 pub mod agents;
 pub mod approvals;
 pub mod channels;
+mod console;
 mod error;
 pub mod events;
 mod export;
@@ -14,16 +16,20 @@ pub mod files;
 mod guard;
 mod hub;
 mod invoke;
+mod metrics;
 mod openai;
 pub mod presence;
+mod prompts;
 pub mod requests;
 pub mod rooms;
+mod routing;
 pub mod run_views;
 pub mod runs;
 pub mod schedules;
 mod schema;
 mod server;
 pub mod sessions;
+pub mod sign_in;
 pub mod status;
 pub mod tasks;
 pub mod usage;
@@ -56,6 +62,7 @@ type Result<T, E = ApiError> = std::result::Result<T, E>;
 /// The routes that need the token. Each file adds one line.
 fn routes() -> Routes {
     OpenApiRouter::with_openapi(schema::preamble())
+        .merge(agent_files::routes())
         .merge(agents::routes())
         .merge(approvals::routes())
         .merge(channels::routes())
@@ -64,12 +71,16 @@ fn routes() -> Routes {
         .merge(files::routes())
         .merge(invoke::routes())
         .merge(hub::routes())
+        .merge(metrics::routes())
         .merge(openai::routes())
+        .merge(prompts::routes())
         .merge(requests::routes())
         .merge(rooms::routes())
         .merge(runs::routes())
         .merge(schedules::routes())
+        .merge(routing::routes())
         .merge(sessions::routes())
+        .merge(sign_in::routes())
         .merge(status::routes())
         .merge(tasks::routes())
         .merge(usage::routes())
@@ -77,7 +88,7 @@ fn routes() -> Routes {
 
 /// The routes that need no token.
 fn public_routes() -> Routes {
-    OpenApiRouter::new().merge(status::probes())
+    OpenApiRouter::new().merge(console::public_routes()).merge(sign_in::public_routes()).merge(status::probes())
 }
 
 /// What every route is given.
@@ -87,6 +98,7 @@ pub struct Gateway {
     started: Timestamp,
     /// Why the config on disk is not the one in use.
     config_error: Arc<Mutex<Option<String>>>,
+    codes: Arc<sign_in::Codes>,
     /// The listener has closed: endless responses must end.
     closing: CancellationToken,
     /// The runtime has stopped: nothing that is awaited will come.
@@ -96,7 +108,14 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(runtime: Runtime) -> Self {
         let (closing, stopped) = (CancellationToken::new(), CancellationToken::new());
-        Self { runtime, started: Timestamp::now(), config_error: Arc::default(), closing, stopped }
+        Self {
+            runtime,
+            started: Timestamp::now(),
+            config_error: Arc::default(),
+            codes: Arc::default(),
+            closing,
+            stopped,
+        }
     }
 
     /// Every route with no check in front, for callers in this process.

@@ -22,7 +22,7 @@ use crate::{
     ledger::Receipt,
     store::{
         Store,
-        tables::{MESSAGES, REQUESTS},
+        tables::{MESSAGES, OPEN_REQUESTS, REQUESTS},
     },
 };
 
@@ -121,6 +121,8 @@ struct RequestPage {
     limit: Option<usize>,
     /// The last id of the page before.
     before: Option<RequestId>,
+    /// Only requests of this room that have not ended.
+    room: Option<String>,
 }
 
 /// Lists requests, newest first.
@@ -129,9 +131,15 @@ async fn list_requests(
     State(gateway): State<Gateway>,
     Query(page): Query<RequestPage>,
 ) -> Result<Json<Vec<RequestView>>> {
-    let scan = REQUESTS.scan(&()).before(&page.before.unwrap_or(RequestId(u64::MAX))).reverse();
-    let requests =
-        gateway.read_history(|store| Ok(scan.limit(extract::page_size(page.limit, 100)).read(store)?)).await?;
+    let (before, limit) = (page.before.unwrap_or(RequestId(u64::MAX)), extract::page_size(page.limit, 100));
+    let requests = gateway.read_history(|store| match &page.room {
+        Some(room) => {
+            let open = OPEN_REQUESTS.scan(&Address::room(room)).before(&before).reverse().limit(limit).read(store)?;
+            open.iter().map(|id| Ok(REQUESTS.need(store, id)?)).collect()
+        }
+        None => Ok(REQUESTS.scan(&()).before(&before).reverse().limit(limit).read(store)?),
+    });
+    let requests: Vec<Request> = requests.await?;
     Ok(Json(requests.into_iter().map(Into::into).collect()))
 }
 

@@ -142,7 +142,7 @@ async fn start_run(
 }
 
 pub(super) fn operator_in(address: Address) -> Origin {
-    Origin { address, message_id: None, sender: Sender::named(OPERATOR), access: Access::OPERATOR, rehearsal: false }
+    Origin { sender: Sender::named(OPERATOR), ..Origin::operator(address, false) }
 }
 
 /// Shows a run with its graph and the state of each step.

@@ -54,5 +54,7 @@ strings! {
     Verdict: "`approved` or `rejected`.",
     MessageKind: "`user`, `reply` (a model wrote it) or `notice` (the runtime did).",
     PeerKind: "`direct`, `group` or `channel`.",
+    Reach: "`team`, `team_group` or `guest`.",
+    crate::routing::Tier: "How closely a binding fits, from `peer` to `channel`.",
     Ending: "`answered`, `failed` or `stopped`.",
 }

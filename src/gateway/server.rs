@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use axum::{middleware, serve::ListenerExt};
+use axum::{Extension, middleware, serve::ListenerExt};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::task::TaskTracker;
 
@@ -59,6 +59,7 @@ impl Server {
         let announcement = presence.announce(&config.home).map_err(unwritable(config.home.store()))?;
         let router = gateway
             .router(|private| private.layer(middleware::from_fn_with_state(guard.clone(), guard::require_token)))
+            .layer(Extension(guard.clone()))
             .layer(middleware::from_fn_with_state(guard, guard::check_site));
         let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
         // Given a plain router, axum would rebuild its routes for every connection.

@@ -5,7 +5,7 @@ use crate::{
     domain::*,
     policy,
     routing::{self, Addressee, Admission, Parsed, Route},
-    store::tables::{SEEN, SESSIONS, Seen},
+    store::tables::{MESSAGES, SEEN, SESSIONS, Seen},
 };
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -62,7 +62,10 @@ impl Txn {
         let parsed = routing::parse(&self.config, &inbound.text);
         let seq = self.post(&chat, said)?;
         Ok(match self.handle(inbound, route, parsed)? {
-            Handled::Started(request) => Receipt { seq: Some(seq), request: Some(request), ..Receipt::default() },
+            Handled::Started(request) => {
+                self.edit(&MESSAGES, &(chat, seq), |said| said.request = Some(request))?;
+                Receipt { seq: Some(seq), request: Some(request), ..Receipt::default() }
+            }
             Handled::Answered(text) => {
                 self.post(&chat, self.notice(&text))?;
                 Receipt { seq: Some(seq), answer: Some(text), ..Receipt::default() }

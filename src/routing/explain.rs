@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use utoipa::ToSchema;
 
 use super::{
     Addressee, Admission, Tier, addressee,
@@ -14,7 +15,7 @@ use crate::{
     domain::{Address, AgentId, Inbound, Place, Reach, SessionKey},
 };
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     /// Who answers, or would if the message got in.
@@ -40,7 +41,7 @@ pub struct Explanation {
     pub binding_to_paste: Value,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BindingVerdict {
     pub index: usize,
@@ -52,7 +53,7 @@ pub struct BindingVerdict {
 }
 
 /// A keyword route that has a keyword in the text.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RouteVerdict {
     pub keyword: String,

@@ -5,11 +5,13 @@ mod bindings;
 mod explain;
 mod keys;
 mod text;
+mod trial;
 
 pub use bindings::Tier;
 pub use explain::{BindingVerdict, Explanation, RouteVerdict, binding_for, explain};
 pub use keys::session_key;
 pub use text::{ChatCommand, Parsed, keyword_route, parse, split_agent};
+pub use trial::Trial;
 
 use crate::{
     config::{Config, KeywordRoute},

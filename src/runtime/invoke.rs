@@ -59,13 +59,8 @@ impl Runtime {
         let session = session.for_rehearsal(self.rehearses());
         let known = SESSIONS.get(self.ledger().store(), &session).map_err(LedgerError::from)?;
         let delegated = known.as_ref().is_some_and(|known| known.owner.is_some());
-        let origin = Origin {
-            address: Address::api(session.as_str()),
-            message_id: None,
-            sender: Sender::named("operator"),
-            access: Access::OPERATOR,
-            rehearsal: known.map_or(self.rehearses(), |known| known.rehearsal),
-        };
+        let rehearsal = known.map_or(self.rehearses(), |known| known.rehearsal);
+        let origin = Origin::operator(Address::api(session.as_str()), rehearsal);
         let workspace = Workspace::open(&config, &agent, &origin, delegated);
         let workspace = workspace.map_err(|error| InvokeError::Failed(error.to_string()))?;
         let blobs = self.blobs().clone();

@@ -37,8 +37,8 @@ use crate::{
         Store, StoreError,
         tables::{COUNTERS, REQUESTS},
     },
-    tools::Tool,
-    turn::{Permits, Services},
+    tools::{Scope, Tool},
+    turn::{self, Permits, Preview, Services, Stop},
     workspace::Blobs,
 };
 
@@ -155,6 +155,11 @@ impl Runtime {
         }
         ended.await;
         Ok(REQUESTS.need(self.ledger().store(), &id)?)
+    }
+
+    /// What a turn in this scope would send its model.
+    pub async fn preview(&self, scope: &Scope, session: Option<&Session>) -> Result<Preview, Stop> {
+        turn::preview(&self.0.services, scope, session).await
     }
 
     /// Events from now on, with their ids. Whoever lags behind finds the missed ones in the store.

@@ -138,6 +138,11 @@ impl Toolbox {
         self.tools.iter().map(|(tool, _)| tool).find(|tool| tool.name() == name).cloned()
     }
 
+    /// The tools that are not offered, and why.
+    pub fn withheld(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tools.iter().filter_map(|(tool, usable)| Some((tool.name(), usable.as_ref().err()?.as_str())))
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.specs.iter().any(|spec| spec.name == name)
     }

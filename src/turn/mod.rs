@@ -7,6 +7,7 @@ mod compaction;
 mod environments;
 mod outside;
 mod permits;
+mod preview;
 pub mod prompt;
 mod think;
 
@@ -17,6 +18,7 @@ use futures_util::future::BoxFuture;
 pub use outside::Parked;
 use permits::Permit;
 pub use permits::Permits;
+pub use preview::{Preview, preview};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -54,6 +56,13 @@ pub struct Services {
     pub drain: CancellationToken,
     /// Give up the steps in flight.
     pub halt: CancellationToken,
+}
+
+impl Services {
+    async fn toolbox(&self, scope: &Scope) -> Toolbox {
+        let remote = tools::mcp_tools(scope).await;
+        Toolbox::new(scope, self.tools.iter().cloned().chain(remote))
+    }
 }
 
 /// Why a runner stops before its turn has come to an end.
@@ -123,8 +132,7 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
     if let Some(program) = runner.scope.agent.runtime.program().filter(|_| !runner.scope.origin.rehearsal).cloned() {
         return runner.drive_program(&program, next).await;
     }
-    let remote = tools::mcp_tools(&runner.scope).await;
-    let toolbox = Toolbox::new(&runner.scope, services.tools.iter().cloned().chain(remote));
+    let toolbox = services.toolbox(&runner.scope).await;
     let system = prompt::system(&runner.scope)?;
     while let Some(turn) = next {
         runner.catch_up()?;

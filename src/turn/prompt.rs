@@ -4,8 +4,11 @@
 //! request stays the same from call to call, and providers can cache it.
 
 use crate::{
+    config::{Config, Model},
     domain::*,
+    ledger::briefing,
     model::{Image, Message},
+    store::{Store, StoreError, tables::JOURNAL},
     tools::Scope,
     workspace::{Blobs, WorkspaceError},
 };
@@ -32,7 +35,19 @@ pub fn preamble(scope: &Scope) -> String {
 }
 
 pub fn system(scope: &Scope) -> Result<String, WorkspaceError> {
-    Ok(format!("{}\n\n{}", preamble(scope), scope.workspace.instructions()?))
+    Ok(format!("{}\n\n{}", preamble(scope), scope.workspace.instructions()?).trim_end().into())
+}
+
+/// What changes from call to call.
+pub fn tail(store: &Store, session: &Session) -> Result<Option<String>, StoreError> {
+    Ok(briefing::open_tasks(store, session)?.map(|open| format!("[Runtime] {open}")))
+}
+
+/// Tokens that a request may have, leaving some for the reply and for what the estimate misses.
+pub fn room(config: &Config, model: &Model) -> u64 {
+    let window = model.context_window;
+    let reserve = config.compaction.reserve_tokens.unwrap_or(window / 5);
+    window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2)
 }
 
 /// How a journal is shown to one model.
@@ -47,6 +62,19 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
+    /// As [`View::messages`], for a job that the entry numbered `opening` started.
+    pub fn window(
+        &self,
+        store: &Store,
+        session: &Session,
+        entries: &[Entry],
+        opening: u64,
+    ) -> Result<Vec<(u64, Message)>, StoreError> {
+        let dropped = (1..session.window).contains(&opening);
+        let opening = dropped.then(|| JOURNAL.need(store, &(session.number, opening)));
+        Ok(self.messages(entries, opening.transpose()?.as_ref()))
+    }
+
     /// The messages for a session's window, each with the `seq` of its entry. The latest summary comes first, then
     /// `opening`: the entry that started the job, if compaction has dropped it.
     pub fn messages(&self, entries: &[Entry], opening: Option<&Entry>) -> Vec<(u64, Message)> {

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::{Runner, Stop, prompt::View};
+use super::{
+    Runner, Stop,
+    prompt::{self, View},
+};
 use crate::{
     config::Model,
     domain::*,
-    ledger::{Estimate, briefing},
+    ledger::Estimate,
     model::{self, Attempts, Fault, Message, ModelError, Prompt},
-    store::tables::JOURNAL,
     tools::Toolbox,
 };
 
@@ -53,7 +55,8 @@ impl Runner<'_> {
         loop {
             let model = attempts.model().clone();
             let too_long = overflow.as_ref().filter(|(_, error)| error.model == model.name);
-            let room = too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(self.room(&model));
+            let room =
+                too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(prompt::room(&self.scope.config, &model));
             let view = View { room, images: model.takes_images.then_some(&blobs), can_read: toolbox.has("read") };
             let permit = self.permit(&self.services.model_permits).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
@@ -88,27 +91,17 @@ impl Runner<'_> {
         }
     }
 
-    /// Tokens that a request may have, leaving some for the reply and for what the estimate misses.
-    fn room(&self, model: &Model) -> u64 {
-        let window = model.context_window;
-        let reserve = self.scope.config.compaction.reserve_tokens.unwrap_or(window / 5);
-        window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2)
-    }
-
     fn prompt(&self, toolbox: &Toolbox, system: &str, view: View<'_>) -> Result<Prompt, Stop> {
-        let open = briefing::open_tasks(self.services.ledger.store(), &self.session)?;
         Ok(Prompt {
             system: system.into(),
             tools: toolbox.specs.clone(),
             messages: self.messages(view)?.into_iter().map(|(_, message)| message).collect(),
-            tail: open.map(|open| format!("[Runtime] {open}")),
+            tail: prompt::tail(self.services.ledger.store(), &self.session)?,
         })
     }
 
     pub(super) fn messages(&self, view: View<'_>) -> Result<Vec<(u64, Message)>, Stop> {
-        let dropped = (1..self.session.window).contains(&self.opening);
-        let opening = dropped.then(|| JOURNAL.need(self.services.ledger.store(), &(self.session.number, self.opening)));
-        Ok(view.messages(&self.entries, opening.transpose()?.as_ref()))
+        Ok(view.window(self.services.ledger.store(), &self.session, &self.entries, self.opening)?)
     }
 
     /// One attempt of `size` tokens, charged to the budgets before it goes out.

@@ -42,6 +42,19 @@ impl Spot {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// The whole of a file that is about to be edited.
+    pub(super) fn text(&self) -> Result<(String, Metadata)> {
+        let (file, metadata) = self.open()?;
+        if metadata.len() > MAX_EDIT_BYTES {
+            return Err(WorkspaceError::TooLarge { path: self.shown.clone(), limit: MAX_EDIT_BYTES });
+        }
+        let text = io::read_to_string(file).map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => WorkspaceError::NotText(self.shown.clone()),
+            _ => self.error()(error),
+        })?;
+        Ok((text, metadata))
+    }
+
     /// Readers, and a restart after a crash, find all of the old content or all of the new.
     pub(super) fn replace(&self, old: Option<&Metadata>, mut content: impl Read) -> Result<Stamp> {
         let dir = &self.folder.dir;
@@ -80,14 +93,7 @@ impl Workspace {
     pub fn edit(&self, path: &str, old: &str, new: &str) -> Result<()> {
         let spot = self.writable(path)?;
         let _lock = spot.lock();
-        let (file, before) = spot.open()?;
-        if before.len() > MAX_EDIT_BYTES {
-            return Err(WorkspaceError::TooLarge { path: path.into(), limit: MAX_EDIT_BYTES });
-        }
-        let text = io::read_to_string(file).map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => WorkspaceError::NotText(path.into()),
-            _ => spot.error()(error),
-        })?;
+        let (text, before) = spot.text()?;
         let after = spot.replace(Some(&before), replace_once(&text, old, new, path)?.as_bytes())?;
         // An edit shows nothing of what others wrote, so it brings only a current view up to date.
         if self.last_seen(&spot) == Some(Some(Stamp::from(&before))) {

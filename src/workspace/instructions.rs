@@ -1,6 +1,6 @@
 //! The workspace's share of the system prompt.
 
-use std::path::Path;
+use std::{fmt, path::Path};
 
 use serde::Serialize;
 
@@ -18,10 +18,16 @@ pub struct InstructionPart {
     pub text: String,
 }
 
+impl fmt::Display for InstructionPart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "# {}\n{}", self.name, self.text)
+    }
+}
+
 impl Workspace {
     /// The same bytes for as long as the files stay the same, so that providers can cache them.
     pub fn instructions(&self) -> Result<String> {
-        let parts = self.instruction_parts()?.into_iter().map(|part| format!("# {}\n{}", part.name, part.text));
+        let parts = self.instruction_parts()?.into_iter().map(|part| part.to_string());
         Ok(parts.collect::<Vec<_>>().join("\n\n"))
     }
 

@@ -10,6 +10,7 @@ mod notes;
 mod pages;
 mod search;
 mod skills;
+mod versions;
 
 use std::{
     collections::HashMap,
@@ -28,6 +29,7 @@ pub use instructions::InstructionPart;
 use parking_lot::Mutex;
 pub use search::Hit;
 pub use skills::Skill;
+pub use versions::Versioned;
 
 use crate::{
     config::{Agent, Config},

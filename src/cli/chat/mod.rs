@@ -17,7 +17,7 @@ use super::{
     host::{self, Host, Signals},
     output,
 };
-use crate::gateway::{presence::Role, status::StatusView};
+use crate::gateway::{presence::Role, sign_in::SignInLink, status::StatusView};
 
 #[derive(Default, clap::Args)]
 pub struct Args {
@@ -74,7 +74,9 @@ pub async fn run(cx: &Context, args: Args) -> Result {
 
 async fn talk(cx: &Context, room: &mut Room) -> Result {
     let status = room.status().await?;
-    let remarks = remarks(&status, room.rehearse);
+    let link: SignInLink = room.api.post(SignInLink::PATH, &()).await?;
+    let mut remarks = remarks(&status, room.rehearse);
+    remarks.push(link.describe());
     let draws = std::env::var("TERM").map_or(true, |term| term != "dumb");
     if stdin().is_terminal() && stdout().is_terminal() && draws && !cx.json {
         interactive::run(room, &status, &remarks).await

@@ -1,0 +1,89 @@
+// One task: its brief, its report and every step between them.
+import { useState } from "preact/hooks";
+import { path } from "../../lib/api.mjs";
+import { useData } from "../../lib/data.mjs";
+import { html } from "../../lib/html.mjs";
+import { to } from "../../lib/router.mjs";
+import { isOpen } from "../../lib/team.mjs";
+import { compact, cost, count, exactClock, moment, t } from "../../lib/words.mjs";
+import { AgentLink } from "../../parts/agent.mjs";
+import { Approvals } from "../../parts/approval.mjs";
+import { Files } from "../../parts/files.mjs";
+import { Facts, Note, Page, Section, loaded } from "../../parts/layout.mjs";
+import { Code, Markdown } from "../../parts/markdown.mjs";
+import { State, toneOf, wordFor } from "../../parts/state.mjs";
+import { Elapsed, TaskAction } from "../../parts/task.mjs";
+import { Transcript } from "../../parts/transcript.mjs";
+
+/** @param {Phrase} title @param {string[]} items */
+const listed = (title, items) => items.length > 0 && html`
+  <div class="prose"><h3>${t(title)}</h3><ul>${items.map((item) => html`<li class="verbatim">${item}</li>`)}</ul></div>`;
+
+/** @param {{report: ReportView}} props */
+const Report = ({ report }) => html`
+  <${Section} title=${t("Report")} aside=${report.verdict && html`<${State} state=${report.verdict} />`}>
+    <div class="card padded stack">
+      <${Markdown} text=${report.summary} />
+      <${Files} files=${report.artifacts} />
+      ${listed("Missing", report.missing)}${listed("Anomalies", report.anomalies)}${listed("Evidence", report.evidence)}
+      ${report.stats != null && html`<${Code} label=${t("Statistics")} text=${JSON.stringify(report.stats, null, 2)} />`}
+    </div>
+  <//>`;
+
+/** @param {string | null} id */
+const taskLink = (id) => id && html`<a href=${to("tasks", id)}>${id}</a>`;
+
+/** @param {{task: TaskView}} props */
+const Details = ({ task }) => html`
+  <${Section} title=${t("Details")}>
+    <div class="card padded">
+      <${Facts} facts=${[
+        [t("Agent"), html`<${AgentLink} id=${task.agentId} />`],
+        [t("Asked by"), html`<${AgentLink} id=${task.requesterId} />`],
+        [t("Part of"), taskLink(task.parentId)],
+        [t("Retry of"), taskLink(task.retryOf)],
+        [t("Time"), html`<${Elapsed} task=${task} />`],
+        [t("Model calls"), count(task.usage.calls)],
+        [t("Tokens"), compact(task.usage.tokens)],
+        [t("Cost"), cost(task.usage)],
+      ]} />
+    </div>
+  <//>
+  <${Section} title=${t("History")}>
+    <ol class="card padded history">
+      ${[{ kind: "queued", at: task.createdAt, note: "" }, ...task.timeline, ...(task.endedAt ? [{ kind: task.state, at: task.endedAt, note: "" }] : [])]
+        .map(({ kind, at, note }) => html`
+          <li>
+            <div class="row">
+              <i class="dot still ${toneOf(kind)}" /><span class="grow">${wordFor(kind)}</span>
+              <time class="muted" title=${moment(at)}>${exactClock(at)}</time>
+            </div>
+            ${note && html`<p class="muted">${note}</p>`}
+          </li>`)}
+    </ol>
+  <//>`;
+
+/** @param {{id: string}} props */
+export function Task({ id }) {
+  const [live, setLive] = useState(false);
+  /** @type {Answered<TaskView>} */
+  const answer = useData(path`/tasks/${id}`, (event) => event.type === "task" && event.task.id === id, live ? 2000 : 0);
+  setLive(Boolean(answer.data && isOpen(answer.data)));
+  return loaded(answer, (task) => html`
+    <${Page} title=${task.title} back=${to("tasks")}
+      about=${html`<${State} state=${task.state} /><span class="id">${id}</span><span>${moment(task.createdAt)}</span>`}
+      actions=${html`<a class="button" href=${to("requests", task.requestId)}>${t("Timeline")}</a><${TaskAction} task=${task} follow />`}>
+      <${Approvals} where=${(/** @type {ApprovalView} */ it) => it.taskId === id} />
+      <div class="columns">
+        <div>
+          ${task.report && html`<${Report} report=${task.report} />`}
+          ${task.late && html`<${Note}>${t("An answer came after the task had ended:")}<${Markdown} text=${task.late} /><//>`}
+          <${Section} title=${t("Brief")}>
+            <div class="card padded"><${Markdown} text=${task.task} /><${Files} files=${task.files} /></div>
+          <//>
+          <${Section} title=${t("Transcript")}><${Transcript} session=${task.sessionKey} live=${live} /><//>
+        </div>
+        <div><${Details} task=${task} /></div>
+      </div>
+    <//>`);
+}

@@ -1,0 +1,52 @@
+//! What an agent's model would be sent, built as a turn builds it and sent nowhere.
+
+use super::{
+    Services, Stop,
+    prompt::{self, View},
+};
+use crate::{
+    domain::*,
+    model::Prompt,
+    store::tables::{JOURNAL, REQUESTS, TASKS},
+    tools::{Scope, Toolbox},
+    workspace::InstructionPart,
+};
+
+pub struct Preview {
+    pub prompt: Prompt,
+    /// What `prompt.system` is made of.
+    pub preamble: String,
+    pub instructions: Vec<InstructionPart>,
+    pub toolbox: Toolbox,
+    /// The model that would be tried first, and the tokens that a request to it may have.
+    pub model: Option<(String, u64)>,
+}
+
+/// The next request of `session` as it stands, or without one the start of every request of a new session.
+pub async fn preview(services: &Services, scope: &Scope, session: Option<&Session>) -> Result<Preview, Stop> {
+    let toolbox = services.toolbox(scope).await;
+    let model = scope.agent.models_for(scope.delegated).ok().and_then(<[_]>::first);
+    let room = model.map(|model| prompt::room(&scope.config, model));
+    let images = model.filter(|model| model.takes_images).map(|_| &scope.blobs);
+    let view = View { room: room.unwrap_or(u64::MAX), images, can_read: toolbox.has("read") };
+    let mut prompt = Prompt { system: prompt::system(scope)?, tools: toolbox.specs.clone(), ..Prompt::default() };
+    if let Some(session) = session {
+        let store = services.ledger.store();
+        let opening = match session.turn.as_ref().map(|turn| turn.job) {
+            Some(Job { task: Some(task), .. }) => TASKS.need(store, &task)?.opening,
+            Some(Job { request, .. }) => REQUESTS.need(store, &request)?.opening,
+            None => 0,
+        };
+        let entries = JOURNAL.scan(&session.number).from(&session.window).read(store)?;
+        let messages = view.window(store, session, &entries, opening)?;
+        prompt.messages = messages.into_iter().map(|(_, message)| message).collect();
+        prompt.tail = prompt::tail(store, session)?;
+    }
+    Ok(Preview {
+        prompt,
+        preamble: prompt::preamble(scope),
+        instructions: scope.workspace.instruction_parts()?,
+        toolbox,
+        model: model.map(|model| model.name.clone()).zip(room),
+    })
+}
