@@ -72,12 +72,18 @@ fn eight_tables_that_are_refused_arrive_once_as_plain_text() {
 }
 
 #[test]
-fn a_stale_token_is_renewed_and_the_reaction_is_taken_back() {
-    let crew = Crew::<Feishu>::start(echo);
+fn a_stale_token_is_renewed_and_the_reaction_is_taken_back_even_after_a_kill() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let mut crew = Crew::<Feishu>::start(move |request| echo(request).after(&held));
     crew.chat.platform.token_generation.fetch_add(1, Relaxed);
-    crew.settle(DIRECT);
-    crew.chat.wait("no reaction", |log| log.typing.last().is_none_or(|(_, on)| !on).then_some(()));
-    assert_eq!(crew.chat.log().attempts.len(), 1);
+    crew.write("hello");
+    crew.chat.wait("the reaction", |log| (log.typing == [(DIRECT, true)]).then_some(()));
+    crew.service.restart();
+    crew.chat.wait("the new connection", |log| (log.opened[0] == 2).then_some(()));
+    gate.open();
+    crew.chat.wait("no reaction", |log| (log.typing.last() == Some(&(DIRECT, false))).then_some(()));
+    assert_eq!(crew.settle(DIRECT), ["main: hello"]);
 }
 
 #[test]

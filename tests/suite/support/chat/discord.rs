@@ -66,7 +66,7 @@ pub struct Discord {
 
 impl Platform for Discord {
     const CHANNEL: &str = "discord";
-    const CAN: Abilities = Abilities { keys: true, edits: true };
+    const CAN: Abilities = Abilities { keys: true };
 
     fn new(world: Arc<World>) -> Self {
         let (bots, news, gateway, throttled) = Default::default();

@@ -68,7 +68,7 @@ pub struct Feishu {
 
 impl Platform for Feishu {
     const CHANNEL: &str = "feishu";
-    const CAN: Abilities = Abilities { keys: true, edits: true };
+    const CAN: Abilities = Abilities { keys: true };
 
     fn new(world: Arc<World>) -> Self {
         Self {

@@ -60,11 +60,10 @@ pub trait Platform: Send + Sync + Sized + 'static {
     }
 }
 
-/// What a platform can do. Tests of anything else do not apply to it.
+/// Where platforms differ in what the same test must find.
 pub struct Abilities {
     /// It posts once for a repeated key.
     pub keys: bool,
-    pub edits: bool,
 }
 
 pub struct Call {

@@ -62,7 +62,7 @@ pub struct Slack {
 
 impl Platform for Slack {
     const CHANNEL: &str = "slack";
-    const CAN: Abilities = Abilities { keys: false, edits: true };
+    const CAN: Abilities = Abilities { keys: false };
 
     fn new(world: Arc<World>) -> Self {
         let (bots, news, uploads, drops_when_offline, failing_look_ups) = Default::default();

@@ -38,7 +38,7 @@ pub struct Telegram {
 
 impl Platform for Telegram {
     const CHANNEL: &str = "telegram";
-    const CAN: Abilities = Abilities { keys: false, edits: true };
+    const CAN: Abilities = Abilities { keys: false };
 
     fn new(world: Arc<World>) -> Self {
         let [has_webhook, refuses_html, refuses_photos] = Default::default();

@@ -49,7 +49,7 @@ pub struct Weixin {
 
 impl Platform for Weixin {
     const CHANNEL: &str = "weixin";
-    const CAN: Abilities = Abilities { keys: false, edits: false };
+    const CAN: Abilities = Abilities { keys: false };
 
     fn new(world: Arc<World>) -> Self {
         let (feeds, contexts, refused, expired, login, uploads) = Default::default();
