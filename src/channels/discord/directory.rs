@@ -37,6 +37,10 @@ impl Directory {
                 data.list("channels").iter().chain(data.list("threads")).for_each(|channel| self.add_channel(channel));
                 data.list("roles").iter().for_each(|role| self.add_role(role, me));
             }
+            // Threads come and go without end. One that is woken again is looked up.
+            "THREAD_UPDATE" if data["thread_metadata"]["archived"] == true => {
+                drop(self.channels.remove(data.text("id")))
+            }
             "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE" => self.add_channel(data),
             "CHANNEL_DELETE" | "THREAD_DELETE" => drop(self.channels.remove(data.text("id"))),
             "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE" => self.add_role(&data["role"], me),

@@ -1,5 +1,7 @@
 //! Fetches what was said while no socket was open, which Slack does not keep for us.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::{Slack, message};
@@ -102,7 +104,7 @@ async fn list(
         let page = match slack.api.read(method, &arguments).await {
             // Returning this would close a working socket, and open another gap.
             Err(Failure::RetryAfter { wait, .. }) => {
-                tokio::time::sleep(wait).await;
+                tokio::time::sleep(wait.max(Duration::from_secs(1))).await;
                 continue;
             }
             page => page?,

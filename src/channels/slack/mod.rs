@@ -45,6 +45,7 @@ pub struct Slack {
     api: Api,
     host: Arc<dyn Host>,
     directory: Directory,
+    starts_threads: bool,
     /// The answer of `auth.test`.
     installation: Mutex<Value>,
 }
@@ -52,7 +53,14 @@ pub struct Slack {
 impl Slack {
     pub fn new(account: &str, connection: &Connection, bot: &Secret, app: &Secret, host: Arc<dyn Host>) -> Self {
         let api = Api::new(connection, bot, app);
-        Self { account: account.into(), api, host, directory: Directory::default(), installation: Mutex::default() }
+        Self {
+            account: account.into(),
+            api,
+            host,
+            directory: Directory::default(),
+            starts_threads: connection.starts_threads,
+            installation: Mutex::default(),
+        }
     }
 
     /// Adds a message event to a batch, if it is for agents. Its conversation was looked up before.
@@ -66,6 +74,9 @@ impl Slack {
             return;
         };
         received.place.team = team.or_else(|| installation.id("team_id"));
+        if self.starts_threads && received.mentioned && received.address.kind != PeerKind::Direct {
+            received.address.thread.get_or_insert_with(|| received.id.clone());
+        }
         let key = direct_key(&received.address.peer);
         if received.address.kind == PeerKind::Direct && self.host.value(&key).is_none_or(|known| known != channel) {
             batch.values.push((key, Some(channel.into())));

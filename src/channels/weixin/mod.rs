@@ -5,7 +5,7 @@ mod login;
 mod media;
 mod message;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -54,6 +54,8 @@ pub struct Weixin {
     cdn: Cdn,
     host: Arc<dyn Host>,
     recent: Mutex<Recent>,
+    /// The typing ticket of each person who is being shown typing.
+    tickets: Mutex<HashMap<String, Value>>,
 }
 
 impl Weixin {
@@ -73,6 +75,7 @@ impl Weixin {
             cdn: Cdn::new(cdn_base_url, connection),
             host,
             recent: Mutex::default(),
+            tickets: Mutex::default(),
         }
     }
 
@@ -202,11 +205,18 @@ impl Channel for Weixin {
 
     async fn typing(&self, chat: &Address, _asked: &str, on: bool) -> Result<(), Failure> {
         let (api, _) = self.session().await?;
-        let config = json!({"ilink_user_id": chat.peer, "context_token": self.context(&chat.peer)});
-        let ticket = api.call("getconfig", config).await?["typing_ticket"].take();
+        let known = self.tickets.lock().remove(&chat.peer);
+        let ticket = match known {
+            Some(ticket) => ticket,
+            None => {
+                let config = json!({"ilink_user_id": chat.peer, "context_token": self.context(&chat.peer)});
+                api.call("getconfig", config).await?["typing_ticket"].take()
+            }
+        };
         let status = if on { 1 } else { 2 };
-        let body = json!({"ilink_user_id": chat.peer, "typing_ticket": ticket, "status": status});
-        api.call("sendtyping", body).await.map(drop)
+        api.call("sendtyping", json!({"ilink_user_id": chat.peer, "typing_ticket": ticket, "status": status})).await?;
+        self.tickets.lock().extend(on.then(|| (chat.peer.clone(), ticket)));
+        Ok(())
     }
 }
 

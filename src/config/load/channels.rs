@@ -195,7 +195,9 @@ fn connection(settings: Settings<'_>) -> Result<Connection, String> {
     };
     let proxy = settings.at("proxy").secret().transpose().map_err(|problem| format!("proxy {problem}"));
     let feishu = if settings.channel == FEISHU { feishu_options(settings) } else { FeishuOptions::default() };
-    Ok(Connection { credentials: credentials?, base_url: base_url?, proxy: proxy?, feishu })
+    let modes = [("off", false), ("first", true), ("all", true), ("batched", true)];
+    let starts_threads = settings.channel == SLACK && settings.at("replyToMode").choice(&modes).unwrap_or(false);
+    Ok(Connection { credentials: credentials?, base_url: base_url?, proxy: proxy?, feishu, starts_threads })
 }
 
 fn feishu_options(settings: Settings<'_>) -> FeishuOptions {

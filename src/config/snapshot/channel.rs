@@ -37,6 +37,8 @@ pub struct Connection {
     /// `proxy`, as a URL.
     pub proxy: Option<Secret>,
     pub feishu: FeishuOptions,
+    /// Slack's `replyToMode`: a mention in a channel is answered in a thread under it.
+    pub starts_threads: bool,
 }
 
 /// For other channels, the defaults.

@@ -105,6 +105,15 @@ fn a_post_whose_answer_is_lost_is_repeated_with_its_nonce() {
     assert_eq!(crew.chat.log().attempts.len(), 3, "twice for it, and once to settle");
 }
 
+/// The fake complains of a post that comes too soon.
+#[test]
+fn a_bucket_that_is_used_up_is_left_alone_until_it_resets() {
+    let crew = Crew::start(echo);
+    crew.chat.platform.gateway.lock().tight_buckets = true;
+    crew.write("first");
+    assert_eq!(crew.settle(DIRECT), ["main: first"]);
+}
+
 #[test]
 fn a_gateway_that_acks_no_heartbeat_is_left() {
     let crew = Crew::start(echo);

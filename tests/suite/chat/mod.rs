@@ -72,6 +72,7 @@ macro_rules! behaviour {
                 a_reload_keeps_the_connection_and_running_work,
                 a_broken_config_changes_nothing,
                 a_rehearsal_is_labelled,
+                credentials_stay_in_the_config,
             },
             delivery::{
                 a_long_reply_arrives_whole_and_in_order,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::crew::*;
 use crate::support::{
-    chat::{Chat, Platform, Said, Who},
+    chat::{Chat, Fault, Platform, Said, Who},
     model::{Answer, Gate},
 };
 
@@ -129,4 +129,24 @@ pub fn a_rehearsal_is_labelled<P: Platform>() {
     crew.write("hello");
     crew.chat.wait_for_post(DIRECT, "[rehearsal]");
     assert_eq!(crew.model.count(), 0);
+}
+
+pub fn credentials_stay_in_the_config<P: Platform>() {
+    let mut crew = Crew::<P>::start(echo);
+    crew.chat.fail_next([Some(Fault::Cut), Some(Fault::Forbidden)]);
+    crew.chat.say(Said::new(DIRECT, OWNER, "").with_file("a.csv", "1"));
+    crew.settle(DIRECT);
+    let mut seen = vec![crew.channels().to_string()];
+    crew.service.terminate();
+    seen.push(crew.service.log());
+    let mut paths = vec![crew.service.home.root().to_owned()];
+    while let Some(path) = paths.pop() {
+        match path.read_dir() {
+            Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) if path.ends_with("openclaw.json") => {}
+            Err(_) => seen.push(String::from_utf8_lossy(&std::fs::read(path).unwrap()).into()),
+        }
+    }
+    let secret = format!("{}-secret", P::CHANNEL);
+    assert!(crew.config.to_string().contains(&secret) && !seen.iter().any(|text| text.contains(&secret)));
 }

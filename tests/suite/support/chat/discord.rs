@@ -41,6 +41,8 @@ pub struct Gateway {
     pub closes_identifies_with: Option<u16>,
     /// Heartbeats are asked for often, and never acked.
     pub deaf: bool,
+    /// Each post uses up its channel's bucket for a second.
+    pub tight_buckets: bool,
     pub logins_used: u64,
     pub resumes: Vec<Instant>,
     pub identifies: usize,
@@ -248,12 +250,20 @@ impl Discord {
         } else {
             said.text = content(&body).into();
         }
-        assert!(self.throttled.lock().get(&chat).is_none_or(|until| *until <= Instant::now()), "a 429 was ignored");
+        assert!(
+            self.throttled.lock().get(&chat).is_none_or(|until| *until <= Instant::now()),
+            "a rate limit was ignored"
+        );
         let lenient = body["message_reference"]["fail_if_not_exists"] == false;
         let parent = body["message_reference"]["message_id"].as_str().map(|id| number(id, MESSAGES));
         said.reply_to = parent.filter(|id| !(lenient && self.world.log().deleted.contains(id)));
         assert!(body["nonce"].as_str().unwrap().len() <= 25);
         match self.world.post(said, body["nonce"].as_str().filter(|_| body["enforce_nonce"] == true)).await {
+            Ok(id) if self.gateway.lock().tight_buckets => {
+                self.throttled.lock().insert(chat, Instant::now() + Duration::from_secs(1));
+                let used_up = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset-after", "1.000")];
+                (used_up, Json(json!({"id": (MESSAGES + id).to_string()}))).into_response()
+            }
             Ok(id) => Json(json!({"id": (MESSAGES + id).to_string()})).into_response(),
             Err(Fault::Throttled) => {
                 self.throttled.lock().insert(chat, Instant::now() + Duration::from_secs(1));

@@ -24,7 +24,7 @@ use super::{Abilities, BOTS, Call, Chat, Fault, File, Platform, Said, Socket, Wh
 
 pub const TEAM: &str = "T0CREW";
 const ACK_DEADLINE: Duration = Duration::from_secs(3);
-/// The seconds of the `ts` of every thread's first message.
+/// The seconds of the `ts` of a thread's first message, unless a test said it.
 const LONG_AGO: &str = "1700000000";
 
 struct Envelope {
@@ -174,7 +174,7 @@ impl Slack {
         }
         message["text"] = (mentions + &text).into();
         if let Chat::Thread(_, thread) = said.chat {
-            message["thread_ts"] = format!("{LONG_AGO}.{thread:06}").into();
+            message["thread_ts"] = self.thread_ts(thread).into();
         }
         if let Some(file) = &said.file {
             message["subtype"] = "file_share".into();
@@ -219,6 +219,11 @@ impl Slack {
 
     fn ts(&self, id: u64) -> String {
         format!("{}.{id:06}", self.epoch)
+    }
+
+    /// A thread that has the number of a message is under that message.
+    fn thread_ts(&self, thread: u64) -> String {
+        if self.world.log().message(thread).is_some() { self.ts(thread) } else { format!("{LONG_AGO}.{thread:06}") }
     }
 
     async fn api(&self, bot: usize, method: &str, arguments: &HashMap<String, String>) -> Response {
@@ -302,7 +307,7 @@ impl Slack {
     }
 
     fn root(&self, thread: u64, latest: u64) -> Value {
-        let (ts, user) = (format!("{LONG_AGO}.{thread:06}"), Self::person(9));
+        let (ts, user) = (self.thread_ts(thread), Self::person(9));
         json!({"type": "message", "ts": ts, "thread_ts": ts, "user": user, "text": format!("subject {thread}"), "latest_reply": self.ts(latest)})
     }
 
