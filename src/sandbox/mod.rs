@@ -9,6 +9,7 @@ mod grants;
 mod kernel;
 mod output;
 mod process;
+mod watchdog;
 
 use std::io;
 

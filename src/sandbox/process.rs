@@ -1,33 +1,24 @@
 //! Starting a process so that it, and all that it starts, can always be ended.
 
 use std::{
-    io::{self, PipeWriter, Write},
+    fs::File,
+    io::{self, Write},
     os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::Stdio,
+    sync::LazyLock,
 };
 
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
-use super::{Captured, Command, Exit, SandboxError, environment, grants::Grants, kernel::Jail};
-
-/// The variable by which the watchdog knows a command's descendants.
-const MARK: &str = "CLAWCREW_RUN";
-
-/// No code of ours runs after `kill -9`, but the kernel closes our end of a pipe, and this script is reading the other.
-/// It then ends the group, ends the marked processes that left the group (as `timeout` and `setsid` do), and removes the
-/// temp folder.
-const WATCHDOG: &str = r#"
-read -r group && { read -r _; kill -s KILL -- "-$group"; }
-for _ in 1 2 3; do
-    strays=$(grep -lsF -e "$1" /proc/[0-9]*/environ)
-    [ -n "$strays" ] || break
-    for stray in $strays; do stray=${stray#/proc/}; kill -s KILL "${stray%/environ}"; done
-done
-[ -z "$2" ] || { chmod -R u+rwx "$2"; rm -rf "$2"; }
-"#;
+use super::{
+    Captured, Command, Exit, SandboxError, environment,
+    grants::Grants,
+    kernel::Jail,
+    watchdog::{MARK, Watchdog},
+};
 
 /// A running command and its pipes.
 pub struct Process {
@@ -43,9 +34,8 @@ pub struct Group {
     leader: Child,
     /// None once the group has been ended, when the number may be another's.
     id: Option<Pid>,
-    watchdog: Child,
+    watchdog: Option<Watchdog>,
     temp: Option<PathBuf>,
-    _lifeline: PipeWriter,
 }
 
 impl Process {
@@ -65,22 +55,29 @@ impl Process {
         let mark = uuid::Uuid::new_v4().simple().to_string();
         child.envs(command.env.iter().cloned()).env(MARK, &mark);
 
-        let (watchdog, lifeline) = watchdog(&mark, temp.as_ref()).map_err(failed)?;
-        let report = lifeline.try_clone().map_err(failed)?;
-        // SAFETY: between fork and exec this makes system calls and formats on the stack. It neither allocates nor locks.
-        unsafe {
-            child.pre_exec(move || {
-                // The child reports its own group, so there is no moment at which it runs unwatched.
-                let (group, mut line) = (rustix::process::setsid()?, io::Cursor::new([0; 16]));
-                writeln!(line, "{}", group.as_raw_nonzero())?;
-                (&report).write_all(&line.get_ref()[..line.position() as usize])?;
-                jail.iter().try_for_each(Jail::enter)
-            })
-        };
+        let watchdog = Watchdog::over(&mark, temp.as_ref().map(TempDir::path)).map_err(failed)?;
+        let forks = command.workspace.is_some() || needs_session();
+        if forks {
+            let report = watchdog.line().map_err(failed)?;
+            // SAFETY: between fork and exec this makes system calls and formats on the stack. It neither allocates nor locks.
+            unsafe {
+                child.pre_exec(move || {
+                    // The child reports its own group, so there is no moment at which it runs unwatched.
+                    let (group, mut line) = (rustix::process::setsid()?, io::Cursor::new([0; 16]));
+                    writeln!(line, "{}", group.as_raw_nonzero())?;
+                    (&report).write_all(&line.get_ref()[..line.position() as usize])?;
+                    jail.iter().try_for_each(Jail::enter)
+                })
+            };
+        } else {
+            child.process_group(0);
+        }
         let mut leader = child.spawn().map_err(failed)?;
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let group = Group { leader, id, watchdog, temp: temp.map(TempDir::keep), _lifeline: lifeline };
+        let told = leader.id().filter(|_| !forks).map_or(Ok(()), |id| watchdog.tell(&id.to_string()));
+        let group = Group { leader, id, watchdog: Some(watchdog), temp: temp.map(TempDir::keep) };
+        told.map_err(failed)?;
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(failed(io::ErrorKind::BrokenPipe.into()));
         };
@@ -88,14 +85,11 @@ impl Process {
     }
 }
 
-fn watchdog(mark: &str, temp: Option<&TempDir>) -> io::Result<(Child, PipeWriter)> {
-    let (reader, lifeline) = io::pipe()?;
-    let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-c", WATCHDOG, "clawcrew-watchdog", &format!("{MARK}={mark}")]).args(temp.map(TempDir::path));
-    shell.env_clear().envs(environment::inherited().filter(|(name, _)| *name == "PATH"));
-    // In a group of its own, it survives a signal to the service's.
-    shell.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-    Ok((shell.spawn()?, lifeline))
+/// A session of its own is what keeps a command from the terminal, and making one takes a fork, which is slow. With no
+/// terminal a group does as well. Until the watchdog is told that group, it finds the command by its mark in `/proc`.
+fn needs_session() -> bool {
+    static NEEDED: LazyLock<bool> = LazyLock::new(|| !cfg!(target_os = "linux") || File::open("/dev/tty").is_ok());
+    *NEEDED
 }
 
 impl Group {
@@ -117,7 +111,7 @@ impl Group {
     /// After a clean end that left no files behind, spares the watchdog its work.
     pub(super) fn finish(mut self) {
         if self.temp.as_deref().is_none_or(environment::remove_unused_temp) {
-            self.watchdog.start_kill().ok();
+            self.watchdog.take().into_iter().for_each(Watchdog::dismiss);
         }
     }
 
