@@ -121,6 +121,7 @@ impl StepEntry {
         let Self { key, reason, .. } = self;
         match self.state {
             StepState::Skipped => Some(format!("skipped {key}: {reason}")),
+            StepState::Retrying => Some(format!("retried {key}: {reason}")),
             StepState::Failed => Some(format!("failed {key}: {reason}")),
             _ => key.ends_with(WARNING_SUFFIX).then(|| reason.clone()),
         }

@@ -110,12 +110,16 @@ impl Txn {
         self.turn(token)?.job.task.ok_or(LedgerError::Stale)
     }
 
-    pub fn log_step(&mut self, token: &Token, entry: StepEntry) -> Result<()> {
-        let (run, seq) = (self.run_of(token)?, self.serial());
-        if self.turn(token)?.deaths > 0 && !entry.state.is_open() {
+    pub fn log_steps(&mut self, token: &Token, entries: Vec<StepEntry>) -> Result<()> {
+        let turn = self.turn(token)?;
+        let run = turn.job.task.ok_or(LedgerError::Stale)?;
+        if turn.deaths > 0 && entries.iter().any(|entry| !entry.state.is_open()) {
             self.edit_turn(&token.session, |turn| turn.deaths = 0)?;
         }
-        self.put(&STEPS, &(run, seq), StepEntry { seq, at: self.now.at, ..entry });
+        for entry in entries {
+            let seq = self.serial();
+            self.put(&STEPS, &(run, seq), StepEntry { seq, at: self.now.at, ..entry });
+        }
         self.emit(Event::Task(run));
         Ok(())
     }

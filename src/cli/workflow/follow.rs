@@ -43,7 +43,8 @@ pub fn trace(step: &StepView) -> String {
 }
 
 fn print(Progress { run, .. }: Progress, verbose: bool) -> Result {
-    let traced = |remark: &&String| verbose && (remark.starts_with("skipped ") || remark.starts_with("failed "));
+    let traced =
+        |remark: &&String| verbose && ["skipped ", "retried ", "failed "].iter().any(|it| remark.starts_with(it));
     run.remarks.iter().filter(|remark| !traced(remark)).for_each(output::note);
     let summary = run.summary.unwrap_or_default();
     match run.state {

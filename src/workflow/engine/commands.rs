@@ -100,6 +100,7 @@ impl Host<'_> {
             halt = self.serve(&line, &caller, key) => return Err(halt),
         };
         let stdout = self.config.redact(&output.stdout.text());
+        self.price_printed(attempt, key, &stdout);
         if !output.exit.is_success() {
             let stderr = output.stderr.text();
             let said = [stderr.trim(), stdout.trim()].into_iter().find(|said| !said.is_empty()).unwrap_or("no output");

@@ -5,20 +5,22 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{Flow, Frame, Halt, host::Host, steps::Attempt};
-use crate::domain::*;
+use crate::{domain::*, store::tables::PROMPTS};
+
+/// Dollars for a million tokens, as `{"model": {"input": 1, "output": 2}}`.
+const PRICES: &str = "LOBSTER_LLM_PRICING_JSON";
 
 impl Host<'_> {
     /// Counts what a task has spent, once.
     pub(super) fn price_task(&self, attempt: &Attempt<'_>, key: &str, task: &Task) {
         let model = self.config.agents.get(&task.agent).and_then(|agent| agent.models_for(true).ok()?.first());
-        self.price(attempt, key, model.map(|model| model.name.as_str()), task.spend);
+        let chosen = PROMPTS.get(self.store(), &task.id).ok().flatten().and_then(|choice| choice.name);
+        self.price(attempt, key, chosen.as_deref().or(model.map(|model| model.name.as_str())), task.spend);
     }
 
     /// Counts calls that a command made itself and reported as `{model, usage}`.
-    pub(super) fn price_printed(&self, attempt: &Attempt<'_>, result: &Value) {
-        let printed =
-            result["stdout"].as_str().filter(|text| text.contains("\"usage\"") && attempt.step.kind() == "run");
-        let Some(Ok(printed)) = printed.map(str::parse::<Value>) else { return };
+    pub(super) fn price_printed(&self, attempt: &Attempt<'_>, key: &str, stdout: &str) {
+        let Some(Ok(printed)) = stdout.contains("\"usage\"").then(|| stdout.parse::<Value>()) else { return };
         let items = printed.as_array().map_or(std::slice::from_ref(&printed), Vec::as_slice);
         // An item with a task's id is only a copy of a call that has been counted.
         for (index, item) in items.iter().filter(|it| it["usage"].is_object() && it["taskId"].is_null()).enumerate() {
@@ -28,13 +30,14 @@ impl Host<'_> {
             let model = item["model"].as_str();
             let spend =
                 Spend::of_call(Usage { input, output, ..Usage::default() }, model.and_then(|it| self.price_of(it)));
-            self.price(attempt, &attempt.effect(index), model, spend);
+            self.price(attempt, &format!("{key}#{}.{index}", attempt.failures), model, spend);
         }
     }
 
     fn price_of(&self, model: &str) -> Option<Price> {
-        let table = self.variable("LOBSTER_LLM_PRICING_JSON").and_then(|json| serde_json::from_str(json).ok());
-        let rates = table.and_then(|mut table: HashMap<String, Value>| table.remove(model));
+        let table = self.variable(PRICES).map(serde_json::from_str::<HashMap<String, Value>>).transpose();
+        let table = table.inspect_err(|error| self.warn("#prices", format!("{PRICES} is ignored: {error}")));
+        let rates = table.ok().flatten().and_then(|mut table| table.remove(model));
         let given = rates.and_then(|rates| {
             Some(Price { input: rates["input"].as_f64()?, output: rates["output"].as_f64()?, ..Price::default() })
         });
@@ -53,30 +56,38 @@ impl Host<'_> {
             "inputTokens": spend.input,
             "outputTokens": spend.output,
             "costUsd": spend.priced_usd(),
+            "priced": spend.usd().is_some(),
         });
         self.note(StepEntry::done(&key, cost));
-        if spend.usd().is_none() && attempt.frame.workflow.cost_limit.is_some() {
-            let model = model.unwrap_or("an unnamed model");
-            let warning =
-                format!("cost_limit cannot count {model}, whose price is unknown: give it a cost in the config");
-            self.warn(&format!("#price.{model}"), warning);
-        }
     }
 
     pub(super) fn check_cost(&self, frame: &Frame) -> Flow<()> {
         let Some(limit) = frame.workflow.cost_limit else { return Ok(()) };
-        let spent: f64 = {
-            let costs = self.costs.lock();
-            let own = costs.range(frame.root.clone()..).take_while(|(key, _)| key.starts_with(&frame.root));
-            own.filter_map(|(_, cost)| cost["costUsd"].as_f64()).sum()
-        };
-        if spent > limit.max_usd {
-            let why = format!("the run has cost ${spent:.4}, and its cost_limit is ${}", limit.max_usd);
-            if limit.stops {
-                return Err(Halt::End(TaskState::Failed, why));
+        let (mut spent, mut unpriced) = (0.0, None);
+        for (_, cost) in
+            self.costs.lock().range(frame.root.clone()..).take_while(|(key, _)| key.starts_with(&frame.root))
+        {
+            spent += cost["costUsd"].as_f64().unwrap_or_default();
+            if cost["priced"] == false {
+                unpriced = Some(cost["model"].as_str().unwrap_or("an unnamed model").to_string());
             }
-            self.warn(&format!("{}#limit", frame.root), why);
         }
+        let (name, why) = match unpriced {
+            _ if spent > limit.max_usd => {
+                ("limit", format!("the run has cost ${spent:.4}, and its cost_limit is ${}", limit.max_usd))
+            }
+            Some(model) => (
+                "price",
+                format!(
+                    "cost_limit cannot be kept, because the price of {model} is unknown: give it a cost in the config"
+                ),
+            ),
+            None => return Ok(()),
+        };
+        if limit.stops {
+            return Err(Halt::End(TaskState::Failed, why));
+        }
+        self.warn(&format!("{}#{name}", frame.root), why);
         Ok(())
     }
 

@@ -38,6 +38,7 @@ pub struct Host<'a> {
     pub variables: Variables,
     /// The last entry of each key. Those of this turn have no `seq` yet.
     log: Mutex<BTreeMap<String, Arc<StepEntry>>>,
+    unsent: Mutex<Vec<StepEntry>>,
     remarks: Mutex<Vec<String>>,
     /// What each priced step cost, by key.
     pub costs: Mutex<BTreeMap<String, Value>>,
@@ -57,6 +58,7 @@ impl<'a> Host<'a> {
             token: claim.token,
             origin: claim.origin,
             log: Mutex::default(),
+            unsent: Mutex::default(),
             remarks: Mutex::default(),
             costs: Mutex::default(),
             workspace: OnceLock::new(),
@@ -104,11 +106,18 @@ impl<'a> Host<'a> {
         self.log.lock().insert(entry.key.clone(), entry.into());
     }
 
-    /// Logs without waiting. Commands are applied in order, so the entry is in before any later step may start.
+    /// Logs without waiting. The entry leaves with the next command, or as soon as the engine waits for anything.
     pub fn note(&self, entry: StepEntry) {
         self.learn(entry.clone());
-        let token = self.token.clone();
-        drop(self.services.ledger.apply(move |txn| txn.log_step(&token, entry)));
+        self.unsent.lock().push(entry);
+    }
+
+    /// Commands are applied in order, so these entries are in before any later one.
+    pub fn send_notes(&self) {
+        let (entries, token) = (std::mem::take(&mut *self.unsent.lock()), self.token.clone());
+        if !entries.is_empty() {
+            drop(self.services.ledger.apply(move |txn| txn.log_steps(&token, entries)));
+        }
     }
 
     /// Logs, once, something that people should know.
@@ -119,14 +128,11 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Once this resolves, the step may change the outside world.
+    /// Once this resolves, the step may change the outside world. The last step's result shares its commit.
     pub async fn begin(&self, key: &str, failures: u64) -> Flow<()> {
-        self.commit(StepEntry { failures, ..StepEntry::new(key, StepState::InFlight) }, |txn, _, _| {
-            txn.sync();
-            Ok(())
-        })
-        .await
-        .map(drop)
+        self.note(StepEntry { failures, ..StepEntry::new(key, StepState::InFlight) });
+        let entries = std::mem::take(&mut *self.unsent.lock());
+        Ok(self.write(|txn, token| txn.log_steps(token, entries).map(|()| txn.sync())).await?)
     }
 
     /// Applies a command that fills in `entry`, and logs the entry in the same commit. A refusal fails the step.
@@ -137,7 +143,7 @@ impl<'a> Host<'a> {
     ) -> Flow<StepEntry> {
         let logged = self.write(move |txn, token| {
             command(txn, token, &mut entry)?;
-            txn.log_step(token, entry.clone()).map(|()| entry)
+            txn.log_steps(token, vec![entry.clone()]).map(|()| entry)
         });
         let entry =
             logged.await.map_err(|stop| if let Stop::Failed(why) = stop { Halt::from(why) } else { stop.into() })?;
@@ -149,6 +155,7 @@ impl<'a> Host<'a> {
         &self,
         command: impl FnOnce(&mut Txn, &Token) -> Result<T, LedgerError> + Send + 'static,
     ) -> Result<T, Stop> {
+        self.send_notes();
         let token = self.token.clone();
         Ok(self.services.ledger.apply(move |txn| command(txn, &token)).await?)
     }

@@ -17,7 +17,7 @@ mod sources;
 mod steps;
 mod tools;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{future::poll_fn, path::PathBuf, pin::pin, sync::Arc};
 
 pub use bridge::{BRIDGE_VARIABLE, call_bridge};
 use indexmap::IndexMap;
@@ -106,7 +106,13 @@ struct State {
 /// Runs one turn of a run.
 pub async fn drive(services: &Services, claim: Claim, task: TaskId) -> Result<(), Stop> {
     let host = Host::open(services, claim, task)?;
-    let (status, summary, output) = match host.start().await {
+    let mut work = pin!(host.start());
+    let ended = poll_fn(|cx| {
+        let polled = work.as_mut().poll(cx);
+        host.send_notes();
+        polled
+    });
+    let (status, summary, output) = match ended.await {
         Ok(output) => (TaskState::Completed, describe(&output), output),
         Err(Halt::Wait) => return host.write(|txn, token| txn.park_run(token)).await,
         Err(Halt::Stop(stop)) => return Err(stop),

@@ -138,10 +138,7 @@ impl Host<'_> {
                 self.note(StepEntry { failures, ..StepEntry::new(key, StepState::Running) });
             }
             let ended = match within(step.timeout_ms, self.work(&attempt, state)).await {
-                Ok(result) => {
-                    self.price_printed(&attempt, &result);
-                    StepEntry { failures, ..StepEntry::done(key, result) }
-                }
+                Ok(result) => StepEntry { failures, ..StepEntry::done(key, result) },
                 Err(Halt::Failed(why, result)) => {
                     self.abandon(key).await?;
                     let next = if failures + 1 < step.retry.max { StepState::Retrying } else { StepState::Failed };

@@ -172,6 +172,7 @@ steps:
     let warned = run(&home, &workflow("warn"));
     assert_eq!(warned["_meta"]["cost"]["estimatedCostUsd"], 1.0);
     assert_has(&warned["remarks"], "cost_limit is $0.5");
+    assert_has(failure(&bare_home(), &workflow("stop")), "the price of m is unknown");
     assert_eq!((home.path("stop").exists(), home.path("warn").exists()), (false, true));
 }
 
