@@ -1,6 +1,6 @@
 // The frame of a view, and what it shows in place of data.
 import { useNow } from "../lib/data.mjs";
-import { html } from "../lib/html.mjs";
+import { html, reveal } from "../lib/html.mjs";
 import { ago, moment, t } from "../lib/words.mjs";
 import { Icon } from "./icon.mjs";
 
@@ -20,7 +20,7 @@ export const Page = ({ title, about, back, actions, tabs, children }) => html`
 export const Tabs = ({ current, tabs }) => html`
   <nav class="tabs">
     ${tabs.map(([href, label, badge]) => html`
-      <a class="tab" href=${href} aria-current=${href === current ? "page" : undefined}>
+      <a class="tab" href=${href} aria-current=${href === current ? "page" : undefined} ref=${href === current ? reveal : undefined}>
         ${label}${badge ? html`<span class="count wait">${badge}</span>` : null}
       </a>`)}
   </nav>`;

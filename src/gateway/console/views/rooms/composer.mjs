@@ -1,7 +1,7 @@
 // Writing a message.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { path, send, upload } from "../../lib/api.mjs";
-import { html } from "../../lib/html.mjs";
+import { html, reveal } from "../../lib/html.mjs";
 import { myName } from "../../lib/settings.mjs";
 import { useTeam } from "../../lib/team.mjs";
 import { t } from "../../lib/words.mjs";
@@ -92,7 +92,6 @@ export function Composer({ room, onSend }) {
     box.current.style.height = "0";
     box.current.style.height = `${box.current.scrollHeight}px`;
   }, [text]);
-  useLayoutEffect(() => void document.getElementById(`offer-${chosen}`)?.scrollIntoView({ block: "nearest" }), [chosen]);
 
   const label = t("Message #{room}", { room });
   return html`
@@ -102,7 +101,8 @@ export function Composer({ room, onSend }) {
         <ul class="card offers" id="offers" role="listbox" aria-label=${t("Suggestions")}
           onMouseDown=${(/** @type {Event} */ event) => event.preventDefault()}>
           ${offers.map(({ word, about, agent }, index) => html`
-            <li id="offer-${index}" class="row" role="option" aria-selected=${index === chosen} onClick=${() => accept(word)}>
+            <li id="offer-${index}" class="row" role="option" aria-selected=${index === chosen}
+              ref=${index === chosen ? reveal : undefined} onClick=${() => accept(word)}>
               ${agent && html`<${Avatar} id=${agent} small />`}<strong>${word}</strong><span class="muted clip">${about}</span>
             </li>`)}
         </ul>`}

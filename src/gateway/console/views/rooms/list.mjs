@@ -1,7 +1,7 @@
 // The rooms, and which have news.
 import { useState } from "preact/hooks";
 import { stored, useCell } from "../../lib/cell.mjs";
-import { html } from "../../lib/html.mjs";
+import { html, reveal } from "../../lib/html.mjs";
 import { go, to } from "../../lib/router.mjs";
 import { useTeam } from "../../lib/team.mjs";
 import { t } from "../../lib/words.mjs";
@@ -28,7 +28,7 @@ export function RoomList({ current }) {
     <nav class="room-list" aria-label=${t("Rooms")}>
       <h2>${t("Rooms")}</h2>
       ${names.map((name) => html`
-        <a key=${name} href=${to("rooms", name)} aria-current=${name === current ? "page" : undefined}>
+        <a key=${name} href=${to("rooms", name)} aria-current=${name === current ? "page" : undefined} ref=${name === current ? reveal : undefined}>
           <span class="hash" aria-hidden="true">#</span><span class="grow clip">${name}</span>
           ${name !== current && (latest.get(name) ?? 0) > (read.get(name) ?? 0) && html`<i class="dot" role="img" aria-label=${t("Unread")} />`}
         </a>`)}

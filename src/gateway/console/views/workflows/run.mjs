@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import { path, send } from "../../lib/api.mjs";
 import { on, useData } from "../../lib/data.mjs";
-import { html } from "../../lib/html.mjs";
+import { html, reveal } from "../../lib/html.mjs";
 import { to } from "../../lib/router.mjs";
 import { isOpen } from "../../lib/team.mjs";
 import { duration, moment, t } from "../../lib/words.mjs";
@@ -57,9 +57,6 @@ const Step = ({ step: { key, state, reason, failedAttempts, taskId, stdout }, ch
     ${reason && html`<p class="muted verbatim">${reason}</p>`}
     ${stdout?.trim() && (chosen ? html`<${Code} text=${stdout} />` : html`<p class="muted id clip">${stdout}</p>`)}
   </li>`;
-
-/** @param {HTMLElement | null} element */
-const reveal = (element) => void element?.scrollIntoView({ block: "nearest" });
 
 /** @param {{id: string}} props */
 export function Run({ id }) {
