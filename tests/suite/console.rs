@@ -124,6 +124,21 @@ fn a_tried_route_and_a_recent_message_say_why_each_binding_won_or_lost() {
 }
 
 #[test]
+fn a_room_lists_its_open_requests_and_a_message_names_the_one_that_it_opened() {
+    let gate = Gate::new();
+    let model = delegating(&gate);
+    let service = Team::new(&model, &["boss", "worker"]).serve();
+    let asked = service.say("lab", "ann", "Add 2 and 2");
+    service.say("hall", "bob", "Add 2 and 2");
+    let open = service.list("/api/v1/requests?room=lab");
+    assert_eq!(open.iter().map(|request| &request["id"]).collect::<Vec<_>>(), [&asked["requestId"]]);
+    assert_eq!(service.messages("lab")[0]["requestId"], asked["requestId"]);
+    gate.open();
+    service.wait_for_request(&asked);
+    assert_eq!(service.get("/api/v1/requests?room=lab"), json!([]));
+}
+
+#[test]
 fn metrics_count_only_settled_calls_and_go_on_after_a_restart() {
     let gate = Gate::new();
     let model = delegating(&gate);

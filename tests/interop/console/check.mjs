@@ -143,6 +143,24 @@ visit("the page catches up by itself after the service is killed", "rooms/restar
   await see(page, "Resumed after a restart");
 });
 
+visit("a tab that was hidden catches up when it is shown", "rooms/hidden", async (page) => {
+  const setHidden = (value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  };
+  await say(page, "say before");
+  await page.getByText("before", { exact: true }).waitFor();
+  await page.evaluate(setHidden, true);
+  // More than the page that is read on return.
+  for (let line = 0; line < 35; line++) await service.say("hidden", "/tasks");
+  await service.ask("hidden", "say meanwhile");
+  await page.evaluate(setHidden, false);
+  await page.getByText("meanwhile", { exact: true }).waitFor();
+  await press(page, "Show earlier");
+  await page.getByText("before", { exact: true }).waitFor();
+  assert.equal(await page.getByText("/tasks", { exact: true }).count(), 35);
+});
+
 visit("markup from people, models and files is shown as text, and no image is fetched", null, async (page) => {
   const fetched = [];
   const other = await listen((request, response) => response.end(`${fetched.push(request.url)}`));

@@ -132,7 +132,7 @@ export class Service {
     return response.json();
   }
 
-  say(room, text, sender = "Mei") {
+  say(room, text, sender = "operator") {
     return this.api(`/rooms/${encodeURIComponent(room)}/messages`, { sender, text });
   }
 

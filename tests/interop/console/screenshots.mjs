@@ -14,7 +14,7 @@ await Promise.all([
   service.ask("blog", "/save notes.md Draft the release notes"),
   service.ask("general", "How does our pricing compare with the market? I need a brief by noon."),
 ]);
-await service.say("general", "Please check whether annual customers churn less", "Tom");
+await service.say("general", "Please check whether annual customers churn less");
 await service.say("ops", "Please count the rows of the export");
 await service.api("/schedules", { name: "Morning brief", cron: "0 9 * * 1-5", message: "Brief me on yesterday", to: "general" });
 const run = await service.api("/runs", { workflow: "release" });
@@ -49,7 +49,7 @@ const VIEWS = {
   usage: "usage",
 };
 const SIZES = {
-  wide: { viewport: { width: 1280, height: 860 } },
+  wide: { viewport: { width: 1280, height: 970 } },
   narrow: { viewport: { width: 390, height: 800 }, isMobile: true, hasTouch: true },
 };
 const picked = (name, all) => only.includes(name) || !only.some((word) => all.includes(word));

@@ -290,7 +290,7 @@ export const zh = {
   "There is no daily budget. Set “budgets.daily” in the config to cap tokens, cost or calls.": "没有设置每日预算。在配置中设置“budgets.daily”可限制 token、费用或调用次数。",
   "By day": "按天",
   "{input} in, {output} out": "输入 {input}，输出 {output}",
-  "{n} model calls": "{n} 次模型调用",
+  "Model calls: {n}": "{n} 次模型调用",
   "Coordination": "协调开销",
   "of all tokens": "占全部 token",
   "Cache hits": "缓存命中",

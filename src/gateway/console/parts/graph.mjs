@@ -29,6 +29,13 @@ function arrange(nodes, room, step) {
   return boxes;
 }
 
+/** A path through points that lie at right angles, with round corners. @param {number[][]} points */
+function rounded(points) {
+  const towards = (/** @type {number[]} */ from, /** @type {number[]} */ to) => from.map((at, axis) => at + 6 * Math.sign(to[axis] - at));
+  const corners = points.slice(1, -1).map((at, index) => `L${towards(at, points[index])}Q${at} ${towards(at, points[index + 2])}`);
+  return `M${points[0]}${corners.join("")}L${points.at(-1)}`;
+}
+
 /** Straight down to the next line, in an arc below its own, and otherwise round the side of what lies between.
  * @param {Box} from @param {Box} to @param {number} height @param {Box[]} boxes @param {boolean} aside */
 function curve(from, to, height, boxes, aside) {
@@ -45,8 +52,13 @@ function curve(from, to, height, boxes, aside) {
   const flank = (/** @type {Box} */ box) => box.x + (side > 0 ? box.width : 0);
   const passed = boxes.filter((box) => (box.line - from.line) * (box.line - to.line) <= 0);
   const out = side * (Math.max(...passed.map((box) => side * flank(box))) + MARGIN - 4 - 6 * (from.line % 3));
-  const [y1, y2, bend] = [from.y + height / 2 + 8, to.y + height / 2 - 8, side * 8];
-  return `M${flank(from)} ${y1}H${out - bend}q${bend} 0 ${bend} ${bend}V${y2 - bend}q0 ${bend} ${-bend} ${bend}H${flank(to) + 2 * side}`;
+  // Where a neighbour is in the way, it goes through the gap between the lines.
+  const isFree = (/** @type {Box} */ end) => !boxes.some((box) => box.line === end.line && side * (box.x - end.x) > 0);
+  const [y1, y2] = [from.y + height / 2 + 8, to.y + height / 2 - 8];
+  const [below, above, entry] = [bottom + 12, to.y - 18, x2 + side * 24];
+  const start = isFree(from) ? [[flank(from), y1], [out, y1]] : [[x1, bottom], [x1, below], [out, below]];
+  const end = isFree(to) ? [[out, y2], [flank(to) + 2 * side, y2]] : [[out, above], [entry, above], [entry, to.y - 2]];
+  return rounded([...start, ...end]);
 }
 
 /** @param {{nodes: Node[], edges: Edge[], height: number, gap: number}} props */

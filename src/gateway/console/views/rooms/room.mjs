@@ -72,7 +72,8 @@ function Roster() {
     <aside class="roster" aria-label=${t("Team")}>
       <h2>${t("Team")}</h2>
       ${agents.map((agent) => {
-        const [state, task] = [stateOf(agent, open), open.find((task) => task.agentId === agent.id)];
+        const [state, own] = [stateOf(agent, open), open.filter((task) => task.agentId === agent.id)];
+        const task = own.find((task) => task.state === "running") ?? own[0];
         return html`
           <a class="bare row" key=${agent.id} href=${to("agents", agent.id)}>
             <span class="presence"><${Avatar} id=${agent.id} /><i class="dot ${toneOf(state)}" /></span>

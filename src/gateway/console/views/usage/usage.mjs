@@ -54,7 +54,7 @@ function Figures({ usage }) {
   return html`
     <${Stats} stats=${[
       [t("Tokens"), compact(total.tokens), t("{input} in, {output} out", { input: compact(total.inputTokens), output: compact(total.outputTokens) })],
-      [t("Cost"), cost(total), t("{n} model calls", { n: count(total.calls) })],
+      [t("Cost"), cost(total), t("Model calls: {n}", { n: count(total.calls) })],
       [t("Coordination"), ratio(total.coordinationTokens, total.tokens), t("of all tokens")],
       [t("Cache hits"), ratio(total.cachedTokens, total.inputTokens), t("of input tokens")],
     ]} />
