@@ -156,7 +156,8 @@ visit("a tab that was hidden catches up when it is shown", "rooms/hidden", async
   await service.ask("hidden", "say meanwhile");
   await page.evaluate(setHidden, false);
   await page.getByText("meanwhile", { exact: true }).waitFor();
-  await press(page, "Show earlier");
+  // A read that was under way may have closed the gap.
+  if (await page.getByRole("button", { name: "Show earlier" }).count()) await press(page, "Show earlier");
   await page.getByText("before", { exact: true }).waitFor();
   assert.equal(await page.getByText("/tasks", { exact: true }).count(), 35);
 });
@@ -249,7 +250,7 @@ visit("routing explains itself, and a stranger is paired", "routing", async (pag
   await page.locator("summary", { hasText: "明天" }).click();
   await see(page.getByRole("row", { name: "Won" }), "bindings[2]");
   await see(page.getByRole("row", { name: "Lost bindings[0]" }), "is closer");
-  await follow(page, "Try a message");
+  await follow(page.locator(".tabs"), "Try");
   await page.getByLabel("Room").last().fill("blog");
   await press(page, "Explain");
   await see(page.getByRole("row", { name: "Won" }), "Writer");

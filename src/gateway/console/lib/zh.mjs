@@ -277,6 +277,7 @@ export const zh = {
   "When it came: {why}. Below is how the config in use decides it.": "收到时的处理：{why}。以下是按当前配置得出的结果。",
   "No messages yet": "还没有消息",
   "Each message shows here with the binding that took it, even one that was refused.": "每条消息及其命中的绑定都会显示在这里，被拒绝的也不例外。",
+  "Try": "测试",
   "Try a message": "测试路由",
   "Recent": "最近消息",
   "Channels": "渠道",

@@ -51,7 +51,9 @@ export function Approvals({ where = () => true }) {
         <header class="row">
           <strong><${AgentName} id=${approval.agentId} /></strong>
           <span class="grow clip">${t("needs your approval")}</span>
-          <a class="id" href=${taskId ? to(isRun ? "runs" : "tasks", taskId) : to("requests", requestId)}>${taskId ?? requestId}</a>
+          <a class="id" href=${taskId ? to(isRun ? "runs" : "tasks", taskId) : to("requests", requestId)}>
+            ${taskId ?? requestId}
+          </a>
           <span class="muted"><${Ago} at=${approval.askedAt} /></span>
         </header>
         ${isRun ? html`<${RunQuestion} approval=${approval} run=${taskId} />` : html`<${Question} approval=${approval} />`}

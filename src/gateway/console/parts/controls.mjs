@@ -23,7 +23,9 @@ export function Toast() {
   return message && html`
     <div class="toast" role="alert">
       <span class="grow">${message}</span>
-      <button class="button quiet square" aria-label=${t("Close")} onClick=${() => failure.set("")}><${Icon} name="close" /></button>
+      <button class="button quiet square" aria-label=${t("Close")} onClick=${() => failure.set("")}>
+        <${Icon} name="close" />
+      </button>
     </div>`;
 }
 
@@ -98,6 +100,13 @@ export function Dialog({ title, onClose, children }) {
         <${Icon} name="close" />
       </button>
     </dialog>`;
+}
+
+/** How many rows of a list to read, and a button for more if that many came. @param {number} size @param {Phrase} label */
+export function usePaging(size, label = "Show earlier") {
+  const [limit, setLimit] = useState(size);
+  const button = html`<button class="button more" onClick=${() => setLimit(limit * 2)}>${t(label)}</button>`;
+  return { limit, more: (/** @type {unknown[]} */ rows) => rows.length >= limit && button };
 }
 
 /** Its content is drawn only while it is open. @param {{summary: Children, children: Children}} props */

@@ -78,11 +78,13 @@ export function Graph({ nodes, edges, height, gap }) {
     <div class="card canvas">
       <div class="graph" ref=${frame} style=${{ height: `${total}px` }}>
         <svg aria-hidden="true">
-          <marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto">
+          <marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="8" markerHeight="8"
+            markerUnits="userSpaceOnUse" orient="auto">
             <path d="M0 0l8 4-8 4z" />
           </marker>
           ${drawn.map(({ from, to, look = "", label }) => html`
-            <path class="edge ${look}" marker-end="url(#arrow)" d=${curve(boxes[from], boxes[to], height, boxes, look === "data")}>
+            <path class="edge ${look}" marker-end="url(#arrow)"
+              d=${curve(boxes[from], boxes[to], height, boxes, look === "data")}>
               <title>${label}</title>
             </path>`)}
         </svg>

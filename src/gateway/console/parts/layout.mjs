@@ -20,7 +20,8 @@ export const Page = ({ title, about, back, actions, tabs, children }) => html`
 export const Tabs = ({ current, tabs }) => html`
   <nav class="tabs">
     ${tabs.map(([href, label, badge]) => html`
-      <a class="tab" href=${href} aria-current=${href === current ? "page" : undefined} ref=${href === current ? reveal : undefined}>
+      <a class="tab" href=${href} aria-current=${href === current ? "page" : undefined}
+        ref=${href === current ? reveal : undefined}>
         ${label}${badge ? html`<span class="count wait">${badge}</span>` : null}
       </a>`)}
   </nav>`;
@@ -64,7 +65,8 @@ export const Facts = ({ facts }) => html`
 export function Table({ head, rows }) {
   const align = (/** @type {number} */ column) => (head[column].startsWith(">") ? "number" : undefined);
   const labels = head.map((label) => label.replace(/^>/, ""));
-  const draw = (/** @type {Children} */ cell, /** @type {number} */ at) => html`<td class=${align(at)} data-label=${labels[at]}>${cell}</td>`;
+  const draw = (/** @type {Children} */ cell, /** @type {number} */ at) => html`
+    <td class=${align(at)} data-label=${labels[at]}>${cell}</td>`;
   return html`
     <div class="card table records">
       <table>

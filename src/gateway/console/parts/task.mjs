@@ -23,7 +23,8 @@ export function Elapsed({ task }) {
 
 /** With `follow`, a retry goes on to the new task. @param {{task: TaskView, look?: string, follow?: boolean}} props */
 export function TaskAction({ task, look, follow }) {
-  if (isOpen(task)) return html`<${Action} look=${look} run=${() => send(path`/tasks/${task.id}/cancel`)}>${t("Cancel")}<//>`;
+  if (isOpen(task)) return html`
+    <${Action} look=${look} run=${() => send(path`/tasks/${task.id}/cancel`)}>${t("Cancel")}<//>`;
   const retry = async () => {
     const again = await send(path`/tasks/${task.id}/retry`);
     if (follow) go("tasks", again.id);
@@ -34,7 +35,9 @@ export function TaskAction({ task, look, follow }) {
 /** @param {{task: TaskView}} props */
 export const TaskCard = ({ task }) => html`
   <article class="card task" aria-label=${t("Task {id}", { id: task.id })}>
-    <header class="row"><span class="grow"><${AgentName} id=${task.agentId} /></span><${State} state=${task.state} /></header>
+    <header class="row">
+      <span class="grow"><${AgentName} id=${task.agentId} /></span><${State} state=${task.state} />
+    </header>
     <a class="cover title clamp" href=${pageOf(task)}>${task.title}</a>
     ${task.report && task.state !== "completed" && html`<p class="muted clamp">${task.report.summary.slice(0, 300)}</p>`}
     <footer class="row muted">

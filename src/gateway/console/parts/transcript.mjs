@@ -1,10 +1,9 @@
 // Every step of a session.
-import { useState } from "preact/hooks";
 import { path } from "../lib/api.mjs";
 import { useData } from "../lib/data.mjs";
 import { html } from "../lib/html.mjs";
 import { exactClock, moment, t } from "../lib/words.mjs";
-import { Fold } from "./controls.mjs";
+import { Fold, usePaging } from "./controls.mjs";
 import { Files } from "./files.mjs";
 import { loaded } from "./layout.mjs";
 import { Code, Markdown } from "./markdown.mjs";
@@ -45,13 +44,13 @@ const Entry = ({ entry }) => html`
 
 /** @param {{session: string, live: boolean}} props */
 export function Transcript({ session, live }) {
-  const [limit, setLimit] = useState(PAGE);
+  const { limit, more } = usePaging(PAGE);
   const outdates = (/** @type {LiveEvent} */ event) => event.type === "session" && event.session.key === session;
   // The steps within a turn send no event.
   /** @type {Answered<EntryView[]>} */
   const answer = useData(path`/sessions/${session}/transcript?limit=${limit}`, outdates, live ? 1500 : 0);
   return loaded(answer, (entries) => html`
-    ${entries.length >= limit && html`<button class="button more" onClick=${() => setLimit(limit * 2)}>${t("Show earlier")}</button>`}
+    ${more(entries)}
     ${entries.length ? html`<ol class="card list">${entries.map((entry) => html`<${Entry} key=${entry.seq} entry=${entry} />`)}</ol>`
       : html`<p class="muted">${t("Nothing has happened here yet.")}</p>`}`);
 }

@@ -27,7 +27,9 @@ export function Settings() {
             options=${[["system", t("System")], ["light", t("Light")], ["dark", t("Dark")]]} />
           <${LanguageChoice} />
         </div>
-        <${Field} label=${t("Your name in rooms")}><input defaultValue=${myName.value} maxlength="60" onInput=${rename} /><//>
+        <${Field} label=${t("Your name in rooms")}>
+          <input defaultValue=${myName.value} maxlength="60" onInput=${rename} />
+        <//>
         <${Facts} facts=${[
           [t("Go to a section"), html`<kbd>1</kbd> – <kbd>6</kbd>`],
           [t("Write or search"), html`<kbd>/</kbd>`],

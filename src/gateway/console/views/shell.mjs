@@ -113,10 +113,13 @@ export function Shell() {
   return html`
     <${TeamContext.Provider} value=${team}>
       <div class="shell">
-        <button class="button skip" onClick=${() => document.querySelector("main")?.focus()}>${t("Skip to the content")}</button>
+        <button class="button skip" onClick=${() => document.querySelector("main")?.focus()}>
+          ${t("Skip to the content")}
+        </button>
         <header class="brand">
           <${Logo} /><strong class="grow">clawcrew</strong>
-          <button class="button quiet square" aria-label=${t("Settings")} title=${t("Settings")} onClick=${() => settingsOpen.set(true)}>
+          <button class="button quiet square" aria-label=${t("Settings")} title=${t("Settings")}
+            onClick=${() => settingsOpen.set(true)}>
             <${Icon} name="settings" />
           </button>
         </header>
@@ -125,7 +128,9 @@ export function Shell() {
             <a href=${to(section[1][0])} aria-current=${section === current ? "page" : undefined}>
               <${Icon} name=${section[1][0]} /><span class="grow">${t(section[0])}</span>
               ${section[0] === "Tasks" && waiting + working > 0 && html`
-                <span class="count ${waiting ? "wait" : "busy"}" title=${waiting ? t("Approvals") : t("Open tasks")}>${waiting || working}</span>`}
+                <span class="count ${waiting ? "wait" : "busy"}" title=${waiting ? t("Approvals") : t("Open tasks")}>
+                  ${waiting || working}
+                </span>`}
             </a>`)}
         </nav>
         <div class="side"><${RoomList} current=${parts[0] === "rooms" ? parts[1] : null} /></div>

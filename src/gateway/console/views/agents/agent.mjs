@@ -31,7 +31,9 @@ function Overview({ agent }) {
       [t("Cost today"), cost(agent.today)],
     ]} />
     ${tasks.length > 0 && html`
-      <${Section} title=${t("Open tasks")}><div class="tiles">${tasks.map((task) => html`<${TaskCard} key=${task.id} task=${task} />`)}</div><//>`}
+      <${Section} title=${t("Open tasks")}>
+        <div class="tiles">${tasks.map((task) => html`<${TaskCard} key=${task.id} task=${task} />`)}</div>
+      <//>`}
     <${Section} title=${t("Details")}>
       <div class="card padded">
         <${Facts} facts=${[
@@ -62,7 +64,8 @@ export function Agent({ id, tab = "overview", more }) {
   const [current, , draw] = tabs.find(([name]) => name === tab) ?? tabs[0];
   return loaded(answer, (agent) => html`
     <${Page} back=${to("agents")} title=${html`<span class="row"><${Avatar} id=${agent.id} />${agent.name}</span>`}
-      about=${html`<${State} state=${stateOf(agent, open)} /><span class="id">@${agent.id}</span><span>${agent.description}</span>`}
+      about=${html`
+        <${State} state=${stateOf(agent, open)} /><span class="id">@${agent.id}</span><span>${agent.description}</span>`}
       tabs=${html`<${Tabs} current=${to("agents", id, current)} tabs=${tabs.map(([name, label]) => [to("agents", id, name), t(label)])} />`}>
       ${draw(agent)}
     <//>`);

@@ -61,16 +61,21 @@ function Text({ route, name, file }) {
     ${conflict && html`
       <${Note}>
         <div class="stack">
-          <span>${t("{name} changed while you were editing. Nothing was overwritten. Work the change into your text, or drop yours.", { name })}</span>
+          <span>
+            ${t("{name} changed while you were editing. Nothing was overwritten. Work the change into your text, or drop yours.", { name })}
+          </span>
           <${Code} label=${t("The file as it is now")} text=${current.text} />
         </div>
       <//>`}
-    <textarea class="mono editor" data-entry aria-label=${name} spellcheck=${false} value=${draft?.text ?? plain(current.text)}
+    <textarea class="mono editor" data-entry aria-label=${name} spellcheck=${false}
+      value=${draft?.text ?? plain(current.text)}
       placeholder=${t("This file is empty. What you save here is part of the agent's next prompt.")} onKeyDown=${onKeyDown}
       onInput=${(/** @type {{currentTarget: HTMLTextAreaElement}} */ event) => edit(event.currentTarget.value, draft?.base ?? current)} />
     <div class="row wrap">
       ${draft ? html`
-        <${Action} look="primary" run=${() => save(conflict ? current : draft.base)}>${conflict ? t("Replace it with my text") : t("Save")}<//>
+        <${Action} look="primary" run=${() => save(conflict ? current : draft.base)}>
+          ${conflict ? t("Replace it with my text") : t("Save")}
+        <//>
         <button class="button" onClick=${discard}>${t("Drop my changes")}</button>`
         : html`<button class="button primary" disabled>${t("Save")}</button>`}
       <span class="muted" role="status">${draft ? t("Not saved") : saved && t("Saved. The next turn uses it.")}</span>
@@ -91,7 +96,8 @@ export function Editor({ agent, name = "AGENTS.md" }) {
   return html`
     <div class="stack">
       <div class="row wrap">
-        <${Choice} label=${t("Files")} value=${name} onChange=${(/** @type {string} */ file) => go("agents", agent, "files", file)}
+        <${Choice} label=${t("Files")} value=${name}
+          onChange=${(/** @type {string} */ file) => go("agents", agent, "files", file)}
           options=${Object.keys(FILES).map((file) => [file, routeOf(file) in unsaved ? `${file} •` : file])} />
         <span class="muted">${Object.hasOwn(FILES, name) && t(FILES[name])}</span>
       </div>

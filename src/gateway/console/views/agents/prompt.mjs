@@ -26,7 +26,9 @@ function usePrompt(agent, session) {
   const answer = useData(session ? path`/agents/${agent}/prompt?session=${session}` : path`/agents/${agent}/prompt?task=${`${task}`}`);
   const picker = session
     ? html`<a class="id" href=${to("sessions", session)}>${session}</a>`
-    : html`<${Choice} label=${t("Prompt")} value=${task} onChange=${setTask} options=${[[false, t("In a room")], [true, t("On a task")]]} />`;
+    : html`
+      <${Choice} label=${t("Prompt")} value=${task} onChange=${setTask}
+        options=${[[false, t("In a room")], [true, t("On a task")]]} />`;
   return { answer, picker };
 }
 
@@ -42,9 +44,13 @@ function Parts({ prompt: { parts, tokens, maxTokens, model } }) {
     <div class="card padded stack">
       <div class="row wrap">
         <strong class="figure">${t("About {n} tokens", { n: count(tokens) })}</strong>
-        <span class="muted">${maxTokens && t("of {n} that a call to {model} may have", { n: compact(maxTokens), model: model ?? "" })}</span>
+        <span class="muted">
+          ${maxTokens && t("of {n} that a call to {model} may have", { n: compact(maxTokens), model: model ?? "" })}
+        </span>
       </div>
-      <div class="split">${groups.map(({ parts, tint }) => html`<i style=${{ flexGrow: `${sum(parts)}`, "--tint": tint }} />`)}</div>
+      <div class="split">
+        ${groups.map(({ parts, tint }) => html`<i style=${{ flexGrow: `${sum(parts)}`, "--tint": tint }} />`)}
+      </div>
       <div class="legend">
         ${groups.map(({ title, parts, tint }) => html`<span><i class="swatch" style=${{ "--tint": tint }} />${t(title)} ${count(sum(parts))}</span>`)}
       </div>
@@ -85,6 +91,7 @@ export function Tools({ agent }) {
         ])} />
       ${withheld.length > 0 && html`
         <${Section} title=${t("Not offered")}>
-          <${Table} head=${[t("Tool"), t("Why")]} rows=${withheld.map(({ name, why }) => [html`<code>${name}</code>`, why])} />
+          <${Table} head=${[t("Tool"), t("Why")]}
+            rows=${withheld.map(({ name, why }) => [html`<code>${name}</code>`, why])} />
         <//>`}`)}`;
 }

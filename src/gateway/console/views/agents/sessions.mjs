@@ -1,11 +1,11 @@
 // An agent's sessions, and one of them.
-import { useState } from "preact/hooks";
 import { path } from "../../lib/api.mjs";
 import { on, useData } from "../../lib/data.mjs";
 import { html } from "../../lib/html.mjs";
 import { to } from "../../lib/router.mjs";
 import { chatName, count, t } from "../../lib/words.mjs";
 import { AgentLink } from "../../parts/agent.mjs";
+import { usePaging } from "../../parts/controls.mjs";
 import { Ago, Empty, Page, Table, loaded } from "../../parts/layout.mjs";
 import { State } from "../../parts/state.mjs";
 import { Transcript } from "../../parts/transcript.mjs";
@@ -17,7 +17,7 @@ const titleOf = ({ ownerKey, chat }) => (ownerKey ? t("A task from {chat}", { ch
 
 /** @param {{agent: string}} props */
 export function Sessions({ agent }) {
-  const [limit, setLimit] = useState(PAGE);
+  const { limit, more } = usePaging(PAGE, "Show more");
   // Sessions come in the order of their keys, where those of tasks would bury the rooms and chats that follow them.
   const pastTasks = `agent:${agent}:subagent;`;
   /** @type {Answered<SessionView[]>[]} */
@@ -29,16 +29,20 @@ export function Sessions({ agent }) {
     const sessions = [...new Map([...page, ...(later.data ?? [])].map((session) => [session.key, session])).values()];
     sessions.sort((a, b) => Number(!!a.ownerKey) - Number(!!b.ownerKey) || Date.parse(b.updatedAt) - Date.parse(a.updatedAt));
     if (!sessions.length) {
-      return html`<${Empty} icon="rooms" title=${t("No sessions yet")}>${t("Write @{id} in a room to talk to this agent.", { id: agent })}<//>`;
+      return html`
+        <${Empty} icon="rooms" title=${t("No sessions yet")}>
+          ${t("Write @{id} in a room to talk to this agent.", { id: agent })}
+        <//>`;
     }
     return html`
       <${Table} head=${[t("Session"), t("State"), `>${t("Steps")}`, `>${t("Updated")}`]} rows=${sessions.map((session) => [
-        html`<a class="bare title" href=${to("sessions", session.key)}>${titleOf(session)}</a><div class="id muted">${session.key}</div>`,
+        html`
+          <a class="bare title" href=${to("sessions", session.key)}>${titleOf(session)}</a><div class="id muted">${session.key}</div>`,
         html`<${State} state=${session.state} />`,
         count(session.entries),
         html`<${Ago} at=${session.updatedAt} />`,
       ])} />
-      ${page.length >= limit && html`<button class="button more" onClick=${() => setLimit(limit * 2)}>${t("Show more")}</button>`}`;
+      ${more(page)}`;
   });
 }
 

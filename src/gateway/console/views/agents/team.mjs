@@ -32,7 +32,9 @@ function TeamGraph() {
     const content = html`
       <a class="card bare row box ${toneOf(state)}" href=${to("agents", agent.id)} title=${agent.description}>
         <span class="presence"><${Avatar} id=${agent.id} /><i class="dot ${toneOf(state)}" /></span>
-        <span class="grow"><strong class="clip">${agent.name}</strong><span class="muted clip">${wordFor(state)}</span></span>
+        <span class="grow">
+          <strong class="clip">${agent.name}</strong><span class="muted clip">${wordFor(state)}</span>
+        </span>
       </a>`;
     return { row: rows.get(agent.id) ?? 0, content };
   });
@@ -53,7 +55,8 @@ export function Team() {
       ${agents.length > 0 && html`
         <${TeamGraph} />
         <${Section} title=${t("Track record")}>
-          <${Table} head=${[t("Agent"), t("Model"), `>${t("Tasks")}`, `>${t("Completed")}`, `>${t("Mean time")}`, `>${t("Tokens today")}`]}
+          <${Table}
+            head=${[t("Agent"), t("Model"), `>${t("Tasks")}`, `>${t("Completed")}`, `>${t("Mean time")}`, `>${t("Tokens today")}`]}
             rows=${agents.map(({ id, description, model, tasks, today }) => [
               html`<strong><${AgentLink} id=${id} /></strong><div class="muted clamp">${description}</div>`,
               html`<span class="id">${model ?? "–"}</span>`,

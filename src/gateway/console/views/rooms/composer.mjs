@@ -116,7 +116,8 @@ export function Composer({ room, onSend }) {
         </div>`}
       <div class="row">
         <input ref=${picker} type="file" multiple hidden onChange=${onPick} />
-        <button class="button quiet square" aria-label=${t("Attach files")} title=${t("Attach files")} onClick=${() => picker.current?.click()}>
+        <button class="button quiet square" aria-label=${t("Attach files")} title=${t("Attach files")}
+          onClick=${() => picker.current?.click()}>
           <${Icon} name="plus" />
         </button>
         <textarea ref=${box} data-entry rows="1" value=${text} aria-label=${label} placeholder=${label}
@@ -124,7 +125,8 @@ export function Composer({ room, onSend }) {
           onInput=${(/** @type {{currentTarget: HTMLTextAreaElement}} */ { currentTarget: it }) => type(it.value, it.selectionStart)}
           onPaste=${(/** @type {ClipboardEvent} */ event) => take(event, event.clipboardData)}
           onBlur=${() => setTyped((typed) => ({ ...typed, caret: 0 }))} onKeyDown=${onKeyDown} />
-        <button class="button primary square" aria-label=${t("Send")} aria-disabled=${busy || !(text.trim() || files.length)} onClick=${submit}>
+        <button class="button primary square" aria-label=${t("Send")}
+          aria-disabled=${busy || !(text.trim() || files.length)} onClick=${submit}>
           <${Icon} name="send" />
         </button>
       </div>

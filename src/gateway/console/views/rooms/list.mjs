@@ -28,9 +28,11 @@ export function RoomList({ current }) {
     <nav class="room-list" aria-label=${t("Rooms")}>
       <h2>${t("Rooms")}</h2>
       ${names.map((name) => html`
-        <a key=${name} href=${to("rooms", name)} aria-current=${name === current ? "page" : undefined} ref=${name === current ? reveal : undefined}>
+        <a key=${name} href=${to("rooms", name)} aria-current=${name === current ? "page" : undefined}
+          ref=${name === current ? reveal : undefined}>
           <span class="hash" aria-hidden="true">#</span><span class="grow clip">${name}</span>
-          ${name !== current && (latest.get(name) ?? 0) > (read.get(name) ?? 0) && html`<i class="dot" role="img" aria-label=${t("Unread")} />`}
+          ${name !== current && (latest.get(name) ?? 0) > (read.get(name) ?? 0) && html`
+            <i class="dot" role="img" aria-label=${t("Unread")} />`}
         </a>`)}
       <button onClick=${() => setAdding(true)}><${Icon} name="plus" />${t("New room")}</button>
     </nav>

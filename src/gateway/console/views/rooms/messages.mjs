@@ -55,7 +55,9 @@ function Said({ sender, agent, meta, children }) {
 
 /** @param {{agentId: string, text: string}} props */
 export const Draft = ({ agentId, text }) => html`
-  <${Said} sender=${agentId} agent meta=${html`<span class="muted">${t("writing…")}</span>`}><${Markdown} text=${text} /><//>`;
+  <${Said} sender=${agentId} agent meta=${html`<span class="muted">${t("writing…")}</span>`}>
+    <${Markdown} text=${text} />
+  <//>`;
 
 /** @param {{message: MessageView}} props */
 function Message({ message: { kind, sender, at, text, files, requestId } }) {

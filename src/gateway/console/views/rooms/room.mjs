@@ -61,7 +61,9 @@ function Working({ room }) {
   return data.map(({ id, agentId, title }) => html`
     <div class="row working" key=${id}>
       <i class="dot busy" />
-      <a class="bare grow clip" href=${to("requests", id)}>${t("{name} is working on “{title}”", { name: nameOf(agents, agentId), title })}</a>
+      <a class="bare grow clip" href=${to("requests", id)}>
+        ${t("{name} is working on “{title}”", { name: nameOf(agents, agentId), title })}
+      </a>
       <${Action} look="quiet small" run=${() => send(path`/requests/${id}/cancel`)}>${t("Stop")}<//>
     </div>`);
 }
@@ -80,7 +82,8 @@ function Roster() {
             <span class="grow">
               <strong class="clip">${agent.name}</strong><span class="muted clip">${task?.title ?? wordFor(state)}</span>
             </span>
-            ${agent.today.tokens > 0 && html`<span class="muted" title=${t("Tokens today")}>${compact(agent.today.tokens)}</span>`}
+            ${agent.today.tokens > 0 && html`
+              <span class="muted" title=${t("Tokens today")}>${compact(agent.today.tokens)}</span>`}
           </a>`;
       })}
     </aside>`;
@@ -100,13 +103,19 @@ export function Room({ room }) {
   return html`
     <div class="room">
       <div class="conversation">
-        <header class="room-head"><h1 class="clip"><span class="hash">#</span> ${room}</h1><${RoomList} current=${room} /></header>
+        <header class="room-head">
+          <h1 class="clip"><span class="hash">#</span> ${room}</h1><${RoomList} current=${room} />
+        </header>
         <div class="scroller" ref=${scroller} onScroll=${onScroll} tabindex="0" role="log" aria-label=${t("Messages")}>
           <div class="messages">
             ${readEarlier && html`<${Action} look="more" run=${() => keepingPlace(readEarlier)}>${t("Show earlier")}<//>`}
             ${loaded(answer, (messages) => (messages.length ? html`<${Messages} messages=${messages} />` : welcome))}
-            <div aria-hidden="true">${Object.entries(drafts).map(([id, draft]) => html`<${Draft} key=${id} ...${draft} />`)}</div>
-            <div class="aside stack"><${Approvals} where=${(/** @type {ApprovalView} */ it) => isRoom(it.chat, room)} /></div>
+            <div aria-hidden="true">
+              ${Object.entries(drafts).map(([id, draft]) => html`<${Draft} key=${id} ...${draft} />`)}
+            </div>
+            <div class="aside stack">
+              <${Approvals} where=${(/** @type {ApprovalView} */ it) => isRoom(it.chat, room)} />
+            </div>
           </div>
         </div>
         <div class="dock">

@@ -22,7 +22,11 @@ export const Accounts = ({ answer }) => loaded(answer, ({ accounts }) => (accoun
           [t("Last message"), lastMessage && html`<${Ago} at=${lastMessage} />`],
         ]} />
         ${state !== "off" && html`
-          <div><${Action} run=${() => send(path`/channels/${channel}/${accountId}/restart`).then(answer.reload)}>${t("Reconnect")}<//></div>`}
+          <div>
+            <${Action} run=${() => send(path`/channels/${channel}/${accountId}/restart`).then(answer.reload)}>
+              ${t("Reconnect")}
+            <//>
+          </div>`}
       </article>`)}
   </div>` : html`
   <${Empty} icon="routing" title=${t("No chat platform is set up")}>
@@ -31,14 +35,20 @@ export const Accounts = ({ answer }) => loaded(answer, ({ accounts }) => (accoun
 
 /** @param {{answer: Answered<PairingView[]>}} props */
 export const Pairings = ({ answer }) => loaded(answer, (people) => (people.length ? html`
-  <${Table} head=${[t("Person"), t("Code"), t("Asked"), ">"]} rows=${people.map(({ channel, accountId, senderId, senderName, code, askedAt }) => [
+  <${Table} head=${[t("Person"), t("Code"), t("Asked"), ">"]}
+    rows=${people.map(({ channel, accountId, senderId, senderName, code, askedAt }) => [
     html`<span class="title">${senderName}</span><div class="muted">${channel} · ${accountId} · ${senderId}</div>`,
     code ? html`<code>${code}</code>` : html`<${State} state="approved" />`,
     html`<${Ago} at=${askedAt} />`,
-    code ? html`<${Action} look="primary" run=${() => send("/pairing/approve", { channel, code }).then(answer.reload)}>${t("Approve")}<//>`
+    code ? html`
+      <${Action} look="primary" run=${() => send("/pairing/approve", { channel, code }).then(answer.reload)}>
+        ${t("Approve")}
+      <//>`
       : html`<${Action} run=${() => send("/pairing/revoke", { channel, senderId }).then(answer.reload)}>${t("Revoke")}<//>`,
   ])} />` : html`
-  <${Empty} icon="agents" title=${t("Nobody is waiting")}>${t("A stranger who writes to a bot gets a code. Approve it here to let them in.")}<//>`));
+  <${Empty} icon="agents" title=${t("Nobody is waiting")}>
+    ${t("A stranger who writes to a bot gets a code. Approve it here to let them in.")}
+  <//>`));
 
 /** @param {{answer: Answered<ChannelStatus>}} props */
 export const Deliveries = ({ answer }) => loaded(answer, ({ undelivered }) => (undelivered.length ? html`
@@ -47,4 +57,6 @@ export const Deliveries = ({ answer }) => loaded(answer, ({ undelivered }) => (u
     html`<${State} state=${state} />`,
     why,
   ])} />` : html`
-  <${Empty} icon="check" title=${t("Everything has been delivered")}>${t("A reply that a platform holds back or refuses shows here, with the reason.")}<//>`));
+  <${Empty} icon="check" title=${t("Everything has been delivered")}>
+    ${t("A reply that a platform holds back or refuses shows here, with the reason.")}
+  <//>`));

@@ -40,8 +40,12 @@ export function Decision({ explanation: it }) {
       ]} />
       ${it.accountOff && html`<${Note}>${t("The account is off:")} ${it.accountOff}<//>`}
       ${rules.length > 0 && html`
-        <${Table} head=${[t("Rule"), t("Why")]} rows=${rules.toSorted((a, b) => Number(b.won) - Number(a.won)).map((rule) => [
-          html`<div class="row"><${State} state=${rule.won ? "won" : "lost"} /><code>${rule.name}</code><${AgentName} id=${rule.agentId} /></div>`,
+        <${Table} head=${[t("Rule"), t("Why")]}
+          rows=${rules.toSorted((a, b) => Number(b.won) - Number(a.won)).map((rule) => [
+          html`
+            <div class="row">
+              <${State} state=${rule.won ? "won" : "lost"} /><code>${rule.name}</code><${AgentName} id=${rule.agentId} />
+            </div>`,
           rule.reason,
         ])} />`}
       <${Code} label=${t("A binding for exactly this chat")} text=${JSON.stringify(it.bindingToPaste)} />
@@ -60,24 +64,30 @@ export function Trial() {
       <div class="card padded">
         <${Form} run=${run} submit=${t("Explain")}>
           <${Field} label=${t("Channel")}>
-            <select name="channel" onChange=${(/** @type {{currentTarget: HTMLSelectElement}} */ event) => setChannel(event.currentTarget.value)}>
+            <select name="channel"
+              onChange=${(/** @type {{currentTarget: HTMLSelectElement}} */ event) => setChannel(event.currentTarget.value)}>
               ${CHANNELS.map((name) => html`<option>${name}</option>`)}
             </select>
           <//>
           ${channel !== "web" && html`
             <${Field} label=${t("Kind of chat")}>
-              <select name="peerKind"><option value="group">${t("Group")}</option><option value="direct">${t("Direct")}</option></select>
+              <select name="peerKind">
+                <option value="group">${t("Group")}</option><option value="direct">${t("Direct")}</option>
+              </select>
             <//>`}
           <${Field} label=${channel === "web" ? t("Room") : t("Chat's id")}><input name="peerId" data-entry /><//>
           <${Field} label=${t("Text")}><input name="text" /><//>
           ${PLACES.filter(([, , channels]) => channels.includes(channel)).map(([name, label]) => html`
             <${Field} key=${name} label=${t(label)}><input name=${name} /><//>`)}
-          ${channel !== "web" && html`<label class="row"><input type="checkbox" name="mentioned" defaultChecked />${t("It mentions the bot")}</label>`}
+          ${channel !== "web" && html`
+            <label class="row"><input type="checkbox" name="mentioned" defaultChecked />${t("It mentions the bot")}</label>`}
         <//>
       </div>
       <div aria-live="polite">
         ${explanation ? html`<div class="card padded"><${Decision} explanation=${explanation} /></div>` : html`
-          <${Empty} icon="routing" title=${t("Who would answer?")}>${t("Describe a message to see where it would go. Nothing is sent.")}<//>`}
+          <${Empty} icon="routing" title=${t("Who would answer?")}>
+            ${t("Describe a message to see where it would go. Nothing is sent.")}
+          <//>`}
       </div>
     </div>`;
 }

@@ -7,6 +7,7 @@ import { to } from "../../lib/router.mjs";
 import { isOpen, useTeam } from "../../lib/team.mjs";
 import { t } from "../../lib/words.mjs";
 import { Approvals } from "../../parts/approval.mjs";
+import { usePaging } from "../../parts/controls.mjs";
 import { Empty, Page, Tabs, loaded } from "../../parts/layout.mjs";
 import { TaskCard } from "../../parts/task.mjs";
 
@@ -45,7 +46,7 @@ const Columns = ({ tasks }) => html`
 
 export function Board() {
   const { agents, open } = useTeam();
-  const [limit, setLimit] = useState(PAGE);
+  const { limit, more } = usePaging(PAGE);
   const [search, setSearch] = useState("");
   const [agent, setAgent] = useState("");
   /** @type {Answered<TaskView[]>} */
@@ -70,7 +71,7 @@ export function Board() {
       <div class="tiles roomy"><${Approvals} /></div>
       ${loaded(latest, (tasks) => (tasks.length ? html`
         <${Columns} tasks=${withOpen(tasks).filter(wanted)} />
-        ${tasks.length >= limit && html`<button class="button more" onClick=${() => setLimit(limit * 2)}>${t("Show earlier")}</button>`}`
+        ${more(tasks)}`
         : html`<${NoWork} />`))}
     <//>`;
 }

@@ -7,7 +7,7 @@ import { to } from "../../lib/router.mjs";
 import { chatName, compact, cost, count, duration, moment, t } from "../../lib/words.mjs";
 import { AgentLink } from "../../parts/agent.mjs";
 import { Approvals } from "../../parts/approval.mjs";
-import { Action } from "../../parts/controls.mjs";
+import { Action, usePaging } from "../../parts/controls.mjs";
 import { Files } from "../../parts/files.mjs";
 import { Ago, Page, Section, Stats, Table, loaded } from "../../parts/layout.mjs";
 import { Markdown } from "../../parts/markdown.mjs";
@@ -39,14 +39,14 @@ export const RequestTable = ({ requests }) => html`
     ])} />`;
 
 export function Requests() {
-  const [limit, setLimit] = useState(PAGE);
+  const { limit, more } = usePaging(PAGE);
   /** @type {Answered<RequestView[]>} */
   const latest = useData(path`/requests?limit=${limit}`, on("request", "message"));
   return html`
     <${Page} title=${t("Tasks")} tabs=${html`<${TaskTabs} current="requests" />`}>
       ${loaded(latest, (requests) => (requests.length ? html`
         <${RequestTable} requests=${requests} />
-        ${requests.length >= limit && html`<button class="button more" onClick=${() => setLimit(limit * 2)}>${t("Show earlier")}</button>`}`
+        ${more(requests)}`
         : html`<${NoWork} />`))}
     <//>`;
 }
@@ -60,7 +60,8 @@ export function Request({ id }) {
   setLive(answer.data?.ending === null);
   return loaded(answer, (request) => html`
     <${Page} title=${request.title || id} back=${to("requests")}
-      about=${html`<span class="id">${id}</span><span>${request.sender}</span><${ChatLink} chat=${request.chat} /><span>${moment(request.createdAt)}</span>`}
+      about=${html`
+        <span class="id">${id}</span><span>${request.sender}</span><${ChatLink} chat=${request.chat} /><span>${moment(request.createdAt)}</span>`}
       actions=${!request.ending && html`<${Action} run=${() => send(path`/requests/${id}/cancel`)}>${t("Stop")}<//>`}>
       <${Approvals} where=${(/** @type {ApprovalView} */ it) => it.requestId === id} />
       <${Stats} stats=${[

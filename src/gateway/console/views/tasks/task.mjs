@@ -77,7 +77,8 @@ export function Task({ id }) {
       <div class="columns">
         <div>
           ${task.report && html`<${Report} report=${task.report} />`}
-          ${task.late && html`<${Note}>${t("An answer came after the task had ended:")}<${Markdown} text=${task.late} /><//>`}
+          ${task.late && html`
+            <${Note}>${t("An answer came after the task had ended:")}<${Markdown} text=${task.late} /><//>`}
           <${Section} title=${t("Brief")}>
             <div class="card padded"><${Markdown} text=${task.task} /><${Files} files=${task.files} /></div>
           <//>

@@ -58,9 +58,11 @@ export function Timeline({ request }) {
   const track = (spans, marks) => html`
     <div class="track">
       ${spans.filter(({ from, to }) => to > from).map(({ kind, from, to }) => html`
-        <i class="span ${kind}" style=${{ left: share(from - start), width: share(to - from) }} title=${`${wordFor(kind)} · ${duration(to - from)}`} />`)}
+        <i class="span ${kind}" style=${{ left: share(from - start), width: share(to - from) }}
+          title=${`${wordFor(kind)} · ${duration(to - from)}`} />`)}
       ${marks.filter((mark) => EVENTS.includes(mark.kind)).map(({ kind, at, note }) => html`
-        <i class="pin ${kind}" role="img" style=${{ left: share(Date.parse(at) - start) }} title=${`${wordFor(kind)} ${note}`.trim()} />`)}
+        <i class="pin ${kind}" role="img" style=${{ left: share(Date.parse(at) - start) }}
+          title=${`${wordFor(kind)} ${note}`.trim()} />`)}
     </div>`;
   // A request that only starts a run gives no agent a turn of its own.
   const asksAgent = tasks[0]?.kind !== "run" || Date.parse(tasks[0].createdAt) > start;
@@ -77,7 +79,9 @@ export function Timeline({ request }) {
             <a class="cover muted clip" href=${to("sessions", request.sessionKey)}>${t("Answers the chat")}</a>
           </div>
           ${track(ownSpans(request, ends[0]), [])}
-          <div class="sum"><${State} state=${request.ending ?? "working"} /><span class="muted">${own && spent(own)}</span></div>
+          <div class="sum">
+            <${State} state=${request.ending ?? "working"} /><span class="muted">${own && spent(own)}</span>
+          </div>
         </div>`}
       ${inTreeOrder(tasks, null, asksAgent ? 1 : 0).map(([task, depth]) => html`
         <div class="lane" key=${task.id}>

@@ -47,7 +47,8 @@ export function Plot({ usage, measure: { of, show, limit, label } }) {
         <strong class="figure">${show(totals[index])}</strong><span class="grow muted">${shortDay(days[index].day)}</span>
         ${budget !== null && html`<span class="legend"><span>${drawn > 0 && html`<i class="budget-key" />`}${t("Daily budget")} ${show(budget)}</span></span>`}
       </div>
-      <div class="plot" tabindex="0" role="slider" aria-label=${t(label)} aria-valuemin="0" aria-valuemax=${days.length - 1} aria-valuenow=${index}
+      <div class="plot" tabindex="0" role="slider" aria-label=${t(label)} aria-valuemin="0"
+        aria-valuemax=${days.length - 1} aria-valuenow=${index}
         aria-valuetext=${`${shortDay(days[index].day)}: ${show(totals[index])}`} onKeyDown=${onKeyDown} onMouseLeave=${() => point(null)}>
         ${LINES.map((part) => html`<div class="gridline" style=${{ bottom: height(part * top) }}><span>${show(part * top)}</span></div>`)}
         ${days.map(({ day, agents: spends }, at) => html`
@@ -61,7 +62,9 @@ export function Plot({ usage, measure: { of, show, limit, label } }) {
         ${usage.agents.map(({ agentId }) => {
           const spend = share(agentId);
           return html`
-            <span><i class="swatch" style=${{ "--tint": colourOf(agents, agentId) }} />${nameOf(agents, agentId)} <b>${show(spend ? of(spend) : 0)}</b></span>`;
+            <span>
+              <i class="swatch" style=${{ "--tint": colourOf(agents, agentId) }} />${nameOf(agents, agentId)} <b>${show(spend ? of(spend) : 0)}</b>
+            </span>`;
         })}
       </div>
     </div>`;

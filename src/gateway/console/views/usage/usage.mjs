@@ -35,8 +35,12 @@ function Budgets({ usage }) {
       const part = most ? Math.min(1, used / most) : 1;
       return html`
         <div class="card padded stack">
-          <div class="row"><span class="grow title">${who}</span><span class="muted">${t(label)} ${show(used)} / ${show(most)}</span></div>
-          <span class="meter ${part >= 1 ? "bad" : part >= 0.8 ? "wait" : "good"}"><i style=${{ width: `${100 * part}%` }} /></span>
+          <div class="row">
+            <span class="grow title">${who}</span><span class="muted">${t(label)} ${show(used)} / ${show(most)}</span>
+          </div>
+          <span class="meter ${part >= 1 ? "bad" : part >= 0.8 ? "wait" : "good"}">
+            <i style=${{ width: `${100 * part}%` }} />
+          </span>
         </div>`;
     }),
   );
@@ -50,7 +54,9 @@ function Budgets({ usage }) {
 function Figures({ usage }) {
   const [measure, setMeasure] = useState(MEASURES[0]);
   const { total } = usage;
-  const picker = html`<${Choice} label=${t("By day")} value=${measure} onChange=${setMeasure} options=${MEASURES.map((it) => [it, t(it.label)])} />`;
+  const picker = html`
+    <${Choice} label=${t("By day")} value=${measure} onChange=${setMeasure}
+      options=${MEASURES.map((it) => [it, t(it.label)])} />`;
   return html`
     <${Stats} stats=${[
       [t("Tokens"), compact(total.tokens), t("{input} in, {output} out", { input: compact(total.inputTokens), output: compact(total.outputTokens) })],
@@ -59,24 +65,30 @@ function Figures({ usage }) {
       [t("Cache hits"), ratio(total.cachedTokens, total.inputTokens), t("of input tokens")],
     ]} />
     ${total.unpricedCalls > 0 && html`
-      <${Note} tone="plain">${t("The cost leaves out calls to models with no price ({n}). Give each a “cost” in the config.", { n: count(total.unpricedCalls) })}<//>`}
+      <${Note} tone="plain">
+        ${t("The cost leaves out calls to models with no price ({n}). Give each a “cost” in the config.", { n: count(total.unpricedCalls) })}
+      <//>`}
     <${Section} title=${t("By day")} aside=${picker}><${Plot} usage=${usage} measure=${measure} /><//>
     <${Budgets} usage=${usage} />
     <${Section} title=${t("By agent")}>
-      <${Table} head=${[t("Agent"), ...[t("Tokens"), t("Share"), t("Cost"), t("Model calls"), t("Coordination"), t("Cache hits")].map((label) => `>${label}`)]}
+      <${Table}
+        head=${[t("Agent"), ...[t("Tokens"), t("Share"), t("Cost"), t("Model calls"), t("Coordination"), t("Cache hits")].map((label) => `>${label}`)]}
         rows=${usage.agents.toSorted((a, b) => b.usage.tokens - a.usage.tokens).map(({ agentId, usage: it }) => [
           html`<${AgentLink} id=${agentId} />`, compact(it.tokens), ratio(it.tokens, total.tokens), cost(it), count(it.calls),
           ratio(it.coordinationTokens, it.tokens), ratio(it.cachedTokens, it.inputTokens),
         ])} />
     <//>
-    ${usage.requests.length > 0 && html`<${Section} title=${t("Latest requests")}><${RequestTable} requests=${usage.requests} /><//>`}`;
+    ${usage.requests.length > 0 && html`
+      <${Section} title=${t("Latest requests")}><${RequestTable} requests=${usage.requests} /><//>`}`;
 }
 
 export function Usage() {
   const [days, setDays] = useState(30);
   /** @type {Answered<UsageView>} */
   const answer = useData(path`/usage?days=${days}&requests=10`, on("session"), 60_000);
-  const range = html`<${Choice} label=${t("Period")} value=${days} onChange=${setDays} options=${[7, 30, 90].map((n) => [n, t("{n} days", { n })])} />`;
+  const range = html`
+    <${Choice} label=${t("Period")} value=${days} onChange=${setDays}
+      options=${[7, 30, 90].map((n) => [n, t("{n} days", { n })])} />`;
   return html`
     <${Page} title=${t("Usage")} actions=${range}>
       ${loaded(answer, (usage) => (usage.total.calls ? html`<${Figures} usage=${usage} />` : html`

@@ -27,7 +27,9 @@ export function Hub() {
   return html`
     <${WorkflowPage} current="hub">
       ${loaded(answer, (boards) => (boards.some((board) => board.files.length) ? boards.filter((board) => board.files.length).map(drawBoard) : html`
-        <${Empty} icon="file" title=${t("The hub is empty")}>${t("In a room, /save FILE PROMPT puts an agent's answer here for the others to use.")}<//>`))}
+        <${Empty} icon="file" title=${t("The hub is empty")}>
+          ${t("In a room, /save FILE PROMPT puts an agent's answer here for the others to use.")}
+        <//>`))}
     <//>`;
 }
 

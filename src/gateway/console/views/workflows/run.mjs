@@ -39,12 +39,16 @@ function Steps({ run, chosen, choose }) {
     const content = html`
       <button class="card box step ${toneOf(state)} ${state}" aria-pressed=${step?.key === chosen} disabled=${!step}
         title=${step?.reason || detail} onClick=${() => choose(step?.key ?? null)}>
-        <span class="row"><strong class="grow clip">${id}${steps.length > 1 && ` ×${steps.length}`}</strong><${State} state=${state} /></span>
+        <span class="row">
+          <strong class="grow clip">${id}${steps.length > 1 && ` ×${steps.length}`}</strong><${State} state=${state} />
+        </span>
         <span class="muted clip">${step?.reason || (detail ? `${kind}: ${detail}` : kind)}</span>
       </button>`;
     return { row: rows[index], content };
   });
-  return html`<${Graph} nodes=${nodes} edges=${edges.map((edge) => ({ ...edge, look: edge.data ? "data" : "" }))} height=${62} gap=${34} />`;
+  return html`
+    <${Graph} nodes=${nodes} edges=${edges.map((edge) => ({ ...edge, look: edge.data ? "data" : "" }))} height=${62}
+      gap=${34} />`;
 }
 
 /** @param {{step: StepView, chosen: boolean}} props */
@@ -67,18 +71,24 @@ export function Run({ id }) {
   setLive(answer.data?.state === "running");
   return loaded(answer, (run) => html`
     <${Page} title=${run.title} back=${to("workflows")}
-      about=${html`<${State} state=${run.state} /><span class="id">${id}</span><span>${moment(run.createdAt)}</span><span>${duration(run.durationMs)}</span>`}
+      about=${html`
+        <${State} state=${run.state} /><span class="id">${id}</span><span>${moment(run.createdAt)}</span><span>${duration(run.durationMs)}</span>`}
       actions=${html`
         <a class="button" href=${to("requests", run.requestId)}>${t("Timeline")}</a>
         ${isOpen(run) && html`<${Action} run=${() => send(path`/tasks/${id}/cancel`)}>${t("Cancel")}<//>`}`}>
       <${Approvals} where=${(/** @type {ApprovalView} */ it) => run.waitsFor.some((wait) => wait.approvalId === it.id)} />
       ${run.summary && html`
-        <${Section} title=${t("Result")}><div class="card padded"><${Markdown} text=${run.summary} /><${Files} files=${run.artifacts} /></div><//>`}
+        <${Section} title=${t("Result")}>
+          <div class="card padded"><${Markdown} text=${run.summary} /><${Files} files=${run.artifacts} /></div>
+        <//>`}
       <div class="columns wide-side">
-        ${run.graph.nodes.length > 0 && html`<${Section} title=${t("Workflow")}><${Steps} run=${run} chosen=${chosen} choose=${choose} /><//>`}
+        ${run.graph.nodes.length > 0 && html`
+          <${Section} title=${t("Workflow")}><${Steps} run=${run} chosen=${chosen} choose=${choose} /><//>`}
         ${run.steps.length > 0 && html`
           <${Section} title=${t("Steps")}>
-            <ol class="card list">${run.steps.map((step) => html`<${Step} key=${step.key} step=${step} chosen=${step.key === chosen} />`)}</ol>
+            <ol class="card list">
+              ${run.steps.map((step) => html`<${Step} key=${step.key} step=${step} chosen=${step.key === chosen} />`)}
+            </ol>
           <//>`}
       </div>
     <//>`);

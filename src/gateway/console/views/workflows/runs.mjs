@@ -5,7 +5,7 @@ import { on, useData } from "../../lib/data.mjs";
 import { html } from "../../lib/html.mjs";
 import { go, to } from "../../lib/router.mjs";
 import { chatName, duration, t } from "../../lib/words.mjs";
-import { Dialog, Field, Form } from "../../parts/controls.mjs";
+import { Dialog, Field, Form, usePaging } from "../../parts/controls.mjs";
 import { Ago, Empty, Page, Table, Tabs, loaded } from "../../parts/layout.mjs";
 import { State } from "../../parts/state.mjs";
 
@@ -14,7 +14,8 @@ const PAGE = 50;
 /** @param {{current: string, actions?: Children, children: Children}} props */
 export const WorkflowPage = ({ current, actions, children }) => html`
   <${Page} title=${t("Workflows")} actions=${actions} tabs=${html`
-    <${Tabs} current=${to(current)} tabs=${[[to("workflows"), t("Runs")], [to("schedules"), t("Schedules")], [to("hub"), t("Hub")]]} />`}>
+    <${Tabs} current=${to(current)}
+      tabs=${[[to("workflows"), t("Runs")], [to("schedules"), t("Schedules")], [to("hub"), t("Hub")]]} />`}>
     ${children}
   <//>`;
 
@@ -25,20 +26,23 @@ function Start({ names, onClose }) {
   return html`
     <${Dialog} title=${t("Run a workflow")} onClose=${onClose}>
       <${Form} run=${start} submit=${t("Run")}>
-        <${Field} label=${t("Workflow")}><select name="workflow">${names.map((name) => html`<option>${name}</option>`)}</select><//>
+        <${Field} label=${t("Workflow")}>
+          <select name="workflow">${names.map((name) => html`<option>${name}</option>`)}</select>
+        <//>
         <${Field} label=${t("Arguments, as JSON")}><textarea name="args" class="mono" rows="3" placeholder="{}" /><//>
       <//>
     <//>`;
 }
 
 export function Runs() {
-  const [limit, setLimit] = useState(PAGE);
+  const { limit, more } = usePaging(PAGE);
   const [starting, setStarting] = useState(false);
   /** @type {Answered<RunView[]>} */
   const latest = useData(path`/runs?limit=${limit}`, on("task", "approval"));
   /** @type {Answered<string[]>} */
   const { data: names = [] } = useData("/workflows");
-  const start = names.length > 0 && html`<button class="button primary" onClick=${() => setStarting(true)}>${t("Run a workflow")}</button>`;
+  const start = names.length > 0 && html`
+    <button class="button primary" onClick=${() => setStarting(true)}>${t("Run a workflow")}</button>`;
   return html`
     <${WorkflowPage} current="workflows" actions=${start}>
       ${loaded(latest, (runs) => (runs.length ? html`
@@ -51,7 +55,7 @@ export function Runs() {
           html`<${State} state=${run.state} />`,
           duration(run.durationMs),
         ])} />
-        ${runs.length >= limit && html`<button class="button more" onClick=${() => setLimit(limit * 2)}>${t("Show earlier")}</button>`}` : html`
+        ${more(runs)}` : html`
         <${Empty} icon="workflows" title=${t("No runs yet")}>
           ${t("A workflow is a file of steps in the home's “workflows” folder. Start one here, or with /run NAME in a room.")}
         <//>`))}

@@ -21,7 +21,8 @@ function Add({ onClose }) {
   const [kind, setKind] = useState("cron");
   return html`
     <${Dialog} title=${t("New schedule")} onClose=${onClose}>
-      <${Form} submit=${t("Add")} run=${(/** @type {Record<string, string>} */ fields) => send("/schedules", fields).then(onClose)}>
+      <${Form} submit=${t("Add")}
+        run=${(/** @type {Record<string, string>} */ fields) => send("/schedules", fields).then(onClose)}>
         <${Field} label=${t("Message")}><textarea name="message" rows="2" required /><//>
         <${Field} label=${t("Agent")}>
           <select name="agentId">
@@ -30,7 +31,8 @@ function Add({ onClose }) {
         <//>
         <${Field} label=${t("Room")}><input name="to" defaultValue=${lastRoom.value} required /><//>
         <div class="row">
-          <${Choice} label=${t("When")} value=${kind} onChange=${setKind} options=${[["cron", "Cron"], ["every", t("Every")], ["at", t("Once")]]} />
+          <${Choice} label=${t("When")} value=${kind} onChange=${setKind}
+            options=${[["cron", "Cron"], ["every", t("Every")], ["at", t("Once")]]} />
           <input class="grow mono" name=${kind} aria-label=${t("When")} placeholder=${EXAMPLES[kind]} required />
         </div>
       <//>
@@ -49,10 +51,12 @@ export function Schedules() {
     if (confirm(t("Remove the schedule “{name}”?", { name }))) await send(path`/schedules/${id}`, undefined, "DELETE").then(answer.reload);
   };
   return html`
-    <${WorkflowPage} current="schedules" actions=${html`<button class="button primary" onClick=${() => setAdding(true)}>${t("New schedule")}</button>`}>
+    <${WorkflowPage} current="schedules"
+      actions=${html`<button class="button primary" onClick=${() => setAdding(true)}>${t("New schedule")}</button>`}>
       ${loaded(answer, (schedules) => (schedules.length ? html`
         <${Table} head=${[t("Schedules"), t("When"), t("Next"), t("Last run"), ">"]} rows=${schedules.map((it) => [
-          html`<span class="title">${it.name}</span><div class="muted clamp">${it.does !== it.name && `${it.does} · `}@${it.agentId} · ${chatName(it.chat)}</div>`,
+          html`
+            <span class="title">${it.name}</span><div class="muted clamp">${it.does !== it.name && `${it.does} · `}@${it.agentId} · ${chatName(it.chat)}</div>`,
           html`<code>${it.when}</code>`,
           it.nextAt ? html`<${Ago} at=${it.nextAt} />` : "–",
           it.problem ?? (it.lastRunId && it.lastState ? html`<a class="bare" href=${to("runs", it.lastRunId)}><${State} state=${it.lastState} /></a>` : "–"),
@@ -60,7 +64,9 @@ export function Schedules() {
             <${Action} look="small" run=${async () => go("runs", (await send(path`/schedules/${it.id}/run`)).id)}>${t("Run now")}<//> ${""}
             <${Action} look="quiet small" run=${() => remove(it)}>${t("Remove")}<//>`,
         ])} />` : html`
-        <${Empty} icon="clock" title=${t("Nothing is scheduled")}>${t("Add a schedule here, or ask the coordinator: “every weekday at 9, brief me”.")}<//>`))}
+        <${Empty} icon="clock" title=${t("Nothing is scheduled")}>
+          ${t("Add a schedule here, or ask the coordinator: “every weekday at 9, brief me”.")}
+        <//>`))}
       ${adding && html`<${Add} onClose=${added} />`}
     <//>`;
 }
