@@ -5,15 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     Row, Size,
     measure::{median, ms, peak_mb},
-    support::{
-        chat::{Chat, FakeChat, Platform, Said, Who, feishu::Feishu},
-        service::Team,
-    },
+    support::chat::{Chat, FakeChat, Platform, Said, Who, feishu::Feishu},
     team::{COORDINATOR, Crew},
 };
 
@@ -22,14 +19,11 @@ const ASKING: u64 = 5;
 
 pub fn run(size: Size) -> Vec<Row> {
     let (groups, seconds) = (size.pick(200, 5) as u64, size.pick(10, 1) as u64);
-    let (crew, chat) = (Crew::new(), FakeChat::<Feishu>::start());
+    let chat = FakeChat::<Feishu>::start();
     let bind = |group| json!({"agentId": COORDINATOR, "match": {"channel": "feishu", "peer": Feishu::group_match(group)["peer"]}});
-    let team = Team(serde_json::from_str(&crew.home.read("openclaw.json")).unwrap());
-    crew.home.save(
-        &team
-            .set("channels.feishu", chat.platform.account(0))
-            .set("bindings", (0..groups).map(bind).collect::<Value>()),
-    );
+    let crew = Crew::new().configured(|team| {
+        team.set("channels.feishu", chat.platform.account(0)).set("bindings", (0..groups).map(bind).collect())
+    });
     let service = crew.home.serve();
     chat.wait("the connection", |log| (log.open[0] == 1).then_some(()));
 

@@ -39,7 +39,7 @@ pub fn run(size: Size) -> Vec<Row> {
 }
 
 /// Runs the ledger's own commands with no service around them. Gives the number of entries.
-fn seed(home: &Home, conversations: usize) -> u64 {
+pub fn seed(home: &Home, conversations: usize) -> u64 {
     let config = Arc::new(Config::load(&home.path("openclaw.json"), &Env::default()).unwrap());
     let store = Store::open(&config.home.store()).unwrap();
     let mut entries = 0;

@@ -4,18 +4,29 @@
 //! `cargo bench --bench e2e -- [SCENARIO]...` measures. `cargo test --bench e2e -- --quick` only shows that the
 //! scenarios run. A new scenario is one file and one line in [`SCENARIOS`].
 
+mod agents;
+mod cache;
+mod channels;
+mod conversation;
 mod crash;
 mod delegation;
 mod exec;
+mod fan_out;
 mod groups;
 mod history;
+mod hub;
+mod inspection;
+mod interfaces;
+mod large;
 mod load;
 mod measure;
 mod open_tasks;
 mod report;
 mod routing;
 mod search;
+mod soak;
 mod start;
+mod streams;
 mod team;
 mod workflow;
 
@@ -36,6 +47,8 @@ use report::Row;
 
 type Scenario = fn(Size) -> Vec<Row>;
 
+/// It takes 20 minutes, so it runs only when named.
+const SOAK: &str = "soak";
 const SCENARIOS: &[(&str, Scenario)] = &[
     ("delegation", delegation::run),
     ("load", load::run),
@@ -48,6 +61,17 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("routing", routing::run),
     ("groups", groups::run),
     ("workflow", workflow::run),
+    ("agents", agents::run),
+    ("conversation", conversation::run),
+    ("fan-out", fan_out::run),
+    ("large", large::run),
+    ("streams", streams::run),
+    ("interfaces", interfaces::run),
+    ("inspection", inspection::run),
+    ("hub", hub::run),
+    ("channels", channels::run),
+    ("cache", cache::run),
+    (SOAK, soak::run),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +97,8 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     report::print_heading();
-    for (name, run) in SCENARIOS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name)) {
+    let wanted = |name: &str| if names.is_empty() { name != SOAK } else { names.iter().any(|it| it == name) };
+    for (name, run) in SCENARIOS.iter().filter(|(name, _)| wanted(name)) {
         run(size).iter().for_each(|row| row.print(name, size));
     }
     ExitCode::SUCCESS

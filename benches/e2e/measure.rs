@@ -28,6 +28,11 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
+/// The median time of `rounds` rounds of work, each of which is given its number.
+pub fn median_ms(rounds: usize, mut work: impl FnMut(usize)) -> f64 {
+    median((0..rounds).map(|round| timed(|| work(round))))
+}
+
 /// User and system time of all its threads so far.
 fn cpu_ms(service: &Service) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{}/stat", service.pid())).unwrap();

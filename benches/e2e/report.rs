@@ -23,6 +23,11 @@ impl Row {
         Self { target: Some((format!("≥ {limit}"), self.value >= limit)), ..self }
     }
 
+    /// How much longer a job takes at ten times the size.
+    pub fn tenfold(what: &str, usual: f64, large: f64) -> Self {
+        Self::new(format!("{what}, against a tenth of the size"), large / usual, "×").at_most(10.0)
+    }
+
     pub fn print(&self, scenario: &str, size: Size) {
         let decimals = match self.value {
             value if value.fract() == 0.0 || value >= 100.0 => 0,
@@ -44,5 +49,5 @@ pub fn print_heading() {
 }
 
 fn print_line([scenario, what, value, target, verdict]: [&str; 5]) {
-    println!("| {scenario:<10} | {what:<56} | {value:>10} | {target:<7} | {verdict:<3} |");
+    println!("| {scenario:<12} | {what:<56} | {value:>10} | {target:<7} | {verdict:<3} |");
 }

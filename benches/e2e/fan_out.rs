@@ -1,0 +1,31 @@
+//! One message that starts 200 tasks, against one that starts 20.
+
+use serde_json::json;
+
+use crate::{
+    Row, Size,
+    measure::{median_ms, peak_mb, settle},
+    team::{Crew, ask},
+};
+
+pub fn run(size: Size) -> Vec<Row> {
+    let (tasks, rounds) = (size.pick(200, 10), size.pick(9, 1));
+    let crew = Crew::new().configured(|team| {
+        team.set("agents.defaults.subagents.maxChildrenPerAgent", json!(tasks))
+            .set("budgets.request.modelCalls", json!(2 * tasks))
+    });
+    let service = crew.home.serve();
+    let fan_out =
+        |tasks| median_ms(rounds, |round| ask(&service, &format!("{tasks}-{round}"), &format!("Delegate {tasks}")));
+    let usual = fan_out(tasks / 10);
+    let (calls, cpu_ms) = (crew.model.count(), settle(&service));
+    let large = fan_out(tasks);
+    let calls = (crew.model.count() - calls) as f64 / rounds as f64;
+    vec![
+        Row::new(format!("Request until the final answer, {tasks} tasks"), large, "ms"),
+        Row::tenfold("The same", usual, large),
+        Row::new("Model calls", calls, "").at_most(tasks as f64 + 2.0),
+        Row::new("The service's CPU a task", (settle(&service) - cpu_ms) / (rounds * tasks) as f64, "ms"),
+        Row::new("Memory at its peak", peak_mb(&service), "MB").at_most(150.0),
+    ]
+}
