@@ -8,6 +8,7 @@ mod commands;
 mod config;
 mod console;
 mod delegation;
+mod examples;
 mod failing_models;
 mod long_conversations;
 mod mcp_servers;
