@@ -211,6 +211,13 @@ pub struct Token {
     pub attempt: u32,
 }
 
+impl Token {
+    /// Whether it still has the right to write this turn.
+    pub fn holds(&self, turn: &Turn) -> bool {
+        turn.id == self.turn && turn.attempt == self.attempt && turn.ticket.is_some()
+    }
+}
+
 /// A tool call that waits for a person.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Approval {

@@ -1,6 +1,7 @@
 //! Budgets. Each model call is charged before it goes out, and the charge is corrected when its usage is known.
 
 use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
 
 use super::{Result, Txn};
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// A model call that is about to go out.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Estimate {
     pub model: String,
     pub spend: Spend,

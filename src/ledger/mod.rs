@@ -9,6 +9,7 @@ mod budget;
 mod calls;
 mod chat_commands;
 mod chats;
+mod commands;
 mod deadlines;
 mod delegate;
 mod direct;
@@ -28,6 +29,7 @@ mod writer;
 
 pub use budget::Estimate;
 pub use chats::{Fetched, pending_pairings};
+pub use commands::{Command, News};
 pub use direct::Invoked;
 pub use intake::{MAX_MESSAGE_BYTES, Receipt};
 pub use requests::NewRequest;

@@ -1,5 +1,7 @@
 //! The commands of a turn's runner: claiming the turn, recording replies, and ending it.
 
+use serde::{Deserialize, Serialize};
+
 use super::{LedgerError, Result, Txn, briefing};
 use crate::{
     domain::*,
@@ -10,7 +12,7 @@ use crate::{
 const MAX_DEATHS: u32 = 5;
 
 /// A turn in the hands of one runner.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Claim {
     pub token: Token,
     pub session: Session,
@@ -209,8 +211,7 @@ impl Txn {
     /// The token's turn, if the token still has the right to write.
     pub(super) fn turn(&self, token: &Token) -> Result<Turn> {
         let turn = SESSIONS.get(self, &token.session)?.and_then(|session| session.turn);
-        turn.filter(|turn| turn.id == token.turn && turn.attempt == token.attempt && turn.ticket.is_some())
-            .ok_or(LedgerError::Stale)
+        turn.filter(|turn| token.holds(turn)).ok_or(LedgerError::Stale)
     }
 
     pub(super) fn edit_turn<T>(&mut self, key: &SessionKey, change: impl FnOnce(&mut Turn) -> T) -> Result<T> {

@@ -6,13 +6,12 @@ use super::{Runner, Stop};
 use crate::{
     config::{Agent, Model},
     domain::{ModelChoice, Starter, TaskId},
-    store::tables::{PROMPTS, RUNS, TASKS},
+    store::{Store, tables::{PROMPTS, RUNS, TASKS}},
     tools::Toolbox,
 };
 
 impl Runner<'_> {
-    pub(super) async fn answer_bare(&mut self, task: TaskId) -> Result<(), Stop> {
-        let store = self.services.ledger.store();
+    pub(super) async fn answer_bare(&mut self, store: &Store, task: TaskId) -> Result<(), Stop> {
         let ModelChoice { name, max_tokens } = PROMPTS.need(store, &task)?;
         let run = TASKS.need(store, &task)?.parent.map(|run| RUNS.need(store, &run)).transpose()?;
         let mut models = self.scope.agent.models_for(true).map(<[_]>::to_vec).map_err(String::from);

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use super::{Runner, Stop};
 use crate::{
     domain::*,
+    ledger::Command,
     tools::{Args, Safety, Tool, Toolbox},
 };
 
@@ -31,15 +32,15 @@ impl Runner<'_> {
         if open.next != CallState::Approved
             && let Some(question) = self.question(turn, call, &first)
         {
-            self.write(move |txn, token| txn.ask_approval(token, &question)).await?;
-            return Ok(None);
+            return self.port.apply(vec![Command::AskApproval(question)]).await;
         }
         let mut permit = None;
         let mut group = Vec::new();
-        match safety(&first) {
+        let kind = safety(&first);
+        match kind {
             Safety::Unsafe => {
-                permit = Some(self.permit(&self.services.tool_permits).await?);
-                self.write(|txn, token| txn.begin_call(token)).await?;
+                permit = Some(self.permit(self.machine.tool_permits).await?);
+                self.write(Command::BeginCall).await?;
             }
             Safety::Repeatable => {}
             Safety::ReadOnly => {
@@ -52,7 +53,10 @@ impl Runner<'_> {
         group.insert(0, first);
         let outputs = join_all(group.into_iter().map(|prepared| self.run_call(prepared))).await;
         drop(permit);
-        self.write(move |txn, token| txn.answer(token, outputs)).await
+        if kind != Safety::ReadOnly {
+            self.port.after_call(&self.scope.workspace, Some(call)).await;
+        }
+        self.port.apply(vec![Command::Answer(outputs)]).await
     }
 
     /// What a person must agree to before this call runs.

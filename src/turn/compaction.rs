@@ -4,6 +4,7 @@ use super::{Runner, Stop, prompt::View};
 use crate::{
     config::Model,
     domain::*,
+    ledger::Command,
     model::{Message, ModelError, Prompt},
     tools,
 };
@@ -22,7 +23,7 @@ impl Runner<'_> {
         view: View<'_>,
         size: u64,
     ) -> Result<Result<(), ModelError>, Stop> {
-        let messages = self.messages(View { images: None, ..view })?;
+        let messages = self.messages(View { images: None, ..view });
         let history: u64 = messages.iter().map(|(_, message)| message.estimate_tokens()).sum();
         let free = view.room.saturating_sub(size.saturating_sub(history));
         let keep = self.scope.config.compaction.keep_recent_tokens.unwrap_or(20_000).min(free / 3);
@@ -54,7 +55,7 @@ impl Runner<'_> {
         let summary = if reply.text.trim().is_empty() { &transcript } else { &reply.text };
         let summary = text::split_tokens(summary, (free / 4).max(100)).0.to_string();
         let spend = Spend::of_call(reply.usage, model.price);
-        self.write(move |txn, token| txn.compact(token, summary, window, spend)).await?;
+        self.write(Command::Compact { summary, window, spend }).await?;
         tracing::info!(window, "the session was compacted");
         self.catch_up().map(Ok)
     }

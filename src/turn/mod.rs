@@ -7,6 +7,7 @@ mod compaction;
 mod environments;
 mod outside;
 mod permits;
+mod port;
 mod preview;
 pub mod prompt;
 mod think;
@@ -18,18 +19,17 @@ use futures_util::future::BoxFuture;
 pub use outside::Parked;
 use permits::Permit;
 pub use permits::Permits;
+pub use port::Port;
 pub use preview::{Preview, preview};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
+    config::{Agent, Config},
     domain::*,
-    ledger::{Claim, Ledger, LedgerError, Txn, briefing},
-    store::{
-        StoreError,
-        tables::{JOURNAL, SESSIONS},
-    },
+    ledger::{Claim, Command, Ledger, LedgerError, News, briefing},
+    store::StoreError,
     tools::{self, Scope, Tool, Toolbox},
     workspace::{Blobs, Workspace, WorkspaceError},
 };
@@ -58,11 +58,17 @@ pub struct Services {
     pub halt: CancellationToken,
 }
 
-impl Services {
-    async fn toolbox(&self, scope: &Scope) -> Toolbox {
-        let remote = tools::mcp_tools(scope).await;
-        Toolbox::new(scope, self.tools.iter().cloned().chain(remote))
-    }
+/// What a turn works with on the machine that runs it.
+pub struct Machine<'a> {
+    pub config: Arc<Config>,
+    pub agent: Arc<Agent>,
+    pub model_permits: &'a Permits,
+    pub tool_permits: &'a Permits,
+    pub parked: &'a Parked,
+    /// Tools beyond the built-in ones.
+    pub tools: &'a [Arc<dyn Tool>],
+    /// Start no further step.
+    pub drain: &'a CancellationToken,
 }
 
 /// Why a runner stops before its turn has come to an end.
@@ -121,18 +127,33 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
         return Err(Stop::Paused);
     }
     tracing::debug!(attempt = claim.token.attempt, "the turn runs");
-    let (mut next, task) = (Some(claim.turn.clone()), claim.kind.zip(claim.token.job.task));
+    let task = claim.kind.zip(claim.token.job.task);
     if let Some((TaskKind::Run, run)) = task {
         return (services.engine)(services, claim, run).await;
     }
-    let mut runner = Runner::open(services, claim).await?;
-    if let Some((TaskKind::Prompt, task)) = task {
-        return runner.answer_bare(task).await;
+    let (config, id) = (services.ledger.config(), &claim.session.agent);
+    let gone = || Stop::Failed(briefing::no_such_agent(&config, id.as_str()));
+    let agent = config.agents.get(id).ok_or_else(gone)?.clone();
+    let Services { model_permits, tool_permits, parked, tools, drain, .. } = services;
+    let machine = Machine { config, agent, model_permits, tool_permits, parked, tools, drain };
+    let (token, opening, chat) = (claim.token.clone(), claim.opening, claim.origin.address.clone());
+    let port = port::Local { services, token, opening, chat };
+    match task {
+        Some((TaskKind::Prompt, task)) => {
+            Runner::open(machine, &port, claim).await?.answer_bare(services.ledger.store(), task).await
+        }
+        _ => work(machine, &port, claim).await,
     }
+}
+
+/// Works on a claimed turn until it ends or waits. This is all that a worker runs of it, too.
+pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result<(), Stop> {
+    let mut next = Some(claim.turn.clone());
+    let mut runner = Runner::open(machine, port, claim).await?;
     if let Some(program) = runner.scope.agent.runtime.program().filter(|_| !runner.scope.origin.rehearsal).cloned() {
         return runner.drive_program(&program, next).await;
     }
-    let toolbox = services.toolbox(&runner.scope).await;
+    let toolbox = toolbox(&runner.scope, runner.machine.tools).await;
     let system = prompt::system(&runner.scope)?;
     while let Some(turn) = next {
         runner.catch_up()?;
@@ -144,28 +165,33 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
     Ok(())
 }
 
+async fn toolbox(scope: &Scope, extra: &[Arc<dyn Tool>]) -> Toolbox {
+    let served = tools::mcp_tools(scope).await;
+    Toolbox::new(scope, extra.iter().cloned().chain(served))
+}
+
 /// A claimed turn, and the part of its session that models still see.
 struct Runner<'a> {
-    services: &'a Services,
-    token: Token,
+    machine: Machine<'a>,
+    port: &'a dyn Port,
+    job: Job,
     scope: Scope,
     session: Session,
     /// The journal from the session's window on.
     entries: Vec<Entry>,
     /// The entry that started the job. Compaction never hides it.
     opening: u64,
+    /// That entry, once it lies before the window.
+    dropped_opening: Option<Entry>,
 }
 
 impl<'a> Runner<'a> {
-    async fn open(services: &'a Services, claim: Claim) -> Result<Self, Stop> {
-        let config = services.ledger.config();
+    async fn open(machine: Machine<'a>, port: &'a dyn Port, claim: Claim) -> Result<Self, Stop> {
         let Claim { token, session, turn, origin, reports, opening, .. } = claim;
-        let gone = || Stop::Failed(briefing::no_such_agent(&config, session.agent.as_str()));
-        let agent = config.agents.get(&session.agent).ok_or_else(gone)?.clone();
-        let delegated = session.owner.is_some();
+        let (config, agent, delegated) = (machine.config.clone(), machine.agent.clone(), session.owner.is_some());
         let scope = Scope {
             workspace: Workspace::open(&config, &agent, &origin, delegated)?,
-            blobs: services.blobs.clone(),
+            blobs: port.blobs().clone(),
             session: session.key.clone(),
             received: Vec::new(),
             config,
@@ -174,7 +200,8 @@ impl<'a> Runner<'a> {
             delegated,
             reports,
         };
-        let mut runner = Self { services, token, scope, session, entries: Vec::new(), opening };
+        let (job, entries) = (token.job, Vec::new());
+        let mut runner = Self { machine, port, job, scope, session, entries, opening, dropped_opening: None };
         runner.catch_up()?;
         runner.receive_files(&turn).await?;
         Ok(runner)
@@ -201,39 +228,29 @@ impl<'a> Runner<'a> {
 
     /// Reads what the ledger has added to the session.
     fn catch_up(&mut self) -> Result<(), Stop> {
-        let store = self.services.ledger.store();
-        self.session = SESSIONS.need(store, &self.token.session)?;
-        let Session { number, window, entries, .. } = self.session;
-        self.entries.retain(|entry| entry.seq >= window);
-        let from = self.entries.last().map_or(window, |last| last.seq + 1);
-        if from <= entries {
-            self.entries.extend(JOURNAL.scan(&number).from(&from).before(&(entries + 1)).read(store)?);
-        }
+        let News { session, entries, opening } = self.port.news(self.entries.last().map_or(0, |last| last.seq))?;
+        self.entries.extend(entries);
+        self.entries.retain(|entry| entry.seq >= session.window);
+        (self.session, self.dropped_opening) = (session, opening);
         Ok(())
     }
 
-    /// Applies a command with this runner's token.
-    async fn write<T: Send + 'static>(
-        &self,
-        command: impl FnOnce(&mut Txn, &Token) -> Result<T, LedgerError> + Send + 'static,
-    ) -> Result<T, Stop> {
-        let token = self.token.clone();
-        Ok(self.services.ledger.apply(move |txn| command(txn, &token)).await?)
+    /// Applies a command after which the turn must go on.
+    async fn write(&self, command: Command) -> Result<(), Stop> {
+        self.port.apply(vec![command]).await?.map(drop).ok_or(Stop::Over)
     }
 
     /// Waits for a slot to start a step in. A wait is told to the ledger, so that it costs the task no time.
     async fn permit(&self, permits: &Permits) -> Result<Permit, Stop> {
-        let (size, lane) = (self.services.ledger.config().limits.max_concurrent, self.token.job.lane());
-        if self.services.drain.is_cancelled() {
+        let (size, lane) = (self.scope.config.limits.max_concurrent, self.job.lane());
+        if self.machine.drain.is_cancelled() {
             return Err(Stop::Paused);
         }
         if let Some(permit) = permits.try_take(size, lane) {
             return Ok(permit);
         }
-        let (paused, permit) = tokio::join!(
-            self.write(|txn, token| txn.pause(token)),
-            self.services.drain.run_until_cancelled(permits.take(size, lane)),
-        );
+        let (paused, permit) =
+            tokio::join!(self.write(Command::Pause), self.machine.drain.run_until_cancelled(permits.take(size, lane)),);
         paused?;
         permit.ok_or(Stop::Paused)
     }

@@ -10,7 +10,7 @@ use super::{Runner, Stop};
 use crate::{
     config::{Program, Runtime},
     domain::*,
-    ledger::Estimate,
+    ledger::{Command, Estimate},
     outside::{self, Acp, OutsideError, Step},
     tools::Toolbox,
 };
@@ -30,6 +30,10 @@ const CONTRACT: &str = "Your last message is your report. To hand back files, or
 pub struct Parked(Mutex<HashMap<TurnId, Acp>>);
 
 impl Parked {
+    pub fn has(&self, turn: TurnId) -> bool {
+        self.0.lock().contains_key(&turn)
+    }
+
     /// Dropping what this gives ends the program.
     pub fn take(&self, turn: TurnId) -> Option<Acp> {
         self.0.lock().remove(&turn)
@@ -67,13 +71,13 @@ impl Runner<'_> {
         if let Some(open) = turn.calls.as_ref().filter(|_| call.is_some_and(|call| call.name == REPORT)) {
             return self.run_calls(&Toolbox::new(&self.scope, []), turn, open).await;
         }
-        let _permit = self.permit(&self.services.tool_permits).await?;
-        let parked = self.services.parked.take(turn.id);
+        let _permit = self.permit(self.machine.tool_permits).await?;
+        let parked = self.machine.parked.take(turn.id);
         match last {
             Some(Body::Result(result)) if result.name != REPORT && parked.is_none() => {
                 return Err(Stop::Failed(format!("a restart ended its program. {}", result.text)));
             }
-            _ if call.is_some() => self.write(|txn, token| txn.begin_call(token)).await?,
+            _ if call.is_some() => self.write(Command::BeginCall).await?,
             _ => self.begin_run(parked.is_none()).await?,
         }
         let workspace = &self.scope.workspace;
@@ -102,21 +106,19 @@ impl Runner<'_> {
         if starts {
             self.reserve(Estimate { model: RUN.into(), spend: Spend::of_call(Usage::default(), None) }).await?;
         }
-        self.write(|txn, token| {
-            txn.open_call(token, String::new(), RUN, "{}".into()).and_then(|_| txn.begin_call(token))
-        })
-        .await
+        let begun = self.port.apply(vec![open_call(String::new(), RUN, "{}".into()), Command::BeginCall]);
+        begun.await?.map(drop).ok_or(Stop::Over)
     }
 
     async fn park(&self, acp: Acp, turn: TurnId, question: String) -> Result<(), Stop> {
-        let (parked, question) = (&self.services.parked, self.scope.config.redact(&question));
+        let (parked, question) = (self.machine.parked, self.scope.config.redact(&question));
         parked.0.lock().insert(turn, acp);
         let mut parking = Parking(Some((parked, turn)));
-        let asked = self.write(move |txn, token| {
-            txn.answer(token, vec![ToolOutput::Text("It asks for permission.".into())])?;
-            txn.open_call(token, String::new(), PERMISSION, asking(&question))?;
-            txn.ask_approval(token, &question)
-        });
+        let asked = self.port.apply(vec![
+            Command::Answer(vec![ToolOutput::Text("It asks for permission.".into())]),
+            open_call(String::new(), PERMISSION, asking(&question)),
+            Command::AskApproval(question),
+        ]);
         asked.await?;
         parking.0 = None;
         Ok(())
@@ -128,14 +130,12 @@ impl Runner<'_> {
             return Err(Stop::Failed("its program gave an empty answer".into()));
         }
         let report = report_in(&answer).filter(|_| self.scope.reports);
-        self.write(move |txn, token| {
-            txn.answer(token, vec![ToolOutput::Text("It answered.".into())])?;
-            match report {
-                Some(report) => txn.open_call(token, answer, REPORT, report.to_string()).map(Some),
-                None => txn.say(token, answer).map(|()| None),
-            }
-        })
-        .await
+        let last = match report {
+            Some(report) => open_call(answer, REPORT, report.to_string()),
+            None => Command::Say(answer),
+        };
+        self.port.after_call(&self.scope.workspace, None).await;
+        self.port.apply(vec![Command::Answer(vec![ToolOutput::Text("It answered.".into())]), last]).await
     }
 
     /// What a plain command reads: the task's own words, after what came before if the task continues another.
@@ -180,6 +180,10 @@ impl Runner<'_> {
         said.reverse();
         said
     }
+}
+
+fn open_call(text: String, name: &str, arguments: String) -> Command {
+    Command::OpenCall { text, name: name.into(), arguments }
 }
 
 fn asking(question: &str) -> String {

@@ -6,8 +6,9 @@ use super::{
 };
 use crate::{
     domain::*,
+    ledger::News,
     model::Prompt,
-    store::tables::{JOURNAL, REQUESTS, TASKS},
+    store::tables::{REQUESTS, TASKS},
     tools::{Scope, Toolbox},
     workspace::InstructionPart,
 };
@@ -24,7 +25,7 @@ pub struct Preview {
 
 /// The next request of `session` as it stands, or without one the start of every request of a new session.
 pub async fn preview(services: &Services, scope: &Scope, session: Option<&Session>) -> Result<Preview, Stop> {
-    let toolbox = services.toolbox(scope).await;
+    let toolbox = super::toolbox(scope, &services.tools).await;
     let model = scope.agent.models_for(scope.delegated).ok().and_then(<[_]>::first);
     let room = model.map(|model| prompt::room(&scope.config, model));
     let images = model.filter(|model| model.takes_images).map(|_| &scope.blobs);
@@ -37,8 +38,8 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             Some(Job { request, .. }) => REQUESTS.need(store, &request)?.opening,
             None => 0,
         };
-        let entries = JOURNAL.scan(&session.number).from(&session.window).read(store)?;
-        let messages = view.window(store, session, &entries, opening)?;
+        let news = News::read(store, &session.key, 0, opening)?;
+        let messages = view.messages(&news.entries, news.opening.as_ref());
         prompt.messages = messages.into_iter().map(|(_, message)| message).collect();
         prompt.tail = prompt::tail(store, session)?;
     }

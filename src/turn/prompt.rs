@@ -8,7 +8,7 @@ use crate::{
     domain::*,
     ledger::briefing,
     model::{Image, Message},
-    store::{Store, StoreError, tables::JOURNAL},
+    store::{Store, StoreError},
     tools::Scope,
     workspace::{Blobs, WorkspaceError},
 };
@@ -62,19 +62,6 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    /// As [`View::messages`], for a job that the entry numbered `opening` started.
-    pub fn window(
-        &self,
-        store: &Store,
-        session: &Session,
-        entries: &[Entry],
-        opening: u64,
-    ) -> Result<Vec<(u64, Message)>, StoreError> {
-        let dropped = (1..session.window).contains(&opening);
-        let opening = dropped.then(|| JOURNAL.need(store, &(session.number, opening)));
-        Ok(self.messages(entries, opening.transpose()?.as_ref()))
-    }
-
     /// The messages for a session's window, each with the `seq` of its entry. The latest summary comes first, then
     /// `opening`: the entry that started the job, if compaction has dropped it.
     pub fn messages(&self, entries: &[Entry], opening: Option<&Entry>) -> Vec<(u64, Message)> {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     config::Model,
     domain::*,
-    ledger::Estimate,
+    ledger::{Command, Estimate},
     model::{self, Attempts, Fault, Message, ModelError, Prompt},
     tools::Toolbox,
 };
@@ -32,13 +32,13 @@ impl Runner<'_> {
         };
         tracing::debug!(model = reply.model, input = reply.usage.input, calls = reply.calls.len(), "the model replied");
         if !reply.calls.is_empty() && !reply.text.is_empty() {
-            self.stream(None);
+            self.port.stream(None);
         }
-        self.write(move |txn, token| txn.record(token, reply, price)).await
+        self.port.apply(vec![Command::Record { reply, price }]).await
     }
 
     async fn rehearse(&self, toolbox: &Toolbox, system: &str) -> Result<Reply, Stop> {
-        let _permit = self.permit(&self.services.model_permits).await?;
+        let _permit = self.permit(self.machine.model_permits).await?;
         let spend = Spend::of_call(Usage::default(), Some(Price::default()));
         self.reserve(Estimate { model: model::REHEARSAL_MODEL.into(), spend }).await?;
         let view = View { room: REHEARSAL_ROOM, images: None, can_read: false };
@@ -58,7 +58,7 @@ impl Runner<'_> {
             let room =
                 too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(prompt::room(&self.scope.config, &model));
             let view = View { room, images: model.takes_images.then_some(&blobs), can_read: toolbox.has("read") };
-            let permit = self.permit(&self.services.model_permits).await?;
+            let permit = self.permit(self.machine.model_permits).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
             let mut size = prompt.estimate_tokens();
             let mut outcome = Ok(());
@@ -71,7 +71,7 @@ impl Runner<'_> {
                 (Err(error), _) => (error, true),
                 // It would only be refused again.
                 (Ok(()), Some((refused, error))) if size >= *refused => (error.clone(), false),
-                (Ok(()), _) => match self.call(&model, &prompt, size, self.token.job.task.is_none()).await? {
+                (Ok(()), _) => match self.call(&model, &prompt, size, self.job.task.is_none()).await? {
                     Ok(reply) => return Ok((reply, model.price)),
                     Err(error) => (error, true),
                 },
@@ -85,9 +85,9 @@ impl Runner<'_> {
             let Some(wait) = attempts.after(&error) else { return Err(Stop::Failed(error.to_string())) };
             if wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_)) {
                 let text = format!("{error}. Trying {} next.", attempts.model().name);
-                self.write(move |txn, token| txn.announce_delay(token, &text)).await?;
+                self.write(Command::AnnounceDelay(text)).await?;
             }
-            self.services.drain.run_until_cancelled(tokio::time::sleep(wait)).await;
+            self.machine.drain.run_until_cancelled(tokio::time::sleep(wait)).await;
         }
     }
 
@@ -95,13 +95,13 @@ impl Runner<'_> {
         Ok(Prompt {
             system: system.into(),
             tools: toolbox.specs.clone(),
-            messages: self.messages(view)?.into_iter().map(|(_, message)| message).collect(),
-            tail: prompt::tail(self.services.ledger.store(), &self.session)?,
+            messages: self.messages(view).into_iter().map(|(_, message)| message).collect(),
+            tail: self.port.tail(&self.session)?,
         })
     }
 
-    pub(super) fn messages(&self, view: View<'_>) -> Result<Vec<(u64, Message)>, Stop> {
-        Ok(view.window(self.services.ledger.store(), &self.session, &self.entries, self.opening)?)
+    pub(super) fn messages(&self, view: View<'_>) -> Vec<(u64, Message)> {
+        view.messages(&self.entries, self.dropped_opening.as_ref())
     }
 
     /// One attempt of `size` tokens, charged to the budgets before it goes out.
@@ -116,30 +116,20 @@ impl Runner<'_> {
         self.reserve(Estimate { model: model.name.clone(), spend: Spend::of_call(usage, model.price) }).await?;
         let mut on_text = |text: &str| {
             if shown {
-                self.stream(Some(text));
+                self.port.stream(Some(text));
             }
         };
         let outcome = model::call(model, prompt, &mut on_text).await;
         if let Err(error) = &outcome {
-            self.stream(None);
+            self.port.stream(None);
             let (text, may_have_cost) = (error.to_string(), error.may_have_cost());
             tracing::warn!("a model call failed: {text}");
-            self.write(move |txn, token| txn.call_failed(token, &text, may_have_cost)).await?;
+            self.write(Command::CallFailed { error: text, may_have_cost }).await?;
         }
         Ok(outcome)
     }
 
     pub(super) async fn reserve(&self, estimate: Estimate) -> Result<(), Stop> {
-        let granted = self.write(move |txn, token| txn.reserve(token, &estimate)).await?;
-        if granted { Ok(()) } else { Err(Stop::Over) }
-    }
-
-    /// Shows the chat part of an answer, or withdraws what it was shown.
-    fn stream(&self, text: Option<&str>) {
-        let Job { request, task } = self.token.job;
-        if task.is_none() && self.services.deltas.receiver_count() > 0 {
-            let (chat, agent) = (self.scope.origin.address.clone(), self.scope.agent.id.clone());
-            _ = self.services.deltas.send(Delta { chat, agent, request, text: text.map(Into::into) });
-        }
+        self.write(Command::Reserve(estimate)).await
     }
 }

@@ -1,0 +1,74 @@
+//! All that the runner of an agent's turn may ask of the ledger, as data, so that it can run on another machine.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Estimate, Result, Txn};
+use crate::{
+    domain::*,
+    store::{
+        self, Rows,
+        tables::{JOURNAL, SESSIONS},
+    },
+};
+
+/// Each stands for the method of [`Txn`] of the same name.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Pause,
+    AnnounceDelay(String),
+    Reserve(Estimate),
+    CallFailed { error: String, may_have_cost: bool },
+    Record { reply: Reply, price: Option<Price> },
+    Compact { summary: String, window: u64, spend: Spend },
+    AskApproval(String),
+    BeginCall,
+    Answer(Vec<ToolOutput>),
+    OpenCall { text: String, name: String, arguments: String },
+    Say(String),
+    Fail(String),
+}
+
+/// What a runner has yet to read of its session.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct News {
+    pub session: Session,
+    pub entries: Vec<Entry>,
+    /// The entry that started the job, if compaction has dropped it.
+    pub opening: Option<Entry>,
+}
+
+impl News {
+    /// For a runner that has the entries up to `read`, and whose job started with the entry `opening`.
+    pub fn read(rows: &impl Rows, key: &SessionKey, read: u64, opening: u64) -> store::Result<Self> {
+        let session = SESSIONS.need(rows, key)?;
+        let Session { number, window, entries: last, .. } = session;
+        let from = window.max(read.saturating_add(1));
+        let entries =
+            if from <= last { JOURNAL.scan(&number).from(&from).before(&(last + 1)).read(rows)? } else { Vec::new() };
+        let dropped = (session.reset_at + 1..window).contains(&opening);
+        let opening = dropped.then(|| JOURNAL.need(rows, &(number, opening))).transpose()?;
+        Ok(Self { session, entries, opening })
+    }
+}
+
+impl Txn {
+    /// Gives the turn if its runner goes on with it.
+    pub fn command(&mut self, token: &Token, command: Command) -> Result<Option<Turn>> {
+        match command {
+            Command::Record { reply, price } => return self.record(token, reply, price),
+            Command::Answer(outputs) => return self.answer(token, outputs),
+            Command::Pause => self.pause(token)?,
+            Command::AnnounceDelay(why) => self.announce_delay(token, &why)?,
+            Command::Reserve(estimate) => _ = self.reserve(token, &estimate)?,
+            Command::CallFailed { error, may_have_cost } => self.call_failed(token, &error, may_have_cost)?,
+            Command::Compact { summary, window, spend } => self.compact(token, summary, window, spend)?,
+            Command::AskApproval(question) => self.ask_approval(token, &question)?,
+            Command::BeginCall => self.begin_call(token)?,
+            Command::OpenCall { text, name, arguments } => _ = self.open_call(token, text, &name, arguments)?,
+            Command::Say(text) => self.say(token, text)?,
+            Command::Fail(why) => self.fail(token, &why)?,
+        }
+        Ok(SESSIONS.need(self, &token.session)?.turn.filter(|turn| token.holds(turn)))
+    }
+}
