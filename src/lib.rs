@@ -13,6 +13,7 @@ pub mod model;
 pub mod net;
 pub mod outside;
 pub mod policy;
+pub mod remote;
 pub mod routing;
 pub mod runtime;
 pub mod sandbox;

@@ -77,6 +77,7 @@ pub fn run(cx: &Context, args: Args) -> Result {
 
 fn agent_line<'a>(config: &Config, agent: &'a Agent) -> AgentLine<'a> {
     let runs_on = match &agent.runtime {
+        _ if agent.remote => Some("its workers"),
         Runtime::Model => agent.models.iter().flatten().next().map(|model| model.name.as_str()),
         Runtime::Acp(program) | Runtime::Command(program) => Some(program.command.as_str()),
     };

@@ -128,7 +128,7 @@ pub fn require_model(config: &Config, rehearse: bool) -> Result {
     }
 }
 
-fn allow_more_files() {
+pub fn allow_more_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     if current.is_some_and(|current| current < OPEN_FILES) {
         _ = setrlimit(

@@ -31,6 +31,7 @@ mod status;
 mod table;
 mod tasks;
 mod usage;
+mod worker;
 mod workflow;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -64,6 +65,8 @@ enum Command {
     Serve(serve::Args),
     /// Print a link that signs a browser in to the console
     Console,
+    /// Run the turns of a remote agent on this machine
+    Worker(worker::Args),
     /// Ask the team once, and print its final answer
     Send(send::Args),
     /// Write the example team to the home
@@ -117,6 +120,7 @@ impl Command {
             Self::Chat(args) => chat::run(cx, args).await,
             Self::Serve(args) => serve::run(cx, args).await,
             Self::Console => console::run(cx).await,
+            Self::Worker(args) => worker::run(cx, args).await,
             Self::Send(args) => send::run(cx, args).await,
             Self::Workflow(action) => workflow::run(cx, action).await,
             Self::Hub(args) => hub::run(cx, args),
@@ -148,7 +152,7 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result {
     let command = cli.command.unwrap_or_else(|| Command::Chat(chat::Args::default()));
-    log::start(matches!(command, Command::Serve(_)))?;
+    log::start(matches!(command, Command::Serve(_) | Command::Worker(_)))?;
     let cx = Context::new(cli.config, cli.json)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let result = runtime.block_on(command.run(&cx));

@@ -3,6 +3,7 @@
 use super::{
     Context, Result, channels,
     table::{fields, joined, spend},
+    worker,
 };
 use crate::{
     domain::text::{self, count},
@@ -33,6 +34,7 @@ fn show(status: &StatusView) -> String {
         ("Team", format!("{}, led by {}", count(status.agents, "agent"), status.coordinator)),
         ("Model", joined(status.model_note.iter().chain(&status.model).chain(&status.model_problem).take(1), "")),
         ("Channels", channels::describe(&status.channels).join("\n")),
+        ("Workers", joined(status.remote_agents.iter().flat_map(worker::describe), "\n")),
         ("Open", joined(open.map(|(number, thing)| count(number, thing)), ", ")),
         ("Today", spend(&status.today)),
         ("Disk", full.unwrap_or_default()),

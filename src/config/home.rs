@@ -33,6 +33,11 @@ impl Home {
         self.0.join("workflows")
     }
 
+    /// On a worker: the files that its running turns were sent, or are about to send.
+    pub fn transit(&self) -> PathBuf {
+        self.0.join("transit")
+    }
+
     pub fn archive(&self) -> PathBuf {
         self.0.join("archive")
     }

@@ -34,6 +34,13 @@ impl Body {
         }
     }
 
+    pub fn files(&self) -> &[Attachment] {
+        match self {
+            Self::Input(input) => &input.files,
+            _ => &[],
+        }
+    }
+
     pub fn text(&self) -> &str {
         match self {
             Self::Input(Input { text, .. })

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, ApprovalId, Input, RequestId, SessionKey, Spend, TaskId, Timestamp, TurnId, is_default};
+use super::{
+    Address, AgentId, ApprovalId, Away, Input, RequestId, SessionKey, Spend, TaskId, Timestamp, TurnId, is_default,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Session {
@@ -38,6 +40,9 @@ pub struct Session {
     pub owed: Vec<Owed>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub turn: Option<Turn>,
+    /// Set once a worker has had one of its turns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub away: Option<Away>,
 }
 
 impl Session {
@@ -190,7 +195,7 @@ pub enum CallState {
 }
 
 /// People's messages have their own queue, so a backlog of tasks cannot starve them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lane {
     People,
     Tasks,

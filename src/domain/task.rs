@@ -93,6 +93,10 @@ pub struct Report {
 }
 
 impl Report {
+    /// What an agent may say. Only the runtime says `timed_out` and `cancelled`.
+    pub const STATUSES: [TaskState; 4] =
+        [TaskState::Completed, TaskState::NeedsInput, TaskState::OutOfScope, TaskState::Failed];
+
     pub fn new(status: TaskState, summary: impl Into<String>) -> Self {
         Self {
             status,
@@ -214,7 +218,7 @@ pub struct Mark {
 pub enum MarkKind {
     Running,
     Waiting,
-    /// For a free model slot.
+    /// For a free model slot, or for a worker.
     Queued,
     /// A model call failed.
     Retry,

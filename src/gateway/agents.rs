@@ -36,6 +36,8 @@ pub struct AgentProfile {
     pub id: AgentId,
     /// Whether it is the coordinator.
     pub default: bool,
+    /// Whether its turns run in workers.
+    pub remote: bool,
     pub name: String,
     pub emoji: Option<String>,
     pub description: Option<String>,
@@ -57,6 +59,7 @@ impl AgentProfile {
         Self {
             id: agent.id.clone(),
             default: agent.id == config.coordinator,
+            remote: agent.remote,
             name: agent.display_name().into(),
             emoji: agent.identity.emoji.clone(),
             description: agent.description.clone(),
@@ -71,9 +74,9 @@ impl AgentProfile {
     }
 }
 
-/// Why an agent cannot answer. One that is a program needs no model.
+/// Why an agent cannot answer. One that is a program needs no model, and a remote one none here.
 pub fn problem(agent: &Agent) -> Option<&str> {
-    agent.models_for(false).err().filter(|_| agent.runtime == Runtime::Model)
+    agent.models_for(false).err().filter(|_| agent.runtime == Runtime::Model && !agent.remote)
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     config::Severity,
     domain::*,
+    remote::RemoteAgent,
     runtime::ChannelStatus,
     store::tables::{DAILY_TOTAL, OPEN_APPROVALS, OPEN_REQUESTS, OPEN_TASKS},
 };
@@ -57,6 +58,7 @@ pub struct StatusView {
     /// New work is refused for lack of space.
     pub disk_full: bool,
     pub channels: ChannelStatus,
+    pub remote_agents: Vec<RemoteAgent>,
 }
 
 /// Shows the service's state and its open work.
@@ -91,6 +93,7 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
             disk_free_bytes,
             disk_full: disk_free_bytes < config.limits.min_free_bytes,
             channels: gateway.runtime.channel_status()?,
+            remote_agents: gateway.runtime.remote_agents(),
         })
     });
     status.await.map(Json)

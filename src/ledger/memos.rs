@@ -3,7 +3,7 @@
 use super::{Result, Txn};
 use crate::{
     domain::*,
-    store::tables::{MEMOS, Memo},
+    store::tables::{MEMOS, Memo, REMOTE_MEMOS, SESSIONS},
 };
 
 /// Characters of an outcome that a line holds.
@@ -15,35 +15,44 @@ impl Txn {
         let Some(report) = &task.report else { return };
         let (id, worker, requester) = (task.id, &task.agent, &task.owner.agent());
         let what = format!("{} → {}: {}", task.title(), task.state, outcome(&report.summary, &report.artifacts));
-        self.remember(worker, origin, format!("{id} from {requester}: {what}"));
+        self.remember(&task.session, origin, format!("{id} from {requester}: {what}"));
         if requester != worker {
-            self.remember(requester, origin, format!("{id} to {worker}: {what}"));
+            self.remember(&task.owner, origin, format!("{id} to {worker}: {what}"));
         }
     }
 
     /// For a request that has just ended, if it went past the chat's own agent; and for the agent that is to learn of it.
     pub(super) fn remember_request(&mut self, request: &Request, last_word: &str) {
         let (id, agent, origin) = (request.id, &request.agent, &request.origin);
-        let learner = request.notify.as_ref().map(SessionKey::agent).filter(|learner| learner != agent);
+        let learner = request.notify.as_ref().filter(|learner| learner.agent() != *agent);
         if learner.is_none() && request.fallback.is_none() {
             return;
         }
         let (who, what) = (&origin.sender.name, format!("{} → {}", request.title, outcome(last_word, &request.files)));
-        self.remember(agent, origin, format!("{id} from {who}: {what}"));
+        self.remember(&request.session, origin, format!("{id} from {who}: {what}"));
         if let Some(learner) = learner {
-            self.remember(&learner, origin, format!("{id} from {who} to {agent}: {what}"));
+            self.remember(learner, origin, format!("{id} from {who} to {agent}: {what}"));
         }
     }
 
-    fn remember(&mut self, agent: &AgentId, origin: &Origin, line: String) {
-        if !origin.rehearsal {
-            let (number, line) = (self.serial(), self.config.redact(&line));
-            self.put(
-                &MEMOS,
-                &number,
-                Memo { number, agent: agent.clone(), origin: origin.clone(), at: self.now.at, line },
-            );
+    fn remember(&mut self, session: &SessionKey, origin: &Origin, line: String) {
+        if origin.rehearsal {
+            return;
         }
+        let (number, agent, line) = (self.serial(), session.agent(), self.config.redact(&line));
+        let memo = Memo { number, agent: agent.clone(), origin: origin.clone(), at: self.now.at, line };
+        if self.config.is_remote(&agent) {
+            let site = SESSIONS.get(self, session).ok().flatten().and_then(|session| session.away?.site);
+            self.put(&REMOTE_MEMOS, &(agent, number), (site, memo));
+        } else {
+            self.put(&MEMOS, &number, memo);
+        }
+    }
+
+    /// As [`Txn::forget_memos`], for lines that a worker of `agent` has written.
+    pub fn forget_remote_memos(&mut self, agent: &AgentId, numbers: &[u64]) -> Result<()> {
+        numbers.iter().for_each(|number| self.delete(&REMOTE_MEMOS, &(agent.clone(), *number)));
+        Ok(())
     }
 
     /// The lines are in their files. Writing one again would do no harm.

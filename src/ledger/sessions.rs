@@ -35,6 +35,7 @@ impl Txn {
                 notes: Vec::new(),
                 owed: Vec::new(),
                 turn: None,
+                away: None,
             };
             self.put(&SESSIONS, key, session);
         }

@@ -58,7 +58,12 @@ impl Txn {
         if before.calls.is_some_and(|calls| calls.next == CallState::InFlight) {
             self.give_up_call(&token)?;
         }
-        let session = SESSIONS.need(self, key)?;
+        self.claimed(token)
+    }
+
+    /// What the holder of a new token starts from. None if the turn has ended meanwhile.
+    pub(super) fn claimed(&self, token: Token) -> Result<Option<Claim>> {
+        let (session, job) = (SESSIONS.need(self, &token.session)?, token.job);
         let Some(turn) = session.turn.clone() else { return Ok(None) };
         let request = REQUESTS.need(self, &job.request)?;
         let reports = job.task.is_some() || request.fallback.is_some();

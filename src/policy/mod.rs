@@ -5,7 +5,7 @@ mod refusal;
 pub use refusal::{Refusal, Rule};
 
 use crate::{
-    config::{Agent, Config, Glob, NameRule},
+    config::{Agent, Config, Glob, NameRule, Peers},
     domain::{Access, AgentId, text},
 };
 
@@ -38,6 +38,15 @@ pub fn spawnable<'a>(config: &'a Config, from: &AgentId) -> Vec<&'a Agent> {
 pub fn sendable<'a>(config: &'a Config, from: &AgentId) -> Vec<&'a Agent> {
     let listed = takes_part(config, from);
     agents(config).filter(|agent| listed && agent.id != *from && takes_part(config, &agent.id)).collect()
+}
+
+/// Whom an agent's tools offer. A worker's own config need not have the others, so it is told.
+pub fn peers(config: &Config, agent: &Agent) -> Peers {
+    let purpose = |other: &Agent| other.description.clone().or(other.name.clone()).filter(|_| other.id != agent.id);
+    agent.peers.clone().unwrap_or_else(|| Peers {
+        spawnable: spawnable(config, &agent.id).into_iter().map(|other| (other.id.clone(), purpose(other))).collect(),
+        sendable: ids(sendable(config, &agent.id)),
+    })
 }
 
 /// Whether a person in a chat that is bound to `bound` may talk to `to`.

@@ -18,7 +18,6 @@ use super::Runtime;
 use crate::{
     domain::{AgentId, Lane, Ticket, TurnId},
     store::{StoreError, tables::TICKETS},
-    turn,
 };
 
 /// Turns of one lane that may run beyond those with a model slot: they run tools, or are next in line. All the others
@@ -99,7 +98,10 @@ impl Actor for AgentActor {
 
 impl AgentActor {
     fn fill(&self, myself: &ActorRef<AgentMessage>, lane: Lane, queue: &mut Queue) -> Result<(), StoreError> {
-        let places = self.runtime.config().limits.max_concurrent.saturating_add(SPARE_TURNS);
+        let config = self.runtime.config();
+        // Workers bring their own slots, and each turn that waits for one must be seen to.
+        let most = if config.is_remote(&self.id) { usize::MAX } else { config.limits.max_concurrent };
+        let places = most.saturating_add(SPARE_TURNS);
         while queue.backlog && queue.running.len() < places && self.runtime.is_running() {
             let free = places - queue.running.len();
             let tickets = TICKETS.scan(&(self.id.clone(), lane)).after(&queue.cursor).limit(free);
@@ -116,7 +118,7 @@ impl AgentActor {
     /// A turn that panics takes no other with it, and is claimed again after a rest.
     fn run(&self, myself: &ActorRef<AgentMessage>, ticket: Ticket) -> AbortOnDropHandle<()> {
         let (myself, number, session) = (myself.clone(), ticket.number, ticket.session.clone());
-        let turn = AssertUnwindSafe(Box::pin(turn::run(self.runtime.0.services.clone(), ticket))).catch_unwind();
+        let turn = AssertUnwindSafe(Box::pin(self.runtime.clone().run_turn(ticket))).catch_unwind();
         AbortOnDropHandle::new(self.runtime.0.turns.spawn(async move {
             let ended = turn.await;
             match &ended {

@@ -56,6 +56,9 @@ impl Runtime {
         let (config, id) = (self.config(), session.agent());
         let unknown = || InvokeError::Unavailable(briefing::no_such_agent(&config, id.as_str()));
         let agent = config.agents.get(&id).ok_or_else(unknown)?.clone();
+        if agent.remote && !self.rehearses() {
+            return Err(InvokeError::Unavailable(format!("{id} is remote, so its tools run only in its own turns")));
+        }
         let session = session.for_rehearsal(self.rehearses());
         let known = SESSIONS.get(self.ledger().store(), &session).map_err(LedgerError::from)?;
         let delegated = known.as_ref().is_some_and(|known| known.owner.is_some());

@@ -13,8 +13,10 @@ mod scribe;
 mod state_files;
 mod supervisor;
 mod switchboard;
+mod workers;
 
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -23,6 +25,7 @@ use std::{
 };
 
 pub use invoke::InvokeError;
+use parking_lot::Mutex;
 use ractor::ActorCell;
 use tokio::sync::{OnceCell, broadcast};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -33,6 +36,7 @@ use crate::{
     config::Config,
     domain::*,
     ledger::{Ledger, LedgerError, Receipt},
+    remote::Desk,
     store::{
         Store, StoreError,
         tables::{COUNTERS, REQUESTS},
@@ -62,6 +66,8 @@ struct Inner {
     supervisor: OnceCell<Supervisor>,
     /// The turns that are running.
     turns: TaskTracker,
+    /// One for each remote agent.
+    desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
     keeps_schedules: AtomicBool,
 }
 
@@ -92,6 +98,7 @@ impl Runtime {
             services: services.into(),
             switchboard,
             supervisor: OnceCell::new(),
+            desks: Mutex::default(),
             turns,
             keeps_schedules: true.into(),
         })))
@@ -117,6 +124,7 @@ impl Runtime {
         for id in before.agents.keys().filter(|id| !config.agents.contains_key(*id)) {
             supervisor.dismiss(&agent::name(id));
         }
+        self.connect_workers(supervisor, &before);
         for id in config.agents.keys() {
             supervisor.keep(&agent::name(id), agent::AgentActor { runtime: self.clone(), id: id.clone() });
         }

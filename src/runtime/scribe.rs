@@ -1,17 +1,12 @@
 //! Writes the ledger's memos into agents' daily notes, away from the turns that caused them.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Runtime;
-use crate::{
-    config::Config,
-    domain::{Event, Reach},
-    store::tables::{MEMOS, Memo},
-    workspace::Workspace,
-};
+use crate::{domain::Event, store::tables::MEMOS, workspace};
 
 /// Memos that one round takes.
 const ROUND: usize = 1000;
@@ -65,27 +60,12 @@ impl Scribe {
                 return Ok(());
             }
             let (config, numbers) = (self.0.config(), memos.iter().map(|memo| memo.number).collect::<Vec<_>>());
-            tokio::task::spawn_blocking(move || write(&config, memos)).await?;
+            tokio::task::spawn_blocking(move || workspace::write_memos(&config, memos)).await?;
             let more = numbers.len() == ROUND;
             self.0.ledger().apply(move |txn| txn.forget_memos(&numbers)).await?;
             if !more {
                 return Ok(());
             }
-        }
-    }
-}
-
-/// A line that cannot be written is logged and dropped: the task is still in the ledger, and the next line must not wait.
-fn write(config: &Arc<Config>, memos: Vec<Memo>) {
-    let mut files = indexmap::IndexMap::<_, (_, Vec<_>)>::new();
-    for Memo { agent, origin, at, line, .. } in memos {
-        let guest = (origin.access.reach == Reach::Guest).then(|| origin.address.clone());
-        files.entry((agent, guest)).or_insert((origin, Vec::new())).1.push((at, line));
-    }
-    for ((id, _), (origin, lines)) in files {
-        let Some(agent) = config.agents.get(&id) else { continue };
-        if let Err(error) = Workspace::open(config, agent, &origin, true).and_then(|it| it.remember(&lines)) {
-            tracing::warn!(agent = %id, "{} lines were not added to its notes: {error}", lines.len());
         }
     }
 }

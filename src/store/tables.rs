@@ -90,6 +90,8 @@ pub const REQUEST_TASKS: Table<(RequestId, TaskId), TaskId> = Table::new("reques
 /// By the number of the session that asked.
 pub const OWNED_TASKS: Table<(u64, TaskId), TaskId> = Table::new("owned-task");
 pub const MEMOS: Table<u64, Memo> = Table::new("memo");
+/// Those of remote agents, each with the site whose notes it belongs in.
+pub const REMOTE_MEMOS: Table<(AgentId, u64), (Option<String>, Memo)> = Table::new("remote-memo");
 pub const RECORDS: Table<AgentId, Record> = Table::new("record");
 
 pub const APPROVALS: Table<ApprovalId, Approval> = Table::new("approval");

@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool, files::pin};
 use crate::{
-    config::Agent,
-    domain::{Action, Delegation, SessionKey, Target, ToolOutput, text},
+    domain::{Action, AgentId, Delegation, SessionKey, Target, ToolOutput, text},
     policy,
 };
 
@@ -19,20 +18,18 @@ impl Tool for Spawn {
     }
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
-        let agents = policy::spawnable(&scope.config, &scope.agent.id);
+        let agents = policy::peers(&scope.config, &scope.agent).spawnable;
         if agents.is_empty() {
             return Err(format!("{}'s subagents.allowAgents allows no agent.", scope.agent.id));
         }
         let mut description = "Give a self-contained task to an agent. Ends your turn (unless more=true); the results \
                                wake you, so never poll. Spawn parallel tasks in one reply."
             .to_string();
-        for agent in agents.iter().filter(|agent| agent.id != scope.agent.id) {
-            if let Some(purpose) = agent.description.as_deref().or(agent.name.as_deref()) {
-                description += &format!("\n{}: {}", agent.id, text::one_line(purpose, 200));
-            }
+        for (id, purpose) in &agents {
+            description.extend(purpose.iter().map(|purpose| format!("\n{id}: {}", text::one_line(purpose, 200))));
         }
         let properties = json!({
-            "agentId": {"type": "string", "enum": ids(&agents)},
+            "agentId": {"type": "string", "enum": Vec::from_iter(agents.iter().map(|(id, _)| id))},
             "task": {"type": "string"},
             "label": {"type": "string"},
             "files": {"type": "array", "items": {"type": "string"}, "description": "paths to pass"},
@@ -64,8 +61,8 @@ impl Tool for SendMessage {
     }
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
-        let agents = policy::sendable(&scope.config, &scope.agent.id);
-        let mut reach = ids(&agents);
+        let agents = policy::peers(&scope.config, &scope.agent).sendable;
+        let mut reach = Vec::from_iter(agents.iter().map(AgentId::as_str));
         if scope.delegated {
             reach.push("your requester");
         }
@@ -101,8 +98,4 @@ impl Tool for SendMessage {
             ..Delegation::new(to, args.text("message")?)
         })))
     }
-}
-
-fn ids<'a>(agents: &[&'a Agent]) -> Vec<&'a str> {
-    agents.iter().map(|agent| agent.id.as_str()).collect()
 }

@@ -4,11 +4,7 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool, files::pin};
-use crate::domain::{Action, Report, TaskState, ToolOutput, Verdict};
-
-/// What a worker may say. Only the runtime says `timed_out` and `cancelled`.
-const STATUSES: [TaskState; 4] =
-    [TaskState::Completed, TaskState::NeedsInput, TaskState::OutOfScope, TaskState::Failed];
+use crate::domain::{Action, Report, ToolOutput, Verdict};
 
 pub struct TaskReport;
 
@@ -24,7 +20,7 @@ impl Tool for TaskReport {
         }
         let list = json!({"type": "array", "items": {"type": "string"}});
         let properties = json!({
-            "status": {"type": "string", "enum": STATUSES},
+            "status": {"type": "string", "enum": Report::STATUSES},
             "summary": {"type": "string"},
             "artifacts": list,
             "evidence": list,
@@ -45,7 +41,7 @@ impl Tool for TaskReport {
 
 async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
     let status = args.text("status")?;
-    let status = STATUSES.into_iter().find(|known| known.as_str() == status.trim());
+    let status = Report::STATUSES.into_iter().find(|known| known.as_str() == status.trim());
     let status = status.ok_or("`status` must be completed, needs_input, out_of_scope or failed.")?;
     let verdict = args.optional("verdict")?.map(|verdict| serde_json::from_value(verdict.trim().into()));
     Ok(Report {

@@ -6,7 +6,10 @@ use super::{Runner, Stop};
 use crate::{
     config::{Agent, Model},
     domain::{ModelChoice, Starter, TaskId},
-    store::{Store, tables::{PROMPTS, RUNS, TASKS}},
+    store::{
+        Store,
+        tables::{PROMPTS, RUNS, TASKS},
+    },
     tools::Toolbox,
 };
 

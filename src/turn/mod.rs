@@ -18,7 +18,7 @@ pub use environments::{Environments, Variables};
 use futures_util::future::BoxFuture;
 pub use outside::Parked;
 use permits::Permit;
-pub use permits::Permits;
+pub use permits::{Permits, share};
 pub use port::Port;
 pub use preview::{Preview, preview};
 use tokio::sync::broadcast;
@@ -108,8 +108,7 @@ pub async fn run(services: Arc<Services>, ticket: Ticket) -> Result<(), LedgerEr
     let fresh = ticket.number > services.first_serial;
     let Some(claim) = services.ledger.apply(move |txn| txn.claim(&ticket, fresh)).await? else { return Ok(()) };
     let token = claim.token.clone();
-    let task = token.job.task.map(tracing::field::display);
-    let span = tracing::info_span!("turn", request = %token.job.request, session = %token.session, task);
+    let span = span(&token);
     let work = services.halt.run_until_cancelled(drive(&services, claim).instrument(span.clone()));
     let ended = match work.await.unwrap_or(Err(Stop::Paused)) {
         Ok(()) | Err(Stop::Over) => return Ok(()),
@@ -120,6 +119,12 @@ pub async fn run(services: Arc<Services>, ticket: Ticket) -> Result<(), LedgerEr
         }
     };
     if matches!(ended, Err(LedgerError::Stale)) { Ok(()) } else { ended }
+}
+
+/// Gives a turn's log lines their ids.
+pub fn span(token: &Token) -> tracing::Span {
+    let task = token.job.task.map(tracing::field::display);
+    tracing::info_span!("turn", request = %token.job.request, session = %token.session, task)
 }
 
 async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {

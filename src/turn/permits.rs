@@ -24,6 +24,12 @@ pub(super) struct Permit {
     _share: Option<OwnedSemaphorePermit>,
 }
 
+/// How many of the slots a lane may use.
+pub fn share(slots: usize, lane: Lane) -> usize {
+    // Below four slots, keeping one would halve the tasks' throughput or worse. People are still next in line.
+    if lane == Lane::People || slots < 4 { slots } else { slots - slots.div_ceil(8) }
+}
+
 impl Permits {
     /// A new size makes a new pool. Calls in flight finish in the old one.
     fn pool(&self, size: usize) -> Pool {
@@ -31,9 +37,7 @@ impl Permits {
         current.take_if(|pool| pool.size != size);
         let make = || {
             let slots = size.clamp(1, Semaphore::MAX_PERMITS);
-            // Below four slots, keeping one would halve the tasks' throughput or worse. People are still next in line.
-            let kept = if slots < 4 { 0 } else { slots.div_ceil(8) };
-            Pool { size, all: Semaphore::new(slots).into(), tasks: Semaphore::new(slots - kept).into() }
+            Pool { size, all: Semaphore::new(slots).into(), tasks: Semaphore::new(share(slots, Lane::Tasks)).into() }
         };
         current.get_or_insert_with(make).clone()
     }

@@ -50,6 +50,11 @@ pub fn room(config: &Config, model: &Model) -> u64 {
     window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2)
 }
 
+/// The media type of a file that models are shown as an image.
+pub fn image_type(file: &FileRef) -> Option<&'static str> {
+    mime_guess::from_path(&file.name).first_raw().filter(|kind| IMAGE_TYPES.contains(kind) && file.bytes <= IMAGE_BYTES)
+}
+
 /// How a journal is shown to one model.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -117,8 +122,8 @@ impl View<'_> {
     }
 
     fn image(&self, file: &FileRef) -> Option<Image> {
-        let media_type = mime_guess::from_path(&file.name).first_raw().filter(|kind| IMAGE_TYPES.contains(kind))?;
-        let data = self.images.filter(|_| file.bytes <= IMAGE_BYTES)?.read(file).ok()?;
+        let media_type = image_type(file)?;
+        let data = self.images?.read(file).ok()?;
         Some(Image { media_type: media_type.into(), data })
     }
 }

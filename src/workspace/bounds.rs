@@ -195,6 +195,7 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
         home.root().into(),
         home.store(),
         home.archive(),
+        home.transit(),
         home.token_file(),
         home.recent_messages(),
         config.path.clone(),

@@ -18,7 +18,9 @@ use crate::config::{Config, Finding, Severity};
 pub fn findings(config: &Config) -> Vec<Finding> {
     let mut found = Vec::<(PathBuf, String)>::new();
     let usual = config.home.root().join("workspaces");
-    for folder in config.agents.values().map(|agent| &agent.workspace).collect::<IndexSet<_>>() {
+    for folder in
+        config.agents.values().filter(|agent| !agent.remote).map(|agent| &agent.workspace).collect::<IndexSet<_>>()
+    {
         if folder.is_dir() {
             let files = PUBLIC_FILES.iter().chain(&PRIVATE_FILES).map(|name| folder.join(name));
             found.extend(files.filter_map(|file| file_problem(&file).map(|problem| (file, problem))));

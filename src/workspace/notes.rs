@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     io::{self, BufRead, BufReader, Write},
     path::PathBuf,
+    sync::Arc,
 };
 
 use cap_std::fs::{File, OpenOptions};
@@ -14,7 +15,11 @@ use super::{
     Result, Workspace,
     files::{Stamp, digest},
 };
-use crate::domain::text;
+use crate::{
+    config::Config,
+    domain::{Reach, text},
+    store::tables::Memo,
+};
 
 const MAX_LINE_CHARS: usize = 1000;
 const MAX_KNOWN_FILES: usize = 64;
@@ -28,6 +33,21 @@ struct Known {
     lines: HashSet<u64>,
     /// Somebody left the last line without its ending.
     open_line: bool,
+}
+
+/// A line that cannot be written is logged and dropped: the task is still in the ledger, and the next line must not wait.
+pub fn write_memos(config: &Arc<Config>, memos: Vec<Memo>) {
+    let mut files = indexmap::IndexMap::<_, (_, Vec<_>)>::new();
+    for Memo { agent, origin, at, line, .. } in memos {
+        let guest = (origin.access.reach == Reach::Guest).then(|| origin.address.clone());
+        files.entry((agent, guest)).or_insert((origin, Vec::new())).1.push((at, line));
+    }
+    for ((id, _), (origin, lines)) in files {
+        let Some(agent) = config.agents.get(&id) else { continue };
+        if let Err(error) = Workspace::open(config, agent, &origin, true).and_then(|it| it.remember(&lines)) {
+            tracing::warn!(agent = %id, "{} lines were not added to its notes: {error}", lines.len());
+        }
+    }
 }
 
 impl Workspace {

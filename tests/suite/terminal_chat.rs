@@ -81,8 +81,7 @@ impl Terminal {
         let (keyboard, device) = pseudo_terminal();
         tcsetwinsize(&device, Winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         let end = || device.try_clone().unwrap();
-        let child =
-            home.command(&[]).env("NO_COLOR", "1").stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
+        let child = home.command(&[]).env("NO_COLOR", "1").stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
         let output = Arc::<Mutex<Vec<u8>>>::default();
         let (mut screen, seen) = (keyboard.try_clone().unwrap(), output.clone());
         std::thread::spawn(move || {

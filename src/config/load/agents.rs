@@ -58,6 +58,8 @@ pub fn read(
             workspace: folders.workspace(member),
             state_dir: folders.state_dir(member),
             runtime: runtime.unwrap_or(Runtime::Model),
+            remote: entry.get("remote").flag() == Some(true),
+            peers: None,
             models: own_models,
             delegated_models,
             budgets: settings::budgets(entry.get("budgets"), defaults.get("budgets")),

@@ -6,6 +6,7 @@ mod bindings;
 mod catalog;
 mod channels;
 mod models;
+mod nats;
 mod programs;
 mod roster;
 mod settings;
@@ -103,6 +104,7 @@ fn read(root: Field<'_>, path: PathBuf) -> Config {
         budgets,
         timezone: settings::timezone(roster.defaults),
         gateway: settings::gateway(root),
+        nats: nats::read(root, &roster),
         compaction: settings::compaction(roster.defaults),
         agent_to_agent: agents::agent_to_agent(root, &roster),
         delegated_tools: tool_rules::rule(root.at("tools.subagents.tools"), "tools.subagents.tools"),

@@ -54,6 +54,13 @@ pub struct Models<'a> {
     note: RefCell<Option<String>>,
 }
 
+/// The service needs no model for a remote agent. A worker that lacks one says so as it starts.
+fn complain(entry: Field<'_>, field: Field<'_>, problem: &str) {
+    if entry.get("remote").flag() != Some(true) {
+        field.warn(problem);
+    }
+}
+
 impl<'a> Models<'a> {
     pub fn read(root: Field<'a>, defaults: Field<'a>) -> Self {
         let section = root.get("models").optional_object();
@@ -79,18 +86,18 @@ impl<'a> Models<'a> {
         let (own, usual) = (parts(entry.get("model")), parts(self.defaults.get("model")));
         // As in OpenClaw, an agent with a primary of its own falls back only on what it lists itself.
         let (primary, fallbacks) = if own.0.is_set() { own } else { (usual.0, own.1.or(usual.1)) };
-        self.chain(primary, fallbacks).unwrap_or_else(|| self.chosen_for_the_user())
+        self.chain(entry, primary, fallbacks).unwrap_or_else(|| self.chosen_for_the_user(entry))
     }
 
     pub fn for_delegated(&self, entry: Field<'_>) -> Option<Vec<Arc<Model>>> {
         let shared = self.defaults.at("subagents.model");
         let shared = if parts(entry.get("model")).0.is_set() { shared.absent() } else { shared };
         let (primary, fallbacks) = parts(entry.at("subagents.model").or(shared));
-        self.chain(primary, fallbacks)?.ok()
+        self.chain(entry, primary, fallbacks)?.ok()
     }
 
     /// Those of the named models that can be called. None if none is named.
-    fn chain(&self, primary: Field<'_>, fallbacks: Field<'_>) -> Option<Chain> {
+    fn chain(&self, entry: Field<'_>, primary: Field<'_>, fallbacks: Field<'_>) -> Option<Chain> {
         let (mut usable, mut problems) = (Vec::new(), Vec::new());
         for field in primary.items().chain(fallbacks.items()) {
             let Some(name) = field.text() else { continue };
@@ -98,7 +105,7 @@ impl<'a> Models<'a> {
                 Ok(model) => usable.push(Arc::new(model)),
                 Err(problem) => {
                     problems.push(format!("{} cannot be used: {problem}", text::clip(&name, 100)));
-                    field.warn(problems[problems.len() - 1].clone());
+                    complain(entry, field, &problems[problems.len() - 1]);
                 }
             }
         }
@@ -106,7 +113,7 @@ impl<'a> Models<'a> {
     }
 
     /// With no model named: the first that the config lists, else that of the first provider set up in the environment.
-    fn chosen_for_the_user(&self) -> Chain {
+    fn chosen_for_the_user(&self, entry: Field<'_>) -> Chain {
         let env = &self.defaults.context.env;
         let listed = self.providers.iter().filter_map(|(name, configured)| {
             let id = configured.listed.keys().next().map(String::as_str);
@@ -122,7 +129,7 @@ impl<'a> Models<'a> {
             let variables = KNOWN.iter().filter(|known| known.usual_model.is_some());
             let variables: Vec<_> = variables.filter_map(|known| signs_of(known).next()).collect();
             let problem = format!("no model is set. Set agents.defaults.model, or one of {}", variables.join(", "));
-            self.defaults.warn(&problem);
+            complain(entry, self.defaults, &problem);
             return Err(problem);
         };
         self.note.replace(Some(format!("Using {}, because {why}. agents.defaults.model chooses another.", model.name)));

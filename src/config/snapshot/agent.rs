@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Budgets, Exec, Glob, McpServer, Model, NameRule, Program};
+use super::{Budgets, Exec, Glob, McpServer, Model, NameRule, Peers, Program};
 use crate::domain::AgentId;
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,10 @@ pub struct Agent {
     /// Where its readable state goes.
     pub state_dir: PathBuf,
     pub runtime: Runtime,
+    /// Its turns run in `worker` processes.
+    pub remote: bool,
+    /// In a worker, what the service has said. Ask `policy::peers`.
+    pub peers: Option<Peers>,
     /// The primary model, then its fallbacks; or why there is none, and what to set.
     pub models: Result<Vec<Arc<Model>>, String>,
     /// `subagents.model`: what its delegated sessions run on instead. See [`Agent::models_for`].

@@ -5,6 +5,7 @@ mod binding;
 mod channel;
 mod limits;
 mod model;
+mod nats;
 mod tools;
 
 use std::{collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc};
@@ -16,6 +17,7 @@ use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 pub use limits::*;
 pub use model::*;
+pub use nats::*;
 pub use tools::*;
 
 use super::{Finding, Home, Secret};
@@ -34,6 +36,8 @@ pub struct Config {
     /// Where a day begins, for budgets and memory notes.
     pub timezone: TimeZone,
     pub gateway: Gateway,
+    /// Where workers are met; or why nowhere, and what to set.
+    pub nats: Result<Nats, String>,
     pub compaction: Compaction,
     /// `tools.agentToAgent.allow`, or None while it is not enabled.
     pub agent_to_agent: Option<Vec<Glob>>,
@@ -66,6 +70,10 @@ impl Config {
     /// The agent with this id, in any letter case.
     pub fn agent(&self, id: &str) -> Option<&Arc<Agent>> {
         self.agents.get(id).or_else(|| self.agents.values().find(|agent| agent.id.as_str().eq_ignore_ascii_case(id)))
+    }
+
+    pub fn is_remote(&self, id: &AgentId) -> bool {
+        self.agents.get(id).is_some_and(|agent| agent.remote)
     }
 
     pub fn account(&self, channel: &str, id: &str) -> Option<&Arc<Account>> {

@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use crate::config::Secret;
 
 /// A name in which `*` stands for any text. Letter case does not matter.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Glob(String);
 
 impl Glob {
@@ -40,7 +42,7 @@ impl fmt::Display for Glob {
 }
 
 /// Patterns, and the config key that gave them.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NameList {
     pub key: String,
     pub patterns: Vec<Glob>,
@@ -53,7 +55,7 @@ impl NameList {
 }
 
 /// One layer of policy over names. Deny wins.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NameRule {
     /// None allows everything.
     pub allow: Option<NameList>,

@@ -1,0 +1,213 @@
+//! The service's end: a desk for each remote agent, which its workers call.
+
+mod answers;
+mod pool;
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use async_nats::connection::State;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use pool::{Change, Errand, Pool};
+use serde::{Deserialize, Serialize};
+use tokio::{sync::oneshot, task::JoinSet, time::MissedTickBehavior};
+use utoipa::ToSchema;
+
+use super::{LinkError, link::Link, protocol::Names};
+use crate::{
+    config::Nats,
+    domain::*,
+    ledger::{Ledger, LedgerError},
+    store::tables::SESSIONS,
+    workspace::Blobs,
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// Calls that are being answered, at most. The others wait in the subscription.
+const MAX_CALLS: usize = 4096;
+
+pub struct Desk {
+    agent: AgentId,
+    ledger: Ledger,
+    blobs: Blobs,
+    pool: Mutex<Pool>,
+    /// The link, while there is one.
+    link: Mutex<Option<Arc<Link>>>,
+    /// Why workers cannot be reached, or files not be moved.
+    problem: Mutex<Option<String>>,
+    /// The version of the last worker that was turned away.
+    refused: Mutex<Option<String>>,
+}
+
+/// A remote agent and its workers.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RemoteAgent {
+    pub agent: AgentId,
+    /// What is wrong with NATS.
+    pub problem: Option<String>,
+    /// The version of the last worker that was refused for it.
+    pub refused_version: Option<String>,
+    /// Turns that no worker has yet.
+    pub waiting: usize,
+    pub workers: Vec<WorkerStatus>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerStatus {
+    pub name: String,
+    pub version: String,
+    /// The turns that it runs, and how many it could.
+    pub turns: usize,
+    pub slots: usize,
+    pub silent_seconds: u32,
+    pub stopping: bool,
+}
+
+/// Takes a turn off the desk, and away from its worker, when whoever put it there is dropped.
+struct Listed<'a>(&'a Desk, u64);
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        self.0.with_pool(|pool| pool.remove(self.1, true));
+    }
+}
+
+impl Desk {
+    pub fn new(agent: AgentId, ledger: Ledger, blobs: Blobs) -> Self {
+        let (pool, link, problem, refused) = Default::default();
+        Self { agent, ledger, blobs, pool, link, problem, refused }
+    }
+
+    /// Has workers run a turn, one after another if need be, until it ends or waits.
+    pub async fn run(&self, ticket: Ticket) -> Result<(), LedgerError> {
+        let Some(session) = SESSIONS.get(self.ledger.store(), &ticket.session)? else { return Ok(()) };
+        let Some(turn) = session.turn.as_ref().filter(|turn| turn.ticket == Some(ticket.number)) else { return Ok(()) };
+        let (away, (_done, done)) = (session.away.clone().unwrap_or_default(), oneshot::channel());
+        let _listed = Listed(self, ticket.number);
+        let last_worker = away.lease.map(|lease| lease.worker);
+        let errand = Errand { ticket, lane: turn.job.lane(), site: away.site, last_worker, unserved: false, _done };
+        self.with_pool(|pool| pool.add(errand, session.live_lease()));
+        _ = done.await;
+        Ok(())
+    }
+
+    /// Answers workers, through whatever NATS does, until the config names another NATS or makes the agent local.
+    pub async fn serve(self: &Arc<Self>) {
+        let nats = self.ledger.config().nats.clone();
+        let listen = async {
+            loop {
+                let problem = match &nats {
+                    Ok(nats) => self.listen(nats).await.to_string(),
+                    Err(why) => why.clone(),
+                };
+                self.report(Some(problem));
+                tokio::time::sleep(SECOND).await;
+            }
+        };
+        let keep_time = async {
+            let mut seconds = tokio::time::interval(SECOND);
+            seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            while self.ledger.config().nats == nats && self.ledger.config().is_remote(&self.agent) {
+                self.with_pool(|pool| pool.tick(self.is_connected()));
+                seconds.tick().await;
+            }
+        };
+        tokio::select! {
+            () = listen => {}
+            () = keep_time => {}
+        }
+        self.link.lock().take();
+    }
+
+    async fn listen(self: &Arc<Self>, nats: &Nats) -> LinkError {
+        let name = format!("clawcrew service for {}", self.agent);
+        let link = match Link::open(nats, Names::of(&self.agent), &name, "clawcrew-service").await {
+            Ok(link) => Arc::new(link),
+            Err(error) => return error,
+        };
+        let lost = |why: String| LinkError::Unreachable { at: nats.urls.join(", "), why };
+        let mut calls = match link.client.subscribe(link.names.calls()).await {
+            Ok(calls) => calls,
+            Err(error) => return lost(error.to_string()),
+        };
+        tracing::info!("{} takes workers on {}", self.agent, link.names.calls());
+        *self.link.lock() = Some(link.clone());
+        let mut answering = JoinSet::new();
+        let mut upkeep = std::pin::pin!(self.keep_bucket(&link));
+        loop {
+            tokio::select! {
+                call = calls.next(), if answering.len() < MAX_CALLS => match call {
+                    Some(call) => _ = answering.spawn(self.clone().answer(link.clone(), call)),
+                    None => return lost("it closed the subscription".into()),
+                },
+                Some(_) = answering.join_next() => {}
+                () = &mut upkeep => {}
+            }
+        }
+    }
+
+    /// A NATS that has restarted may have lost the bucket. This never ends.
+    async fn keep_bucket(&self, link: &Link) {
+        let mut provided = None;
+        loop {
+            let connection = Some(link.client.statistics().connects.load(Ordering::Relaxed));
+            if !self.is_connected() {
+                self.report(Some("the connection to NATS is lost".into()));
+                provided = None;
+            } else if provided != connection {
+                let problem = link.parcels.provide().await.err();
+                provided = connection.filter(|_| problem.is_none());
+                self.report(problem.map(|error| error.to_string()));
+            }
+            tokio::time::sleep(SECOND).await;
+        }
+    }
+
+    fn is_connected(&self) -> bool {
+        self.link.lock().as_ref().is_some_and(|link| link.client.connection_state() == State::Connected)
+    }
+
+    fn report(&self, problem: Option<String>) {
+        let before = std::mem::replace(&mut *self.problem.lock(), problem.clone());
+        problem
+            .filter(|problem| Some(problem) != before.as_ref())
+            .inspect(|why| tracing::warn!("{}: {why}", self.agent));
+    }
+
+    /// What the pool decides is queued for the ledger under its lock, so that both see things in the same order.
+    fn with_pool<T>(&self, change: impl FnOnce(&mut Pool) -> T) -> T {
+        let mut pool = self.pool.lock();
+        let output = change(&mut pool);
+        for change in pool.changes.drain(..) {
+            let problem = self.problem.lock().clone().filter(|_| !self.is_connected());
+            drop(self.ledger.apply(move |txn| match change {
+                Change::Released(hold, why) => txn.release(&hold, &why),
+                Change::Unserved(ticket) => txn.await_worker(&ticket, problem.as_deref().unwrap_or("none is online")),
+                Change::Served(ticket) => txn.await_slot(&ticket),
+            }));
+        }
+        output
+    }
+
+    pub fn status(&self) -> RemoteAgent {
+        let pool = self.pool.lock();
+        let loads = pool.loads();
+        let workers = pool.members.values().map(|member| WorkerStatus {
+            name: member.profile.name.clone(),
+            version: member.profile.version.clone(),
+            turns: loads.get(&member.profile.id).copied().unwrap_or(0),
+            slots: member.profile.slots,
+            silent_seconds: member.silent,
+            stopping: member.profile.stopping,
+        });
+        let mut workers: Vec<_> = workers.collect();
+        workers.sort_by(|a, b| a.name.cmp(&b.name));
+        let (problem, refused_version) = (self.problem.lock().clone(), self.refused.lock().clone());
+        RemoteAgent { agent: self.agent.clone(), problem, refused_version, waiting: pool.waiting(), workers }
+    }
+}

@@ -1,0 +1,81 @@
+//! A worker's calls to the service, repeated until they are answered.
+
+use std::time::Duration;
+
+use async_nats::{Request, RequestErrorKind};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+use crate::remote::{
+    LinkError,
+    link::Link,
+    protocol::{Answer, Call, Denial},
+};
+
+/// How long an answer may take. A call that is lost with a connection is noticed sooner, by the heartbeat.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The slowest link that a file is waited for on, in bytes a second.
+const SLOWEST: u64 = 100_000;
+/// Failures in a row, while the service answers heartbeats, after which a call is given up.
+const MAX_FAILURES: u32 = 8;
+
+pub(super) struct Line {
+    pub link: Link,
+    /// Whether the last heartbeat was answered.
+    pub online: watch::Sender<bool>,
+}
+
+impl Line {
+    pub async fn once<T: DeserializeOwned>(&self, call: &Call, patience: Duration) -> Result<Answer<T>, LinkError> {
+        let (headers, payload) = self.link.pack(call).await?;
+        let request = Request::new().headers(headers).payload(payload).timeout(Some(patience));
+        let answer = self.link.client.send_request(self.link.names.calls(), request).await.map_err(|error| {
+            LinkError::Silent(match error.kind() {
+                RequestErrorKind::NoResponders => {
+                    "it is not running, or its config does not mark this agent remote".into()
+                }
+                _ => error.to_string(),
+            })
+        })?;
+        self.link.unpack(&answer).await
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> Answer<T> {
+        self.persist(0, |patience| self.once(call, patience)).await
+    }
+
+    /// Makes an exchange that moves about `bytes`, from its start again whenever it breaks off.
+    pub async fn persist<T, F: Future<Output = Result<Answer<T>, LinkError>>>(
+        &self,
+        bytes: u64,
+        exchange: impl Fn(Duration) -> F,
+    ) -> Answer<T> {
+        let (mut online, mut failures) = (self.online.subscribe(), 0);
+        let mut patience = PATIENCE + Duration::from_secs(bytes / SLOWEST);
+        loop {
+            _ = online.wait_for(|online| *online).await;
+            let outcome = tokio::select! {
+                outcome = exchange(patience) => outcome,
+                _ = online.changed() => {
+                    failures = 0;
+                    continue;
+                }
+            };
+            let why = match outcome {
+                Ok(Err(Denial::Again(why))) => Some(why),
+                Ok(answer) => return answer,
+                Err(error @ (LinkError::TooLarge(_) | LinkError::Garbled(_))) => return Err(error.into()),
+                Err(LinkError::Silent(_)) => None,
+                Err(error) => Some(error.to_string()),
+            };
+            failures += u32::from(why.is_some());
+            match why {
+                Some(why) if failures >= MAX_FAILURES => return Err(Denial::Failed(why)),
+                // A long message may need longer.
+                None => patience += PATIENCE,
+                Some(why) => tracing::debug!("a call is made again: {why}"),
+            }
+            tokio::time::sleep(Duration::from_millis(250) * (failures + 1)).await;
+        }
+    }
+}

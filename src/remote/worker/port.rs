@@ -1,0 +1,217 @@
+//! The ledger as a worker's turn sees it, and the files that come and go with the turn.
+
+use std::{collections::HashSet, path::PathBuf, sync::Arc, time::SystemTime};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::line::Line;
+use crate::{
+    config::Config,
+    domain::*,
+    ledger::{Claim, Command, News, Numbered},
+    remote::protocol::{Call, Denial, Parcel, Update},
+    turn::{Port, Stop, prompt},
+    workspace::{Blobs, Workspace, WorkspaceError},
+};
+
+impl From<Denial> for Stop {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Over => Self::Over,
+            Denial::LacksFiles => Self::Failed("the service did not take its files".into()),
+            Denial::Again(why) | Denial::Failed(why) => Self::Failed(why),
+        }
+    }
+}
+
+pub(super) struct Remote<'a> {
+    line: &'a Line,
+    config: Arc<Config>,
+    hold: Hold,
+    site: &'a str,
+    opening: u64,
+    /// It holds the files of this turn alone, and goes with it.
+    folder: PathBuf,
+    blobs: Blobs,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// With the entries that the runner has yet to read.
+    update: Update,
+    /// The last entry that has arrived.
+    read: u64,
+    applied: u64,
+    /// When the last commands were applied.
+    since: SystemTime,
+    /// Files that the last call made. They go with its result.
+    made: Vec<FileRef>,
+    /// Hashes of the files that the service has taken.
+    stored: HashSet<String>,
+}
+
+impl Drop for Remote<'_> {
+    fn drop(&mut self) {
+        _ = std::fs::remove_dir_all(&self.folder);
+    }
+}
+
+impl<'a> Remote<'a> {
+    pub fn new(line: &'a Line, config: Arc<Config>, hold: Hold, site: &'a str, opening: u64, update: Update) -> Self {
+        let folder = config.home.transit().join(hold.lease.to_string());
+        let (read, since) = (update.news.session.entries, SystemTime::now());
+        let state = State { update, read, applied: 0, since, made: Vec::new(), stored: HashSet::new() }.into();
+        Self { line, config, hold, site, opening, blobs: Blobs::new(&folder), folder, state }
+    }
+
+    /// Fetches what the turn needs. A session that comes from another machine gets all its files put in place.
+    pub async fn settle_in(
+        &self,
+        claim: &Claim,
+        workspace: impl Fn() -> Result<Workspace, WorkspaceError>,
+    ) -> Result<(), Stop> {
+        let away = claim.session.away.clone().unwrap_or_default();
+        let moved = away.site.as_deref() != Some(self.site);
+        let given: Vec<(u64, Attachment)> = {
+            let news = &self.state.lock().update.news;
+            let entries = news.opening.iter().chain(&news.entries);
+            entries.flat_map(|entry| entry.body.files().iter().map(|file| (entry.seq, file.clone()))).collect()
+        };
+        let mut earlier = Vec::new();
+        for (seq, attachment) in given {
+            if moved || seq >= claim.turn.first || prompt::image_type(&attachment.file).is_some() {
+                self.fetch(Some(seq), &attachment.file).await?;
+                earlier.extend((moved && seq < claim.turn.first).then_some(attachment));
+            }
+        }
+        let made = if moved { away.files } else { Vec::new() };
+        for file in &made {
+            self.fetch(None, file).await?;
+        }
+        if made.is_empty() && earlier.is_empty() {
+            return Ok(());
+        }
+        let (workspace, blobs) = (workspace()?, self.blobs.clone());
+        blocking(move || {
+            for error in made.iter().filter_map(|file| workspace.restore(&blobs, file).err()) {
+                tracing::warn!("a file from another worker was not put in place: {error}");
+            }
+            earlier.iter().try_for_each(|attachment| workspace.place(&blobs, attachment))
+        })
+        .await
+    }
+
+    async fn fetch(&self, entry: Option<u64>, file: &FileRef) -> Result<(), Stop> {
+        let call = &Call::Fetch { hold: self.hold.clone(), entry, file: file.clone() };
+        let fetched = self.line.persist(file.bytes, |patience| async move {
+            Ok(match self.line.once::<Parcel>(call, patience).await? {
+                // The hash that counts is the one in the journal.
+                Ok(parcel) => {
+                    Ok(self.line.link.parcels.receive(&Parcel { sha256: file.sha256.clone(), ..parcel }).await?)
+                }
+                Err(denial) => Err(denial),
+            })
+        });
+        let (content, blobs, name) = (fetched.await?, self.blobs.clone(), file.name.clone());
+        blocking(move || blobs.put(&name, &content).map(drop)).await
+    }
+
+    async fn store(&self, file: &FileRef) -> Result<(), Stop> {
+        if self.state.lock().stored.contains(&file.sha256) {
+            return Ok(());
+        }
+        let (blobs, wanted) = (self.blobs.clone(), file.clone());
+        let content = &blocking(move || blobs.read(&wanted)).await?;
+        let stored = self.line.persist(file.bytes, |patience| async move {
+            let parcel = self.line.link.parcels.send(content).await?;
+            self.line.once::<()>(&Call::Store { hold: self.hold.clone(), parcel }, patience).await
+        });
+        stored.await?;
+        self.state.lock().stored.insert(file.sha256.clone());
+        Ok(())
+    }
+
+    async fn send(&self, mut commands: Vec<Command>) -> Result<Option<Update>, Stop> {
+        for command in &mut commands {
+            // The service cannot blank out secrets that it does not know.
+            if let Command::Fail(words)
+            | Command::AnnounceDelay(words)
+            | Command::AskApproval(words)
+            | Command::CallFailed { error: words, .. } = command
+            {
+                *words = self.config.redact(words);
+            }
+        }
+        let (number, read, made) = {
+            let mut state = self.state.lock();
+            (state.applied + 1, state.read, std::mem::take(&mut state.made))
+        };
+        let commands = Numbered { number, commands, made, site: self.site.into() };
+        let files: Vec<FileRef> = commands.files().cloned().collect();
+        let call = Call::Apply { hold: self.hold.clone(), commands, read, opening: self.opening };
+        loop {
+            for file in &files {
+                self.store(file).await?;
+            }
+            match self.line.call(&call).await {
+                // The service has restarted since it took them.
+                Err(Denial::LacksFiles) => self.state.lock().stored.clear(),
+                answer => return Ok(answer?),
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Port for Remote<'_> {
+    async fn apply(&self, commands: Vec<Command>) -> Result<Option<Turn>, Stop> {
+        let mut update = match self.send(commands).await {
+            Ok(Some(update)) => update,
+            // Commands that ended the turn, and whose answer was lost, find it over when they are repeated.
+            Ok(None) | Err(Stop::Over) => return Ok(None),
+            Err(stop) => return Err(stop),
+        };
+        let (mut state, session) = (self.state.lock(), &update.news.session);
+        let turn = session.turn.clone().filter(|turn| turn.id == self.hold.ticket.turn);
+        (state.applied, state.read, state.since) = (state.applied + 1, session.entries, SystemTime::now());
+        update.news.entries.splice(..0, state.update.news.entries.drain(..));
+        state.update = update;
+        Ok(turn)
+    }
+
+    fn news(&self, _read: u64) -> Result<News, Stop> {
+        let news = &mut self.state.lock().update.news;
+        let entries = std::mem::take(&mut news.entries);
+        Ok(News { session: news.session.clone(), entries, opening: news.opening.clone() })
+    }
+
+    fn open_tasks(&self, _: &Session) -> Result<Option<String>, Stop> {
+        Ok(self.state.lock().update.open_tasks.clone())
+    }
+
+    fn blobs(&self) -> &Blobs {
+        &self.blobs
+    }
+
+    /// Copies what the call made to the service, so that another worker could go on from its result.
+    async fn after_call(&self, workspace: &Workspace, call: Option<&ToolCall>) {
+        let named = call.filter(|call| matches!(call.name.as_str(), "write" | "edit")).and_then(|call| {
+            Some(serde_json::from_str::<serde_json::Value>(&call.arguments).ok()?["path"].as_str()?.to_owned())
+        });
+        let (workspace, blobs, since) = (workspace.clone(), self.blobs.clone(), self.state.lock().since);
+        let made = blocking(move || Ok(workspace.pin_work(&blobs, named, since))).await;
+        for file in made.unwrap_or_default() {
+            match self.store(&file).await {
+                Ok(()) => self.state.lock().made.push(file),
+                Err(why) => return tracing::warn!("{} stays on this machine alone: {why}", file.name),
+            }
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, WorkspaceError> + Send + 'static,
+) -> Result<T, Stop> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(|crash| Stop::Failed(crash.to_string()))??)
+}

@@ -1,0 +1,88 @@
+//! Remote agents: their turns go to a desk, and an actor keeps each desk on the line.
+
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+
+use super::{Runtime, agent, supervisor::Supervisor};
+use crate::{
+    config::Config,
+    domain::*,
+    ledger::LedgerError,
+    remote::{Desk, RemoteAgent},
+    store::tables::{SESSIONS, TASKS},
+    turn,
+};
+
+fn name(id: &AgentId) -> String {
+    format!("workers of {id}")
+}
+
+impl Runtime {
+    /// In the order of the config.
+    pub fn remote_agents(&self) -> Vec<RemoteAgent> {
+        self.config().agents.values().filter(|agent| agent.remote).map(|agent| self.desk(&agent.id).status()).collect()
+    }
+
+    /// An agent that has moved to or from this machine starts afresh, so that its turns move with it.
+    pub(super) fn connect_workers(&self, supervisor: &Supervisor, before: &Config) {
+        let config = self.config();
+        for id in before.agents.keys().filter(|id| before.is_remote(id) != config.is_remote(id)) {
+            supervisor.dismiss(&agent::name(id));
+            supervisor.dismiss(&name(id));
+        }
+        for agent in config.agents.values().filter(|agent| agent.remote && !self.rehearses()) {
+            supervisor.keep(&name(&agent.id), Reception { runtime: self.clone(), id: agent.id.clone() });
+        }
+    }
+
+    /// Runs a turn where it belongs.
+    pub(super) async fn run_turn(self, ticket: Ticket) -> Result<(), LedgerError> {
+        let services = &self.0.services;
+        if !self.is_for_workers(&ticket)? {
+            return turn::run(services.clone(), ticket).await;
+        }
+        // At a shutdown the lease stays in the ledger, and the worker goes on with the next start.
+        services.drain.run_until_cancelled(self.desk(&ticket.session.agent()).run(ticket)).await.unwrap_or(Ok(()))
+    }
+
+    /// A rehearsal needs no model, and so no worker.
+    fn is_for_workers(&self, ticket: &Ticket) -> Result<bool, LedgerError> {
+        if self.rehearses() || !self.config().is_remote(&ticket.session.agent()) {
+            return Ok(false);
+        }
+        let store = self.ledger().store();
+        let Some(session) = SESSIONS.get(store, &ticket.session)?.filter(|it| !it.rehearsal) else { return Ok(false) };
+        let task = session.turn.and_then(|turn| turn.job.task).map(|id| TASKS.need(store, &id)).transpose()?;
+        Ok(task.is_none_or(|task| matches!(task.kind, TaskKind::Spawn | TaskKind::Send)))
+    }
+
+    fn desk(&self, id: &AgentId) -> Arc<Desk> {
+        let open = || Desk::new(id.clone(), self.ledger().clone(), self.blobs().clone()).into();
+        self.0.desks.lock().entry(id.clone()).or_insert_with(open).clone()
+    }
+}
+
+#[derive(Clone)]
+struct Reception {
+    runtime: Runtime,
+    id: AgentId,
+}
+
+impl Actor for Reception {
+    type Msg = ();
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(myself.cast(())?)
+    }
+
+    async fn handle(&self, myself: ActorRef<()>, (): (), (): &mut ()) -> Result<(), ActorProcessingErr> {
+        let (desk, drain) = (self.runtime.desk(&self.id), &self.runtime.0.services.drain);
+        if drain.run_until_cancelled(desk.serve()).await.is_some() && self.runtime.config().is_remote(&self.id) {
+            myself.cast(())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! A session's work in progress, for when it goes on in another machine's workspace.
+
+use std::{
+    collections::VecDeque,
+    fs::File,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use cap_std::fs::MetadataExt;
+
+use super::{Blobs, Result, Workspace, WorkspaceError};
+use crate::domain::FileRef;
+
+/// What one call may add: files, and the size of each.
+const MAX_FILES: usize = 50;
+const MAX_BYTES: u64 = 8 << 20;
+/// Names that one search looks at, those nearest to the root first.
+const MAX_LOOKED: usize = 5_000;
+/// Files are stamped by a clock that may be a few ticks behind.
+const SLACK: Duration = Duration::from_millis(20);
+/// Folders of what is built or received, at any depth.
+const PASSED_OVER: [&str; 4] = ["node_modules", "target", "__pycache__", "inbox"];
+/// Each machine has its own.
+const MEMORY: [&str; 2] = ["memory", "MEMORY.md"];
+
+impl Workspace {
+    /// Pins the file that a call `named`, or else the files that have changed `since`, as far as the limits go.
+    pub fn pin_work(&self, blobs: &Blobs, named: Option<String>, since: SystemTime) -> Vec<FileRef> {
+        let paths = named.map_or_else(|| self.changed(since - SLACK), |path| vec![path]);
+        let small = paths.iter().filter(|path| {
+            let spot = self.writable(path).ok().filter(|spot| !is_memory(&spot.path));
+            spot.and_then(|spot| spot.metadata().ok()?).is_some_and(|metadata| metadata.len() <= MAX_BYTES)
+        });
+        small.filter_map(|path| self.pin(blobs, path).ok()).take(MAX_FILES).collect()
+    }
+
+    /// Makes the file of that name what it was when it was pinned.
+    pub fn restore(&self, blobs: &Blobs, file: &FileRef) -> Result<()> {
+        let spot = self.writable(&file.name)?;
+        if is_memory(&spot.path) {
+            return Ok(());
+        }
+        let _lock = spot.lock();
+        let content = File::open(blobs.path(file)).map_err(WorkspaceError::at(&file.name))?;
+        spot.replace(spot.metadata()?.as_ref(), content).map(drop)
+    }
+
+    fn changed(&self, since: SystemTime) -> Vec<String> {
+        let since = since.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let since = (since.as_secs() as i64, i64::from(since.subsec_nanos()));
+        let (mut folders, mut changed, mut left) = (VecDeque::from([PathBuf::from(".")]), Vec::new(), MAX_LOOKED);
+        while let Some(folder) = folders.pop_front().filter(|_| left > 0) {
+            for entry in self.folder().dir.read_dir(&folder).into_iter().flatten().flatten().take(left) {
+                left -= 1;
+                let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
+                let path = folder.join(&name);
+                if name.starts_with('.') || PASSED_OVER.contains(&name.as_str()) || is_memory(&path) {
+                    continue;
+                }
+                // Unlike the time of modification, this one is also new after a copy or a rename.
+                if metadata.is_file() && (metadata.ctime(), metadata.ctime_nsec()) >= since {
+                    changed.push(path.to_string_lossy().into());
+                } else if metadata.is_dir() {
+                    folders.push_back(path);
+                }
+            }
+        }
+        changed
+    }
+}
+
+fn is_memory(path: &Path) -> bool {
+    MEMORY.iter().any(|name| path.starts_with(Path::new(".").join(name)))
+}
