@@ -17,7 +17,7 @@ const MAX_KEPT: usize = 200;
 pub struct Numbered {
     pub number: u64,
     pub commands: Vec<Command>,
-    /// Files that tools made since the last ones, and in which workspace.
+    /// Files that the session made or handed over since the last ones, and in which workspace.
     pub made: Vec<FileRef>,
     pub site: String,
 }
@@ -75,7 +75,7 @@ impl Txn {
             let away = session.away.get_or_insert_default();
             away.site = Some(text::one_line(&sent.site, 80));
             away.lease.iter_mut().for_each(|lease| lease.applied = sent.number);
-            for file in sent.files() {
+            for file in &sent.made {
                 away.files.retain(|kept| kept.name != file.name);
                 away.files.push(file.clone());
             }

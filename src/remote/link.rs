@@ -113,7 +113,7 @@ impl Link {
         if header(PARCEL_HEADER).is_none() {
             return Ok(serde_json::from_slice(&message.payload)?);
         }
-        let parcel = serde_json::from_slice(&message.payload)?;
+        let (parcel, _room) = (serde_json::from_slice(&message.payload)?, self.parcels.room().await);
         Ok(serde_json::from_slice(&self.parcels.receive(&parcel).await?)?)
     }
 

@@ -11,6 +11,7 @@ use async_nats::{
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE};
 use sha2::{Digest, Sha256};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{LinkError, protocol::Parcel};
 use crate::workspace::Blobs;
@@ -18,16 +19,24 @@ use crate::workspace::Blobs;
 /// After this, NATS drops a parcel that nobody came for.
 const UNCLAIMED: Duration = Duration::from_secs(3600);
 const CHUNK: usize = 256 << 10;
+/// Parcels that others can make a process hold in memory at once.
+const AT_ONCE: usize = 8;
 
 pub(super) struct Parcels {
     client: Client,
     jetstream: jetstream::Context,
     bucket: String,
+    room: Semaphore,
 }
 
 impl Parcels {
     pub fn new(client: Client, bucket: String) -> Self {
-        Self { jetstream: jetstream::new(client.clone()), client, bucket }
+        Self { jetstream: jetstream::new(client.clone()), client, bucket, room: Semaphore::new(AT_ONCE) }
+    }
+
+    /// Waits until there is room for one more parcel, which lasts until this is dropped.
+    pub async fn room(&self) -> SemaphorePermit<'_> {
+        self.room.acquire().await.expect("it is never closed")
     }
 
     /// Makes the bucket unless it is there, so an operator may make it with settings of their own.

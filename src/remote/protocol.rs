@@ -105,7 +105,7 @@ pub struct Handover {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Update {
     pub news: News,
-    pub open_tasks: Option<String>,
+    pub tail: Option<String>,
 }
 
 /// What the service's config says of the agent. The rules apply on top of the worker's own.

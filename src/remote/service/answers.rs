@@ -10,13 +10,14 @@ use super::Desk;
 use crate::{
     config::{Glob, NameList, NameRule},
     domain::*,
-    ledger::{LedgerError, News, Numbered, briefing},
+    ledger::{LedgerError, News, Numbered},
     policy,
     remote::{LinkError, link::Link, protocol::*},
     store::{
         StoreError,
         tables::{JOURNAL, Memo, REMOTE_MEMOS, SESSIONS},
     },
+    turn::prompt,
 };
 
 /// Lines for an agent's notes in one answer.
@@ -162,7 +163,7 @@ impl Desk {
 
     fn update(&self, session: &SessionKey, read: u64, opening: u64) -> Answer<Update> {
         let news = News::read(self.ledger.store(), session, read, opening)?;
-        Ok(Update { open_tasks: briefing::open_tasks(self.ledger.store(), &news.session)?, news })
+        Ok(Update { tail: prompt::tail(self.ledger.store(), &news.session)?, news })
     }
 
     async fn fetch(&self, link: &Link, hold: &Hold, entry: Option<u64>, file: FileRef) -> Answer<Parcel> {
@@ -176,7 +177,7 @@ impl Desk {
         if !given {
             return Err(failed("the session was given no such file"));
         }
-        let blobs = self.blobs.clone();
+        let (blobs, _room) = (self.blobs.clone(), link.parcels.room().await);
         let content = tokio::task::spawn_blocking(move || blobs.read(&file)).await.map_err(failed)?.map_err(failed)?;
         Ok(link.parcels.send(&content).await?)
     }
@@ -187,6 +188,7 @@ impl Desk {
         if free.saturating_sub(parcel.bytes) < reserve {
             return Err(failed("the service's disk is too full to take a file"));
         }
+        let _room = link.parcels.room().await;
         let (blobs, content) = (self.blobs.clone(), link.parcels.receive(&parcel).await?);
         let file = tokio::task::spawn_blocking(move || blobs.put("a worker's file", &content));
         let file = file.await.map_err(failed)?.map_err(failed)?;

@@ -47,6 +47,8 @@ struct State {
     since: SystemTime,
     /// Files that the last call made. They go with its result.
     made: Vec<FileRef>,
+    /// Files that others made.
+    given: Vec<FileRef>,
     /// Hashes of the files that the service has taken.
     stored: HashSet<String>,
 }
@@ -61,7 +63,9 @@ impl<'a> Remote<'a> {
     pub fn new(line: &'a Line, config: Arc<Config>, hold: Hold, site: &'a str, opening: u64, update: Update) -> Self {
         let folder = config.home.transit().join(hold.lease.to_string());
         let (read, since) = (update.news.session.entries, SystemTime::now());
-        let state = State { update, read, applied: 0, since, made: Vec::new(), stored: HashSet::new() }.into();
+        let state =
+            State { update, read, applied: 0, since, made: Vec::new(), given: Vec::new(), stored: HashSet::new() }
+                .into();
         Self { line, config, hold, site, opening, blobs: Blobs::new(&folder), folder, state }
     }
 
@@ -78,6 +82,7 @@ impl<'a> Remote<'a> {
             let entries = news.opening.iter().chain(&news.entries);
             entries.flat_map(|entry| entry.body.files().iter().map(|file| (entry.seq, file.clone()))).collect()
         };
+        self.state.lock().given = given.iter().map(|(_, attachment)| attachment.file.clone()).collect();
         let mut earlier = Vec::new();
         for (seq, attachment) in given {
             if moved || seq >= claim.turn.first || prompt::image_type(&attachment.file).is_some() {
@@ -147,8 +152,9 @@ impl<'a> Remote<'a> {
             let mut state = self.state.lock();
             (state.applied + 1, state.read, std::mem::take(&mut state.made))
         };
-        let commands = Numbered { number, commands, made, site: self.site.into() };
+        let mut commands = Numbered { number, commands, made, site: self.site.into() };
         let files: Vec<FileRef> = commands.files().cloned().collect();
+        commands.made = files.iter().filter(|file| !self.state.lock().given.contains(file)).cloned().collect();
         let call = Call::Apply { hold: self.hold.clone(), commands, read, opening: self.opening };
         loop {
             for file in &files {
@@ -186,8 +192,8 @@ impl Port for Remote<'_> {
         Ok(News { session: news.session.clone(), entries, opening: news.opening.clone() })
     }
 
-    fn open_tasks(&self, _: &Session) -> Result<Option<String>, Stop> {
-        Ok(self.state.lock().update.open_tasks.clone())
+    fn tail(&self, _: &Session) -> Result<Option<String>, Stop> {
+        Ok(self.state.lock().update.tail.clone())
     }
 
     fn blobs(&self) -> &Blobs {
