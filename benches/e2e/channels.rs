@@ -16,9 +16,9 @@ pub fn run(size: Size) -> Vec<Row> {
     [on::<Feishu>, on::<Discord>, on::<Telegram>, on::<Slack>, on::<Weixin>].iter().flat_map(|on| on(size)).collect()
 }
 
-/// Each message is another person's, so that no platform's limit for one chat applies.
+/// Each message is another person's, so that no limit for one chat applies. Only the burst meets that for the bot.
 fn on<P: Platform>(size: Size) -> [Row; 3] {
-    let (rounds, burst) = (size.pick(21, 1), size.pick(50, 2));
+    let (rounds, burst) = (size.pick(9, 1), size.pick(50, 2));
     let (chat, channel) = (FakeChat::<P>::start(), P::CHANNEL);
     let people: Value = (1..=2 * rounds + burst).map(|person| P::person(person as u64)).collect();
     let crew = Crew::new().configured(|team| {
@@ -38,6 +38,6 @@ fn on<P: Platform>(size: Size) -> [Row; 3] {
     [
         Row::new(format!("{channel}: a turn"), median_ms(rounds, |_| ask(1, QUESTION)), "ms"),
         Row::new(format!("{channel}: a delegation"), median_ms(rounds, |_| ask(1, "Delegate 1")), "ms"),
-        Row::new(format!("{channel}: {burst} people at once"), timed(|| ask(burst, QUESTION)), "ms"),
+        Row::new(format!("{channel}: {burst} people at once, paced"), timed(|| ask(burst, QUESTION)), "ms"),
     ]
 }

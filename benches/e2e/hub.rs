@@ -1,4 +1,4 @@
-//! Each of the hub's chat commands, on a board of 1,000 files against one of 100.
+//! Each of the hub's chat commands, on a board of 500 files against one of 50.
 
 use crate::{
     Row, Size,
@@ -19,7 +19,7 @@ const COMMANDS: [(&str, usize); 7] = [
 ];
 
 pub fn run(size: Size) -> Vec<Row> {
-    let files = size.pick(1000, 10);
+    let files = size.pick(500, 10);
     let (usual, large) = (times(files / 10, size), times(files, size));
     let named = COMMANDS.iter().zip(usual).zip(large);
     named
