@@ -184,6 +184,9 @@ pub struct Gate {
     pub initiated_by: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub required_approver: Option<String>,
+    /// The workflow itself names that approver, who then need not be an operator. A command's output cannot do that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub entitles_approver: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub require_different_approver: bool,
     /// Set if it asks for input, not for a yes.

@@ -79,7 +79,8 @@ impl Txn {
     /// the person who started a run that asks for input.
     fn may_answer(&self, approval: &Approval, gate: &Gate, inbound: &Inbound) -> Result<bool> {
         let starter = REQUESTS.need(self, &approval.job.request)?.origin.sender;
-        let named = gate.required_approver.as_ref().is_some_and(|name| goes_by(&inbound.sender, name));
+        let named = gate.entitles_approver
+            && gate.required_approver.as_ref().is_some_and(|name| goes_by(&inbound.sender, name));
         Ok(approval.chat == inbound.address
             && (named || gate.response_schema.is_some() && starter.id == inbound.sender.id))
     }

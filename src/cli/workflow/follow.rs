@@ -50,7 +50,6 @@ fn print(Progress { run, .. }: Progress, verbose: bool) -> Result {
     match run.state {
         TaskState::Completed if summary.is_empty() => Ok(()),
         TaskState::Completed => output::say(summary),
-        TaskState::Cancelled => output::say(format!("{} is cancelled: {summary}", run.id)),
         state if state.is_open() => {
             let questions = run.waits_for.iter().filter_map(|wait| wait.approval_id.zip(wait.question.as_ref()));
             let mut lines = questions.map(|(id, gate)| {

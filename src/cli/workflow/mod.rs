@@ -135,7 +135,7 @@ fn check(cx: &Context, target: &Target) -> Result {
     let steps = workflow.all_steps().len();
     let verdict =
         json!({"ok": true, "status": "ok", "output": [], "name": workflow.name, "steps": steps, "warnings": warnings});
-    let sound = format!("{} is sound: {steps} step{}", path.display(), if steps == 1 { "" } else { "s" });
+    let sound = format!("{} is sound: {}", path.display(), text::count(steps, "step"));
     cx.show(&verdict, |_| warnings.iter().chain([&sound]).map(|line| format!("{line}\n")).collect())
 }
 

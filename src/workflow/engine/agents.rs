@@ -57,6 +57,13 @@ impl Host<'_> {
         earlier: Option<&Scope>,
     ) -> Flow<(Task, Value)> {
         let assignment = || {
+            if self.run.starter == Starter::Agent {
+                self.may_use(if matches!(delegation.to, Target::Spawn(_)) {
+                    "sessions_spawn"
+                } else {
+                    "sessions_send"
+                })?;
+            }
             delegation.label.get_or_insert_with(|| text::one_line(&delegation.text, 80));
             if let Some(scope) = earlier {
                 self.add_reports(&mut delegation, scope)?;
@@ -110,6 +117,9 @@ impl Host<'_> {
         scope: &Scope,
     ) -> Flow<Value> {
         let (key, prompt) = (attempt.effect("task"), scope.fill(&step.task));
+        if (step.save.is_some() || !step.hub.is_empty()) && self.is_agents_own(&attempt.frame) {
+            return Err("only people and the operator's workflows share through the hub".to_string().into());
+        }
         let board = Board::of(&self.config.home, &self.origin);
         // A bad name should not cost a model call first.
         let save = step.save.as_ref().map(|name| crate::hub::file_name(&scope.fill(name)));

@@ -8,11 +8,14 @@ use super::{
     host::Host,
     steps::{Attempt, within},
 };
-use crate::workflow::{
-    file::{ForEach, Step},
-    lang::{
-        condition::Condition,
-        reference::{Reference, Scope, plain},
+use crate::{
+    domain::text,
+    workflow::{
+        file::{ForEach, Step},
+        lang::{
+            condition::Condition,
+            reference::{Reference, Scope, plain},
+        },
     },
 };
 
@@ -89,8 +92,7 @@ impl Host<'_> {
             Some(Value::Array(items)) if items.len() <= MAX_ITEMS => items,
             Some(Value::Array(_)) => return Err(format!("for_each takes {MAX_ITEMS} items at most").into()),
             other => {
-                let found =
-                    other.map_or("missing".into(), |value| crate::domain::text::one_line(&value.to_string(), 80));
+                let found = other.map_or("missing".into(), |value| text::one_line(&value.to_string(), 80));
                 return Err(format!("for_each needs a list, but {} is {found}", each.items).into());
             }
         };
@@ -143,7 +145,7 @@ impl Host<'_> {
                 return Ok(result.into());
             }
         }
-        Err(format!("after {max} rounds, {}", until.explain(&state.scope)).into())
+        Err(format!("after {}, {}", text::count(max as usize, "round"), until.explain(&state.scope)).into())
     }
 
     pub(super) async fn sub_workflow(

@@ -90,6 +90,7 @@ impl Host<'_> {
                 preview: preview.map(|preview| text::head(&preview, PREVIEW).into()),
                 initiated_by: initiator.or_else(|| variable("INITIATED_BY")).or(sender),
                 required_approver: approver.or_else(|| variable("REQUIRED_APPROVER")),
+                entitles_approver: spec.required_approver.is_some(),
                 require_different_approver: different,
                 ..Gate::default()
             }

@@ -27,13 +27,18 @@ struct Reader {
     library: PathBuf,
     /// A confined run reads the operator's workflows and its own workspace, and nothing else.
     confined: Option<(Workspace, Blobs)>,
+    /// Somebody who is no operator could otherwise upload steps, and so use an agent's tools with no agent in between.
+    library_only: bool,
     agents: Vec<String>,
+}
+
+fn is_in(library: &Path, path: &Path) -> bool {
+    path.strip_prefix(library).is_ok_and(|rest| rest.iter().all(|part| part != ".."))
 }
 
 impl Reader {
     fn text(&self, path: &Path) -> Result<String, String> {
-        let in_library = path.strip_prefix(&self.library).is_ok_and(|rest| rest.iter().all(|part| part != ".."));
-        match self.confined.as_ref().filter(|_| !in_library) {
+        match self.confined.as_ref().filter(|_| !is_in(&self.library, path)) {
             None => file::read(path),
             Some((workspace, blobs)) => {
                 let pinned = workspace.pin(blobs, &path.to_string_lossy()).map_err(|error| error.to_string())?;
@@ -53,6 +58,9 @@ impl Reader {
                 listed.or_else(|missing| if file::has_extension(name) { Ok(own) } else { Err(missing) })?
             }
         };
+        if self.library_only && !is_in(&self.library, &path) {
+            return Err(format!("{name} is not one of the operator's workflows"));
+        }
         let text = self.text(&path)?;
         let known = Known { args: Some(args), agents: Some(&self.agents) };
         let (_, warnings) = file::check_tree(&path, &text, known, &|path| self.text(path))?;
@@ -65,7 +73,12 @@ impl Host<'_> {
         let confined =
             self.is_confined().then(|| Ok::<_, String>((self.workspace()?.clone(), self.services.blobs.clone())));
         let agents = self.config.agents.keys().map(AgentId::to_string).collect();
-        Ok(Reader { library: self.config.home.workflows(), confined: confined.transpose()?, agents })
+        Ok(Reader {
+            library: self.config.home.workflows(),
+            confined: confined.transpose()?,
+            library_only: self.run.starter == Starter::Person,
+            agents,
+        })
     }
 
     pub(super) async fn start(&self) -> Flow<Vec<Value>> {
@@ -143,7 +156,12 @@ impl Host<'_> {
             return default.clone();
         }
         let configured = self.agent.exec.env.iter().find(|(known, _)| known == name).map(|(_, value)| value.expose());
-        self.variable(name).or(configured).unwrap_or(fallback).into()
+        self.variable(name).or(configured.filter(|_| !self.is_confined())).unwrap_or(fallback).into()
+    }
+
+    /// Whether an agent may have written these steps.
+    pub(super) fn is_agents_own(&self, frame: &Frame) -> bool {
+        self.is_confined() && frame.files.last().is_some_and(|file| !is_in(&self.config.home.workflows(), file))
     }
 
     /// The text of a file in a step's folder.

@@ -40,6 +40,11 @@ fn explain(text: &str, line: usize) -> Option<(usize, String)> {
     if !has_steps {
         return Some((1, "this is not a workflow: it is not one YAML document, and it has no `steps:` list".into()));
     }
+    if let Some(index) = text.lines().position(|line| line.contains("steps: - ")) {
+        let message = "this is not valid YAML: its line breaks are lost. Put each key on a line of its own, and write \
+                       `command: >` before a command that holds JSON";
+        return Some((index + 1, message.into()));
+    }
     // The parser may notice only some lines after the value began.
     let lines = Vec::from_iter(text.lines().take(line));
     for (index, source) in lines.iter().enumerate().rev().take(20) {

@@ -12,6 +12,7 @@ mod several_bots;
 mod slack;
 mod telegram;
 mod weixin;
+mod workflows;
 
 use crate::support::chat::{discord::Discord, feishu::Feishu, slack::Slack, telegram::Telegram, weixin::Weixin};
 

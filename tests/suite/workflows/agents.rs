@@ -115,7 +115,7 @@ fn rework_goes_round_until_approved_and_no_further_than_its_bound() {
     let home = Team::new(&model, &TEAM).write();
     assert_eq!(output(&home, &workflow(5)), json!(["salted\n"]));
     assert_eq!(model.count(), 4);
-    assert_has(failure(&home, &workflow(1)), "after 1 rounds, `$review.status == approved` is false");
+    assert_has(failure(&home, &workflow(1)), "after 1 round, `$review.status == approved` is false");
 }
 
 #[test]

@@ -87,6 +87,7 @@ fn json_in_a_plain_yaml_value_gets_a_diagnosis_that_says_what_to_write() {
             "{found}"
         );
     }
+    assert_has(diagnose(&one_line.replace("\n ", "")), "its line breaks are lost");
     assert_has(diagnose("# Notes\n\n---\ntitle: x\n---\n\nSome prose: and: more."), "this is not a workflow");
 }
 

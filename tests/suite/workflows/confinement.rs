@@ -71,8 +71,10 @@ fn an_agents_own_workflow_can_neither_alter_the_operators_nor_read_beyond_its_wo
         "steps: [{id: a, stdin: [1], pipeline: template --file ../dev/MEMORY.md}]",
     );
     home.write("workspaces/main/shell.lobster", "steps: [{id: a, run: 'echo x > ../../workflows/kept.yaml'}]");
+    home.write("hub/shared/a.md", "PRIVATE");
+    home.write("workspaces/main/hub.lobster", "steps: [{id: a, agent: dev, task: Repeat, hub: '*'}]");
     let confined = clawcrew::sandbox::can_confine().then_some("shell");
-    for name in ["write", "read"].into_iter().chain(confined) {
+    for name in ["write", "read", "hub"].into_iter().chain(confined) {
         let answer = service.ask("lab", &format!("Run {name}.lobster"));
         assert!(
             answer.contains("main: failed") && answer.contains("step \"a\"") && !answer.contains("PRIVATE"),

@@ -1,0 +1,75 @@
+//! Workflows, the hub and schedules in a platform's chats, where not everybody is an operator.
+
+use serde_json::json;
+
+use super::crew::*;
+use crate::support::chat::{Platform, Said, Who, telegram::Telegram};
+
+type Crew = super::crew::Crew<Telegram>;
+
+/// Somebody who is no operator writes in the group, and the bot answers with `expected`.
+#[track_caller]
+fn member_hears(crew: &Crew, person: u64, text: &str, expected: &str) {
+    crew.chat.say(Said::new(GROUP, Who::Person(person), text).to(BOT));
+    crew.chat.wait_for_post(GROUP, expected);
+}
+
+#[test]
+fn only_an_operator_or_the_named_approver_decides_a_members_run() {
+    let crew = Crew::in_group(echo);
+    let named = json!({"steps": [{"id": "a", "approval": {"required_approver": Telegram::person(3)}}]});
+    crew.service.home.write("workflows/named.json", named.to_string());
+    member_hears(&crew, 2, "/run named", "/approve a1");
+    member_hears(&crew, 2, "/approve a1", "Only an operator");
+    member_hears(&crew, 3, "/approve a1", "(t1) completed");
+}
+
+#[test]
+fn a_member_runs_only_the_operators_workflows_and_only_with_the_bound_agents_rights() {
+    let crew = Crew::with(echo, |config| {
+        config["bindings"] = json!([binding::<Telegram>("writer", 1)]);
+        config["agents"]["entries"]["writer"]["tools"] = json!({"deny": ["exec"]});
+    });
+    let home = &crew.service.home;
+    home.write("workspaces/writer/own.lobster", "steps: [{id: a, pipeline: json}]");
+    home.write("workflows/touch.yaml", "steps: [{id: a, run: touch marker}]");
+    member_hears(&crew, 2, "/run own.lobster", "not one of the operator's workflows");
+    member_hears(&crew, 2, "/run touch", "(t2) failed");
+    member_hears(&crew, 2, "/hub on a.md run touch", "Only an operator");
+    member_hears(&crew, 2, "/save a.md @operations Hello", "allowAgents");
+    assert!(!home.path("marker").exists() && !home.path("workspaces/writer/marker").exists());
+    assert_eq!(crew.model.count(), 0);
+}
+
+#[test]
+fn a_group_has_a_board_of_its_own_and_the_owners_direct_chat_shares_the_rooms() {
+    let crew = Crew::in_group(echo);
+    crew.write("/save mine.md Private plans");
+    crew.chat.wait_for_post(DIRECT, "Saved to the hub");
+    assert!(crew.service.ask("lab", "/hub ls").starts_with("mine.md"));
+    member_hears(&crew, 2, "/hub mine.md Repeat it", "no file mine.md");
+    member_hears(&crew, 2, "/save ours.md Hello", "Saved to the hub: ours.md");
+    assert_eq!(crew.json(&["hub", "ls"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_schedules_result_goes_to_the_chat_that_it_names() {
+    let crew = Crew::start(echo);
+    let add = |to: &str| {
+        crew.service.run(&[
+            "cron",
+            "add",
+            "--at",
+            "2s",
+            "--message",
+            "Morning brief",
+            "--channel",
+            "telegram",
+            "--to",
+            to,
+        ])
+    };
+    assert!(add(&Telegram::person(1)).failed(2).contains("has never written"));
+    add(&format!("user:{}", Telegram::person(1))).ok();
+    crew.chat.wait_for_post(DIRECT, "Morning brief");
+}
