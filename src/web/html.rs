@@ -10,6 +10,10 @@ use html2text::{Element, Handle};
 /// Elements that hold a site's furniture, not what the page says.
 const SKIPPED: [&str; 8] = ["nav", "footer", "aside", "noscript", "svg", "iframe", "template", "select"];
 const MAX_DEPTH: usize = 200;
+/// Elements that put a mark or a margin before each of their lines.
+const INDENTING: [&str; 11] = ["blockquote", "ul", "ol", "dl", "dd", "h1", "h2", "h3", "h4", "h5", "h6"];
+/// Deeper ones are replaced by their content, or the text would grow as the page's lines times its nesting.
+const MAX_INDENTS: usize = 6;
 /// Parsing takes time that grows with the square of a page's nesting, so a page that takes longer is refused.
 const PARSE_TIME: Duration = Duration::from_secs(5);
 /// Wide enough that paragraphs are not wrapped.
@@ -19,11 +23,18 @@ const WIDTH: usize = 2000;
 pub fn readable_text(html: &str) -> Result<String, html2text::Error> {
     let style = html2text::config::plain_no_decorate().raw_mode(true).link_footnotes(true).allow_width_overflow();
     let page = style.parse_html(Until(Instant::now() + PARSE_TIME, html.as_bytes()))?;
-    let mut open = vec![(page.document.clone(), 0)];
-    while let Some((node, depth)) = open.pop() {
-        let mut children = node.children.borrow_mut();
-        children.retain(|child| depth < MAX_DEPTH && !is_furniture(child));
-        open.extend(children.iter().map(|child| (child.clone(), depth + 1)));
+    let mut open = vec![(page.document.clone(), 0, 0)];
+    while let Some((node, depth, indents)) = open.pop() {
+        let mut left = Vec::from_iter(node.children.take().into_iter().rev());
+        while let Some(child) = left.pop() {
+            let indents = indents + usize::from(is_among(&child, &INDENTING));
+            if indents > MAX_INDENTS {
+                left.extend(child.children.take().into_iter().rev());
+            } else if depth < MAX_DEPTH && !is_among(&child, &SKIPPED) {
+                open.push((child.clone(), depth + 1, indents));
+                node.children.borrow_mut().push(child);
+            }
+        }
     }
     let text = style.render_to_string(style.dom_to_render_tree(&page)?, WIDTH)?;
     let mut lines: Vec<_> = text.lines().map(str::trim_end).collect();
@@ -31,8 +42,8 @@ pub fn readable_text(html: &str) -> Result<String, html2text::Error> {
     Ok(lines.join("\n").trim().into())
 }
 
-fn is_furniture(node: &Handle) -> bool {
-    matches!(&node.data, Element { name, .. } if SKIPPED.contains(&&*name.local))
+fn is_among(node: &Handle, names: &[&str]) -> bool {
+    matches!(&node.data, Element { name, .. } if names.contains(&&*name.local))
 }
 
 struct Until<'a>(Instant, &'a [u8]);
