@@ -1,8 +1,9 @@
 //! Searching an agent's notes, in languages that put spaces between words and in those that do not.
 
-use std::{collections::HashMap, io::Read, path::PathBuf, sync::Arc, thread};
+use std::{io::Read, path::PathBuf, sync::Arc, thread};
 
 use cap_std::fs::{DirEntry, File, Metadata};
+use indexmap::{IndexMap, IndexSet};
 use memchr::memmem::Finder;
 use parking_lot::Mutex;
 
@@ -22,7 +23,7 @@ const STOP_WORDS: &str =
 static KEPT: Mutex<Vec<(PathBuf, Notes)>> = Mutex::new(Vec::new());
 
 /// By path in the workspace.
-type Notes = HashMap<Arc<str>, Note>;
+type Notes = IndexMap<Arc<str>, Note>;
 
 struct Note {
     stamp: Stamp,
@@ -53,13 +54,22 @@ impl Workspace {
         hits
     }
 
-    fn notes(&self, mut kept: Notes) -> Notes {
-        let mut notes = Notes::with_capacity(kept.len());
-        let mut unread = Vec::new();
-        self.each_note("memory", 0, &mut |path, found| match kept.remove_entry(path) {
-            Some((path, note)) if note.stamp == found.into() => drop(notes.insert(path, note)),
-            _ => unread.push(Arc::from(path)),
-        });
+    fn notes(&self, mut notes: Notes) -> Notes {
+        let (mut unchanged, mut unread) = (vec![false; notes.len()], Vec::<Arc<str>>::new());
+        let mut folders = vec![(String::from("memory"), 0)];
+        while let Some((folder, depth)) = folders.pop() {
+            let Ok(spot) = self.readable(&folder) else { continue };
+            let entries: Vec<_> = spot.folder.dir.read_dir(&spot.path).into_iter().flatten().flatten().collect();
+            for found in examine(&folder, &entries, &notes) {
+                match found {
+                    Found::Folder(path) => folders.extend((depth < MAX_DEPTH).then_some((path, depth + 1))),
+                    Found::Unchanged(index) => unchanged[index] = true,
+                    Found::Unread(path) => unread.push(path.into()),
+                }
+            }
+        }
+        let mut unchanged = unchanged.into_iter();
+        notes.retain(|_, _| unchanged.next() == Some(true));
         unread.sort_unstable();
         unread.extend(self.0.shows_memory.then(|| "MEMORY.md".into()));
         let mut room = MAX_BYTES.saturating_sub(notes.values().map(|note| note.text.len() as u64).sum());
@@ -74,26 +84,32 @@ impl Workspace {
         }
         notes
     }
+}
 
-    fn each_note(&self, folder: &str, depth: usize, visit: &mut dyn FnMut(&str, &Metadata)) {
-        let Ok(spot) = self.readable(folder) else { return };
-        let entries: Vec<_> = spot.folder.dir.read_dir(&spot.path).into_iter().flatten().flatten().collect();
-        for (name, found) in examine(&entries) {
-            let path = [folder, "/", &name].concat();
-            if found.is_dir() && depth < MAX_DEPTH {
-                self.each_note(&path, depth + 1, visit);
-            } else if found.is_file() && (name.ends_with(".md") || name.ends_with(".txt")) {
-                visit(&path, &found);
-            }
+enum Found {
+    Folder(String),
+    /// Its place among the notes that were kept.
+    Unchanged(usize),
+    Unread(String),
+}
+
+impl Found {
+    /// None for what is neither a note nor a folder.
+    fn of(folder: &str, entry: &DirEntry, kept: &Notes) -> Option<Self> {
+        let (path, found) = ([folder, "/", entry.file_name().to_str()?].concat(), entry.metadata().ok()?);
+        if found.is_dir() {
+            return Some(Self::Folder(path));
+        }
+        match kept.get_full(path.as_str()) {
+            Some((index, _, note)) if note.stamp == Stamp::from(&found) => Some(Self::Unchanged(index)),
+            _ => (found.is_file() && (path.ends_with(".md") || path.ends_with(".txt"))).then_some(Self::Unread(path)),
         }
     }
 }
 
 /// With thousands of files, asking whether each has changed is most of a search, so two threads share that.
-fn examine(entries: &[DirEntry]) -> Vec<(String, Metadata)> {
-    let each = |entries: &[DirEntry]| -> Vec<_> {
-        entries.iter().filter_map(|entry| entry.file_name().into_string().ok().zip(entry.metadata().ok())).collect()
-    };
+fn examine(folder: &str, entries: &[DirEntry], kept: &Notes) -> Vec<Found> {
+    let each = |entries: &[DirEntry]| Vec::from_iter(entries.iter().filter_map(|entry| Found::of(folder, entry, kept)));
     if entries.len() < MANY_FILES {
         return each(entries);
     }
@@ -134,7 +150,7 @@ impl Query {
         if !terms.iter().all(is_stop_word) {
             terms.retain(|term| !is_stop_word(term));
         }
-        let stems: indexmap::IndexSet<_> = terms.iter().map(|term| stem(term)).collect();
+        let stems: IndexSet<_> = terms.iter().map(|term| stem(term)).collect();
         Self(stems.iter().take(MAX_TERMS).map(|stem| Finder::new(stem).into_owned()).collect())
     }
 

@@ -74,4 +74,7 @@ fn no_note_is_missed_among_thousands_of_files() {
     let desk = desk();
     (0..2101).for_each(|number| desk.put(&format!("workspaces/ann/memory/{number}.md"), "a walrus"));
     assert_eq!(desk.workspace("ann").search("walrus", 5000).len(), 2101);
+    (0..2101).step_by(100).for_each(|number| desk.put(&format!("workspaces/ann/memory/{number}.md"), "two badgers"));
+    let found = |word| desk.workspace("ann").search(word, 5000).len();
+    assert_eq!((found("walrus"), found("badger")), (2079, 22));
 }
