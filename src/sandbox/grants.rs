@@ -49,7 +49,10 @@ impl Grants {
         let mut read: Vec<_> = MACHINE_FACTS.iter().map(|name| Path::new("/proc").join(name)).collect();
         let mut write: Vec<_> = DEVICES.iter().map(PathBuf::from).chain([temp.into()]).collect();
 
-        let mut system = real(SYSTEM.iter().map(PathBuf::from).chain(toolchains(workspace)));
+        let agents = workspace.config().agents.values();
+        let writable = Vec::from_iter(agents.flat_map(|agent| agent.exec.write_paths.iter().chain([&agent.workspace])));
+
+        let mut system = real(SYSTEM.iter().map(PathBuf::from).chain(toolchains(workspace)), &writable);
         system.retain(|path| !private.iter().any(|private| path.starts_with(private)));
         system.iter().for_each(|path| allow_around(path, &private, &mut read));
 
@@ -57,9 +60,13 @@ impl Grants {
         let skills = workspace.skills().iter().filter(|skill| skill.denial.is_none()).map(|skill| &skill.folder);
         read.extend(skills.filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder)).cloned());
         let granted = exec.read_paths.iter().chain(&exec.path_prepend).chain(readable);
-        real(granted.cloned()).iter().for_each(|path| allow_around(path, &private, &mut read));
-        real(exec.write_paths.iter().cloned()).iter().for_each(|path| allow_around(path, &private, &mut write));
+        real(granted.cloned(), &writable).iter().for_each(|path| allow_around(path, &private, &mut read));
+        real(exec.write_paths.iter().cloned(), &writable)
+            .iter()
+            .for_each(|path| allow_around(path, &private, &mut write));
 
+        // The workspace's own rule covers what is in it, which a running command could still swap for a link.
+        read.retain(|path| !path.starts_with(workspace.root()));
         let read_only = exec.sandbox.is_some_and(|sandbox| sandbox.read_only);
         if read_only { &mut read } else { &mut write }.push(workspace.root().into());
         Self { read, write, network: exec.sandbox.is_none_or(|sandbox| sandbox.network) }
@@ -83,9 +90,16 @@ fn toolchains(workspace: &Workspace) -> Vec<PathBuf> {
     paths
 }
 
-/// The paths that exist, once each and without symlinks.
-fn real(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = paths.filter_map(|path| path.canonicalize().ok()).collect();
+/// The paths that exist, once each and without symlinks. Commands can make links in a `writable` folder, so a path
+/// in one may not lead out of it.
+fn real(paths: impl Iterator<Item = PathBuf>, writable: &[&PathBuf]) -> Vec<PathBuf> {
+    let follow = |path: PathBuf| {
+        let real = path.canonicalize().ok()?;
+        let mut holders = writable.iter().filter(|folder| path.starts_with(folder));
+        let stays = holders.all(|folder| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder)));
+        stays.then_some(real)
+    };
+    let mut paths: Vec<_> = paths.filter_map(follow).collect();
     paths.sort_unstable();
     paths.dedup();
     paths

@@ -17,7 +17,7 @@ use super::{
     Captured, Command, Exit, SandboxError, environment,
     grants::Grants,
     kernel::Jail,
-    watchdog::{MARK, Watchdog},
+    watchdog::{MARK, Watchdog, none_since},
 };
 
 /// A running command and its pipes.
@@ -32,8 +32,9 @@ pub struct Process {
 /// A command's process group.
 pub struct Group {
     leader: Child,
-    /// None once the group has been ended, when the number may be another's.
     id: Option<Pid>,
+    /// From then on, the number may be another's.
+    ended: bool,
     watchdog: Option<Watchdog>,
     temp: Option<PathBuf>,
 }
@@ -76,7 +77,7 @@ impl Process {
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let told = leader.id().filter(|_| !forks).map_or(Ok(()), |id| watchdog.tell(&id.to_string()));
-        let group = Group { leader, id, watchdog: Some(watchdog), temp: temp.map(TempDir::keep) };
+        let group = Group { leader, id, ended: false, watchdog: Some(watchdog), temp: temp.map(TempDir::keep) };
         told.map_err(failed)?;
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(failed(io::ErrorKind::BrokenPipe.into()));
@@ -108,15 +109,17 @@ impl Group {
         format!("it {exit}. {}", complaints.text()).trim().into()
     }
 
-    /// After a clean end that left no files behind, spares the watchdog its work.
+    /// After a clean end, spares the watchdog its work, unless a confined command may have left files or processes.
     pub(super) fn finish(mut self) {
-        if self.temp.as_deref().is_none_or(environment::remove_unused_temp) {
+        let no_strays = || self.id.is_some_and(|id| none_since(id.as_raw_nonzero().get()));
+        if self.temp.as_deref().is_none_or(|temp| environment::remove_unused_temp(temp) && no_strays()) {
             self.watchdog.take().into_iter().for_each(Watchdog::dismiss);
         }
     }
 
     pub(super) fn end(&mut self) {
-        if let Some(id) = self.id.take() {
+        let ended = std::mem::replace(&mut self.ended, true);
+        if let (Some(id), false) = (self.id, ended) {
             // It fails only if nobody is left.
             rustix::process::kill_process_group(id, Signal::KILL).ok();
         }

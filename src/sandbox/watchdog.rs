@@ -1,12 +1,14 @@
 //! What ends a command when the service cannot.
 
 use std::{
+    env, fs,
     io::{self, PipeWriter, Write},
     path::Path,
     process::Stdio,
 };
 
 use parking_lot::Mutex;
+use rustix::process::{Pid, test_kill_process};
 use tokio::process::Child;
 
 use super::environment;
@@ -15,13 +17,14 @@ use super::environment;
 pub(super) const MARK: &str = "CLAWCREW_RUN";
 
 /// No code of ours runs after `kill -9`, but the kernel closes our end of a pipe, and this script is reading the other.
-/// It is told a command's mark and then its group; a blank line withdraws both. At the end of the pipe it ends the
-/// group, ends the marked processes that left the group (as `timeout` and `setsid` do), and removes the temp folder.
+/// It is told a command's mark, its temp folder's name and its group; a blank line withdraws them. At the end of the
+/// pipe it ends the group and the marked processes that left it (as `timeout` and `setsid` do), and removes the folder.
 const SCRIPT: &str = r#"
 while read -r word; do
     case $word in
-        "") mark= group= ;;
+        "") mark= folder= group= ;;
         *=*) mark=$word ;;
+        ./*) folder=$word ;;
         *) group=$word ;;
     esac
 done
@@ -31,34 +34,35 @@ done
     [ -n "$strays" ] || break
     for stray in $strays; do stray=${stray#/proc/}; kill -s KILL "${stray%/environ}"; done
 done
-[ -z "$1" ] || { chmod -R u+rwx "$1"; rm -rf "$1"; }
+[ -z "$folder" ] || { chmod -R u+rwx "$1/$folder"; rm -rf "$1/$folder"; }
 "#;
 
-/// Starting one costs as much as a short command does, so a workflow's next step takes over that of the last.
+/// Starting one costs as much as a short command does, so the next command takes over that of the last.
 static SPARE: Mutex<Option<Watchdog>> = Mutex::new(None);
 
 /// Dropping it sets it to work.
 pub(super) struct Watchdog {
-    shell: Child,
+    _shell: Child,
     lifeline: PipeWriter,
-    has_folder: bool,
 }
 
 impl Watchdog {
+    /// `temp` lies directly in the system's temp folder.
     pub fn over(mark: &str, temp: Option<&Path>) -> io::Result<Self> {
-        let mark = format!("{MARK}={mark}");
-        let spare = if temp.is_none() { SPARE.lock().take() } else { None };
-        if let Some(spare) = spare.filter(|spare| spare.tell(&mark).is_ok()) {
+        let folder = temp.and_then(Path::file_name).map(|name| format!("\n./{}", name.to_string_lossy()));
+        let orders = format!("{MARK}={mark}{}", folder.unwrap_or_default());
+        let spare = SPARE.lock().take();
+        if let Some(spare) = spare.filter(|spare| spare.tell(&orders).is_ok()) {
             return Ok(spare);
         }
         let (reader, lifeline) = io::pipe()?;
         let mut shell = tokio::process::Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "clawcrew-watchdog"]).args(temp);
+        shell.args(["-c", SCRIPT, "clawcrew-watchdog"]).arg(env::temp_dir());
         shell.env_clear().envs(environment::inherited().filter(|(name, _)| *name == "PATH"));
         // In a group of its own, it survives a signal to the service's.
         shell.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        let watchdog = Self { shell: shell.spawn()?, lifeline, has_folder: temp.is_some() };
-        watchdog.tell(&mark).map(|()| watchdog)
+        let watchdog = Self { _shell: shell.spawn()?, lifeline };
+        watchdog.tell(&orders).map(|()| watchdog)
     }
 
     pub fn tell(&self, word: &str) -> io::Result<()> {
@@ -71,11 +75,19 @@ impl Watchdog {
     }
 
     /// There is nothing left for it to do.
-    pub fn dismiss(mut self) {
-        if !self.has_folder && self.tell("").is_ok() {
+    pub fn dismiss(self) {
+        if self.tell("").is_ok() {
             *SPARE.lock() = Some(self);
-        } else {
-            self.shell.start_kill().ok();
         }
     }
+}
+
+/// Whether every process that started after `leader` has surely ended, so that it left none behind. Ids are handed out
+/// in order, which makes this far cheaper than the watchdog's search.
+pub(super) fn none_since(leader: i32) -> bool {
+    const WORTH_ASKING: i32 = 256;
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let latest = load.split_whitespace().last().and_then(|id| id.parse::<i32>().ok());
+    let latest = latest.filter(|latest| (leader..leader + WORTH_ASKING).contains(latest));
+    latest.is_some_and(|latest| (leader..=latest).filter_map(Pid::from_raw).all(|id| test_kill_process(id).is_err()))
 }

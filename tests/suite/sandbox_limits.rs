@@ -9,7 +9,10 @@ use clawcrew::{
 };
 use serde_json::{Value, json};
 
-use crate::support::desk::{Desk, all_end, origin};
+use crate::support::{
+    desk::{Desk, all_end, origin},
+    service::wait_until,
+};
 
 fn desk(ann: Value) -> Desk {
     let mut config = json!({"agents": {"list": [ann, {"id": "bob"}]}});
@@ -70,6 +73,26 @@ async fn a_grant_of_the_whole_home_still_hides_what_is_private() {
     assert_eq!(run(&ann, "cat ../../shared/a").await.as_deref(), Some("text"));
     for path in ["store/db", "workspaces/bob/a", "openclaw.json"] {
         assert_eq!(run(&ann, &format!("cat ../../{path}")).await.is_none(), sandbox::can_confine(), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_link_in_the_workspace_does_not_widen_a_grant() {
+    let exec = json!({
+        "pathPrepend": ["workspaces/ann/bin"], "readPaths": ["workspaces/ann/in"], "writePaths": ["workspaces/ann/out"],
+    });
+    let desk = desk(json!({"tools": {"exec": exec}}));
+    for path in ["store/db", "workspaces/bob/a", "workspaces/ann/bin/tool"] {
+        desk.put(path, "text");
+    }
+    let ann = desk.workspace("ann");
+    let elsewhere = Desk::new(&json!({}));
+    elsewhere.put("lib/a", "text");
+    desk.link("workspaces/ann/lib", elsewhere.path("lib"));
+    run(&ann, "ln -s ../../store in && ln -s ../bob out").await.unwrap();
+    assert_eq!(run(&ann, "cat bin/tool").await.as_deref(), Some("text"));
+    for script in ["cat in/db", "cat lib/a", "echo x > out/a"] {
+        assert_eq!(run(&ann, script).await.is_none(), sandbox::can_confine(), "{script}");
     }
 }
 
@@ -169,6 +192,14 @@ async fn nothing_outlives_its_command() {
     let pids = ann.root().join("pids");
     assert_eq!(run(&ann, "sleep 300 & echo $! > pids").await.as_deref(), Some(""));
     all_end(&pids);
+    if cfg!(target_os = "linux") {
+        let detached = "setsid sh -c 'echo $$ > detached; exec sleep 300' > /dev/null 2>&1 & \
+                        until [ -s detached ]; do sleep 0.05; done";
+        assert_eq!(run(&ann, detached).await.as_deref(), Some(""));
+        all_end(&ann.root().join("detached"));
+    }
+    let littered = run(&ann, "mktemp \"$TMPDIR/XXXXXX\"").await.unwrap();
+    wait_until("the temp folder's removal", || !std::path::Path::new(&littered).parent().unwrap().exists());
     let slow = Command::shell("echo $$ > pids; sleep 300").confined(&ann).timeout(Duration::from_millis(300));
     assert_eq!(slow.run().await.unwrap().exit, Exit::TimedOut);
     all_end(&pids);
