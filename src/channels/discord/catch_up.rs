@@ -3,7 +3,7 @@
 //! Ids grow with time, so one stored id marks how far everything was received, and a guild's description tells which
 //! of its channels have gone past it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use serde_json::{Value, json};
 
@@ -124,12 +124,12 @@ async fn fetch(
     let mut members = HashMap::new();
     for message in &mut missed {
         let author = snowflake(&message["author"], "id");
-        if !members.contains_key(&author) {
+        if let Entry::Vacant(unknown) = members.entry(author) {
             let member = match discord.rest.get(&format!("/guilds/{guild}/members/{author}")).await {
                 Err(Failure::Refused(_)) => Value::Null,
                 member => member?,
             };
-            members.insert(author, member);
+            unknown.insert(member);
         }
         message["guild_id"] = guild.into();
         message["member"] = members[&author].clone();

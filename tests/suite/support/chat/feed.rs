@@ -12,9 +12,12 @@ use super::World;
 const LINGER: Duration = Duration::from_secs(10);
 const MOST_PER_POLL: usize = 100;
 
+/// By position, each with the id of its message.
+type Entries = BTreeMap<u64, (u64, Value)>;
+
 pub struct Feed {
-    /// The next position, and by position each entry with the id of its message.
-    entries: Mutex<(u64, BTreeMap<u64, (u64, Value)>)>,
+    /// The next position, and what waits.
+    entries: Mutex<(u64, Entries)>,
     news: Notify,
     time_is_up: Notify,
     poller: Semaphore,
