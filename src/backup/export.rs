@@ -50,7 +50,7 @@ pub fn export(mut rows: Rows, config: &Config, out: impl Write) -> Result<(), Ba
         add(&mut tar, &home.join(folder), &Path::new(HOME).join(folder), &[])?;
     }
     // A workspace may hold the home, or be it.
-    let private = [config.home.store(), config.home.token_file(), home.join(".env")];
+    let private = [config.home.store(), config.home.token_file(), home.join(".env"), home.join("logins")];
     let private = private.iter().chain(&config.sources).filter_map(|path| path.canonicalize().ok());
     let private: Vec<PathBuf> = private.collect();
     for agent in config.agents.values() {
