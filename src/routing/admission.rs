@@ -28,20 +28,27 @@ pub fn admit(config: &Config, chat: &Chat<'_>, naming: Naming, agent: &AgentId) 
 fn is_operator(config: &Config, chat: &Chat<'_>, rules: &AccessRules) -> bool {
     let (sender, channel) = (&chat.inbound.sender, &chat.inbound.address.channel);
     match (&config.owners, &rules.allow_from[..]) {
-        (Some(owners), _) => owners
-            .iter()
-            .any(|owner| owner.channel.as_ref().is_none_or(|only| only == channel) && is(sender, &owner.id)),
-        (None, [only]) => is(sender, only),
+        (Some(owners), _) => owners.iter().any(|owner| match &owner.channel {
+            Some(only) => only == channel && is(sender, channel, &owner.id),
+            // It may be meant for another platform, and here anybody could take it as a username.
+            None if has_usernames(channel) => sender.id.eq_ignore_ascii_case(&owner.id),
+            None => is(sender, channel, &owner.id),
+        }),
+        (None, [only]) => is(sender, channel, only),
         (None, _) => false,
     }
 }
 
-fn is(sender: &Sender, id: &str) -> bool {
-    id != "*"
-        && [&sender.id]
-            .into_iter()
-            .chain(&sender.aliases)
-            .any(|own| own.trim_start_matches('@').eq_ignore_ascii_case(id))
+/// Whether a sender's aliases are names that people choose for themselves.
+fn has_usernames(channel: &str) -> bool {
+    [DISCORD, TELEGRAM].contains(&channel)
+}
+
+fn is(sender: &Sender, channel: &str, id: &str) -> bool {
+    // A username may be all digits, and so spell somebody else's id.
+    let by_id_only = has_usernames(channel) && id.chars().all(|c| c.is_ascii_digit());
+    let aliases = sender.aliases.iter().filter(|_| !by_id_only);
+    id != "*" && [&sender.id].into_iter().chain(aliases).any(|own| own.trim_start_matches('@').eq_ignore_ascii_case(id))
 }
 
 struct Gate<'a> {
@@ -58,7 +65,7 @@ impl<'a> Gate<'a> {
     }
 
     fn lists_sender(&self, ids: &[String]) -> bool {
-        ids.iter().any(|id| id == "*" || is(&self.chat.inbound.sender, id))
+        ids.iter().any(|id| id == "*" || is(&self.chat.inbound.sender, self.channel(), id))
     }
 
     fn accounts_on_channel(&self) -> usize {

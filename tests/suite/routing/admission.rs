@@ -70,6 +70,29 @@ fn named_owners_replace_the_only_allowed_person() {
 }
 
 #[test]
+fn a_username_never_stands_for_somebody_elses_id() {
+    check(
+        "channels: {discord: {allowFrom: [4711], guilds: {ours: {users: [4711]}}}}",
+        &[
+            ("discord direct 4711", "Team!"),
+            ("discord direct 8 alias=4711", "NeedsPairing"),
+            ("discord channel 5 guild=ours from=8 alias=4711", "Refused"),
+        ],
+    );
+    check(
+        "commands: {ownerAllowFrom: ['U0OWNER', 'on_owner', 'telegram:@seven', 'feishu:1001']},
+         channels: {slack: {}, telegram: {}, feishu: {}}",
+        &[
+            ("slack direct U0OWNER", "Team!"),
+            ("telegram direct 8 alias=u0owner", "NeedsPairing"),
+            ("telegram direct 7 alias=seven", "Team!"),
+            ("feishu direct ou_1 alias=on_owner", "Team!"),
+            ("feishu direct ou_2 alias=1001", "Team!"),
+        ],
+    );
+}
+
+#[test]
 fn a_group_gets_in_when_the_config_names_it() {
     check(
         "bindings: [{agentId: 'main', match: {channel: 'feishu', peer: {kind: 'group', id: 'bound'}}}],
