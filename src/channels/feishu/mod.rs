@@ -114,6 +114,18 @@ impl Feishu {
         }
     }
 
+    /// For what an answer can do without: a missing scope refuses it, instead of holding up the chat's later messages.
+    async fn dispensable<T>(&self, outcome: Result<T, Failure>) -> Result<T, Failure> {
+        match outcome {
+            // With good credentials, only a scope can be wrong.
+            Err(Failure::Fatal(why)) if self.api.token(None).await.is_ok() => {
+                self.host.advise(&why);
+                Err(Failure::Refused(why))
+            }
+            done => done,
+        }
+    }
+
     /// The type and content of a message that shows the file.
     async fn upload(&self, name: &str, mime: &str, bytes: &Bytes) -> Result<(&'static str, Value), Failure> {
         let put = async |kind: &'static str, fields: &[(&'static str, &str)]| {
@@ -214,7 +226,7 @@ impl Channel for Feishu {
         let Outgoing { chat, reply_to, key, .. } = message;
         let (kind, content) = match &message.content {
             Content::Text { text, markup } => self.text_content(text, *markup),
-            Content::File { name, mime, bytes } => self.upload(name, mime, bytes).await?,
+            Content::File { name, mime, bytes } => self.dispensable(self.upload(name, mime, bytes).await).await?,
         };
         let mut body = json!({"msg_type": kind, "content": content.to_string(), "uuid": key});
         if let Some(target) = reply_to.or(chat.thread.as_deref()) {
@@ -237,7 +249,8 @@ impl Channel for Feishu {
             (kind, content) => (Method::PUT, json!({"msg_type": kind, "content": content.to_string()})),
         };
         let path = format!("/im/v1/messages/{}", segment(id));
-        self.api.call(method, &path, |request| Ok(request.json(&body))).await.map(drop)
+        let edited = self.api.call(method, &path, |request| Ok(request.json(&body))).await;
+        self.dispensable(edited.map(drop)).await
     }
 
     /// Bots cannot type here, so a reaction stands in. Its id is stored, to take it back after a restart too.

@@ -217,3 +217,26 @@ fn a_status_message_is_edited_as_a_card_and_replaced_once_it_is_deleted() {
         assert!(texts.len() == posts && texts[posts - 2].contains("completed"), "{texts:?}");
     }
 }
+
+#[test]
+fn missing_scopes_for_edits_and_uploads_hold_up_no_answer() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let crew = Crew::<Feishu>::in_group(move |request| match request.model.as_str() {
+        "writer" if request.tool_results().is_empty() => {
+            Answer::call("write", json!({"path": "draft.md", "content": "words"})).after(&held)
+        }
+        "writer" => {
+            Answer::call("task_report", json!({"status": "completed", "summary": "done", "artifacts": ["draft.md"]}))
+        }
+        _ => delegating(request, &held),
+    });
+    crew.chat.platform.few_scopes.store(true, Relaxed);
+    crew.ask(GROUP, "delegate this");
+    crew.chat.wait("the status message", |log| log.posts(GROUP).pop());
+    gate.open();
+    crew.chat.wait_for_post(GROUP, RESULT);
+    assert!(crew.chat.wait_for_post(GROUP, "could not be sent").text.contains("grant the scope"));
+    crew.wait_for_remark("grant the scope");
+    crew.settle(GROUP);
+}

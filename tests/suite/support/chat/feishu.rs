@@ -64,6 +64,8 @@ pub struct Feishu {
     pub token_generation: AtomicU64,
     /// Sockets stay open but pings go unanswered.
     pub deaf: AtomicBool,
+    /// The app lacks the scopes to edit and to upload.
+    pub few_scopes: AtomicBool,
 }
 
 impl Platform for Feishu {
@@ -80,6 +82,7 @@ impl Platform for Feishu {
             items: Mutex::default(),
             token_generation: AtomicU64::new(0),
             deaf: AtomicBool::new(false),
+            few_scopes: AtomicBool::new(false),
         }
     }
 
@@ -234,6 +237,9 @@ impl Feishu {
             ("GET", ["bot", "v3", "info"]) => {
                 let me = json!({"open_id": open_id(Who::Bot(bot), bot), "app_name": Who::Bot(bot).name()});
                 Json(json!({"code": 0, "bot": me})).into_response()
+            }
+            ("PUT", _) | ("POST", ["im", "v1", "files"]) if self.few_scopes.load(Relaxed) => {
+                refuse(99_991_672, "Access denied. One of the following scopes is required")
             }
             ("GET", ["contact", "v3", "users", id]) => {
                 data(json!({"user": {"name": Who::Person(number(id, "ou_person").unwrap()).name()}}))
