@@ -2,6 +2,7 @@
 
 use super::inbound;
 use crate::{
+    config::TELEGRAM,
     domain::*,
     ledger::{Result, Txn},
     routing::{self, Admission, ChatCommand, Route},
@@ -25,7 +26,14 @@ enum Verdict {
 impl Txn {
     pub fn identify(&mut self, channel: &str, account: &str, bot: Identity) -> Result<()> {
         let key = (channel.to_owned(), account.to_owned());
-        if BOTS.get(self, &key)?.as_ref() != Some(&bot) {
+        let known = BOTS.get(self, &key)?;
+        // Telegram numbers messages for each bot from 1, so another bot's first ones would pass for repeats.
+        if channel == TELEGRAM && known.as_ref().is_some_and(|known| known.id != bot.id) {
+            for seen in SEEN.scan(&key).read(self)? {
+                self.delete(&SEEN, &(seen.chat, seen.id));
+            }
+        }
+        if known.as_ref() != Some(&bot) {
             self.put(&BOTS, &key, bot);
         }
         Ok(())
@@ -56,6 +64,10 @@ impl Txn {
     }
 
     fn hear_new(&mut self, mut message: Received, rehearsal: bool) -> Result<Heard> {
+        message.text = self.config.redact(&message.text);
+        if let Some(quote) = &mut message.quote {
+            quote.text = self.config.redact(&quote.text);
+        }
         let direct = message.address.kind == PeerKind::Direct;
         if direct {
             // What was held for this person can go now.
@@ -76,7 +88,7 @@ impl Txn {
             address: message.address.clone(),
             place: message.place.clone(),
             sender: message.sender.clone(),
-            preview: text::one_line(&self.config.redact(&message.text), 60),
+            preview: text::one_line(&message.text, 60),
             mentioned: message.mentioned,
             agent: route.agent.clone(),
             admitted: matches!(verdict, Verdict::Take),

@@ -6,7 +6,10 @@ use clawcrew::{
     config::{Config, Env},
     domain::*,
     ledger::{LedgerError, Moment, Sweep, Txn, pending_pairings},
-    store::{Store, tables::ARRIVALS},
+    store::{
+        Store,
+        tables::{ARRIVALS, OVERHEARD},
+    },
 };
 use tempfile::TempDir;
 
@@ -102,4 +105,26 @@ fn what_was_said_more_than_a_day_ago_is_no_context() {
     }
     let context = ARRIVALS.scan(&()).first(&ledger.store).unwrap().unwrap().context;
     assert_eq!(context.iter().map(|message| &message.text).collect::<Vec<_>>(), ["fresh"]);
+}
+
+#[test]
+fn a_new_telegram_bot_may_use_the_message_ids_of_the_one_that_it_replaces() {
+    let ledger = Clocked::new();
+    let is_new = |day: u64, bot: &str| {
+        let me = Identity { id: bot.into(), name: format!("name_on_day_{day}") };
+        let chat = Address::new("telegram", "default", PeerKind::Direct, "7");
+        let batch = Batch::of(vec![Received::new(chat, "1", Sender::named("7"), "hello")]);
+        ledger.apply(day * 24 * 60, |txn| txn.identify("telegram", "default", me)).unwrap();
+        !ledger.apply(day * 24 * 60, |txn| txn.hear("telegram", "default", batch, false)).unwrap().is_empty()
+    };
+    assert_eq!([is_new(0, "100"), is_new(1, "100"), is_new(2, "200")], [true, false, true]);
+}
+
+#[test]
+fn a_secret_that_is_pasted_in_a_group_is_not_kept_as_context() {
+    let ledger = Clocked::new();
+    let said = in_group(Sender::named("ou_owner"), "om_1", false);
+    ledger.hear(0, Received { text: "try a-feishu-secret".into(), ..said });
+    let kept = OVERHEARD.scan(&()).first(&ledger.store).unwrap().unwrap().message.text;
+    assert!(kept.starts_with("try ") && !kept.contains("feishu-secret"), "{kept}");
 }
