@@ -137,12 +137,15 @@ pub struct Overheard {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Group {
+    /// Without roles, which are one person's.
     pub place: Place,
     /// The latest messages of our bots, by account and the platform's id.
     pub posted: Vec<(String, String)>,
     /// Turns that bots have asked for since a person last spoke, and when the latest was granted.
     pub bot_turns: u32,
     pub last_bot_turn: Timestamp,
+    /// When `/stop` was last sent. Replies that were waiting then address nobody.
+    pub stopped: Timestamp,
 }
 
 /// A stranger who wrote to a bot, and waits for an operator to approve the code.

@@ -71,6 +71,15 @@ pub struct Request {
     /// How many agents passed the word on before this request was made. A person's message has none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hops: u32,
+    /// The person's request that began such an exchange, and whose budget this one draws on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub began_with: Option<RequestId>,
+    /// What the requests that began with this one have spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent_onward: BTreeMap<AgentId, Spend>,
+    /// The sender's roles in the chat's guild.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub roles: Vec<String>,
     pub created: Timestamp,
     /// The uptime at which the chat next hears how it is going.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -111,6 +120,9 @@ impl Request {
             fallback: None,
             notify: None,
             hops: 0,
+            began_with: None,
+            spent_onward: BTreeMap::new(),
+            roles: Vec::new(),
             created,
             progress_at: None,
             spend: BTreeMap::new(),

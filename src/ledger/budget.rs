@@ -58,10 +58,15 @@ impl Txn {
             *spend += cost;
         };
         let agent = token.session.agent();
-        let rehearsal = self.edit(&REQUESTS, &token.job.request, |request| {
+        let (rehearsal, began_with) = self.edit(&REQUESTS, &token.job.request, |request| {
             correct(request.spend.entry(agent.clone()).or_default());
-            request.origin.rehearsal
+            (request.origin.rehearsal, request.began_with)
         })?;
+        if let Some(first) = began_with
+            && REQUESTS.get(self, &first)?.is_some()
+        {
+            self.edit(&REQUESTS, &first, |first| correct(first.spent_onward.entry(agent.clone()).or_default()))?;
+        }
         if let Some(task) = token.job.task {
             self.edit(&TASKS, &task, |task| correct(&mut task.spend))?;
         }
@@ -81,6 +86,20 @@ impl Txn {
         Ok((own.unwrap_or_default(), DAILY_TOTAL.get(self, &day)?.unwrap_or_default()))
     }
 
+    /// By one agent, and by all. Requests that agents make of each other in a group count as the person's who began.
+    fn spent_for(&self, request: &Request, agent: &AgentId) -> Result<(Spend, Spend)> {
+        let first = request.began_with.map_or(Ok(None), |first| REQUESTS.get(self, &first))?;
+        let first = first.as_ref().unwrap_or(request);
+        let (mut own, mut all) = (Spend::default(), Spend::default());
+        for (by, spend) in first.spend.iter().chain(&first.spent_onward) {
+            all += *spend;
+            if by == agent {
+                own += *spend;
+            }
+        }
+        Ok((own, all))
+    }
+
     fn refusal(&self, token: &Token, turn: &Turn, day: Date, estimate: &Estimate) -> Result<Option<String>> {
         let steps = self.config.limits.max_steps;
         if turn.steps >= steps {
@@ -95,9 +114,8 @@ impl Txn {
         let agent = token.session.agent();
         let request = REQUESTS.need(self, &token.job.request)?;
         let (all, own) = (self.config.budgets, self.config.agents.get(&agent).map(|it| it.budgets).unwrap_or_default());
-        let own_share = request.spend.get(&agent).copied().unwrap_or_default();
-        let mut checks =
-            vec![(all.request, request.total(), None, "request"), (own.request, own_share, Some(&agent), "request")];
+        let (own_share, total) = self.spent_for(&request, &agent)?;
+        let mut checks = vec![(all.request, total, None, "request"), (own.request, own_share, Some(&agent), "request")];
         if !request.origin.rehearsal {
             let (by_agent, by_all) = self.spent_on(day, &agent)?;
             checks.extend([(all.daily, by_all, None, "daily"), (own.daily, by_agent, Some(&agent), "daily")]);

@@ -114,8 +114,10 @@ impl Txn {
             session,
             fallback: (agent != route.agent).then(|| self.chat_session(&route.agent, &inbound)),
             notify: notify.map(|agent| self.chat_session(&agent, &inbound)),
+            roles: inbound.place.roles.clone(),
             origin: origin(inbound, route.access),
             hops: 0,
+            began_with: None,
         };
         self.ask(id, request)?;
         Ok(Handled::Started(id))

@@ -19,6 +19,8 @@ pub struct NewRequest {
     pub fallback: Option<SessionKey>,
     pub notify: Option<SessionKey>,
     pub hops: u32,
+    pub began_with: Option<RequestId>,
+    pub roles: Vec<String>,
 }
 
 impl Txn {
@@ -33,6 +35,8 @@ impl Txn {
             fallback: new.fallback.map(|session| Fallback { session, input: new.input.clone() }),
             notify: new.notify,
             hops: new.hops,
+            began_with: new.began_with,
+            roles: new.roles,
             ..Request::new(id, new.origin, new.title, new.session.clone(), self.now.at)
         };
         let job = request.job();

@@ -73,7 +73,12 @@ fn text(message: &Value, me: &Identity, directory: &Directory) -> (String, bool)
             None => {
                 let id = tag.strip_prefix('@')?.trim_start_matches('!');
                 let user = message.list("mentions").iter().find(|user| user["id"] == id);
-                (id == me.id, user.and_then(|user| display_name(user, &user["member"])).unwrap_or(id))
+                // Our other bots are known by their usernames, whatever a guild calls them.
+                let name = user.and_then(|user| match user["bot"] == true {
+                    true => user.first_text(&["username"]),
+                    false => display_name(user, &user["member"]),
+                });
+                (id == me.id, name.unwrap_or(id))
             }
         };
         mentioned |= is_me;

@@ -26,6 +26,16 @@ pub(super) fn context_line(message: &Received) -> String {
     format!("{}: {}{files}", text::one_line(&message.sender.name, 60), text::one_line(&message.text, LINE_CHARS))
 }
 
+/// Whether the text has `@name` as a word.
+fn calls(text: &str, name: &str) -> bool {
+    let (text, in_word) = (text.to_lowercase(), |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    !name.is_empty()
+        && text.match_indices(&format!("@{}", name.to_lowercase())).any(|(at, found)| {
+            let (before, after) = (text.split_at(at).0, text.split_at(at + found.len()).1);
+            !before.ends_with(in_word) && !after.starts_with(in_word)
+        })
+}
+
 impl Txn {
     fn group(&self, chat: &Address) -> Result<Group> {
         Ok(GROUPS.get(self, &(chat.channel.clone(), chat.peer.clone()))?.unwrap_or_default())
@@ -42,7 +52,8 @@ impl Txn {
     }
 
     pub(super) fn hear_person(&mut self, message: &Received) -> Result<()> {
-        self.change_group(&message.address, |group| (group.place, group.bot_turns) = (message.place.clone(), 0))
+        let place = Place { roles: Vec::new(), ..message.place.clone() };
+        self.change_group(&message.address, |group| (group.place, group.bot_turns) = (place, 0))
     }
 
     pub(super) fn overhear(&mut self, mut message: Received) -> Result<()> {
@@ -135,11 +146,17 @@ impl Txn {
 
     /// The agent that a message names, if that agent's own bot will answer it.
     pub(super) fn meant_for_another_bot(&self, message: &Received, route: &Route) -> Result<Option<AgentId>> {
-        if message.mentioned || self.names(&message.text, &message.address, &route.agent)? {
+        let text = &message.text;
+        if message.mentioned || !text.contains('@') || self.names(text, &message.address, &route.agent)? {
             return Ok(None);
         }
         for (address, other) in self.other_speakers(&inbound(message)) {
-            if other.agent != route.agent && self.names(&message.text, &address, &other.agent)? {
+            // An agent's name is no mention, so its bot takes that only where it needs none.
+            let as_heard = Inbound { address: address.clone(), ..inbound(message) };
+            let takes_it = || routing::route(&self.config, &as_heard).admission == Admission::Admitted;
+            if other.agent != route.agent
+                && (self.names_bot(text, &address)? || self.names_agent(text, &other.agent) && takes_it())
+            {
                 return Ok(Some(other.agent));
             }
         }
@@ -148,16 +165,19 @@ impl Txn {
 
     /// Whether the text has `@` and a name of the agent or of its bot.
     fn names(&self, text: &str, bot: &Address, agent: &AgentId) -> Result<bool> {
-        let Some(agent) = self.config.agents.get(agent).filter(|_| text.contains('@')) else { return Ok(false) };
-        let bot = BOTS.get(self, &account_key(bot))?.map(|bot| bot.name);
-        let names = [Some(agent.id.as_str()), agent.name.as_deref(), agent.identity.name.as_deref(), bot.as_deref()];
-        let (text, in_word) = (text.to_lowercase(), |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-        Ok(names.into_iter().flatten().filter(|name| !name.is_empty()).any(|name| {
-            text.match_indices(&format!("@{}", name.to_lowercase())).any(|(at, found)| {
-                let (before, after) = (text.split_at(at).0, text.split_at(at + found.len()).1);
-                !before.ends_with(in_word) && !after.starts_with(in_word)
-            })
-        }))
+        Ok(text.contains('@') && (self.names_agent(text, agent) || self.names_bot(text, bot)?))
+    }
+
+    fn names_agent(&self, text: &str, agent: &AgentId) -> bool {
+        self.config.agents.get(agent).is_some_and(|agent| {
+            let names = [Some(agent.id.as_str()), agent.name.as_deref(), agent.identity.name.as_deref()];
+            names.into_iter().flatten().any(|name| calls(text, name))
+        })
+    }
+
+    /// Slack's mentions hold an id where the others' hold a name.
+    fn names_bot(&self, text: &str, bot: &Address) -> Result<bool> {
+        Ok(BOTS.get(self, &account_key(bot))?.is_some_and(|bot| calls(text, &bot.name) || calls(text, &bot.id)))
     }
 
     /// Counts a turn that a bot asks for. The first one too many is answered with a notice, which addresses nobody.
@@ -181,7 +201,7 @@ impl Txn {
     /// `/stop` to one bot also ends what the bots of the group have asked of each other.
     pub(super) fn stop_bots(&mut self, chat: &Address, why: &str) -> Result<usize> {
         let (now, mut stopped) = (self.now.at, 0);
-        self.change_group(chat, |group| (group.bot_turns, group.last_bot_turn) = (u32::MAX, now))?;
+        self.change_group(chat, |group| (group.bot_turns, group.last_bot_turn, group.stopped) = (u32::MAX, now, now))?;
         for other in self.other_accounts(chat) {
             for id in OPEN_REQUESTS.scan(&other).read(self)? {
                 let request = REQUESTS.need(self, &id)?;
@@ -199,9 +219,12 @@ impl Txn {
         if self.other_accounts(&letter.chat).is_empty() {
             return Ok(());
         }
-        let Some(Request { origin, hops, .. }) = REQUESTS.get(self, &request)? else { return Ok(()) };
+        let Some(Request { origin, hops, began_with, roles, .. }) = REQUESTS.get(self, &request)? else {
+            return Ok(());
+        };
+        let Group { place, stopped, .. } = self.group(&letter.chat)?;
         let asked = Inbound {
-            place: self.group(&letter.chat)?.place,
+            place: Place { roles: roles.clone(), ..place },
             ..Inbound::new(letter.chat.clone(), origin.sender.clone(), "")
         };
         let sender = Sender { is_bot: true, ..Sender::named(author.as_str()) };
@@ -212,7 +235,7 @@ impl Txn {
             if route.agent == *author {
                 continue;
             }
-            let addressed = allowed && self.names(&letter.text, &address, &route.agent)?;
+            let addressed = allowed && letter.queued > stopped && self.names(&letter.text, &address, &route.agent)?;
             if !(addressed && self.grant_bot_turn(&letter.chat)? && hops < self.config.limits.max_hops) {
                 if !origin.rehearsal {
                     self.overhear(Received::new(address, "", sender.clone(), &letter.text))?;
@@ -226,7 +249,7 @@ impl Txn {
                 ..Inbound::new(address.clone(), sender.clone(), &letter.text)
             };
             let id = self.next_request();
-            let request = NewRequest {
+            let onward = NewRequest {
                 // The rights stay those of the person who began it, and no more than they have with this bot.
                 origin: Origin {
                     address,
@@ -240,8 +263,10 @@ impl Txn {
                 fallback: None,
                 notify: None,
                 hops: hops + 1,
+                began_with: began_with.or(Some(request)),
+                roles: roles.clone(),
             };
-            self.ask(id, request)?;
+            self.ask(id, onward)?;
         }
         Ok(())
     }

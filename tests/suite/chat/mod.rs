@@ -55,6 +55,9 @@ macro_rules! behaviour {
                     an_agent_that_may_not_address_another_is_only_overheard,
                     agents_that_always_answer_each_other_are_capped,
                     stop_ends_an_exchange_between_agents,
+                    stop_also_disarms_a_reply_that_still_waits,
+                    an_exchange_between_agents_has_one_budget,
+                    a_bot_that_needs_no_mention_leaves_only_what_another_will_answer,
                     a_foreign_bot_is_capped_until_a_person_writes,
                 },
             );
