@@ -135,10 +135,12 @@ class Entrant {
     return this.#tree().reduce((sum, { ticks }) => sum + ticks * TICK_MS, 0);
   }
 
-  /** Proportional set size, so that pages which its processes share count once. */
+  /** The resident size of its largest process, and the proportional size of the others, which share pages with it. */
   memoryMb() {
-    const kib = ({ pid }) => Number(read(`/proc/${pid}/smaps_rollup`).match(/^Pss:\s+(\d+)/m)?.[1] ?? 0);
-    return (this.#tree().reduce((sum, member) => sum + kib(member), 0) * 1024) / 1e6;
+    const sizes = this.#tree().map(({ pid }) => read(`/proc/${pid}/smaps_rollup`));
+    const kib = (size, kind) => Number(size.match(new RegExp(`^${kind}:\\s+(\\d+)`, "m"))?.[1] ?? 0);
+    sizes.sort((one, other) => kib(other, "Rss") - kib(one, "Rss"));
+    return (sizes.reduce((sum, size, at) => sum + kib(size, at === 0 ? "Rss" : "Pss"), 0) * 1024) / 1e6;
   }
 
   /** Waits up to 5 s for its work in the background to end, and gives its CPU time. */
