@@ -1,5 +1,7 @@
 //! `serve`
 
+use std::io::{IsTerminal, stderr};
+
 use super::{
     Context, Failure, Result,
     context::Holder,
@@ -41,7 +43,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     let mut signals = Signals::listen()?;
     let host = Host::start(runtime, Role::Serve, args.port).await?;
     tracing::info!("listening on {} with the team of {}", host.presence().url(), config.path.display());
-    output::note(host.sign_in_link().describe());
+    output::note(host.sign_in_link().describe(stderr().is_terminal()));
     signals.next().await;
     tracing::info!("stopping: steps in flight may finish, and the rest goes on at the next start");
     tokio::select! {

@@ -1,5 +1,5 @@
 //! Links that sign a browser in. A link holds a code that works once and not for long, so one that stays behind in a
-//! log or a browser's history is worthless. The code follows the `#`, which browsers send to no server or proxy.
+//! browser's history is worthless. The code follows the `#`, which browsers send to no server or proxy.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -49,9 +49,16 @@ pub struct SignInLink {
 impl SignInLink {
     pub const PATH: &str = "/api/v1/sign-in/links";
 
-    /// For people to read.
-    pub fn describe(&self) -> String {
-        format!("Console: {} (signs in once, within {MINUTES} minutes; `clawcrew console` makes another)", self.url)
+    /// For people to read. Whoever has the code can get the token, so only a terminal is shown it: any other output
+    /// may be a log.
+    pub fn describe(&self, on_terminal: bool) -> String {
+        let url = &self.url;
+        if on_terminal {
+            format!("Console: {url} (signs in once, within {MINUTES} minutes; `clawcrew console` makes another)")
+        } else {
+            let page = url.split('#').next().unwrap_or_default();
+            format!("Console: {page} (`clawcrew console` prints a link that signs you in)")
+        }
     }
 }
 

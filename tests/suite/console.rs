@@ -15,13 +15,16 @@ fn code_in(text: &str) -> Value {
 }
 
 #[test]
-fn a_printed_link_signs_in_once_and_holds_no_token() {
+fn a_link_signs_in_once_and_no_log_holds_one_or_the_token() {
     let model = FakeModel::answering([]);
     let mut service = Team::new(&model, &["boss"]).serve();
-    service.wait_for_log("makes another");
-    assert!(!service.log().contains(&service.token));
+    service.wait_for_log("signs you in");
+    for log in [service.log(), service.home.run_with_input(&["chat"], "").stderr] {
+        assert!(log.contains(&format!("Console: {}/ (`clawcrew console`", service.url)), "{log}");
+        assert!(!log.contains("#code") && !log.contains(&service.token), "{log}");
+    }
     let sign_in = |service: &Service, code: &Value| service.anonymous("POST", "/api/v1/sign-in").json(code).send();
-    for code in [code_in(&service.log()), code_in(&service.run(&["console"]).ok())] {
+    for code in [(); 2].map(|()| code_in(&service.run(&["console"]).ok())) {
         assert_eq!(sign_in(&service, &code).expect(200)["token"], service.token);
         assert!(sign_in(&service, &code).error(401).contains("clawcrew console"));
     }

@@ -78,10 +78,16 @@ struct Terminal {
 
 impl Terminal {
     fn open(home: &Home) -> Self {
+        let terminal = Self::run(home, &[]);
+        terminal.wait_for("Ctrl-D leaves");
+        terminal
+    }
+
+    fn run(home: &Home, args: &[&str]) -> Self {
         let (keyboard, device) = pseudo_terminal();
         tcsetwinsize(&device, Winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         let end = || device.try_clone().unwrap();
-        let child = home.command(&[]).env("NO_COLOR", "1").stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
+        let child = home.command(args).env("NO_COLOR", "1").stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
         let output = Arc::<Mutex<Vec<u8>>>::default();
         let (mut screen, seen) = (keyboard.try_clone().unwrap(), output.clone());
         std::thread::spawn(move || {
@@ -90,9 +96,7 @@ impl Terminal {
                 seen.lock().extend(&bytes[..count]);
             }
         });
-        let terminal = Self { child, keyboard, device, output };
-        terminal.wait_for("Ctrl-D leaves");
-        terminal
+        Self { child, keyboard, device, output }
     }
 
     fn is_raw(&self) -> bool {
@@ -122,6 +126,14 @@ impl Drop for Terminal {
         if std::thread::panicking() {
             eprintln!("{:?}", String::from_utf8_lossy(&self.output.lock()));
         }
+    }
+}
+
+#[test]
+fn on_a_terminal_serve_and_chat_print_a_link_that_signs_in() {
+    let model = echoing();
+    for command in ["serve", "chat"] {
+        Terminal::run(&Team::new(&model, &["boss"]).write(), &[command, "--port", "0"]).wait_for("/#code=");
     }
 }
 

@@ -7,7 +7,7 @@ mod room;
 mod screen;
 mod style;
 
-use std::io::{IsTerminal, stdin, stdout};
+use std::io::{IsTerminal, stderr, stdin, stdout};
 
 use self::room::Room;
 use super::{
@@ -76,11 +76,12 @@ async fn talk(cx: &Context, room: &mut Room) -> Result {
     let status = room.status().await?;
     let link: SignInLink = room.api.post(SignInLink::PATH, &()).await?;
     let mut remarks = remarks(&status, room.rehearse);
-    remarks.push(link.describe());
     let draws = std::env::var("TERM").map_or(true, |term| term != "dumb");
     if stdin().is_terminal() && stdout().is_terminal() && draws && !cx.json {
+        remarks.push(link.describe(true));
         interactive::run(room, &status, &remarks).await
     } else {
+        remarks.push(link.describe(stderr().is_terminal()));
         remarks.iter().for_each(output::note);
         piped::run(room, cx.json).await
     }

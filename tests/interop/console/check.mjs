@@ -42,11 +42,12 @@ async function say(page, text) {
   await until("the box to clear", async () => (await page.getByRole("textbox").inputValue()) === "");
 }
 
+const link = service.run("console");
 visit("the printed link signs in once, and leaves no secret behind", null, async (page) => {
   await see(page, "Ask the team for something");
   assert.equal(page.url(), `${service.url}/#/`);
   assert.ok(!service.log.includes(service.token));
-  const second = await openPage(browser, service, { link: service.link });
+  const second = await openPage(browser, service, { link });
   await see(second, "That link is used or too old");
   await second.getByLabel("gateway token").fill("wrong");
   await press(second, "Sign in");
@@ -58,7 +59,7 @@ visit("the printed link signs in once, and leaves no secret behind", null, async
   await second.reload();
   await see(second, "Sign in to clawcrew");
   await second.close();
-}, { link: service.link });
+}, { link });
 
 visit("a delegation is a live card, and then the answer comes", "rooms/orchard", async (page) => {
   await say(page, "Please weigh the apples");

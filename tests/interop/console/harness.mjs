@@ -110,11 +110,11 @@ export class Service {
     this.child.stderr.on("data", (text) => {
       this.log += text;
     });
-    this.link = await until("the link", () => {
+    const address = await until("the address", () => {
       if (this.child.exitCode !== null) throw new Error(`the service ended: ${this.log}`);
-      return /(http:\S+#code=\w+) /.exec(this.log)?.[1];
+      return /Console: (http:\S+) /.exec(this.log)?.[1];
     });
-    ({ port: this.port, origin: this.url } = new URL(this.link));
+    ({ port: this.port, origin: this.url } = new URL(address));
     this.token = this.read("gateway.token").trim();
     return this;
   }
