@@ -108,6 +108,47 @@ for (const [button, outcome] of [["Approve", "the command said 42"], ["Deny", "d
   });
 }
 
+visit("an approval shows its question exactly", null, async (page) => {
+  const question = String.raw`Run rm *a* __b__ \; [c](d)?`;
+  service.write("workflows/sure.json", JSON.stringify({ steps: [{ id: "sure", approval: question }] }));
+  await page.show(`runs/${(await service.api("/runs", { workflow: "sure" })).id}`);
+  const shown = await page.locator(".question").innerText();
+  await press(page, "Deny");
+  await page.locator(".question").waitFor({ state: "detached" });
+  assert.equal(shown, question);
+});
+
+visit("a message whose answer was lost is not sent twice, also after a look elsewhere", "rooms/lost", async (page) => {
+  const loseAnswer = (route) => route.fetch().then(() => route.abort());
+  await page.route("**/rooms/lost/messages", loseAnswer, { times: 1 });
+  await page.getByRole("textbox").fill("say once");
+  await press(page, "Send");
+  await see(page.getByRole("alert"), "does not answer");
+  await follow(page, "Usage");
+  await page.getByRole("heading", { name: "Usage" }).waitFor();
+  await page.show("rooms/lost");
+  await press(page, "Send");
+  await until("the box to clear", async () => (await page.getByRole("textbox").inputValue()) === "");
+  const said = async () => (await service.api("/rooms/lost/messages")).filter((it) => it.kind === "user").length;
+  assert.equal(await said(), 1);
+  await say(page, "say once");
+  assert.equal(await said(), 2);
+});
+
+visit("a file that is attached while a message is on its way stays for the next", "rooms/late", async (page) => {
+  const attach = (route) => page.locator("[type=file]").setInputFiles({ name: "late.txt", mimeType: "text/plain", buffer: Buffer.from("x") }).then(() => route.continue());
+  await page.route("**/rooms/late/messages", attach, { times: 1 });
+  await say(page, "say first");
+  assert.equal(await page.getByRole("button", { name: "Remove late.txt" }).count(), 1);
+});
+
+visit("a read that got no answer is repeated", null, async (page) => {
+  // No event outdates this route, so only the view and a new connection ask for it unprompted.
+  await page.route("**/files/TOOLS.md", (route) => route.abort(), { times: 2 });
+  await page.show("agents/writer/files/TOOLS.md");
+  await page.getByRole("textbox", { name: "TOOLS.md" }).waitFor();
+});
+
 visit("a task is cancelled and retried from the board", "tasks", async (page) => {
   await service.say("board", "Please weigh the pears");
   const column = (name) => page.getByRole("region", { name }).getByRole("article").filter({ hasText: "pears" });
@@ -187,14 +228,20 @@ visit("markup from people, models and files is shown as text, and no image is fe
 
 visit("text that would stall a Markdown parser is shown as it is", "rooms/stall", async (page) => {
   for (const text of ["*a ".repeat(20_000), `${"- ".repeat(1000)}deep`, "[".repeat(20_000)]) await service.ask("stall", text);
+  for (const end of ["\n", "\r", "\n\u00a0\n"]) await service.ask("stall", `${"|a".repeat(250)}\n${"|-".repeat(250)}\n${`a${end}`.repeat(250)}`);
   await service.ask("stall", "say **still** here");
   await page.locator("strong", { hasText: "still" }).first().waitFor();
+  assert.equal(await page.locator("td").count(), 0);
 });
 
 visit("@ and / complete by keyboard, and every command is offered", "rooms/keys", async (page) => {
   const box = page.getByRole("textbox");
-  await page.keyboard.press("/");
+  await until("the box to have the focus", async () => {
+    await page.keyboard.press("/");
+    return box.evaluate((element) => element === document.activeElement);
+  });
   await page.keyboard.type("@re");
+  await page.getByRole("option").first().waitFor();
   await page.keyboard.press("ArrowDown");
   await page.keyboard.press("Enter");
   assert.equal(await box.inputValue(), "@reviewer ");
@@ -267,6 +314,7 @@ visit("routing explains itself, and a stranger is paired", "routing", async (pag
 
 visit("a workflow is a graph with skip reasons, and goes on once its step is approved", "workflows", async (page) => {
   await press(page, "Run a workflow");
+  await page.getByRole("combobox").selectOption("release");
   await press(page, "Run");
   const step = (name) => page.locator(".step", { has: page.getByText(name, { exact: true }) });
   await see(step("migration"), "Skipped");

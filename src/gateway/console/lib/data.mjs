@@ -1,16 +1,17 @@
 // Answers of the API that keep themselves up to date.
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { get } from "./api.mjs";
-import { useEvents } from "./live.mjs";
+import { offline, useEvents } from "./live.mjs";
 
 /** However busy the team is, a route is read again no more often than this. */
 const PAUSE_MS = 250;
+const RETRY_MS = 3000;
 
 /** @param {LiveEvent["type"][]} types @returns {(event: LiveEvent) => boolean} */
 export const on = (...types) => (event) => types.includes(event.type);
 
 /** Reads a route; and again at each new connection, at each event that `outdates` it, and every `everyMs`. What was
- * read stays while a later read is under way or fails, unless the thing is gone.
+ * read stays while a later read is under way or fails, unless the thing is gone. A read that got no answer is repeated.
  * @param {string} route @param {(event: LiveEvent) => boolean} [outdates] @returns {Answered<any>} */
 export function useData(route, outdates, everyMs = 0) {
   const [state, setState] = useState(/** @type {{data?: unknown, error?: Error}} */ ({}));
@@ -18,15 +19,20 @@ export function useData(route, outdates, everyMs = 0) {
   useLayoutEffect(() => {
     const over = new AbortController();
     let [reading, wanted] = [false, false];
+    let retry = 0;
+    const fail = (/** @type {Error & {status?: number}} */ error) => {
+      if (over.signal.aborted) return;
+      setState((old) => (error.status === 404 ? { error } : { ...old, error }));
+      // Past 500, it is a proxy that answers. While the stream is down too, its next connection reads everything.
+      if (!error.status || error.status > 500) retry = setTimeout(() => offline.value || reload.current(), RETRY_MS);
+    };
     reload.current = async () => {
       wanted = true;
       if (reading) return;
       for (reading = true; wanted && !over.signal.aborted; ) {
         wanted = false;
-        await get(route, over.signal).then(
-          (data) => setState({ data }),
-          (error) => over.signal.aborted || setState((old) => (error.status === 404 ? { error } : { ...old, error })),
-        );
+        clearTimeout(retry);
+        await get(route, over.signal).then((data) => setState({ data }), fail);
         await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
       }
       reading = false;
@@ -36,6 +42,7 @@ export function useData(route, outdates, everyMs = 0) {
     return () => {
       over.abort();
       clearInterval(timer);
+      clearTimeout(retry);
     };
   }, [route, everyMs]);
   useEvents((event) => (event.type === "ready" || outdates?.(event)) && reload.current());

@@ -8,7 +8,14 @@ import { t } from "../lib/words.mjs";
 import { AgentName } from "./agent.mjs";
 import { Action, Field, Form } from "./controls.mjs";
 import { Ago, loaded } from "./layout.mjs";
-import { Code, Markdown } from "./markdown.mjs";
+import { Code } from "./markdown.mjs";
+
+/** Not as Markdown, which would drop a command's `*` or `\`, and hide whatever looks like a link's address.
+ * @param {string} question */
+function exactly(question) {
+  const [, words = question, , script] = /^(.*)\n(`{3,})\n([\s\S]*)\n\2$/.exec(question) ?? [];
+  return html`<div class="prose"><p class="verbatim">${words}</p>${script !== undefined && html`<${Code} text=${script} />`}</div>`;
+}
 
 /** @param {{approval: ApprovalView, gate?: Gate | null}} props */
 function Question({ approval: { id, question }, gate }) {
@@ -17,7 +24,7 @@ function Question({ approval: { id, question }, gate }) {
     send(path`/approvals/${id}/answer`, { approved: true, by, response: response && JSON.parse(response) });
   const asksMore = gate?.responseSchema || gate?.requiredApprover;
   return html`
-    <div class="question"><${Markdown} text=${question} /></div>
+    <div class="question">${exactly(question)}</div>
     ${asksMore ? html`
       <${Form} run=${answer} submit=${gate.responseSchema ? t("Answer") : t("Approve")} more=${deny}>
         ${gate.responseSchema && html`

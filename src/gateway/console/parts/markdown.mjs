@@ -10,6 +10,7 @@ import { Copy } from "./controls.mjs";
 /** The lexer's time grows faster than its input. Past these, a text is shown as it is. */
 const MAX_CHARS = 100_000;
 const MAX_MARKS_IN_A_BLOCK = 1500;
+const MAX_CELLS = 50_000;
 
 /** @type {Record<string, string>} */
 const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'", nbsp: "\u00a0" };
@@ -82,11 +83,22 @@ function element(token) {
   }
 }
 
+/** The most cells that a block's tables can have. Short rows are filled up, so a little text can make millions.
+ * @param {string} block */
+function cells(block) {
+  const lines = block.split("\n");
+  const rules = lines.filter((line) => line.includes("|") && /^[\s|:>-]+$/.test(line));
+  return lines.length * Math.max(0, ...rules.map((rule) => rule.split("|").length));
+}
+
 /** @param {string} text */
 function render(text) {
   const marks = (/** @type {string} */ block) => block.match(/[*_~[<>]/g)?.length ?? 0;
   const plain = h("p", { class: "verbatim" }, text);
-  if (text.length > MAX_CHARS || text.split(/\n\s*\n/).some((block) => marks(block) > MAX_MARKS_IN_A_BLOCK)) return plain;
+  if (text.length > MAX_CHARS) return plain;
+  const blocks = text.replace(/\r\n?/g, "\n").split(/\n *\n/);
+  if (blocks.some((block) => marks(block) > MAX_MARKS_IN_A_BLOCK)) return plain;
+  if (blocks.reduce((sum, block) => sum + cells(block), 0) > MAX_CELLS) return plain;
   try {
     return draw(Lexer.lex(text, { gfm: true, breaks: true }));
   } catch {

@@ -12,6 +12,9 @@ import { complete } from "./completion.mjs";
 
 /** What was typed and not sent, by room. @type {Map<string, string>} */
 const unsent = new Map();
+/** By room, the message that was last tried. It keeps its id until it is known to have arrived, so sending it again
+ * after a lost answer does not make it two. @type {Map<string, {id: string, content: string}>} */
+const tried = new Map();
 
 /** `randomUUID` is missing from a page that came over plain HTTP from another machine. */
 const newId = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
@@ -25,21 +28,13 @@ export function Composer({ room, onSend }) {
   const [files, setFiles] = useState(/** @type {File[]} */ ([]));
   const [chosen, setChosen] = useState(0);
   const [busy, setBusy] = useState(false);
-  // The same message keeps its id, so sending it again after a lost answer does not make it two.
-  const id = useRef("");
   const { start, offers } = complete(text.slice(0, caret), agents);
 
   /** @param {string} text @param {number} caret */
   const type = (text, caret) => {
-    id.current = "";
     unsent.set(room, text);
     setTyped({ text, caret });
     setChosen(0);
-  };
-  /** @param {File[]} next */
-  const attach = (next) => {
-    id.current = "";
-    setFiles(next);
   };
   /** @param {string} word */
   const accept = (word) => {
@@ -49,15 +44,18 @@ export function Composer({ room, onSend }) {
   };
   const submit = async () => {
     if (busy || !(text.trim() || files.length)) return;
-    id.current ||= newId();
     setBusy(true);
     try {
-      const message = { id: id.current, sender: myName.value, text, files: await Promise.all(files.map(upload)) };
-      await send(path`/rooms/${room}/messages`, message);
-      // What was typed meanwhile stays.
+      const message = { sender: myName.value, text, files: await Promise.all(files.map(upload)) };
+      const [content, last] = [JSON.stringify(message), tried.get(room)];
+      const id = last?.content === content ? last.id : newId();
+      tried.set(room, { id, content });
+      await send(path`/rooms/${room}/messages`, { id, ...message });
+      tried.delete(room);
+      // What was typed or attached meanwhile stays.
       const now = unsent.get(room) ?? "";
       type(now.startsWith(text) ? now.slice(text.length) : now, 0);
-      attach([]);
+      setFiles((all) => all.filter((file) => !files.includes(file)));
       onSend();
     } catch (error) {
       report(error);
@@ -81,10 +79,10 @@ export function Composer({ room, onSend }) {
   const take = (event, carried) => {
     if (!carried?.files.length) return;
     event.preventDefault();
-    attach([...files, ...carried.files]);
+    setFiles([...files, ...carried.files]);
   };
   const onPick = (/** @type {{currentTarget: HTMLInputElement}} */ { currentTarget }) => {
-    attach([...files, ...(currentTarget.files ?? [])]);
+    setFiles([...files, ...(currentTarget.files ?? [])]);
     currentTarget.value = "";
   };
   useLayoutEffect(() => {
@@ -110,7 +108,7 @@ export function Composer({ room, onSend }) {
         <div class="files">
           ${files.map((file) => html`
             <button class="button file" aria-label=${t("Remove {name}", { name: file.name })}
-              onClick=${() => attach(files.filter((other) => other !== file))}>
+              onClick=${() => setFiles(files.filter((other) => other !== file))}>
               <${Icon} name="file" /><span class="clip">${file.name}</span><${Icon} name="close" />
             </button>`)}
         </div>`}
