@@ -28,6 +28,10 @@ mod soak;
 mod start;
 mod streams;
 mod team;
+mod workers;
+
+#[path = "../../tests/interop/nats/machines.rs"]
+pub mod machines;
 mod workflow;
 
 #[path = "../../tests/suite/support"]
@@ -71,6 +75,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("hub", hub::run),
     ("channels", channels::run),
     ("cache", cache::run),
+    ("workers", workers::run),
     (SOAK, soak::run),
 ];
 

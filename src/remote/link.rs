@@ -1,6 +1,6 @@
 //! One connection to NATS on behalf of one agent, and the envelope of the messages on it.
 
-use std::time::Duration;
+use std::{error::Error, io, time::Duration};
 
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, HeaderMap, Message, ServerAddr};
 use bytes::Bytes;
@@ -89,6 +89,12 @@ impl Link {
                 rejected(error.to_string(), "nats.credentials")
             }
             ConnectErrorKind::Tls => rejected(error.to_string(), "nats.tls"),
+            // That is how a certificate that is not trusted comes.
+            _ if error.source().and_then(|it| it.downcast_ref()).map(io::Error::kind)
+                == Some(io::ErrorKind::InvalidData) =>
+            {
+                rejected(error.to_string(), "nats.tls")
+            }
             _ => LinkError::Unreachable { at: at.clone(), why: error.to_string() },
         })?;
         Ok(Self { parcels: Parcels::new(client.clone(), names.bucket()), client, names })

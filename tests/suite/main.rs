@@ -19,6 +19,7 @@ mod outside_agents;
 mod policy;
 mod reaping;
 mod recovery;
+mod remote_agents;
 mod role_rules;
 mod rooms;
 mod routing;
