@@ -42,10 +42,16 @@ impl Host<'_> {
             return Err(Halt::Wait);
         }
         if entry.state.is_open() {
-            self.price_task(attempt, key, &task);
+            self.price_task(key, &task);
             self.note(StepEntry { task: Some(task.id), ..StepEntry::new(key, StepState::Completed) });
         }
-        Ok(task)
+        match attempt.frame.timeout_ms {
+            // The task's own report would blame the config's limit.
+            Some(ms) if task.state == TaskState::TimedOut && task.clock.limit_ms == Some(ms) => {
+                Err(Halt::Failed(format!("it timed out after {ms}ms"), Some(result(fields(&task)))))
+            }
+            _ => Ok(task),
+        }
     }
 
     /// Delegates, and gives the fields that the step's result gets from the task.

@@ -12,10 +12,10 @@ const PRICES: &str = "LOBSTER_LLM_PRICING_JSON";
 
 impl Host<'_> {
     /// Counts what a task has spent, once.
-    pub(super) fn price_task(&self, attempt: &Attempt<'_>, key: &str, task: &Task) {
+    pub(super) fn price_task(&self, key: &str, task: &Task) {
         let model = self.config.agents.get(&task.agent).and_then(|agent| agent.models_for(true).ok()?.first());
         let chosen = PROMPTS.get(self.store(), &task.id).ok().flatten().and_then(|choice| choice.name);
-        self.price(attempt, key, chosen.as_deref().or(model.map(|model| model.name.as_str())), task.spend);
+        self.price(key, chosen.as_deref().or(model.map(|model| model.name.as_str())), task.spend);
     }
 
     /// Counts calls that a command made itself and reported as `{model, usage}`.
@@ -30,7 +30,7 @@ impl Host<'_> {
             let model = item["model"].as_str();
             let spend =
                 Spend::of_call(Usage { input, output, ..Usage::default() }, model.and_then(|it| self.price_of(it)));
-            self.price(attempt, &format!("{key}#{}.{index}", attempt.failures), model, spend);
+            self.price(&format!("{key}#{}.{index}", attempt.failures), model, spend);
         }
     }
 
@@ -45,13 +45,14 @@ impl Host<'_> {
         given.or_else(|| configured.find(|it| it.id == model || it.name == model)?.price)
     }
 
-    fn price(&self, attempt: &Attempt<'_>, key: &str, model: Option<&str>, spend: Spend) {
+    fn price(&self, key: &str, model: Option<&str>, spend: Spend) {
+        let step = key.split('#').next().and_then(|path| path.rsplit('/').next());
         let key = format!("{key}#cost");
         if spend.calls == 0 || self.entry(&key).is_some() {
             return;
         }
         let cost = json!({
-            "stepId": attempt.step.id,
+            "stepId": step,
             "model": model,
             "inputTokens": spend.input,
             "outputTokens": spend.output,

@@ -183,6 +183,8 @@ impl<'a> Host<'a> {
         for entry in open {
             let cancelled = StepEntry { seq: 0, state: StepState::Cancelled, ..(*entry).clone() };
             self.commit(cancelled, |txn, token, entry| txn.drop_step(token, entry)).await?;
+            // A task whose answer is not wanted has been paid for all the same.
+            briefing::load(self.store(), entry.task)?.iter().for_each(|task| self.price_task(&entry.key, task));
         }
         Ok(())
     }

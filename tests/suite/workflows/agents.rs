@@ -164,3 +164,18 @@ fn a_runs_agents_share_its_requests_budget() {
     assert_has(failure(&home, workflow), "modelCalls");
     assert_eq!(model.count(), 2);
 }
+
+#[test]
+fn a_task_that_its_step_gave_up_on_still_counts_towards_the_cost() {
+    let model = FakeModel::start(|_| Answer::hang());
+    let home = Team::new(&model, &TEAM).write();
+    let branches = "[{id: slow, agent: dev-1, task: Go}, {id: quit, run: 'until [ -e asked ]; do sleep 0.01; done'}]";
+    let ran = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            model.wait_for_count(1);
+            home.write("asked", "");
+        });
+        run(&home, &format!("steps: [{{id: race, parallel: {{wait: any, branches: {branches}}}}}]"))
+    });
+    assert_eq!(ran["_meta"]["cost"]["byStep"][0]["stepId"], "slow", "{ran:#}");
+}
