@@ -1,9 +1,9 @@
 //! Restoring an export. It is unpacked and checked beside the home's files first, and the store moves in last.
 
 use std::{
-    fs::{self, File},
+    fs::{self, DirBuilder, File},
     io::{self, BufReader, Read},
-    os::unix::fs::symlink,
+    os::unix::fs::{DirBuilderExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -44,6 +44,8 @@ pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupErro
         let workspace = agent.map_or_else(|| home.join(WORKSPACES).join(entry.file_name()), |it| it.workspace.clone());
         imported.merge(&entry.path(), &workspace)?;
     }
+    // The readable state is that of the store which makes way. Without this file, a service rebuilds it.
+    config.agents.values().for_each(|agent| _ = fs::remove_file(agent.status_file()));
     rustix::fs::sync();
     fs::rename(&target, stage.path().join("unused")).map_err(BackupError::at(&target))?;
     fs::rename(&store, &target).map_err(BackupError::at(&target))?;
@@ -79,7 +81,7 @@ impl Imported {
         if !from.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return Ok(());
         }
-        fs::create_dir_all(to).map_err(BackupError::at(to))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(to).map_err(BackupError::at(to))?;
         for entry in fs::read_dir(from)? {
             let entry = entry?;
             let (from, to, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);

@@ -85,6 +85,8 @@ impl Archive {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(found),
             files => files?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect(),
         };
+        // An import or an editor may have left a copy beside a volume.
+        volumes.retain(|volume| volume.ends_with(".jsonl"));
         volumes.sort_by(|a, b| if reverse { b.cmp(a) } else { a.cmp(b) });
         let numbered = |bound: &Bound<String>| match bound {
             Bound::Included(key) | Bound::Excluded(key) if number_of(key).is_some() => Bound::Included(volume_of(key)),

@@ -42,6 +42,10 @@ pub struct Agent {
 }
 
 impl Agent {
+    pub fn status_file(&self) -> PathBuf {
+        self.state_dir.join("status.md")
+    }
+
     /// The models of one of its sessions, the primary first; or why there is none.
     pub fn models_for(&self, delegated: bool) -> Result<&[Arc<Model>], &str> {
         match &self.delegated_models {

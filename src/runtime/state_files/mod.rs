@@ -24,7 +24,6 @@ use crate::{
     },
 };
 
-const STATUS: &str = "status.md";
 const TASK_LOG: &str = "tasks.jsonl";
 const TRANSCRIPTS: &str = "transcripts";
 /// How often to look for files that somebody has deleted.
@@ -135,7 +134,8 @@ impl StateFiles {
 
     fn is_lost(&self, agent: &Agent) -> bool {
         self.broken.contains(&agent.id)
-            || [STATUS, TASK_LOG, TRANSCRIPTS].iter().any(|name| !agent.state_dir.join(name).exists())
+            || !agent.status_file().exists()
+            || [TASK_LOG, TRANSCRIPTS].iter().any(|name| !agent.state_dir.join(name).exists())
     }
 
     fn write(&self, store: &Store, config: &Config, agent: &Agent, news: &News) -> Result<()> {
@@ -156,7 +156,7 @@ impl StateFiles {
         let status = render::status(store, config, agent, self.open.get(&agent.id).unwrap_or(&BTreeMap::new()))?;
         let draft = dir.join(".status.md.new");
         create(&draft)?.write_all(status.as_bytes())?;
-        Ok(fs::rename(draft, dir.join(STATUS))?)
+        Ok(fs::rename(draft, agent.status_file())?)
     }
 }
 
@@ -169,7 +169,7 @@ fn concerned(task: &Task) -> impl Iterator<Item = AgentId> + use<> {
 /// `status.md` is gone until this is done, so a rebuild that is cut short starts again.
 fn rebuild(store: &Store, agent: &Agent) -> Result<()> {
     let dir = &agent.state_dir;
-    _ = fs::remove_file(dir.join(STATUS));
+    _ = fs::remove_file(agent.status_file());
     DirBuilder::new().recursive(true).mode(0o700).create(dir.join(TRANSCRIPTS))?;
     // A log that is still there may hold tasks that have since been archived.
     let (mut log, _) = transcript::open_lines(&dir.join(TASK_LOG))?;
