@@ -127,6 +127,17 @@ pub struct FileRef {
     pub bytes: u64,
 }
 
+/// The subtype of a picture that models take, such as `png`, going by its first bytes.
+pub fn picture_format(content: &[u8]) -> Option<&'static str> {
+    match content {
+        [0x89, b'P', b'N', b'G', ..] => Some("png"),
+        [0xff, 0xd8, 0xff, ..] => Some("jpeg"),
+        [b'G', b'I', b'F', b'8', ..] => Some("gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("webp"),
+        _ => None,
+    }
+}
+
 /// A message on its way in, from any channel.
 #[derive(Clone, Debug)]
 pub struct Inbound {

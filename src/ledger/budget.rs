@@ -32,18 +32,17 @@ impl Txn {
         Ok(true)
     }
 
-    /// Notes a call that failed. It still counts as a call, and its tokens count too if the provider took it on.
-    pub fn call_failed(&mut self, token: &Token, error: &str, may_have_cost: bool) -> Result<()> {
+    /// Notes a call that failed. What it `used` counts all the same.
+    pub fn call_failed(&mut self, token: &Token, error: &str, used: Spend) -> Result<()> {
         self.turn(token)?;
-        let free = Spend { calls: 1, ..Spend::default() };
-        self.settle_reservation(token, |reserved| if may_have_cost { reserved } else { free })?;
+        self.settle_reservation(token, used)?;
         self.mark(token.job.task, MarkKind::Retry, error)
     }
 
     /// Replaces what was set aside for the call in flight with what it really used.
-    pub(super) fn settle_reservation(&mut self, token: &Token, used: impl FnOnce(Spend) -> Spend) -> Result<()> {
+    pub(super) fn settle_reservation(&mut self, token: &Token, used: Spend) -> Result<()> {
         match self.edit_turn(&token.session, |turn| turn.reserved.take())? {
-            Some(reserved) => self.charge(token, reserved.day, reserved.spend, used(reserved.spend)),
+            Some(reserved) => self.charge(token, reserved.day, reserved.spend, used),
             None => Ok(()),
         }
     }

@@ -116,7 +116,7 @@ impl Txn {
         if turn.reviews || reply.calls.iter().any(|call| COORDINATION_TOOLS.contains(&call.name.as_str())) {
             spend.coordination = spend.tokens();
         }
-        self.settle_reservation(token, |_| spend)?;
+        self.settle_reservation(token, spend)?;
         let answer = reply.calls.is_empty().then(|| reply.text.clone());
         let entry = self.append(&token.session, Some(token.job.request), Body::Reply(reply))?;
         if let Some(answer) = answer {
@@ -147,7 +147,7 @@ impl Txn {
     /// Replaces the entries before `window` with a summary, in what models see. The journal keeps them.
     pub fn compact(&mut self, token: &Token, summary: String, window: u64, spend: Spend) -> Result<()> {
         self.turn(token)?;
-        self.settle_reservation(token, |_| spend)?;
+        self.settle_reservation(token, spend)?;
         self.append(&token.session, Some(token.job.request), Body::Summary(summary))?;
         self.edit_turn(&token.session, |turn| turn.deaths = 0)?;
         self.edit(&SESSIONS, &token.session, |session| session.window = window)
@@ -162,8 +162,12 @@ impl Txn {
         match token.job.task {
             Some(_) if waiting => self.wait(token),
             Some(task) => {
+                let mut report = Report::new(TaskState::Completed, answer);
+                if self.turn(token)?.repairs > 0 {
+                    report.anomalies.push("Its report was refused and never mended: it handed over no file.".into());
+                }
                 self.end_turn(&token.session, "")?;
-                self.settle(task, Report::new(TaskState::Completed, answer))
+                self.settle(task, report)
             }
             None => {
                 self.end_turn(&token.session, "")?;
@@ -185,7 +189,8 @@ impl Txn {
             return self.settle(task, report);
         }
         let id = token.job.request;
-        match REQUESTS.need(self, &id)?.fallback {
+        // An agent that has left the config meanwhile would never run the turn.
+        match REQUESTS.need(self, &id)?.fallback.filter(|it| self.config.agents.contains_key(&it.session.agent())) {
             Some(fallback) if report.status == TaskState::OutOfScope => self.hand_over(id, fallback, &report.summary),
             _ => {
                 self.abandon(&token.session, token.job, "its requester has finished")?;

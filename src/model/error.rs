@@ -73,6 +73,8 @@ pub struct ModelError {
     pub detail: String,
     /// How long the provider asked us to wait.
     pub retry_after: Option<Duration>,
+    /// About how many tokens the model wrote before it failed.
+    pub output: u64,
 }
 
 impl ModelError {
@@ -85,6 +87,12 @@ impl ModelError {
             Fault::Status(_) | Fault::Reported(_) => self.says(OVERFLOW),
             _ => false,
         }
+    }
+
+    /// The provider will not take a picture in the prompt: it is damaged, animated or too large.
+    pub fn is_about_an_image(&self) -> bool {
+        matches!(self.fault, Fault::Status(400 | 415 | 422) | Fault::Reported(Some(400)))
+            && self.says(&["image", "图片"])
     }
 
     /// The provider took the call on, so it may charge for it.
@@ -146,11 +154,17 @@ pub(super) struct Failure {
     fault: Fault,
     detail: String,
     retry_after: Option<Duration>,
+    output: u64,
 }
 
 impl Failure {
     pub fn new(fault: Fault, detail: impl Into<String>) -> Self {
-        Self { fault, detail: detail.into(), retry_after: None }
+        Self { fault, detail: detail.into(), retry_after: None, output: 0 }
+    }
+
+    /// The model had written this many tokens by then.
+    pub fn after_writing(self, output: u64) -> Self {
+        Self { output, ..self }
     }
 
     /// The provider ended the reply for a reason of its own.
@@ -166,6 +180,7 @@ impl Failure {
             fault: Fault::Status(status),
             detail: message(json).unwrap_or_else(|| body.into()),
             retry_after: wait_in_headers(headers).or_else(|| wait_in_body(json)),
+            output: 0,
         }
     }
 
@@ -194,6 +209,7 @@ impl Failure {
             fault: Fault::Reported(status),
             detail: message(event).unwrap_or_else(|| event.to_string()),
             retry_after: wait_in_body(event),
+            output: 0,
         }
     }
 
@@ -209,6 +225,8 @@ impl Failure {
             fault: self.fault,
             detail: text::one_line(&detail, MAX_DETAIL_CHARS),
             retry_after: self.retry_after,
+            // Reasoning that is never streamed counts towards the limit too.
+            output: self.output.max(model.max_tokens.filter(|_| self.fault == Fault::Length).unwrap_or(0)),
         }
     }
 }

@@ -75,12 +75,25 @@ pub(super) async fn run<A: Adapter>(
     on_text: &mut (dyn FnMut(&str) + Send),
 ) -> Result<Reply, Failure> {
     let idle = model.provider.idle_timeout;
-    let mut alive = Instant::now();
+    let started = Instant::now();
     let request = prepare(&model.provider, A::request(model, prompt))?;
-    let mut response = send(request, idle).await?;
+    let response = send(request, idle).await?;
+    let (mut adapter, mut draft) = (A::default(), Draft::new(on_text));
+    match read(response, idle, started, &mut adapter, &mut draft).await {
+        Ok(()) => Ok(draft.finish(model, prompt, adapter.native())),
+        Err(failure) => Err(failure.after_writing(draft.usage.output.max(draft.written.div_ceil(4) as u64))),
+    }
+}
 
-    let (mut adapter, mut draft, mut frames) = (A::default(), Draft::new(on_text), Frames::default());
-    let mut received = 0;
+/// Reads a whole reply into `draft`. The provider was last known to be `alive` at that instant.
+async fn read(
+    mut response: Response,
+    idle: Duration,
+    mut alive: Instant,
+    adapter: &mut impl Adapter,
+    draft: &mut Draft<'_>,
+) -> Result<(), Failure> {
+    let (mut frames, mut received) = (Frames::default(), 0);
     let broke_off = loop {
         let patience = match draft.stage {
             Stage::Writing => idle,
@@ -93,7 +106,7 @@ pub(super) async fn run<A: Adapter>(
         let chunk = match timeout(patience.saturating_sub(alive.elapsed()), response.chunk()).await {
             Ok(Ok(Some(chunk))) => chunk,
             Ok(Ok(None)) => {
-                frames.finish()?.into_iter().try_for_each(|frame| take(frame, &mut adapter, &mut draft))?;
+                frames.finish()?.into_iter().try_for_each(|frame| take(frame, adapter, draft))?;
                 let foreign = frames.is_bare_json() && draft.written == 0;
                 break Some(Failure::new(if foreign { Fault::Garbled } else { Fault::Cut }, ""));
             }
@@ -103,7 +116,7 @@ pub(super) async fn run<A: Adapter>(
         let before = (draft.written, draft.stage);
         let mut rest = &chunk[..];
         while let Some(frame) = frames.next(&mut rest)? {
-            take(frame, &mut adapter, &mut draft)?;
+            take(frame, adapter, draft)?;
         }
         if before != (draft.written, draft.stage) {
             alive = Instant::now();
@@ -115,7 +128,7 @@ pub(super) async fn run<A: Adapter>(
     };
     match broke_off {
         Some(failure) if draft.stage == Stage::Writing => Err(failure),
-        _ => Ok(draft.finish(model, prompt, adapter.native())),
+        _ => Ok(()),
     }
 }
 

@@ -65,6 +65,10 @@ impl Prompt {
         fixed.chain(self.messages.iter().map(Message::estimate_tokens)).sum()
     }
 
+    pub fn has_images(&self) -> bool {
+        self.messages.iter().any(|message| matches!(message, Message::User { images, .. } if !images.is_empty()))
+    }
+
     fn tail(&self) -> Option<&str> {
         self.tail.as_deref().filter(|tail| !tail.trim().is_empty())
     }

@@ -23,7 +23,7 @@ impl Runner<'_> {
         view: View<'_>,
         size: u64,
     ) -> Result<Result<(), ModelError>, Stop> {
-        let messages = self.messages(View { images: None, ..view });
+        let messages = self.messages(view);
         let history: u64 = messages.iter().map(|(_, message)| message.estimate_tokens()).sum();
         let free = view.room.saturating_sub(size.saturating_sub(history));
         let keep = self.scope.config.compaction.keep_recent_tokens.unwrap_or(20_000).min(free / 3);

@@ -17,7 +17,6 @@ use crate::{
 const RESULT_TOKENS: u64 = 13_000;
 /// The largest image that every provider takes.
 const IMAGE_BYTES: u64 = 3_750_000;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// What the runtime tells an agent before its own files.
 pub fn preamble(scope: &Scope) -> String {
@@ -50,9 +49,9 @@ pub fn room(config: &Config, model: &Model) -> u64 {
     window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2)
 }
 
-/// The media type of a file that models are shown as an image.
-pub fn image_type(file: &FileRef) -> Option<&'static str> {
-    mime_guess::from_path(&file.name).first_raw().filter(|kind| IMAGE_TYPES.contains(kind) && file.bytes <= IMAGE_BYTES)
+/// Whether a file's name and size are those of a picture that a model could be shown.
+pub fn may_be_image(file: &FileRef) -> bool {
+    file.bytes <= IMAGE_BYTES && mime_guess::from_path(&file.name).first().is_some_and(|kind| kind.type_() == "image")
 }
 
 /// How a journal is shown to one model.
@@ -121,9 +120,9 @@ impl View<'_> {
         }
     }
 
+    /// The content decides, because providers refuse a picture that is not what it claims to be.
     fn image(&self, file: &FileRef) -> Option<Image> {
-        let media_type = image_type(file)?;
-        let data = self.images?.read(file).ok()?;
-        Some(Image { media_type: media_type.into(), data })
+        let data = self.images.filter(|_| may_be_image(file))?.read(file).ok()?;
+        Some(Image { media_type: format!("image/{}", picture_format(&data)?), data })
     }
 }

@@ -51,13 +51,14 @@ impl Runner<'_> {
             Attempts::new(agent.models_for(self.scope.delegated).map_err(|why| Stop::Failed(why.into()))?);
         // The size of the last request that a provider called too long, and what it said.
         let mut overflow: Option<(u64, ModelError)> = None;
-        let mut shrinks = 0;
+        let (mut shrinks, mut with_images) = (0, true);
         loop {
             let model = attempts.model().clone();
             let too_long = overflow.as_ref().filter(|(_, error)| error.model == model.name);
             let room =
                 too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(prompt::room(&self.scope.config, &model));
-            let view = View { room, images: model.takes_images.then_some(&blobs), can_read: toolbox.has("read") };
+            let images = (model.takes_images && with_images).then_some(&blobs);
+            let view = View { room, images, can_read: toolbox.has("read") };
             let permit = self.permit(self.machine.model_permits).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
             let mut size = prompt.estimate_tokens();
@@ -80,6 +81,11 @@ impl Runner<'_> {
             if error.is_overflow() && sent && shrinks < SHRINKS {
                 shrinks += 1;
                 overflow = Some((size.min(room.saturating_mul(3) / 2), error));
+                continue;
+            }
+            // The picture stays in the history, so otherwise every later turn would be refused as well.
+            if error.is_about_an_image() && prompt.has_images() {
+                with_images = false;
                 continue;
             }
             let Some(wait) = attempts.after(&error) else { return Err(Stop::Failed(error.to_string())) };
@@ -122,9 +128,14 @@ impl Runner<'_> {
         let outcome = model::call(model, prompt, &mut on_text).await;
         if let Err(error) = &outcome {
             self.port.stream(None);
-            let (text, may_have_cost) = (error.to_string(), error.may_have_cost());
+            let used = if error.may_have_cost() {
+                Spend::of_call(Usage { output: error.output.max(EXPECTED_OUTPUT), ..usage }, model.price)
+            } else {
+                Spend { calls: 1, ..Spend::default() }
+            };
+            let text = error.to_string();
             tracing::warn!("a model call failed: {text}");
-            self.write(Command::CallFailed { error: text, may_have_cost }).await?;
+            self.write(Command::CallFailed { error: text, used }).await?;
         }
         Ok(outcome)
     }

@@ -84,3 +84,14 @@ fn a_model_that_repeats_itself_is_warned_and_then_stopped() {
     assert!(model.requests()[6].last().contains("You keep repeating"));
     assert_eq!(model.count(), 8);
 }
+
+#[test]
+fn a_reply_that_fails_at_its_length_limit_counts_with_all_that_it_wrote() {
+    let model = FakeModel::start(|_| Answer::text("word".repeat(30_000)).finish_reason("length"));
+    let team = Team::new(&model, &["a"]).set("budgets.request.tokens", json!(25_000));
+    let fallbacks = json!({"primary": "fake/a", "fallbacks": ["fake/spare"]});
+    let team = team.set("models.providers.fake", model.provider(&["a", "spare"]));
+    let told = team.agent("a", "model", fallbacks).serve().ask("lab", "Go");
+    assert!(told.contains("budgets.request.tokens"), "{told}");
+    assert_eq!(model.count(), 1);
+}

@@ -291,3 +291,15 @@ fn long_chinese_and_emoji_text_passes_through_whole() {
         assert!(service.tasks()[0]["task"].as_str().unwrap().ends_with(&text));
     }
 }
+
+#[test]
+fn plain_words_in_place_of_a_repaired_report_come_with_a_warning() {
+    let model = FakeModel::start(|request| match request.model.as_str() {
+        "a" if request.is_results() => Answer::text(request.last()),
+        "a" => Answer::spawn("b", "Write"),
+        _ if request.tool_result().is_some() => Answer::text("It is saved as out.md."),
+        _ => Answer::call("task_report", json!({"status": "completed", "summary": "done", "artifacts": ["out.md"]})),
+    });
+    let heard = Team::new(&model, &["a", "b"]).serve().ask("lab", "Go");
+    assert!(heard.contains("Anomalies: Its report was refused"), "{heard}");
+}

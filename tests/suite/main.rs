@@ -16,6 +16,7 @@ mod memory_notes;
 mod model;
 mod openai_endpoint;
 mod outside_agents;
+mod pictures;
 mod policy;
 mod reaping;
 mod recovery;

@@ -85,7 +85,7 @@ impl<'a> Remote<'a> {
         self.state.lock().given = given.iter().map(|(_, attachment)| attachment.file.clone()).collect();
         let mut earlier = Vec::new();
         for (seq, attachment) in given {
-            if moved || seq >= claim.turn.first || prompt::image_type(&attachment.file).is_some() {
+            if moved || seq >= claim.turn.first || prompt::may_be_image(&attachment.file) {
                 self.fetch(Some(seq), &attachment.file).await?;
                 earlier.extend((moved && seq < claim.turn.first).then_some(attachment));
             }

@@ -87,14 +87,8 @@ fn may_be_a_picture(name: &str) -> bool {
 fn file_name(given: &str, content: &[u8]) -> String {
     let tail: Vec<char> = given.chars().rev().take_while(|c| !matches!(c, '/' | '\\')).take(60).collect();
     let name: String = tail.into_iter().rev().filter(|c| !c.is_control()).collect();
-    let extension = match content {
-        _ if name.contains('.') => "",
-        [0x89, b'P', b'N', b'G', ..] => ".png",
-        [0xff, 0xd8, 0xff, ..] => ".jpg",
-        [b'G', b'I', b'F', b'8', ..] => ".gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => ".webp",
-        _ => "",
-    };
+    let format = picture_format(content).filter(|_| !name.contains('.'));
+    let extension = format.map(|format| format!(".{}", format.replace("jpeg", "jpg"))).unwrap_or_default();
     format!("{}{extension}", if name.is_empty() { "file" } else { &name })
 }
 

@@ -10,7 +10,13 @@ use clawcrew::{
 use crate::support::model_apis::model_at;
 
 fn error(fault: Fault, detail: &str, retry_after: Option<u64>) -> ModelError {
-    ModelError { model: "m".into(), fault, detail: detail.into(), retry_after: retry_after.map(Duration::from_secs) }
+    ModelError {
+        model: "m".into(),
+        fault,
+        detail: detail.into(),
+        retry_after: retry_after.map(Duration::from_secs),
+        output: 0,
+    }
 }
 
 /// The models that get called, one letter each, if every call fails in this way; and the waits in between.
