@@ -29,6 +29,16 @@ impl Txn {
         Ok(())
     }
 
+    /// Tells a request's chat if its session waits for a person, which may take days.
+    pub(super) fn explain_wait(&mut self, id: RequestId) -> Result<()> {
+        let request = REQUESTS.need(self, &id)?;
+        let calls = SESSIONS.need(self, &request.session)?.turn.and_then(|turn| turn.calls);
+        let Some(CallState::Asked(approval)) = calls.map(|calls| calls.next) else { return Ok(()) };
+        let agent = &request.agent;
+        let text = format!("{agent} reads this once an operator has decided {approval}. /stop ends both.");
+        self.alert(&request, None, text)
+    }
+
     /// Decides an approval, once. The caller has checked that `by` is entitled to.
     pub fn decide(&mut self, id: ApprovalId, approved: bool, by: &str) -> Result<Approval> {
         if GATES.get(self, &id)?.is_some() {

@@ -1,11 +1,13 @@
 //! Commands that people type in a chat. They skip the queue and cost no model call.
 
+use std::collections::BTreeSet;
+
 use super::{LedgerError, Result, Txn, briefing, intake::Handled};
 use crate::{
     domain::{text::count, *},
     policy,
     routing::{self, ChatCommand, Route},
-    store::tables::{CHATS, DAILY_TOTAL, MESSAGES, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS},
+    store::tables::{CHATS, DAILY_TOTAL, MESSAGES, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, SESSIONS},
 };
 
 const HELP: &str = "@agent … talks to one agent directly
@@ -37,7 +39,7 @@ impl Txn {
                 (0, 0) => "Nothing is running.".into(),
                 (requests, tasks) => format!("Stopped {} and {}.", count(requests, "request"), count(tasks, "task")),
             },
-            ChatCommand::New(_) => self.start_afresh(inbound)?,
+            ChatCommand::New(words) => self.start_afresh(inbound, words)?,
             ChatCommand::Approve(id) => self.decide_in_chat(inbound, route, id.trim(), true)?,
             ChatCommand::Deny(id) => self.decide_in_chat(inbound, route, id.trim(), false)?,
             ChatCommand::Unknown(name) => format!("There is no command /{name}.\n{HELP}"),
@@ -58,17 +60,35 @@ impl Txn {
         Ok((requests.len() + self.stop_on_platform(chat, why)?, tasks.len()))
     }
 
-    fn start_afresh(&mut self, inbound: &Inbound) -> Result<String> {
+    /// As [`Txn::stop_chat`], but real work goes on. Gives how many tasks were open.
+    fn stop_rehearsals(&mut self, chat: &Address, why: &str) -> Result<usize> {
+        let mut requests = OPEN_REQUESTS.scan(chat).read(self)?;
+        let tasks = briefing::load(self, OPEN_TASKS.scan(chat).read(self)?)?;
+        requests.extend(tasks.iter().map(|task| task.request));
+        let mut stopped = BTreeSet::new();
+        for id in requests {
+            if REQUESTS.need(self, &id)?.origin.rehearsal && stopped.insert(id) {
+                self.stop_request(id, why)?;
+            }
+        }
+        Ok(tasks.iter().filter(|task| stopped.contains(&task.request)).count())
+    }
+
+    fn start_afresh(&mut self, inbound: &Inbound, words: &str) -> Result<String> {
         let why = format!("{} sent /new", inbound.sender.name);
-        let (_, tasks) = self.stop_chat(&inbound.address, &why)?;
-        for session in self.chat(&inbound.address)?.sessions {
-            // A rehearsal leaves real conversations alone.
-            if !inbound.rehearsal || session == session.for_rehearsal(true) {
+        let chat = &inbound.address;
+        // A rehearsal leaves real work and real conversations alone.
+        let tasks = if inbound.rehearsal { self.stop_rehearsals(chat, &why)? } else { self.stop_chat(chat, &why)?.1 };
+        // A caller may name a session that another chat opened.
+        let sessions: BTreeSet<_> = self.chat(chat)?.sessions.into_iter().chain(inbound.session.clone()).collect();
+        for session in sessions {
+            if SESSIONS.get(self, &session)?.is_some_and(|it| it.rehearsal || !inbound.rehearsal) {
                 self.reset(&session, &why)?;
             }
         }
         let stopped = if tasks == 0 { String::new() } else { format!(" Stopped {}.", count(tasks, "task")) };
-        Ok(format!("A new conversation starts here.{stopped}"))
+        let unread = if words.trim().is_empty() { "" } else { " No agent has read the rest: send it by itself." };
+        Ok(format!("A new conversation starts here.{stopped}{unread}"))
     }
 
     fn choose_agent(&mut self, chat: &Address, route: &Route, name: &str) -> Result<String> {
@@ -105,8 +125,7 @@ impl Txn {
     /// The chat's latest requests, newest first.
     fn recent_requests(&self, chat: &Address) -> Result<Vec<Request>> {
         let messages = MESSAGES.scan(chat).reverse().limit(LOOK_BACK).read(self)?;
-        let ids: std::collections::BTreeSet<RequestId> =
-            messages.iter().filter_map(|message| message.request).collect();
+        let ids: BTreeSet<RequestId> = messages.iter().filter_map(|message| message.request).collect();
         ids.iter()
             .rev()
             .take(RECENT_REQUESTS)

@@ -102,8 +102,11 @@ impl Txn {
             Some(_) => {}
             None => {
                 self.open_chat_session(&session, &inbound.address, inbound.rehearsal)?;
-                for earlier in &inbound.history {
-                    self.append(&session, None, earlier.clone())?;
+                for mut earlier in inbound.history.iter().cloned() {
+                    if let Body::Input(Input { text, .. }) | Body::Reply(Reply { text, .. }) = &mut earlier {
+                        *text = self.config.redact(text);
+                    }
+                    self.append(&session, None, earlier)?;
                 }
             }
         }
@@ -120,6 +123,7 @@ impl Txn {
             began_with: None,
         };
         self.ask(id, request)?;
+        self.explain_wait(id)?;
         Ok(Handled::Started(id))
     }
 

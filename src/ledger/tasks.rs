@@ -1,9 +1,11 @@
 //! A task's life after its start: it ends once, and somebody hears.
 
+use std::collections::HashSet;
+
 use super::{LedgerError, Result, Txn, briefing, calls::Applied, delegate::NewTask};
 use crate::{
     domain::*,
-    store::tables::{OPEN_TASKS, RECORDS, REQUESTS, RUNS, SESSIONS, TASKS},
+    store::tables::{OPEN_TASKS, RECORDS, REQUEST_TASKS, REQUESTS, RUNS, SESSIONS, TASKS},
 };
 
 /// Failures in a row of one agent for one request, after which it is given no more of that request's work.
@@ -105,11 +107,19 @@ impl Txn {
 
     /// Cancels a task and all below it, for an operator. Its requester hears.
     pub fn cancel_task(&mut self, id: TaskId, by: &str) -> Result<Task> {
-        let state = self.known_task(id)?.state;
+        let Task { state, request, .. } = self.known_task(id)?;
         if !state.is_open() {
             return Err(LedgerError::Conflict(format!("{id} has already ended: {state}")));
         }
         self.settle(id, Report::new(TaskState::Cancelled, format!("{by} cancelled it; do not start it again")))?;
+        // Sends that want no answer outlive a task that ends in any other way. A task comes after its parent.
+        let mut tree = HashSet::from([id]);
+        for task in briefing::load(self, REQUEST_TASKS.scan(&request).after(&id).read(self)?)? {
+            if task.parent.is_some_and(|parent| tree.contains(&parent)) {
+                tree.insert(task.id);
+                self.withdraw(task.id, &format!("{by} cancelled {id}"))?;
+            }
+        }
         self.known_task(id)
     }
 
@@ -157,7 +167,13 @@ impl Txn {
     }
 
     pub(super) fn known_task(&self, id: TaskId) -> Result<Task> {
-        TASKS.get(self, &id)?.ok_or_else(|| LedgerError::NotFound(format!("there is no task {id} in the store")))
+        TASKS.get(self, &id)?.ok_or_else(|| {
+            if (1..=self.counters.task).contains(&id.0) {
+                LedgerError::Conflict(format!("{id} has ended and is in the archive: ask for the work anew"))
+            } else {
+                LedgerError::NotFound(format!("there is no task {id} in the store"))
+            }
+        })
     }
 
     /// A runner is at work on the job's task, if it has one.

@@ -176,3 +176,27 @@ fn a_call_repeated_with_its_idempotency_key_after_a_crash_is_paid_for_once() {
     assert_eq!(content(call(&service).send()), "It is 4.");
     assert_eq!(model.requests_to("boss").len(), 2);
 }
+
+#[test]
+fn a_secret_in_the_callers_history_is_blanked_out_and_a_placeholder_key_is_not() {
+    let model = echoing();
+    let mut local = model.provider(&["small"]);
+    local["apiKey"] = json!("ollama");
+    let service = Team::new(&model, &["boss"]).set("models.providers.local", local).serve();
+    let said = |role: &str| json!({"role": role, "content": "ollama takes no fake-model-key"});
+    content(service.post(PATH, json!({"messages": [said("user"), said("assistant"), said("user")]})));
+    let request = &model.requests()[0];
+    assert!(request.contains("ollama takes no [secret]") && !request.contains("fake-model-key"));
+}
+
+#[test]
+fn new_resets_the_session_that_the_header_names_whoever_opened_it() {
+    let model = echoing();
+    let service = Team::new(&model, &["boss"]).serve();
+    service.ask("lab", "an old word");
+    for text in ["/new", "Hello"] {
+        let call = service.call("POST", PATH).header("x-openclaw-session-key", "agent:boss:web:group:lab");
+        content(call.json(&asking("openclaw", text)).send());
+    }
+    assert!(!model.requests()[1].contains("an old word"));
+}

@@ -209,3 +209,45 @@ fn a_task_that_goes_wrong_wakes_the_coordinator_before_the_others_end() {
     let answer = service.wait_for_request(&asked)["answer"].to_string();
     assert!(answer.contains("y done") && !answer.contains("which x?"), "{answer}");
 }
+
+#[test]
+fn new_in_a_rehearsal_leaves_real_work_alone() {
+    let (_model, _, mut service) = started_chain();
+    service.kill();
+    let rehearsal = Service::start(&service.home, &["--rehearse"]);
+    let told = rehearsal.say("lab", "ann", "/new and hello");
+    assert_eq!(told["answer"], "A new conversation starts here. No agent has read the rest: send it by itself.");
+    assert!(rehearsal.tasks().iter().all(|task| task["report"].is_null()));
+}
+
+#[test]
+fn a_request_is_not_handed_to_an_agent_that_has_left_the_config() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let model = FakeModel::start(move |_| Answer::report("out_of_scope", "Not my job.").after(&held));
+    let service = Team::new(&model, &["a", "b"]).serve();
+    service.say("lab", "ann", "@b Go");
+    model.wait_for_count(1);
+    service.reconfigure(&Team::new(&model, &["b"]));
+    gate.open();
+    assert_eq!(service.wait_for_replies("lab", 1), ["Not my job."]);
+}
+
+#[test]
+fn cancelling_a_task_also_ends_its_sends_that_want_no_answer() {
+    let model = FakeModel::start(|request| match request.model.as_str() {
+        "a" if request.is_results() => Answer::text("Heard."),
+        "a" => Answer::spawn("b", "work"),
+        "b" if request.tool_result().is_none() => {
+            Answer::call("sessions_send", json!({"agentId": "c", "message": "FYI", "timeoutSeconds": 0}))
+        }
+        _ => Answer::hang(),
+    });
+    let team = Team::new(&model, &["a", "b", "c"]);
+    let service = team.set("tools.agentToAgent", json!({"enabled": true, "allow": ["*"]})).serve();
+    service.say("lab", "ann", "Go");
+    model.wait_for(|request| request.model == "c");
+    service.run(&["tasks", "cancel", "t1"]).ok();
+    assert_eq!(states(&service), ["cancelled", "cancelled"]);
+    assert_eq!(service.wait_for_replies("lab", 1), ["Heard."]);
+}

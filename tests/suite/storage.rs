@@ -89,7 +89,10 @@ fn old_work_moves_to_the_archive_where_commands_still_find_it() {
         archived("session", "once-") && archived("session", &session) && archived("message", "once-")
     });
     assert!(archived("task", r#""id":"t1""#) && !archived("task", r#""id":"t2""#), "open work stays");
+    let volume = service.home.read("archive/task/0000000000.jsonl");
+    service.home.write("archive/task/0000000000.jsonl.before-import", volume.replace("0001/", "0009/"));
     assert_eq!(look(&service), before);
+    assert!(service.run(&["tasks", "retry", "t1"]).failed(1).contains("t1 has ended and is in the archive"));
     gate.open();
     assert_eq!(service.wait_for_replies("other", 1).len(), 1);
     assert_eq!(service.ask("lab", "Write more"), "done after 9 messages", "a room keeps what its model sees");
@@ -114,6 +117,9 @@ fn an_export_restores_everything_and_open_work_goes_on() {
     assert!(service.run(&["import", "live.tar"]).failed(1).contains("already holds work"));
 
     let new = team.write();
+    ["status.md", "tasks.jsonl", "transcripts/old"]
+        .iter()
+        .for_each(|it| _ = new.write(&format!("agents/worker/agent/{it}"), ""));
     let bytes = fs::read(&export).unwrap();
     assert!(!String::from_utf8_lossy(&bytes).contains(&service.token));
     new.write("cut.tar", &bytes[..bytes.len() - 2048]).write("workspaces/boss/MEMORY.md", "mine");
@@ -124,6 +130,7 @@ fn an_export_restores_everything_and_open_work_goes_on() {
         ["remembered", "mine"]
     );
     assert!(new.path("archive/task/0000000009.jsonl").exists());
+    assert_eq!(fs::metadata(new.path("archive")).unwrap().permissions().mode() & 0o077, 0);
     let rows = |home: &Home| {
         let lines: Vec<_> = Store::open(&home.path("store")).unwrap().dump().map(Result::unwrap).collect();
         lines
@@ -137,6 +144,7 @@ fn an_export_restores_everything_and_open_work_goes_on() {
     gate.open();
     let restored = new.serve();
     assert_eq!(restored.messages("lab"), messages);
+    wait_until("the readable state", || transcripts(&new, "worker").concat().contains("out.md"));
     let file = messages.last().unwrap()["files"][0]["sha256"].as_str().unwrap();
     assert_eq!(restored.call("GET", &format!("/api/v1/files/{file}")).send().text(), "成果");
     assert_eq!(restored.wait_for_replies("other", 1).len(), 1);

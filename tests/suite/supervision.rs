@@ -123,6 +123,8 @@ fn an_unsafe_call_that_was_interrupted_runs_again_only_with_approval() {
     crew.wait_for("lab", "/approve a2");
     crew.say("lab", "/approve a1");
     crew.wait_for("lab", "a1 is already used");
+    crew.say("lab", "anybody there?");
+    crew.wait_for("lab", "once an operator has decided a2");
     crew.say("lab", "/deny a2");
     crew.wait_for("lab", "Not run: ann denied it");
     assert_eq!(crew.tool.calls.load(SeqCst), 2);

@@ -283,13 +283,17 @@ fn provider(name: &str, field: Field<'_>, defaults: Field<'_>) -> Result<Arc<Pro
     }))
 }
 
+/// What people give a local server that wants no key.
+const PLACEHOLDER_KEYS: [&str; 9] =
+    ["ollama", "lmstudio", "lm-studio", "litellm", "sglang", "not-needed", "anything", "placeholder", "unused"];
+
 fn api_key(provider: &str, field: Field<'_>) -> Option<Result<Secret, String>> {
     Some(field.secret()?.map(|key| {
         let written = key.expose();
         // OpenClaw takes the bare name of a variable here too.
         let named = is_variable_name(written).then(|| field.context.secret_from(&[written])).flatten();
-        // Local servers are often given their own name as a key, and blanking that out would garble messages.
-        if named.is_some() || written == provider {
+        // Blanking out an ordinary word would garble messages and the files that agents read.
+        if named.is_some() || written == provider || PLACEHOLDER_KEYS.contains(&written.to_lowercase().as_str()) {
             field.context.secrets.borrow_mut().remove(written);
         }
         named.unwrap_or(key)
