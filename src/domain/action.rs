@@ -37,7 +37,7 @@ pub enum Action {
         offset: usize,
     },
     CancelTask(TaskId),
-    Run(super::Run),
+    Run(Box<super::Run>),
     Schedule(super::ScheduleAction),
 }
 

@@ -123,7 +123,7 @@ impl fmt::Display for When {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ScheduleAction {
-    Add { timing: Timing, run: Run },
+    Add { timing: Timing, run: Box<Run> },
     List,
     Remove(ScheduleId),
     Run(ScheduleId),

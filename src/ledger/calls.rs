@@ -108,7 +108,7 @@ impl Txn {
                     if repairs > 1 { Then::Fail(format!("its report stayed wrong: {flaw}")) } else { Then::GoOn };
                 Ok(Applied { then, ..Applied::error(format!("Report refused: {flaw}\nMend that and report again.")) })
             }
-            Action::Run(run) => self.run_for_agent(token, run),
+            Action::Run(run) => self.run_for_agent(token, *run),
             Action::Schedule(action) => self.schedule_for_agent(token, action),
             Action::ListTasks => Ok(Applied::ok(briefing::task_list(self, &SESSIONS.need(self, &token.session)?)?)),
             Action::ShowTask { id, offset } => Ok(match self.own_task(token, id)? {

@@ -137,7 +137,7 @@ impl Txn {
                 Err(LedgerError::Invalid("Slots must be a minute or more apart".into()))
             }
             ScheduleAction::Add { timing, run } => self
-                .add_schedule(None, &timing, run, token.session.agent(), origin)
+                .add_schedule(None, &timing, *run, token.session.agent(), origin)
                 .map(|it| format!("Added {}", line(&it))),
             ScheduleAction::Remove(id) | ScheduleAction::Run(id) if own.iter().all(|it| it.id != id) => {
                 Err(LedgerError::NotFound(format!("This chat has no schedule {id}")))

@@ -51,7 +51,7 @@ impl Tool for Cron {
                         Run::new(source, Map::new(), Starter::Person)
                     }
                 };
-                ScheduleAction::Add { timing: Timing { cron: cron?, every: every?, at: at?, tz: tz? }, run }
+                ScheduleAction::Add { timing: Timing { cron: cron?, every: every?, at: at?, tz: tz? }, run: run.into() }
             }
             _ => return Err("`action` must be add, list, remove or run.".into()),
         };

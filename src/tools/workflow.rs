@@ -36,6 +36,6 @@ impl Tool for Workflow {
             Some(value) => value.as_object().ok_or("`args` must be an object.")?.clone(),
             None => Default::default(),
         };
-        Ok(ToolOutput::Action(Action::Run(Run::new(Source::File(args.text("name")?), given, Starter::Agent))))
+        Ok(ToolOutput::Action(Action::Run(Run::new(Source::File(args.text("name")?), given, Starter::Agent).into())))
     }
 }
