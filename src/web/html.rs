@@ -23,8 +23,15 @@ const WIDTH: usize = 2000;
 pub fn readable_text(html: &str) -> Result<String, html2text::Error> {
     let style = html2text::config::plain_no_decorate().raw_mode(true).link_footnotes(true).allow_width_overflow();
     let page = style.parse_html(Until(Instant::now() + PARSE_TIME, html.as_bytes()))?;
+    // The library offers no way to make a text node but to parse one.
+    let snippet = style.parse_html("<p>&nbsp;|&nbsp;".as_bytes())?;
+    let bar =
+        std::iter::successors(Some(snippet.document.clone()), |node| node.children.borrow().last().cloned()).last();
     let mut open = vec![(page.document.clone(), 0, 0)];
     while let Some((node, depth, indents)) = open.pop() {
+        if let Some(bar) = bar.as_ref().filter(|_| is_among(&node, &["tr"])) {
+            join_cells(&node, bar);
+        }
         let mut left = Vec::from_iter(node.children.take().into_iter().rev());
         while let Some(child) = left.pop() {
             let indents = indents + usize::from(is_among(&child, &INDENTING));
@@ -37,9 +44,20 @@ pub fn readable_text(html: &str) -> Result<String, html2text::Error> {
         }
     }
     let text = style.render_to_string(style.dom_to_render_tree(&page)?, WIDTH)?;
+    let text = text.replace('\u{a0}', " ");
     let mut lines: Vec<_> = text.lines().map(str::trim_end).collect();
     lines.dedup_by(|line, previous| line.is_empty() && previous.is_empty());
     Ok(lines.join("\n").trim().into())
+}
+
+/// Makes one cell of a table's row, which then takes one line. Laid out in columns, a table is mostly padding.
+fn join_cells(row: &Handle, bar: &Handle) {
+    let mut cells = row.children.take().into_iter().filter(|cell| is_among(cell, &["td", "th"]));
+    let Some(first) = cells.next() else { return };
+    for cell in cells {
+        first.children.borrow_mut().extend([bar.clone()].into_iter().chain(cell.children.take()));
+    }
+    row.children.borrow_mut().push(first);
 }
 
 fn is_among(node: &Handle, names: &[&str]) -> bool {

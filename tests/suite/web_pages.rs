@@ -30,6 +30,7 @@ async fn site() -> (u16, Arc<AtomicUsize>) {
         .route("/page", get(Html(PAGE)))
         .route("/deep", get(Html(format!("<p>top</p>{}bottom", "<span>".repeat(3000)))))
         .route("/quoted", get(Html(format!("{}<p>one</p><ul><li>two<li>three", "<blockquote>".repeat(150)))))
+        .route("/table", get(Html("<table><tr><th>Item<th>Price<tr><td>Tea<td><tr><td>Cake<td>4</table>")))
         .route("/inner", get(async move || counter.fetch_add(1, Ordering::SeqCst).to_string()))
         .route("/moved", get(Redirect::to("/page")))
         .route("/by-name", get(Redirect::to(&format!("http://localhost:{port}/inner"))))
@@ -86,6 +87,7 @@ async fn pages_become_text_or_say_why_not() {
     assert!(get("moved").await.unwrap().starts_with(&format!("[redirected to http://127.0.0.1:{port}/page]\n# 价格")));
     assert_eq!(get("gbk").await.unwrap(), "中文");
     assert_eq!(get("deep").await.unwrap(), "top");
+    assert_eq!(get("table").await.unwrap(), "Item | Price\nTea |\nCake | 4");
     let quoted = get("quoted").await.unwrap();
     let words = Vec::from_iter(quoted.split_whitespace().filter(|word| *word != ">"));
     assert!(quoted.len() < 100 && words == ["one", "two", "three"], "{quoted}");
