@@ -37,6 +37,8 @@ pub struct Skill {
     pub keys: Vec<(String, Secret)>,
     /// An earlier skill has the same name.
     shadowed: bool,
+    /// Its keys are withheld, as they may be meant for another agent's skill.
+    disputed: bool,
     about: Arc<FrontMatter>,
 }
 
@@ -60,6 +62,11 @@ impl Skill {
     pub(super) fn summary(&self) -> String {
         let renamed = !self.folder.ends_with(&self.name);
         let name = if renamed { format!("({}) ", self.name) } else { String::new() };
+        if self.disputed {
+            let why =
+                "keys withheld: another agent has a different skill of this name; list it in this agent's `skills`";
+            return format!("{name}{} [{why}]", self.about.description);
+        }
         let missing = self.about.needs.iter().find(|need| !self.keys.iter().any(|(name, _)| name == *need));
         let missing = missing.map(|key| format!(" [skills.entries lacks its {key}]")).unwrap_or_default();
         format!("{name}{}{missing}", self.about.description)
@@ -118,7 +125,29 @@ impl Workspace {
         let denial = policy::may_use_skill(config, agent, if by_folder { &folder_name } else { &name }).err();
         // Naming a denied skill's entry must not be a way to its keys.
         let keys = keys.filter(|_| about.key.as_ref().is_none_or(|key| policy::allows_skill(config, agent, key)));
-        Skill { keys: keys.collect(), shadowed: !names.insert(name.clone()), name, denial, folder, about }
+        let mut keys: Vec<_> = keys.collect();
+        let disputed = !keys.is_empty() && self.is_disputed(&folder, about.key.as_ref().unwrap_or(&name));
+        if disputed {
+            keys.clear();
+        }
+        Skill { keys, disputed, shadowed: !names.insert(name.clone()), name, denial, folder, about }
+    }
+
+    /// Keys go by a skill's name, and a command can make a skill of any name in its workspace. It cannot read another
+    /// workspace to copy one. So where two workspaces differ under one name, only an allowlist says whose the keys are.
+    fn is_disputed(&self, folder: &Path, name: &str) -> bool {
+        let (config, agent) = (&self.0.config, &self.0.agent);
+        if !folder.starts_with(&self.0.own.path) || agent.skills.iter().any(|rule| rule.allow.is_some()) {
+            return false;
+        }
+        let text = |folder: &Path| {
+            let file = Some(folder.join(SKILL_FILE)).filter(|file| file.is_file())?;
+            first_characters(File::open(file).ok()?, MAX_FRONT_MATTER_CHARS).ok()
+        };
+        let own = text(folder);
+        let others =
+            config.agents.values().flat_map(|other| SKILL_FOLDERS.map(|it| other.workspace.join(it).join(name)));
+        others.filter_map(|other| text(&other)).any(|other| Some(other) != own)
     }
 }
 

@@ -144,3 +144,22 @@ pub fn ask_approving(service: &Service, text: &str) -> String {
         service.get(&path)["answer"].as_str().map(Into::into)
     })
 }
+
+#[test]
+fn making_up_a_skill_is_no_way_to_the_keys_of_another_agents() {
+    use crate::tool_invocation::{invoke, output};
+    let model = FakeModel::answering([]);
+    let team = Team::new(&model, &["other", "media", "twin"]).agent("media", "skills", json!(["draw"]));
+    let service = team.set("skills.entries.draw.env", json!({"DRAW_KEY": "a-key-1357"})).serve();
+    let has_key = |agent: &str| {
+        let args = json!({"command": "test -n \"$DRAW_KEY\" && echo yes || echo no", "skill": "draw"});
+        output(invoke(&service, agent, "exec", args)) == "yes"
+    };
+    let skill =
+        |agent: &str, text: &str| drop(service.home.write(&format!("workspaces/{agent}/skills/draw/SKILL.md"), text));
+    skill("media", "the real one");
+    skill("twin", "the real one");
+    assert!(has_key("media") && has_key("twin"));
+    skill("other", "made up");
+    assert!(has_key("media") && !has_key("other"));
+}
