@@ -38,6 +38,9 @@ pub struct Session {
     /// Tasks that it started and whose results it has not been given.
     #[serde(default, skip_serializing_if = "is_default")]
     pub owed: Vec<Owed>,
+    /// Digests of its latest delegations with their requests, for the guard against loops that span turns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asked: Vec<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub turn: Option<Turn>,
     /// Set once a worker has had one of its turns.

@@ -7,6 +7,10 @@ use crate::{
     store::tables::{OPEN_TASKS, OWNED_TASKS, REQUEST_TASKS, REQUESTS, SESSIONS, TASKS},
 };
 
+/// How often a session may hand out the same task for one request, among its last so many.
+const MAX_REPEATS: usize = 3;
+const REMEMBERED: usize = 16;
+
 /// A decision, or the refusal to tell the model.
 type Verdict<T> = std::result::Result<T, String>;
 
@@ -58,6 +62,18 @@ impl Txn {
         if let Err(refusal) = self.check_limits(&owner, &request, parent.as_ref(), &new) {
             return Ok(Applied::error(refusal));
         }
+        let asked = digest.wrapping_add(request.id.0);
+        if owner.asked.iter().filter(|earlier| **earlier == asked).count() >= MAX_REPEATS {
+            return Ok(Applied::error(format!(
+                "You have had this very task done {MAX_REPEATS} times for this request. Use its result, or change it."
+            )));
+        }
+        self.edit(&SESSIONS, &owner.key, |owner| {
+            if owner.asked.len() == REMEMBERED {
+                owner.asked.remove(0);
+            }
+            owner.asked.push(asked);
+        })?;
         let id = self.start_task(new)?;
         Ok(if delegation.detached {
             Applied::ok(format!("Sent as {id}. Its answer will be recorded and will not wake you."))

@@ -34,6 +34,7 @@ impl Txn {
                 queued: 0,
                 notes: Vec::new(),
                 owed: Vec::new(),
+                asked: Vec::new(),
                 turn: None,
                 away: None,
             };

@@ -145,7 +145,11 @@ impl Runtime {
             supervisor.stop().await;
         }
         self.0.switchboard.chats.close();
-        _ = self.ledger().apply(|txn| Ok(txn.sync())).await;
+        let synced = self.ledger().apply(|txn| {
+            txn.sync();
+            Ok(())
+        });
+        _ = synced.await;
     }
 
     /// Takes in a message. It is durable when this resolves.

@@ -15,9 +15,11 @@ use tokio::sync::{broadcast, watch};
 use super::{agent::AgentMessage, chats::Chats, reaper::ReaperMessage};
 use crate::domain::*;
 
+/// An agent's actor, and whether a wake-up is already in its mailbox.
+type Line = (ActorRef<AgentMessage>, Arc<AtomicBool>);
+
 pub(super) struct Switchboard {
-    /// Each agent's actor, and whether a wake-up is already in its mailbox.
-    agents: RwLock<HashMap<AgentId, (ActorRef<AgentMessage>, Arc<AtomicBool>)>>,
+    agents: RwLock<HashMap<AgentId, Line>>,
     pub chats: Chats,
     pub reaper: Mutex<Option<ActorRef<ReaperMessage>>>,
     /// The uptime at which the reaper will look at the timers anyway.

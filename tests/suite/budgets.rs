@@ -95,3 +95,15 @@ fn a_reply_that_fails_at_its_length_limit_counts_with_all_that_it_wrote() {
     assert!(told.contains("budgets.request.tokens"), "{told}");
     assert_eq!(model.count(), 1);
 }
+
+#[test]
+fn a_coordinator_that_hands_out_the_same_task_after_each_result_is_refused() {
+    let model = FakeModel::start(|request| match (request.model.as_str(), request.tool_result()) {
+        ("a", None) => Answer::spawn("b", "Check it"),
+        (_, refusal) => Answer::text(refusal.unwrap_or("checked")),
+    });
+    let service = Team::new(&model, &["a", "b"]).serve();
+    assert!(service.ask("lab", "Go").contains("done 3 times"));
+    service.ask("lab", "Once more");
+    assert_eq!(service.tasks().len(), 6, "each request counts for itself");
+}

@@ -85,7 +85,9 @@ fn time_in_a_queue_does_not_count() {
     });
     // Four slots leave three for tasks.
     let service = Team::new(&model, &["a", "slow", "quick"]).set("agents.defaults.maxConcurrent", json!(4)).serve();
-    ["x", "y", "z"].map(|room| service.say(room, "ann", "slow"));
+    for room in ["x", "y", "z"] {
+        service.say(room, "ann", "slow");
+    }
     model.wait_for_count(6);
     service.say("lab", "ann", "quick");
     service.wait_for_task(|task| task["agentId"] == "quick");

@@ -155,8 +155,7 @@ fn making_up_a_skill_is_no_way_to_the_keys_of_another_agents() {
         let args = json!({"command": "test -n \"$DRAW_KEY\" && echo yes || echo no", "skill": "draw"});
         output(invoke(&service, agent, "exec", args)) == "yes"
     };
-    let skill =
-        |agent: &str, text: &str| drop(service.home.write(&format!("workspaces/{agent}/skills/draw/SKILL.md"), text));
+    let skill = |agent: &str, text: &str| service.home.write(&format!("workspaces/{agent}/skills/draw/SKILL.md"), text);
     skill("media", "the real one");
     skill("twin", "the real one");
     assert!(has_key("media") && has_key("twin"));
