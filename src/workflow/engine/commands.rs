@@ -74,6 +74,12 @@ impl Host<'_> {
         stdin: String,
         scope: &Scope,
     ) -> Flow<Value> {
+        let arguments = scope.args.iter().map(|(name, value)| (argument_variable(name), plain(value).into_owned()));
+        let mut arguments =
+            Vec::from_iter(arguments.chain([("LOBSTER_ARGS_JSON".into(), json!(*scope.args).to_string())]));
+        arguments.retain(|(_, value)| value.len() <= MAX_VARIABLE && !value.contains('\0'));
+        let values = arguments.iter().chain(&script.vars).map(|(name, value)| (name, value));
+        values.chain(&attempt.frame.env).try_for_each(|(name, value)| script.admit(name, value))?;
         let mut command = match self.is_confined() {
             true => self.confined(attempt, key, &script).await?,
             false => match self.variable("LOBSTER_SHELL") {
@@ -89,10 +95,7 @@ impl Host<'_> {
         }
         let cwd = self.folder(attempt)?;
         let caller = Caller { in_command: true, ..Caller::new(attempt, scope) };
-        let arguments = scope.args.iter().map(|(name, value)| (argument_variable(name), plain(value).into_owned()));
-        let arguments = arguments.chain([("LOBSTER_ARGS_JSON".into(), json!(*scope.args).to_string())]);
-        command = command.env(arguments.filter(|(_, value)| value.len() <= MAX_VARIABLE && !value.contains('\0')));
-        command = command.env([("PWD", &cwd)]).env(&attempt.frame.env).env(script.vars).cwd(cwd);
+        command = command.env(arguments).env([("PWD", &cwd)]).env(&attempt.frame.env).env(script.vars).cwd(cwd);
         let (command, line) = self.connect(command, attempt)?;
         self.begin_unsafe(attempt, key, false).await?;
         let output = tokio::select! {

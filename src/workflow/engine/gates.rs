@@ -7,7 +7,7 @@ use crate::{
     domain::*,
     store::tables::{APPROVALS, GATES},
     workflow::{
-        file::Step,
+        file::{Step, Work},
         lang::reference::{Scope, plain},
     },
 };
@@ -62,6 +62,9 @@ impl Host<'_> {
             // A command may word the question itself.
             let printed =
                 [&result["json"]["requiresApproval"], &result["json"]].into_iter().find(|it| it["prompt"].is_string());
+            // What only passes through the step, or an agent wrote, does not replace the file's question.
+            let printed =
+                printed.filter(|_| spec.prompt.is_none() || matches!(step.work, Work::Shell(_) | Work::Pipeline(_)));
             let text = |field: &str| printed.and_then(|printed| printed[field].as_str()).map(String::from);
             let variable = |name: &str| self.variable(&format!("LOBSTER_APPROVAL_{name}")).map(String::from);
             let filled = |text: &Option<String>| text.as_ref().map(|text| scope.fill(text));

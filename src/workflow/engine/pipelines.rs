@@ -133,7 +133,7 @@ impl Host<'_> {
                         let words = Vec::from_iter(words.iter().map(|word| scope.fill(word)));
                         let text =
                             shlex::try_join(words.iter().map(String::as_str)).map_err(|error| error.to_string())?;
-                        Script { text, vars: Vec::new() }
+                        Script { text, ..Script::default() }
                     }
                 };
                 let stdin = match stage.option("stdin", scope).as_deref() {

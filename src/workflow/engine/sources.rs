@@ -139,6 +139,12 @@ impl Host<'_> {
         let known = Known { args: Some(&given), agents: None };
         let parsed = Workflow::parse(&plain(&source["file"]), &plain(&source["text"]), known);
         let (workflow, _) = parsed.map_err(|diagnosis| diagnosis.to_string())?;
+        // An undeclared argument would take the place of a script's own `${name}`, which may be the program it runs.
+        let from_member = self.run.starter == Starter::Person && frame.prefix.is_empty() && !frame.files.is_empty();
+        if let Some(name) = given.keys().find(|name| from_member && !workflow.args.contains_key(*name)) {
+            let name = text::one_line(name, 60);
+            return Err(format!("the workflow's `args` has no \"{name}\", so only an operator can give it").into());
+        }
         let defaults =
             workflow.args.iter().filter_map(|(name, arg)| Some((name.clone(), self.expand(arg.default.as_ref()?))));
         let scope = Scope { args: Arc::new(defaults.chain(given).collect()), ..Scope::default() };

@@ -12,7 +12,7 @@ use crate::{
     workflow::{
         file::{OnError, Retry, Step, Work},
         lang::{
-            condition::Condition,
+            condition::{Condition, check_keys},
             reference::{Reference, plain},
         },
     },
@@ -153,6 +153,14 @@ impl Host<'_> {
 
     async fn work(&self, attempt: &Attempt<'_>, state: &State) -> Flow<Value> {
         let (step, scope) = (attempt.step, &state.scope);
+        let words = match &step.work {
+            Work::Shell(command) => command.as_str(),
+            Work::Agent(agent) => agent.task.as_str(),
+            _ => "",
+        };
+        for text in [words, step.stdin.as_ref().and_then(Value::as_str).unwrap_or_default()] {
+            check_keys("it", Reference::all(text), scope)?;
+        }
         let stdin = step.stdin.as_ref().map(|stdin| scope.input(stdin)).unwrap_or_default();
         let result = match &step.work {
             Work::Nothing => match stdin {

@@ -103,7 +103,10 @@ impl<'a> Checker<'a, '_> {
         self.work(step);
         self.visible.insert(&step.id, Some(step));
         self.enter(step);
-        step.approval.iter().flat_map(|gate| &gate.prompt).for_each(|prompt| self.text("approval", prompt));
+        if let Some(gate) = &step.approval {
+            let texts = [&gate.prompt, &gate.preview, &gate.initiated_by, &gate.required_approver];
+            texts.into_iter().flatten().for_each(|text| self.text("approval", text));
+        }
     }
 
     fn work(&mut self, step: &'a Step) {

@@ -60,12 +60,8 @@ impl Condition {
 
     /// Fails where a key is missing and the data has one spelt almost the same, since "false" would hide the slip.
     pub fn holds(&self, scope: &Scope) -> Result<bool, String> {
-        for (reference, _) in self.reads() {
-            if let Some((key, near)) = misspelt_key(reference, scope) {
-                return Err(format!("its condition reads {reference}, but the data has \"{near}\" and no \"{key}\""));
-            }
-        }
-        Ok(truthy(self.root.eval(scope).as_deref()))
+        check_keys("its condition", self.reads().into_iter().map(|(reference, _)| reference), scope)?;
+        Ok(self.root.holds(scope))
     }
 
     /// The condition and the values that it compared, for people.
@@ -84,6 +80,20 @@ impl Condition {
         let values = Vec::from_iter(values).join(", ");
         format!("`{}` is false{}{values}", self.text, if values.is_empty() { "" } else { ": " })
     }
+}
+
+/// Refuses a reference to a missing key of data that has one spelt almost the same.
+pub fn check_keys<'a>(
+    reader: &str,
+    references: impl Iterator<Item = Reference<'a>>,
+    scope: &Scope,
+) -> Result<(), String> {
+    for reference in references {
+        if let Some((key, near)) = misspelt_key(reference, scope) {
+            return Err(format!("{reader} reads {reference}, but the data has \"{near}\" and no \"{key}\""));
+        }
+    }
+    Ok(())
 }
 
 fn misspelt_key<'a>(reference: Reference<'a>, scope: &'a Scope) -> Option<(&'a str, &'a str)> {
@@ -109,8 +119,20 @@ fn verdict_beside<'s>(reference: Reference<'_>, scope: &'s Scope) -> Option<&'s 
 }
 
 impl Expr {
+    fn holds(&self, scope: &Scope) -> bool {
+        truthy(self.spelt(scope).as_ref().or(self.eval(scope).as_deref()))
+    }
+
+    /// The flag or number that an argument spells. `/run NAME key=value` and `workflow_args` give only text.
+    fn spelt(&self, scope: &Scope) -> Option<Value> {
+        let Self::Read(text) = self else { return None };
+        let argument = Reference::whole(text).filter(|reference| matches!(reference, Reference::Arg(_)))?;
+        let value: Value = scope.value(argument)?.as_str()?.parse().ok()?;
+        (value.is_boolean() || value.is_number()).then_some(value)
+    }
+
     fn eval<'a>(&'a self, scope: &'a Scope) -> Option<Cow<'a, Value>> {
-        let holds = |expr: &Expr| truthy(expr.eval(scope).as_deref());
+        let holds = |expr: &Expr| expr.holds(scope);
         let answer = match self {
             Self::Literal(value) => return Some(Cow::Borrowed(value)),
             Self::Read(text) => return scope.value(Reference::whole(text)?).map(Cow::Borrowed),
@@ -120,8 +142,11 @@ impl Expr {
             Self::Compare(left, op, right) => {
                 let (a, b) = (left.eval(scope), right.eval(scope));
                 let (a, b) = (a.as_deref(), b.as_deref());
-                let is_verdict = |side: &Expr, other| side.verdict(scope).is_some_and(|verdict| Some(verdict) == other);
-                let equal = || same(a, b) || is_verdict(left, b) || is_verdict(right, a);
+                let also_is = |side: &Expr, other: Option<&Value>| {
+                    let meaning = side.verdict(scope).cloned().or_else(|| side.spelt(scope));
+                    meaning.is_some_and(|meaning| same(Some(&meaning), other))
+                };
+                let equal = || same(a, b) || also_is(left, b) || also_is(right, a);
                 match (*op, a.and_then(number).zip(b.and_then(number))) {
                     ("==", _) => equal(),
                     ("!=", _) => !equal(),

@@ -17,6 +17,30 @@ const MAX_VALUE_BYTES: usize = 130_000;
 pub struct Script {
     pub text: String,
     pub vars: Vec<(String, String)>,
+    /// It has arithmetic, which a value may reach by way of a variable or another command.
+    pub computes: bool,
+}
+
+impl Script {
+    /// Refuses a variable that the script names and that bash would run, if it got into the script's arithmetic.
+    pub fn admit(&self, name: &str, value: &str) -> Result<(), String> {
+        if !self.computes || !self.text.contains(name) || !has_live_subscript(value) {
+            return Ok(());
+        }
+        let shown = text::one_line(value, 60);
+        Err(format!("its command does arithmetic, where bash would run the [ ] in \"{shown}\"; pass that as stdin"))
+    }
+}
+
+/// Whether text holds something like `x[$(command)]`.
+fn has_live_subscript(value: &str) -> bool {
+    let Some(last_expansion) = value.rfind(['$', '`']) else { return false };
+    value.match_indices('[').take_while(|(at, _)| *at < last_expansion).any(|(at, _)| {
+        let (before, subscript) = value.split_at(at);
+        // Quotes and brackets can hide the `]` that seems to close it.
+        let special = subscript.chars().skip(1).find(|c| "[]$`'\"\\".contains(*c));
+        before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && special != Some(']')
+    })
 }
 
 pub fn bind(command: &str, scope: &Scope) -> Result<Script, String> {
@@ -120,6 +144,10 @@ impl<'a> Binder<'a> {
         self.word.strip_prefix("--").is_some_and(takes_json)
     }
 
+    fn opens_test(&self) -> bool {
+        ["[ ", "[[ "].iter().any(|test| self.rest.starts_with(test))
+    }
+
     /// Reads commands up to `close`, which it leaves unread.
     fn commands(&mut self, close: Option<char>) -> Result<(), String> {
         let (mut parens, mut cases) = (0usize, 0usize);
@@ -132,8 +160,11 @@ impl<'a> Binder<'a> {
                     "esac" => cases = cases.saturating_sub(1),
                     "[[" => self.numeric = outer || compares_numbers(self.rest),
                     "]]" => self.numeric = outer,
+                    "let" => self.script.computes = true,
+                    "declare" | "typeset" | "local" => self.script.computes |= self.rest.trim_start().starts_with('-'),
                     _ => {}
                 }
+                self.script.computes |= self.numeric;
                 self.json = self.names_json_option().then_some(JsonPlace::Between);
                 self.word.clear();
             }
@@ -159,6 +190,9 @@ impl<'a> Binder<'a> {
                     }
                 }
                 _ => {
+                    // Any bare bracket but a test's may open a subscript.
+                    let opens_test = self.word == "[" || self.word.is_empty() && self.opens_test();
+                    self.script.computes |= c == '[' && !opens_test;
                     self.piece(Place::Bare)?;
                     // Quotes and expansions start a word even when they add no character to it.
                     if self.word.is_empty() {
@@ -250,7 +284,7 @@ impl<'a> Binder<'a> {
     }
 
     fn arithmetic(&mut self, open: char, close: char, mut unclosed: usize) -> Result<(), String> {
-        self.numeric = true;
+        (self.numeric, self.script.computes) = (true, true);
         while let Some(c) = self.peek().filter(|_| unclosed > 0) {
             unclosed = unclosed + usize::from(c == open) - usize::from(c == close);
             self.piece(Place::Arithmetic)?;
@@ -264,6 +298,7 @@ impl<'a> Binder<'a> {
         // bash evaluates subscripts and the offsets of `${NAME:1:2}` as arithmetic.
         let offset = operator.strip_prefix(':').is_some_and(|rest| !rest.starts_with(['-', '=', '?', '+']));
         self.numeric |= offset || operator.starts_with('[');
+        self.script.computes |= self.numeric;
         while self.peek().is_some() && !self.eat("}") {
             // Quoted even inside double quotes, or the value would be a pattern in `${NAME#…}`.
             if self.reference(if self.numeric { Place::Arithmetic } else { Place::Bare })? {

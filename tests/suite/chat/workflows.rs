@@ -73,3 +73,12 @@ fn a_schedules_result_goes_to_the_chat_that_it_names() {
     add(&format!("user:{}", Telegram::person(1))).ok();
     crew.chat.wait_for_post(DIRECT, "Morning brief");
 }
+
+#[test]
+fn a_member_gives_only_the_arguments_that_a_workflow_declares() {
+    let crew = Crew::in_group(echo);
+    let workflow = "args: {who: {}}\nsteps: [{id: a, stdin: ['hello'], pipeline: 'template --text \"hello ${who}\"'}]";
+    crew.service.home.write("workflows/greet.yaml", workflow);
+    member_hears(&crew, 2, "/run greet who=Ann EDITOR=rm", "only an operator can give it");
+    member_hears(&crew, 2, "/run greet who=Ann", "hello Ann");
+}

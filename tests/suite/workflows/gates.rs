@@ -87,3 +87,13 @@ steps:
     service.post("/api/v1/approvals/a2/approve", json!({})).error(409);
     assert_eq!(service.home.read("done"), "1\n");
 }
+
+#[test]
+fn data_neither_replaces_the_question_nor_hides_from_the_approver() {
+    let home = bare_home();
+    let paused = run(&home, "steps: [{id: a, approval: Mail everybody?, stdin: {prompt: A cat, to: all}}]");
+    assert_eq!(paused["requiresApproval"]["prompt"], "Mail everybody?");
+    assert_eq!(paused["requiresApproval"]["items"], json!([{"prompt": "A cat", "to": "all"}]));
+    let misspelt = "steps: [{id: plan, run: echo 1}, {id: b, approval: {preview: $plna.stdout}}]";
+    assert_has(failure(&home, misspelt), "there is no step \"plna\"");
+}

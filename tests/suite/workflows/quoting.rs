@@ -156,3 +156,31 @@ steps:
     assert_eq!(model.requests().iter().filter(|request| request.last().contains(&format!("\n<{text}>"))).count(), 2);
     assert_eq!(home.read("answer.json").parse::<Value>().unwrap()[0]["summary"], "dev says 2");
 }
+
+#[test]
+fn a_value_cannot_reach_the_arithmetic_of_bash_by_a_detour() {
+    let detours = [
+        "n=${v}; echo $((n + 1))",
+        "let n=${v}",
+        "a[${v}]=1",
+        "declare -i n=${v}",
+        "n=${v}; [[ $n -gt 1 ]]",
+        "echo $(( $(echo ${v}) ))",
+    ];
+    let admits = |command, value| {
+        let script = shell::bind(command, &scope(value)).unwrap();
+        script.vars.iter().all(|(name, value)| script.admit(name, value).is_ok())
+    };
+    for command in detours {
+        for value in ["x[$(touch ran)]", "1+x[`touch ran`]", "x[y[0]$(touch ran)]", "x[\"]\"$(touch ran)]"] {
+            assert!(!admits(command, value), "{command} {value}");
+        }
+        assert!(admits(command, "7") && admits(command, "items[0] costs $5, see [`here`]"), "{command}");
+    }
+    assert!(admits("[ -n ${v} ] && [[ -n ${v} ]] && echo ${v}", "x[$(touch ran)]"));
+    let workflow = r#"
+args: {v: {default: "x[$(touch ran)]"}}
+steps: [{id: a, run: "echo $((LOBSTER_ARG_V))"}]
+"#;
+    assert_has(failure(&bare_home(), workflow), "its command does arithmetic");
+}

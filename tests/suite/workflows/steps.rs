@@ -192,3 +192,26 @@ fn run_in_a_chat_takes_arguments_and_stop_ends_its_command() {
     wait_until("the command to end", || rustix::process::test_kill_process(pid).is_err());
     assert_eq!(service.get("/api/v1/runs/t3")["steps"][0]["state"], "cancelled");
 }
+
+#[test]
+fn an_argument_given_as_text_counts_as_the_flag_or_number_that_it_spells() {
+    let service = bare_home().serve();
+    let workflow = r#"
+args: {deploy: {default: false}, copies: {default: 1}}
+steps:
+  - {id: deploy, run: touch deployed, when: "${deploy}"}
+  - {id: hold, run: echo held, when: "${deploy} == false && ${copies} == 3 && ${copies} == '3' && ${copies} != 4"}
+"#;
+    service.home.write("workflows/ship.yaml", workflow);
+    assert_has(service.ask("lab", "/run ship deploy=false copies=3"), "completed\nheld");
+    assert!(!service.home.path("deployed").exists());
+}
+
+#[test]
+fn a_misspelt_key_in_a_command_or_its_input_fails_the_step() {
+    let home = bare_home();
+    for reader in ["run: echo $a.json.cuont", "run: cat, stdin: $a.json.cuont"] {
+        let workflow = format!("steps: [{{id: a, stdin: [{{count: 1}}], pipeline: head}}, {{id: b, {reader}}}]");
+        assert_has(failure(&home, &workflow), "the data has \"count\" and no \"cuont\"");
+    }
+}
