@@ -11,6 +11,7 @@ use crate::{
     domain::text::count,
     ledger::briefing,
     remote::{RemoteAgent, Worker},
+    workspace::WorkspaceError,
 };
 
 #[derive(clap::Args)]
@@ -33,7 +34,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     warnings.for_each(|finding| tracing::warn!("{finding}"));
     host::allow_more_files();
     let (mut signals, mut watch) = (Signals::listen()?, config::watch(&config, Env::process()));
-    let worker = Worker::new(config, agent, args.name);
+    let worker = Worker::new(config, agent, args.name).map_err(no_workspace)?;
     let (mut work, mut stopping) = (std::pin::pin!(worker.run(&nats)), false);
     loop {
         tokio::select! {
@@ -47,14 +48,15 @@ pub async fn run(cx: &Context, args: Args) -> Result {
                 worker.stop();
             }
             saved = watch.changed() => {
-                match saved.map_err(Failure::from).and_then(|config| Ok((usable(&config, &args.agent)?, config))) {
-                    Ok((agent, config)) => {
-                        if config.nats.as_ref() != Ok(&nats) {
-                            tracing::warn!("the nats section takes effect at the next start");
-                        }
-                        worker.reload(config.into(), agent);
-                        tracing::info!("applied the saved config");
+                let applied = saved.map_err(Failure::from).and_then(|config| {
+                    let agent = usable(&config, &args.agent)?;
+                    if config.nats.as_ref() != Ok(&nats) {
+                        tracing::warn!("the nats section takes effect at the next start");
                     }
+                    worker.reload(config.into(), agent).map_err(no_workspace)
+                });
+                match applied {
+                    Ok(()) => tracing::info!("applied the saved config"),
                     Err(error) => tracing::error!("the saved config is not applied: {}", error.message()),
                 }
             }
@@ -75,6 +77,10 @@ pub fn describe(remote: &RemoteAgent) -> Vec<String> {
         .chain(remote.refused_version.iter().map(|version| format!("a worker of version {version} was refused")))
         .chain(remote.problem.clone());
     lines.map(|line| format!("{}: {line}", remote.agent)).collect()
+}
+
+fn no_workspace(error: WorkspaceError) -> Failure {
+    Failure::failed(format!("the agent's workspace cannot be used: {error}"))
 }
 
 /// A worker that could only fail its tasks must take none.

@@ -27,6 +27,7 @@ use cap_std::{ambient_authority, fs::Dir};
 pub use checkup::findings;
 pub use error::WorkspaceError;
 pub use instructions::InstructionPart;
+pub use moving::identity;
 pub use notes::write_memos;
 use parking_lot::Mutex;
 pub use search::Hit;

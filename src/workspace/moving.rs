@@ -3,13 +3,14 @@
 use std::{
     collections::VecDeque,
     fs::File,
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use cap_std::fs::MetadataExt;
+use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt};
 
-use super::{Blobs, Result, Workspace, WorkspaceError};
+use super::{Blobs, Folder, Result, Workspace, WorkspaceError};
 use crate::domain::FileRef;
 
 /// What one call may add: files, and the size of each.
@@ -23,6 +24,28 @@ const SLACK: Duration = Duration::from_millis(20);
 const PASSED_OVER: [&str; 4] = ["node_modules", "target", "__pycache__", "inbox"];
 /// Each machine has its own.
 const MEMORY: [&str; 2] = ["memory", "MEMORY.md"];
+/// It lies among the notes, which never travel.
+const IDENTITY: &str = "memory/.workspace-id";
+
+/// Makes the workspace, and gives what tells it from an earlier or another one at the same path. That is nothing if it
+/// cannot be written to.
+pub fn identity(workspace: &Path) -> Result<String> {
+    let dir = Folder::open_or_create(workspace)?.dir;
+    let read_or_make = || -> io::Result<String> {
+        dir.create_dir_all(MEMORY[0])?;
+        let mut options = OpenOptions::new();
+        options.read(true).append(true).create(true).custom_flags(libc::O_NONBLOCK);
+        let (mut file, mut id) = (dir.open_with(IDENTITY, &options)?.into_std(), String::new());
+        // Workers that share the workspace may start at the same moment.
+        file.lock()?;
+        if (&file).take(uuid::fmt::Hyphenated::LENGTH as u64).read_to_string(&mut id)? == 0 {
+            id = uuid::Uuid::new_v4().to_string();
+            file.write_all(id.as_bytes())?;
+        }
+        Ok(id)
+    };
+    Ok(read_or_make().unwrap_or_default())
+}
 
 impl Workspace {
     /// Pins the file that a call `named`, or else the files that have changed `since`, as far as the limits go.

@@ -125,7 +125,7 @@ impl Desk {
         let ticket = hold.ticket.number;
         let claimed = self.with_pool(|pool| {
             let leased = pool.find(&hold)?;
-            leased.taken = true;
+            (leased.taken, leased.claimed) = (true, true);
             let worker = leased.worker;
             let name = pool.members.get(&worker).map(|member| member.profile.name.clone()).unwrap_or_default();
             Some(self.ledger.apply(move |txn| txn.lease(&hold, worker, &name)))

@@ -3,10 +3,7 @@
 mod answers;
 mod pool;
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use async_nats::connection::State;
 use futures_util::StreamExt;
@@ -151,19 +148,14 @@ impl Desk {
         }
     }
 
-    /// A NATS that has restarted may have lost the bucket. This never ends.
+    /// NATS may lose the bucket in a restart, and somebody may remove it. This never ends.
     async fn keep_bucket(&self, link: &Link) {
-        let mut provided = None;
         loop {
-            let connection = Some(link.client.statistics().connects.load(Ordering::Relaxed));
-            if !self.is_connected() {
-                self.report(Some("the connection to NATS is lost".into()));
-                provided = None;
-            } else if provided != connection {
-                let problem = link.parcels.provide().await.err();
-                provided = connection.filter(|_| problem.is_none());
-                self.report(problem.map(|error| error.to_string()));
-            }
+            self.report(if self.is_connected() {
+                link.parcels.provide().await.err().map(|error| error.to_string())
+            } else {
+                Some("the connection to NATS is lost".into())
+            });
             tokio::time::sleep(SECOND).await;
         }
     }

@@ -37,6 +37,8 @@ pub struct Leased {
     pub worker: WorkerId,
     /// The worker knows of it.
     pub taken: bool,
+    /// The ledger knows of it.
+    pub claimed: bool,
     silent: u32,
     /// The hashes and sizes of the files that were handed in under it.
     pub files: HashSet<(String, u64)>,
@@ -131,6 +133,8 @@ impl Pool {
                 tracing::warn!("the worker {} was not heard for {LEASE} s", gone.profile.name);
             }
         } else {
+            // The clock of a turn that has not begun stands still, so it must be seen to wait for a worker.
+            self.release("cannot be reached", |it| !it.claimed);
             self.members.clear();
             self.leased.values_mut().for_each(|leased| leased.silent = 0);
         }
@@ -194,8 +198,8 @@ impl Pool {
     }
 
     fn lease(&mut self, errand: Errand, id: LeaseId, worker: WorkerId, taken: bool) {
-        self.leased
-            .insert(errand.ticket.number, Leased { errand, id, worker, taken, silent: 0, files: HashSet::new() });
+        let leased = Leased { errand, id, worker, taken, claimed: taken, silent: 0, files: HashSet::new() };
+        self.leased.insert(leased.errand.ticket.number, leased);
     }
 
     fn release(&mut self, what: &str, ends: impl Fn(&Leased) -> bool) {

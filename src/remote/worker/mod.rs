@@ -26,7 +26,7 @@ use crate::{
     ledger::Command,
     store::tables::Memo,
     turn::{self, Machine, Parked, Permits, Port, Stop},
-    workspace::{self, Workspace},
+    workspace::{self, Workspace, WorkspaceError},
 };
 
 /// How long steps in flight may take to finish at a shutdown, and each of the last words after that.
@@ -41,9 +41,7 @@ const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
 pub struct Worker {
     id: WorkerId,
     name: String,
-    site: String,
-    /// The config, and the agent in it.
-    setup: ArcSwap<(Arc<Config>, Arc<Agent>)>,
+    setup: ArcSwap<Setup>,
     model_permits: Permits,
     tool_permits: Permits,
     parked: Parked,
@@ -54,15 +52,30 @@ pub struct Worker {
     halt: CancellationToken,
 }
 
+#[derive(Clone)]
+struct Setup {
+    config: Arc<Config>,
+    agent: Arc<Agent>,
+    /// See [`Profile::site`].
+    site: String,
+}
+
+impl Setup {
+    fn new(config: Arc<Config>, agent: Arc<Agent>) -> Result<Self, WorkspaceError> {
+        // Host and path are not enough: a container may come back under its old name with an empty disk.
+        let (host, identity) = (host_name(), workspace::identity(&agent.workspace)?);
+        let site = format!("{:016x}", text::digest([host.as_str(), &agent.workspace.to_string_lossy(), &identity]));
+        Ok(Self { config, agent, site })
+    }
+}
+
 impl Worker {
     /// Without a `name` it goes by its machine's and its process id.
-    pub fn new(config: Arc<Config>, agent: Arc<Agent>, name: Option<String>) -> Arc<Self> {
-        let host = host_name();
-        Arc::new(Self {
+    pub fn new(config: Arc<Config>, agent: Arc<Agent>, name: Option<String>) -> Result<Arc<Self>, WorkspaceError> {
+        Ok(Arc::new(Self {
             id: WorkerId::random(),
-            name: name.unwrap_or_else(|| format!("{host}-{}", std::process::id())),
-            site: format!("{:016x}", text::digest([host.as_str(), &agent.workspace.to_string_lossy()])),
-            setup: ArcSwap::from_pointee((config, agent)),
+            name: name.unwrap_or_else(|| format!("{}-{}", host_name(), std::process::id())),
+            setup: ArcSwap::from_pointee(Setup::new(config, agent)?),
             model_permits: Permits::default(),
             tool_permits: Permits::default(),
             parked: Parked::default(),
@@ -70,12 +83,13 @@ impl Worker {
             runners: TaskTracker::new(),
             drain: CancellationToken::new(),
             halt: CancellationToken::new(),
-        })
+        }))
     }
 
     /// Later turns run on this config.
-    pub fn reload(&self, config: Arc<Config>, agent: Arc<Agent>) {
-        self.setup.store((config, agent).into());
+    pub fn reload(&self, config: Arc<Config>, agent: Arc<Agent>) -> Result<(), WorkspaceError> {
+        self.setup.store(Setup::new(config, agent)?.into());
+        Ok(())
     }
 
     /// Lets the steps in flight finish, and gives their turns back. [`Worker::run`] then ends.
@@ -99,7 +113,7 @@ impl Worker {
     }
 
     async fn connect(&self, nats: &Nats) -> Result<Link, LinkError> {
-        let (names, name) = (Names::of(&self.setup.load().1.id), format!("clawcrew worker {}", self.name));
+        let (names, name) = (Names::of(&self.setup.load().agent.id), format!("clawcrew worker {}", self.name));
         let mut told = false;
         loop {
             match Link::open(nats, names.clone(), &name, &names.inbox()).await {
@@ -129,7 +143,7 @@ impl Worker {
             if was_online.replace(online) != Some(online) {
                 line.online.send_replace(online);
                 match &trouble {
-                    None => tracing::info!("{} works for {}", self.name, self.setup.load().1.id),
+                    None => tracing::info!("{} works for {}", self.name, self.setup.load().agent.id),
                     Some(why) => tracing::warn!("waiting: {why}"),
                 }
             }
@@ -147,8 +161,8 @@ impl Worker {
             id: self.id,
             name: self.name.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            site: self.site.clone(),
-            slots: self.setup.load().0.limits.max_concurrent,
+            site: self.setup.load().site.clone(),
+            slots: self.setup.load().config.limits.max_concurrent,
             stopping: self.drain.is_cancelled(),
         };
         Call::Poll { worker, holds: held.values().map(|(hold, _)| hold.clone()).collect() }
@@ -178,7 +192,7 @@ impl Worker {
             None | Some(Err(Denial::Over)) => return,
             Some(Err(denial)) => return tracing::warn!("a turn cannot be taken: {}", Stop::from(denial)),
         };
-        let (config, own) = (**self.setup.load()).clone();
+        let Setup { config, agent: own, site } = (**self.setup.load()).clone();
         let agent = Arc::new(Agent {
             peers: Some(terms.peers),
             tools: [terms.tools, own.tools.clone()].concat(),
@@ -186,7 +200,7 @@ impl Worker {
             ..(*own).clone()
         });
         let span = turn::span(&claim.token);
-        let port = Remote::new(&line, config.clone(), hold, &self.site, claim.opening, update);
+        let port = Remote::new(&line, config.clone(), hold, &site, claim.opening, update);
         let work = async {
             port.settle_in(&claim, || Workspace::open(&config, &agent, &claim.origin, true)).await?;
             let Self { model_permits, tool_permits, parked, drain, .. } = &*self;
@@ -211,11 +225,11 @@ impl Worker {
     async fn take_notes(&self, line: &Line) {
         let mut written = Vec::new();
         loop {
-            let call = Call::Memos { site: self.site.clone(), written: std::mem::take(&mut written) };
+            let call = Call::Memos { site: self.setup.load().site.clone(), written: std::mem::take(&mut written) };
             match line.call::<Vec<Memo>>(&call).await {
                 Ok(memos) if !memos.is_empty() => {
                     written.extend(memos.iter().map(|memo| memo.number));
-                    let config = self.setup.load().0.clone();
+                    let config = self.setup.load().config.clone();
                     _ = tokio::task::spawn_blocking(move || workspace::write_memos(&config, memos)).await;
                     sleep(REST).await;
                 }
@@ -234,7 +248,7 @@ impl Worker {
     }
 
     fn clear_transit(&self) {
-        for folder in std::fs::read_dir(self.setup.load().0.home.transit()).into_iter().flatten().flatten() {
+        for folder in std::fs::read_dir(self.setup.load().config.home.transit()).into_iter().flatten().flatten() {
             let age = folder.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
             if age > Some(ABANDONED) {
                 _ = std::fs::remove_dir_all(folder.path());

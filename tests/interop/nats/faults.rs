@@ -171,3 +171,15 @@ fn the_service_and_a_worker_may_start_before_nats() {
     crew.nats.restart();
     assert_eq!(crew.ended("t1")["state"], "completed");
 }
+
+#[test]
+fn a_worker_that_comes_back_with_an_empty_workspace_gets_its_files_again() {
+    let rounds = Rounds::default();
+    let mut crew = rounds.crew();
+    let mut one = crew.worker("one");
+    rounds.run(&mut crew, "wiped", |_| {
+        one.kill();
+        std::fs::remove_dir_all(one.home.path("work")).unwrap();
+        one = Process::worker(&one.home, "builder", "one");
+    });
+}

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use async_nats::{Client, ConnectOptions, Event, HeaderMap, Message, ServerError};
+use async_nats::{
+    Client, ConnectOptions, Event, HeaderMap, Message, ServerError,
+    jetstream::{self, object_store::ObjectStore},
+};
 use clawcrew::remote::protocol::{VERSION, VERSION_HEADER};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -51,12 +54,16 @@ impl Caller {
         serde_json::from_slice(&self.send(VERSION, &call).payload).unwrap()
     }
 
-    /// Polls until it is offered a turn, and claims it.
-    fn claim(&self) -> Value {
+    /// Polls until it is offered a turn.
+    fn offer(&self) -> Value {
         let id = uuid::Uuid::new_v4();
         let worker = json!({"id": id, "name": "test", "version": "0", "site": "here", "slots": 1, "stopping": false});
         let poll = json!({"poll": {"worker": worker, "holds": []}});
-        let hold = wait_for("an offer", || self.call(poll.clone())["Ok"]["offered"].get(0).cloned());
+        wait_for("an offer", || self.call(poll.clone())["Ok"]["offered"].get(0).cloned())
+    }
+
+    fn claim(&self) -> Value {
+        let hold = self.offer();
         assert!(self.call(json!({"claim": hold}))["Ok"].is_object());
         hold
     }
@@ -64,6 +71,12 @@ impl Caller {
     fn apply(&self, hold: &Value, number: u64, commands: Value) -> Value {
         let commands = json!({"number": number, "commands": commands, "made": [], "site": "here"});
         self.call(json!({"apply": {"hold": hold, "commands": commands, "read": 0, "opening": 1}}))
+    }
+
+    /// Waits until the builder's bucket is there.
+    fn bucket(&self) -> ObjectStore {
+        let find = || async { jetstream::new(self.client.clone()).get_object_store("clawcrew-builder").await };
+        wait_for("the bucket", || self.runtime.block_on(find()).ok())
     }
 
     fn complaint(&mut self) -> String {
@@ -218,13 +231,42 @@ fn a_file_that_does_not_match_its_hash_is_refused() {
     crew.service.say("lab", "ann", "Go");
     let builder = Caller::new(&crew.nats, "builder");
     let (hold, object) = (builder.claim(), uuid::Uuid::new_v4().to_string());
-    let bucket = wait_for("the bucket", || {
-        let find =
-            async { async_nats::jetstream::new(builder.client.clone()).get_object_store("clawcrew-builder").await };
-        builder.runtime.block_on(find).ok()
-    });
+    let bucket = builder.bucket();
     builder.runtime.block_on(bucket.put(object.as_str(), &mut b"other".as_slice())).unwrap();
     let parcel = json!({"object": object, "sha256": "0".repeat(64), "bytes": 5});
     let answer = builder.call(json!({"store": {"hold": hold, "parcel": parcel}}));
     assert!(answer["Err"]["again"].as_str().unwrap().contains("hash or size differs"), "{answer}");
+}
+
+#[test]
+fn a_turn_that_was_only_offered_when_nats_died_is_seen_to_wait() {
+    let mut crew = Crew::start(|_| Answer::report("completed", "Done."));
+    let builder = Caller::new(&crew.nats, "builder");
+    crew.service.say("lab", "ann", "Go");
+    builder.offer();
+    crew.nats.process.kill();
+    crew.service.wait_for_notice("lab", "t1 waits for a worker of builder");
+    crew.nats.restart();
+    let _worker = crew.worker("one");
+    assert_eq!(crew.ended("t1")["state"], "completed");
+}
+
+#[test]
+fn a_bucket_that_was_removed_is_made_again() {
+    let crew = Crew::start(|_| unreachable!());
+    let operator = Caller::new(&crew.nats, "service");
+    operator.bucket();
+    let remove = async { jetstream::new(operator.client.clone()).delete_object_store("clawcrew-builder").await };
+    operator.runtime.block_on(remove).unwrap();
+    assert!(operator.runtime.block_on(operator.bucket().put("file", &mut b"content".as_slice())).is_ok());
+}
+
+#[test]
+fn a_worker_without_a_workspace_takes_no_task() {
+    let crew = Crew::start(|_| unreachable!());
+    let home = crew.config_of("one").write();
+    home.write("work", "a file in the folder's place");
+    let mut worker = Process::worker(&home, "builder", "one");
+    assert!(!worker.wait_for_exit().success());
+    assert!(worker.log().contains("workspace cannot be used"), "{}", worker.log());
 }
