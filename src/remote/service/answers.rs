@@ -3,7 +3,7 @@
 
 use std::{collections::HashSet, fmt::Display, sync::Arc};
 
-use async_nats::{HeaderMap, Message};
+use async_nats::{HeaderMap, Message, Subject};
 use bytes::Bytes;
 
 use super::Desk;
@@ -22,6 +22,8 @@ use crate::{
 
 /// Lines for an agent's notes in one answer.
 const MEMOS_AT_ONCE: usize = 500;
+/// Starts the reply subject that NATS makes up for a call from another account.
+const TO_OTHER_ACCOUNT: &str = "_R_.";
 /// They would run commands on the service's machine.
 const LOCAL_TOOLS: [&str; 2] = ["workflow", "cron"];
 
@@ -54,7 +56,8 @@ impl Desk {
     pub(super) async fn answer(self: Arc<Self>, link: Arc<Link>, message: Message) {
         // Otherwise a caller could have the service publish where only the service may.
         let inbox = format!("{}.", link.names.inbox());
-        let Some(reply) = message.reply.clone().filter(|reply| reply.starts_with(&inbox)) else { return };
+        let is_own = |reply: &Subject| reply.starts_with(&inbox) || reply.starts_with(TO_OTHER_ACCOUNT);
+        let Some(reply) = message.reply.clone().filter(is_own) else { return };
         let packed = match link.unpack(&message).await {
             Ok(call) => self.take(&link, call).await,
             Err(LinkError::Version(version)) => {

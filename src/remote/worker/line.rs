@@ -31,8 +31,9 @@ impl Line {
         let request = Request::new().headers(headers).payload(payload).timeout(Some(patience));
         let answer = self.link.client.send_request(self.link.names.calls(), request).await.map_err(|error| {
             LinkError::Silent(match error.kind() {
-                RequestErrorKind::NoResponders => {
-                    "it is not running, or its config does not mark this agent remote".into()
+                // To a caller from another account, NATS may not say that nobody listens.
+                RequestErrorKind::NoResponders | RequestErrorKind::TimedOut => {
+                    "it is not running or cannot be reached, or its config does not mark this agent remote".into()
                 }
                 _ => error.to_string(),
             })

@@ -124,6 +124,23 @@ fn the_documented_permissions_keep_a_worker_to_its_own_agent() {
 }
 
 #[test]
+fn a_worker_cannot_have_nats_answer_on_another_agents_subject() {
+    let nats = Nats::documented();
+    let (gpu, service) = (Caller::new(&nats, "gpu"), Caller::new(&nats, "service"));
+    let (question, foreign) = ("$JS.API.STREAM.INFO.OBJ_clawcrew-gpu", "$O.clawcrew-builder.C.x");
+    let first = service.runtime.block_on(async {
+        let mut arrivals = service.client.subscribe(foreign).await.unwrap();
+        service.client.request("$JS.API.INFO", "".into()).await.unwrap();
+        gpu.client.publish_with_reply(question, foreign, "".into()).await.unwrap();
+        // By the answer to this one, the last has been answered too.
+        gpu.client.request(question, "".into()).await.unwrap();
+        service.client.publish(foreign, "the service's own".into()).await.unwrap();
+        arrivals.next().await.unwrap()
+    });
+    assert_eq!(first.payload, "the service's own");
+}
+
+#[test]
 fn a_worker_with_a_wrong_password_or_an_unknown_authority_says_so_and_ends() {
     let crew = Crew::start(|_| unreachable!());
     let other = Nats::documented();
