@@ -9,7 +9,7 @@ use crate::{
         Chat, FakeChat, Platform, Said, Who, discord::Discord, feishu::Feishu, slack::Slack, telegram::Telegram,
         weixin::Weixin,
     },
-    team::{Crew, QUESTION},
+    team::{ANSWER, Crew, QUESTION},
 };
 
 pub fn run(size: Size) -> Vec<Row> {
@@ -33,7 +33,9 @@ fn on<P: Platform>(size: Size) -> [Row; 3] {
             asked += 1;
             chat.say(Said::new(Chat::Direct(asked), Who::Person(asked), text));
         }
-        chat.wait("the answers", |log| (log.attempts.len() as u64 >= asked).then_some(()));
+        // Notices of progress are posts too, so only answers are counted.
+        let answer = |said: &&Said| matches!(said.from, Who::Bot(_)) && said.text.contains(ANSWER);
+        chat.wait("the answers", |log| (log.messages.iter().filter(answer).count() as u64 >= asked).then_some(()));
     };
     [
         Row::new(format!("{channel}: a turn"), median_ms(rounds, |_| ask(1, QUESTION)), "ms"),
