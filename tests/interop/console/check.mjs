@@ -299,7 +299,7 @@ visit("routing explains itself, and a stranger is paired", "routing", async (pag
   await see(page.getByRole("row", { name: "Won" }), "bindings[2]");
   await see(page.getByRole("row", { name: "Lost bindings[0]" }), "is closer");
   await follow(page.locator(".tabs"), "Try");
-  await page.getByLabel("Room").last().fill("blog");
+  await page.getByRole("textbox", { name: "Room", exact: true }).fill("blog");
   await press(page, "Explain");
   await see(page.getByRole("row", { name: "Won" }), "Writer");
   await follow(page, "Channels");
@@ -336,7 +336,7 @@ visit("a workflow's question is answered", null, async (page) => {
 
 visit("a schedule is added, run and removed", "schedules", async (page) => {
   await press(page, "New schedule");
-  await page.getByLabel("Message").fill("Brief me");
+  await page.getByLabel("Message", { exact: true }).fill("Brief me");
   await page.getByRole("textbox", { name: "When" }).fill("not a time");
   await press(page, "Add");
   await see(page.getByRole("alert"), "not a cron expression");
