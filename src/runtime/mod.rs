@@ -184,11 +184,6 @@ impl Runtime {
         self.0.services.deltas.subscribe()
     }
 
-    /// Resolves when a shutdown has begun.
-    pub async fn draining(&self) {
-        self.0.services.drain.cancelled().await;
-    }
-
     /// Whether the actors run.
     pub fn is_running(&self) -> bool {
         self.0.supervisor.initialized() && !self.0.services.drain.is_cancelled()
