@@ -5,7 +5,7 @@
 
 use std::{error::Error, sync::OnceLock, time::Duration};
 
-use reqwest::{Client, ClientBuilder, redirect};
+use reqwest::{Client, ClientBuilder, Response, redirect};
 use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,6 +35,17 @@ pub fn client(url: &str) -> Result<&'static Client, NetError> {
 /// It follows redirects only within an origin, because headers other than `Authorization` carry keys too.
 pub fn builder(url: &str) -> ClientBuilder {
     Route::of(url).builder()
+}
+
+/// A response's body. Reading stops once it is longer than `max`, which the caller sees by its length.
+pub async fn read_up_to(response: &mut Response, max: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= max
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 /// The error and its causes on one line, without the URL.

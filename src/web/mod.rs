@@ -45,7 +45,9 @@ pub enum FetchError {
 
 /// The text of the page at `url`, after a note if the page is really somewhere else or was cut.
 pub async fn fetch(rules: &WebFetch, url: &str) -> Result<String, FetchError> {
-    let asked = Url::parse(url.trim()).map_err(|_| FetchError::BadUrl(text::clip(url, 200).into()))?;
+    let mut asked = Url::parse(url.trim()).map_err(|_| FetchError::BadUrl(text::clip(url, 200).into()))?;
+    // No server sees it, so its absence from the answer's address is no redirect.
+    asked.set_fragment(None);
     let fetched = async {
         let response = follow(rules, asked.clone()).await?;
         let status = response.status();
@@ -119,12 +121,8 @@ async fn read(rules: &WebFetch, mut response: Response) -> Result<String, FetchE
     if !kind.is_empty() && !["text/", "json", "xml", "yaml", "javascript"].iter().any(|text| kind.contains(text)) {
         return Err(FetchError::Binary(kind));
     }
-    let (mut bytes, limit) = (Vec::new(), rules.max_response_bytes as usize);
-    while bytes.len() <= limit
-        && let Some(chunk) = response.chunk().await.map_err(NetError::from)?
-    {
-        bytes.extend(chunk);
-    }
+    let limit = rules.max_response_bytes as usize;
+    let mut bytes = net::read_up_to(&mut response, limit).await.map_err(NetError::from)?;
     let note = if bytes.len() > limit { format!("[only the first {limit} bytes were fetched]\n") } else { "".into() };
     bytes.truncate(limit);
     // reqwest decodes by the charset that the headers name.

@@ -85,6 +85,7 @@ async fn pages_become_text_or_say_why_not() {
     let get = async |path: &str| fetch(&trusting_the_site(), &format!("http://127.0.0.1:{port}/{path}")).await;
     assert_eq!(get("page").await.unwrap(), "# 价格\n\nTea & [cake][1]\n\n[1]: /cake");
     assert!(get("moved").await.unwrap().starts_with(&format!("[redirected to http://127.0.0.1:{port}/page]\n# 价格")));
+    assert_eq!(get("gbk#part").await.unwrap(), "中文");
     assert_eq!(get("gbk").await.unwrap(), "中文");
     assert_eq!(get("deep").await.unwrap(), "top");
     assert_eq!(get("table").await.unwrap(), "Item | Price\nTea |\nCake | 4");
