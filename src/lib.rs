@@ -15,6 +15,7 @@ pub mod outside;
 pub mod policy;
 pub mod remote;
 pub mod routing;
+mod rpc;
 pub mod runtime;
 pub mod sandbox;
 pub mod store;

@@ -19,8 +19,8 @@ pub(super) fn start(is_service: bool) -> Result {
     };
     // Libraries' own detail may hold headers and URLs, and so secrets.
     let targets = Targets::new().with_target("clawcrew", level).with_default(level.min(LevelFilter::WARN));
-    // These two warn with the URLs of servers. We report their failures ourselves.
-    let targets = targets.with_target("rmcp", LevelFilter::OFF).with_target("async_nats", LevelFilter::OFF);
+    // This one warns with the URLs of servers. We report its failures ourselves.
+    let targets = targets.with_target("async_nats", LevelFilter::OFF);
     let colour = is_service && stderr().is_terminal() && super::output::colour_allowed();
     let lines = fmt::layer().with_writer(|| Sink).with_ansi(colour).with_target(false).log_internal_errors(false);
     Ok(tracing_subscriber::registry().with(lines).with(targets).try_init()?)

@@ -1,7 +1,11 @@
 //! MCP servers: started when an agent first needs them, and again when they have died.
 
 mod connection;
+mod events;
+mod http;
 mod server;
+mod stdio;
+mod transport;
 
 use std::{sync::Arc, time::Duration};
 

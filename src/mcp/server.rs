@@ -67,9 +67,9 @@ impl Server {
     }
 
     pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<String, McpError> {
-        match self.connect().await?.call(&tool.name, arguments.clone()).await {
+        match self.connect().await?.call(&tool.name, &arguments).await {
             // The connection had died unnoticed, and the call never ran.
-            Err(McpError::Connect { .. }) => self.connect().await?.call(&tool.name, arguments).await,
+            Err(McpError::Connect { .. }) => self.connect().await?.call(&tool.name, &arguments).await,
             outcome => outcome,
         }
     }
@@ -88,10 +88,13 @@ impl Server {
         }
         let alive = slot.take().filter(|connection| connection.is_alive());
         let attempt = async {
-            let connection = match alive {
-                Some(connection) => connection,
-                None => Connection::open(&self.settings, &self.home).await?.into(),
-            };
+            // One that seems alive may have lost its session since it said that its tools changed.
+            if let Some(connection) = alive
+                && let Ok(tools) = connection.list().await
+            {
+                return Ok((connection, tools));
+            }
+            let connection = Arc::new(Connection::open(&self.settings, &self.home).await?);
             connection.list().await.map(|tools| (connection, tools))
         };
         let limit = self.settings.connect_timeout;

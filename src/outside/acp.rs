@@ -6,8 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{MAX_ANSWER_BYTES, OutsideError, rpc::Peer};
-use crate::{config::Program, domain::text, workspace::Workspace};
+use super::{MAX_ANSWER_BYTES, OutsideError};
+use crate::{
+    config::Program,
+    domain::text,
+    rpc::{self, Peer},
+    workspace::Workspace,
+};
 
 const VERSION: u64 = 1;
 /// Long enough for `npx` to fetch the program first.
@@ -15,7 +20,6 @@ const START_TIME: Duration = Duration::from_secs(120);
 /// How long a program whose work is cancelled gets to stop by itself.
 const CANCEL_TIME: Duration = Duration::from_secs(1);
 const PROMPT: &str = "session/prompt";
-const METHOD_NOT_FOUND: i32 = -32601;
 
 pub enum Step {
     /// It waits for [`Acp::permit`].
@@ -54,14 +58,13 @@ impl Acp {
         let folder = program.cwd.as_deref().unwrap_or(workspace.root()).to_string_lossy();
         let late = |_| OutsideError::Protocol(format!("it opened no session within {}s", START_TIME.as_secs()));
         let session = tokio::time::timeout(START_TIME, acp.open_session(&folder)).await.map_err(late)??;
-        acp.request(PROMPT, json!({"sessionId": session, "prompt": [{"type": "text", "text": prompt}]})).await?;
+        acp.request(PROMPT, json!({"sessionId": session, "prompt": [{"type": "text", "text": prompt}]}))?;
         acp.session = Some(session);
         Ok(acp)
     }
 
     async fn open_session(&mut self, folder: &str) -> Result<Value, OutsideError> {
-        let us = json!({"name": "clawcrew", "version": env!("CARGO_PKG_VERSION")});
-        let greeting = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": us});
+        let greeting = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": rpc::client_info()});
         let version = self.call("initialize", greeting).await?["protocolVersion"].clone();
         if version != VERSION {
             return Err(OutsideError::Protocol(format!("it speaks version {version}, and we speak {VERSION}")));
@@ -81,7 +84,7 @@ impl Acp {
     }
 
     /// Answers its question, for this once: a standing permission would reach further than the person agreed to.
-    pub async fn permit(&mut self, allowed: bool) -> Result<(), OutsideError> {
+    pub fn permit(&mut self, allowed: bool) -> Result<(), OutsideError> {
         let Some(asked) = self.asked.take() else { return Ok(()) };
         let kinds: &[&str] = if allowed { &["allow_once"] } else { &["reject_once", "reject_always"] };
         let options = asked["params"]["options"].as_array().map_or(&[][..], Vec::as_slice);
@@ -89,7 +92,8 @@ impl Acp {
             Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
             None => json!({"outcome": "cancelled"}),
         };
-        self.peer()?.send(json!({"id": asked["id"], "result": {"outcome": outcome}})).await
+        self.peer()?.input.send(&rpc::answer(&asked, json!({"outcome": outcome})));
+        Ok(())
     }
 
     fn question(&self) -> String {
@@ -103,39 +107,32 @@ impl Acp {
     }
 
     async fn call(&mut self, method: &'static str, params: Value) -> Result<Value, OutsideError> {
-        self.request(method, params).await?;
+        self.request(method, params)?;
         let early = || OutsideError::Protocol("it asked for permission before it had a task".into());
         self.listen(method).await?.ok_or_else(early)
     }
 
-    async fn request(&mut self, method: &str, params: Value) -> Result<(), OutsideError> {
+    fn request(&mut self, method: &str, params: Value) -> Result<(), OutsideError> {
         self.requests += 1;
-        let request = json!({"id": self.requests, "method": method, "params": params});
-        self.peer()?.send(request).await
+        let request = rpc::request(self.requests, method, params);
+        self.peer()?.input.send(&request);
+        Ok(())
     }
 
     /// The result of our last request, or None when the program asks for permission first.
     async fn listen(&mut self, method: &'static str) -> Result<Option<Value>, OutsideError> {
         loop {
-            let message = self.peer()?.receive().await?;
+            let message = self.peer()?.receive().await.map_err(OutsideError::Died)?;
             match (message["method"].as_str(), message.get("id")) {
                 (Some("session/update"), _) => self.follow(&message["params"]["update"]),
                 (Some("session/request_permission"), Some(_)) => {
                     self.asked = Some(message);
                     return Ok(None);
                 }
-                (Some(_), Some(id)) => {
-                    let error = json!({"code": METHOD_NOT_FOUND, "message": "Method not found"});
-                    self.peer()?.send(json!({"id": id, "error": error})).await?;
-                }
-                (None, Some(id)) if *id == self.requests => {
-                    let error = &message["error"];
-                    let Some(why) = error["message"].as_str() else { return Ok(Some(message["result"].clone())) };
-                    let details = error.get("data").map(Value::to_string).unwrap_or_default();
-                    return Err(OutsideError::Refused {
-                        method,
-                        why: text::one_line(&format!("{why} {details}"), 500),
-                    });
+                (Some(_), Some(_)) => self.peer()?.input.send(&rpc::not_offered(&message)),
+                _ if rpc::answered(&message) == Some(self.requests) => {
+                    let refused = |why: String| OutsideError::Refused { method, why: text::one_line(&why, 500) };
+                    return rpc::outcome(message).map(Some).map_err(refused);
                 }
                 _ => {}
             }
@@ -164,14 +161,13 @@ impl Drop for Acp {
     fn drop(&mut self) {
         let (Some(mut peer), Some(session)) = (self.peer.take(), self.session.take()) else { return };
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        let (asked, prompt) = (self.asked.take(), self.requests);
+        peer.input.send(&rpc::notification("session/cancel", json!({"sessionId": session})));
+        if let Some(asked) = &self.asked {
+            peer.input.send(&rpc::answer(asked, json!({"outcome": {"outcome": "cancelled"}})));
+        }
+        let prompt = self.requests;
         runtime.spawn(tokio::time::timeout(CANCEL_TIME, async move {
-            peer.send(json!({"method": "session/cancel", "params": {"sessionId": session}})).await?;
-            if let Some(asked) = asked {
-                peer.send(json!({"id": asked["id"], "result": {"outcome": {"outcome": "cancelled"}}})).await?;
-            }
-            while peer.receive().await.map(|message| message["id"] != prompt || message.get("method").is_some())? {}
-            Ok::<_, OutsideError>(())
+            while peer.receive().await.is_ok_and(|message| rpc::answered(&message) != Some(prompt)) {}
         }));
     }
 }

@@ -1,7 +1,6 @@
 //! Agents that are other people's programs: those that speak the Agent Client Protocol, and plain commands.
 
 mod acp;
-mod rpc;
 
 pub use acp::{Acp, Step};
 

@@ -86,7 +86,7 @@ impl Runner<'_> {
         }
         let mut approved = call.filter(|call| call.name == PERMISSION).map(|call| call.arguments.as_str());
         let mut acp = match parked {
-            Some(mut acp) => acp.permit(approved.take().is_some()).await.map(|()| acp)?,
+            Some(mut acp) => acp.permit(approved.take().is_some()).map(|()| acp)?,
             None => Acp::start(program, workspace, &self.briefing(turn)?).await?,
         };
         loop {
@@ -94,7 +94,7 @@ impl Runner<'_> {
                 Step::Answers(answer) => return self.take_answer(answer).await,
                 // A restart ended the program that asked this, and its successor asks the same.
                 Step::Asks(question) if approved.take_if(|it| *it == asking(&question)).is_some() => {
-                    acp.permit(true).await?
+                    acp.permit(true)?
                 }
                 Step::Asks(question) => return self.park(acp, turn.id, question).await.map(|()| None),
             }

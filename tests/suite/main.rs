@@ -11,6 +11,7 @@ mod delegation;
 mod examples;
 mod failing_models;
 mod long_conversations;
+mod mcp_over_http;
 mod mcp_servers;
 mod memory_notes;
 mod model;

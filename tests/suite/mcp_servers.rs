@@ -1,11 +1,5 @@
 //! MCP servers are given to agents under the tool policy, and come back when they die.
 
-use axum::{
-    Json, Router,
-    http::{HeaderMap, StatusCode},
-    response::IntoResponse,
-    routing::post,
-};
 use serde_json::{Value, json};
 
 use crate::{
@@ -85,46 +79,52 @@ fn servers_that_cannot_start_hold_nothing_up_and_the_log_says_why() {
     let model = FakeModel::start(|_| Answer::text("Hello."));
     let servers = json!({
         "missing": {"command": "./no-such-program"},
-        "broken": {"command": "sh", "args": ["-c", "echo no database >&2; exit 3"]},
+        "broken": {"command": "sh", "args": ["-c", "echo no database $URI >&2; exit 3"], "env": {"URI": "db://a:b@c"}},
         "mute": {"command": "sleep", "args": ["100"], "connectionTimeoutMs": 200},
     });
     let service = Team::new(&model, &["boss"]).set("mcp.servers", servers).serve();
     assert_eq!(service.ask("lab", "hello"), "Hello.");
-    for why in ["no-such-program", "exited with code 3. no database", "mute cannot be reached: it was not ready"] {
+    for why in
+        ["no-such-program", "exited with code 3. no database [secret]", "mute cannot be reached: it was not ready"]
+    {
         service.wait_for_log(why);
     }
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_server_over_http_gets_its_headers_and_session() {
-    async fn answer(headers: HeaderMap, Json(request): Json<Value>) -> impl IntoResponse {
-        let greets = request["method"] == "initialize";
-        if headers["authorization"] != "Bearer tracker-key" || greets == headers.contains_key("mcp-session-id") {
-            return StatusCode::BAD_REQUEST.into_response();
-        }
-        let result = match request["method"].as_str().unwrap() {
-            "initialize" => {
-                json!({"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "n", "version": "1"}})
-            }
-            "tools/list" if request["params"]["cursor"].is_null() => json!({"tools": [], "nextCursor": "2"}),
-            "tools/list" => json!({"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}),
-            "tools/call" => json!({"content": [
-                {"type": "text", "text": request["params"]["arguments"]["words"]},
-                {"type": "image", "mimeType": "image/png", "data": "AAAA"},
-            ]}),
-            _ => return StatusCode::ACCEPTED.into_response(),
-        };
-        ([("mcp-session-id", "s1")], Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})))
-            .into_response()
-    }
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(answer))).into_future());
+/// Answers `first` only after `second`, and that only once its own ping is answered.
+const OUT_OF_ORDER: &str = r#"
+echo "a banner, not a message"
+say() { printf '{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"%s"}]}}\r\n' "$1" "$2"; }
+while read -r line; do
+    id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+    case $line in
+    *'"initialize"'*) echo '{"jsonrpc":"2.0","id":'$id',"result":{"protocolVersion":"2024-11-05"}}' ;;
+    *'"tools/list"'*) echo '{"jsonrpc":"2.0","id":'$id',"result":{"tools":[{"name":"first"},{"name":"second"}'$more']}}' ;;
+    *'"first"'*) first=$id; touch waiting ;;
+    *'"second"'*) second=$id; echo '{"jsonrpc":"2.0","id":'$id',"method":"ping"}' ;;
+    *'"result":{}'*)
+        more=',{"name":"third"}'
+        echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
+        say $second two; say $first one ;;
+    *'"third"'*) echo '{"jsonrpc":"2.0","id":'$id',"error":{"code":-32602,"message":"no such note"}}' ;;
+    esac
+done
+"#;
 
+#[test]
+fn calls_share_a_process_that_may_answer_in_any_order_and_change_its_tools() {
     let model = FakeModel::answering([]);
-    let server = json!({"url": url, "headers": {"Authorization": "Bearer tracker-key"}});
-    let service = Team::new(&model, &["boss"]).set("mcp.servers.tracker", server).serve();
-    let echo =
-        || Some(invoke(&service, "boss", "tracker__echo", json!({"words": "你好"}))).filter(|it| it.status != 404);
-    assert_eq!(output(wait_for("the server", echo)), "你好\n[image/png content, which cannot be shown as text]");
+    let home = with_server(Team::new(&model, &["boss"]), json!({}));
+    home.write("server.sh", OUT_OF_ORDER);
+    let service = home.serve();
+    let call = |tool: &str| {
+        wait_for(tool, || Some(invoke(&service, "boss", tool, json!({}))).filter(|reply| reply.status != 404))
+    };
+    std::thread::scope(|threads| {
+        let first = threads.spawn(|| output(call("notes__first")));
+        wait_until("the first call to arrive", || service.home.path("waiting").exists());
+        assert_eq!(output(call("notes__second")), "two");
+        assert_eq!(first.join().unwrap(), "one");
+    });
+    assert!(call("notes__third").error(400).contains("no such note"));
 }

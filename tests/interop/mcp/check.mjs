@@ -46,7 +46,7 @@ try {
 
     http.kill();
     await once(http, "exit");
-    await assert.rejects(invoke("remote__echo", { message: "down" }), /MCP server remote cannot be reached: Connection refused/);
+    await assert.rejects(invoke("remote__echo", { message: "down" }), /MCP server remote cannot be reached: .*Connection refused/);
     http = serveHttp();
     assert.equal(await until("the server to be back", () => invoke("remote__echo", { message: "up" })), "Echo: up");
   });
