@@ -8,6 +8,7 @@ mod discord;
 mod failure;
 mod feishu;
 pub mod markdown;
+mod names;
 mod rules;
 mod slack;
 mod tags;

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use parking_lot::Mutex;
 use reqwest::{Client, Method, Proxy, RequestBuilder, Response, StatusCode, Upgraded, Url, header, redirect};
@@ -157,32 +157,40 @@ impl Answer {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// A header that says how long to wait.
+    pub fn seconds(&self, name: &str) -> Option<f64> {
+        self.header(name)?.parse().ok()
+    }
+
     /// What a failed call means where the platform's own error code says nothing more.
     pub fn failure(&self, detail: &str) -> Failure {
         if self.status.is_success() && !self.body.is_object() {
             return Failure::Unknown("the answer was not the platform's JSON; check the account's base URL".into());
         }
-        Failure::of_status(self.status, &self.headers, if detail.is_empty() { "no reason given" } else { detail })
+        let status = self.status.as_u16();
+        let why = format!("HTTP {status}: {}", if detail.is_empty() { "no reason given" } else { detail });
+        match status {
+            401 => Failure::Fatal(why),
+            429 => Failure::retry_after(self.seconds("retry-after"), why),
+            408 | 503 => Failure::Unavailable(why),
+            500.. => Failure::Unknown(why),
+            _ => Failure::Refused(why),
+        }
     }
 }
 
 /// The body of a download, given up as soon as it exceeds `max` bytes.
 pub async fn read_file(response: Response, max: u64) -> Result<Bytes, Failure> {
     if !response.status().is_success() {
-        return Err(Failure::of_status(response.status(), response.headers(), "the download failed").harmless());
+        return Err(Answer::read(response).await?.failure("the download failed").harmless());
     }
     read_body(response, max).await
 }
 
 async fn read_body(mut response: Response, max: u64) -> Result<Bytes, Failure> {
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await? {
-        if (body.len() + chunk.len()) as u64 > max {
-            return Err(Failure::too_large(max));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body.freeze())
+    let max_bytes = usize::try_from(max).unwrap_or(usize::MAX);
+    let body = net::read_up_to(&mut response, max_bytes).await?;
+    if body.len() > max_bytes { Err(Failure::too_large(max)) } else { Ok(body.into()) }
 }
 
 /// Dropping it sends no close frame, so a platform keeps the session for a resume.

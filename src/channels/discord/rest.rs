@@ -38,7 +38,7 @@ impl Rest {
         let base = format!("{}/api/v10", base.trim_end_matches("/v10").trim_end_matches("/api"));
         Self {
             wire: Wire::new(base, DOMAINS, connection.proxy.as_ref()),
-            token: Secret::new(token.expose().trim_start_matches("Bot ")),
+            token: token.clone(),
             limits: Mutex::default(),
         }
     }
@@ -59,13 +59,12 @@ impl Rest {
         let request = self.wire.request(method, path)?.header(header::USER_AGENT, USER_AGENT);
         let request = request.header(header::AUTHORIZATION, format!("Bot {}", self.token.expose()));
         let answer = Answer::to(fill(request)).await?;
-        let seconds = |name: &str| answer.header(name).and_then(|seconds| seconds.parse().ok());
         if answer.status == StatusCode::TOO_MANY_REQUESTS {
             let route = if answer.body["global"] == true { GLOBAL } else { &route };
-            return Err(self.limit(route, answer.body["retry_after"].as_f64().or(seconds("retry-after"))));
+            return Err(self.limit(route, answer.body["retry_after"].as_f64().or(answer.seconds("retry-after"))));
         }
         if answer.header("x-ratelimit-remaining") == Some("0") {
-            self.limit(&route, seconds("x-ratelimit-reset-after"));
+            self.limit(&route, answer.seconds("x-ratelimit-reset-after"));
         }
         if answer.status == StatusCode::NO_CONTENT || (answer.status.is_success() && !answer.body.is_null()) {
             return Ok(answer.body);

@@ -91,9 +91,7 @@ pub fn failure(answer: &Answer) -> Failure {
     let Some(code) = answer.body["code"].as_i64() else { return answer.failure("") };
     let why = format!("code {code}: {}", answer.body.text("msg"));
     match code {
-        99_991_400 | 230_020 | 11_232 => {
-            Failure::retry_after(answer.header("x-ogw-ratelimit-reset").and_then(|wait| wait.parse().ok()), why)
-        }
+        99_991_400 | 230_020 | 11_232 => Failure::retry_after(answer.seconds("x-ogw-ratelimit-reset"), why),
         // An earlier attempt with the same key is still being posted, or the app's monthly quota is used up.
         230_049 | 99_991_403 => Failure::Unavailable(why),
         230_001 | 230_025 | 230_099 => Failure::Format(why),

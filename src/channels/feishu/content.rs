@@ -92,7 +92,7 @@ impl<'a> Content<'a> {
     }
 
     fn mentions(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        self.message["mentions"].as_array().into_iter().flatten()
+        self.message.list("mentions").iter()
     }
 
     fn is_me(&self, mention: &Value) -> bool {
@@ -127,7 +127,7 @@ impl<'a> Content<'a> {
         let wrapped = body.get("post").unwrap_or(body).as_object().into_iter().flat_map(|locales| locales.values());
         let Some(post) = [body].into_iter().chain(wrapped).find(|post| post["content"].is_array()) else { return };
         self.text.extend(field(post, "title").into_iter().flat_map(|title| [title, "\n"]));
-        for line in post["content"].as_array().into_iter().flatten() {
+        for line in post.list("content") {
             line.as_array().into_iter().flatten().for_each(|element| self.element(element));
             self.text.push('\n');
         }

@@ -5,17 +5,17 @@ mod content;
 mod frame;
 mod socket;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use parking_lot::Mutex;
 use reqwest::{Method, multipart::Form};
 use serde_json::{Value, json};
 
 use self::api::{Api, segment};
 use super::{
     Channel, Content, Failure, Host, Markup, Outgoing, Pace, Rules, Style, Unit,
+    names::Names,
     wire::{self, Answer, Fields, TRANSFER_TIMEOUT, Wire},
 };
 use crate::{
@@ -43,47 +43,39 @@ static RAW_RULES: Rules = Rules { styles: RULES.styles.split_at(1).1, ..RULES };
 
 const DOMAINS: &[&str] = &["feishu.cn", "larksuite.com", "larkoffice.com"];
 const LARGEST_IMAGE: usize = 10 << 20;
-const MOST_NAMES: usize = 2000;
 
 pub struct Feishu {
     account: String,
     api: Api,
     options: FeishuOptions,
     host: Arc<dyn Host>,
-    /// People's names by id. None for those whom the app may not look up.
-    names: Mutex<HashMap<String, Option<String>>>,
+    names: Names,
 }
 
 impl Feishu {
     pub fn new(account: &str, connection: &Connection, app_id: &str, app_secret: &Secret, host: Arc<dyn Host>) -> Self {
         let base = connection.base_url.as_deref().unwrap_or("https://open.feishu.cn");
         let api = Api::new(Wire::new(base, DOMAINS, connection.proxy.as_ref()), app_id, app_secret);
-        Self { account: account.into(), api, options: connection.feishu, host, names: Mutex::default() }
+        Self { account: account.into(), api, options: connection.feishu, host, names: Names::default() }
     }
 
     async fn name(&self, person: &str) -> Option<String> {
         if self.options.no_names {
             return None;
         }
-        if let Some(known) = self.names.lock().get(person) {
-            return known.clone();
+        if let Some(known) = self.names.known(person) {
+            return known;
         }
         let path = format!("/contact/v3/users/{}?user_id_type=open_id", segment(person));
-        let name = match self.api.call(Method::GET, &path, Ok).await {
-            Ok(body) => body["data"]["user"].first_text(&["name", "nickname", "en_name"]).map(String::from),
+        let found = match self.api.call(Method::GET, &path, Ok).await {
             Err(Failure::Fatal(_)) => {
                 self.host.advise("agents see ids instead of names: grant the scope contact:user.base:readonly");
-                None
+                Value::Null
             }
-            Err(Failure::Refused(_)) => None,
-            Err(_) => return None,
+            Err(Failure::Refused(_)) => Value::Null,
+            found => found.ok()?,
         };
-        let mut names = self.names.lock();
-        if names.len() >= MOST_NAMES {
-            names.clear();
-        }
-        names.insert(person.into(), name.clone());
-        name
+        self.names.remember(person, found["data"]["user"].first_text(&["name", "nickname", "en_name"]))
     }
 
     /// A message's author, text and files. For forwarded messages, the text is all of theirs.

@@ -59,9 +59,7 @@ impl Api {
             _ if !answer.status.is_success() || error.is_empty() => answer.failure(&why),
             // What was asked for is so already.
             "already_reacted" | "no_reaction" => return Ok(answer.body),
-            "ratelimited" | "rate_limited" => {
-                Failure::retry_after(answer.header("retry-after").and_then(|seconds| seconds.parse().ok()), why)
-            }
+            "ratelimited" | "rate_limited" => Failure::retry_after(answer.seconds("retry-after"), why),
             "not_authed"
             | "invalid_auth"
             | "account_inactive"

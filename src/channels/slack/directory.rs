@@ -1,21 +1,20 @@
 //! The names of conversations and people. Events carry only ids.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Slack, api::Api};
 use crate::{
-    channels::{Failure, wire::Fields},
+    channels::{
+        Failure,
+        names::{FRESH, Names},
+        wire::Fields,
+    },
     domain::Received,
 };
 
-/// How long a name is believed where the app gets no event about a change.
-const FRESH: Duration = Duration::from_secs(3600);
 const MAX_NAMED_PER_MESSAGE: usize = 10;
 
 #[derive(Clone, Default)]
@@ -29,7 +28,7 @@ pub struct Conversation {
 #[derive(Default)]
 pub struct Directory {
     conversations: Mutex<HashMap<String, (Conversation, Instant)>>,
-    people: Mutex<HashMap<String, (String, Instant)>>,
+    people: Names,
 }
 
 impl Directory {
@@ -91,18 +90,16 @@ impl Directory {
         if !is_user_id(id) {
             return None;
         }
-        if let Some((name, _)) = self.people.lock().get(id).filter(|(_, at)| at.elapsed() < FRESH) {
-            return Some(name.clone());
+        if let Some(known) = self.people.known(id) {
+            return known;
         }
         let found = match api.read("users.info", &[("user", id)]).await {
             Err(Failure::Refused(_)) => Value::Null,
             found => found.ok()?,
         };
         let user = &found["user"];
-        let name =
-            user["profile"].first_text(&["display_name"]).or(user.first_text(&["real_name", "name"])).unwrap_or(id);
-        self.people.lock().insert(id.into(), (name.into(), Instant::now()));
-        Some(name.into())
+        let name = user["profile"].first_text(&["display_name"]).or(user.first_text(&["real_name", "name"]));
+        self.people.remember(id, name)
     }
 }
 
