@@ -145,7 +145,10 @@ impl<'a> Gate<'a> {
 
     /// The entry of a map that names this chat by its id, its parent's or its name.
     fn entry(&self, map: &'a HashMap<String, GroupRules>) -> Option<&'a GroupRules> {
-        self.chat.peers.iter().find_map(|(id, _)| map.get(id.trim_start_matches('#')))
+        self.chat.peers.iter().find_map(|(id, _)| match id.strip_prefix('#') {
+            Some(name) => map.get(name).filter(|entry| !entry.by_id),
+            None => map.get(id),
+        })
     }
 
     /// The settings that apply, the closest first, and whether the config lists the group.

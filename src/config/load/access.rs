@@ -33,7 +33,7 @@ pub fn rules(settings: Settings<'_>) -> AccessRules {
             .choice(GROUP_POLICIES)
             .unwrap_or_default(),
         group_senders: people(settings.at("groupAllowFrom"), channel),
-        require_mention: settings.at("requireMention").flag(),
+        require_mention: settings.at("requireMention").flag_or(true),
         allow_bots: settings.at("allowBots").choice(BOT_POLICIES).unwrap_or_default(),
         groups: groups(
             if channel == SLACK { settings.at("channels").or(settings.at("groups")) } else { settings.at("groups") },
@@ -49,7 +49,7 @@ pub fn rules(settings: Settings<'_>) -> AccessRules {
         _ => {}
     }
     match rules.dm_policy {
-        _ if settings.at("dm.enabled").is_false() => rules.dm_policy = DmPolicy::Disabled,
+        _ if settings.at("dm.enabled").is_off() => rules.dm_policy = DmPolicy::Disabled,
         DmPolicy::Allowlist if rules.allow_from.is_empty() => dm_policy.warn("admits nobody. List people in allowFrom"),
         DmPolicy::Open if !rules.allow_from.is_empty() && !rules.allow_from.iter().any(|id| id == "*") => {
             dm_policy.warn("admits only those in allowFrom. Add \"*\" there to admit everyone");
@@ -86,7 +86,7 @@ fn restricts_tools(scope: Field<'_>) -> bool {
 }
 
 fn restricts_direct_chat(person: Field<'_>) -> bool {
-    restricts_tools(person) || person.get("enabled").is_false() || person.get("dmPolicy").is_set()
+    restricts_tools(person) || person.get("enabled").is_off() || person.get("dmPolicy").is_set()
 }
 
 /// `session.sendPolicy` silences chats. We can only shut them, by channel and kind.
@@ -109,25 +109,34 @@ fn apply_send_policy(rules: &mut AccessRules, policy: Field<'_>, channel: &str) 
 
 /// A map of groups, guilds, channels or topics, or a plain list of their ids.
 fn groups(field: Field<'_>, channel: &str) -> HashMap<String, GroupRules> {
-    let key = |id: &str| bare_id(id).trim_start_matches('#').to_owned();
+    let keyed = |key: &str, rules| {
+        (bare_id(key).trim_start_matches('#').to_owned(), GroupRules { by_id: spells_id(key), ..rules })
+    };
     if field.is_object() {
-        return field.entries().map(|(id, entry)| (key(id), group(entry, channel))).collect();
+        return field.entries().map(|(key, entry)| keyed(key, group(entry, channel))).collect();
     }
     let listed = |item: Field<'_>| match item.is_object() {
-        true => Some((key(&item.get("id").text()?), group(item, channel))),
-        false => Some((key(&item.text()?), GroupRules::default())),
+        true => Some(keyed(&item.get("id").text()?, group(item, channel))),
+        false => Some(keyed(&item.text()?, GroupRules::default())),
     };
     field.items().filter_map(listed).collect()
+}
+
+/// Slack's ids are capitals and digits, and Discord's are long numbers. Both write channels' names in lower case.
+fn spells_id(key: &str) -> bool {
+    let id = key.trim().rsplit(':').next().unwrap_or_default();
+    let has_digit = id.contains(|c: char| c.is_ascii_digit());
+    id.len() >= 9 && has_digit && id.chars().all(|c| c.is_ascii_digit() || c.is_ascii_uppercase())
 }
 
 fn group(field: Field<'_>, channel: &str) -> GroupRules {
     let shut = Some("it is switched off in the config".to_owned());
     if !field.is_object() {
-        return GroupRules { off: shut.filter(|_| field.is_false()), ..GroupRules::default() };
+        return GroupRules { off: shut.filter(|_| field.is_off()), ..GroupRules::default() };
     }
     field.accept(&["name", "slug"]);
     let policy = field.get("groupPolicy").choice(GROUP_POLICIES);
-    let disabled = field.get("enabled").or(field.get("allow")).is_false() || policy == Some(GroupPolicy::Disabled);
+    let disabled = field.get("enabled").or(field.get("allow")).is_off() || policy == Some(GroupPolicy::Disabled);
     let unsupported = if restricts_tools(field) {
         Some("rules for tools or skills in one group are not supported. Bind it to an agent that has those rules")
     } else if field.get("agentId").is_set() {
@@ -139,8 +148,9 @@ fn group(field: Field<'_>, channel: &str) -> GroupRules {
     let listed = |list: Field<'_>| (!list.is_empty()).then(|| people(list, channel));
     let anyone = (policy == Some(GroupPolicy::Open)).then(|| vec!["*".into()]);
     GroupRules {
+        by_id: false,
         off: if disabled { shut } else { unsupported.map(Into::into) },
-        require_mention: field.get("requireMention").flag(),
+        require_mention: field.get("requireMention").flag_or(true),
         allow_bots: field.get("allowBots").choice(BOT_POLICIES),
         senders: listed(field.get("allowFrom").or(field.get("users"))).or(anyone),
         roles: listed(field.get("roles")),

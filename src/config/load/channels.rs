@@ -66,7 +66,7 @@ pub fn accounts(root: Field<'_>, defaults: Field<'_>) -> Vec<Arc<Account>> {
             block.warn(format!("is ignored, because an earlier block is for {channel} too. Merge the two"));
         } else {
             let plugin_off = root.get("plugins").optional_object().get("entries").optional_object().entry(written);
-            let plugin_off = plugin_off.optional_object().get("enabled").is_false();
+            let plugin_off = plugin_off.optional_object().get("enabled").is_off();
             accounts.extend(of_channel(&channel, block, defaults, plugin_off));
         }
     }
@@ -135,7 +135,7 @@ fn account(id: &str, settings: Settings<'_>, defaults: Field<'_>, plugin_off: bo
     let Settings { own, shared, channel, .. } = settings;
     [own, shared].iter().for_each(|field| field.accept(&["name", "botName", "applicationId"]));
     let (mut connection, mut rules) = (connection(settings), access::rules(settings));
-    if [own, shared].map(|field| field.get("enabled").is_false()).contains(&true) || plugin_off {
+    if [own, shared].map(|field| field.get("enabled").is_off()).contains(&true) || plugin_off {
         connection = Err("it is switched off with enabled: false".into());
         rules = AccessRules { dm_policy: DmPolicy::Disabled, group_policy: GroupPolicy::Disabled, ..rules };
     } else if let Err(problem) = &connection {

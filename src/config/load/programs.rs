@@ -97,7 +97,7 @@ pub fn mcp_servers(root: Field<'_>, roster: &Roster<'_>) -> Vec<McpOffer> {
         field.accept(&["description"]);
         let agents = field.get("agents");
         let agents = agents.is_set().then(|| roster.patterns(agents));
-        let enabled = !field.get("enabled").is_false() && field.get("disabled").flag() != Some(true);
+        let enabled = !field.get("enabled").is_off() && field.get("disabled").flag_or(true) != Some(true);
         match mcp_server(key, field) {
             _ if !enabled => {}
             Ok(server) if offers.iter().any(|offer| offer.server.name.eq_ignore_ascii_case(&server.name)) => {

@@ -151,7 +151,7 @@ pub fn skills(root: Field<'_>) -> Skills {
         return Skills::default();
     }
     let entry = |(name, field): (&str, Field<'_>)| {
-        let enabled = !if field.is_object() { field.get("enabled") } else { field }.is_false();
+        let enabled = !if field.is_object() { field.get("enabled") } else { field }.is_off();
         let field = if field.is_object() { field } else { field.absent() };
         let key = field.get("apiKey").secret().transpose().map_err(|problem| format!("apiKey {problem}"));
         let entry = match (key, field.get("env").secret_map()) {

@@ -95,13 +95,13 @@ pub fn for_agent(
     }
     let memory = entry.at("memorySearch").if_object().at("enabled");
     let memory = memory.or(defaults.at("memorySearch").if_object().at("enabled"));
-    if memory.0.is_false() {
+    if memory.0.is_off() {
         rules.deny(&["memory_search"], &memory.1);
     }
-    if global.0.at("web.fetch.enabled").is_false() {
+    if global.0.at("web.fetch.enabled").is_off() {
         rules.deny(&["web_fetch"], "tools.web.fetch.enabled");
     }
-    if root.get("cron").optional_object().get("enabled").is_false() {
+    if root.get("cron").optional_object().get("enabled").is_off() {
         rules.deny(&["cron"], "cron.enabled");
     }
     for list in
@@ -176,7 +176,7 @@ fn exec(rules: &mut Rules, own: &Keyed<'_>, global: &Keyed<'_>) -> Exec {
     if exec.security == Deny {
         rules.deny(&["exec"], &decider);
     }
-    if layered("enabled").0.is_false() {
+    if layered("enabled").0.is_off() {
         rules.deny(&["exec"], &layered("enabled").1);
     }
     if layered("strictInlineEval").0.flag() == Some(true) && exec.security == Allowlist {

@@ -127,6 +127,8 @@ pub enum AllowBots {
 /// The settings of one group, guild, channel or topic. What is None comes from the level above.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GroupRules {
+    /// Its key is written as Slack and Discord write ids, so a channel that takes it as a name is another channel.
+    pub by_id: bool,
     /// Why it is shut, if it is.
     pub off: Option<String>,
     pub require_mention: Option<bool>,

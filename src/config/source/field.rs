@@ -16,6 +16,8 @@ use crate::{
 };
 
 const MAX_SECONDS: f64 = 100.0 * 365.0 * 24.0 * 3600.0;
+/// How a placeholder starts, such as a variable that is not set.
+const PLACEHOLDER: [char; 3] = ['<', '{', '$'];
 
 /// What reading any field may need.
 pub struct Context<'a> {
@@ -211,7 +213,7 @@ impl<'a> Field<'a> {
             return self.expected(wanted);
         }
         let text = self.text()?;
-        if text.starts_with(['<', '{', '$']) {
+        if text.starts_with(PLACEHOLDER) {
             self.warn(format!("is a placeholder, so the default applies. Write {wanted}"));
             return None;
         }
@@ -224,6 +226,21 @@ impl<'a> Field<'a> {
 
     pub fn is_false(self) -> bool {
         self.flag() == Some(false)
+    }
+
+    /// For a switch that guards something. Where its text is blank or a placeholder, it counts as `safe`.
+    pub fn flag_or(self, safe: bool) -> Option<bool> {
+        let is_text = matches!(self.value(), Some(Value::Text(_)));
+        if is_text && self.text().is_none_or(|text| text.starts_with(PLACEHOLDER)) {
+            self.warn(format!("is blank or a placeholder, so it counts as {safe}. Write true or false"));
+            return Some(safe);
+        }
+        self.flag()
+    }
+
+    /// For a switch that lets somebody in or something run.
+    pub fn is_off(self) -> bool {
+        self.flag_or(false) == Some(false)
     }
 
     pub fn whole<T: TryFrom<u64>>(self, range: RangeInclusive<u64>) -> Option<T> {

@@ -88,7 +88,8 @@ fn mcp_servers_go_to_the_agents_that_they_are_for() {
         "{agents: {entries: {a: {}, b: {}, c: {mcpServers: []}}}, mcp: {servers: {
             'Team Docs': {command: 'docs', toolFilter: {exclude: ['admin_*']}},
             remote: {url: 'https://mcp.test/x', headers: {Authorization: 'Bearer remote-secret'}, agents: ['b']},
-            old: {url: 'https://mcp.test/sse', transport: 'sse'}, off: {command: 'x', enabled: false}}}}",
+            old: {url: 'https://mcp.test/sse', transport: 'sse'}, off: {command: 'x', enabled: false},
+            unsure: {command: 'x', enabled: '${UNSET}'}, doubtful: {command: 'x', disabled: '${UNSET}'}}}}",
     );
     let names = |id: &str| config.agents[id].mcp_servers.iter().map(|server| server.name.as_str()).collect::<Vec<_>>();
     assert_eq!([names("a"), names("b"), names("c")], [vec!["Team-Docs"], vec!["Team-Docs", "remote"], vec![]]);

@@ -129,6 +129,38 @@ fn a_group_gets_in_when_the_config_names_it() {
 }
 
 #[test]
+fn a_switch_that_cannot_be_read_lets_nobody_in() {
+    for unknown in ["'${UNSET}'", "''", "'<true or false>'"] {
+        let feishu = |settings: &str| format!("channels: {{feishu: {{{}}}}}", settings.replace('?', unknown));
+        check(&feishu("groups: {a: {enabled: ?}}"), &[("feishu group a", "Refused")]);
+        check(&feishu("groups: {a: ?}"), &[("feishu group a", "Refused")]);
+        check(&feishu("enabled: ?, dmPolicy: 'open'"), &[("feishu direct a", "Refused")]);
+        check(&feishu("dm: {enabled: ?, policy: 'open'}"), &[("feishu direct a", "Refused")]);
+        check(
+            &feishu("requireMention: false, groups: {a: {requireMention: ?}}"),
+            &[("feishu group a unmentioned=hi", "Unaddressed")],
+        );
+    }
+    check("channels: {feishu: {groups: {a: {enabled: '${UNSET:-true}'}}}}", &[("feishu group a", "TeamGroup")]);
+}
+
+#[test]
+fn a_channels_name_never_stands_for_another_channels_id() {
+    check(
+        "channels: {slack: {channels: {'channel:C0123456789': {}, general2024: {}}},
+            discord: {guilds: {ours: {channels: {'1100000000000000001': {}, '2024': {}}}}}}",
+        &[
+            ("slack channel C0123456789", "TeamGroup"),
+            ("slack channel C9 name=c0123456789", "Refused"),
+            ("slack channel C9 name=general2024", "TeamGroup"),
+            ("discord channel 1100000000000000001 guild=ours", "TeamGroup"),
+            ("discord channel 9 guild=ours name=1100000000000000001", "Refused"),
+            ("discord channel 9 guild=ours name=2024", "TeamGroup"),
+        ],
+    );
+}
+
+#[test]
 fn telegram_groups_also_check_the_sender() {
     check(
         "channels: {telegram: {allowFrom: [7], groups: {'*': {}, '-1': {groupPolicy: 'open',
