@@ -36,7 +36,7 @@ impl Txn {
         self.sync();
         let seen_key = inbound.id.clone().map(|id| (Address { thread: None, ..inbound.address.clone() }, id));
         if let Some(seen) = seen_key.as_ref().map_or(Ok(None), |key| SEEN.get(self, key))? {
-            return Ok(Receipt { seq: seen.seq, request: seen.request, answer: None, repeat: true });
+            return Ok(Receipt { seq: seen.seq, request: seen.request, answer: seen.answer, repeat: true });
         }
         let route = routing::route(&self.config, &inbound);
         let receipt = match route.admission {
@@ -45,7 +45,8 @@ impl Txn {
         };
         if let Some(key) = seen_key {
             let (chat, id) = key.clone();
-            self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq: receipt.seq, request: receipt.request });
+            let (seq, request, answer) = (receipt.seq, receipt.request, receipt.answer.clone());
+            self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq, request, answer });
         }
         Ok(receipt)
     }

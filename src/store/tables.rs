@@ -29,6 +29,9 @@ pub struct Seen {
     pub at: Timestamp,
     pub seq: Option<u64>,
     pub request: Option<RequestId>,
+    /// What the runtime answered in place of starting a request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
 }
 
 /// A line that is yet to be written into an agent's daily notes.

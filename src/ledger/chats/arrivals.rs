@@ -56,7 +56,7 @@ impl Txn {
             let key = (Address { thread: None, ..message.address.clone() }, message.id.clone());
             if SEEN.get(self, &key)?.is_none() {
                 let (chat, id) = key.clone();
-                self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq: None, request: None });
+                self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq: None, request: None, answer: None });
                 heard.push(self.hear_new(message, rehearsal)?);
             }
         }
