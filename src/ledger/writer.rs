@@ -88,9 +88,14 @@ impl Ledger {
     pub async fn read<T, E: From<LedgerError>>(&self, read: impl FnOnce(&Store) -> Result<T, E>) -> Result<T, E> {
         let rows = read(self.store())?;
         if self.shared.syncing.load(Ordering::SeqCst) {
-            self.apply(|_| Ok(())).await?;
+            self.next_commit().await?;
         }
         Ok(rows)
+    }
+
+    /// Apart from `read`, so that it is compiled once and not for every reader.
+    fn next_commit(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.apply(|_| Ok(()))
     }
 
     pub fn config(&self) -> Arc<Config> {

@@ -161,9 +161,8 @@ impl Runtime {
     /// Waits until a request has its outcome.
     pub async fn outcome(&self, id: RequestId) -> Result<Request, LedgerError> {
         let ended = self.0.switchboard.when_ended(id);
-        let request = self.ledger().read(|store| Ok::<_, LedgerError>(REQUESTS.need(store, &id)?)).await?;
-        if request.outcome.is_some() {
-            return Ok(request);
+        if REQUESTS.need(self.ledger().store(), &id)?.outcome.is_some() {
+            return self.ledger().read(|store| Ok(REQUESTS.need(store, &id)?)).await;
         }
         ended.await;
         Ok(REQUESTS.need(self.ledger().store(), &id)?)
