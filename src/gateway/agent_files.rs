@@ -1,15 +1,17 @@
 //! An agent's four files, for an editor.
 
 use axum::{
-    Json,
     extract::{Path, State},
     http::StatusCode,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes, agents, extract::JsonBody};
+use super::{
+    ApiError, Gateway, Json, Result, agents,
+    extract::JsonBody,
+    route::{Routes, routes},
+};
 use crate::{
     domain::*,
     workspace::{Versioned, Workspace, WorkspaceError},
@@ -17,9 +19,7 @@ use crate::{
 
 const NAMES: [&str; 4] = ["AGENTS.md", "SOUL.md", "TOOLS.md", "MEMORY.md"];
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(show_agent_file, save_agent_file))
-}
+pub(super) const ROUTES: Routes = routes![show_agent_file, save_agent_file];
 
 #[derive(Serialize, Deserialize, ToSchema)]
 struct AgentFile {
@@ -71,7 +71,7 @@ async fn with_file(
     work: impl FnOnce(Workspace, &'static str) -> Result<Option<Versioned>> + Send + 'static,
 ) -> Result<Json<AgentFile>> {
     let config = gateway.config();
-    let agent = config.agents[&agents::find(&config, id)?.id].clone();
+    let agent = agents::find(&config, id)?.clone();
     let other = || ApiError::not_found(format!("the files that can be edited here are {}", NAMES.join(", ")));
     let name = NAMES.into_iter().find(|known| *known == name).ok_or_else(other)?;
     let origin = Origin::operator(Address::one_off(), false);

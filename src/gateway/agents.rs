@@ -1,17 +1,14 @@
 //! The team, and how each agent's work has gone.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use axum::{
-    Json,
-    extract::{Path, State},
-};
+use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, Result, Routes,
+    ApiError, Gateway, Json, Result,
+    route::{Routes, routes},
     usage::{self, BudgetsView, SpendView},
 };
 use crate::{
@@ -25,9 +22,7 @@ use crate::{
     },
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_agents)).routes(routes!(show_agent))
-}
+pub(super) const ROUTES: Routes = routes![list_agents, show_agent];
 
 /// What the config says of an agent.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -127,9 +122,8 @@ fn view(store: &Store, config: &Config, agent: &Agent) -> Result<AgentView> {
 }
 
 /// The agent with this id, in any letter case.
-pub(super) fn find<'a>(config: &'a Config, id: &str) -> Result<&'a Agent> {
-    let agent = config.agent(id);
-    Ok(agent.ok_or_else(|| ApiError::not_found(briefing::no_such_agent(config, &text::clip(id, 100))))?)
+pub(super) fn find<'a>(config: &'a Config, id: &str) -> Result<&'a Arc<Agent>> {
+    config.agent(id).ok_or_else(|| ApiError::not_found(briefing::no_such_agent(config, &text::clip(id, 100))))
 }
 
 /// Lists the team, in the order of the config.

@@ -1,22 +1,20 @@
 //! Calls that wait for an operator.
 
-use axum::{
-    Json,
-    extract::{Path, Query, State},
-};
+use axum::extract::{Path, Query, State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
-use super::{Gateway, OPERATOR, Result, Routes, extract, rooms::ChatView};
+use super::{
+    Gateway, Json, OPERATOR, Result, extract,
+    rooms::ChatView,
+    route::{Routes, routes},
+};
 use crate::{
     domain::*,
     store::tables::{APPROVALS, OPEN_APPROVALS},
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_approvals)).routes(routes!(approve)).routes(routes!(deny))
-}
+pub(super) const ROUTES: Routes = routes![list_approvals, approve, deny];
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,14 +1,14 @@
 //! Chat accounts, and the strangers who ask to be let in.
 
-use axum::{
-    Json,
-    extract::{Path, State},
-};
+use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{Gateway, Result, Routes, extract::JsonBody};
+use super::{
+    Gateway, Json, Result,
+    extract::JsonBody,
+    route::{Routes, routes},
+};
 use crate::{
     config::channel_name,
     domain::{Pairing, Timestamp},
@@ -17,14 +17,8 @@ use crate::{
     store::tables::PAIRED,
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(show_channels))
-        .routes(routes!(restart_account))
-        .routes(routes!(list_pairings))
-        .routes(routes!(approve_pairing))
-        .routes(routes!(revoke_pairing))
-}
+pub(super) const ROUTES: Routes =
+    routes![show_channels, restart_account, list_pairings, approve_pairing, revoke_pairing];
 
 /// Shows each account's health, and the messages that wait, were refused or are uncertain.
 #[utoipa::path(get, path = "/api/v1/channels", responses((status = 200, body = ChannelStatus)))]

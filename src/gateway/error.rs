@@ -3,13 +3,15 @@
 use std::fmt::Display;
 
 use axum::{
-    Json,
-    http::{HeaderValue, Method, StatusCode, Uri, header},
+    extract::Request,
+    http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{Gateway, Json};
 use crate::{domain::text, ledger::LedgerError, store::StoreError, workspace::WorkspaceError};
 
 #[derive(Debug, thiserror::Error)]
@@ -80,10 +82,8 @@ impl ApiError {
         let code = self.code.map_or_else(by_status, Into::into);
         ErrorBody { error: ErrorDetail { message: self.message.clone(), kind: kind.into(), code } }
     }
-}
 
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
+    pub(super) fn response(&self) -> Response {
         let mut response = (self.status, Json(self.body())).into_response();
         if self.spent {
             // OpenAI's clients obey this before they look at the status.
@@ -93,6 +93,12 @@ impl IntoResponse for ApiError {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        self.response()
     }
 }
 
@@ -129,26 +135,27 @@ impl From<WorkspaceError> for ApiError {
     }
 }
 
-pub(super) async fn no_such_route(method: Method, uri: Uri) -> ApiError {
-    ApiError::not_found(format!("there is no route {method} {}: /openapi.json lists them", text::clip(uri.path(), 200)))
+pub(super) fn no_such_route(request: Request, _: Gateway) -> BoxFuture<'static, Response> {
+    unrouted(StatusCode::NOT_FOUND, &request, "is not a route")
 }
 
-/// Gives axum's own refusals, which are plain text or empty, our shape.
+pub(super) fn no_such_method(request: Request, _: Gateway) -> BoxFuture<'static, Response> {
+    unrouted(StatusCode::METHOD_NOT_ALLOWED, &request, "has the wrong method")
+}
+
+fn unrouted(status: StatusCode, request: &Request, fault: &str) -> BoxFuture<'static, Response> {
+    let (method, path) = (request.method(), text::clip(request.uri().path(), 200));
+    let refusal = ApiError::new(status, format!("{method} {path} {fault}: /openapi.json lists the routes"));
+    Box::pin(std::future::ready(refusal.response()))
+}
+
+/// Gives the refusals of axum's extractors, which are plain text, our shape.
 pub(super) async fn as_json(response: Response) -> Response {
     let status = response.status();
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-    if is_json || status.as_u16() < 400 {
+    if status.as_u16() < 400 || response.headers().get(header::CONTENT_TYPE).is_some_and(|it| it == "application/json")
+    {
         return response;
     }
-    let (parts, body) = response.into_parts();
-    let said = axum::body::to_bytes(body, 4096).await.unwrap_or_default();
-    let message = match status {
-        StatusCode::METHOD_NOT_ALLOWED => "this route does not take that method: /openapi.json lists them".into(),
-        _ => String::from_utf8_lossy(&said),
-    };
-    let mut response = ApiError::new(status, message).into_response();
-    if let Some(allowed) = parts.headers.get(header::ALLOW) {
-        response.headers_mut().insert(header::ALLOW, allowed.clone());
-    }
-    response
+    let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    ApiError::new(status, String::from_utf8_lossy(&said)).response()
 }

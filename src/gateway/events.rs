@@ -10,13 +10,13 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::Receiver;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, Result, Routes,
+    ApiError, Gateway, Result,
     approvals::ApprovalView,
     requests::RequestView,
     rooms::{ChatView, MessageView},
+    route::{Routes, routes},
     sessions::SessionView,
     tasks::TaskView,
 };
@@ -31,9 +31,7 @@ use crate::{
 /// Events read from the store at a time.
 const PAGE: usize = 128;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(follow_events))
-}
+pub(super) const ROUTES: Routes = routes![follow_events];
 
 /// An event's data. Each shows its subject as it is when the event is sent.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -114,7 +112,7 @@ impl EventView {
             Self::Delta { .. } => "delta",
         };
         let frame = id.into_iter().fold(sse::Event::default(), |frame, id| frame.id(id.to_string()));
-        frame.event(name).json_data(self).map_err(ApiError::internal)
+        Ok(frame.event(name).data(serde_json::to_string(self).map_err(ApiError::internal)?))
     }
 }
 
@@ -194,6 +192,9 @@ impl Feed {
             let mut frames = self.waiting_deltas()?;
             for (id, event) in events {
                 self.cursor = id;
+                if matches!(&event, Event::Message(chat, _) if !self.wants(chat)) {
+                    continue;
+                }
                 if let Some((_, view)) = EventView::of(store, event)?.filter(|(chat, _)| self.wants(chat)) {
                     frames.push(view.frame(Some(id))?);
                 }

@@ -9,14 +9,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use tokio::sync::mpsc;
-use utoipa_axum::routes;
 
-use super::{Gateway, Result, Routes};
+use super::{
+    Gateway, Result,
+    route::{Routes, routes},
+};
 use crate::{backup, store::Rows};
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(export))
-}
+pub(super) const ROUTES: Routes = routes![export];
 
 /// Hands what is written to the response, as fast as its reader takes it.
 struct Pipe(mpsc::Sender<io::Result<Bytes>>);

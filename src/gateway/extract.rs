@@ -1,16 +1,20 @@
-//! Reading what callers send.
+//! Bodies, names and page sizes.
+
+use std::fmt::Display;
 
 use axum::{
-    body::Bytes,
+    body::{Body, Bytes},
     extract::{FromRequest, Request},
-    http::{StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
 };
 use futures_util::StreamExt;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{ApiError, MAX_BODY_BYTES, Result};
 use crate::domain::text;
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
 /// Rows in one page of a list, at most.
 const MAX_PAGE: usize = 10_000;
 /// Characters in a name or id that a caller makes up, at most. They become keys in the store.
@@ -24,14 +28,29 @@ impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for JsonBo
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let bytes = body(request, LIMIT).await?;
-        let mut json =
-            serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        let bad =
-            |why: String| ApiError::invalid(format!("the body is not the JSON expected: {}", text::clip(&why, 300)));
-        let value = serde_path_to_error::deserialize(&mut json).map_err(|error| bad(error.to_string()))?;
-        json.end().map_err(|error| bad(error.to_string()))?;
+        let mut json = serde_json::Deserializer::from_slice(bytes.strip_prefix(BOM).unwrap_or(&bytes));
+        let value = serde_path_to_error::deserialize(&mut json).map_err(|error| unexpected(&error))?;
+        json.end().map_err(|error| unexpected(&error))?;
         Ok(Self(value))
     }
+}
+
+fn unexpected(why: &dyn Display) -> ApiError {
+    ApiError::invalid(format!("the body is not the JSON expected: {}", text::clip(&why.to_string(), 300)))
+}
+
+/// A JSON answer. axum's has a writer of its own, for which every view's serializer would be compiled once more.
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        json_response(serde_json::to_vec(&self.0))
+    }
+}
+
+fn json_response(json: serde_json::Result<Vec<u8>>) -> Response {
+    let kind = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+    json.map_or_else(|error| ApiError::internal(error).response(), |json| (kind, Body::from(json)).into_response())
 }
 
 /// A whole body. One that says it is too large is refused unread.

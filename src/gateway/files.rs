@@ -1,7 +1,6 @@
 //! Uploads and artifacts.
 
 use axum::{
-    Json,
     body::{Body, Bytes},
     extract::{Path, Query, Request, State},
     http::{StatusCode, header},
@@ -10,17 +9,17 @@ use axum::{
 use serde::{Deserialize, Serialize};
 use tokio_util::io::ReaderStream;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes, extract};
+use super::{
+    ApiError, Gateway, Json, Result, extract,
+    route::{Routes, routes},
+};
 use crate::{domain::FileRef, workspace::Blobs};
 
 /// Files in one message, at most.
 pub(super) const MAX_FILES: usize = 100;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(upload_file)).routes(routes!(download_file))
-}
+pub(super) const ROUTES: Routes = routes![upload_file, download_file];
 
 /// A file, pinned by its hash. `GET /api/v1/files/{sha256}` gives its content.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -95,7 +94,7 @@ fn file_name(path: &str) -> Result<String> {
 impl Gateway {
     pub(super) async fn pin(&self, name: String, content: Bytes) -> Result<FileRef> {
         let reserve = self.config().limits.min_free_bytes;
-        if self.runtime.ledger().store().free_bytes()? < reserve + content.len() as u64 {
+        if self.store().free_bytes()? < reserve + content.len() as u64 {
             let message = "the disk is nearly full, so the file is refused: free some space or lower store.minFreeMb";
             return Err(ApiError::new(StatusCode::INSUFFICIENT_STORAGE, message));
         }

@@ -4,16 +4,13 @@ use std::{
     fs,
     io::{self, Write},
     net::IpAddr,
-    sync::Arc,
 };
 
 use axum::{
-    extract::{Request, State},
+    extract::Request,
     http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority},
-    middleware::Next,
     response::{IntoResponse, Response},
 };
-use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -21,9 +18,6 @@ use super::{ApiError, Gateway, Result};
 use crate::config::{Config, Home, Secret};
 
 pub(super) struct Guard {
-    pub gateway: Gateway,
-    /// The token while the config names none.
-    pub generated: Mutex<Option<Secret>>,
     /// The token of this run, for commands on this machine.
     pub local: Secret,
     /// Only this machine can connect.
@@ -52,27 +46,76 @@ fn saved_token(home: &Home) -> io::Result<Secret> {
     Ok(token)
 }
 
-impl Guard {
+impl Gateway {
     /// The operators' token. A saved config may add or drop its own at any time.
-    pub fn token(&self, config: &Config) -> io::Result<Secret> {
-        let mut generated = self.generated.lock();
+    pub(super) fn token(&self, config: &Config) -> io::Result<Secret> {
+        let mut generated = self.generated_token.lock();
         match config.gateway.token.as_ref().or(generated.as_ref()) {
             Some(token) => Ok(token.clone()),
             None => Ok(generated.insert(saved_token(&config.home)?).clone()),
         }
     }
+}
 
-    fn knows(&self, given: &str) -> bool {
-        let config = self.gateway.config();
-        let operator = self.token(&config).ok();
+/// What the guard makes of a call.
+#[derive(Default)]
+pub(super) struct Ruling {
+    /// Given in place of the route's.
+    pub answer: Option<Response>,
+    pub stamp: Stamp,
+}
+
+/// The headers that every answer gets. Holds the Origin of a listed site, whose page may then read the answer.
+#[derive(Default)]
+pub(super) struct Stamp(Option<HeaderValue>);
+
+impl Stamp {
+    pub fn apply(self, mut response: Response) -> Response {
+        let headers = response.headers_mut();
+        if let Some(origin) = self.0 {
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+            headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
+            headers.append(header::VARY, HeaderValue::from_static("origin"));
+        }
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        response
+    }
+}
+
+impl Guard {
+    pub fn rule(&self, gateway: &Gateway, request: &Request, needs_token: bool) -> Ruling {
+        let (config, headers) = (gateway.config(), request.headers());
+        let site = self.check_site(&config, headers);
+        let answer = match &site {
+            Err(refusal) => Some(refusal.response()),
+            Ok(Some(_)) if request.method() == Method::OPTIONS => Some(preflight(headers)),
+            Ok(_) if needs_token => {
+                self.check_token(gateway.token(&config).ok(), headers).err().map(|it| it.response())
+            }
+            Ok(_) => None,
+        };
+        Ruling { answer, stamp: Stamp(site.ok().flatten()) }
+    }
+
+    fn check_token(&self, operator: Option<Secret>, headers: &HeaderMap) -> Result<()> {
         // Digests are of one length, so the time taken tells nothing of a token's length either.
-        let given = Sha256::digest(given);
-        operator.iter().chain([&self.local]).any(|token| Sha256::digest(token.expose()).ct_eq(&given).into())
+        let knows = |given: &str| {
+            let given = Sha256::digest(given);
+            operator.iter().chain([&self.local]).any(|token| Sha256::digest(token.expose()).ct_eq(&given).into())
+        };
+        let header = headers.get(header::AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
+        let message = match header.and_then(|value| value.split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && knows(token.trim()) => return Ok(()),
+            Some(_) => "the token is wrong",
+            None => "send the header `Authorization: Bearer TOKEN`",
+        };
+        let place = "The token is gateway.auth.token in the config, or else the file gateway.token beside it";
+        Err(ApiError::new(StatusCode::UNAUTHORIZED, format!("{message}. {place}")))
     }
 
     /// Gives the Origin if it is another site's, and listed.
-    fn check_site(&self, headers: &HeaderMap) -> Result<Option<HeaderValue>> {
-        let config = self.gateway.config();
+    fn check_site(&self, config: &Config, headers: &HeaderMap) -> Result<Option<HeaderValue>> {
         let listed = || config.gateway.allowed_origins.iter().map(|origin| origin.trim_end_matches('/'));
         let refuse = |what: &str| {
             let message = format!("this {what} is not allowed: list its origin in gateway.controlUi.allowedOrigins");
@@ -98,38 +141,6 @@ fn is_local(host: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let name = authority.host().trim_matches(['[', ']']);
     name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok()
-}
-
-pub(super) async fn require_token(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response> {
-    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
-    let message = match header.and_then(|value| value.split_once(' ')) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && guard.knows(token.trim()) => {
-            return Ok(next.run(request).await);
-        }
-        Some(_) => "the token is wrong",
-        None => "send the header `Authorization: Bearer TOKEN`",
-    };
-    let place = "The token is gateway.auth.token in the config, or else the file gateway.token beside it";
-    Err(ApiError::new(StatusCode::UNAUTHORIZED, format!("{message}. {place}")))
-}
-
-/// Refuses other sites, and lets the pages of listed ones read the answer.
-pub(super) async fn check_site(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response> {
-    let foreign = guard.check_site(request.headers())?;
-    let mut response = if foreign.is_some() && request.method() == Method::OPTIONS {
-        preflight(request.headers())
-    } else {
-        next.run(request).await
-    };
-    let headers = response.headers_mut();
-    if let Some(origin) = foreign {
-        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
-        headers.append(header::VARY, HeaderValue::from_static("origin"));
-    }
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    Ok(response)
 }
 
 /// A browser asks this without the token, before it lets a page call.

@@ -1,19 +1,16 @@
 //! The hub's files.
 
-use axum::{
-    Json,
-    extract::{Path, State},
-};
+use axum::extract::{Path, State};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes};
+use super::{
+    ApiError, Gateway, Json, Result,
+    route::{Routes, routes},
+};
 use crate::hub::{Board, FileInfo, HubError};
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_boards)).routes(routes!(show_hub_file))
-}
+pub(super) const ROUTES: Routes = routes![list_boards, show_hub_file];
 
 #[derive(Serialize, ToSchema)]
 struct BoardView {

@@ -1,25 +1,22 @@
 //! `POST /tools/invoke`, in OpenClaw's shapes.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, Result, Routes,
+    ApiError, Gateway, Json, MAIN_SESSION, Result, agents,
     extract::{self, JsonBody},
+    route::{Routes, routes},
 };
 use crate::{
     config::Config,
     domain::{SessionKey, ToolCall},
-    ledger::briefing,
     runtime::InvokeError,
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(invoke_tool))
-}
+pub(super) const ROUTES: Routes = routes![invoke_tool];
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -99,10 +96,8 @@ async fn invoke(gateway: &Gateway, asked: Invocation) -> Result<Value> {
 }
 
 fn session(config: &Config, asked: &Invocation) -> Result<SessionKey> {
-    let find =
-        |name: &str| config.agent(name).ok_or_else(|| ApiError::not_found(briefing::no_such_agent(config, name)));
-    let agent = asked.agent_id.as_deref().map(find).transpose()?.map(|agent| &agent.id);
-    let name = extract::name("sessionKey", asked.session_key.as_deref().unwrap_or("main"))?;
+    let agent = asked.agent_id.as_deref().map(|id| agents::find(config, id)).transpose()?.map(|agent| &agent.id);
+    let name = extract::name("sessionKey", asked.session_key.as_deref().unwrap_or(MAIN_SESSION))?;
     match SessionKey::parse(name) {
         Some(key) if agent.is_some_and(|agent| *agent != key.agent()) => {
             Err(ApiError::invalid(format!("sessionKey belongs to {}, and agentId names another agent", key.agent())))

@@ -9,9 +9,11 @@ use prometheus_client::{
     metrics::{TypedMetric, counter::Counter, family::Family, gauge::Gauge, info::Info},
     registry::Registry,
 };
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes};
+use super::{
+    ApiError, Gateway, Result,
+    route::{Routes, routes},
+};
 use crate::{
     config::Config,
     domain::*,
@@ -27,9 +29,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 type Labels = Vec<(&'static str, String)>;
 type Sum = Counter<f64, AtomicU64>;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(metrics))
-}
+pub(super) const ROUTES: Routes = routes![metrics];
 
 /// Gives figures for Prometheus.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "application/openmetrics-text")))]

@@ -22,6 +22,7 @@ pub mod presence;
 mod prompts;
 pub mod requests;
 pub mod rooms;
+mod route;
 mod routing;
 pub mod run_views;
 pub mod runs;
@@ -34,17 +35,17 @@ pub mod status;
 pub mod tasks;
 pub mod usage;
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use axum::{Json, Router, extract::DefaultBodyLimit, middleware, routing::get};
+use axum::Router;
 pub use error::{ApiError, ErrorBody};
 use parking_lot::Mutex;
 pub use server::{ServeError, Server};
 use tokio_util::sync::CancellationToken;
-use utoipa_axum::router::OpenApiRouter;
 
+use self::{extract::Json, route::Routes};
 use crate::{
-    config::Config,
+    config::{Config, Secret},
     domain::Timestamp,
     ledger::{LedgerError, Txn},
     runtime::Runtime,
@@ -55,85 +56,82 @@ use crate::{
 const MAX_BODY_BYTES: usize = 8 << 20;
 /// What chats and agents call a holder of the token.
 const OPERATOR: &str = "an operator";
+/// The name that stands for `agent:<id>:main`.
+const MAIN_SESSION: &str = "main";
 
-type Routes = OpenApiRouter<Gateway>;
 type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 /// The routes that need the token. Each file adds one line.
-fn routes() -> Routes {
-    OpenApiRouter::with_openapi(schema::preamble())
-        .merge(agent_files::routes())
-        .merge(agents::routes())
-        .merge(approvals::routes())
-        .merge(channels::routes())
-        .merge(events::routes())
-        .merge(export::routes())
-        .merge(files::routes())
-        .merge(invoke::routes())
-        .merge(hub::routes())
-        .merge(metrics::routes())
-        .merge(openai::routes())
-        .merge(prompts::routes())
-        .merge(requests::routes())
-        .merge(rooms::routes())
-        .merge(runs::routes())
-        .merge(schedules::routes())
-        .merge(routing::routes())
-        .merge(sessions::routes())
-        .merge(sign_in::routes())
-        .merge(status::routes())
-        .merge(tasks::routes())
-        .merge(usage::routes())
-}
-
+const PRIVATE: &[Routes] = &[
+    agent_files::ROUTES,
+    agents::ROUTES,
+    approvals::ROUTES,
+    channels::ROUTES,
+    events::ROUTES,
+    export::ROUTES,
+    files::ROUTES,
+    hub::ROUTES,
+    invoke::ROUTES,
+    metrics::ROUTES,
+    openai::ROUTES,
+    prompts::ROUTES,
+    requests::ROUTES,
+    rooms::ROUTES,
+    routing::ROUTES,
+    runs::ROUTES,
+    schedules::ROUTES,
+    schema::ROUTES,
+    sessions::ROUTES,
+    sign_in::ROUTES,
+    status::ROUTES,
+    tasks::ROUTES,
+    usage::ROUTES,
+];
 /// The routes that need no token.
-fn public_routes() -> Routes {
-    OpenApiRouter::new().merge(console::public_routes()).merge(sign_in::public_routes()).merge(status::probes())
-}
+const PUBLIC: &[Routes] = &[console::PUBLIC, sign_in::PUBLIC, status::PUBLIC];
 
 /// What every route is given.
 #[derive(Clone)]
-pub struct Gateway {
+pub struct Gateway(Arc<Shared>);
+
+pub struct Shared {
     pub runtime: Runtime,
     started: Timestamp,
     /// Why the config on disk is not the one in use.
-    config_error: Arc<Mutex<Option<String>>>,
-    codes: Arc<sign_in::Codes>,
+    config_error: Mutex<Option<String>>,
+    /// The operators' token while the config names none.
+    generated_token: Mutex<Option<Secret>>,
+    codes: sign_in::Codes,
     /// The listener has closed: endless responses must end.
     closing: CancellationToken,
     /// The runtime has stopped: nothing that is awaited will come.
     stopped: CancellationToken,
 }
 
+impl Deref for Gateway {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
 impl Gateway {
     pub fn new(runtime: Runtime) -> Self {
-        let (closing, stopped) = (CancellationToken::new(), CancellationToken::new());
-        Self {
+        Self(Arc::new(Shared {
             runtime,
             started: Timestamp::now(),
-            config_error: Arc::default(),
-            codes: Arc::default(),
-            closing,
-            stopped,
-        }
+            config_error: Mutex::default(),
+            generated_token: Mutex::default(),
+            codes: sign_in::Codes::default(),
+            closing: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+        }))
     }
 
     /// Every route with no check in front, for callers in this process.
     pub fn local_router(&self) -> Router {
-        self.router(|private| private)
-    }
-
-    fn router(&self, protect: impl FnOnce(Router<Self>) -> Router<Self>) -> Router {
-        let (private, mut description) = routes().split_for_parts();
-        let (public, more) = public_routes().split_for_parts();
-        description.merge(more);
-        let description = Arc::new(description);
-        let describe = get(move || std::future::ready(Json(description.clone())));
-        protect(private.route("/openapi.json", describe).fallback(error::no_such_route))
-            .merge(public)
-            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-            .layer(middleware::map_response(error::as_json))
-            .with_state(self.clone())
+        route::router(self, None)
     }
 
     /// Has `status` say why a saved config was not applied, or stop saying so.
@@ -149,6 +147,11 @@ impl Gateway {
 
     fn config(&self) -> Arc<Config> {
         self.runtime.config()
+    }
+
+    /// Rows that may not be synced yet: for decisions, and for what is known to be on disk.
+    fn store(&self) -> &Store {
+        self.runtime.ledger().store()
     }
 
     /// Reads rows that are about to leave the process.

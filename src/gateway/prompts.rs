@@ -1,14 +1,13 @@
 //! What an agent's model is sent, part by part.
 
-use axum::{
-    Json,
-    extract::{Path, Query, State},
-};
+use axum::extract::{Path, Query, State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes, agents};
+use super::{
+    ApiError, Gateway, Json, Result, agents,
+    route::{Routes, routes},
+};
 use crate::{
     config::{Config, Runtime},
     domain::*,
@@ -23,9 +22,7 @@ use crate::{
     workspace::Workspace,
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(show_prompt))
-}
+pub(super) const ROUTES: Routes = routes![show_prompt];
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -135,7 +132,7 @@ async fn show_prompt(
     Query(setting): Query<Setting>,
 ) -> Result<Json<PromptView>> {
     let config = gateway.config();
-    let agent = config.agents[&agents::find(&config, &id)?.id].clone();
+    let agent = agents::find(&config, &id)?.clone();
     if agent.runtime != Runtime::Model {
         return Err(ApiError::invalid(format!("{} is a program, which builds its own prompt and tools", agent.id)));
     }

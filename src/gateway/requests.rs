@@ -1,19 +1,18 @@
 //! Requests: one message from outside, and all the work below it.
 
 use axum::{
-    Json,
     extract::{Path, Query, State},
     http::StatusCode,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, OPERATOR, Result, Routes,
+    ApiError, Gateway, Json, OPERATOR, Result, agents,
     extract::{self, JsonBody},
     files::FileView,
     rooms::ChatView,
+    route::{Routes, routes},
     tasks::{self, TaskView},
     usage::{AgentSpend, SpendView},
 };
@@ -26,9 +25,7 @@ use crate::{
     },
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_requests, ask)).routes(routes!(show_request)).routes(routes!(cancel_request))
-}
+pub(super) const ROUTES: Routes = routes![list_requests, ask, show_request, cancel_request];
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -162,8 +159,9 @@ async fn cancel_request(State(gateway): State<Gateway>, Path(id): Path<RequestId
 #[utoipa::path(post, path = "/api/v1/requests", request_body = Question,
     responses((status = 200, body = FinalAnswer)))]
 async fn ask(State(gateway): State<Gateway>, JsonBody(question): JsonBody<Question>) -> Result<Json<FinalAnswer>> {
+    let find = |id: AgentId| agents::find(&gateway.config(), id.as_str()).map(|agent| agent.id.clone());
     let inbound = Inbound {
-        agent: question.agent_id,
+        agent: question.agent_id.map(find).transpose()?,
         files: gateway.attachments(&question.files)?,
         rehearsal: question.rehearsal,
         ..from_caller(question.conversation.as_deref(), question.id, question.text)?
@@ -209,7 +207,8 @@ impl Gateway {
             }
         };
         let ending = request.outcome.as_ref().map_or(Ending::Stopped, |outcome| outcome.ending);
-        let (text, files) = match self.read(|store| last_word(store, &request)).await? {
+        // It was synced together with the outcome.
+        let (text, files) = match last_word(self.store(), &request)? {
             Some(message) => (message.text, FileView::all(message.files)),
             None if ending == Ending::Stopped => (format!("request {id} was stopped"), Vec::new()),
             None => Default::default(),

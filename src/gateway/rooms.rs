@@ -1,18 +1,17 @@
 //! Rooms: the groups of the built-in channel.
 
 use axum::{
-    Json,
     extract::{Path, Query, State},
     http::StatusCode,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, Result, Routes,
+    ApiError, Gateway, Json, Result,
     extract::{self, JsonBody},
     files::FileView,
+    route::{Routes, routes},
 };
 use crate::{
     domain::*,
@@ -24,9 +23,7 @@ use crate::{
     },
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_rooms)).routes(routes!(list_messages, post_message))
-}
+pub(super) const ROUTES: Routes = routes![list_rooms, list_messages, post_message];
 
 /// Where something was said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -178,7 +175,7 @@ async fn list_messages(
     Query(page): Query<LogPage>,
 ) -> Result<Json<Vec<MessageView>>> {
     let room = Address::room(&room);
-    let last = CHATS.get(gateway.runtime.ledger().store(), &room)?.map_or(0, |chat| chat.messages);
+    let last = CHATS.get(gateway.store(), &room)?.map_or(0, |chat| chat.messages);
     let messages = page.read(&gateway, MESSAGES.scan(&room), last).await?;
     Ok(Json(messages.into_iter().map(Into::into).collect()))
 }

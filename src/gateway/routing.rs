@@ -2,12 +2,16 @@
 
 use std::{cmp::Reverse, collections::HashSet};
 
-use axum::{Json, extract::State};
+use axum::extract::State;
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes, extract::JsonBody, rooms::ChatView};
+use super::{
+    ApiError, Gateway, Json, Result,
+    extract::JsonBody,
+    rooms::ChatView,
+    route::{Routes, routes},
+};
 use crate::{
     config::Config,
     domain::*,
@@ -24,9 +28,7 @@ const LOOK_BACK: usize = RECENT * 10;
 /// Of the bindings that do not match a recent message at all, this many are listed.
 const MISSES: usize = 30;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(try_route)).routes(routes!(recent_routes))
-}
+pub(super) const ROUTES: Routes = routes![try_route, recent_routes];
 
 /// Explains where a message would go, and sends none.
 #[utoipa::path(post, path = "/api/v1/routing/try", request_body = Trial, responses((status = 200, body = Explanation)))]

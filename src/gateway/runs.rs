@@ -3,7 +3,6 @@
 use std::{collections::HashMap, path::PathBuf};
 
 use axum::{
-    Json,
     extract::{Path, Query, State},
     http::StatusCode,
 };
@@ -11,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::broadcast::error::RecvError;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, OPERATOR, Result, Routes,
+    ApiError, Gateway, Json, OPERATOR, Result,
     extract::{self, JsonBody},
+    route::{Routes, routes},
     run_views::{self, RunDetail, RunView, StepView},
 };
 use crate::{
@@ -24,14 +23,7 @@ use crate::{
     store::tables::{OPEN_TASKS, REQUEST_TASKS, RUNS, STEPS},
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_workflows))
-        .routes(routes!(list_runs, start_run))
-        .routes(routes!(show_run))
-        .routes(routes!(follow_run))
-        .routes(routes!(answer))
-}
+pub(super) const ROUTES: Routes = routes![list_workflows, list_runs, start_run, show_run, follow_run, answer];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -138,7 +130,7 @@ async fn start_run(
         Ok(id)
     });
     let id = started.await?;
-    Ok((StatusCode::ACCEPTED, Json(run_views::view(gateway.runtime.ledger().store(), id)?)))
+    Ok((StatusCode::ACCEPTED, Json(run_views::view(gateway.store(), id)?)))
 }
 
 pub(super) fn operator_in(address: Address) -> Origin {
@@ -148,7 +140,7 @@ pub(super) fn operator_in(address: Address) -> Origin {
 /// Shows a run with its graph and the state of each step.
 #[utoipa::path(get, path = "/api/v1/runs/{id}", params(("id" = TaskId, Path)), responses((status = 200, body = RunDetail)))]
 async fn show_run(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<RunDetail>> {
-    gateway.read(|store| run_views::detail(store, id)).await.map(Json)
+    gateway.read_history(|store| run_views::detail(store, id)).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -166,7 +158,7 @@ async fn follow_run(
     Path(id): Path<TaskId>,
     Query(follow): Query<Follow>,
 ) -> Result<Json<Progress>> {
-    let (mut events, store) = (gateway.runtime.events(), gateway.runtime.ledger().store());
+    let (mut events, store) = (gateway.runtime.events(), gateway.store());
     loop {
         // Read first, so that the steps of a run at rest are all of them.
         let rests = run_views::rests(store, id)?;
@@ -216,5 +208,5 @@ async fn answer(
         }
         Ok(None)
     });
-    run.await?.map(|run| run_views::view(gateway.runtime.ledger().store(), run)).transpose().map(Json)
+    run.await?.map(|run| run_views::view(gateway.store(), run)).transpose().map(Json)
 }

@@ -1,19 +1,18 @@
 //! Schedules.
 
 use axum::{
-    Json,
     extract::{Path, State},
     http::StatusCode,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, Result, Routes,
+    ApiError, Gateway, Json, Result,
     extract::{self, JsonBody},
     rooms::ChatView,
+    route::{Routes, routes},
     run_views::{self, RunView},
     runs::operator_in,
 };
@@ -26,12 +25,7 @@ use crate::{
     workflow::file::{self, Known},
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_schedules, add_schedule))
-        .routes(routes!(remove_schedule))
-        .routes(routes!(run_schedule))
-}
+pub(super) const ROUTES: Routes = routes![list_schedules, add_schedule, remove_schedule, run_schedule];
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -121,7 +115,7 @@ async fn add_schedule(
     let added =
         gateway.steer(move |txn| txn.add_schedule(new.name, &new.timing, run, config.coordinator.clone(), origin));
     let added = added.await?;
-    Ok((StatusCode::CREATED, Json(view(gateway.runtime.ledger().store(), added)?)))
+    Ok((StatusCode::CREATED, Json(view(gateway.store(), added)?)))
 }
 
 fn chat(gateway: &Gateway, new: &NewSchedule) -> Result<Address> {
@@ -140,7 +134,7 @@ fn chat(gateway: &Gateway, new: &NewSchedule) -> Result<Address> {
     let at =
         |kind, peer: &str| Address { thread: new.thread.clone(), ..Address::new(channel, &account.id, kind, peer) };
     let spelt = kinds.iter().find_map(|(prefix, kind)| Some(at(*kind, to.strip_prefix(prefix)?)));
-    let has_written = |chat: &Address| CHATS.get(gateway.runtime.ledger().store(), chat).is_ok_and(|it| it.is_some());
+    let has_written = |chat: &Address| CHATS.get(gateway.store(), chat).is_ok_and(|it| it.is_some());
     let found = spelt.or_else(|| kinds.iter().map(|(_, kind)| at(*kind, to)).find(has_written));
     found.ok_or_else(|| {
         ApiError::invalid(format!("{to} has never written, so say what it is: user:{to}, group:{to} or channel:{to}"))
@@ -151,7 +145,7 @@ fn chat(gateway: &Gateway, new: &NewSchedule) -> Result<Address> {
 #[utoipa::path(delete, path = "/api/v1/schedules/{id}", params(("id" = ScheduleId, Path)), responses((status = 200, body = ScheduleView)))]
 async fn remove_schedule(State(gateway): State<Gateway>, Path(id): Path<ScheduleId>) -> Result<Json<ScheduleView>> {
     let removed = gateway.steer(move |txn| txn.remove_schedule(id)).await?;
-    view(gateway.runtime.ledger().store(), removed).map(Json)
+    view(gateway.store(), removed).map(Json)
 }
 
 /// Starts a schedule's run now. Its slots stay as they are.
@@ -161,5 +155,5 @@ async fn run_schedule(
     Path(id): Path<ScheduleId>,
 ) -> Result<(StatusCode, Json<RunView>)> {
     let run = gateway.steer(move |txn| txn.run_schedule(id)).await?;
-    Ok((StatusCode::ACCEPTED, Json(run_views::view(gateway.runtime.ledger().store(), run)?)))
+    Ok((StatusCode::ACCEPTED, Json(run_views::view(gateway.store(), run)?)))
 }

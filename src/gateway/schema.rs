@@ -1,4 +1,4 @@
-//! What the API's description says apart from its routes.
+//! `/openapi.json`. It is built when it is asked for, so that a service which is never asked does not page its code in.
 
 use utoipa::{
     OpenApi, PartialSchema, ToSchema,
@@ -8,8 +8,13 @@ use utoipa::{
     },
 };
 
-use super::ErrorBody;
+use super::{
+    ErrorBody, Json, PRIVATE, PUBLIC,
+    route::{Routes, routes},
+};
 use crate::domain::*;
+
+pub(super) const ROUTES: Routes = routes![describe];
 
 #[derive(OpenApi)]
 #[openapi(
@@ -19,10 +24,23 @@ use crate::domain::*;
 )]
 struct Preamble;
 
-pub(super) fn preamble() -> openapi::OpenApi {
-    let mut description = Preamble::openapi();
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    description.components.get_or_insert_default().add_security_scheme("token", bearer);
+/// Describes every route.
+#[utoipa::path(get, path = "/openapi.json", responses((status = 200, content_type = "application/json")))]
+async fn describe() -> Json<openapi::OpenApi> {
+    Json(description())
+}
+
+fn description() -> openapi::OpenApi {
+    let (mut description, mut schemas) = (Preamble::openapi(), Vec::new());
+    for route in PRIVATE.iter().chain(PUBLIC).copied().flatten() {
+        // OpenAPI has no mark for a parameter that may hold slashes.
+        let path = (route.path)().replace("{*", "{");
+        description.paths.add_path_operation(path, (route.methods)(), (route.operation)());
+        (route.schemas)(&mut schemas);
+    }
+    let components = description.components.get_or_insert_default();
+    components.schemas.extend(schemas);
+    components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     description
 }
 

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use axum::{Extension, middleware, serve::ListenerExt};
+use axum::serve::ListenerExt;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::task::TaskTracker;
 
@@ -15,6 +15,7 @@ use super::{
     Gateway,
     guard::{self, Guard},
     presence::{Announcement, Presence, Role},
+    route,
 };
 
 /// Connections that may wait to be accepted. A burst beyond it would stall for a second or more.
@@ -41,13 +42,8 @@ impl Server {
         let (listener, bound) = listen(address).map_err(|source| ServeError::Listen { address, source })?;
         let config = gateway.config();
         let unwritable = |path: PathBuf| |source| ServeError::Write { path, source };
-        let guard = Arc::new(Guard {
-            gateway: gateway.clone(),
-            generated: Default::default(),
-            local: guard::new_token(),
-            loopback: bound.ip().is_loopback(),
-        });
-        guard.token(&config).map_err(unwritable(config.home.token_file()))?;
+        let guard = Guard { local: guard::new_token(), loopback: bound.ip().is_loopback() };
+        gateway.token(&config).map_err(unwritable(config.home.token_file()))?;
         let token = guard.local.expose().into();
         let presence = Presence {
             pid: std::process::id(),
@@ -57,10 +53,7 @@ impl Server {
             token,
         };
         let announcement = presence.announce(&config.home).map_err(unwritable(config.home.store()))?;
-        let router = gateway
-            .router(|private| private.layer(middleware::from_fn_with_state(guard.clone(), guard::require_token)))
-            .layer(Extension(guard.clone()))
-            .layer(middleware::from_fn_with_state(guard, guard::check_site));
+        let router = route::router(gateway, Some(Arc::new(guard)));
         let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
         // Given a plain router, axum would rebuild its routes for every connection.
         let serve = axum::serve(listener, router.into_make_service());

@@ -1,17 +1,14 @@
 //! Sessions and their transcripts.
 
-use axum::{
-    Json,
-    extract::{Path, Query, State},
-};
+use axum::extract::{Path, Query, State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, Result, Routes, extract,
+    ApiError, Gateway, Json, Result, extract,
     files::FileView,
     rooms::{ChatView, LogPage},
+    route::{Routes, routes},
 };
 use crate::{
     domain::*,
@@ -21,9 +18,7 @@ use crate::{
     },
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_sessions)).routes(routes!(show_session)).routes(routes!(show_transcript))
-}
+pub(super) const ROUTES: Routes = routes![list_sessions, show_session, show_transcript];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

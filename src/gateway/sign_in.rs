@@ -1,30 +1,29 @@
 //! Links that sign a browser in. A link holds a code that works once and not for long, so one that stays behind in a
 //! browser's history is worthless. The code follows the `#`, which browsers send to no server or proxy.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 
-use axum::{Extension, Json, extract::State, http::StatusCode};
+use axum::{extract::State, http::StatusCode};
 use jiff::SignedDuration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes, extract::JsonBody, guard::Guard, presence::Presence};
+use super::{
+    ApiError, Gateway, Json, Result,
+    extract::JsonBody,
+    presence::Presence,
+    route::{Routes, routes},
+};
 use crate::domain::Timestamp;
 
 const MINUTES: i64 = 15;
 /// Unused codes that are kept. A further one ends the oldest.
 const MAX_CODES: usize = 64;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(make_link))
-}
-
-pub(super) fn public_routes() -> Routes {
-    Routes::new().routes(routes!(sign_in))
-}
+pub(super) const ROUTES: Routes = routes![make_link];
+pub(super) const PUBLIC: Routes = routes![sign_in];
 
 /// The codes that were given out, each with the time at which it ends.
 #[derive(Default)]
@@ -99,13 +98,13 @@ struct SignedIn {
 #[utoipa::path(post, path = "/api/v1/sign-in", security(()), request_body = SignIn,
     responses((status = 200, body = SignedIn), (status = 401, description = "The code is wrong, used or too old.")))]
 async fn sign_in(
-    Extension(guard): Extension<Arc<Guard>>,
+    State(gateway): State<Gateway>,
     JsonBody(SignIn { code }): JsonBody<SignIn, { 1 << 20 }>,
 ) -> Result<Json<SignedIn>> {
-    if !guard.gateway.codes.take(&code) {
+    if !gateway.codes.take(&code) {
         let message = "this link is used or too old: `clawcrew console` prints a new one";
         return Err(ApiError::new(StatusCode::UNAUTHORIZED, message));
     }
-    let token = guard.token(&guard.gateway.config()).map_err(ApiError::internal)?;
+    let token = gateway.token(&gateway.config()).map_err(ApiError::internal)?;
     Ok(Json(SignedIn { token: token.expose().into() }))
 }

@@ -1,13 +1,13 @@
 //! How the service is doing.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::{
-    ApiError, Gateway, Result, Routes, agents,
+    ApiError, Gateway, Json, Result, agents,
     presence::Presence,
+    route::{Routes, routes},
     usage::{self, SpendView},
 };
 use crate::{
@@ -18,13 +18,8 @@ use crate::{
     store::tables::{DAILY_TOTAL, OPEN_APPROVALS, OPEN_REQUESTS, OPEN_TASKS},
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(show_status))
-}
-
-pub(super) fn probes() -> Routes {
-    Routes::new().routes(routes!(healthz)).routes(routes!(readyz))
-}
+pub(super) const ROUTES: Routes = routes![show_status];
+pub(super) const PUBLIC: Routes = routes![healthz, readyz];
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -116,7 +111,7 @@ async fn healthz() -> Json<Probe> {
 async fn readyz(State(gateway): State<Gateway>) -> Result<Json<Probe>> {
     let why = if !gateway.runtime.is_running() {
         "the service is starting or stopping"
-    } else if gateway.runtime.ledger().store().free_bytes()? < gateway.config().limits.min_free_bytes {
+    } else if gateway.store().free_bytes()? < gateway.config().limits.min_free_bytes {
         "the disk is nearly full"
     } else {
         return Ok(Json(Probe { ok: true }));

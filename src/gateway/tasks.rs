@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 
-use axum::{
-    Json,
-    extract::{Path, Query, State},
-};
+use axum::extract::{Path, Query, State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, OPERATOR, Result, Routes, extract, files::FileView, usage::SpendView};
+use super::{
+    ApiError, Gateway, Json, OPERATOR, Result, extract,
+    files::FileView,
+    route::{Routes, routes},
+    usage::SpendView,
+};
 use crate::{
     domain::*,
     ledger::briefing,
@@ -20,13 +21,7 @@ use crate::{
     },
 };
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_tasks))
-        .routes(routes!(show_task))
-        .routes(routes!(cancel_task))
-        .routes(routes!(retry_task))
-}
+pub(super) const ROUTES: Routes = routes![list_tasks, show_task, cancel_task, retry_task];
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

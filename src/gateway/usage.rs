@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use axum::{
-    Json,
-    extract::{Query, State},
-};
+use axum::extract::{Query, State};
 use jiff::{ToSpan, civil::Date};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::routes;
 
-use super::{ApiError, Gateway, Result, Routes, extract, requests::RequestView};
+use super::{
+    ApiError, Gateway, Json, Result, extract,
+    requests::RequestView,
+    route::{Routes, routes},
+};
 use crate::{
     config::{Budget, Budgets, Config},
     domain::*,
@@ -20,9 +20,7 @@ use crate::{
 
 const MAX_DAYS: u32 = 3660;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(show_usage))
-}
+pub(super) const ROUTES: Routes = routes![show_usage];
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

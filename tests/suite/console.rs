@@ -142,6 +142,21 @@ fn a_room_lists_its_open_requests_and_a_message_names_the_one_that_it_opened() {
 }
 
 #[test]
+fn a_run_is_still_shown_from_the_archive() {
+    let model = delegating(&Gate::new());
+    let team = Team::new(&model, &["boss"]);
+    let mut service = team.serve();
+    service.home.write("workflows/greet.lobster", "steps: [{id: greet, run: echo hello}]");
+    service.post("/api/v1/runs", json!({"workflow": "greet"})).expect(202);
+    assert_eq!(service.get("/api/v1/runs/t1/progress")["run"]["state"], "completed");
+    let shown = service.get("/api/v1/runs/t1");
+    service.home.save(&team.set("store.retentionDays", json!(0.00001)));
+    service.restart();
+    wait_until("a sweep", || service.list("/api/v1/runs").is_empty());
+    assert_eq!(service.get("/api/v1/runs/t1"), shown);
+}
+
+#[test]
 fn metrics_count_only_settled_calls_and_go_on_after_a_restart() {
     let gate = Gate::new();
     let model = delegating(&gate);

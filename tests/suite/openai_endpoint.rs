@@ -71,6 +71,8 @@ fn the_models_name_picks_the_agent() {
     ] {
         assert_eq!(content(service.post(PATH, asking(name, "hi"))), format!("{agent} heard hi"));
     }
+    let asked = service.post("/api/v1/requests", json!({"agentId": "Worker", "text": "hi"}));
+    assert_eq!(asked.expect(200)["text"], "worker heard hi");
     for name in ["gpt-4o", "openclaw/nobody", "openclaw/"] {
         assert_eq!(service.post(PATH, asking(name, "hi")).expect(404)["error"]["code"], "model_not_found");
     }
@@ -98,10 +100,14 @@ fn the_session_is_the_header_else_the_user_else_new() {
         ("desk", json!("bob"), "3"),
         ("agent:worker:main", json!("ann"), "1"),
         ("agent:worker:main", json!(null), "3"),
+        ("main", json!(null), "1"),
+        ("agent:boss:main", json!(null), "3"),
     ] {
         assert_eq!(content(send(key, user)), messages, "{key}");
     }
     assert_eq!(model.requests_to("worker").len(), 2);
+    let main = service.call("POST", PATH).header("x-openclaw-session-key", "main");
+    assert_eq!(content(main.json(&asking("openclaw/worker", "hi")).send()), "5");
     send("agent:worker:subagent:1", json!(null)).error(400);
 }
 
@@ -175,6 +181,16 @@ fn a_call_repeated_with_its_idempotency_key_after_a_crash_is_paid_for_once() {
     gate.open();
     assert_eq!(content(call(&service).send()), "It is 4.");
     assert_eq!(model.requests_to("boss").len(), 2);
+}
+
+#[test]
+fn a_repeated_command_gets_the_same_answer() {
+    let model = echoing();
+    let service = Team::new(&model, &["boss"]).serve();
+    let call = || service.call("POST", PATH).header("idempotency-key", "k1").json(&asking("openclaw", "/agents"));
+    let first = content(call().send());
+    assert!(first.contains("@boss"));
+    assert_eq!(content(call().send()), first);
 }
 
 #[test]

@@ -31,6 +31,7 @@ fn every_described_route_needs_the_token_unless_it_says_otherwise() {
         for (method, operation) in operations.as_object().unwrap() {
             let call = || service.anonymous(&method.to_uppercase(), &path.replace(['{', '}'], ""));
             if operation["security"] == json!([{}]) {
+                assert!(!call().send().text().contains("gateway.token"), "{method} {path}");
                 public.push(path.as_str());
                 continue;
             }
@@ -45,7 +46,11 @@ fn every_described_route_needs_the_token_unless_it_says_otherwise() {
             }
         }
     }
-    assert!(public.iter().all(|path| !path.starts_with("/v1")) && public.contains(&"/healthz"), "{public:?}");
+    public.sort();
+    assert_eq!(public, ["/", "/api/v1/sign-in", "/console/{version}/{path}", "/healthz", "/readyz"]);
+    for (method, path, status) in [("GET", "/nothing", 401), ("PUT", "/api/v1/tasks", 401), ("PUT", "/healthz", 405)] {
+        service.anonymous(method, path).send().error(status);
+    }
     service.anonymous("GET", "/readyz").send().expect(200);
     service.anonymous("GET", "/openapi.json").send().error(401);
     service.anonymous("GET", &format!("/api/v1/tasks?token={}", service.token)).send().error(401);
@@ -152,6 +157,7 @@ fn every_refusal_is_json() {
         let why = service.call(method, path).send().error(status);
         assert!(why.contains(cause), "{path}: {why}");
     }
+    assert_eq!(service.call("PUT", "/api/v1/requests").send().header("allow"), "GET,HEAD,POST");
 }
 
 #[test]

@@ -6,12 +6,14 @@ use axum::{
     extract::Path,
     http::header,
     response::{Html, IntoResponse, Response},
-    routing::get,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sha2::{Digest, Sha256};
 
-use super::{ApiError, Result, Routes};
+use super::{
+    ApiError, Result,
+    route::{Routes, routes},
+};
 use crate::domain::text;
 
 macro_rules! embed {
@@ -56,6 +58,7 @@ const FILES: &[(&str, &str)] = embed![
     "views/agents/prompt.mjs",
     "views/agents/sessions.mjs",
     "views/agents/team.mjs",
+    "views/agents/workers.mjs",
     "views/rooms/completion.mjs",
     "views/rooms/composer.mjs",
     "views/rooms/list.mjs",
@@ -105,16 +108,20 @@ static PAGE: LazyLock<Page> = LazyLock::new(|| {
     Page { version, policy: format!("{POLICY}; script-src 'self' 'sha256-{hash}'"), html }
 });
 
-pub(super) fn public_routes() -> Routes {
-    Routes::new().route("/", get(page)).route("/console/{version}/{*path}", get(file))
-}
+pub(super) const PUBLIC: Routes = routes![show_console, show_console_file];
 
-async fn page() -> Response {
+/// Gives the console's page.
+#[utoipa::path(get, path = "/", security(()), responses((status = 200, content_type = "text/html")))]
+async fn show_console() -> Response {
     let headers = [(header::CONTENT_SECURITY_POLICY, PAGE.policy.as_str()), (header::REFERRER_POLICY, "no-referrer")];
     (headers, Html(PAGE.html.as_str())).into_response()
 }
 
-async fn file(Path((version, path)): Path<(String, String)>) -> Result<Response> {
+/// Gives a file that the console's page names.
+#[utoipa::path(get, path = "/console/{version}/{*path}", security(()),
+    params(("version" = String, Path), ("path" = String, Path)),
+    responses((status = 200, description = "A script, a style sheet or an icon.")))]
+async fn show_console_file(Path((version, path)): Path<(String, String)>) -> Result<Response> {
     let found = FILES.iter().find(|(name, _)| *name == path).filter(|_| version == PAGE.version);
     let (_, content) = found.ok_or_else(|| ApiError::not_found("the console has no such file: reload the page"))?;
     let kind = match path.rsplit('.').next() {

@@ -1,6 +1,6 @@
 //! The final answer in OpenAI's two forms.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use axum::{
     http::StatusCode,
@@ -9,17 +9,19 @@ use axum::{
         sse::{Event, KeepAlive, Sse},
     },
 };
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     domain::{Ending, Timestamp},
-    gateway::{ApiError, Result, requests::FinalAnswer, usage::SpendView},
+    gateway::{ApiError, Json, Result, requests::FinalAnswer, usage::SpendView},
 };
 
 /// Well below the read timeouts of clients and proxies.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
+#[derive(Serialize)]
 pub(super) struct Completion {
     id: String,
     created: i64,
@@ -36,48 +38,62 @@ pub(super) fn succeeded(answer: FinalAnswer) -> Result<FinalAnswer> {
     Err(ApiError::new(StatusCode::FAILED_DEPENDENCY, answer.text).code(code).spent())
 }
 
+#[derive(Serialize)]
+struct Object<'a> {
+    #[serde(flatten)]
+    completion: &'a Completion,
+    object: &'static str,
+    choices: &'a [Value],
+    usage: Option<Value>,
+}
+
 impl Completion {
-    pub fn new(model: String) -> Self {
-        Self { id: format!("chatcmpl-{}", uuid::Uuid::new_v4().simple()), created: Timestamp::now().as_second(), model }
+    pub fn new(model: &str) -> Self {
+        let id = format!("chatcmpl-{}", uuid::Uuid::new_v4().simple());
+        Self { id, created: Timestamp::now().as_second(), model: model.into() }
     }
 
-    pub fn whole(&self, answer: &FinalAnswer) -> Value {
-        let message = json!({"role": "assistant", "content": answer.text, "refusal": null});
-        let choices = json!([{"index": 0, "message": message, "logprobs": null, "finish_reason": "stop"}]);
-        self.object("chat.completion", choices, Some(answer.usage))
+    pub fn whole(&self, answer: FinalAnswer) -> Response {
+        let message = json!({"role": "assistant", "content": null, "refusal": null});
+        let mut choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": "stop"});
+        // `json!` would copy the text, which may be long.
+        choice["message"]["content"] = answer.text.into();
+        Json(self.object("chat.completion", &[choice], Some(answer.usage))).into_response()
     }
 
-    /// Any text of a model may turn out to precede a tool call, and a chunk cannot be taken back. So the stream holds
-    /// keep-alives until the answer is final.
+    /// Any text of a model may turn out to precede a tool call, or to be of an attempt that fails and is made again,
+    /// and a chunk cannot be taken back. So the stream holds keep-alives until the answer is final.
     pub fn stream(
         self,
         answer: impl Future<Output = Result<FinalAnswer>> + Send + 'static,
         with_usage: bool,
     ) -> Response {
-        let opening = self.chunk(json!({"role": "assistant", "content": ""}), None);
-        let rest = answer.map(move |answer| match answer {
-            Ok(answer) => {
-                let usage = with_usage.then(|| self.object("chat.completion.chunk", json!([]), Some(answer.usage)));
-                let chunks = [self.chunk(json!({"content": answer.text}), None), self.chunk(json!({}), Some("stop"))];
-                chunks.into_iter().chain(usage).collect()
-            }
-            Err(error) => vec![json!(error.body())],
+        let opening = self.delta(json!({"role": "assistant", "content": ""}), None);
+        let rest = answer.map(move |answer| {
+            let mut chunks = match answer {
+                Ok(answer) => {
+                    let usage = with_usage.then(|| self.chunk(&[], Some(answer.usage)));
+                    let text = self.delta(json!({"content": answer.text}), None);
+                    [text, self.delta(json!({}), Some("stop"))].into_iter().chain(usage).collect()
+                }
+                Err(error) => vec![serde_json::to_string(&error.body())],
+            };
+            chunks.push(Ok("[DONE]".into()));
+            stream::iter(chunks)
         });
-        let chunks = stream::iter([opening]).chain(rest.map(stream::iter).flatten_stream());
-        let lines = chunks.map(|chunk| chunk.to_string()).chain(stream::iter(["[DONE]".into()]));
-        let events = lines.map(|line| Ok::<_, Infallible>(Event::default().data(line)));
+        let events = stream::iter([opening]).chain(rest.flatten_stream()).map_ok(|line| Event::default().data(line));
         Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response()
     }
 
-    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
-        self.object(
-            "chat.completion.chunk",
-            json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]),
-            None,
-        )
+    fn delta(&self, delta: Value, finish_reason: Option<&str>) -> serde_json::Result<String> {
+        self.chunk(&[json!({"index": 0, "delta": delta, "finish_reason": finish_reason})], None)
     }
 
-    fn object(&self, kind: &str, choices: Value, usage: Option<SpendView>) -> Value {
+    fn chunk(&self, choices: &[Value], usage: Option<SpendView>) -> serde_json::Result<String> {
+        serde_json::to_string(&self.object("chat.completion.chunk", choices, usage))
+    }
+
+    fn object<'a>(&'a self, object: &'static str, choices: &'a [Value], usage: Option<SpendView>) -> Object<'a> {
         let usage = usage.map(|usage| {
             json!({
                 "prompt_tokens": usage.input_tokens,
@@ -86,6 +102,6 @@ impl Completion {
                 "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
             })
         });
-        json!({"id": self.id, "object": kind, "created": self.created, "model": self.model, "choices": choices, "usage": usage})
+        Object { completion: self, object, choices, usage }
     }
 }

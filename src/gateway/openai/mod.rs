@@ -4,35 +4,28 @@ mod completion;
 mod messages;
 
 use axum::{
-    Json,
     extract::{Path, State},
     http::HeaderMap,
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use self::{completion::Completion, messages::Said};
 use super::{
-    ApiError, Gateway, Result, Routes, agents,
+    ApiError, Gateway, Json, MAIN_SESSION, Result, agents,
     extract::{self, JsonBody},
     requests,
+    route::{Routes, routes},
 };
-use crate::{config::Config, domain::*};
+use crate::{config::Config, domain::*, ledger::Receipt, routing};
 
 /// Images travel in the body.
 const MAX_BODY_BYTES: usize = 32 << 20;
 /// The model that stands for whoever routing picks.
 const TEAM: &str = "openclaw";
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(create_chat_completion)).routes(routes!(list_models)).route(
-        // A model's name holds a slash, which clients do not all escape.
-        "/v1/models/{*model}",
-        axum::routing::get(show_model),
-    )
-}
+pub(super) const ROUTES: Routes = routes![create_chat_completion, list_models, show_model];
 
 /// Other fields, such as `temperature` and `tools`, are ignored: each agent has its own.
 #[derive(Deserialize, ToSchema)]
@@ -68,38 +61,37 @@ async fn create_chat_completion(
     headers: HeaderMap,
     JsonBody(call): JsonBody<CompletionRequest, MAX_BODY_BYTES>,
 ) -> Result<Response> {
+    let with_usage = call.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true));
+    let (streams, completion) = (call.stream == Some(true), Completion::new(call.model.as_deref().unwrap_or(TEAM)));
+    // The wait may be long, and holds none of this. Headers alone would keep a second buffer of the connection alive.
+    let receipt = Box::pin(take_in(&gateway, headers, call)).await?;
+    let request = receipt.request.map(|id| [("x-request-id", id.to_string())]);
+    let answer = async move { completion::succeeded(gateway.final_answer(receipt).await?) };
+    let response = if streams {
+        completion.stream(answer, with_usage)
+    } else {
+        answer.await.map(|answer| completion.whole(answer)).into_response()
+    };
+    Ok((request, response).into_response())
+}
+
+async fn take_in(gateway: &Gateway, headers: HeaderMap, call: CompletionRequest) -> Result<Receipt> {
     if call.n.is_some_and(|n| n != 1) {
         return Err(ApiError::invalid("n must be 1: the team gives one answer"));
     }
-    let (config, model) = (gateway.config(), call.model.unwrap_or_else(|| TEAM.into()));
+    let config = gateway.config();
     let agent = match header(&headers, "x-openclaw-agent-id")? {
         Some(id) => Some(agents::find(&config, id)?.id.clone()),
-        None => agent_of(&config, &model)?,
+        None => agent_of(&config, call.model.as_deref().unwrap_or(TEAM))?,
     };
-    let key = header(&headers, "x-openclaw-session-key")?;
-    let session = key.and_then(SessionKey::parse);
-    if let Some(session) = &session {
-        check_session(session, agent.as_ref())?;
-    }
-    let conversation = key.or(call.user.as_deref().filter(|user| !user.is_empty()));
+    let name = header(&headers, "x-openclaw-session-key")?;
+    let session = name.map(|name| session_of(&config, name, agent.as_ref())).transpose()?.flatten();
+    let user = call.user.as_deref().filter(|user| !user.is_empty());
+    let conversation = session.as_ref().map(SessionKey::as_str).or(name).or(user);
     let id = header(&headers, "idempotency-key")?.map(Into::into);
-    let talk = messages::read(&gateway, call.messages).await?;
-    let inbound = Inbound {
-        agent,
-        session,
-        files: talk.files,
-        history: talk.history,
-        ..requests::from_caller(conversation, id, talk.text)?
-    };
-    let receipt = gateway.receive(inbound).await?;
-    let (request, completion) = (receipt.request, Completion::new(model));
-    let answer = async move { completion::succeeded(gateway.final_answer(receipt).await?) };
-    let response = if call.stream == Some(true) {
-        completion.stream(answer, call.stream_options.and_then(|options| options.include_usage) == Some(true))
-    } else {
-        answer.await.map(|answer| Json(completion.whole(&answer))).into_response()
-    };
-    Ok((request.map(|id| [("x-request-id", id.to_string())]), response).into_response())
+    let talk = messages::read(gateway, call.messages).await?;
+    let inbound = requests::from_caller(conversation, id, talk.text)?;
+    gateway.receive(Inbound { agent, session, files: talk.files, history: talk.history, ..inbound }).await
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>> {
@@ -107,7 +99,13 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>> {
     value.map(|value| extract::name(name, str::from_utf8(value.as_bytes()).unwrap_or_default())).transpose()
 }
 
-fn check_session(session: &SessionKey, agent: Option<&AgentId>) -> Result<()> {
+/// The session that a header's value is the key of. Any other value names a conversation of the caller's own.
+fn session_of(config: &Config, name: &str, agent: Option<&AgentId>) -> Result<Option<SessionKey>> {
+    if name == MAIN_SESSION {
+        let routed = || routing::route(config, &Inbound::new(Address::api(name), Sender::named(""), "")).agent;
+        return Ok(Some(SessionKey::new(&agent.cloned().unwrap_or_else(routed), name)));
+    }
+    let Some(session) = SessionKey::parse(name) else { return Ok(None) };
     let mut parts = session.as_str().split(':').skip(2).skip_while(|part| *part == "rehearsal");
     if matches!(parts.next(), Some("subagent" | "cron" | "acp")) {
         return Err(ApiError::invalid(format!("{session} is kept for the runtime's own work: name another session")));
@@ -116,7 +114,7 @@ fn check_session(session: &SessionKey, agent: Option<&AgentId>) -> Result<()> {
         Some(agent) if *agent != session.agent() => {
             Err(ApiError::invalid(format!("{session} is not a session of {agent}: name one agent in both")))
         }
-        _ => Ok(()),
+        _ => Ok(Some(session)),
     }
 }
 
@@ -164,6 +162,9 @@ async fn list_models(State(gateway): State<Gateway>) -> Json<ModelList> {
     Json(ModelList { object: "list", data })
 }
 
+/// Shows one model. Its name holds a slash, which need not be escaped.
+#[utoipa::path(get, path = "/v1/models/{*model}", params(("model" = String, Path)),
+    responses((status = 200, body = ModelView)))]
 async fn show_model(State(gateway): State<Gateway>, Path(model): Path<String>) -> Result<Json<ModelView>> {
     agent_of(&gateway.config(), &model)?;
     Ok(Json(ModelView::new(&gateway, model)))
