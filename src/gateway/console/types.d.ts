@@ -64,7 +64,7 @@ type EntryView = {
 type AgentView = {
   id: string; default: boolean; name: string; emoji: string | null; description: string | null; model: string | null;
   fallbacks: string[]; problem: string | null; delegatesTo: string[]; workspace: string; budgets: BudgetsView;
-  busy: boolean; today: SpendView;
+  remote: boolean; busy: boolean; today: SpendView;
   tasks: {
     ended: number; byState: Partial<Record<TaskState, number>>; successRate: number | null;
     meanDurationMs: number | null; usage: SpendView;
@@ -78,7 +78,11 @@ type PromptView = {
 };
 type StatusView = {
   version: string; rehearsal: boolean; configError: string | null; warnings: string[]; coordinator: string;
-  modelProblem: string | null; openTasks: number; diskFull: boolean;
+  modelProblem: string | null; openTasks: number; diskFull: boolean; remoteAgents: RemoteAgent[];
+};
+type RemoteAgent = {
+  agent: string; problem: string | null; refusedVersion: string | null; waiting: number;
+  workers: { name: string; version: string; turns: number; slots: number; silentSeconds: number; stopping: boolean }[];
 };
 
 type Explanation = {

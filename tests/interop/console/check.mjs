@@ -350,6 +350,25 @@ visit("a schedule is added, run and removed", "schedules", async (page) => {
   await see(page, "Nothing is scheduled");
 });
 
+visit("a remote agent's workers are listed, with what holds its work up", null, async (page) => {
+  // Workers need NATS, so the service's answers are given some here.
+  const amend = (route, change) =>
+    page.route(`**/api/v1${route}`, async (call) => call.fulfill({ json: change(await service.api(route)) }));
+  const worker = { name: "gpu-box", version: "0.1.0", turns: 1, slots: 4, silentSeconds: 0, stopping: false };
+  const remoteAgents = [
+    { agent: "research", problem: null, refusedVersion: null, waiting: 0, workers: [worker] },
+    { agent: "writer", problem: null, refusedVersion: null, waiting: 2, workers: [] },
+  ];
+  await amend("/status", (status) => ({ ...status, remoteAgents }));
+  await amend("/agents", (agents) => agents.map((agent) => ({ ...agent, remote: !agent.default })));
+  await page.show("agents");
+  await page.reload();
+  await see(page.getByRole("row", { name: "gpu-box" }), "1 / 4");
+  await see(page, "No worker is online.");
+  await see(page, "Turns that wait for a worker: 2");
+  await page.unrouteAll({ behavior: "ignoreErrors" });
+});
+
 visit("on a Chinese phone every view fits, and the language and theme are kept", null, async (page) => {
   await see(page, "智能体");
   const tabs = ["sessions", "tools", "files", "prompt"].map((tab) => `agents/research/${tab}`);

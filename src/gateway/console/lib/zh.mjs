@@ -44,6 +44,7 @@ export const zh = {
   "Cancelled": "已取消",
   "Answered": "已回答",
   "Stopped": "已停止",
+  "Stopping": "正在停止",
   "Idle": "空闲",
   "Working": "工作中",
   "Cannot answer": "无法回答",
@@ -229,6 +230,13 @@ export const zh = {
   "An arrow means “may delegate to”. It is blue while a task is open.": "箭头表示“可以委派给”，有未结束的任务时显示为蓝色。",
   "Track record": "工作记录",
   "Agent": "智能体",
+  "Workers": "工作进程",
+  "Worker": "工作进程",
+  "Turns": "轮次",
+  "Silent for": "无响应时长",
+  "No worker is online.": "没有在线的工作进程。",
+  "A worker of version {version} was refused.": "已拒绝一个版本为 {version} 的工作进程。",
+  "Turns that wait for a worker: {n}": "等待工作进程的轮次：{n}",
 
   // Routing
   "Bot": "机器人",

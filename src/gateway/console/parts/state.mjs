@@ -15,6 +15,7 @@ const STATES = {
   cancelled: ["Cancelled", "plain"],
   answered: ["Answered", "good"],
   stopped: ["Stopped", "plain"],
+  stopping: ["Stopping", "wait"],
   idle: ["Idle", "plain"],
   working: ["Working", "busy"],
   unable: ["Cannot answer", "bad"],

@@ -7,6 +7,7 @@ import { AgentLink, Avatar, stateOf } from "../../parts/agent.mjs";
 import { Graph } from "../../parts/graph.mjs";
 import { Page, Section, Table } from "../../parts/layout.mjs";
 import { toneOf, wordFor } from "../../parts/state.mjs";
+import { Workers } from "./workers.mjs";
 
 /** How many delegations lie between the coordinator and each agent. Those that it cannot reach stand beside it.
  * @param {AgentView[]} agents */
@@ -54,6 +55,7 @@ export function Team() {
     <${Page} title=${t("Agents")} about=${t("An arrow means “may delegate to”. It is blue while a task is open.")}>
       ${agents.length > 0 && html`
         <${TeamGraph} />
+        ${agents.some((agent) => agent.remote) && html`<${Workers} />`}
         <${Section} title=${t("Track record")}>
           <${Table}
             head=${[t("Agent"), t("Model"), `>${t("Tasks")}`, `>${t("Completed")}`, `>${t("Mean time")}`, `>${t("Tokens today")}`]}

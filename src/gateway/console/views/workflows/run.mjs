@@ -10,7 +10,7 @@ import { Approvals } from "../../parts/approval.mjs";
 import { Action } from "../../parts/controls.mjs";
 import { Files } from "../../parts/files.mjs";
 import { Graph } from "../../parts/graph.mjs";
-import { Page, Section, loaded } from "../../parts/layout.mjs";
+import { Note, Page, Section, loaded } from "../../parts/layout.mjs";
 import { Code, Markdown } from "../../parts/markdown.mjs";
 import { State, toneOf } from "../../parts/state.mjs";
 
@@ -77,6 +77,7 @@ export function Run({ id }) {
         <a class="button" href=${to("requests", run.requestId)}>${t("Timeline")}</a>
         ${isOpen(run) && html`<${Action} run=${() => send(path`/tasks/${id}/cancel`)}>${t("Cancel")}<//>`}`}>
       <${Approvals} where=${(/** @type {ApprovalView} */ it) => run.waitsFor.some((wait) => wait.approvalId === it.id)} />
+      ${run.remarks.map((remark) => html`<${Note} tone="plain"><span class="verbatim">${remark}</span><//>`)}
       ${run.summary && html`
         <${Section} title=${t("Result")}>
           <div class="card padded"><${Markdown} text=${run.summary} /><${Files} files=${run.artifacts} /></div>
