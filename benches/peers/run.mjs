@@ -8,12 +8,13 @@ import { parseArgs } from "node:util";
 import * as clawcrew from "./contestants/clawcrew.mjs";
 import * as nanobot from "./contestants/nanobot.mjs";
 import * as openclaw from "./contestants/openclaw.mjs";
+import * as zeroclaw from "./contestants/zeroclaw.mjs";
 import { withEntrant } from "./entrant.mjs";
 import { measure, SIZES } from "./measure.mjs";
 import { report } from "./report.mjs";
 import { tokenCounter } from "./tokens.mjs";
 
-const PEERS = { openclaw, nanobot };
+const PEERS = { openclaw, zeroclaw, nanobot };
 
 function refuse(message) {
   console.error(message);
@@ -64,7 +65,6 @@ for (const [id, peer] of Object.entries(PEERS)) {
   else if (existsSync(peer.program(peers))) theirs.push(await run(peer));
   else notes.push(`${peer.name} was skipped: it is not installed. Run \`benches/peers/install ${id}\`.`);
 }
-notes.push('ZeroClaw was not run: it has no driver here. "The best peer" is the best of those in the table.');
 const seconds = Math.round((performance.now() - began) / 1e3);
 notes.push(`${availableParallelism()} cores of ${cpus()[0].model}; the run took ${seconds} s.`);
 console.log([report(ours, theirs, !values.quick), ...notes].join("\n\n"));
