@@ -31,6 +31,9 @@ pub fn one_line(text: &str, max: usize) -> String {
 /// A cautious guess at a token count: tokenizers give about one token to four ASCII characters, and up to one to
 /// each other character.
 pub fn estimate_tokens(text: &str) -> u64 {
+    if text.is_ascii() {
+        return text.len().div_ceil(4) as u64;
+    }
     let ascii = text.bytes().filter(u8::is_ascii).count();
     (ascii.div_ceil(4) + text.chars().count() - ascii) as u64
 }

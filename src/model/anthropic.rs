@@ -6,7 +6,7 @@ use super::{
     Fault, Image, Prompt,
     draft::{Draft, Stage, append, count, list, string},
     error::Failure,
-    exchange::{Adapter, Request, endpoint},
+    exchange::{Adapter, Request, encode, endpoint},
     history::{self, Call, Turn, call_slot},
 };
 use crate::config::Model;
@@ -50,7 +50,7 @@ impl Adapter for Messages {
         let key = model.provider.api_key.iter().map(|key| ("x-api-key", key.expose().trim().into()));
         let path = |base: &str| format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1"));
         let headers = key.chain([("anthropic-version", "2023-06-01".into())]).collect();
-        Request { url: endpoint(&model.provider, path), headers, body }
+        Request { url: endpoint(&model.provider, path), headers, body: encode(&body) }
     }
 
     fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {

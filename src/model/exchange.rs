@@ -6,6 +6,7 @@ use reqwest::{
     RequestBuilder, Response,
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
+use serde::Serialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
@@ -50,7 +51,13 @@ pub(super) struct Request {
     pub url: String,
     /// The provider's configured headers replace these.
     pub headers: Vec<(&'static str, String)>,
-    pub body: Value,
+    pub body: Vec<u8>,
+}
+
+pub(super) fn encode(body: &impl Serialize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(8 << 10);
+    serde_json::to_writer(&mut json, body).expect("a request has string keys and no failing serializers");
+    json
 }
 
 /// The `Authorization` header, if the provider has a key.
@@ -155,8 +162,7 @@ fn prepare(provider: &Provider, request: Request) -> Result<RequestBuilder, Fail
         headers.insert(key, value);
     }
     let client = net::client(&request.url).map_err(|error| Failure::new(Fault::Setup, error.to_string()))?;
-    let body = serde_json::to_vec(&request.body).map_err(|error| Failure::new(Fault::Setup, error.to_string()))?;
-    Ok(client.post(request.url).headers(headers).body(body))
+    Ok(client.post(request.url).headers(headers).body(request.body))
 }
 
 async fn send(request: RequestBuilder, idle: Duration) -> Result<Response, Failure> {

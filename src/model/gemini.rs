@@ -6,7 +6,7 @@ use super::{
     Fault, Prompt,
     draft::{Draft, Stage, append, count, list, string},
     error::Failure,
-    exchange::{Adapter, Request, endpoint},
+    exchange::{Adapter, Request, encode, endpoint},
     history::{self, Call, Said, Turn, call_slot},
 };
 use crate::{config::Model, domain::Usage};
@@ -47,7 +47,7 @@ impl Adapter for Gemini {
             format!("{base}{version}/models/{id}:streamGenerateContent?alt=sse")
         };
         let key = model.provider.api_key.iter().map(|key| ("x-goog-api-key", key.expose().trim().into()));
-        Request { url: endpoint(&model.provider, path), headers: key.collect(), body }
+        Request { url: endpoint(&model.provider, path), headers: key.collect(), body: encode(&body) }
     }
 
     fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {

@@ -18,6 +18,8 @@ mod rehearse;
 mod seal;
 mod think;
 
+use std::sync::Arc;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 pub use attempts::Attempts;
@@ -38,7 +40,7 @@ const MESSAGE_TOKENS: u64 = 4;
 #[derive(Clone, Debug, Default)]
 pub struct Prompt {
     pub system: String,
-    pub tools: Vec<ToolSpec>,
+    pub tools: Arc<[ToolSpec]>,
     pub messages: Vec<Message>,
     /// Text that changes from call to call. It goes last, so that providers can cache all that comes before.
     pub tail: Option<String>,

@@ -6,7 +6,7 @@ use super::{
     Fault, Prompt,
     draft::{Draft, Stage, count, list, string},
     error::Failure,
-    exchange::{Adapter, Request, bearer, endpoint},
+    exchange::{Adapter, Request, bearer, encode, endpoint},
     history::{self, Turn},
     openai_completions::tools,
 };
@@ -26,7 +26,7 @@ impl Adapter for Ollama {
             body["options"]["num_predict"] = max.into();
         }
         if !prompt.tools.is_empty() {
-            body["tools"] = tools(prompt);
+            body["tools"] = json!(tools(prompt));
         }
         let system = (!prompt.system.is_empty()).then(|| json!({"role": "system", "content": prompt.system}));
         let tail = prompt.tail().map(|tail| json!({"role": "user", "content": tail}));
@@ -35,7 +35,7 @@ impl Adapter for Ollama {
         let path = |base: &str| {
             format!("{}/api/chat", ["/api/chat", "/api", "/v1"].into_iter().fold(base, str::trim_end_matches))
         };
-        Request { url: endpoint(&model.provider, path), headers: bearer(&model.provider), body }
+        Request { url: endpoint(&model.provider, path), headers: bearer(&model.provider), body: encode(&body) }
     }
 
     fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {

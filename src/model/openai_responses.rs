@@ -6,7 +6,7 @@ use super::{
     Fault, Image, Prompt,
     draft::{Draft, Stage, count, list, string},
     error::Failure,
-    exchange::{Adapter, Request, bearer, endpoint},
+    exchange::{Adapter, Request, bearer, encode, endpoint},
     history::{self, Call, Turn, call_slot},
 };
 use crate::{config::Model, domain::Usage};
@@ -54,7 +54,7 @@ impl Adapter for Responses {
         }
         body["input"] = input(model, prompt);
         let path = |base: &str| format!("{}/responses", base.trim_end_matches("/responses"));
-        Request { url: endpoint(&model.provider, path), headers: bearer(&model.provider), body }
+        Request { url: endpoint(&model.provider, path), headers: bearer(&model.provider), body: encode(&body) }
     }
 
     fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {

@@ -80,7 +80,9 @@ pub struct Offer {
 
 impl Offer {
     pub fn new(description: impl Into<String>, properties: Value, required: &[&str]) -> Self {
-        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        // Inside `json!` they would be copied.
+        let mut parameters = json!({"type": "object", "properties": null, "required": required});
+        parameters["properties"] = properties;
         Self { description: description.into(), parameters }
     }
 }
@@ -110,7 +112,7 @@ pub trait Tool: Send + Sync {
 /// The tools of one turn. The same decision hides a tool from the model and refuses a call to it.
 pub struct Toolbox {
     tools: Vec<(Arc<dyn Tool>, Result<(), String>)>,
-    pub specs: Vec<ToolSpec>,
+    pub specs: Arc<[ToolSpec]>,
     workspace: Workspace,
 }
 
@@ -126,11 +128,11 @@ impl Toolbox {
             });
             (tool, usable)
         });
-        Self { tools: tools.collect(), specs, workspace: scope.workspace.clone() }
+        Self { tools: tools.collect(), specs: specs.into(), workspace: scope.workspace.clone() }
     }
 
     pub fn empty(scope: &Scope) -> Self {
-        Self { tools: Vec::new(), specs: Vec::new(), workspace: scope.workspace.clone() }
+        Self { tools: Vec::new(), specs: Arc::default(), workspace: scope.workspace.clone() }
     }
 
     /// A tool, whether or not this agent may use it.

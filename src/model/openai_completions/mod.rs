@@ -1,15 +1,16 @@
 //! OpenAI's Chat Completions API, and the many servers that nearly follow it.
 
-use serde_json::{Map, Value, json};
+mod request;
+
+pub(super) use request::tools;
+use serde_json::{Map, Value};
 
 use super::{
-    Fault, Image, Prompt,
-    anthropic::mark_for_cache,
+    Fault, Prompt,
     draft::{Draft, Stage, append, count, list, string},
     error::Failure,
     exchange::{Adapter, Request, bearer, endpoint},
-    gemini::UNSIGNED,
-    history::{self, Said, Turn, is_json, is_of},
+    history::is_json,
 };
 use crate::{
     config::Model,
@@ -28,17 +29,7 @@ pub(super) struct Completions {
 
 impl Adapter for Completions {
     fn request(model: &Model, prompt: &Prompt) -> Request {
-        let mut body = json!({"model": model.id, "stream": true, "stream_options": {"include_usage": true}});
-        body["messages"] = messages(model, prompt).into();
-        if !prompt.tools.is_empty() {
-            body["tools"] = tools(prompt);
-        }
-        if let Some(max) = model.max_tokens {
-            // OpenAI's newer models refuse the old name, and many other servers ignore the new one.
-            let new_name = is_of(model, &["api.openai.com", "openai.azure.com"])
-                || ["gpt-5", "o1", "o3", "o4"].iter().any(|family| model.id.starts_with(family));
-            body[if new_name { "max_completion_tokens" } else { "max_tokens" }] = max.into();
-        }
+        let body = request::body(model, prompt);
         let path = |base: &str| format!("{}/chat/completions", base.trim_end_matches("/chat/completions"));
         Request { url: endpoint(&model.provider, path), headers: bearer(&model.provider), body }
     }
@@ -208,109 +199,4 @@ fn usage(usage: &Value) -> Usage {
         cache_read: hits.into_iter().map(count).max().unwrap_or_default(),
         cache_write: count(&details["cache_write_tokens"]),
     }
-}
-
-/// The tools, in the form that Ollama shares.
-pub(super) fn tools(prompt: &Prompt) -> Value {
-    prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect()
-}
-
-fn messages(model: &Model, prompt: &Prompt) -> Vec<Value> {
-    let mut messages = Vec::with_capacity(prompt.messages.len() + 2);
-    if !prompt.system.is_empty() {
-        messages.push(json!({"role": "system", "content": prompt.system}));
-    }
-    let wants = Wants::of(model);
-    let push_user = |messages: &mut Vec<Value>, message| {
-        if wants.reply_after_tools && messages.last().is_some_and(|last| last["role"] == "tool") {
-            messages.push(json!({"role": "assistant", "content": "I have the results."}));
-        }
-        messages.push(message);
-    };
-    for turn in history::turns(model, prompt) {
-        match turn {
-            Turn::User { text, images } => push_user(&mut messages, user(&text, &images)),
-            Turn::Assistant(said) => messages.push(assistant(&said, &wants)),
-            Turn::Tool { id, text, .. } => messages.push(json!({"role": "tool", "tool_call_id": id, "content": text})),
-        }
-    }
-    if wants.cache_markers {
-        messages.first_mut().into_iter().for_each(mark);
-        messages.iter_mut().skip(1).rfind(|message| message["role"] != "assistant").into_iter().for_each(mark);
-    }
-    if let Some(tail) = prompt.tail() {
-        push_user(&mut messages, user(tail, &[]));
-    }
-    messages
-}
-
-/// What a server demands beyond OpenAI's own rules, and would not take well from everyone.
-struct Wants {
-    /// Anthropic caches only what is marked, also behind OpenRouter.
-    cache_markers: bool,
-    /// In thinking mode these refuse a tool call without `reasoning_content`, even another model's.
-    reasoning_field: bool,
-    /// Gemini 3 refuses a tool call without a signature.
-    signatures: bool,
-    /// Mistral refuses a user's message straight after a tool's.
-    reply_after_tools: bool,
-}
-
-impl Wants {
-    fn of(model: &Model) -> Self {
-        // These host such models behind rules of their own.
-        let routed = is_of(model, &["openrouter", "groq"]);
-        Self {
-            cache_markers: routed && model.id.contains("anthropic/"),
-            reasoning_field: !routed && is_of(model, &["deepseek", "moonshot", "kimi"]),
-            signatures: !routed && model.id.contains("gemini"),
-            reply_after_tools: history::is_mistral(model),
-        }
-    }
-}
-
-fn user(text: &str, images: &[&Image]) -> Value {
-    let mut message = json!({"role": "user", "content": text});
-    if !images.is_empty() {
-        let images = images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
-        message["content"] = images.chain([json!({"type": "text", "text": text})]).collect();
-    }
-    message
-}
-
-fn assistant(said: &Said, wants: &Wants) -> Value {
-    let mut message = json!({"role": "assistant", "content": Some(said.text).filter(|text| !text.is_empty())});
-    if wants.reasoning_field {
-        // Moonshot takes an empty string for a missing one.
-        message["reasoning_content"] = " ".into();
-    }
-    for field in ["reasoning_content", "reasoning_details"] {
-        if let Some(reasoning) = said.native.get(field) {
-            message[field] = reasoning.clone();
-        }
-    }
-    let calls = said.calls.iter().enumerate().map(|(at, call)| {
-        let mut wire =
-            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
-        match &said.native["extra_content"][at] {
-            Value::Null if at == 0 && wants.signatures && !said.own => {
-                wire["extra_content"] = json!({"google": {"thought_signature": UNSIGNED}});
-            }
-            Value::Null => {}
-            extra => wire["extra_content"] = extra.clone(),
-        }
-        wire
-    });
-    if !said.calls.is_empty() {
-        message["tool_calls"] = calls.collect();
-    }
-    message
-}
-
-fn mark(message: &mut Value) {
-    let content = &mut message["content"];
-    if content.is_string() {
-        *content = json!([{"type": "text", "text": content}]);
-    }
-    mark_for_cache(content);
 }

@@ -23,7 +23,7 @@ fn prompt() -> Prompt {
     let parameters = json!({"type": "object", "properties": {"path": {"type": "string"}}});
     Prompt {
         system: "You are careful.".into(),
-        tools: vec![ToolSpec { name: "read".into(), description: "Read a file.".into(), parameters }],
+        tools: [ToolSpec { name: "read".into(), description: "Read a file.".into(), parameters }].into(),
         messages: vec![Message::user("What is in a and b?")],
         tail: Some("[Runtime] No open tasks.".into()),
     }
