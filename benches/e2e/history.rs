@@ -47,7 +47,6 @@ pub fn seed(home: &Home, conversations: usize) -> u64 {
         let mut txn = Txn::begin(&store, config.clone(), Moment { at: Timestamp::now(), uptime: 0 }).unwrap();
         entries += converse(&mut txn, &format!("old-{number}")).unwrap();
         txn.commit().unwrap();
-        store.flush().unwrap();
     }
     drop(store);
     wait_until("sled to let go of the store", || File::open(home.path("store/db")).unwrap().try_lock().is_ok());
@@ -65,7 +64,7 @@ fn converse(txn: &mut Txn, name: &str) -> Result<u64, LedgerError> {
         txn.apply(|txn| txn.receive(inbound))?;
         let turn = SESSIONS.need(txn, &key)?.turn.unwrap();
         let ticket = Ticket { number: turn.ticket.unwrap(), session: key.clone(), turn: turn.id };
-        let claim = txn.apply(|txn| txn.claim(&ticket, true))?.unwrap();
+        let claim = txn.apply(|txn| txn.claim(&ticket))?.unwrap();
         txn.apply(|txn| txn.record(&claim.token, reply.clone(), None))?;
     }
     Ok(SESSIONS.need(txn, &key)?.entries)

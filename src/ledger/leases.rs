@@ -46,7 +46,7 @@ impl Txn {
             return if lease.applied == 0 { self.claimed(lease.token) } else { Err(LedgerError::Stale) };
         }
         // A lease that is lost in a crash is merely worth nothing.
-        let Some(claim) = self.claim(&hold.ticket, true)? else { return Ok(None) };
+        let Some(claim) = self.claim(&hold.ticket)? else { return Ok(None) };
         let lease =
             Lease { id: hold.lease, worker, ticket: hold.ticket.number, token: claim.token.clone(), applied: 0 };
         self.edit(&SESSIONS, key, |session| session.away.get_or_insert_default().lease = Some(lease))?;

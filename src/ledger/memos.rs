@@ -57,7 +57,6 @@ impl Txn {
 
     /// The lines are in their files. Writing one again would do no harm.
     pub fn forget_memos(&mut self, numbers: &[u64]) -> Result<()> {
-        self.no_hurry();
         numbers.iter().for_each(|number| self.delete(&MEMOS, number));
         Ok(())
     }

@@ -37,7 +37,7 @@ pub use leases::Numbered;
 pub use requests::NewRequest;
 pub use retention::{Expired, Sweep};
 pub use turns::Claim;
-pub use txn::{Durability, Moment, Txn};
+pub use txn::{Moment, Txn};
 pub use writer::Ledger;
 
 use crate::store::StoreError;

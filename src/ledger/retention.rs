@@ -88,7 +88,6 @@ impl Txn {
 
     /// The readable state files reflect every event up to this one.
     pub fn mirrored(&mut self, event: u64) -> Result<()> {
-        self.no_hurry();
         self.put(&MIRRORED, &(), event);
         Ok(())
     }

@@ -28,16 +28,11 @@ pub struct Claim {
 
 impl Txn {
     /// Takes a turn over from whoever had it. None if there is nothing left to run.
-    ///
-    /// A turn that is `fresh` became runnable in this process, so it cannot have killed an earlier one.
-    pub fn claim(&mut self, ticket: &Ticket, fresh: bool) -> Result<Option<Claim>> {
+    pub fn claim(&mut self, ticket: &Ticket) -> Result<Option<Claim>> {
         let key = &ticket.session;
         let waiting = SESSIONS.get(self, key)?.and_then(|session| session.turn);
         let Some(before) = waiting.filter(|turn| turn.ticket == Some(ticket.number)) else { return Ok(None) };
         let (job, died) = (before.job, before.active);
-        if fresh && !died {
-            self.no_hurry();
-        }
         let (attempt, deaths) = self.edit_turn(key, |turn| {
             turn.attempt += 1;
             turn.deaths += u32::from(died);

@@ -1,19 +1,18 @@
 //! A group of commands on its way to one commit.
 
 use std::{
-    any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 
 use super::{LedgerError, Result};
 use crate::{
     config::Config,
     domain::{Effect, Event, SessionKey, Timestamp},
     store::{
-        Batch, Key, Rows, Store, StoreError, Table,
+        Batch, Key, Row, Rows, Store, StoreError, Table,
         tables::{COUNTERS, Counters, EVENTS},
     },
 };
@@ -26,17 +25,6 @@ pub struct Moment {
     pub uptime: u64,
 }
 
-/// How far a commit must get before anybody hears of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Durability {
-    /// It may leave with a later commit.
-    Memory,
-    /// It survives the death of the process.
-    Flushed,
-    /// It survives a power cut.
-    Synced,
-}
-
 pub struct Txn {
     pub config: Arc<Config>,
     pub now: Moment,
@@ -46,10 +34,12 @@ pub struct Txn {
     /// Sessions that may have a turn to start. They are looked at when the command is done, so that a cascade never
     /// starts a turn that it is about to cancel.
     pub(super) stirred: Vec<SessionKey>,
-    /// What the current command needs, if it writes.
-    needs: Durability,
-    /// What the group needs, once any command has written.
-    group_needs: Option<Durability>,
+    /// The outside world will see the current command's result.
+    seen: bool,
+    /// It will see that of some command of the group.
+    needs_sync: bool,
+    /// Some command of the group has written.
+    changed: bool,
 }
 
 impl Rows for Txn {
@@ -67,22 +57,33 @@ impl Txn {
             counters: COUNTERS.get(store, &())?.unwrap_or_default(),
             effects: Vec::new(),
             stirred: Vec::new(),
-            needs: Durability::Flushed,
-            group_needs: None,
+            seen: false,
+            needs_sync: false,
+            changed: false,
         })
     }
 
     /// Applies one command. If it fails or panics, it leaves no trace.
     pub fn apply<T>(&mut self, command: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (mut command, mut output) = (Some(command), None);
+        self.attempt(&mut |txn| {
+            output = command.take().map(|command| command(txn)).transpose()?;
+            Ok(())
+        })?;
+        output.ok_or(LedgerError::Bug)
+    }
+
+    /// Not generic, because there are a hundred kinds of command.
+    fn attempt(&mut self, command: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let (counters, effects) = (self.counters, self.effects.len());
         self.batch.savepoint();
-        self.needs = Durability::Flushed;
+        self.seen = false;
         let applied = catch_unwind(AssertUnwindSafe(|| {
-            let output = command(self)?;
+            command(self)?;
             while let Some(session) = self.stirred.pop() {
                 self.advance(&session)?;
             }
-            Ok(output)
+            Ok(())
         }));
         let result = applied.unwrap_or(Err(LedgerError::Bug));
         if result.is_err() {
@@ -90,20 +91,21 @@ impl Txn {
             self.counters = counters;
             self.effects.truncate(effects);
             self.stirred.clear();
-        } else if self.batch.changed() || self.needs == Durability::Synced {
-            self.group_needs = self.group_needs.max(Some(self.needs));
+        } else {
+            self.changed |= self.batch.changed() || self.seen;
+            self.needs_sync |= self.seen;
         }
         result
     }
 
-    /// How far the commit must get.
-    pub fn durability(&self) -> Durability {
-        self.group_needs.unwrap_or(Durability::Memory)
+    /// Whether the commit must be on the disk before anybody hears of it.
+    pub fn needs_sync(&self) -> bool {
+        self.needs_sync
     }
 
-    /// Makes the group's changes visible. The caller makes them as durable as they need before using the effects.
+    /// Makes the group's changes visible. The caller syncs them, if they need it, before using the effects.
     pub fn commit(mut self) -> Result<Vec<Effect>, StoreError> {
-        if self.group_needs.is_some() {
+        if self.changed {
             self.batch.put(&COUNTERS, &(), Counters { uptime: self.now.uptime, ..self.counters });
             self.batch.commit()?;
         }
@@ -112,17 +114,10 @@ impl Txn {
 
     /// The outside world will see this command's result.
     pub fn sync(&mut self) {
-        self.needs = Durability::Synced;
+        self.seen = true;
     }
 
-    /// Losing this command in a crash would do no harm.
-    pub(super) fn no_hurry(&mut self) {
-        if self.needs != Durability::Synced {
-            self.needs = Durability::Memory;
-        }
-    }
-
-    pub(super) fn put<K: Key + ?Sized, V: Serialize + Any + Send>(&mut self, table: &Table<K, V>, key: &K, value: V) {
+    pub(super) fn put<K: Key + ?Sized, V: Row>(&mut self, table: &Table<K, V>, key: &K, value: V) {
         self.batch.put(table, key, value);
     }
 
@@ -131,7 +126,7 @@ impl Txn {
     }
 
     /// Changes a row that exists. Holding a row across other calls would overwrite their changes; this cannot.
-    pub(super) fn edit<K: Key + ?Sized, V: Serialize + DeserializeOwned + Clone + Any + Send, T>(
+    pub(super) fn edit<K: Key + ?Sized, V: Row + DeserializeOwned + Clone, T>(
         &mut self,
         table: &Table<K, V>,
         key: &K,

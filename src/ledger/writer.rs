@@ -14,7 +14,7 @@ use std::{
 use arc_swap::ArcSwap;
 use tokio::sync::oneshot;
 
-use super::{Durability, LedgerError, Moment, Result, Txn};
+use super::{LedgerError, Moment, Result, Txn};
 use crate::{
     config::Config,
     domain::{Effect, Timestamp},
@@ -128,7 +128,7 @@ impl Shared {
             match received {
                 Ok(first) => self.commit(iter::once(first).chain(queue.try_iter()).take(GROUP), now, &dispatch)?,
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return self.store.flush(),
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
             }
         }
     }
@@ -141,13 +141,11 @@ impl Shared {
     ) -> Result<(), StoreError> {
         let mut txn = Txn::begin(&self.store, self.config.load_full(), now)?;
         let replies: Vec<_> = group.map(|command| command(&mut txn)).collect();
-        let durability = txn.durability();
-        self.syncing.store(durability == Durability::Synced, Ordering::SeqCst);
+        let needs_sync = txn.needs_sync();
+        self.syncing.store(needs_sync, Ordering::SeqCst);
         let effects = txn.commit()?;
-        match durability {
-            Durability::Memory => {}
-            Durability::Flushed => self.store.flush()?,
-            Durability::Synced => self.store.sync()?,
+        if needs_sync {
+            self.store.sync()?;
         }
         self.syncing.store(false, Ordering::SeqCst);
         effects.into_iter().for_each(dispatch);

@@ -37,10 +37,7 @@ use crate::{
     domain::*,
     ledger::{Ledger, LedgerError, Receipt},
     remote::Desk,
-    store::{
-        Store, StoreError,
-        tables::{COUNTERS, REQUESTS},
-    },
+    store::{Store, StoreError, tables::REQUESTS},
     tools::{Scope, Tool},
     turn::{self, Permits, Preview, Services, Stop},
     workspace::Blobs,
@@ -78,7 +75,6 @@ impl Runtime {
         let switchboard = Arc::new(Switchboard::new());
         let dispatcher = switchboard.clone();
         let services = Services {
-            first_serial: COUNTERS.get(&store, &())?.unwrap_or_default().serial,
             blobs: Blobs::new(config.home.files()),
             ledger: Ledger::start(store, config, move |effect| dispatcher.dispatch(effect))?,
             model_permits: Permits::default(),

@@ -1,55 +1,45 @@
 //! Writes that become visible together, and that their author can already read.
 
-use std::{any::Any, collections::BTreeMap};
+use std::sync::Arc;
 
-use serde::Serialize;
+use sled::IVec;
 
-use super::{Key, Line, Result, Rows, Store, Table};
-
-/// A value that is encoded only at commit, however often it was rewritten before.
-pub(super) trait Row: Any + Send {
-    fn encode(&self) -> Vec<u8>;
-}
-
-impl<T: Serialize + Any + Send> Row for T {
-    fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("rows have string keys and no failing serializers")
-    }
-}
-
-/// None deletes.
-pub(super) type Write = Option<Box<dyn Row>>;
+use super::{
+    Key, Line, Result, Row, Rows, Store, Table,
+    row::{Value, Writes},
+};
 
 pub struct Batch {
-    pub(super) store: Store,
-    pub(super) writes: BTreeMap<String, Write>,
+    store: Store,
+    pub(super) writes: Writes,
     /// What `writes` held before each write since the last savepoint.
-    undo: Vec<(String, Option<Write>)>,
+    undo: Vec<(IVec, Option<Option<Value>>)>,
 }
 
 impl Batch {
     pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), writes: BTreeMap::new(), undo: Vec::new() }
+        Self { store: store.clone(), writes: Writes::new(), undo: Vec::new() }
     }
 
-    pub fn put<K: Key + ?Sized, V: Serialize + Any + Send>(&mut self, table: &Table<K, V>, key: &K, value: V) {
-        self.write(table.key(key), Some(Box::new(value)));
+    pub fn put<K: Key + ?Sized, V: Row>(&mut self, table: &Table<K, V>, key: &K, value: V) {
+        self.write(table.key(key), Some(Value::Typed(Arc::new(value))));
     }
 
     pub fn delete<K: Key + ?Sized, V>(&mut self, table: &Table<K, V>, key: &K) {
         self.write(table.key(key), None);
     }
 
-    /// Restores an exported row. It must not be read before the commit.
+    /// Restores an exported row.
     pub fn put_line(&mut self, line: Line) {
-        self.write(line.key, Some(Box::new(line.value)));
+        self.write(line.key, Some(Value::Json(line.value.get().into())));
     }
 
     pub fn delete_line(&mut self, line: Line) {
         self.write(line.key, None);
     }
 
-    fn write(&mut self, key: String, write: Write) {
+    fn write(&mut self, key: String, write: Option<Value>) {
+        let key = IVec::from(key.as_str());
         let before = self.writes.insert(key.clone(), write);
         self.undo.push((key, before));
     }
@@ -73,14 +63,11 @@ impl Batch {
         }
     }
 
-    /// Applies all writes atomically, in memory. [`Store::flush`] and [`Store::sync`] make them last.
+    /// Applies all writes atomically. They survive the death of the process, and after [`Store::sync`] a power cut.
     pub fn commit(&mut self) -> Result<()> {
         self.savepoint();
         let writes = std::mem::take(&mut self.writes);
-        if writes.is_empty() {
-            return Ok(());
-        }
-        self.store.write(writes.into_iter().map(|(key, write)| (key, write.map(|row| (*row).encode()))))
+        if writes.is_empty() { Ok(()) } else { self.store.write(writes) }
     }
 }
 

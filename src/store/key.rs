@@ -14,12 +14,9 @@ impl Key for () {
 
 impl Key for str {
     fn write(&self, out: &mut String) {
-        for character in self.chars() {
-            match character {
-                '%' => out.push_str("%25"),
-                '/' => out.push_str("%2f"),
-                other => out.push(other),
-            }
+        match memchr::memchr2(b'%', b'/', self.as_bytes()) {
+            None => out.push_str(self),
+            Some(_) => out.push_str(&self.replace('%', "%25").replace('/', "%2f")),
         }
         out.push('/');
     }

@@ -1,18 +1,21 @@
 //! sled as typed tables: keys, the codec and atomic batches.
 //!
 //! There is one tree. A key is readable text that starts with its table's name, and a value is JSON, so a store can be
-//! exported without knowing its tables.
+//! exported without knowing its tables. A commit goes to a [`log`] first, and to sled together with many others.
 
 mod archive;
 mod batch;
 mod key;
+mod log;
+mod row;
+mod span;
 mod table;
 pub mod tables;
+mod tree;
 
 use std::{
     fs::{DirBuilder, File},
-    io,
-    ops::Bound,
+    io, iter,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -21,16 +24,16 @@ use std::{
 pub use archive::{Archive, Line};
 pub use batch::Batch;
 pub use key::Key;
-use parking_lot::RwLock;
+use log::Log;
+use parking_lot::{Mutex, RwLock};
+pub use row::Row;
+use row::{Value, Writes};
+use span::Span;
 pub use table::{Rows, Scan, Table};
+use tree::Tree;
 
-/// The version of our keys and records. Raising it needs a migration in [`Store::check_format`].
-pub const FORMAT: u32 = 1;
-
-/// sled moves pages above about 128 KiB to files that it never syncs. Values this small keep pages below that.
-const CHUNK: usize = 4096;
-/// Starts the keys of chunks, and the value that counts them. It sorts after every table, and never starts JSON.
-const CHUNKED: u8 = b'~';
+/// The version of our files, keys and records. Raising it needs a migration in [`Store::check_format`].
+pub const FORMAT: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -60,47 +63,39 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub struct Store(Arc<Inner>, Option<Arc<Archive>>);
 
 struct Inner {
-    db: sled::Db,
-    /// sled's log, opened again because `flush` does not fsync it.
-    log: File,
-    /// Held to commit, and to read a value that spans several keys.
-    whole: RwLock<()>,
+    tree: Tree,
+    log: Mutex<Log>,
+    /// What the log holds. A reader keeps the lock while it reads sled too, so a row that is on its way there is never
+    /// read from there.
+    recent: RwLock<Writes>,
 }
 
 impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
         let failed = |source| StoreError::Open { path: dir.into(), source };
         DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(failed)?;
-        let config = sled::Config::new().path(dir).cache_capacity(16 << 20).flush_every_ms(None);
-        let db = config.open().map_err(|error| match error {
-            // sled gives this failure no kind of its own.
-            sled::Error::Io(error) if error.to_string().contains("could not acquire lock") => {
-                StoreError::Locked(dir.into())
-            }
-            sled::Error::Io(error) => failed(error),
-            other => other.into(),
-        })?;
-        let log = File::open(dir.join("db")).map_err(failed)?;
-        let store = Self(Arc::new(Inner { db, log, whole: RwLock::new(()) }), None);
-        store.check_format(dir)?;
+        let tree = Tree::open(dir)?;
+        let (log, recent) = Log::open(&dir.join("log")).map_err(failed)?;
+        let store = Self(Arc::new(Inner { tree, log: log.into(), recent: recent.into() }), None);
+        if tables::FORMAT.get(&store, &())? != Some(FORMAT) {
+            // A synced file is still lost in a power cut if its name is not.
+            let mut names = iter::once(dir.join("conf")).chain(dir.ancestors().take(2).map(|dir| dir.join(".")));
+            names.try_for_each(|path| File::open(path)?.sync_all()).map_err(failed)?;
+            store.check_format(dir)?;
+        }
         Ok(store)
     }
 
-    /// Refuses the records of a later release, and marks a new store as ours.
+    /// Refuses the records of a later release, and marks any others as ours: format 1 only lacks the log.
     pub fn check_format(&self, dir: &Path) -> Result<()> {
-        match tables::FORMAT.get(self, &())? {
-            Some(found) if found > FORMAT => Err(StoreError::Newer { path: dir.into(), found }),
-            Some(_) => Ok(()),
-            None => {
-                let mut batch = Batch::new(self);
-                batch.put(&tables::FORMAT, &(), FORMAT);
-                batch.commit()?;
-                self.sync()?;
-                // A synced file is still lost in a power cut if its name is not.
-                File::open(dir.join("conf"))?.sync_all()?;
-                dir.ancestors().take(2).try_for_each(|dir| Ok(File::open(dir.join("."))?.sync_all()?))
-            }
+        if let Some(found) = tables::FORMAT.get(self, &())?.filter(|found| *found > FORMAT) {
+            return Err(StoreError::Newer { path: dir.into(), found });
         }
+        let mut batch = Batch::new(self);
+        batch.put(&tables::FORMAT, &(), FORMAT);
+        batch.commit()?;
+        // A release that knows of no log must find the mark too.
+        self.checkpoint(&mut self.0.log.lock())
     }
 
     /// A handle that looks in the archive for rows that the store no longer has. A miss then costs reading a file.
@@ -108,98 +103,67 @@ impl Store {
         Self(self.0.clone(), Some(Archive::new(dir).into()))
     }
 
-    /// Hands all commits to the operating system: they survive the death of the process.
-    pub fn flush(&self) -> Result<()> {
-        self.0.db.flush()?;
-        Ok(())
-    }
-
     /// Puts all commits on the disk: they survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        self.flush()?;
-        Ok(self.0.log.sync_data()?)
+        Ok(self.0.log.lock().sync()?)
     }
 
     /// Bytes that the store's disk has left.
     pub fn free_bytes(&self) -> Result<u64> {
-        let disk = rustix::fs::fstatvfs(&self.0.log).map_err(io::Error::from)?;
-        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+        self.0.tree.free_bytes()
     }
 
     /// Every row, in key order.
     pub fn dump(&self) -> impl Iterator<Item = Result<Line>> {
-        self.range(Bound::Unbounded, Bound::Excluded("~".into())).map(|row| {
-            let (key, json) = row?;
-            Ok(Line { value: table::decode(&key, &json)?, key })
+        let (mut rest, mut page) = (Span::everything(), Vec::new());
+        iter::from_fn(move || {
+            if page.is_empty() && rest.limit > 0 {
+                if let Err(error) = rest.take_page(self, None, &mut page) {
+                    rest.limit = 0;
+                    return Some(Err(error));
+                }
+                page.reverse();
+            }
+            let (key, value) = page.pop()?;
+            Some(value.decode(&key).map(|value| Line { key: row::text(&key), value }))
         })
     }
 
-    fn read(&self, key: &str) -> Result<Option<sled::IVec>> {
-        self.0.db.get(key)?.map_or(Ok(None), |value| self.whole(key, value))
-    }
-
-    fn range(
-        &self,
-        from: Bound<String>,
-        to: Bound<String>,
-    ) -> impl DoubleEndedIterator<Item = Result<(String, sled::IVec)>> {
-        let rows = self.0.db.range((from, to)).map(|row| {
-            let (key, value) = row?;
-            let key = String::from_utf8_lossy(&key).into_owned();
-            Ok(self.whole(&key, value)?.map(|value| (key, value)))
-        });
-        rows.filter_map(Result::transpose)
-    }
-
-    /// Joins the chunks of a value that has any.
-    fn whole(&self, key: &str, value: sled::IVec) -> Result<Option<sled::IVec>> {
-        if chunk_count(&value) == 0 {
-            return Ok(Some(value));
-        }
-        let _no_commit = self.0.whole.read();
-        // A commit may have replaced it before we had the lock.
-        let Some(value) = self.0.db.get(key)? else { return Ok(None) };
-        let count = chunk_count(&value);
-        let mut joined = Vec::with_capacity(count * CHUNK);
-        for index in 0..count {
-            let chunk = chunk_key(key, index);
-            joined.extend_from_slice(&self.0.db.get(&chunk)?.ok_or(StoreError::Missing(chunk))?);
-        }
-        Ok(Some(if count == 0 { value } else { joined.into() }))
-    }
-
-    fn write(&self, rows: impl Iterator<Item = (String, Option<Vec<u8>>)>) -> Result<()> {
-        let mut batch = sled::Batch::default();
-        for (key, value) in rows {
-            let old = self.0.db.get(&key)?;
-            let old_chunks = old.as_deref().map_or(0, chunk_count);
-            let mut chunks = 0;
-            match value {
-                None if old.is_none() => {}
-                None => batch.remove(key.as_str()),
-                Some(value) if value.len() <= CHUNK => batch.insert(key.as_str(), value),
-                Some(value) => {
-                    for chunk in value.chunks(CHUNK) {
-                        batch.insert(chunk_key(&key, chunks).as_str(), chunk);
-                        chunks += 1;
-                    }
-                    batch.insert(key.as_str(), [&[CHUNKED], (chunks as u32).to_be_bytes().as_slice()].concat());
-                }
+    fn get(&self, batch: Option<&Batch>, key: &str) -> Result<Option<Value>> {
+        let found = {
+            let recent = self.0.recent.read();
+            match batch.and_then(|batch| batch.writes.get(key.as_bytes())).or_else(|| recent.get(key.as_bytes())) {
+                Some(written) => written.clone(),
+                None => self.0.tree.get(key.as_bytes())?.map(Value::Json),
             }
-            (chunks..old_chunks).for_each(|index| batch.remove(chunk_key(&key, index).as_str()));
+        };
+        match (found, &self.1) {
+            (None, Some(archive)) => Ok(archive.get(key)?.map(|json| Value::Json(json.get().into()))),
+            (found, _) => Ok(found),
         }
-        let _no_joins = self.0.whole.write();
-        Ok(self.0.db.apply_batch(batch)?)
     }
-}
 
-fn chunk_count(value: &[u8]) -> usize {
-    match *value {
-        [CHUNKED, a, b, c, d] => u32::from_be_bytes([a, b, c, d]) as usize,
-        _ => 0,
+    fn write(&self, writes: Writes) -> Result<()> {
+        let mut log = self.0.log.lock();
+        if log.is_full() {
+            self.checkpoint(&mut log)?;
+        }
+        log.append(&writes)?;
+        self.0.recent.write().extend(writes);
+        Ok(())
     }
-}
 
-fn chunk_key(key: &str, index: usize) -> String {
-    format!("~{key}{index:08x}")
+    /// Moves the log's rows to sled. After a crash in the middle, the log still has them all.
+    fn checkpoint(&self, log: &mut Log) -> Result<()> {
+        // Or sled could keep a part of a commit that the log loses.
+        log.sync()?;
+        for (key, value) in &*self.0.recent.read() {
+            self.0.tree.set(key, value.as_ref().map(Value::json).as_deref())?;
+        }
+        self.0.tree.sync()?;
+        log.restart()?;
+        let moved = std::mem::take(&mut *self.0.recent.write());
+        drop(moved);
+        Ok(())
+    }
 }

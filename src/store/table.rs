@@ -3,8 +3,9 @@
 use std::{any::Any, marker::PhantomData, ops::Bound};
 
 use serde::{Serialize, de::DeserializeOwned};
+use sled::IVec;
 
-use super::{Batch, Key, Line, Result, Store, StoreError, batch::Write};
+use super::{Batch, Key, Line, Result, Store, StoreError, span::Span};
 
 /// Something to read rows from.
 pub trait Rows {
@@ -48,14 +49,7 @@ impl<K: Key + ?Sized, V: DeserializeOwned + Clone + Any> Table<K, V> {
     pub fn get(&self, rows: &impl Rows, key: &K) -> Result<Option<V>> {
         let key = self.key(key);
         let (store, batch) = rows.source();
-        match batch.and_then(|batch| batch.writes.get(&key)) {
-            Some(write) => Ok(written(write)),
-            None => match (store.read(&key)?, &store.1) {
-                (Some(json), _) => decode(&key, &json).map(Some),
-                (None, Some(archive)) => archive.get(&key)?.map(|json| decode(&key, json.get().as_bytes())).transpose(),
-                (None, None) => Ok(None),
-            },
-        }
+        store.get(batch, &key)?.map(|value| value.decode(key.as_bytes())).transpose()
     }
 
     /// A row that another row points to, so its absence is an error.
@@ -66,35 +60,23 @@ impl<K: Key + ?Sized, V: DeserializeOwned + Clone + Any> Table<K, V> {
     /// The rows whose keys start with these parts; `&()` for all.
     pub fn scan(&self, prefix: &(impl Key + ?Sized)) -> Scan<V> {
         let prefix = self.key(prefix);
-        let (from, to) = (Bound::Included(prefix.clone()), Bound::Excluded(past(prefix.clone())));
-        Scan { prefix, from, to, reverse: false, limit: usize::MAX, value: PhantomData }
+        let (from, to) = (Bound::Included(prefix.as_str().into()), Bound::Excluded(past(prefix.clone())));
+        Scan { prefix, span: Span { from, to, ..Span::everything() }, value: PhantomData }
     }
 }
 
 /// The first key after all that start with `prefix`.
-fn past(mut prefix: String) -> String {
+fn past(mut prefix: String) -> IVec {
     prefix.pop();
     prefix.push('0');
-    prefix
-}
-
-fn written<V: Clone + Any>(write: &Write) -> Option<V> {
-    let row: &dyn Any = write.as_deref()?;
-    Some(row.downcast_ref::<V>().expect("a table has one type of value").clone())
-}
-
-pub(super) fn decode<V: DeserializeOwned>(key: &str, json: &[u8]) -> Result<V> {
-    serde_json::from_slice(json).map_err(|source| StoreError::Damaged { key: key.into(), source })
+    prefix.as_str().into()
 }
 
 #[must_use]
 #[derive(Clone)]
 pub struct Scan<V> {
     prefix: String,
-    from: Bound<String>,
-    to: Bound<String>,
-    reverse: bool,
-    limit: usize,
+    span: Span,
     value: PhantomData<fn() -> V>,
 }
 
@@ -106,25 +88,30 @@ impl<V: DeserializeOwned + Clone + Any> Scan<V> {
     }
 
     /// Only rows whose next key parts are at least these.
-    pub fn from(self, part: &(impl Key + ?Sized)) -> Self {
-        Self { from: Bound::Included(self.extended(part)), ..self }
+    pub fn from(mut self, part: &(impl Key + ?Sized)) -> Self {
+        self.span.from = Bound::Included(self.extended(part).as_str().into());
+        self
     }
 
-    pub fn after(self, part: &(impl Key + ?Sized)) -> Self {
-        Self { from: Bound::Included(past(self.extended(part))), ..self }
+    pub fn after(mut self, part: &(impl Key + ?Sized)) -> Self {
+        self.span.from = Bound::Included(past(self.extended(part)));
+        self
     }
 
-    pub fn before(self, part: &(impl Key + ?Sized)) -> Self {
-        Self { to: Bound::Excluded(self.extended(part)), ..self }
+    pub fn before(mut self, part: &(impl Key + ?Sized)) -> Self {
+        self.span.to = Bound::Excluded(self.extended(part).as_str().into());
+        self
     }
 
     /// From the last key to the first.
-    pub fn reverse(self) -> Self {
-        Self { reverse: true, ..self }
+    pub fn reverse(mut self) -> Self {
+        self.span.reverse = true;
+        self
     }
 
-    pub fn limit(self, limit: usize) -> Self {
-        Self { limit, ..self }
+    pub fn limit(mut self, limit: usize) -> Self {
+        self.span.limit = limit;
+        self
     }
 
     pub fn first(self, rows: &impl Rows) -> Result<Option<V>> {
@@ -132,42 +119,12 @@ impl<V: DeserializeOwned + Clone + Any> Scan<V> {
     }
 
     pub fn read(self, rows: &impl Rows) -> Result<Vec<V>> {
-        if matches!((&self.from, &self.to), (Bound::Included(from), Bound::Excluded(to)) if from >= to) {
-            return Ok(Vec::new());
-        }
         let (store, batch) = rows.source();
-        let bounds = (self.from.clone(), self.to.clone());
-        let writes = batch.into_iter().flat_map(|batch| batch.writes.range(bounds.clone()));
-        let mut found: Vec<(String, V)> =
-            writes.filter_map(|(key, write)| Some((key.clone(), written(write)?))).collect();
-        let mut stored = store.range(self.from.clone(), self.to.clone());
-        let mut wanted = self.limit;
-        while wanted > 0 {
-            let Some(row) = (if self.reverse { stored.next_back() } else { stored.next() }) else { break };
-            let (key, json) = row?;
-            if !batch.is_some_and(|batch| batch.writes.contains_key(&key)) {
-                let value = decode(&key, &json)?;
-                found.push((key, value));
-                wanted -= 1;
-            }
+        let found = self.span.read(&self.prefix, store, batch)?;
+        let mut values = Vec::with_capacity(found.len());
+        for (key, value) in found {
+            values.push(value.decode(&key)?);
         }
-        if let Some(archive) = &store.1 {
-            // With the limit reached, only rows that come before the last one could still get in.
-            let bounds = match found.last().filter(|_| wanted == 0) {
-                Some((last, _)) if self.reverse => (Bound::Included(last.clone()), self.to),
-                Some((last, _)) => (self.from, Bound::Excluded(last.clone())),
-                None => bounds.clone(),
-            };
-            for (key, json) in archive.range(&self.prefix, bounds, self.reverse, self.limit)? {
-                let value = decode(&key, json.get().as_bytes())?;
-                found.push((key, value));
-            }
-        }
-        if batch.is_some() || store.1.is_some() {
-            found.sort_by(|(a, _), (b, _)| if self.reverse { b.cmp(a) } else { a.cmp(b) });
-            // The sort is stable, so the store's row wins over a copy that a crash left in the archive.
-            found.dedup_by(|(a, _), (b, _)| a == b);
-        }
-        Ok(found.into_iter().take(self.limit).map(|(_, value)| value).collect())
+        Ok(values)
     }
 }

@@ -50,8 +50,6 @@ pub struct Services {
     pub tools: Vec<Arc<dyn Tool>>,
     /// Real turns are left for a later start, so that a rehearsal costs nothing.
     pub rehearsal_only: bool,
-    /// Tickets up to this number were issued before this process started.
-    pub first_serial: u64,
     /// Start no further step.
     pub drain: CancellationToken,
     /// Give up the steps in flight.
@@ -105,8 +103,7 @@ impl From<WorkspaceError> for Stop {
 
 /// Runs a turn until it ends or waits. An error means that it is still there and nobody runs it.
 pub async fn run(services: Arc<Services>, ticket: Ticket) -> Result<(), LedgerError> {
-    let fresh = ticket.number > services.first_serial;
-    let Some(claim) = services.ledger.apply(move |txn| txn.claim(&ticket, fresh)).await? else { return Ok(()) };
+    let Some(claim) = services.ledger.apply(move |txn| txn.claim(&ticket)).await? else { return Ok(()) };
     let token = claim.token.clone();
     let span = span(&token);
     let work = services.halt.run_until_cancelled(drive(&services, claim).instrument(span.clone()));

@@ -29,6 +29,7 @@ mod sandbox_limits;
 mod serving;
 mod simulation;
 mod storage;
+mod store_files;
 mod supervision;
 mod support;
 mod teams;

@@ -1,8 +1,8 @@
 //! The readable files, retention, backups, and the store underneath.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt};
+use std::{fs, os::unix::fs::PermissionsExt};
 
-use clawcrew::store::{Batch, Store, Table, tables::FORMAT};
+use clawcrew::store::{Batch, Store, tables::FORMAT};
 use serde_json::{Value, json};
 
 use crate::support::{model::*, service::*};
@@ -156,61 +156,12 @@ fn a_store_of_a_later_format_is_refused_clearly() {
     let home = Team::new(&model, &["boss"]).write();
     let store = Store::open(&home.path("store")).unwrap();
     let mut batch = Batch::new(&store);
-    batch.put(&FORMAT, &(), 2);
+    batch.put(&FORMAT, &(), 3);
     batch.commit().unwrap();
     store.sync().unwrap();
     drop((batch, store));
     for command in [&["serve"][..], &["tasks", "list"]] {
         let refusal = home.run(command).failed(1);
-        assert!(refusal.contains("has format 2") && refusal.contains("upgrade clawcrew"), "{refusal}");
+        assert!(refusal.contains("has format 3") && refusal.contains("upgrade clawcrew"), "{refusal}");
     }
-}
-
-#[test]
-fn tables_behave_like_a_sorted_map_and_large_values_stay_out_of_unsynced_files() {
-    const ROWS: Table<(String, u64), (u64, String)> = Table::new("rows");
-    let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path()).unwrap();
-    let (mut rng, mut map, mut batch) = (fastrand::Rng::with_seed(7), BTreeMap::new(), Batch::new(&store));
-    for _ in 0..1500 {
-        let name = rng.choice(["a", "a/", "a%2f", "a/b", "", "名"]).unwrap().to_string();
-        let key = (name.clone(), rng.u64(..12));
-        match rng.usize(..10) {
-            0..4 => {
-                let value = (key.1, "é".repeat(rng.choice([0, 3, 2045, 2046, 5000, 80_000]).unwrap()));
-                batch.put(&ROWS, &key, value.clone());
-                map.insert(key, value);
-            }
-            4..6 => {
-                batch.delete(&ROWS, &key);
-                map.remove(&key);
-            }
-            6 => batch.commit().unwrap(),
-            7 => {
-                batch.savepoint();
-                batch.put(&ROWS, &key, (99, String::new()));
-                batch.roll_back();
-                assert_eq!(ROWS.get(&batch, &key).unwrap().as_ref(), map.get(&key));
-            }
-            _ => {
-                let key = &key;
-                let within = |before: bool| {
-                    map.iter().filter(move |(it, _)| it.0 == key.0 && it.1 != key.1 && (it.1 < key.1) == before)
-                };
-                let (before, after): (Vec<_>, Vec<_>) = (within(true).collect(), within(false).collect());
-                let values = |rows: &mut dyn Iterator<Item = &(_, &(u64, String))>| {
-                    rows.take(2).map(|it| it.1.clone()).collect::<Vec<_>>()
-                };
-                assert_eq!(ROWS.scan(&name).after(&key.1).limit(2).read(&batch).unwrap(), values(&mut after.iter()));
-                assert_eq!(
-                    ROWS.scan(&name).before(&key.1).reverse().limit(2).read(&batch).unwrap(),
-                    values(&mut before.iter().rev())
-                );
-            }
-        }
-    }
-    batch.commit().unwrap();
-    store.sync().unwrap();
-    assert_eq!(store.dump().count(), map.len() + 1);
-    assert_eq!(fs::read_dir(folder.path().join("blobs")).unwrap().count(), 0);
 }

@@ -61,7 +61,7 @@ await withService({ models: { providers: { fake: provider } }, agents: { default
   await once(strace, "exit");
 
   const calls = parse(readFileSync(trace, "utf8"));
-  const onLog = (name) => calls.filter(({ text, failed }) => !failed && new RegExp(`^${name}\\(\\d+<[^>]*/store/db>`).test(text));
+  const onLog = (name) => calls.filter(({ text, failed }) => !failed && new RegExp(`^${name}\\(\\d+<[^>]*/store/log>`).test(text));
   const [writes, syncs] = [onLog("pwrite64"), onLog("fdatasync")];
   const sends = calls.filter(({ text }) => /^\w+\(\d+<(socket|TCP)/.test(text));
   for (const [stored, shown] of pairs) {

@@ -202,8 +202,7 @@ impl World {
         let index = self.rng.usize(..tickets.len() + self.runners.len());
         let next = match index.checked_sub(tickets.len()) {
             None => {
-                let claim =
-                    self.apply(&format!("claim {}", tickets[index].turn), |txn| txn.claim(&tickets[index], false));
+                let claim = self.apply(&format!("claim {}", tickets[index].turn), |txn| txn.claim(&tickets[index]));
                 claim.flatten().map(|claim| (claim.token, claim.turn))
             }
             Some(index) => {

@@ -32,7 +32,8 @@ fn a_running_service_runs_it_in_the_callers_folder_and_environment() {
         json!(["12 found\n"])
     );
     assert_eq!(service.list("/api/v1/runs")[0]["state"], "completed");
-    assert!(!service.home.read("store/db").contains("s3cret-value"));
+    let log = String::from_utf8_lossy(&std::fs::read(service.home.path("store/log")).unwrap()).into_owned();
+    assert!(log.contains("12 found") && !log.contains("s3cret-value"));
 }
 
 #[test]

@@ -1,0 +1,201 @@
+//! The store as a map that outlives crashes: its log, and sled behind it.
+
+use std::{collections::BTreeMap, fs, path::Path, thread};
+
+use clawcrew::store::{Batch, Store, StoreError, Table, tables::FORMAT};
+
+use crate::support::service::wait_until;
+
+const ROWS: Table<(String, u64), (u64, String)> = Table::new("rows");
+const NUMBERS: Table<u64, (u64, String)> = Table::new("numbers");
+
+/// sled lets go of a folder a little after it was dropped.
+fn open(folder: &Path) -> Store {
+    let mut opened = None;
+    wait_until("the store to be free", || match Store::open(folder) {
+        Err(StoreError::Locked(_)) => false,
+        store => opened.replace(store.unwrap()).is_none(),
+    });
+    opened.unwrap()
+}
+
+/// One commit that gives each of the first rows this version.
+fn rewrite(store: &Store, rows: u64, version: u64, size: usize) {
+    let mut batch = Batch::new(store);
+    (0..rows).for_each(|key| batch.put(&NUMBERS, &key, (version, version.to_string().repeat(size))));
+    batch.commit().unwrap();
+}
+
+fn versions(store: &Store) -> Vec<u64> {
+    NUMBERS.scan(&()).read(store).unwrap().into_iter().map(|(version, _)| version).collect()
+}
+
+#[test]
+fn tables_behave_like_a_sorted_map_and_large_values_stay_out_of_unsynced_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = open(folder.path());
+    let (mut rng, mut map, mut batch) = (fastrand::Rng::with_seed(7), BTreeMap::new(), Batch::new(&store));
+    for _ in 0..1500 {
+        let name = rng.choice(["a", "a/", "a%2f", "a/b", "", "名"]).unwrap().to_string();
+        let key = (name.clone(), rng.u64(..12));
+        match rng.usize(..10) {
+            0..4 => {
+                let value = (key.1, "é".repeat(rng.choice([0, 3, 2045, 2046, 5000, 80_000]).unwrap()));
+                batch.put(&ROWS, &key, value.clone());
+                map.insert(key, value);
+            }
+            4..6 => {
+                batch.delete(&ROWS, &key);
+                map.remove(&key);
+            }
+            6 => {
+                batch.commit().unwrap();
+                if rng.usize(..15) == 0 {
+                    drop((batch, store));
+                    store = open(folder.path());
+                    batch = Batch::new(&store);
+                }
+            }
+            7 => {
+                batch.savepoint();
+                batch.put(&ROWS, &key, (99, String::new()));
+                batch.roll_back();
+                assert_eq!(ROWS.get(&batch, &key).unwrap().as_ref(), map.get(&key));
+            }
+            _ => {
+                let key = &key;
+                let within = |before: bool| {
+                    map.iter().filter(move |(it, _)| it.0 == key.0 && it.1 != key.1 && (it.1 < key.1) == before)
+                };
+                let (before, after): (Vec<_>, Vec<_>) = (within(true).collect(), within(false).collect());
+                let values = |rows: &mut dyn Iterator<Item = &(_, &(u64, String))>| {
+                    rows.take(2).map(|it| it.1.clone()).collect::<Vec<_>>()
+                };
+                assert_eq!(ROWS.scan(&name).after(&key.1).limit(2).read(&batch).unwrap(), values(&mut after.iter()));
+                assert_eq!(
+                    ROWS.scan(&name).before(&key.1).reverse().limit(2).read(&batch).unwrap(),
+                    values(&mut before.iter().rev())
+                );
+            }
+        }
+    }
+    batch.commit().unwrap();
+    store.sync().unwrap();
+    assert_eq!(store.dump().count(), map.len() + 1);
+    assert_eq!(fs::read_dir(folder.path().join("blobs")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_long_scan_gives_each_row_once_whichever_layer_holds_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    let (mut rng, mut map, mut batch) = (fastrand::Rng::with_seed(3), BTreeMap::new(), Batch::new(&store));
+    // The first round fills the log and so goes on to sled, the second stays in the log, and the third in the batch.
+    for size in [600, 1, 2] {
+        batch.commit().unwrap();
+        for key in 0..1500 {
+            match rng.usize(..8) {
+                0 => (batch.delete(&NUMBERS, &key), map.remove(&key)).0,
+                1..6 => {
+                    batch.put(&NUMBERS, &key, (key, "x".repeat(size)));
+                    map.insert(key, (key, "x".repeat(size)));
+                }
+                _ => {}
+            }
+        }
+    }
+    for limit in [0, 1, 255, 256, 257, 512, usize::MAX] {
+        let scan = NUMBERS.scan(&()).limit(limit);
+        assert!(scan.clone().read(&batch).unwrap().iter().eq(map.values().take(limit)), "{limit}");
+        assert!(scan.reverse().read(&batch).unwrap().iter().eq(map.values().rev().take(limit)), "{limit}");
+    }
+}
+
+#[test]
+fn a_torn_log_loses_only_whole_commits_from_its_end_and_they_never_come_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, path) = (open(folder.path()), folder.path().join("log"));
+    let used = || fs::read(&path).unwrap().iter().rposition(|byte| *byte != 0).unwrap() + 1;
+    let ends = [1, 2, 3, 4].map(|version| (rewrite(&store, 3, version, 20), used()).1);
+    drop(store);
+    let (whole, mut rng) = (fs::read(&path).unwrap(), fastrand::Rng::with_seed(5));
+    for _ in 0..24 {
+        let (at, mut torn) = (rng.usize(ends[0]..ends[3]), whole.clone());
+        if rng.bool() {
+            torn.truncate(at)
+        } else {
+            torn[at] ^= 1 << rng.u8(..8)
+        }
+        fs::write(&path, torn).unwrap();
+        let store = open(folder.path());
+        assert_eq!(versions(&store), [ends.iter().filter(|end| **end <= at).count() as u64; 3], "torn at {at}");
+        // As long as the lost one, so it ends where an older record starts.
+        rewrite(&store, 3, 9, 20);
+        drop(store);
+        assert_eq!(versions(&open(folder.path())), [9; 3], "torn at {at}");
+    }
+}
+
+#[test]
+fn a_crash_while_rows_move_to_sled_loses_nothing_and_old_records_never_set_rows_back() {
+    let [folder, before] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let store = open(folder.path());
+    rewrite(&store, 2, 1, 10);
+    rewrite(&store, 2, 2, 300_000);
+    let full = fs::read(folder.path().join("log")).unwrap();
+    ["conf", "db", "log"].iter().for_each(|it| _ = fs::copy(folder.path().join(it), before.path().join(it)).unwrap());
+    rewrite(&store, 1, 3, 10);
+    drop(store);
+    assert_eq!(versions(&open(folder.path())), [3, 2]);
+
+    // sled has none of the rows; then all of them, but the log has not been emptied.
+    fs::write(folder.path().join("log"), full).unwrap();
+    for folder in [before.path(), folder.path()] {
+        let store = open(folder);
+        assert_eq!(versions(&store), [2, 2]);
+        rewrite(&store, 1, 4, 10);
+        drop(store);
+        assert_eq!(versions(&open(folder)), [4, 2]);
+    }
+}
+
+#[test]
+fn a_reader_sees_whole_commits_while_they_move_to_sled() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    rewrite(&store, 3, 0, 1);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| (1..40).for_each(|it| rewrite(&store, 3, it, it as usize % 7 * 6000)));
+        while !writer.is_finished() {
+            let rows = NUMBERS.scan(&()).read(&store).unwrap();
+            assert!(rows.len() == 3 && rows.iter().all(|row| *row == rows[0]));
+        }
+    });
+    assert!(fs::metadata(folder.path().join("log")).unwrap().len() <= 1 << 20);
+}
+
+#[test]
+fn a_store_of_format_1_opens_whole_and_is_marked_where_that_release_looks() {
+    let folder = tempfile::tempdir().unwrap();
+    let old = sled::open(folder.path()).unwrap();
+    let long = format!("[7,\"{}\"]", "x".repeat(5000));
+    let (first, second) = long.as_bytes().split_at(4096);
+    for (key, value) in [
+        ("format/", b"1".as_slice()),
+        ("numbers/0000000000000001/", b"[5,\"short\"]"),
+        ("numbers/0000000000000002/", b"~\0\0\0\x02"),
+        ("~numbers/0000000000000002/00000000", first),
+        ("~numbers/0000000000000002/00000001", second),
+    ] {
+        old.insert(key, value).unwrap();
+    }
+    old.flush().unwrap();
+    drop(old);
+    let store = open(folder.path());
+    assert_eq!(NUMBERS.scan(&()).read(&store).unwrap(), [(5, "short".into()), (7, "x".repeat(5000))]);
+    assert_eq!(FORMAT.get(&store, &()).unwrap(), Some(2));
+    drop(store);
+    wait_until("the mark in sled", || {
+        sled::open(folder.path()).is_ok_and(|it| it.get("format/").unwrap().unwrap() == b"2")
+    });
+}
