@@ -5,14 +5,19 @@
 
 use std::sync::Arc;
 
-use axum::{Router, extract::Request, handler::Handler, response::Response, routing::on};
+use axum::{
+    Router,
+    extract::Request,
+    handler::Handler,
+    response::Response,
+    routing::{MethodFilter, on},
+};
 use futures_util::future::BoxFuture;
 use utoipa::{
     __dev::SchemaReferences,
     Path,
     openapi::{HttpMethod, RefOr, Schema, path::Operation},
 };
-use utoipa_axum::PathItemExt;
 
 use super::{
     Gateway, PRIVATE, PUBLIC, error,
@@ -40,7 +45,7 @@ impl Route {
 /// The [`Routes`] of handlers that have a `#[utoipa::path]`.
 macro_rules! routes {
     ($($handler:ident),+ $(,)?) => {
-        utoipa_axum::paste! {
+        pastey::paste! {
             &[$($crate::gateway::route::Route::new::<[<__path_ $handler>]>(|request, gateway| {
                 axum::handler::Handler::call($handler, request, gateway)
             })),+]
@@ -80,7 +85,7 @@ pub(super) fn router(gateway: &Gateway, guard: Option<Arc<Guard>>) -> Router {
     for (table, needs_token) in [(PRIVATE, true), (PUBLIC, false)] {
         for route in table.iter().copied().flatten() {
             for method in (route.methods)() {
-                let served = on(method.to_method_filter(), endpoint(route.handle, needs_token));
+                let served = on(filter(method), endpoint(route.handle, needs_token));
                 router = router.route(&(route.path)(), served);
             }
         }
@@ -89,4 +94,17 @@ pub(super) fn router(gateway: &Gateway, guard: Option<Arc<Guard>>) -> Router {
     }
     // Without this, axum would make a handler into a service at every call.
     router.with_state(())
+}
+
+fn filter(method: HttpMethod) -> MethodFilter {
+    match method {
+        HttpMethod::Get => MethodFilter::GET,
+        HttpMethod::Post => MethodFilter::POST,
+        HttpMethod::Put => MethodFilter::PUT,
+        HttpMethod::Delete => MethodFilter::DELETE,
+        HttpMethod::Options => MethodFilter::OPTIONS,
+        HttpMethod::Head => MethodFilter::HEAD,
+        HttpMethod::Patch => MethodFilter::PATCH,
+        HttpMethod::Trace => MethodFilter::TRACE,
+    }
 }
