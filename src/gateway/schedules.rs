@@ -17,6 +17,7 @@ use super::{
     runs::operator_in,
 };
 use crate::{
+    config::channel_name,
     domain::*,
     store::{
         Store,
@@ -120,7 +121,8 @@ async fn add_schedule(
 
 fn chat(gateway: &Gateway, new: &NewSchedule) -> Result<Address> {
     let (config, to) = (gateway.config(), extract::name("to", &new.to)?);
-    let Some(channel) = new.channel.as_deref().filter(|channel| *channel != WEB) else { return Ok(Address::room(to)) };
+    let channel = new.channel.as_deref().map(channel_name);
+    let Some(channel) = channel.as_deref().filter(|channel| *channel != WEB) else { return Ok(Address::room(to)) };
     let named = |account: &str| new.account.as_ref().is_none_or(|id| id.eq_ignore_ascii_case(account));
     let accounts = Vec::from_iter(config.accounts.iter().filter(|it| it.channel == channel && named(&it.id)));
     let account = match accounts[..] {

@@ -157,6 +157,14 @@ fn a_run_is_still_shown_from_the_archive() {
 }
 
 #[test]
+fn a_schedule_takes_any_spelling_of_its_channel() {
+    let model = delegating(&Gate::new());
+    let service = Team::new(&model, &["boss"]).serve();
+    let new = json!({"cron": "0 9 1 1 *", "message": "Brief me", "channel": "WebChat", "to": "lab"});
+    assert_eq!(service.post("/api/v1/schedules", new).expect(201)["chat"]["channel"], "web");
+}
+
+#[test]
 fn metrics_count_only_settled_calls_and_go_on_after_a_restart() {
     let gate = Gate::new();
     let model = delegating(&gate);
