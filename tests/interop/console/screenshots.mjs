@@ -60,6 +60,7 @@ for (const look of looks.filter((look) => picked(look, looks))) {
   const page = await openPage(browser, service, { ...SIZES[size], colorScheme, locale, reducedMotion: "reduce" });
   const shoot = (name) => sleep(150).then(() => page.screenshot({ path: join(folder, `${name}-${look}.png`) }));
   for (const name of Object.keys(VIEWS).filter((name) => picked(name, Object.keys(VIEWS)))) {
+    await page.mouse.move(0, 0);
     await page.show(VIEWS[name]);
     if (name === "routing") await page.locator("summary", { hasText: "明天" }).click();
     if (name === "try") await page.locator("[name=peerId]").fill("blog").then(() => page.keyboard.press("Enter"));

@@ -233,7 +233,7 @@ export const zh = {
   "Workers": "工作进程",
   "Worker": "工作进程",
   "Turns": "轮次",
-  "Silent for": "无响应时长",
+  "{time} ago": "{time}前",
   "No worker is online.": "没有在线的工作进程。",
   "A worker of version {version} was refused.": "已拒绝一个版本为 {version} 的工作进程。",
   "Turns that wait for a worker: {n}": "等待工作进程的轮次：{n}",

@@ -33,7 +33,7 @@ export function Workers() {
       html`<${AgentLink} id=${agent} />`,
       html`<${State} state=${stopping ? "stopping" : turns ? "working" : "idle"} />`,
       `${turns} / ${slots}`,
-      silentSeconds ? duration(silentSeconds * 1000) : "–",
+      t("{time} ago", { time: duration(Math.max(1, silentSeconds) * 1000) }),
     ]),
   );
   return remotes.length > 0 && html`
@@ -41,7 +41,7 @@ export function Workers() {
       <div class="stack">
         ${remotes.map(troubles)}
         ${rows.length > 0 && html`
-          <${Table} head=${[t("Worker"), t("Agent"), t("State"), `>${t("Turns")}`, `>${t("Silent for")}`]} rows=${rows} />`}
+          <${Table} head=${[t("Worker"), t("Agent"), t("State"), `>${t("Turns")}`, `>${t("Last heartbeat")}`]} rows=${rows} />`}
       </div>
     <//>`;
 }

@@ -77,7 +77,7 @@ export function Run({ id }) {
         <a class="button" href=${to("requests", run.requestId)}>${t("Timeline")}</a>
         ${isOpen(run) && html`<${Action} run=${() => send(path`/tasks/${id}/cancel`)}>${t("Cancel")}<//>`}`}>
       <${Approvals} where=${(/** @type {ApprovalView} */ it) => run.waitsFor.some((wait) => wait.approvalId === it.id)} />
-      ${run.remarks.map((remark) => html`<${Note} tone="plain"><span class="verbatim">${remark}</span><//>`)}
+      ${run.remarks.length > 0 && html`<${Note} tone="plain"><p class="verbatim">${run.remarks.join("\n")}</p><//>`}
       ${run.summary && html`
         <${Section} title=${t("Result")}>
           <div class="card padded"><${Markdown} text=${run.summary} /><${Files} files=${run.artifacts} /></div>

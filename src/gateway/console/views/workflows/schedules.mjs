@@ -59,7 +59,7 @@ export function Schedules() {
             <span class="title">${it.name}</span><div class="muted clamp">${it.does !== it.name && `${it.does} · `}@${it.agentId} · ${chatName(it.chat)}</div>`,
           html`<code>${it.when}</code>`,
           it.nextAt ? html`<${Ago} at=${it.nextAt} />` : "–",
-          it.problem ?? (it.lastRunId && it.lastState ? html`<a class="bare" href=${to("runs", it.lastRunId)}><${State} state=${it.lastState} /></a>` : "–"),
+          it.problem ?? (it.lastRunId && it.lastState ? html`<a class="bare" href=${to("runs", it.lastRunId)}><${State} state=${it.lastState} /></a>` : null),
           html`
             <${Action} look="small" run=${async () => go("runs", (await send(path`/schedules/${it.id}/run`)).id)}>${t("Run now")}<//> ${""}
             <${Action} look="quiet small" run=${() => remove(it)}>${t("Remove")}<//>`,
