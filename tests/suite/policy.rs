@@ -130,3 +130,21 @@ fn a_glob_matches_what_its_regular_expression_does() {
         }
     }
 }
+
+#[test]
+fn an_agents_own_tool_settings_keep_the_restrictions_of_the_defaults() {
+    for (usual, own, allowed) in [
+        ("{deny: ['exec']}", "{deny: ['cron']}", "read write"),
+        ("{deny: ['exec']}", "['exec', 'read']", "read"),
+        ("{exec: {security: 'deny'}}", "{exec: {timeoutSeconds: 5}}", "read write cron"),
+        ("{exec: {security: 'deny'}}", "{exec: {security: 'full'}}", "read write exec cron"),
+        ("{profile: 'minimal'}", "{alsoAllow: ['cron']}", "cron"),
+        ("['read']", "{deny: ['cron'], alsoAllow: ['write']}", "read write"),
+        ("{allow: ['read']}", "{allow: ['write']}", "write"),
+    ] {
+        let config = parse(&format!("{{agents: {{defaults: {{tools: {usual}}}, list: [{{id: 'a', tools: {own}}}]}}}}"));
+        let passes = |tool: &&str| config.agents[0].tools.iter().all(|rule| rule.permits(tool));
+        let found: Vec<_> = ["read", "write", "exec", "cron"].into_iter().filter(passes).collect();
+        assert_eq!(found.join(" "), allowed, "{usual} {own}");
+    }
+}

@@ -24,6 +24,23 @@ impl Keyed<'_> {
     }
 }
 
+/// A setting in `tools`, in that of `agents.defaults`, and in the agent's.
+type Scopes<'s, 'a> = [&'s Keyed<'a>; 3];
+
+fn innermost<'a>([global, usual, own]: &Scopes<'_, 'a>, path: &'static str) -> Keyed<'a> {
+    own.at(path).or(usual.at(path)).or(global.at(path))
+}
+
+/// An agent's `tools` may be a plain allowlist, which leaves no other setting to read there.
+fn rule_or_list(Keyed(field, key): &mut Keyed<'_>) -> NameRule {
+    if !field.is_list() {
+        return rule(*field, key);
+    }
+    let allow = Some(allowing(key.clone(), tool_names::read(*field)));
+    *field = field.absent();
+    NameRule { allow, ..NameRule::default() }
+}
+
 /// The `allow`, `alsoAllow` and `deny` of one scope.
 pub fn rule(scope: Field<'_>, key: &str) -> NameRule {
     let (allow, also) = (scope.get("allow"), scope.get("alsoAllow"));
@@ -73,17 +90,19 @@ pub fn for_agent(
     models: &[&Model],
 ) -> (Vec<NameRule>, Exec) {
     let (entry, defaults) = (Keyed(member.field, member.key.clone()), Keyed(defaults, "agents.defaults".into()));
-    let (global, mut own) = (Keyed(root.get("tools"), "tools".into()), entry.at("tools").or(defaults.at("tools")));
-    let mut rules = Rules::default();
-    if own.0.is_list() {
-        rules.push(NameRule { allow: Some(allowing(own.1.clone(), tool_names::read(own.0))), ..NameRule::default() });
-        own.0 = own.0.absent();
+    let (global, mut usual, mut own) = (Keyed(root.get("tools"), "tools".into()), defaults.at("tools"), entry.at("tools"));
+    let (mut usual_rule, own_rule) = (rule_or_list(&mut usual), rule_or_list(&mut own));
+    // As with skills, an agent's allowlist replaces that of the defaults, and deny lists add up.
+    usual_rule.allow = usual_rule.allow.filter(|_| own_rule.allow.is_none());
+    if let Some(allow) = &mut usual_rule.allow {
+        allow.patterns.extend(tool_names::read(own.0.get("alsoAllow")));
     }
-    let layered = |path| own.at(path).or(global.at(path));
-    rules.profile(&layered("profile"), &[own.0.get("alsoAllow"), global.0.get("alsoAllow")]);
-    flag_outside_profile(own.0.get("allow"), &rules);
-    for scope in [&global, &own] {
-        rules.push(rule(scope.0, &scope.1));
+    let scopes = [&global, &usual, &own];
+    let mut rules = Rules::default();
+    rules.profile(&innermost(&scopes, "profile"), &scopes.map(|scope| scope.0.get("alsoAllow")));
+    flag_outside_profile(own.0.get("allow").or(usual.0.get("allow")), &rules);
+    for (scope, rule) in scopes.into_iter().zip([rule(global.0, &global.1), usual_rule, own_rule]) {
+        rules.push(rule);
         by_provider_and_sender(&mut rules, scope, models);
         for (setting, ours) in
             [(scope.0.at("fs.workspaceOnly"), true), (scope.0.get("elevated").optional_object().get("enabled"), false)]
@@ -111,9 +130,9 @@ pub fn for_agent(
             rules.keep_off(&["web_fetch"], &list, "lists of hosts are not supported");
         }
     }
-    let mut exec = exec(&mut rules, &own.at("exec"), &global.at("exec"));
+    let mut exec = exec(&mut rules, &scopes.map(|scope| scope.at("exec")).each_ref());
     let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"));
-    let in_sandbox = layered("sandbox.tools");
+    let in_sandbox = innermost(&scopes, "sandbox.tools");
     if sandbox.is_some() {
         rules.push(sandboxed_tools(&in_sandbox));
     }
@@ -147,11 +166,11 @@ fn by_provider_and_sender(rules: &mut Rules, scope: &Keyed<'_>, models: &[&Model
     }
 }
 
-fn exec(rules: &mut Rules, own: &Keyed<'_>, global: &Keyed<'_>) -> Exec {
+fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
     use {ExecAsk::*, ExecSecurity::*};
     let mut exec = Exec::default();
     let mut decider = String::new();
-    for scope in [global, own] {
+    for scope in scopes {
         let modes = [
             ("deny", (Deny, Off)),
             ("allowlist", (Allowlist, Off)),
@@ -172,7 +191,7 @@ fn exec(rules: &mut Rules, own: &Keyed<'_>, global: &Keyed<'_>) -> Exec {
         let timeout = scope.0.get("timeoutSeconds").or(scope.0.get("timeoutSec")).seconds();
         exec.timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(exec.timeout);
     }
-    let layered = |key| own.at(key).or(global.at(key));
+    let layered = |key| innermost(scopes, key);
     if exec.security == Deny {
         rules.deny(&["exec"], &decider);
     }

@@ -78,7 +78,7 @@ pub struct Program {
     pub cwd: Option<PathBuf>,
 }
 
-/// `tools.exec`, with the agent's own settings laid over the global ones.
+/// `tools.exec`, with the agent's own settings laid over the defaults and the global ones.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exec {
     pub security: ExecSecurity,
