@@ -27,6 +27,12 @@ pub struct Finding {
     pub message: String,
 }
 
+impl Finding {
+    pub(super) fn about_file(severity: Severity, file: PathBuf, message: String) -> Self {
+        Self { severity, file, line: None, key: String::new(), message }
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.file.display())?;

@@ -7,6 +7,9 @@ use std::{
 
 use crate::domain::Heard;
 
+/// The file of variables beside the config.
+pub(super) const DOTENV: &str = ".env";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Home(PathBuf);
 

@@ -8,7 +8,7 @@ use std::{
 
 use indexmap::IndexMap;
 
-use super::{Config, ConfigError, Env};
+use super::{Config, ConfigError, Env, home::DOTENV};
 
 const POLL: Duration = Duration::from_millis(500);
 /// How long files must stay the same, so that a save is not read half done.
@@ -25,7 +25,12 @@ pub struct Watch {
 
 /// Watches the files that `config` was read from.
 pub fn watch(config: &Config, env: Env) -> Watch {
-    Watch { path: config.path.clone(), env, stamps: stamps(&config.sources) }
+    Watch { path: config.path.clone(), env, stamps: watched(&config.path, &config.sources) }
+}
+
+/// A `.env` that is not there yet may be the very mend that the config waits for.
+fn watched(config: &Path, sources: &[PathBuf]) -> IndexMap<PathBuf, Stamp> {
+    stamps(sources.iter().chain([&config.with_file_name(DOTENV)]))
 }
 
 impl Watch {
@@ -41,7 +46,7 @@ impl Watch {
             last = now;
         }
         let loaded = Config::load(&self.path, &self.env);
-        self.stamps = stamps(loaded.as_ref().map_or_else(|error| &error.sources, |config| &config.sources));
+        self.stamps = watched(&self.path, loaded.as_ref().map_or_else(|error| &error.sources, |config| &config.sources));
         // A save during the load must count as a change, so the stamps from before it are the ones kept.
         for (path, stamp) in &mut self.stamps {
             *stamp = last.get(path).copied().unwrap_or(*stamp);

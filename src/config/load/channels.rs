@@ -65,12 +65,21 @@ pub fn accounts(root: Field<'_>, defaults: Field<'_>) -> Vec<Arc<Account>> {
         } else if accounts.iter().any(|account| account.channel == channel) {
             block.warn(format!("is ignored, because an earlier block is for {channel} too. Merge the two"));
         } else {
-            let plugin_off = root.get("plugins").optional_object().get("entries").optional_object().entry(written);
-            let plugin_off = plugin_off.optional_object().get("enabled").is_off();
-            accounts.extend(of_channel(&channel, block, defaults, plugin_off));
+            accounts.extend(of_channel(&channel, block, defaults, plugin_is_off(root, written)));
         }
     }
     accounts.into_iter().map(Arc::new).collect()
+}
+
+/// In OpenClaw each channel is a plugin.
+fn plugin_is_off(root: Field<'_>, channel: &str) -> bool {
+    let plugins = root.get("plugins").optional_object();
+    let (all, denied) = (plugins.get("enabled"), plugins.get("deny"));
+    let is_denied = denied.texts().iter().any(|name| channel_name(name) == channel_name(channel));
+    let cause = if all.is_off() { Some(all) } else { is_denied.then_some(denied) };
+    cause.inspect(|cause| cause.warn(format!("keeps channels.{channel} off, as in OpenClaw")));
+    let own = plugins.get("entries").optional_object().entry(channel).optional_object();
+    own.get("enabled").is_off() || cause.is_some()
 }
 
 fn of_channel(channel: &str, shared: Field<'_>, defaults: Field<'_>, plugin_off: bool) -> Vec<Account> {
@@ -136,7 +145,7 @@ fn account(id: &str, settings: Settings<'_>, defaults: Field<'_>, plugin_off: bo
     [own, shared].iter().for_each(|field| field.accept(&["name", "botName", "applicationId"]));
     let (mut connection, mut rules) = (connection(settings), access::rules(settings));
     if [own, shared].map(|field| field.get("enabled").is_off()).contains(&true) || plugin_off {
-        connection = Err("it is switched off with enabled: false".into());
+        connection = Err(format!("it is switched off {}", if plugin_off { "in plugins" } else { "with enabled: false" }));
         rules = AccessRules { dm_policy: DmPolicy::Disabled, group_policy: GroupPolicy::Disabled, ..rules };
     } else if let Err(problem) = &connection {
         own.or(shared).warn(format!("is off: {problem}"));

@@ -24,6 +24,7 @@ use roster::Roster;
 
 use super::{
     Config, ConfigError, Env, Finding, Home, Secret, Severity,
+    home::DOTENV,
     source::{self, Context, Field, Files, clean_path},
 };
 
@@ -41,14 +42,8 @@ impl Config {
 fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigError> {
     let path = clean_path(&std::path::absolute(path).unwrap_or_else(|_| path.into()));
     let home = path.parent().unwrap_or(&path).to_owned();
-    let mut files = Files::new(&home, env);
-    let tree = match text {
-        Some(text) => files.tree(text, &path),
-        None => {
-            files.read(&path).map_err(|problem| unreadable(&path, problem)).and_then(|text| files.tree(&text, &path))
-        }
-    };
-    let loaded = tree.and_then(|tree| Ok((tree, with_dotenv(env, &home, &mut files)?)));
+    let mut files = Files::default();
+    let loaded = with_dotenv(env, &path, &mut files).and_then(|env| Ok((files.tree(text, &path, &env)?, env)));
     let (tree, env) = loaded.map_err(|fault| ConfigError { findings: vec![fault], sources: distinct(&files.paths) })?;
 
     let mut context = Context::new(&tree, env, home, files);
@@ -69,18 +64,10 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
     Ok(config)
 }
 
-fn unreadable(path: &Path, problem: String) -> Finding {
-    let message = match path.try_exists() {
-        Ok(false) => "this file does not exist. Correct the path, or run `clawcrew init` for an example team".into(),
-        _ => format!("this file {problem}"),
-    };
-    Finding { severity: Severity::Error, file: path.into(), line: None, key: String::new(), message }
-}
-
-fn with_dotenv(env: &Env, home: &Path, files: &mut Files) -> Result<Env, Finding> {
-    let (mut env, path) = (env.clone(), home.join(".env"));
+fn with_dotenv(env: &Env, config: &Path, files: &mut Files) -> Result<Env, Finding> {
+    let (mut env, path) = (env.clone(), config.with_file_name(DOTENV));
     if path.is_file() {
-        env.add_dotenv(&files.read(&path).map_err(|problem| unreadable(&path, problem))?);
+        env.add_dotenv(&files.read_whole(&path)?);
     }
     Ok(env)
 }

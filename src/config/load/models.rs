@@ -292,6 +292,9 @@ fn api_key(provider: &str, field: Field<'_>) -> Option<Result<Secret, String>> {
         let written = key.expose();
         // OpenClaw takes the bare name of a variable here too.
         let named = is_variable_name(written).then(|| field.context.secret_from(&[written])).flatten();
+        if named.is_none() && is_variable_name(written) && written.ends_with("_API_KEY") {
+            field.warn("names a variable that is not set, so the name itself is sent as the key. Set it");
+        }
         // Blanking out an ordinary word would garble messages and the files that agents read.
         if named.is_some() || written == provider || PLACEHOLDER_KEYS.contains(&written.to_lowercase().as_str()) {
             field.context.secrets.borrow_mut().remove(written);

@@ -113,6 +113,9 @@ pub fn mcp_servers(root: Field<'_>, roster: &Roster<'_>) -> Vec<McpOffer> {
 /// The servers that list the agent or list nobody, narrowed by the agent's own `mcpServers`.
 pub fn servers_of(member: &Member<'_>, offers: &[McpOffer]) -> Vec<Arc<McpServer>> {
     let wanted = member.field.get("mcpServers");
+    if wanted.is_object() {
+        wanted.warn("gives the agent no server. Define servers in mcp.servers, and list their names here");
+    }
     let wanted = wanted.is_set().then(|| if wanted.is_object() { Vec::new() } else { wanted.globs() });
     let admits =
         |list: &Option<Vec<Glob>>, name| list.as_ref().is_none_or(|list| list.iter().any(|glob| glob.matches(name)));

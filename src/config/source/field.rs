@@ -275,17 +275,20 @@ impl<'a> Field<'a> {
     /// One of `options`. A misspelling is an error. Any other word may come from another version of OpenClaw, and
     /// is read as the first option, which must be the safest.
     pub fn choice<T: Copy>(self, options: &[(&str, T)]) -> Option<T> {
+        self.position_among(&Vec::from_iter(options.iter().map(|(name, _)| *name))).map(|index| options[index].1)
+    }
+
+    fn position_among(self, names: &[&str]) -> Option<usize> {
         let word = self.text()?;
-        if let Some((_, value)) = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(&word)) {
-            return Some(*value);
+        if let Some(index) = names.iter().position(|name| name.eq_ignore_ascii_case(&word)) {
+            return Some(index);
         }
-        let names: Vec<_> = options.iter().map(|(name, _)| *name).collect();
         let unknown = format!("\"{}\" is not one of {}", text::clip(&word, 40), names.join(", "));
         match super::report::misspelling_of(&word, names.iter().copied()) {
             Some(name) => self.error(format!("{unknown}. Did you mean \"{name}\"?")),
             None => self.warn(format!("{unknown}, so it is read as \"{}\". Choose one of them", names[0])),
         }
-        Some(options[0].1)
+        Some(0)
     }
 
     pub fn path(self) -> Option<PathBuf> {

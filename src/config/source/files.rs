@@ -14,45 +14,60 @@ const MAX_BYTES: u64 = 16 << 20;
 const MAX_FILES: usize = 5000;
 const MAX_INCLUDE_DEPTH: usize = 10;
 
+#[derive(Default)]
 pub struct Files {
     /// Every file that was opened or tried, in order.
     pub paths: Vec<PathBuf>,
-    bytes_left: u64,
+    bytes_read: u64,
     /// The folders that includes may come from.
     roots: Vec<PathBuf>,
 }
 
 impl Files {
-    pub fn new(home: &Path, env: &Env) -> Self {
-        let extra = env.get("OPENCLAW_INCLUDE_ROOTS").into_iter().flat_map(std::env::split_paths);
-        let roots = extra.filter(|root| root.is_absolute()).chain([home.into()]).collect();
-        Self { paths: Vec::new(), bytes_left: MAX_BYTES, roots }
-    }
-
     /// A file's text without its byte order mark; or what is wrong with it.
     pub fn read(&mut self, path: &Path) -> Result<String, String> {
         self.paths.push(path.into());
         if self.paths.len() > MAX_FILES {
             return Err(format!("is one of more than {MAX_FILES} files in this config. Include fewer"));
         }
-        let mut bytes = Vec::new();
-        File::open(path).and_then(|file| file.take(self.bytes_left + 1).read_to_end(&mut bytes)).map_err(|error| {
+        let (mut bytes, room) = (Vec::new(), MAX_BYTES - self.bytes_read);
+        File::open(path).and_then(|file| file.take(room + 1).read_to_end(&mut bytes)).map_err(|error| {
             match error.kind() {
                 io::ErrorKind::NotFound => "does not exist. Correct the path, or create the file".into(),
                 _ => format!("cannot be read: {error}"),
             }
         })?;
-        let too_large = || format!("takes the config past its limit of {} MB", MAX_BYTES >> 20);
-        self.bytes_left = self.bytes_left.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+        if bytes.len() as u64 > room {
+            return Err(format!("takes the config past its limit of {} MB", MAX_BYTES >> 20));
+        }
+        self.bytes_read += bytes.len() as u64;
         let text = String::from_utf8(bytes).map_err(|_| "is not UTF-8 text. Save it as UTF-8")?;
         Ok(text.trim_start_matches('\u{feff}').into())
     }
 
-    /// The tree of the config at `path`, with its includes in place.
-    pub fn tree(&mut self, text: &str, path: &Path) -> Result<Node, Finding> {
-        if self.paths.is_empty() {
-            self.paths.push(path.into());
-        }
+    /// As [`Files::read`], for a file that no key names.
+    pub fn read_whole(&mut self, path: &Path) -> Result<String, Finding> {
+        self.read(path).map_err(|problem| {
+            let message = match path.try_exists() {
+                Ok(false) => "this file does not exist. Correct the path, or run `clawcrew init` for an example team".into(),
+                _ if path.is_dir() => "this is a folder. Name the openclaw.json in it".into(),
+                _ => format!("this file {problem}"),
+            };
+            Finding::about_file(Severity::Error, path.into(), message)
+        })
+    }
+
+    /// The tree of the config at `path`, with its includes in place. `text` stands for the file's own.
+    pub fn tree(&mut self, text: Option<&str>, path: &Path, env: &Env) -> Result<Node, Finding> {
+        let extra = env.get("OPENCLAW_INCLUDE_ROOTS").into_iter().flat_map(std::env::split_paths);
+        self.roots = extra.filter(|root| root.is_absolute()).chain([path.with_file_name("")]).collect();
+        let text = match text {
+            Some(text) => {
+                self.paths.push(path.into());
+                text
+            }
+            None => &self.read_whole(path)?,
+        };
         self.parse_last(text, &mut Vec::new())
     }
 

@@ -12,10 +12,12 @@ use crate::{
 const GUARDS: &[&str] = &[
     "allow",
     "allowFrom",
+    "budgets",
     "daily",
     "deny",
     "enabled",
     "groupAllowFrom",
+    "mcpServers",
     "modelCalls",
     "ownerAllowFrom",
     "peer",
@@ -25,7 +27,9 @@ const GUARDS: &[&str] = &[
     "security",
     "skills",
     "tokens",
+    "toolFilter",
     "tools",
+    "usd",
     "users",
 ];
 

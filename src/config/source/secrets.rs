@@ -16,7 +16,9 @@ impl Context<'_> {
     /// Hides the value of a variable or header whose name says that it is a credential.
     pub fn hide_if_sensitive(&self, name: &str, value: &str) {
         let name = name.to_lowercase();
-        if ["key", "token", "secret", "passw", "auth", "cookie", "credential"].iter().any(|word| name.contains(word)) {
+        // A number under a name such as MAX_TOKENS is a count, and to hide it would garble every file that has it.
+        let is_token = name.contains("token") && value.parse::<u32>().is_err();
+        if is_token || ["key", "secret", "passw", "auth", "cookie", "credential"].iter().any(|word| name.contains(word)) {
             self.hide(value.strip_prefix("Bearer ").unwrap_or(value));
         }
     }

@@ -160,7 +160,24 @@ async fn a_watch_gives_each_save_of_any_source() {
     };
     assert_eq!(ids(&save("team.json5", "{list: [{id: 'b'}]}").await.unwrap()), ["b"]);
     assert!(only_error(save("team.json5", "{$include: 'later.json5'}").await).message.contains("does not exist"));
-    assert_eq!(ids(&save("later.json5", "{list: [{id: 'c'}]}").await.unwrap()), ["c"]);
+    assert_eq!(ids(&save("later.json5", "{list: [{id: '${WHO:-c}'}]}").await.unwrap()), ["c"]);
+    assert_eq!(ids(&save(".env", "WHO=d").await.unwrap()), ["d"]);
+}
+
+#[test]
+fn the_dotenv_file_may_say_where_includes_come_from() {
+    let elsewhere = home(&[("team.json5", "{list: [{id: 'far'}]}")]);
+    let folder = elsewhere.path().display();
+    let (config, dotenv) =
+        (format!("{{agents: {{$include: '{folder}/team.json5'}}}}"), format!("OPENCLAW_INCLUDE_ROOTS={folder}"));
+    assert_eq!(ids(&load(&home(&[("openclaw.json", &config), (".env", &dotenv)])).unwrap()), ["far"]);
+}
+
+#[test]
+fn a_count_of_tokens_is_no_secret() {
+    let text = "{budgets: {daily: {tokens: '${DAILY_TOKENS}'}}, gateway: {auth: {token: '${PIN_TOKEN}'}}}";
+    let config = parse_with(text, &[("DAILY_TOKENS", "2000000"), ("PIN_TOKEN", "31415926")]);
+    assert_eq!(config.redact("2000000 31415926"), "2000000 [secret]");
 }
 
 #[test]

@@ -142,3 +142,29 @@ fn only_a_binding_that_can_never_win_is_called_shadowed() {
         assert_eq!(config.findings.first().map(|finding| finding.key.as_str()), expected, "{first} {second}");
     }
 }
+
+#[test]
+fn a_misspelt_limit_on_spending_is_an_error() {
+    for (text, key) in [("{budget: {daily: {usd: 5}}}", "budget"), ("{budgets: {daily: {USD: 5}}}", "budgets.daily.USD")] {
+        assert_eq!(error_in(text).key, key);
+    }
+}
+
+#[test]
+fn a_channel_whose_plugin_is_off_stays_off() {
+    for (plugins, key) in [("deny: ['telegram']", "plugins.deny"), ("enabled: false", "plugins.enabled")] {
+        let config = parse(&format!("{{plugins: {{{plugins}}}, channels: {{telegram: {{botToken: '1:a'}}}}}}"));
+        assert!(config.accounts[0].connection.is_err());
+        assert_finding(&config, key, "keeps channels.telegram off");
+    }
+}
+
+#[test]
+fn servers_and_keys_that_will_not_arrive_are_flagged() {
+    let config = parse(
+        "{agents: {list: [{id: 'a', mcpServers: {docs: {command: 'docs'}}}]},
+          models: {providers: {lab: {baseUrl: 'http://lab', apiKey: 'LAB_API_KEY'}}}}",
+    );
+    assert_finding(&config, "agents.list[0].mcpServers", "no server");
+    assert_finding(&config, "models.providers.lab.apiKey", "not set");
+}
