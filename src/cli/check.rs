@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Context, Failure, Result};
 use crate::{
-    config::{Account, Agent, Config, Env, Finding, Runtime, Severity},
+    config::{Account, Agent, Config, Env, Finding, Runtime, Severity, leftovers},
     domain::{AgentId, text},
     workflow, workspace,
 };
@@ -52,7 +52,7 @@ pub fn run(cx: &Context, args: Args) -> Result {
     let loaded = Config::load(&cx.config_path, &Env::process());
     let config = loaded.as_ref().ok();
     let mut findings = match &loaded {
-        Ok(config) => [config.findings.clone(), workspace::findings(config), workflow::file::findings(config)].concat(),
+        Ok(config) => [config.findings.clone(), workspace::findings(config), workflow::file::findings(config), leftovers(config)].concat(),
         Err(error) => error.findings.clone(),
     };
     findings.sort_by_key(|finding| finding.severity);
@@ -101,7 +101,7 @@ fn describe(report: &Report<'_>) -> String {
     let kinds = [
         (Severity::Error, "error", "error"),
         (Severity::Warning, "warning", "warning"),
-        (Severity::Unsupported, "unsupported", "unsupported key"),
+        (Severity::Unsupported, "unsupported", "unsupported setting"),
     ];
     let mut counts = Vec::new();
     for (severity, label, noun) in kinds {

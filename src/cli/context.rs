@@ -58,18 +58,21 @@ impl Context {
         Ok(Config::load(&self.config_path, &Env::process())?.into())
     }
 
-    /// Writes the example team if there is no config yet, and says so.
-    pub fn ensure_team(&self) -> Result {
-        if self.config_path.symlink_metadata().is_err() {
-            example::write_team(&self.config_path)?;
-            output::note(format_args!("Wrote an example team to {}.", self.home().root().display()));
+    /// Writes the example team if there is no config yet, and says so. At a path that was named it does so only if
+    /// `anywhere` and the folder is empty: a slip in the name must not put a second team into somebody's home.
+    pub fn ensure_team(&self, anywhere: bool) -> Result {
+        let home = self.home();
+        let is_empty = || home.root().read_dir().map_or(true, |mut entries| entries.next().is_none());
+        if self.config_path.symlink_metadata().is_ok() || !(self.is_default || anywhere && is_empty()) {
+            return Ok(());
+        }
+        example::write_team(&self.config_path)?;
+        output::note(format_args!("Wrote an example team to {}.", home.root().display()));
+        let theirs = home.root().with_file_name(".openclaw").join("openclaw.json");
+        if self.is_default && theirs.is_file() {
+            output::note(format_args!("To use your OpenClaw team instead, set CLAWCREW_CONFIG={}", theirs.display()));
         }
         Ok(())
-    }
-
-    /// As [`Context::ensure_team`], unless a path was named: a script with a slip in it should fail.
-    pub fn ensure_default_team(&self) -> Result {
-        if self.is_default { self.ensure_team() } else { Ok(()) }
     }
 
     /// Prints `value`: as JSON with `--json`, and otherwise as `for_people` words it.

@@ -50,7 +50,7 @@ pub struct Args {
 
 pub async fn run(cx: &Context, args: Args) -> Result {
     let text = if args.text == "-" { read_stdin()? } else { args.text };
-    cx.ensure_default_team()?;
+    cx.ensure_team(false)?;
     let usable = || {
         let config = cx.config()?;
         host::require_model(&config, args.rehearse)?;

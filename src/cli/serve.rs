@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result {
-    cx.ensure_default_team()?;
+    cx.ensure_team(false)?;
     // Workflows that use no agent need no model, and their schedules need a service.
     let excused = args.rehearse || !crate::config::workflow_files(&cx.home().workflows()).is_empty();
     let usable = || cx.config().and_then(|config| host::require_model(&config, excused).map(|()| config));

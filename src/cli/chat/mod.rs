@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result {
-    cx.ensure_team()?;
+    cx.ensure_team(true)?;
     let config = cx.config();
     let rehearse = args.rehearse || config.as_ref().is_ok_and(|config| host::no_model(config).is_some());
     let holder = cx.lasting_holder(rehearse, || config.clone()).await?;

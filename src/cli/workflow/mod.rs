@@ -157,7 +157,7 @@ fn environment() -> Option<HashMap<String, String>> {
 
 async fn start(cx: &Context, target: &Target, verbose: bool) -> Result {
     let Loaded { path, args, .. } = target.load(cx, true)?;
-    cx.ensure_default_team()?;
+    cx.ensure_team(false)?;
     let new = NewRun {
         workflow: std::path::absolute(path)?.to_string_lossy().into(),
         args: args.unwrap_or_default(),

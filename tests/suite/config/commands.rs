@@ -99,3 +99,25 @@ fn an_agents_theme_reaches_its_model() {
     home.run(&["send", "Hello"]).ok();
     assert!(model.requests()[0].system.contains("an old pirate"));
 }
+
+#[test]
+fn a_home_of_openclaws_is_used_unharmed_and_check_says_what_stays_behind() {
+    let home = home("{agents: {list: [{id: 'main'}, {id: 'writer'}]}}");
+    let theirs = [
+        ("workspace-writer/SOUL.md", "Terse."),
+        ("cron/jobs.json", "{}"),
+        ("agents/main/agent/auth-profiles.json", "{}"),
+        ("agents/main/sessions/sessions.json", "{}"),
+        ("exec-approvals.json", r#"{"agents": {"main": {"security": "allowlist"}}}"#),
+    ];
+    theirs.iter().for_each(|(name, text)| _ = home.write(name, text));
+    let said = home.run(&["check"]).ok();
+    for words in ["jobs.json: OpenClaw's schedules", "auth-profiles.json: OpenClaw's stored", "approvals.json: its limits"] {
+        assert!(said.contains(words), "{words}\n{said}");
+    }
+    // The example's workspaces/writer would take the place of workspace-writer.
+    assert!(home.run(&["chat", "--config", "openclaw.jsn"]).failed(2).contains("does not exist"));
+    assert!(!home.path("workspaces").exists());
+    home.run(&["send", "--rehearse", "Hello"]).ok();
+    theirs.iter().for_each(|(name, text)| assert_eq!(home.read(name), *text));
+}
