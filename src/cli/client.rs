@@ -2,7 +2,7 @@
 
 use axum::{
     Router,
-    body::Body,
+    body::{Body, Bytes},
     http::{Method, Request, StatusCode, header},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -22,11 +22,16 @@ pub enum Client {
 
 impl Client {
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        decode(self.call(Method::GET, path, Vec::new()).await?).await
+        parse(&self.fetch(Method::GET, path, Vec::new()).await?)
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        decode(self.call(Method::POST, path, serde_json::to_vec(body)?).await?).await
+        parse(&self.fetch(Method::POST, path, serde_json::to_vec(body)?).await?)
+    }
+
+    /// The whole body of a good answer.
+    pub async fn fetch(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes> {
+        whole(self.call(method, path, body).await?).await
     }
 
     /// The body of a good answer, as it arrives.
@@ -50,16 +55,20 @@ impl Client {
         if status.is_success() {
             return Ok(body);
         }
-        let why = decode::<ErrorBody>(body).await.map_or_else(|_| status.to_string(), |body| body.error.message);
+        let why = whole(body).await.and_then(|bytes| parse::<ErrorBody>(&bytes));
+        let why = why.map_or_else(|_| status.to_string(), |body| body.error.message);
         Err(if status == StatusCode::BAD_REQUEST { Failure::Invalid(why) } else { Failure::Failed(why) })
     }
 }
 
 const JSON: &str = "application/json";
 
-pub async fn decode<T: DeserializeOwned>(body: Body) -> Result<T> {
-    let bytes = axum::body::to_bytes(body, usize::MAX).await?;
-    serde_json::from_slice(&bytes).map_err(|error| {
+async fn whole(body: Body) -> Result<Bytes> {
+    Ok(axum::body::to_bytes(body, usize::MAX).await?)
+}
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|error| {
         Failure::failed(format!("the service's answer cannot be read ({error}): if it is another version, restart it"))
     })
 }

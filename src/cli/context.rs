@@ -6,10 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use axum::{body::Bytes, http::Method};
+use futures_util::future::LocalBoxFuture;
 use rustix::{fs::Mode, process::umask};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Failure, Result, client::Client, host::Host, output};
+use super::{Failure, Result, client::{Client, parse}, host::Host, output};
 use crate::{
     config::{Config, Env, Home, example},
     gateway::{
@@ -23,6 +25,9 @@ use crate::{
 /// How long to wait for a store that a short command holds, or a service that is starting or stopping.
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(10);
+
+/// Gives the config, if the store has to be opened.
+type Loader<'a> = &'a dyn Fn() -> Result<Arc<Config>>;
 
 pub struct Context {
     pub config_path: PathBuf,
@@ -81,18 +86,23 @@ impl Context {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.with_api(async |api| api.get(path).await).await
+        parse(&self.fetch(Method::GET, path, Vec::new()).await?)
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        self.with_api(async |api| api.post(path, body).await).await
+        parse(&self.fetch(Method::POST, path, serde_json::to_vec(body)?).await?)
+    }
+
+    /// One call. It is boxed so that the binary has it once, and not in every command.
+    pub fn fetch<'a>(&'a self, method: Method, path: &'a str, body: Vec<u8>) -> LocalBoxFuture<'a, Result<Bytes>> {
+        Box::pin(self.with_api(async move |api| api.fetch(method.clone(), path, body.clone()).await))
     }
 
     /// Makes calls to the running service, or else to the store with no agent at work. Print afterwards, since the
     /// store is held meanwhile.
     pub async fn with_api<T>(&self, calls: impl AsyncFn(&Client) -> Result<T>) -> Result<T> {
         loop {
-            return match self.holder(false, || self.config()).await? {
+            return match self.holder(false, &|| self.config()).await? {
                 Holder::Us(runtime) => calls(&Client::Local(Gateway::new(runtime).local_router())).await,
                 Holder::Other(other) => match calls(&Client::Remote(other.clone())).await {
                     Err(Failure::Unreachable(_)) if self.has_finished(&other) => continue,
@@ -107,11 +117,11 @@ impl Context {
     pub async fn errand<T>(
         &self,
         rehearse: bool,
-        config: impl Fn() -> Result<Arc<Config>>,
+        config: Loader<'_>,
         calls: impl AsyncFn(&Client) -> Result<T>,
     ) -> Result<T> {
         loop {
-            match self.holder(rehearse, &config).await? {
+            match self.holder(rehearse, config).await? {
                 Holder::Us(runtime) => {
                     let host = Host::start(runtime, Role::Errand, None).await?;
                     let result = calls(&host.client()).await;
@@ -139,13 +149,13 @@ impl Context {
     }
 
     /// Finds the process that runs the home, or else opens its store.
-    pub async fn holder(&self, rehearse: bool, config: impl Fn() -> Result<Arc<Config>>) -> Result<Holder> {
+    async fn holder(&self, rehearse: bool, config: Loader<'_>) -> Result<Holder> {
         let (home, started, mut loaded) = (self.home(), Instant::now(), None);
         loop {
             if let Some(other) = Presence::find(&home) {
                 return Ok(Holder::Other(other));
             }
-            let config = loaded.map_or_else(&config, Ok)?;
+            let config = loaded.map_or_else(config, Ok)?;
             match open(config.clone(), Options { rehearse, ..Options::default() }) {
                 Err(StoreError::Locked(_)) if started.elapsed() < PATIENCE => tokio::time::sleep(POLL).await,
                 opened => return Ok(Holder::Us(opened?)),
@@ -155,10 +165,10 @@ impl Context {
     }
 
     /// As [`Context::holder`], but it waits for a command that only runs the team until its own work is done.
-    pub async fn lasting_holder(&self, rehearse: bool, config: impl Fn() -> Result<Arc<Config>>) -> Result<Holder> {
+    pub async fn lasting_holder(&self, rehearse: bool, config: Loader<'_>) -> Result<Holder> {
         let started = Instant::now();
         loop {
-            match self.holder(rehearse, &config).await? {
+            match self.holder(rehearse, config).await? {
                 Holder::Other(other) if other.role == Role::Errand && started.elapsed() < PATIENCE => {
                     tokio::time::sleep(POLL).await;
                 }

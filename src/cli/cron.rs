@@ -4,10 +4,10 @@ use axum::http::Method;
 use serde_json::json;
 
 use super::{
-    Context, Failure, Result,
-    client::{Client, decode},
+    Context, Result,
+    client::{Client, parse},
     table::table,
-    workflow::follow,
+    workflow::{arguments, follow},
 };
 use crate::{
     domain::{AgentId, ScheduleId, Timing, WEB, text},
@@ -79,24 +79,21 @@ pub async fn run(cx: &Context, action: Action) -> Result {
         }
         Action::List => cx.show(&cx.get::<Vec<ScheduleView>>(SCHEDULES).await?, |schedules| list(schedules)),
         Action::Remove { id } => {
-            let path = format!("{SCHEDULES}/{id}");
-            let removed = cx
-                .with_api(async |api| decode::<ScheduleView>(api.call(Method::DELETE, &path, Vec::new()).await?).await);
-            cx.show(&removed.await?, |removed| format!("Removed {id}: {}", removed.name))
+            let removed: ScheduleView = parse(&cx.fetch(Method::DELETE, &format!("{SCHEDULES}/{id}"), Vec::new()).await?)?;
+            cx.show(&removed, |removed| format!("Removed {id}: {}", removed.name))
         }
         Action::Run { id } => {
             let errand = async |api: &Client| {
                 let run: RunView = api.post(&format!("{SCHEDULES}/{id}/run"), &json!({})).await?;
                 follow(cx, api, run.id, false).await
             };
-            cx.errand(false, || cx.config(), errand).await
+            cx.errand(false, &|| cx.config(), errand).await
         }
     }
 }
 
 impl Add {
     fn schedule(self) -> Result<NewSchedule> {
-        let args = serde_json::from_str(self.args_json.as_deref().unwrap_or("{}"));
         let is_path = |name: &&String| std::path::Path::new(name).is_file();
         let path = self.workflow.as_ref().filter(is_path).map(std::path::absolute).transpose()?;
         Ok(NewSchedule {
@@ -105,7 +102,7 @@ impl Add {
             message: self.message,
             agent_id: self.agent.as_ref().map(AgentId::from),
             workflow: path.map(|path| path.to_string_lossy().into()).or(self.workflow),
-            args: args.map_err(|error| Failure::invalid(format!("--args-json must be a JSON object: {error}")))?,
+            args: arguments(self.args_json.as_deref())?.unwrap_or_default(),
             to: self.to,
             channel: self.channel,
             account: self.account,

@@ -48,7 +48,7 @@ use self::{
 #[command(name = "clawcrew", version)]
 struct Cli {
     /// The config file. Its folder is the home [default: $CLAWCREW_CONFIG, or ~/.clawcrew/openclaw.json]
-    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
+    #[arg(long, global = true, value_name = "PATH", value_hint = clap::ValueHint::FilePath, display_order = 100)]
     config: Option<PathBuf>,
     /// Print data as JSON
     #[arg(long, global = true, display_order = 100)]

@@ -2,7 +2,8 @@
 
 use std::{
     convert::Infallible,
-    io::{IsTerminal, stderr},
+    fs::File,
+    io::{IsTerminal, Read, stderr},
     path::{Path, PathBuf},
 };
 
@@ -11,7 +12,7 @@ use serde_json::json;
 
 use super::{
     Context, Failure, Result, artifacts,
-    client::{Client, decode, with_query},
+    client::{Client, parse, with_query},
     events::Events,
     host::{self, Signals},
     output,
@@ -41,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
     /// Attach a file. May be repeated
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::FilePath)]
     file: Vec<PathBuf>,
     /// Answer with a rule-based stand-in for the model, at no cost
     #[arg(long)]
@@ -74,7 +75,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
         let answer = ask(api, &question).await?;
         print(cx, &answer, &artifacts::locate(api, &cx.home(), &answer.files).await.unwrap_or_default())
     };
-    cx.errand(args.rehearse, usable, errand).await
+    cx.errand(args.rehearse, &usable, errand).await
 }
 
 fn read_stdin() -> Result<String> {
@@ -85,12 +86,14 @@ fn read_stdin() -> Result<String> {
 
 async fn upload(api: &Client, path: &Path) -> Result<FileView> {
     let unusable = |why: &dyn std::fmt::Display| Failure::invalid(format!("cannot attach {}: {why}", path.display()));
-    if path.metadata().is_ok_and(|file| file.len() > Blobs::MAX_BYTES) {
+    // A pipe has no size to ask for beforehand.
+    let mut content = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(Blobs::MAX_BYTES + 1).read_to_end(&mut content));
+    if read.map_err(|error| unusable(&error))? as u64 > Blobs::MAX_BYTES {
         return Err(unusable(&format_args!("it is larger than {} MiB", Blobs::MAX_BYTES >> 20)));
     }
-    let content = std::fs::read(path).map_err(|error| unusable(&error))?;
     let route = with_query("/api/v1/files", &json!({"name": path.to_string_lossy()}))?;
-    decode(api.call(Method::POST, &route, content).await?).await
+    parse(&api.fetch(Method::POST, &route, content).await?)
 }
 
 /// A signal stops the request, which would otherwise go on costing money with nobody to read its answer.

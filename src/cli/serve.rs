@@ -25,7 +25,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     // Workflows that use no agent need no model, and their schedules need a service.
     let excused = args.rehearse || !crate::config::workflow_files(&cx.home().workflows()).is_empty();
     let usable = || cx.config().and_then(|config| host::require_model(&config, excused).map(|()| config));
-    let runtime = match cx.lasting_holder(args.rehearse, usable).await? {
+    let runtime = match cx.lasting_holder(args.rehearse, &usable).await? {
         Holder::Us(runtime) => runtime,
         Holder::Other(other) => {
             let home = cx.home().root().display().to_string();
@@ -43,6 +43,9 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     let mut signals = Signals::listen()?;
     let host = Host::start(runtime, Role::Serve, args.port).await?;
     tracing::info!("listening on {} with the team of {}", host.presence().url(), config.path.display());
+    if config.gateway.listen.ip().is_unspecified() {
+        tracing::info!("gateway.bind opens that port on every address of this machine");
+    }
     output::note(host.sign_in_link().describe(stderr().is_terminal()));
     signals.next().await;
     tracing::info!("stopping: steps in flight may finish, and the rest goes on at the next start");

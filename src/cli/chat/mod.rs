@@ -39,7 +39,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     cx.ensure_team(true)?;
     let config = cx.config();
     let rehearse = args.rehearse || config.as_ref().is_ok_and(|config| host::no_model(config).is_some());
-    let holder = cx.lasting_holder(rehearse, || config.clone()).await?;
+    let holder = cx.lasting_holder(rehearse, &|| config.clone()).await?;
     let mut signals = Signals::listen()?;
     let (api, host) = match holder {
         Holder::Other(service) => (Client::Remote(service), None),

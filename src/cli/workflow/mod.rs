@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 pub(super) use self::follow::follow;
 use super::{Context, Failure, Result, client::Client, output, table::table};
 use crate::{
+    config::Env,
     domain::{AgentId, ApprovalId, TaskId, text},
     gateway::{
         run_views::{RunView, StepView},
@@ -118,9 +119,7 @@ impl Target {
             path if path.is_file() || name.contains('/') => path,
             _ => file::listed(&cx.home().workflows(), name).map_err(Failure::Invalid)?,
         };
-        let args = self.args_json.as_deref().map(serde_json::from_str).transpose();
-        let args = args.map_err(|error| Failure::invalid(format!("--args-json must be a JSON object: {error}")))?;
-        let args = args.or_else(|| runs.then(Map::new));
+        let args = arguments(self.args_json.as_deref())?.or_else(|| runs.then(Map::new));
         let agents = cx.config().ok().map(|config| Vec::from_iter(config.agents.keys().map(AgentId::to_string)));
         let known = Known { args: args.as_ref(), agents: agents.as_deref() };
         let checked = file::read(&path).and_then(|text| file::check_tree(&path, &text, known, &file::read));
@@ -128,6 +127,12 @@ impl Target {
             checked.map_err(|problems| Failure::Invalid(format!("{name} cannot run\n{problems}")))?;
         Ok(Loaded { path, args, workflow, warnings })
     }
+}
+
+/// What `--args-json` gives.
+pub fn arguments(json: Option<&str>) -> Result<Option<Map<String, Value>>> {
+    let args = json.map(serde_json::from_str).transpose();
+    args.map_err(|error| Failure::invalid(format!("--args-json must be a JSON object: {error}")))
 }
 
 fn check(cx: &Context, target: &Target) -> Result {
@@ -150,9 +155,7 @@ fn graph(cx: &Context, target: &Target) -> Result {
 
 /// A run from the command line sees this command's environment, as any script would.
 fn environment() -> Option<HashMap<String, String>> {
-    let variables =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    Some(variables.collect())
+    Some(Env::process().into())
 }
 
 async fn start(cx: &Context, target: &Target, verbose: bool) -> Result {
@@ -173,7 +176,7 @@ async fn start(cx: &Context, target: &Target, verbose: bool) -> Result {
         }
         follow(cx, api, started.get().copied().ok_or(Failure::Quiet(1))?, verbose).await
     };
-    cx.errand(false, || cx.config(), errand).await
+    cx.errand(false, &|| cx.config(), errand).await
 }
 
 async fn resume(cx: &Context, args: &Resume) -> Result {
@@ -209,7 +212,7 @@ async fn resume(cx: &Context, args: &Resume) -> Result {
             None => cx.show(&json!({"ok": true, "status": "ok", "output": []}), |_| format!("{question} is decided.")),
         }
     };
-    cx.errand(false, || cx.config(), errand).await
+    cx.errand(false, &|| cx.config(), errand).await
 }
 
 async fn list(cx: &Context, limit: usize) -> Result {
