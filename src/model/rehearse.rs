@@ -177,8 +177,7 @@ impl<'a> Scene<'a> {
                 report(json!({"status": "failed", "summary": format!("That was refused:\n{errors}")}))
             }
             _ if !errors.is_empty() => Act::Say(format!("That was refused:\n{errors}")),
-            WRITE => report(json!({
-                "status": "completed",
+            WRITE => self.complete(json!({
                 "summary": format!("Rehearsed: {}", text::one_line(self.body(), 120)),
                 "artifacts": [self.artifact()],
                 "evidence": ["No model was called; the file only repeats the task."],
@@ -191,10 +190,19 @@ impl<'a> Scene<'a> {
     fn conclude(&self, summary: String) -> Act {
         let first = self.prompt.messages.first();
         if self.offers(REPORT) && matches!(first, Some(Message::User { text, .. }) if text.starts_with("[Task ")) {
-            report(json!({"status": "completed", "summary": summary}))
+            self.complete(json!({"summary": summary}))
         } else {
             Act::Say(summary)
         }
+    }
+
+    /// It approves whatever it is asked to judge, so that a pipeline with a review runs to its end.
+    fn complete(&self, mut arguments: Value) -> Act {
+        arguments["status"] = "completed".into();
+        if self.input.contains("verdict") {
+            arguments["verdict"] = "approved".into();
+        }
+        report(arguments)
     }
 
     fn artifact(&self) -> String {

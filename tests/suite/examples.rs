@@ -19,7 +19,7 @@ fn example(name: &str) -> Home {
     let home = Home::empty();
     copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), &home, Path::new(""));
     let checked = home.run(&["check"]).ok();
-    assert!(!checked.contains("unsupported") && !checked.contains("did you mean"), "{checked}");
+    assert!(!checked.contains("unsupported") && !checked.contains("Did you mean"), "{checked}");
     home
 }
 
@@ -38,10 +38,10 @@ fn the_shop_routes_each_group_and_its_lead_delegates() {
 }
 
 #[test]
-fn the_software_team_delegates_and_its_pipeline_is_valid() {
+fn the_software_team_delegates_and_its_pipeline_ships() {
     let home = example("software-team");
     assert!(home.run(&["send", "--rehearse", "Have the tester try it"]).ok().contains("tester: completed"));
-    assert!(home.run(&["workflow", "graph", "workflows/ship.lobster"]).ok().contains("review"));
+    assert!(home.run_with_input(&["chat", "--rehearse", "--port", "0"], "/run ship\n").ok().contains("tester completed"));
 }
 
 #[test]
