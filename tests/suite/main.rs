@@ -12,6 +12,7 @@ mod examples;
 mod failing_models;
 mod long_conversations;
 mod mcp_over_http;
+mod manual;
 mod mcp_servers;
 mod memory_notes;
 mod model;
