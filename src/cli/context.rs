@@ -11,7 +11,12 @@ use futures_util::future::LocalBoxFuture;
 use rustix::{fs::Mode, process::umask};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Failure, Result, client::{Client, parse}, host::Host, output};
+use super::{
+    Failure, Result,
+    client::{Client, parse},
+    host::Host,
+    output,
+};
 use crate::{
     config::{Config, Env, Home, example},
     gateway::{

@@ -79,7 +79,8 @@ pub async fn run(cx: &Context, action: Action) -> Result {
         }
         Action::List => cx.show(&cx.get::<Vec<ScheduleView>>(SCHEDULES).await?, |schedules| list(schedules)),
         Action::Remove { id } => {
-            let removed: ScheduleView = parse(&cx.fetch(Method::DELETE, &format!("{SCHEDULES}/{id}"), Vec::new()).await?)?;
+            let removed: ScheduleView =
+                parse(&cx.fetch(Method::DELETE, &format!("{SCHEDULES}/{id}"), Vec::new()).await?)?;
             cx.show(&removed, |removed| format!("Removed {id}: {}", removed.name))
         }
         Action::Run { id } => {

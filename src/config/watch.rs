@@ -46,7 +46,8 @@ impl Watch {
             last = now;
         }
         let loaded = Config::load(&self.path, &self.env);
-        self.stamps = watched(&self.path, loaded.as_ref().map_or_else(|error| &error.sources, |config| &config.sources));
+        self.stamps =
+            watched(&self.path, loaded.as_ref().map_or_else(|error| &error.sources, |config| &config.sources));
         // A save during the load must count as a change, so the stamps from before it are the ones kept.
         for (path, stamp) in &mut self.stamps {
             *stamp = last.get(path).copied().unwrap_or(*stamp);

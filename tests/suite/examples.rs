@@ -41,7 +41,9 @@ fn the_shop_routes_each_group_and_its_lead_delegates() {
 fn the_software_team_delegates_and_its_pipeline_ships() {
     let home = example("software-team");
     assert!(home.run(&["send", "--rehearse", "Have the tester try it"]).ok().contains("tester: completed"));
-    assert!(home.run_with_input(&["chat", "--rehearse", "--port", "0"], "/run ship\n").ok().contains("tester completed"));
+    assert!(
+        home.run_with_input(&["chat", "--rehearse", "--port", "0"], "/run ship\n").ok().contains("tester completed")
+    );
 }
 
 #[test]

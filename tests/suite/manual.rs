@@ -63,7 +63,7 @@ fn the_docs_have_every_command_and_option_and_no_other() {
     assert_eq!(documented, real);
 
     let pages = read(&["README.md", "README.zh-CN.md", "docs", "examples/README.md"], "md");
-    for line in find(r"(?m)(?:`|^\$ )clawcrew ([a-z][^`#|\n]*)", &pages) {
+    for line in find(r"(?m)(?:`|^\$ )clawcrew ([a-z][^`#|\[\n]*)", &pages) {
         let line = format!("{} ", line.trim());
         let meant = real.iter().filter(|(name, _)| line.starts_with(&format!("{name} ")) || name.starts_with(&line));
         let options = meant.map(|(_, options)| options).next().unwrap_or_else(|| panic!("no command: {line}"));
@@ -77,7 +77,8 @@ fn the_docs_have_every_command_and_option_and_no_other() {
 #[track_caller]
 fn assert_known(config: &str) {
     let findings = try_parse(config, &[]).unwrap_or_else(|error| panic!("{error}\nin {config}")).findings;
-    let unknown = findings.iter().find(|it| it.severity == Severity::Unsupported || it.message.contains("is not a key"));
+    let unknown =
+        findings.iter().find(|it| it.severity == Severity::Unsupported || it.message.contains("is not a key"));
     assert_eq!(unknown, None, "{config}");
 }
 

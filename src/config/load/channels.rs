@@ -145,7 +145,8 @@ fn account(id: &str, settings: Settings<'_>, defaults: Field<'_>, plugin_off: bo
     [own, shared].iter().for_each(|field| field.accept(&["name", "botName", "applicationId"]));
     let (mut connection, mut rules) = (connection(settings), access::rules(settings));
     if [own, shared].map(|field| field.get("enabled").is_off()).contains(&true) || plugin_off {
-        connection = Err(format!("it is switched off {}", if plugin_off { "in plugins" } else { "with enabled: false" }));
+        connection =
+            Err(format!("it is switched off {}", if plugin_off { "in plugins" } else { "with enabled: false" }));
         rules = AccessRules { dm_policy: DmPolicy::Disabled, group_policy: GroupPolicy::Disabled, ..rules };
     } else if let Err(problem) = &connection {
         own.or(shared).warn(format!("is off: {problem}"));

@@ -90,7 +90,8 @@ pub fn for_agent(
     models: &[&Model],
 ) -> (Vec<NameRule>, Exec) {
     let (entry, defaults) = (Keyed(member.field, member.key.clone()), Keyed(defaults, "agents.defaults".into()));
-    let (global, mut usual, mut own) = (Keyed(root.get("tools"), "tools".into()), defaults.at("tools"), entry.at("tools"));
+    let (global, mut usual, mut own) =
+        (Keyed(root.get("tools"), "tools".into()), defaults.at("tools"), entry.at("tools"));
     let (mut usual_rule, own_rule) = (rule_or_list(&mut usual), rule_or_list(&mut own));
     // As with skills, an agent's allowlist replaces that of the defaults, and deny lists add up.
     usual_rule.allow = usual_rule.allow.filter(|_| own_rule.allow.is_none());

@@ -49,7 +49,9 @@ impl Files {
     pub fn read_whole(&mut self, path: &Path) -> Result<String, Finding> {
         self.read(path).map_err(|problem| {
             let message = match path.try_exists() {
-                Ok(false) => "this file does not exist. Correct the path, or run `clawcrew init` for an example team".into(),
+                Ok(false) => {
+                    "this file does not exist. Correct the path, or run `clawcrew init` for an example team".into()
+                }
                 _ if path.is_dir() => "this is a folder. Name the openclaw.json in it".into(),
                 _ => format!("this file {problem}"),
             };

@@ -18,7 +18,8 @@ impl Context<'_> {
         let name = name.to_lowercase();
         // A number under a name such as MAX_TOKENS is a count, and to hide it would garble every file that has it.
         let is_token = name.contains("token") && value.parse::<u32>().is_err();
-        if is_token || ["key", "secret", "passw", "auth", "cookie", "credential"].iter().any(|word| name.contains(word)) {
+        if is_token || ["key", "secret", "passw", "auth", "cookie", "credential"].iter().any(|word| name.contains(word))
+        {
             self.hide(value.strip_prefix("Bearer ").unwrap_or(value));
         }
     }

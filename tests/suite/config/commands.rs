@@ -112,7 +112,9 @@ fn a_home_of_openclaws_is_used_unharmed_and_check_says_what_stays_behind() {
     ];
     theirs.iter().for_each(|(name, text)| _ = home.write(name, text));
     let said = home.run(&["check"]).ok();
-    for words in ["jobs.json: OpenClaw's schedules", "auth-profiles.json: OpenClaw's stored", "approvals.json: its limits"] {
+    for words in
+        ["jobs.json: OpenClaw's schedules", "auth-profiles.json: OpenClaw's stored", "approvals.json: its limits"]
+    {
         assert!(said.contains(words), "{words}\n{said}");
     }
     // The example's workspaces/writer would take the place of workspace-writer.

@@ -145,7 +145,9 @@ fn only_a_binding_that_can_never_win_is_called_shadowed() {
 
 #[test]
 fn a_misspelt_limit_on_spending_is_an_error() {
-    for (text, key) in [("{budget: {daily: {usd: 5}}}", "budget"), ("{budgets: {daily: {USD: 5}}}", "budgets.daily.USD")] {
+    for (text, key) in
+        [("{budget: {daily: {usd: 5}}}", "budget"), ("{budgets: {daily: {USD: 5}}}", "budgets.daily.USD")]
+    {
         assert_eq!(error_in(text).key, key);
     }
 }
