@@ -223,7 +223,7 @@ fn real_path(path: &Path) -> PathBuf {
 }
 
 /// Ignores letter case, as some file systems do.
-fn is_within(path: &Path, folder: &Path) -> bool {
+pub(super) fn is_within(path: &Path, folder: &Path) -> bool {
     let mut parts = path.iter();
     folder.iter().all(|name| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(name)))
 }

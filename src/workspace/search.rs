@@ -2,12 +2,16 @@
 
 use std::{io::Read, path::PathBuf, sync::Arc, thread};
 
-use cap_std::fs::{DirEntry, File, Metadata};
+use cap_std::fs::{Dir, DirEntry, Metadata, OpenOptions, OpenOptionsExt};
 use indexmap::{IndexMap, IndexSet};
 use memchr::memmem::Finder;
 use parking_lot::Mutex;
 
-use super::{Workspace, files::Stamp};
+use super::{
+    Workspace,
+    bounds::{Spot, is_within},
+    files::Stamp,
+};
 use crate::domain::text;
 
 const MAX_TERMS: usize = 64;
@@ -55,33 +59,37 @@ impl Workspace {
     }
 
     fn notes(&self, mut notes: Notes) -> Notes {
-        let (mut unchanged, mut unread) = (vec![false; notes.len()], Vec::<Arc<str>>::new());
-        let mut folders = vec![(String::from("memory"), 0)];
+        let (mut unchanged, mut unread) = (vec![false; notes.len()], Vec::new());
+        let (mut folders, off_limits) = (vec![(String::from("memory"), 0)], self.off_limits());
         while let Some((folder, depth)) = folders.pop() {
             let Ok(spot) = self.readable(&folder) else { continue };
             let entries: Vec<_> = spot.folder.dir.read_dir(&spot.path).into_iter().flatten().flatten().collect();
-            for found in examine(&folder, &entries, &notes) {
+            // Asking about each file would take longer than reading it.
+            let absolute = spot.absolute();
+            let is_plain = !off_limits.iter().any(|path| is_within(path, &absolute));
+            for found in share_out(&entries, &|entry| Found::of(&folder, &spot, entry, &notes)) {
                 match found {
                     Found::Folder(path) => folders.extend((depth < MAX_DEPTH).then_some((path, depth + 1))),
                     Found::Unchanged(index) => unchanged[index] = true,
-                    Found::Unread(path) => unread.push(path.into()),
+                    Found::Unread(file) if is_plain || self.readable(&file.path).is_ok() => unread.push(file),
+                    Found::Unread(_) => {}
                 }
             }
         }
         let mut unchanged = unchanged.into_iter();
         notes.retain(|_, _| unchanged.next() == Some(true));
-        unread.sort_unstable();
-        unread.extend(self.0.shows_memory.then(|| "MEMORY.md".into()));
+        unread.sort_unstable_by(|a, b| b.path.cmp(&a.path));
         let mut room = MAX_BYTES.saturating_sub(notes.values().map(|note| note.text.len() as u64).sum());
-        for path in unread.into_iter().rev() {
-            // MEMORY.md is searched however many daily notes there are.
-            let limit = if &*path == "MEMORY.md" { MAX_BYTES } else { room };
-            let opened = (limit > 0).then(|| self.readable(&path).and_then(|spot| spot.open()).ok()).flatten();
-            if let Some(note) = opened.and_then(|(file, found)| Note::read(file, &found, limit)) {
-                room = room.saturating_sub(note.text.len() as u64);
-                notes.insert(path, note);
-            }
-        }
+        unread.retain_mut(|file| {
+            file.bytes = file.bytes.min(room);
+            room -= file.bytes;
+            file.bytes > 0
+        });
+        // MEMORY.md is searched however many daily notes there are.
+        let memory = self.0.shows_memory.then(|| self.readable("MEMORY.md").ok()).flatten();
+        let memory = memory.and_then(|spot| Some(Unread::new("MEMORY.md", spot.path.clone(), &spot.metadata().ok()??)));
+        unread.extend(memory);
+        notes.extend(share_out(&unread, &|file| Some((file.path.clone(), file.read(&self.folder().dir)?))));
         notes
     }
 }
@@ -90,44 +98,62 @@ enum Found {
     Folder(String),
     /// Its place among the notes that were kept.
     Unchanged(usize),
-    Unread(String),
+    Unread(Unread),
 }
 
 impl Found {
     /// None for what is neither a note nor a folder.
-    fn of(folder: &str, entry: &DirEntry, kept: &Notes) -> Option<Self> {
-        let (path, found) = ([folder, "/", entry.file_name().to_str()?].concat(), entry.metadata().ok()?);
+    fn of(folder: &str, spot: &Spot, entry: &DirEntry, kept: &Notes) -> Option<Self> {
+        let (name, found) = (entry.file_name(), entry.metadata().ok()?);
+        let path = [folder, "/", name.to_str()?].concat();
         if found.is_dir() {
             return Some(Self::Folder(path));
         }
         match kept.get_full(path.as_str()) {
             Some((index, _, note)) if note.stamp == Stamp::from(&found) => Some(Self::Unchanged(index)),
-            _ => (found.is_file() && (path.ends_with(".md") || path.ends_with(".txt"))).then_some(Self::Unread(path)),
+            _ => (found.is_file() && (path.ends_with(".md") || path.ends_with(".txt")))
+                .then(|| Self::Unread(Unread::new(&path, spot.path.join(name), &found))),
         }
     }
 }
 
-/// With thousands of files, asking whether each has changed is most of a search, so two threads share that.
-fn examine(folder: &str, entries: &[DirEntry], kept: &Notes) -> Vec<Found> {
-    let each = |entries: &[DirEntry]| Vec::from_iter(entries.iter().filter_map(|entry| Found::of(folder, entry, kept)));
-    if entries.len() < MANY_FILES {
-        return each(entries);
+/// With thousands of files, calls to the system are most of a search, so two threads share them.
+fn share_out<T: Sync, U: Send>(files: &[T], work: &(dyn Fn(&T) -> Option<U> + Sync)) -> Vec<U> {
+    let each = |files: &[T]| Vec::from_iter(files.iter().filter_map(work));
+    if files.len() < MANY_FILES {
+        return each(files);
     }
-    let (first, second) = entries.split_at(entries.len() / 2);
+    let (first, second) = files.split_at(files.len() / 2);
     thread::scope(|threads| {
         let second = threads.spawn(|| each(second));
-        let mut found = each(first);
-        found.extend(second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        found
+        let mut done = each(first);
+        done.extend(second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        done
     })
 }
 
-impl Note {
-    fn read(file: File, found: &Metadata, limit: u64) -> Option<Self> {
-        let mut bytes = Vec::with_capacity(found.len().min(limit) as usize + 1);
-        file.take(limit).read_to_end(&mut bytes).ok()?;
+struct Unread {
+    path: Arc<str>,
+    /// The same, free of symlinks.
+    real: PathBuf,
+    /// From before it is read, so a change in between shows at the next search.
+    stamp: Stamp,
+    bytes: u64,
+}
+
+impl Unread {
+    fn new(path: &str, real: PathBuf, found: &Metadata) -> Self {
+        Self { path: path.into(), real, stamp: found.into(), bytes: found.len().min(MAX_BYTES) }
+    }
+
+    fn read(&self, workspace: &Dir) -> Option<Note> {
+        // It may have become a link or a pipe since it was listed.
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY);
+        let mut bytes = Vec::with_capacity(self.bytes as usize);
+        workspace.open_with(&self.real, &options).ok()?.take(self.bytes).read_to_end(&mut bytes).ok()?;
         let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
-        Some(Self { stamp: found.into(), lowered: text.to_lowercase(), text })
+        Some(Note { stamp: self.stamp, lowered: text.to_lowercase(), text })
     }
 }
 

@@ -78,3 +78,16 @@ fn no_note_is_missed_among_thousands_of_files() {
     let found = |word| desk.workspace("ann").search(word, 5000).len();
     assert_eq!((found("walrus"), found("badger")), (2079, 22));
 }
+
+#[test]
+fn a_search_follows_no_link_and_reads_no_other_workspace_among_the_notes() {
+    let desk = Desk::new(
+        &json!({"agents": {"list": [{"id": "ann"}, {"id": "bob", "workspace": "workspaces/ann/memory/bob"}]}}),
+    );
+    desk.put("workspaces/ann/memory/own.md", "a walrus");
+    desk.put("workspaces/ann/memory/bob/MEMORY.md", "his walrus");
+    std::os::unix::fs::symlink("bob/MEMORY.md", desk.path("workspaces/ann/memory/link.md")).unwrap();
+    std::os::unix::fs::symlink("memory/bob/MEMORY.md", desk.path("workspaces/ann/MEMORY.md")).unwrap();
+    let hits = desk.workspace("ann").search("walrus", 5);
+    assert_eq!(Vec::from_iter(hits.iter().map(|hit| &*hit.path)), ["memory/own.md"]);
+}
