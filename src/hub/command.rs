@@ -15,6 +15,8 @@ pub const USAGE: &str = "/save FILE [@agent] PROMPT: ask, and put the answer on 
     /hub on FILE @agent [save=FILE] PROMPT | on FILE run WORKFLOW | off FILE";
 const MAX_ROUNDS: u32 = 10;
 const MAX_SEATS: usize = 12;
+/// What people type after a file's name.
+const PAUSES: [char; 7] = [',', ':', ';', '，', '：', '；', '、'];
 const ARROWS: [&str; 2] = ["→", "->"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,11 +140,23 @@ impl<'a> Words<'a> {
     }
 
     fn file_name(&mut self) -> Result<String, String> {
-        named(self.next_as(Some).ok_or_else(|| format!("Name a file.\n{USAGE}"))?)
+        named(self.markdown_name().or_else(|| self.next_as(Some)).ok_or_else(|| format!("Name a file.\n{USAGE}"))?)
     }
 
     fn files(&mut self) -> Result<Vec<String>, String> {
-        std::iter::from_fn(|| self.next_as(|word| is_markdown(word).then(|| named(word)))).collect()
+        std::iter::from_fn(|| self.markdown_name().map(named)).collect()
+    }
+
+    /// Takes `FILE.md`, and a comma or the like after it. Mistaking that for the prompt would share every file.
+    fn markdown_name(&mut self) -> Option<&'a str> {
+        let text = self.rest.trim_start();
+        match text.split_at(text.find(|c: char| c.is_whitespace() || PAUSES.contains(&c)).unwrap_or(text.len())) {
+            (name, rest) if is_markdown(name) => {
+                self.rest = rest.trim_start_matches(PAUSES);
+                Some(name)
+            }
+            _ => self.next_as(|word| is_markdown(word).then_some(word)),
+        }
     }
 
     fn prompt(&self) -> Result<String, String> {

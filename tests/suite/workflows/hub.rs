@@ -228,3 +228,16 @@ fn random_commands_never_name_a_file_outside_the_board() {
     }
     assert!(parsed > 1000);
 }
+
+#[test]
+fn a_comma_or_a_colon_after_a_files_name_does_not_share_every_file() {
+    let resolve = |name: &str| Ok(AgentId::from(name));
+    let ask = |files: &[&str], save: Option<&str>, prompt: &str| {
+        let files = files.iter().map(|file| file.to_string()).collect();
+        Ok(HubCommand::Ask { agent: None, files, save: save.map(String::from), prompt: prompt.into() })
+    };
+    assert_eq!(HubCommand::parse_hub("a.md, b.md: compare", &resolve), ask(&["a.md", "b.md"], None, "compare"));
+    assert_eq!(HubCommand::parse_hub("甲.md、乙.md，请比较", &resolve), ask(&["甲.md", "乙.md"], None, "请比较"));
+    assert_eq!(HubCommand::parse_hub("a,b.md Well, go", &resolve), ask(&["a,b.md"], None, "Well, go"));
+    assert_eq!(HubCommand::parse_save("甲.md：写诗", &resolve), ask(&[], Some("甲.md"), "写诗"));
+}
