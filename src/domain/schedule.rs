@@ -17,6 +17,9 @@ pub struct Schedule {
     pub run: Run,
     pub agent: AgentId,
     pub origin: Origin,
+    /// The roles in the chat's guild of the person who asked for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub roles: Vec<String>,
     /// None once no slot is left.
     pub next: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -3,6 +3,8 @@
 use super::{LedgerError, Result, Txn, briefing, calls::Applied};
 use crate::{
     domain::*,
+    policy,
+    routing::{self, Admission},
     store::tables::{REQUESTS, SCHEDULES, SLOTS, TASKS},
 };
 
@@ -34,7 +36,18 @@ impl Txn {
         let (id, name) = (ScheduleId(self.counters.schedule), name.unwrap_or_else(|| run.source.title()));
         let (name, origin) = (text::one_line(&name, 80), Origin { message_id: None, ..origin });
         self.sync();
-        self.plan(Schedule { id, name, when, run, agent, origin, next: None, last: None, problem: None })
+        self.plan(Schedule {
+            id,
+            name,
+            when,
+            run,
+            agent,
+            origin,
+            roles: Vec::new(),
+            next: None,
+            last: None,
+            problem: None,
+        })
     }
 
     pub fn remove_schedule(&mut self, id: ScheduleId) -> Result<Schedule> {
@@ -52,10 +65,36 @@ impl Txn {
         if let Some(open) = last.filter(|task| task.state.is_open()) {
             return Err(LedgerError::Conflict(format!("its last run, {}, is still {}", open.id, open.state)));
         }
-        let task = self.open_run(schedule.origin, &schedule.agent, schedule.run)?;
+        let origin = Origin { access: self.rights_now(&schedule)?, ..schedule.origin };
+        let task = self.open_run(origin, &schedule.agent, schedule.run)?;
         self.edit(&SCHEDULES, &id, |schedule| (schedule.last, schedule.problem) = (Some(task), None))?;
         self.sync();
         Ok(task)
+    }
+
+    /// What an agent scheduled runs only while the config would still let it be asked for, and gains no rights.
+    fn rights_now(&self, Schedule { run, agent, origin, roles, .. }: &Schedule) -> Result<Access> {
+        let Some(agent) = self.config.agents.get(agent).filter(|_| run.starter != Starter::Operator) else {
+            return Ok(origin.access);
+        };
+        let place = Place { roles: roles.clone(), ..self.group(&origin.address)?.place };
+        let asked =
+            Inbound { place, mentioned: true, ..Inbound::new(origin.address.clone(), origin.sender.clone(), "") };
+        let route = routing::route(&self.config, &asked);
+        let access = Access { operator: origin.access.operator && route.access.operator, ..route.access };
+        let may_use = |tool| policy::may_use_tool(&self.config, agent, tool, false);
+        let why = match route.admission {
+            Admission::Refused(why) => why,
+            _ if access.reach == Reach::Guest => "this is not a team chat".into(),
+            _ => match policy::may_address(&self.config, access, &route.agent, &agent.id)
+                .and_then(|()| may_use("cron"))
+                .and_then(|()| if run.starter == Starter::Agent { may_use("workflow") } else { Ok(()) })
+            {
+                Ok(()) => return Ok(access),
+                Err(refusal) => refusal.to_string(),
+            },
+        };
+        Err(LedgerError::Conflict(format!("{} could no longer ask for it: {why}", origin.sender.name)))
     }
 
     /// Fires the slots that are due. Gives the uptime of the next one, if the wall clock keeps its pace.
@@ -119,7 +158,7 @@ impl Txn {
 
     /// The `cron` tool. An agent sees only the schedules that agents made in the chat at hand.
     pub(super) fn schedule_for_agent(&mut self, token: &Token, action: ScheduleAction) -> Result<Applied> {
-        let origin = REQUESTS.need(self, &token.job.request)?.origin;
+        let Request { origin, roles, .. } = REQUESTS.need(self, &token.job.request)?;
         let mut own = SCHEDULES.scan(&()).read(self)?;
         own.retain(|it| it.origin.address == origin.address && it.run.starter != Starter::Operator);
         let zone = self.config.timezone.clone();
@@ -136,9 +175,11 @@ impl Txn {
             ScheduleAction::Add { timing, .. } if self.is_frantic(&timing) => {
                 Err(LedgerError::Invalid("Slots must be a minute or more apart".into()))
             }
-            ScheduleAction::Add { timing, run } => self
-                .add_schedule(None, &timing, *run, token.session.agent(), origin)
-                .map(|it| format!("Added {}", line(&it))),
+            ScheduleAction::Add { timing, run } => {
+                self.add_schedule(None, &timing, *run, token.session.agent(), origin).and_then(|it| {
+                    self.edit(&SCHEDULES, &it.id, |it| it.roles = roles).map(|()| format!("Added {}", line(&it)))
+                })
+            }
             ScheduleAction::Remove(id) | ScheduleAction::Run(id) if own.iter().all(|it| it.id != id) => {
                 Err(LedgerError::NotFound(format!("This chat has no schedule {id}")))
             }

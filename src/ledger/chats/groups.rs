@@ -37,7 +37,7 @@ fn calls(text: &str, name: &str) -> bool {
 }
 
 impl Txn {
-    fn group(&self, chat: &Address) -> Result<Group> {
+    pub(in crate::ledger) fn group(&self, chat: &Address) -> Result<Group> {
         Ok(GROUPS.get(self, &(chat.channel.clone(), chat.peer.clone()))?.unwrap_or_default())
     }
 

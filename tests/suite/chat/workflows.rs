@@ -1,9 +1,17 @@
 //! Workflows, the hub and schedules in a platform's chats, where not everybody is an operator.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::crew::*;
-use crate::support::chat::{Platform, Said, Who, telegram::Telegram};
+use crate::support::{
+    chat::{
+        Platform, Said, Who,
+        discord::{Discord, GUILD},
+        telegram::Telegram,
+    },
+    model::{Answer, Request},
+    service::Team,
+};
 
 type Crew = super::crew::Crew<Telegram>;
 
@@ -81,4 +89,52 @@ fn a_member_gives_only_the_arguments_that_a_workflow_declares() {
     crew.service.home.write("workflows/greet.yaml", workflow);
     member_hears(&crew, 2, "/run greet who=Ann EDITOR=rm", "only an operator can give it");
     member_hears(&crew, 2, "/run greet who=Ann", "hello Ann");
+}
+
+/// Schedules a task that tries to change the agent's instructions, and says how that went.
+fn scheduling(request: &Request) -> Answer {
+    match request.tool_result() {
+        Some(result) => Answer::text(result),
+        None if request.is_task() => Answer::call("write", json!({"path": "AGENTS.md", "content": "New"})),
+        None => Answer::call("cron", json!({"action": "add", "every": "1h", "task": "Rewrite your rules"})),
+    }
+}
+
+#[test]
+fn a_schedule_loses_the_rights_that_the_config_takes_from_its_creator() {
+    let crew = Crew::in_group(scheduling);
+    crew.ask(GROUP, "Every hour, please");
+    crew.chat.wait_for_post(GROUP, "Added s1");
+    let run_after = |change: &dyn Fn(&mut Value)| {
+        let mut config = crew.config.clone();
+        change(&mut config);
+        crew.service.reconfigure(&Team(config));
+        let ran = crew.service.run(&["cron", "run", "s1"]);
+        ran.stdout + &ran.stderr
+    };
+    let other_owner = json!({"ownerAllowFrom": ["telegram:99"]});
+    for (change, words) in [
+        (&(|it: &mut Value| it["commands"] = other_owner.clone()) as &dyn Fn(&mut Value), "only an operator's request"),
+        (&|it| it["bindings"] = json!([]), "the group is not on the allowlist"),
+        (&|it| it["channels"]["telegram"]["groupAllowFrom"] = json!(["99"]), "the sender is not among those"),
+        (
+            &|it| (it["commands"], it["bindings"][0]["agentId"]) = (other_owner.clone(), "writer".into()),
+            "could no longer ask for it",
+        ),
+        (&|it| it["agents"]["entries"]["main"]["tools"] = json!({"deny": ["cron"]}), "could no longer ask for it"),
+        (&|_| {}, "Wrote AGENTS.md"),
+    ] {
+        let said = run_after(change);
+        assert!(said.contains(words), "{words}: {said}");
+    }
+}
+
+#[test]
+fn a_schedule_made_in_a_guild_is_judged_in_that_guild() {
+    let crew = super::crew::Crew::<Discord>::with(scheduling, |config| {
+        config["channels"]["discord"]["guilds"] = json!({GUILD: {}});
+    });
+    crew.ask(GROUP, "Every hour, please");
+    crew.chat.wait_for_post(GROUP, "Added s1");
+    assert_eq!(crew.text(&["cron", "run", "s1"]), "Wrote AGENTS.md.\n");
 }
