@@ -135,7 +135,9 @@ impl Context {
                 }
                 // Only `serve` rehearses because it was asked to on everybody's behalf.
                 Holder::Other(other) if other.rehearsal && !rehearse && other.role == Role::Chat => {
-                    return Err(Failure::failed(format!("{other} is rehearsing: end it first, or add --rehearse")));
+                    return Err(Failure::failed(format!(
+                        "{other} is rehearsing: end it first. Only `send --rehearse` can join it"
+                    )));
                 }
                 Holder::Other(other) if other.rehearsal && !rehearse && other.role == Role::Errand => {
                     tokio::time::sleep(POLL).await;

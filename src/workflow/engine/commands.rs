@@ -25,8 +25,6 @@ use crate::{
 };
 
 const MAX_OUTPUT: usize = 16 << 20;
-/// Linux refuses a longer environment entry. A longer argument can still be passed as `stdin`.
-const MAX_VARIABLE: usize = 130_000;
 
 impl Host<'_> {
     pub(super) async fn shell_step(
@@ -77,7 +75,8 @@ impl Host<'_> {
         let arguments = scope.args.iter().map(|(name, value)| (argument_variable(name), plain(value).into_owned()));
         let mut arguments =
             Vec::from_iter(arguments.chain([("LOBSTER_ARGS_JSON".into(), json!(*scope.args).to_string())]));
-        arguments.retain(|(_, value)| value.len() <= MAX_VARIABLE && !value.contains('\0'));
+        // The others can still be passed as `stdin`.
+        arguments.retain(|(_, value)| shell::fits_variable(value));
         let values = arguments.iter().chain(&script.vars).map(|(name, value)| (name, value));
         values.chain(&attempt.frame.env).try_for_each(|(name, value)| script.admit(name, value))?;
         let mut command = match self.is_confined() {
@@ -92,6 +91,9 @@ impl Host<'_> {
         if self.run.has_variables && self.variables.is_empty() {
             let warning = "a restart lost the variables of the command that started this run, so later steps lack them";
             self.warn("#variables", warning.into());
+        }
+        if self.origin.rehearsal {
+            self.warn("#rehearsal", "this is a rehearsal: a stand-in answers for agents, but commands are real".into());
         }
         let cwd = self.folder(attempt)?;
         let caller = Caller { in_command: true, ..Caller::new(attempt, scope) };

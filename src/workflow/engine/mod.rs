@@ -147,6 +147,11 @@ fn output(result: Option<&Value>) -> Vec<Value> {
     }
 }
 
+/// What a program printed, as data. A file that Windows saved may start with a BOM.
+fn printed_json(stdout: &str) -> serde_json::Result<Value> {
+    stdout.trim_start_matches('\u{feff}').parse()
+}
+
 /// One item as itself, any other number as a list.
 fn collapse(mut items: Vec<Value>) -> Value {
     if items.len() == 1 { items.remove(0) } else { items.into() }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Flow, agents::with_task, collapse, host::Host, steps::Attempt, tools::Caller};
+use super::{Flow, agents::with_task, collapse, host::Host, printed_json, steps::Attempt, tools::Caller};
 use crate::{
     domain::*,
     workflow::{
@@ -70,7 +70,8 @@ impl Host<'_> {
                 }
             }
             Verb::Approve => {
-                let shown = stage.number_option("limit", scope)?.unwrap_or(5) as usize;
+                let limit = stage.number_option("limit", scope)?.or(stage.number_option("preview-limit", scope)?);
+                let shown = limit.unwrap_or(5) as usize;
                 let preview = stage.has("preview-from-stdin").then(|| lines(&items[..items.len().min(shown)]));
                 let prompt = stage.option("prompt", scope).unwrap_or_else(|| "Approve?".into());
                 self.approval(key, || Gate { prompt, preview, items: items.clone(), ..Gate::default() }).await?;
@@ -107,6 +108,8 @@ impl Host<'_> {
             true => format!("{}:{}", self.agent.id, self.origin.address),
             false => "operator".into(),
         };
+        // A stand-in's answer must not become what a real run compares with.
+        let space = if self.origin.rehearsal { format!("rehearsal:{space}") } else { space };
         self.swap(key, space, name.trim().to_lowercase(), new).await
     }
 
@@ -152,7 +155,7 @@ impl Host<'_> {
         if !stage.has("json") {
             return Ok(stdout.lines().filter(|line| !line.is_empty()).map(Value::from).collect());
         }
-        match if stdout.trim().is_empty() { Ok(Value::Null) } else { stdout.parse() } {
+        match if stdout.trim().is_empty() { Ok(Value::Null) } else { printed_json(&stdout) } {
             Ok(Value::Array(items)) => Ok(items),
             Ok(item) => Ok(vec![item]),
             Err(error) => Err(format!("exec --json got output that is not JSON: {error}").into()),

@@ -11,7 +11,7 @@ use super::{Flow, Frame, State, host::Host, steps::Attempt};
 use crate::{
     domain::*,
     workflow::{
-        file::{self, Known, Workflow},
+        file::{self, Known, MAX_NESTING, Workflow},
         lang::reference::{Scope, plain},
     },
     workspace::{Blobs, Workspace},
@@ -19,7 +19,6 @@ use crate::{
 
 /// The log's key for `{file, text}` of the run's own workflow.
 pub const SOURCE_KEY: &str = "#source";
-const MAX_NESTING: usize = 16;
 
 /// Reads files with a run's rights.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{Flow, Frame, Halt, State, host::Host, output};
+use super::{Flow, Frame, Halt, State, host::Host, output, printed_json};
 use crate::{
     domain::*,
     turn::Stop,
@@ -13,7 +13,7 @@ use crate::{
         file::{OnError, Retry, Step, Work},
         lang::{
             condition::{Condition, check_keys},
-            reference::{Reference, plain},
+            reference::{Reference, Scope, plain},
         },
     },
 };
@@ -39,6 +39,24 @@ impl Attempt<'_> {
     pub fn inside(&self, part: impl std::fmt::Display) -> Frame {
         let again = if self.failures == 0 { String::new() } else { format!("~{}", self.failures + 1) };
         Frame { prefix: format!("{}{again}/{part}", self.key), ..self.frame.clone() }
+    }
+
+    /// Refuses to start with a gap that nobody meant: an argument that has no value, or a misspelt key.
+    fn check_references(&self, scope: &Scope) -> Result<(), String> {
+        let (step, workflow) = (self.step, &self.frame.workflow);
+        let shared = workflow.env.values().chain(&workflow.cwd).filter(|_| self.frame.is_outermost());
+        let own = step.texts().into_iter().map(|(_, text)| text).chain(step.approval_texts());
+        let texts = own.chain(step.stdin.as_ref().and_then(Value::as_str)).chain(shared.map(String::as_str));
+        let references = Vec::from_iter(texts.flat_map(Reference::all));
+        let unset = references.iter().find(
+            |it| matches!(it, Reference::Arg(name) if workflow.args.contains_key(*name) && !scope.args.contains_key(*name)),
+        );
+        match unset {
+            Some(unset) => {
+                Err(format!("{unset} was not given and has no default: give it, or declare `default: \"\"`"))
+            }
+            None => check_keys("it", references.into_iter(), scope),
+        }
     }
 }
 
@@ -153,14 +171,7 @@ impl Host<'_> {
 
     async fn work(&self, attempt: &Attempt<'_>, state: &State) -> Flow<Value> {
         let (step, scope) = (attempt.step, &state.scope);
-        let words = match &step.work {
-            Work::Shell(command) => command.as_str(),
-            Work::Agent(agent) => agent.task.as_str(),
-            _ => "",
-        };
-        for text in [words, step.stdin.as_ref().and_then(Value::as_str).unwrap_or_default()] {
-            check_keys("it", Reference::all(text), scope)?;
-        }
+        attempt.check_references(scope)?;
         let stdin = step.stdin.as_ref().map(|stdin| scope.input(stdin)).unwrap_or_default();
         let result = match &step.work {
             Work::Nothing => match stdin {
@@ -215,7 +226,7 @@ fn key(frame: &Frame, step: &Step) -> String {
 
 /// A logged result with the fields that follow from it.
 fn completed(step: &Step, mut result: Value) -> Value {
-    if let (None, Some(Ok(json))) = (result.get("json"), result["stdout"].as_str().map(str::parse::<Value>)) {
+    if let (None, Some(Ok(json))) = (result.get("json"), result["stdout"].as_str().map(printed_json)) {
         result["json"] = json;
     }
     result["id"] = json!(step.id);
@@ -230,12 +241,17 @@ fn skipped(step: &Step) -> Arc<Value> {
 }
 
 impl Frame {
+    /// Whether its steps stand in the workflow itself, and not in a block.
+    fn is_outermost(&self) -> bool {
+        self.prefix == self.root
+    }
+
     fn with(&self, step: &Step, state: &State) -> Self {
         let mut frame = self.clone();
         // The workflow's own are filled in anew for each of its steps. A step's own hold for those inside it.
-        let own = self.workflow.env.iter().filter(|_| self.prefix == self.root).chain(&step.env);
+        let own = self.workflow.env.iter().filter(|_| self.is_outermost()).chain(&step.env);
         frame.env.extend(own.map(|(name, value)| (name.clone(), state.scope.fill(value))));
-        let cwd = step.cwd.as_ref().or(self.workflow.cwd.as_ref().filter(|_| self.prefix == self.root));
+        let cwd = step.cwd.as_ref().or(self.workflow.cwd.as_ref().filter(|_| self.is_outermost()));
         frame.cwd = cwd.map(|cwd| state.scope.fill(cwd)).or(frame.cwd);
         frame.timeout_ms = step.timeout_ms.or(frame.timeout_ms);
         frame

@@ -21,11 +21,13 @@ const STATES: [&str; 7] = ["completed", "needs_input", "out_of_scope", "failed",
 const VERDICTS: [&str; 2] = ["approved", "rejected"];
 
 pub fn references(workflow: &mut Workflow, known: Known<'_>, findings: &mut Findings) {
+    let steps = workflow.all_steps();
     let mut checker = Checker {
         known,
         findings,
         args: workflow.args.keys().chain(known.args.into_iter().flat_map(|args| args.keys())).map(|a| &**a).collect(),
-        all: workflow.all_steps().into_iter().map(|step| step.id.as_str()).collect(),
+        all: steps.iter().map(|step| step.id.as_str()).collect(),
+        variables: steps.iter().flat_map(|step| step.env.keys()).chain(workflow.env.keys()).map(|it| &**it).collect(),
         visible: HashMap::new(),
         taken: HashSet::new(),
         watched: HashSet::new(),
@@ -47,6 +49,8 @@ struct Checker<'a, 'f> {
     findings: &'f mut Findings,
     args: HashSet<&'a str>,
     all: HashSet<&'a str>,
+    /// The names that any `env` sets.
+    variables: HashSet<&'a str>,
     /// What has a result by now. A loop's variables have no step.
     visible: HashMap<&'a str, Option<&'a Step>>,
     taken: HashSet<&'a str>,
@@ -63,6 +67,15 @@ fn suggest(near: Option<&str>) -> String {
 impl<'a> Checker<'a, '_> {
     fn error(&mut self, key: &str, needle: &str, message: String) {
         self.findings.add(Severity::Error, &format!("{}/{key}", self.at), needle, format!("{}{message}", self.prefix));
+    }
+
+    fn warning(&mut self, key: &str, needle: &str, message: String) {
+        self.findings.add(
+            Severity::Warning,
+            &format!("{}/{key}", self.at),
+            needle,
+            format!("{}{message}", self.prefix),
+        );
     }
 
     fn arguments(&mut self, workflow: &Workflow) {
@@ -95,49 +108,28 @@ impl<'a> Checker<'a, '_> {
         if let Some(when) = &step.when {
             self.condition("when", when);
         }
-        step.env.iter().for_each(|(name, text)| self.text(&format!("env/{name}"), text));
-        step.cwd.iter().for_each(|text| self.text("cwd", text));
-        if let Some(Value::String(stdin)) = &step.stdin {
-            self.input("stdin", stdin);
+        step.texts().into_iter().for_each(|(key, text)| self.text(&key, text));
+        match &step.stdin {
+            Some(Value::String(stdin)) => self.input("stdin", stdin),
+            Some(data) => self.data("stdin", data),
+            None => {}
         }
         self.work(step);
         self.visible.insert(&step.id, Some(step));
         self.enter(step);
-        if let Some(gate) = &step.approval {
-            let texts = [&gate.prompt, &gate.preview, &gate.initiated_by, &gate.required_approver];
-            texts.into_iter().flatten().for_each(|text| self.text("approval", text));
-        }
+        step.approval_texts().for_each(|text| self.text("approval", text));
     }
 
     fn work(&mut self, step: &'a Step) {
         match &step.work {
-            Work::Nothing => {}
-            Work::Shell(command) => {
-                self.text("run", command);
-                match lone_invoke(command) {
-                    Some(Ok(stage)) => self.stage("run", &stage),
-                    Some(Err(why)) => self.error("run", "", why),
-                    None => {}
-                }
-            }
-            Work::Pipeline(stages) => {
-                for stage in stages {
-                    stage.options.values().chain(&stage.words).for_each(|text| self.text("pipeline", text));
-                    self.stage("pipeline", stage);
-                }
-            }
-            Work::Agent(agent) => {
-                self.agent("agent", &agent.agent);
-                self.text("agent", &agent.agent);
-                self.text("task", &agent.task);
-                agent.save.iter().for_each(|file| self.text("save", file));
-                agent.hub.iter().for_each(|file| self.text("hub", file));
-            }
-            Work::Input { prompt, .. } => self.text("input/prompt", prompt),
-            Work::Workflow { path, args } => {
-                self.text("workflow", path);
-                args.values().filter_map(Value::as_str).for_each(|text| self.text("workflow_args", text));
-            }
+            Work::Nothing | Work::Input { .. } | Work::Workflow { .. } => {}
+            Work::Shell(command) => match lone_invoke(command) {
+                Some(Ok(stage)) => self.stage("run", &stage),
+                Some(Err(why)) => self.error("run", "", why),
+                None => {}
+            },
+            Work::Pipeline(stages) => stages.iter().for_each(|stage| self.stage("pipeline", stage)),
+            Work::Agent(agent) => self.agent("agent", &agent.agent),
             Work::Parallel { branches, .. } => {
                 // Branches cannot see each other.
                 let mut later = Vec::new();
@@ -188,8 +180,7 @@ impl<'a> Checker<'a, '_> {
             _ => &[],
         };
         for option in unused.iter().filter(|option| stage.has(option)) {
-            let message = format!("{}{} --{option} has no effect here", self.prefix, stage.name);
-            self.findings.add(Severity::Warning, &format!("{}/{key}", self.at), option, message);
+            self.warning(key, option, format!("{} --{option} has no effect here", stage.name));
         }
         let fixed = |text: &String| Reference::all(text).next().is_none();
         if !stage.options.values().chain(&stage.words).all(fixed) {
@@ -263,6 +254,22 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
+    /// A list or a mapping, which is passed on as it is written.
+    fn data(&mut self, key: &str, data: &Value) {
+        let text = data.to_string();
+        let ours = Reference::all(&text).find(|reference| match reference {
+            Reference::Arg(name) => self.args.contains(name),
+            Reference::Step { id, .. } => self.visible.contains_key(id),
+        });
+        if let Some(reference) = ours {
+            self.warning(
+                key,
+                "",
+                format!("{reference} is not filled in inside a list or a mapping: write {key} as text"),
+            );
+        }
+    }
+
     /// In text a `$` may be the shell's or a price, so an unknown name counts only if it looks meant for us.
     fn text(&mut self, key: &str, text: &str) {
         let foreign = |name: &str| {
@@ -294,6 +301,11 @@ impl<'a> Checker<'a, '_> {
         for braced in text.split("${").skip(1).filter_map(|tail| Some(tail.split_once('}')?.0)) {
             if braced.split_once('.').is_some_and(|(id, _)| self.all.contains(id) && !foreign(id)) {
                 self.error(key, braced, format!("${{{braced}}} is never filled in: write ${braced}, without braces"));
+            }
+            let is_argument = |name: &str| self.args.contains(name) && !self.variables.contains(name) && !foreign(name);
+            if let Some((name, _)) = braced.split_once(':').filter(|(name, _)| is_argument(name)) {
+                let why = format!("${{{braced}}} reads a shell variable, not the argument: write ${{{name}}}");
+                self.warning(key, braced, why);
             }
         }
     }

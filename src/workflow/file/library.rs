@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Known, Work, Workflow};
+use super::{Known, MAX_NESTING, Work, Workflow};
 use crate::{
     config::{Config, Finding, Severity, WORKFLOW_EXTENSIONS, workflow_files},
     domain::{AgentId, text},
@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> Result<String, String> {
         found if found.len() > MAX_FILE_BYTES => {
             Err(failed(&format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)))
         }
-        _ => fs::read_to_string(path).map_err(|error| failed(&error)),
+        _ => Ok(fs::read_to_string(path).map_err(|error| failed(&error))?.trim_start_matches('\u{feff}').into()),
     }
 }
 
@@ -105,8 +105,8 @@ impl Tree<'_> {
             let inner = path.with_file_name(name);
             let placed =
                 |why: &str| format!("{}:{}: error: step \"{}\": {why}", path.display(), step.line_in(text), step.id);
-            if self.open.contains(&real(&inner)) || self.open.len() > 16 {
-                return Err(placed(&format!("{name} leads back to itself, or more than 16 workflows deep")));
+            if self.open.contains(&real(&inner)) || self.open.len() > MAX_NESTING {
+                return Err(placed(&format!("{name} leads back to itself, or more than {MAX_NESTING} workflows deep")));
             }
             if !name.contains('$') && self.checked.insert(real(&inner)) {
                 let text = (self.read)(&inner).map_err(|why| placed(&why))?;

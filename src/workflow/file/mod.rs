@@ -15,13 +15,17 @@ use serde_json::{Map, Value};
 
 pub use graph::{Edge, Graph, Node};
 pub use library::{check_tree, findings, has_extension, listed, locate, read};
-pub use problem::{Diagnosis, Problem, Severity};
+pub use problem::{Diagnosis, Problem};
 
 use super::lang::{
     condition::Condition,
     pipeline::{COMMANDS, Stage},
     shell,
 };
+use crate::config::Severity;
+
+/// Workflows within workflows.
+pub const MAX_NESTING: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Workflow {
@@ -168,7 +172,11 @@ impl Workflow {
         let mut workflow = steps::workflow(&tree, &mut findings);
         check::references(&mut workflow, known, &mut findings);
         let diagnosis = findings.locate(file, text);
-        if diagnosis.errors().next().is_some() { Err(diagnosis) } else { Ok((workflow, diagnosis)) }
+        if diagnosis.problems.iter().any(|it| it.severity == Severity::Error) {
+            Err(diagnosis)
+        } else {
+            Ok((workflow, diagnosis))
+        }
     }
 
     /// Every step, each before those inside it.
@@ -190,6 +198,39 @@ impl Step {
             | Work::Loop { steps, .. } => steps,
             _ => &[],
         }
+    }
+
+    /// What is filled in before it starts, by key. `stdin`, which may also be a whole value, is not among them.
+    pub fn texts(&self) -> Vec<(String, &str)> {
+        let mut own: Vec<(&str, &str)> = Vec::from_iter(self.cwd.as_deref().map(|cwd| ("cwd", cwd)));
+        match &self.work {
+            Work::Shell(command) => own.push(("run", command)),
+            Work::Pipeline(stages) => {
+                let words = stages.iter().flat_map(|stage| stage.options.values().chain(&stage.words));
+                own.extend(words.map(|word| ("pipeline", word.as_str())));
+            }
+            Work::Agent(step) => {
+                own.extend([("agent", step.agent.as_str()), ("task", step.task.as_str())]);
+                own.extend(step.save.as_deref().map(|file| ("save", file)));
+                own.extend(step.hub.iter().map(|file| ("hub", file.as_str())));
+                own.extend(step.front_matter.values().map(|value| ("front_matter", value.as_str())));
+            }
+            Work::Input { prompt, .. } => own.push(("input/prompt", prompt)),
+            Work::Workflow { path, args } => {
+                own.push(("workflow", path));
+                own.extend(args.values().filter_map(Value::as_str).map(|value| ("workflow_args", value)));
+            }
+            Work::Nothing | Work::Parallel { .. } | Work::ForEach(_) | Work::Loop { .. } => {}
+        }
+        let env = self.env.iter().map(|(name, value)| (format!("env/{name}"), value.as_str()));
+        env.chain(own.into_iter().map(|(key, text)| (key.into(), text))).collect()
+    }
+
+    /// What is filled in once it has a result.
+    pub fn approval_texts(&self) -> impl Iterator<Item = &str> {
+        let texts =
+            self.approval.iter().flat_map(|it| [&it.prompt, &it.preview, &it.initiated_by, &it.required_approver]);
+        texts.filter_map(Option::as_deref)
     }
 
     pub fn kind(&self) -> &'static str {

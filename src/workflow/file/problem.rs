@@ -2,36 +2,21 @@
 
 use std::fmt;
 
-use serde::Serialize;
-
-use super::yaml;
+use super::{Severity, yaml};
 
 const MAX_PROBLEMS: usize = 100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Error,
-    Warning,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub severity: Severity,
     pub line: usize,
     pub message: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub file: String,
     pub problems: Vec<Problem>,
-}
-
-impl Diagnosis {
-    pub fn errors(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(|problem| problem.severity == Severity::Error)
-    }
 }
 
 impl fmt::Display for Diagnosis {

@@ -53,8 +53,10 @@ fn args(top: &mut Fields) -> IndexMap<String, Arg> {
             return (name.clone(), Arg { default: Some(spec.clone()).filter(|spec| !spec.is_null()), required: false });
         };
         let mut fields = Fields::new(map, format!("/args/{name}"), format!("args.{name}."), top.findings);
-        fields.only("default required type enum example");
-        (name.clone(), Arg { default: map.get("default").cloned(), required: fields.flag("required") == Some(true) })
+        fields.only("default required type example");
+        let required = fields.flag("required");
+        let default = map.get("default").cloned().or((required == Some(false)).then(|| "".into()));
+        (name.clone(), Arg { default, required: required == Some(true) })
     };
     declared.into_iter().flatten().map(read).collect()
 }

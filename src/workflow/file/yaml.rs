@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Parser};
+use serde_saphyr::{
+    UserMessageFormatter,
+    granit_parser::{Event, Parser},
+};
 
 use super::{Problem, Severity};
 
@@ -19,7 +22,8 @@ pub fn parse(text: &str) -> Result<Value, Problem> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let line = error.location().map_or(1, |place| place.line() as usize).max(1);
-        let (line, message) = explain(text, line).unwrap_or_else(|| (line, format!("this is not valid YAML: {error}")));
+        let invalid = format!("this is not valid YAML: {}", error.render_with_formatter(&UserMessageFormatter));
+        let (line, message) = explain(text, line).unwrap_or((line, invalid));
         Problem { severity: Severity::Error, line, message }
     })
 }
@@ -39,6 +43,12 @@ fn explain(text: &str, line: usize) -> Option<(usize, String)> {
     let has_steps = text.lines().any(|line| line.contains("steps:") || line.contains("\"steps\""));
     if !has_steps {
         return Some((1, "this is not a workflow: it is not one YAML document, and it has no `steps:` list".into()));
+    }
+    if let Some(index) = text.lines().take(line).position(|line| line.contains(":\u{a0}")) {
+        return Some((
+            index + 1,
+            "this is not valid YAML: a no-break space follows the colon. Type a plain one".into(),
+        ));
     }
     if let Some(index) = text.lines().position(|line| line.contains("steps: - ")) {
         let message = "this is not valid YAML: its line breaks are lost. Put each key on a line of its own, and write \

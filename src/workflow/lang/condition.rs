@@ -1,10 +1,10 @@
 //! `when:` expressions: comparisons joined by `&&`, `||` and `!`.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, cmp::Ordering};
 
 use serde_json::Value;
 
-use super::reference::{Reference, Scope, dig, is_name, number, slip, take};
+use super::reference::{Reference, Scope, compare, dig, is_name, slip, take};
 use crate::domain::text;
 
 const MAX_DEPTH: usize = 32;
@@ -68,7 +68,7 @@ impl Condition {
     pub fn explain(&self, scope: &Scope) -> String {
         let mut values = indexmap::IndexSet::new();
         for (reference, _) in self.reads() {
-            let mut said = match scope.value(reference) {
+            let mut said = match read(reference, scope) {
                 Some(value) => format!("{reference} is {}", text::clip(&value.to_string(), 200)),
                 None => format!("{reference} is missing"),
             };
@@ -110,6 +110,12 @@ fn misspelt_key<'a>(reference: Reference<'a>, scope: &'a Scope) -> Option<(&'a s
     None
 }
 
+/// A result has `error` and `skipped` only when they are true.
+fn read<'s>(reference: Reference<'_>, scope: &'s Scope) -> Option<&'s Value> {
+    static FALSE: Value = Value::Bool(false);
+    scope.value(reference).or(matches!(reference, Reference::Step { path: "error" | "skipped", .. }).then_some(&FALSE))
+}
+
 /// `$step.status` equals its task's verdict as well as its state.
 fn verdict_beside<'s>(reference: Reference<'_>, scope: &'s Scope) -> Option<&'s Value> {
     match reference {
@@ -135,7 +141,7 @@ impl Expr {
         let holds = |expr: &Expr| expr.holds(scope);
         let answer = match self {
             Self::Literal(value) => return Some(Cow::Borrowed(value)),
-            Self::Read(text) => return scope.value(Reference::whole(text)?).map(Cow::Borrowed),
+            Self::Read(text) => return read(Reference::whole(text)?, scope).map(Cow::Borrowed),
             Self::Not(inner) => !holds(inner),
             Self::All(parts) => parts.iter().all(holds),
             Self::Any(parts) => parts.iter().any(holds),
@@ -147,14 +153,14 @@ impl Expr {
                     meaning.is_some_and(|meaning| same(Some(&meaning), other))
                 };
                 let equal = || same(a, b) || also_is(left, b) || also_is(right, a);
-                match (*op, a.and_then(number).zip(b.and_then(number))) {
+                match (*op, a.zip(b).and_then(|(a, b)| compare(a, b))) {
                     ("==", _) => equal(),
                     ("!=", _) => !equal(),
                     (_, None) => false,
-                    ("<", Some((a, b))) => a < b,
-                    ("<=", Some((a, b))) => a <= b,
-                    (">", Some((a, b))) => a > b,
-                    (_, Some((a, b))) => a >= b,
+                    ("<", Some(order)) => order.is_lt(),
+                    ("<=", Some(order)) => order.is_le(),
+                    (">", Some(order)) => order.is_gt(),
+                    (_, Some(order)) => order.is_ge(),
                 }
             }
         };
@@ -169,7 +175,7 @@ impl Expr {
 
 fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
     match (a, b) {
-        (Some(Value::Number(a)), Some(Value::Number(b))) => a.as_f64() == b.as_f64(),
+        (Some(a), Some(b)) if a.is_number() && b.is_number() => compare(a, b).is_some_and(Ordering::is_eq),
         _ => a == b,
     }
 }

@@ -1,9 +1,9 @@
 //! `${arg}` and `$step.field`, and putting their values into text.
 
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{borrow::Cow, cmp::Ordering, fmt, sync::Arc};
 
 use indexmap::IndexMap;
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 /// What every step's result may hold.
 pub const FIELDS: &[&str] = &[
@@ -101,6 +101,16 @@ pub fn plain(value: &Value) -> Cow<'_, str> {
 /// A number, or text that spells one.
 pub fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok().filter(|n: &f64| n.is_finite()))
+}
+
+/// The order of two numbers, or of texts that spell them. Whole ones are exact: chat ids have more digits than a float.
+pub fn compare(a: &Value, b: &Value) -> Option<Ordering> {
+    let whole =
+        |value: &Value| value.as_number().and_then(Number::as_i128).or_else(|| value.as_str()?.trim().parse().ok());
+    match whole(a).zip(whole(b)) {
+        Some((a, b)) => Some(a.cmp(&b)),
+        None => number(a)?.partial_cmp(&number(b)?),
+    }
 }
 
 /// The values that a step can see.

@@ -43,6 +43,10 @@ fn has_live_subscript(value: &str) -> bool {
     })
 }
 
+pub fn fits_variable(value: &str) -> bool {
+    value.len() <= MAX_VALUE_BYTES && !value.contains('\0')
+}
+
 pub fn bind(command: &str, scope: &Scope) -> Result<Script, String> {
     let mut binder = Binder::new(command, scope);
     binder.commands(None)?;
@@ -326,7 +330,7 @@ impl<'a> Binder<'a> {
             Some(json) => json.encode(&value).into(),
             None => value,
         };
-        if value.len() > MAX_VALUE_BYTES || value.contains('\0') {
+        if !fits_variable(&value) {
             return Err(format!(
                 "{reference} holds a NUL or more than {MAX_VALUE_BYTES} bytes, which no command line can; pass it as stdin"
             ));

@@ -3,13 +3,13 @@
 use std::{cmp::Ordering, collections::HashSet};
 
 use indexmap::{IndexMap, IndexSet};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Number, Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use super::render;
 use crate::workflow::lang::{
     pipeline::{Stage, Verb},
-    reference::{Scope, dig, number, plain, take},
+    reference::{Scope, compare, dig, number, plain, take},
 };
 
 pub enum Shaped {
@@ -87,9 +87,11 @@ fn map(stage: &Stage, item: &Value, scope: &Scope) -> Result<Value, String> {
 
 /// Numbers, then everything else as text, then what is missing.
 fn order(a: Option<&Value>, b: Option<&Value>) -> Ordering {
+    let whole = |value: &Value| value.as_number().and_then(Number::as_i128).or(value.as_f64().map(|n| n as i128));
     match (a.filter(|a| !a.is_null()), b.filter(|b| !b.is_null())) {
         (Some(a), Some(b)) => match (a.as_f64(), b.as_f64()) {
-            (Some(a), Some(b)) => a.total_cmp(&b),
+            // Only whole numbers can differ where their floats are the same.
+            (Some(x), Some(y)) => x.total_cmp(&y).then_with(|| whole(a).cmp(&whole(b))),
             (None, None) => plain(a).cmp(&plain(b)),
             (a, b) => a.is_none().cmp(&b.is_none()),
         },
@@ -112,18 +114,21 @@ impl<'a> Test<'a> {
         let wanted = match wanted.trim() {
             "" => return None,
             word @ ("true" | "false" | "null") => word.parse().ok()?,
-            word => number(&word.into()).map_or(word.into(), Value::from),
+            word => word
+                .parse()
+                .map(Value::Number)
+                .unwrap_or_else(|_| number(&word.into()).map_or(word.into(), Value::from)),
         };
         Some(Self { path, operator, wanted })
     }
 
     /// Loose on purpose: `count=3` also finds the text "3".
     fn passes(&self, item: &Value) -> bool {
-        let numeric = |value: &Value| value.as_bool().map(|flag| f64::from(u8::from(flag))).or_else(|| number(value));
+        let numeric = |value: &Value| value.as_bool().map_or_else(|| value.clone(), |flag| u8::from(flag).into());
         let order = match (dig(item, self.path).unwrap_or(&Value::Null), &self.wanted) {
             (Value::String(a), Value::String(b)) => Some(a.cmp(b)),
             (Value::Null, Value::Null) => Some(Ordering::Equal),
-            (a, b) => numeric(a).zip(numeric(b)).and_then(|(a, b)| a.partial_cmp(&b)),
+            (a, b) => compare(&numeric(a), &numeric(b)),
         };
         match self.operator {
             "!=" => order != Some(Ordering::Equal),

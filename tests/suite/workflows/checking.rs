@@ -39,6 +39,10 @@ fn each_mistake_is_named_with_its_line_and_the_nearest_right_name() {
         ("run: cat\nstdin: $nothing.json", 10, "no step \"nothing\""),
         ("pipeline: json | hed --n 1", 9, "did you mean \"head\"?"),
         ("pipeline: gog.gmail.search --query x", 9, "there is no stage \"gog.gmail.search\""),
+        ("pipeline: dedupe id", 9, "needs --key before"),
+        ("pipeline: where a=1 && b=2", 9, "needs one test"),
+        ("agent: dev-1\ntask: x\nfront_matter: {by: $biuld.stdout}", 11, "did you mean \"build\"?"),
+        ("run: x\nrun: y", 10, "duplicate mapping key"),
         ("pipeline: sort --keys a", 9, "did you mean --key?"),
         ("pipeline: template '{{a | uper}}'", 9, "did you mean \"upper\"?"),
         ("agent: dev-reviw\ntask: x", 9, "did you mean \"dev-review\"?"),
@@ -77,6 +81,19 @@ steps:
 }
 
 #[test]
+fn what_would_have_no_effect_gets_a_warning() {
+    for (argument, step, words) in [
+        ("{}", "run: 'ls ${dir:-.}'", "${dir:-.} reads a shell variable, not the argument"),
+        ("{}", "run: cat, stdin: {path: '${dir}'}", "${dir} is not filled in inside a list or a mapping"),
+        ("{enum: [a, b]}", "run: ls", "args.dir.enum is not a key here"),
+    ] {
+        let found = diagnose(&format!("args: {{dir: {argument}}}\nsteps: [{{id: a, {step}}}]"));
+        assert!(found.contains("warning") && found.contains(words), "{found}");
+    }
+    assert_eq!(diagnose("args: {dir: {}}\nsteps: [{id: a, env: {dir: '${dir}'}, run: 'ls ${dir:-.}'}]"), "");
+}
+
+#[test]
 fn json_in_a_plain_yaml_value_gets_a_diagnosis_that_says_what_to_write() {
     let one_line = "steps:\n  - id: a\n    command: openclaw.invoke --args-json '{ \"agentId\": \"dev-1\" }'\n";
     let spread = "steps:\n  - id: a\n    command: openclaw.invoke --args-json '{\n      \"agentId\": \"dev-1\",\n      \"task\": \"x\"\n    }'\n";
@@ -88,6 +105,10 @@ fn json_in_a_plain_yaml_value_gets_a_diagnosis_that_says_what_to_write() {
         );
     }
     assert_has(diagnose(&one_line.replace("\n ", "")), "its line breaks are lost");
+    assert_has(
+        diagnose("name:\u{a0}x\nsteps:\n- {id: a, run: x}"),
+        "f:1: error: this is not valid YAML: a no-break space",
+    );
     assert_has(diagnose("# Notes\n\n---\ntitle: x\n---\n\nSome prose: and: more."), "this is not a workflow");
 }
 

@@ -28,6 +28,10 @@ fn conditions_compare_as_lobsters_do_and_status_is_also_the_verdict() {
         ("$s.json.no == null && $s.json.gone != null", true),
         ("!$s.error && !!$s.json", true),
         ("$s.status == completed && $s.status == 'rejected' && $s.status != \"approved\"", true),
+        ("$s.error == false && $s.skipped == false && $s.error != true", true),
+        ("$s.error != false || $s.json.error == false", false),
+        ("1234567890123456789 == 1234567890123456788", false),
+        ("'1234567890123456789' > 1234567890123456788", true),
         ("true || false && false", true),
         ("$s.json.n > -1.5", true),
     ] {
@@ -88,6 +92,14 @@ fn stages_reshape_items() {
     ] {
         assert_eq!(shaped(text, rows.clone(), &Scope::default()), expected, "{text}");
     }
+}
+
+#[test]
+fn ids_with_more_digits_than_a_float_stay_apart() {
+    let (low, high, scope) = (1234567890123456788_u64, 1234567890123456789_u64, Scope::default());
+    let rows = json!([{"id": high.to_string()}, {"id": low.to_string()}, {"id": low}]);
+    assert_eq!(shaped(&format!("where id={high}"), rows, &scope), json!([{"id": high.to_string()}]));
+    assert_eq!(shaped("sort", json!([high, low, 0.5]), &scope), json!([0.5, low, high]));
 }
 
 #[test]

@@ -211,8 +211,58 @@ steps:
 #[test]
 fn a_misspelt_key_in_a_command_or_its_input_fails_the_step() {
     let home = bare_home();
-    for reader in ["run: echo $a.json.cuont", "run: cat, stdin: $a.json.cuont"] {
+    for reader in [
+        "run: echo $a.json.cuont",
+        "run: cat, stdin: $a.json.cuont",
+        "run: env, env: {N: $a.json.cuont}",
+        "pipeline: exec echo $a.json.cuont",
+        "approval: Send $a.json.cuont",
+    ] {
         let workflow = format!("steps: [{{id: a, stdin: [{{count: 1}}], pipeline: head}}, {{id: b, {reader}}}]");
         assert_has(failure(&home, &workflow), "the data has \"count\" and no \"cuont\"");
     }
+}
+
+#[test]
+fn an_argument_with_no_value_fails_the_step_that_would_use_it() {
+    let home = bare_home();
+    for rest in [
+        r#"steps: [{id: a, run: "touch ./${dir}/ran"}]"#,
+        r#"steps: [{id: a, run: touch ran, approval: "Clear ${dir}?"}]"#,
+        "env: {DIR: '${dir}'}\nsteps: [{id: a, run: touch ran}]",
+    ] {
+        assert_has(failure(&home, &format!("args: {{dir: {{}}}}\n{rest}")), "${dir} was not given and has no default");
+    }
+    assert!(!home.path("ran").exists());
+    let guarded = r#"
+args: {dir: {}, note: {required: false}, tag: {default: ""}}
+steps: [{id: a, when: "${dir}", run: "ls ${dir}"}, {id: b, run: "echo '<${note}${tag}>'"}]
+"#;
+    assert_eq!(output(&home, guarded), json!(["<>\n"]));
+}
+
+#[test]
+fn json_that_a_command_prints_may_start_with_a_bom() {
+    let home = bare_home();
+    home.write("data.json", "\u{feff}{\"n\": 1}\r\n");
+    for step in ["run: cat data.json", "pipeline: exec --json cat data.json"] {
+        assert_eq!(output(&home, &format!("steps: [{{id: a, {step}}}]")), json!([{"n": 1}]));
+    }
+}
+
+#[test]
+fn a_rehearsal_keeps_values_of_its_own_and_says_that_its_commands_are_real() {
+    let home = bare_home();
+    let workflow = "steps: [{id: a, run: echo 1}, {id: b, stdin: $a.json, pipeline: diff.last --key seen}]";
+    let service = Service::start(&home, &["--rehearse"]);
+    assert_has(&run(&home, workflow)["remarks"], "commands are real");
+    drop(service);
+    assert_eq!(output(&home, workflow)[0]["changed"], true);
+    assert_eq!(output(&home, workflow)[0]["changed"], false);
+}
+
+#[test]
+fn an_approval_previews_as_many_items_as_it_is_told_to() {
+    let workflow = "steps: [{id: a, stdin: [1, 2, 3], pipeline: approve --preview-from-stdin --preview-limit 2}]";
+    assert_eq!(run(&bare_home(), workflow)["requiresApproval"]["preview"], "1\n2");
 }
