@@ -46,14 +46,29 @@ pub enum StoreError {
     Newer { path: PathBuf, found: u32 },
     #[error("the store's row {key} cannot be read ({source}): restore the home from an export")]
     Damaged { key: String, source: serde_json::Error },
+    #[error(
+        "{} is missing, and it holds the store's latest changes: put it back, or make an empty one to go on without them",
+        .0.display()
+    )]
+    NoLog(PathBuf),
     #[error("the store has no row {0}")]
     Missing(String),
     #[error("cannot open the store {}: {source}", .path.display())]
     Open { path: PathBuf, source: io::Error },
     #[error("the store failed: {0}")]
-    Sled(#[from] sled::Error),
+    Sled(sled::Error),
     #[error("the store failed: {0}")]
     Io(#[from] io::Error),
+}
+
+impl From<sled::Error> for StoreError {
+    fn from(error: sled::Error) -> Self {
+        match error {
+            // sled would show it in its `Debug` form.
+            sled::Error::Io(error) => Self::Io(error),
+            other => Self::Sled(other),
+        }
+    }
 }
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -75,9 +90,15 @@ impl Store {
         let failed = |source| StoreError::Open { path: dir.into(), source };
         DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(failed)?;
         let tree = Tree::open(dir)?;
-        let (log, recent) = Log::open(&dir.join("log")).map_err(failed)?;
+        // A release that knows of no log must find the mark too, so only the one in sled counts.
+        let marked = tree.get(tables::FORMAT.key(&()).as_bytes())?.is_some_and(|it| it == FORMAT.to_string());
+        let path = dir.join("log");
+        if marked && !path.try_exists().map_err(failed)? {
+            return Err(StoreError::NoLog(path));
+        }
+        let (log, recent) = Log::open(&path).map_err(failed)?;
         let store = Self(Arc::new(Inner { tree, log: log.into(), recent: recent.into() }), None);
-        if tables::FORMAT.get(&store, &())? != Some(FORMAT) {
+        if !marked || tables::FORMAT.get(&store, &())? != Some(FORMAT) {
             // A synced file is still lost in a power cut if its name is not.
             let mut names = iter::once(dir.join("conf")).chain(dir.ancestors().take(2).map(|dir| dir.join(".")));
             names.try_for_each(|path| File::open(path)?.sync_all()).map_err(failed)?;
@@ -94,7 +115,6 @@ impl Store {
         let mut batch = Batch::new(self);
         batch.put(&tables::FORMAT, &(), FORMAT);
         batch.commit()?;
-        // A release that knows of no log must find the mark too.
         self.checkpoint(&mut self.0.log.lock())
     }
 

@@ -1,6 +1,11 @@
-//! sled, with values of any size.
+//! sled, with values of any size, and with what it lacks to outlive a crash at any moment.
 
-use std::{fs::File, io, ops::Bound, path::Path};
+use std::{
+    fs::{self, File},
+    io,
+    ops::Bound,
+    path::{Path, PathBuf},
+};
 
 use sled::IVec;
 
@@ -11,15 +16,28 @@ const CHUNK: usize = 4096;
 /// Starts the keys of chunks, and the value that counts them. It sorts after every table, and never starts JSON.
 pub(super) const CHUNKED: u8 = b'~';
 
+/// Takes the place of libc's function, which only sled calls.
+///
+/// sled takes a write for durable once this returns, and may then overwrite the older copy of those pages. The real
+/// call waits neither for the device's cache nor for the file's new size, so a power cut could lose both copies.
+#[cfg(target_os = "linux")]
+#[unsafe(no_mangle)]
+extern "C" fn sync_file_range(file: libc::c_int, _offset: i64, _length: i64, _flags: libc::c_uint) -> libc::c_int {
+    // SAFETY: it takes no pointer, and fails on a number that is no open file.
+    unsafe { libc::fdatasync(file) }
+}
+
 pub(super) struct Tree {
     db: sled::Db,
-    /// sled's file, opened again because `flush` does not fsync it.
+    /// sled's own file, opened again.
     file: File,
+    blobs: PathBuf,
 }
 
 impl Tree {
     pub fn open(dir: &Path) -> Result<Self> {
         let failed = |source| StoreError::Open { path: dir.into(), source };
+        remove_unfinished_snapshots(dir).map_err(failed)?;
         let config = sled::Config::new().path(dir).cache_capacity(16 << 20).flush_every_ms(None);
         let db = config.open().map_err(|error| match error {
             // sled gives this failure no kind of its own.
@@ -29,7 +47,7 @@ impl Tree {
             sled::Error::Io(error) => failed(error),
             other => other.into(),
         })?;
-        Ok(Self { db, file: File::open(dir.join("db")).map_err(failed)? })
+        Ok(Self { db, file: File::open(dir.join("db")).map_err(failed)?, blobs: dir.join("blobs") })
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
@@ -77,6 +95,14 @@ impl Tree {
     /// Puts all that was set on the disk.
     pub fn sync(&self) -> Result<()> {
         self.db.flush()?;
+        // Hundreds of very long keys can make a page that large, whatever their values.
+        for blob in fs::read_dir(&self.blobs)? {
+            match File::open(blob?.path()) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                blob => blob?.sync_data()?,
+            }
+            File::open(&self.blobs)?.sync_all()?;
+        }
         Ok(self.file.sync_data()?)
     }
 
@@ -85,6 +111,22 @@ impl Tree {
         let disk = rustix::fs::fstatvfs(&self.file).map_err(io::Error::from)?;
         Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
+}
+
+/// sled writes a snapshot at each start. It would take one that was cut short for the latest, and never open again.
+fn remove_unfinished_snapshots(dir: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|it| it == "generating") {
+            // This is sled's lock. If it is taken, another process is writing the snapshot right now.
+            let db = File::open(dir.join("db"))?;
+            if db.try_lock().is_ok() {
+                let removed = fs::remove_file(path);
+                db.unlock().and(removed)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn chunk_count(value: &[u8]) -> usize {

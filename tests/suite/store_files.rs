@@ -10,13 +10,21 @@ const ROWS: Table<(String, u64), (u64, String)> = Table::new("rows");
 const NUMBERS: Table<u64, (u64, String)> = Table::new("numbers");
 
 /// sled lets go of a folder a little after it was dropped.
-fn open(folder: &Path) -> Store {
+fn when_free(folder: &Path) -> Result<Store, StoreError> {
     let mut opened = None;
-    wait_until("the store to be free", || match Store::open(folder) {
-        Err(StoreError::Locked(_)) => false,
-        store => opened.replace(store.unwrap()).is_none(),
-    });
+    wait_until("the store to be free", || !matches!(opened.insert(Store::open(folder)), Err(StoreError::Locked(_))));
     opened.unwrap()
+}
+
+fn open(folder: &Path) -> Store {
+    when_free(folder).unwrap()
+}
+
+/// As a release of format 1 sees it.
+fn open_sled(folder: &Path) -> sled::Db {
+    let mut opened = None;
+    wait_until("sled to be free", || opened.insert(sled::open(folder)).is_ok());
+    opened.unwrap().unwrap()
 }
 
 /// One commit that gives each of the first rows this version.
@@ -177,7 +185,7 @@ fn a_reader_sees_whole_commits_while_they_move_to_sled() {
 #[test]
 fn a_store_of_format_1_opens_whole_and_is_marked_where_that_release_looks() {
     let folder = tempfile::tempdir().unwrap();
-    let old = sled::open(folder.path()).unwrap();
+    let old = open_sled(folder.path());
     let long = format!("[7,\"{}\"]", "x".repeat(5000));
     let (first, second) = long.as_bytes().split_at(4096);
     for (key, value) in [
@@ -195,7 +203,41 @@ fn a_store_of_format_1_opens_whole_and_is_marked_where_that_release_looks() {
     assert_eq!(NUMBERS.scan(&()).read(&store).unwrap(), [(5, "short".into()), (7, "x".repeat(5000))]);
     assert_eq!(FORMAT.get(&store, &()).unwrap(), Some(2));
     drop(store);
-    wait_until("the mark in sled", || {
-        sled::open(folder.path()).is_ok_and(|it| it.get("format/").unwrap().unwrap() == b"2")
-    });
+    assert_eq!(open_sled(folder.path()).get("format/").unwrap().unwrap(), "2");
+}
+
+#[test]
+fn an_upgrade_that_was_cut_short_is_finished_at_the_next_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    let mut batch = Batch::new(&store);
+    batch.put(&FORMAT, &(), 2);
+    batch.commit().unwrap();
+    drop((batch, store));
+    let old = open_sled(folder.path());
+    old.insert("format/", "1").unwrap();
+    old.flush().unwrap();
+    drop(old);
+    drop(open(folder.path()));
+    assert_eq!(open_sled(folder.path()).get("format/").unwrap().unwrap(), "2");
+}
+
+#[test]
+fn a_start_that_was_killed_in_sleds_snapshot_does_not_bar_the_next() {
+    let folder = tempfile::tempdir().unwrap();
+    rewrite(&open(folder.path()), 2, 1, 10);
+    for content in ["", "the first half of a snapshot"] {
+        fs::write(folder.path().join("snap.00000000000FFFFF.generating"), content).unwrap();
+        assert_eq!(versions(&open(folder.path())), [1, 1]);
+    }
+}
+
+#[test]
+fn a_store_without_its_log_is_refused_until_somebody_accepts_the_loss() {
+    let folder = tempfile::tempdir().unwrap();
+    rewrite(&open(folder.path()), 2, 1, 10);
+    fs::remove_file(folder.path().join("log")).unwrap();
+    assert!(matches!(when_free(folder.path()), Err(StoreError::NoLog(_))));
+    fs::write(folder.path().join("log"), "").unwrap();
+    assert!(versions(&open(folder.path())).is_empty());
 }

@@ -37,7 +37,7 @@ function parse(trace) {
 await withService({ models: { providers: { fake: provider } }, agents: { defaults: { model: "fake/m" } } }, async ({ home, api }) => {
   const { pid } = JSON.parse(readFileSync(join(home, "store/service.json")));
   const trace = join(home, "trace");
-  const watched = "trace=pwrite64,fdatasync,write,writev,sendto,sendmsg";
+  const watched = "trace=pwrite64,fdatasync,sync_file_range,write,writev,sendto,sendmsg";
   const strace = spawn("strace", ["-f", "-y", "-s", "600000", "-e", watched, "-o", trace, "-p", pid]);
   let said = "";
   strace.stderr.on("data", (text) => {
@@ -57,12 +57,14 @@ await withService({ models: { providers: { fake: provider } }, agents: { default
     ];
   });
   const pairs = (await Promise.all(talks)).flat();
+  // The first fills the log, so the second moves it to sled.
+  for (const text of ["question-0-".repeat(60_000), "question-0-"]) await api("/api/v1/rooms/long/messages", { sender: "ann", text });
   strace.kill("SIGINT");
   await once(strace, "exit");
 
   const calls = parse(readFileSync(trace, "utf8"));
-  const onLog = (name) => calls.filter(({ text, failed }) => !failed && new RegExp(`^${name}\\(\\d+<[^>]*/store/log>`).test(text));
-  const [writes, syncs] = [onLog("pwrite64"), onLog("fdatasync")];
+  const on = (file, name) => calls.filter(({ text, failed }) => !failed && new RegExp(`^${name}\\(\\d+<[^>]*/store/${file}>`).test(text));
+  const [writes, syncs] = [on("log", "pwrite64"), on("log", "fdatasync")];
   const sends = calls.filter(({ text }) => /^\w+\(\d+<(socket|TCP)/.test(text));
   for (const [stored, shown] of pairs) {
     const write = writes.find(({ text }) => text.includes(stored));
@@ -72,6 +74,12 @@ await withService({ models: { providers: { fake: provider } }, agents: { default
       syncs.some((sync) => write.end < sync.start && sync.end < send.start),
       `${stored} was shown before it was synced`,
     );
+  }
+  const [moved, emptied] = [on("db", "pwrite64"), writes.find(({ text }) => /, 4, 0[) ]/.test(text))];
+  assert.ok(moved.length > 0 && emptied, "the log moved to sled");
+  assert.deepEqual(on("db", "sync_file_range"), [], "sled's writes are synced for real");
+  for (const write of moved.filter(({ start }) => start < emptied.start)) {
+    assert.ok(on("db", "fdatasync").some((sync) => write.end < sync.start && sync.end < emptied.start), "the log was emptied too early");
   }
   console.log(`${MESSAGES} acks and ${MESSAGES} replies each came after an fdatasync of their data (${syncs.length} in all)`);
 });
