@@ -5,10 +5,10 @@
 
 mod agent;
 mod chats;
-mod chore;
 mod invoke;
 mod reaper;
 mod retention;
+mod routine;
 mod scribe;
 mod state_files;
 mod supervisor;
@@ -31,7 +31,7 @@ use tokio::sync::{OnceCell, broadcast};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::chats::{AccountState, AccountStatus, ChannelStatus, Undelivered};
-use self::{supervisor::Supervisor, switchboard::Switchboard};
+use self::{routine::Routine, supervisor::Supervisor, switchboard::Switchboard};
 use crate::{
     config::Config,
     domain::*,
@@ -103,11 +103,11 @@ impl Runtime {
     /// Starts the actors, which resume whatever the store holds.
     pub async fn start(&self) -> Result<(), LedgerError> {
         let supervisor = self.0.supervisor.get_or_init(Supervisor::start).await;
-        supervisor.keep("reaper", reaper::Reaper(self.clone()));
+        supervisor.keep("reaper", Routine::new(self.clone(), reaper::run));
         self.reload(self.config()).await?;
-        supervisor.keep("state files", chore::Every::<state_files::StateFiles>::new(self));
-        supervisor.keep("scribe", scribe::Scribe(self.clone()));
-        supervisor.keep("retention", chore::Every::<retention::Retention>::new(self));
+        supervisor.keep("state files", Routine::new(self.clone(), state_files::run));
+        supervisor.keep("scribe", Routine::new(self.clone(), scribe::run));
+        supervisor.keep("retention", Routine::new(self.clone(), retention::run));
         Ok(())
     }
 

@@ -2,65 +2,34 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
-use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
+use crate::ledger::LedgerError;
 
 const PATROL: Duration = Duration::from_secs(30);
 
-pub(super) enum ReaperMessage {
-    Timers,
-    Patrol,
-}
-
-#[derive(Clone)]
-pub(super) struct Reaper(pub Runtime);
-
-pub(super) struct Sleeps {
-    timer: Option<AbortOnDropHandle<()>>,
-    _patrol: AbortOnDropHandle<()>,
-}
-
-impl Actor for Reaper {
-    type Msg = ReaperMessage;
-    type State = Sleeps;
-    type Arguments = ();
-
-    async fn pre_start(&self, myself: ActorRef<ReaperMessage>, (): ()) -> Result<Sleeps, ActorProcessingErr> {
-        *self.0.0.switchboard.reaper.lock() = Some(myself.clone());
-        myself.cast(ReaperMessage::Timers)?;
-        Ok(Sleeps {
-            timer: None,
-            _patrol: AbortOnDropHandle::new(myself.send_interval(PATROL, || ReaperMessage::Patrol)),
-        })
-    }
-
-    async fn handle(
-        &self,
-        myself: ActorRef<ReaperMessage>,
-        message: ReaperMessage,
-        sleeps: &mut Sleeps,
-    ) -> Result<(), ActorProcessingErr> {
-        let switchboard = &self.0.0.switchboard;
-        if matches!(message, ReaperMessage::Patrol) {
-            switchboard.patrol();
-        }
-        // From here until the next timer is known, every new one sends a message.
+pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result<(), LedgerError> {
+    let switchboard = &runtime.0.switchboard;
+    let mut patrols = interval_at(Instant::now() + PATROL, PATROL);
+    patrols.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while !stop.is_cancelled() {
+        // From here until the next timer is known, every new one rings.
         switchboard.next_alarm.store(u64::MAX, Ordering::SeqCst);
-        let fires_slots = self.0.keeps_schedules();
-        let fired = self.0.ledger().apply(move |txn| {
+        let fires_slots = runtime.keeps_schedules();
+        let fired = runtime.ledger().apply(move |txn| {
             let slot = if fires_slots { txn.fire_schedules()? } else { None };
-            Ok((txn.fire_timers()?.into_iter().chain(slot).min(), txn.now.uptime))
+            Ok((txn.fire_timers()?.into_iter().chain(slot).min().unwrap_or(u64::MAX), txn.now.uptime))
         });
-        let (next, now) = fired.await?;
-        sleeps.timer = next.map(|due| {
-            switchboard.next_alarm.fetch_min(due, Ordering::SeqCst);
-            AbortOnDropHandle::new(tokio::spawn(async move {
-                tokio::time::sleep(Duration::from_millis(due - now).min(PATROL)).await;
-                _ = myself.cast(ReaperMessage::Timers);
-            }))
-        });
-        Ok(())
+        let (due, now) = fired.await?;
+        switchboard.next_alarm.fetch_min(due, Ordering::SeqCst);
+        tokio::select! {
+            () = sleep(Duration::from_millis(due - now).min(PATROL)) => {}
+            () = switchboard.alarm.notified() => {}
+            () = stop.cancelled() => {}
+            _ = patrols.tick() => switchboard.patrol(),
+        }
     }
+    Ok(())
 }

@@ -10,9 +10,9 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 use ractor::{ActorCell, ActorRef};
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Notify, broadcast, watch};
 
-use super::{agent::AgentMessage, chats::Chats, reaper::ReaperMessage};
+use super::{agent::AgentMessage, chats::Chats};
 use crate::domain::*;
 
 /// An agent's actor, and whether a wake-up is already in its mailbox.
@@ -21,7 +21,8 @@ type Line = (ActorRef<AgentMessage>, Arc<AtomicBool>);
 pub(super) struct Switchboard {
     agents: RwLock<HashMap<AgentId, Line>>,
     pub chats: Chats,
-    pub reaper: Mutex<Option<ActorRef<ReaperMessage>>>,
+    /// Wakes the reaper.
+    pub alarm: Notify,
     /// The uptime at which the reaper will look at the timers anyway.
     pub next_alarm: AtomicU64,
     pub events: broadcast::Sender<(u64, Event)>,
@@ -36,7 +37,7 @@ impl Switchboard {
         Self {
             agents: RwLock::default(),
             chats: Chats::default(),
-            reaper: Mutex::default(),
+            alarm: Notify::new(),
             next_alarm: u64::MAX.into(),
             events: broadcast::Sender::new(1024),
             journaled: Mutex::default(),
@@ -60,10 +61,8 @@ impl Switchboard {
                 }
             }
             Effect::Alarm(due) => {
-                if due < self.next_alarm.fetch_min(due, Ordering::SeqCst)
-                    && let Some(reaper) = &*self.reaper.lock()
-                {
-                    _ = reaper.cast(ReaperMessage::Timers);
+                if due < self.next_alarm.fetch_min(due, Ordering::SeqCst) {
+                    self.alarm.notify_one();
                 }
             }
             Effect::Chat(chat, way) => self.chats.wake(chat, way),

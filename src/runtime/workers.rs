@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio_util::sync::CancellationToken;
 
-use super::{Runtime, agent, supervisor::Supervisor};
+use super::{Runtime, agent, routine::Routine, supervisor::Supervisor};
 use crate::{
     config::Config,
     domain::*,
@@ -32,7 +32,7 @@ impl Runtime {
             supervisor.dismiss(&name(id));
         }
         for agent in config.agents.values().filter(|agent| agent.remote && !self.rehearses()) {
-            supervisor.keep(&name(&agent.id), Reception { runtime: self.clone(), id: agent.id.clone() });
+            supervisor.keep(&name(&agent.id), Routine::new((self.clone(), agent.id.clone()), keep_desk));
         }
     }
 
@@ -63,26 +63,13 @@ impl Runtime {
     }
 }
 
-#[derive(Clone)]
-struct Reception {
-    runtime: Runtime,
-    id: AgentId,
-}
-
-impl Actor for Reception {
-    type Msg = ();
-    type State = ();
-    type Arguments = ();
-
-    async fn pre_start(&self, myself: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
-        Ok(myself.cast(())?)
-    }
-
-    async fn handle(&self, myself: ActorRef<()>, (): (), (): &mut ()) -> Result<(), ActorProcessingErr> {
-        let (desk, drain) = (self.runtime.desk(&self.id), &self.runtime.0.services.drain);
-        if drain.run_until_cancelled(desk.serve()).await.is_some() && self.runtime.config().is_remote(&self.id) {
-            myself.cast(())?;
+async fn keep_desk((runtime, id): (Runtime, AgentId), stop: CancellationToken) -> Result<(), LedgerError> {
+    let desk = runtime.desk(&id);
+    let serve = async {
+        while runtime.config().is_remote(&id) {
+            desk.serve().await;
         }
-        Ok(())
-    }
+    };
+    stop.run_until_cancelled(runtime.0.services.drain.run_until_cancelled(serve)).await;
+    Ok(())
 }

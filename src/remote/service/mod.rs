@@ -3,7 +3,10 @@
 mod answers;
 mod pool;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use async_nats::connection::State;
 use futures_util::StreamExt;
@@ -32,7 +35,7 @@ pub struct Desk {
     blobs: Blobs,
     pool: Mutex<Pool>,
     /// The link, while there is one.
-    link: Mutex<Option<Arc<Link>>>,
+    link: Mutex<Weak<Link>>,
     /// Why workers cannot be reached, or files not be moved.
     problem: Mutex<Option<String>>,
     /// The version of the last worker that was turned away.
@@ -118,7 +121,6 @@ impl Desk {
             () = listen => {}
             () = keep_time => {}
         }
-        self.link.lock().take();
     }
 
     async fn listen(self: &Arc<Self>, nats: &Nats) -> LinkError {
@@ -133,7 +135,7 @@ impl Desk {
             Err(error) => return lost(error.to_string()),
         };
         tracing::info!("{} takes workers on {}", self.agent, link.names.calls());
-        *self.link.lock() = Some(link.clone());
+        *self.link.lock() = Arc::downgrade(&link);
         let mut answering = JoinSet::new();
         let mut upkeep = std::pin::pin!(self.keep_bucket(&link));
         loop {
@@ -161,7 +163,7 @@ impl Desk {
     }
 
     fn is_connected(&self) -> bool {
-        self.link.lock().as_ref().is_some_and(|link| link.client.connection_state() == State::Connected)
+        self.link.lock().upgrade().is_some_and(|link| link.client.connection_state() == State::Connected)
     }
 
     fn report(&self, problem: Option<String>) {

@@ -9,7 +9,6 @@ mod line;
 mod pacing;
 mod recent;
 mod status;
-mod worker;
 
 use std::{
     collections::HashMap,
@@ -23,8 +22,8 @@ use std::{
 use parking_lot::RwLock;
 
 pub use self::status::{AccountState, AccountStatus, ChannelStatus, Undelivered};
-use self::{line::Line, recent::Recent, worker::Worker};
-use super::{Runtime, supervisor::Supervisor};
+use self::{line::Line, recent::Recent};
+use super::{Runtime, routine::Routine, supervisor::Supervisor};
 use crate::{
     domain::{Address, Way},
     ledger::LedgerError,
@@ -100,14 +99,14 @@ impl Runtime {
             lines.entry((account.channel.clone(), account.id.clone())).or_insert_with(|| {
                 let line = Arc::new(Line::new(self, account, connection));
                 let (listener, courier) = (line.clone(), (self.clone(), line.clone()));
-                supervisor.keep(&format!("the connection of {line}"), Worker::new(listener, connection::keep));
-                supervisor.keep(&format!("the courier of {line}"), Worker::new(courier, courier::run));
+                supervisor.keep(&format!("the connection of {line}"), Routine::new(listener, connection::keep));
+                supervisor.keep(&format!("the courier of {line}"), Routine::new(courier, courier::run));
                 line
             });
         }
         if !lines.is_empty() {
             let file = (self.chats().recent.clone(), config.home.recent_messages());
-            supervisor.keep("the writer of recent messages", Worker::new(file, recent::write));
+            supervisor.keep("the writer of recent messages", Routine::new(file, recent::write));
         }
     }
 }

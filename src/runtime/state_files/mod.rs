@@ -13,8 +13,9 @@ use std::{
 };
 
 use ractor::ActorProcessingErr;
+use tokio_util::sync::CancellationToken;
 
-use super::{Runtime, chore::Chore};
+use super::Runtime;
 use crate::{
     config::{Agent, Config},
     domain::*,
@@ -26,13 +27,14 @@ use crate::{
 
 const TASK_LOG: &str = "tasks.jsonl";
 const TRANSCRIPTS: &str = "transcripts";
+const REST: Duration = Duration::from_millis(400);
 /// How often to look for files that somebody has deleted.
 const CHECK: Duration = Duration::from_secs(3);
 /// Rows that are read at once.
 const PAGE: usize = 1024;
 
 #[derive(Default)]
-pub(super) struct StateFiles {
+struct StateFiles {
     /// The last event that the files reflect. None before the first round.
     cursor: Option<u64>,
     /// For each agent, a line on each open task that it does or waits for.
@@ -42,23 +44,18 @@ pub(super) struct StateFiles {
     broken: HashSet<AgentId>,
 }
 
-impl Chore for StateFiles {
-    const AT_SHUTDOWN: bool = true;
-
-    fn rest(&self, _: &Runtime) -> Duration {
-        Duration::from_millis(400)
-    }
-
-    async fn run(&mut self, runtime: &Runtime) -> Result<(), ActorProcessingErr> {
+pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result<(), ActorProcessingErr> {
+    let (mut files, mut is_last) = (StateFiles::default(), false);
+    while !is_last {
+        is_last = stop.run_until_cancelled(tokio::time::sleep(REST)).await.is_none();
         let sessions = std::mem::take(&mut *runtime.0.switchboard.journaled.lock());
-        let (before, mut files) = (self.cursor, std::mem::take(self));
-        let (store, config) = (runtime.ledger().store().clone(), runtime.config());
-        *self = tokio::task::spawn_blocking(move || files.update(&store, &config, sessions).map(|()| files)).await??;
-        if let Some(cursor) = self.cursor.filter(|_| self.cursor != before) {
+        let (before, store, config) = (files.cursor, runtime.ledger().store().clone(), runtime.config());
+        files = tokio::task::spawn_blocking(move || files.update(&store, &config, sessions).map(|()| files)).await??;
+        if let Some(cursor) = files.cursor.filter(|_| files.cursor != before) {
             runtime.ledger().apply(move |txn| txn.mirrored(cursor)).await?;
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// What is new for one agent.

@@ -1,4 +1,4 @@
-//! A long-running function as a supervised actor.
+//! A long-running function as a supervised actor. Every actor but the agents and the root is one.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,28 +6,27 @@ use futures_util::{FutureExt, future::BoxFuture};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::ledger::LedgerError;
-
 /// How long it may take to finish what it is doing, such as a send, once it is told to stop.
 const GRACE: Duration = Duration::from_secs(2);
 
-type Work = dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), LedgerError>> + Send + Sync;
+type Work = dyn Fn(CancellationToken) -> BoxFuture<'static, Result<(), ActorProcessingErr>> + Send + Sync;
 
 #[derive(Clone)]
-pub(super) struct Worker(Arc<Work>);
+pub(super) struct Routine(Arc<Work>);
 
-impl Worker {
+impl Routine {
     /// `work` runs until its token is cancelled. If it fails or panics before, the actor dies and is restarted.
-    pub fn new<T, F>(input: T, work: fn(T, CancellationToken) -> F) -> Self
+    pub fn new<T, F, E>(input: T, work: fn(T, CancellationToken) -> F) -> Self
     where
         T: Clone + Send + Sync + 'static,
-        F: Future<Output = Result<(), LedgerError>> + Send + 'static,
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<ActorProcessingErr> + 'static,
     {
-        Self(Arc::new(move |stop| work(input.clone(), stop).boxed()))
+        Self(Arc::new(move |stop| work(input.clone(), stop).map(|ended| ended.map_err(Into::into)).boxed()))
     }
 }
 
-impl Actor for Worker {
+impl Actor for Routine {
     /// Why the work failed.
     type Msg = String;
     type State = (CancellationToken, AbortOnDropHandle<()>);
