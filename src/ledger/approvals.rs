@@ -10,23 +10,33 @@ impl Txn {
     /// Parks a turn until somebody decides on its next call.
     pub fn ask_approval(&mut self, token: &Token, question: &str) -> Result<()> {
         self.turn(token)?;
-        self.counters.approval += 1;
-        let id = ApprovalId(self.counters.approval);
+        let request = REQUESTS.need(self, &token.job.request)?;
+        let Approval { id, agent, question, .. } = self.open_approval(token, &request, question);
         self.set_call_state(&token.session, CallState::Asked(id))?;
         self.revoke_ticket(&token.session)?;
         self.set_held(token.job.task, true)?;
         self.set_state(token.job.task, TaskState::Waiting)?;
-        let request = REQUESTS.need(self, &token.job.request)?;
-        let (agent, question) = (token.session.agent(), self.config.redact(question));
         let text = format!("{agent} needs approval: {question}\nAn operator can send /approve {id} or /deny {id}.");
-        self.alert(&request, token.job.task, text)?;
-        let (session, chat) = (token.session.clone(), request.origin.address);
-        let approval =
-            Approval { id, session, agent, job: token.job, chat, question, asked: self.now.at, decision: None };
-        self.put(&APPROVALS, &id, approval);
+        self.alert(&request, token.job.task, text)
+    }
+
+    pub(super) fn open_approval(&mut self, token: &Token, request: &Request, question: &str) -> Approval {
+        self.counters.approval += 1;
+        let id = ApprovalId(self.counters.approval);
+        let approval = Approval {
+            id,
+            session: token.session.clone(),
+            agent: token.session.agent(),
+            job: token.job,
+            chat: request.origin.address.clone(),
+            question: self.config.redact(question),
+            asked: self.now.at,
+            decision: None,
+        };
+        self.put(&APPROVALS, &id, approval.clone());
         self.put(&OPEN_APPROVALS, &id, id);
         self.emit(Event::Approval(id));
-        Ok(())
+        approval
     }
 
     /// Tells a request's chat if its session waits for a person, which may take days.
@@ -70,13 +80,17 @@ impl Txn {
         let decision = Decision { approved, by: by.into(), at: self.now.at };
         self.delete(&OPEN_APPROVALS, &id);
         self.emit(Event::Approval(id));
-        self.edit(&APPROVALS, &id, |approval| {
-            approval.decision = Some(decision);
-            approval.clone()
-        })
+        let approval = Approval { decision: Some(decision), ..APPROVALS.need(self, &id)? };
+        self.put(&APPROVALS, &id, approval.clone());
+        self.watch(approval.job.request)?;
+        Ok(approval)
     }
 
-    pub(super) fn open_approvals(&self) -> Result<Vec<Approval>> {
-        OPEN_APPROVALS.scan(&()).read(self)?.iter().map(|id| Ok(APPROVALS.need(self, id)?)).collect()
+    pub(super) fn open_approvals(&self, wanted: impl Fn(&Approval) -> bool) -> Result<Vec<Approval>> {
+        let mut found = Vec::new();
+        for id in OPEN_APPROVALS.scan(&()).read(self)? {
+            found.extend(Some(APPROVALS.need(self, &id)?).filter(&wanted));
+        }
+        Ok(found)
     }
 }

@@ -33,7 +33,7 @@ impl Txn {
     }
 
     /// Notes a call that failed. What it `used` counts all the same.
-    pub fn call_failed(&mut self, token: &Token, error: &str, used: Spend) -> Result<()> {
+    pub(super) fn call_failed(&mut self, token: &Token, error: &str, used: Spend) -> Result<()> {
         self.turn(token)?;
         self.settle_reservation(token, used)?;
         self.mark(token.job.task, MarkKind::Retry, error)

@@ -48,7 +48,7 @@ impl Txn {
     }
 
     /// Stops all work that came from a chat. Gives how many requests and tasks were open.
-    pub fn stop_chat(&mut self, chat: &Address, why: &str) -> Result<(usize, usize)> {
+    fn stop_chat(&mut self, chat: &Address, why: &str) -> Result<(usize, usize)> {
         let (requests, tasks) = (OPEN_REQUESTS.scan(chat).read(self)?, OPEN_TASKS.scan(chat).read(self)?);
         for request in &requests {
             self.stop_request(*request, why)?;
@@ -150,7 +150,7 @@ impl Txn {
         let tasks = count(OPEN_TASKS.scan(chat).read(self)?.len(), "task");
         let on = model.map(|model| format!(", on {}", model.name)).unwrap_or_default();
         let mut lines = vec![format!("{agent} answers here{on}. Open: {requests}, {tasks}.")];
-        let waiting = self.open_approvals()?.into_iter().filter(|approval| approval.chat == *chat);
+        let waiting = self.open_approvals(|approval| approval.chat == *chat)?.into_iter();
         lines.extend(waiting.map(|it| format!("{} waits for approval: {}", it.id, text::one_line(&it.question, 200))));
         Ok(lines.join("\n"))
     }
@@ -180,9 +180,7 @@ impl Txn {
             return Ok("Only an operator can decide that. commands.ownerAllowFrom names the operators.".into());
         }
         let id = if id.is_empty() {
-            let mut waiting = self.open_approvals()?;
-            waiting.retain(|approval| approval.chat == inbound.address);
-            match waiting.as_slice() {
+            match self.open_approvals(|approval| approval.chat == inbound.address)?.as_slice() {
                 [] => return Ok("Nothing in this chat waits for approval.".into()),
                 [only] => only.id,
                 _ => {

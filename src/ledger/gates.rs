@@ -5,18 +5,16 @@ use serde_json::Value;
 use super::{LedgerError, Result, Txn};
 use crate::{
     domain::*,
-    store::tables::{APPROVALS, GATES, INBOX, OPEN_APPROVALS, REQUESTS, SESSIONS},
+    store::tables::{APPROVALS, GATES, INBOX, REQUESTS, SESSIONS},
 };
 
 impl Txn {
     pub fn open_gate(&mut self, token: &Token, gate: Gate) -> Result<ApprovalId> {
         let (run, request) = (self.run_of(token)?, REQUESTS.need(self, &token.job.request)?);
-        self.counters.approval += 1;
-        let id = ApprovalId(self.counters.approval);
         let subject = gate.subject.as_str().map_or_else(|| gate.subject.to_string(), String::from);
         let shown = gate.preview.clone().or((!gate.subject.is_null()).then(|| text::clip(&subject, 2000).into()));
-        let question =
-            self.config.redact(&shown.map_or(gate.prompt.clone(), |shown| format!("{}\n{shown}", gate.prompt)));
+        let question = shown.map_or(gate.prompt.clone(), |shown| format!("{}\n{shown}", gate.prompt));
+        let Approval { id, question, .. } = self.open_approval(token, &request, &question);
         let how = match (&gate.response_schema, &gate.required_approver) {
             (Some(schema), _) => format!("Send /approve {id} ANSWER or /deny {id}. The answer must meet {schema}"),
             (None, approver) => {
@@ -24,12 +22,7 @@ impl Txn {
             }
         };
         self.alert(&request, Some(run), format!("The workflow run {run} asks: {question}\n{how}"))?;
-        let (session, chat) = (token.session.clone(), request.origin.address);
-        let (agent, job, asked) = (session.agent(), token.job, self.now.at);
-        self.put(&APPROVALS, &id, Approval { id, session, agent, job, chat, question, asked, decision: None });
-        self.put(&OPEN_APPROVALS, &id, id);
         self.put(&GATES, &id, gate);
-        self.emit(Event::Approval(id));
         Ok(id)
     }
 
@@ -94,8 +87,7 @@ impl Txn {
         approved: bool,
     ) -> Result<Option<String>> {
         let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let mut waiting = self.open_approvals()?;
-        waiting.retain(|approval| approval.chat == inbound.address);
+        let waiting = self.open_approvals(|approval| approval.chat == inbound.address)?;
         let (id, answer) = match (first.parse::<ApprovalId>(), &waiting[..]) {
             (Ok(id), _) => (id, rest.trim()),
             (Err(_), [only]) => (only.id, text),
@@ -117,7 +109,7 @@ impl Txn {
 
     /// Closes questions whose answer nobody waits for any more.
     pub(super) fn close_gates(&mut self, unwanted: impl Fn(&Approval) -> bool) -> Result<()> {
-        for approval in self.open_approvals()?.into_iter().filter(unwanted) {
+        for approval in self.open_approvals(unwanted)? {
             self.close_approval(approval.id, false, "clawcrew")?;
         }
         Ok(())

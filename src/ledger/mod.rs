@@ -34,7 +34,7 @@ pub use commands::{Command, News};
 pub use direct::Invoked;
 pub use intake::{MAX_MESSAGE_BYTES, Receipt};
 pub use leases::Numbered;
-pub use requests::NewRequest;
+use requests::NewRequest;
 pub use retention::{Expired, Sweep};
 pub use turns::Claim;
 pub use txn::{Moment, Txn};

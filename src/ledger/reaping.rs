@@ -3,22 +3,22 @@
 use super::{Result, Txn, briefing};
 use crate::{
     domain::*,
-    store::tables::{OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, TASKS, TIMERS},
+    store::tables::{OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, SESSIONS, TASKS, TIMERS},
 };
 
 /// Timers fired by one command, so that a backlog never holds up people's messages for long.
 const TIMERS_AT_ONCE: usize = 64;
 
 impl Txn {
-    /// Fires timers that are due. Gives the uptime of the next one.
-    pub fn fire_timers(&mut self) -> Result<Option<u64>> {
+    /// Fires timers that are due. Gives the uptime of the next one. While `rehearsing`, real work stands still.
+    pub fn fire_timers(&mut self, rehearsing: bool) -> Result<Option<u64>> {
         for _ in 0..TIMERS_AT_ONCE {
             match TIMERS.scan(&()).first(self)? {
                 Some((due, timer)) if due <= self.now.uptime => {
                     self.clear_timer(due, &timer);
                     match timer {
                         Timer::Deadline(task) => self.time_out(task)?,
-                        Timer::Progress(request) => self.show_progress(request)?,
+                        Timer::Progress(request) => self.show_progress(request, rehearsing)?,
                     }
                 }
                 next => return Ok(next.map(|(due, _)| due)),
@@ -47,16 +47,31 @@ impl Txn {
         Ok(())
     }
 
-    fn show_progress(&mut self, id: RequestId) -> Result<()> {
+    fn show_progress(&mut self, id: RequestId, rehearsing: bool) -> Result<()> {
         self.edit(&REQUESTS, &id, |request| request.progress_at = None)?;
-        // A chat that has been asked for an approval knows what the work waits for.
-        if !self.open_approvals()?.iter().any(|approval| approval.job.request == id) {
-            let request = REQUESTS.need(self, &id)?;
+        let request = REQUESTS.need(self, &id)?;
+        if request.origin.rehearsal || !rehearsing {
             let mut tasks = briefing::load(self, REQUEST_TASKS.scan(&id).read(self)?)?;
             tasks.retain(|task| task.state.is_open());
+            // The chat knows what the work waits for, and the decision sets the timer again.
+            if self.waits_for_a_person(&request, &tasks)? {
+                return Ok(());
+            }
             self.tell(&request, None, briefing::progress(&request, &tasks, self.now.at))?;
         }
         self.watch(id)
+    }
+
+    /// It goes by the request's own rows, so its cost does not grow with what other requests wait for.
+    fn waits_for_a_person(&self, request: &Request, open: &[Task]) -> Result<bool> {
+        let is_parked = |turn: Turn, job| turn.job == job && turn.ticket.is_none();
+        for task in open.iter().filter(|task| task.state == TaskState::Waiting && task.clock.held) {
+            // A run has no turn while its question is open.
+            if SESSIONS.need(self, &task.session)?.turn.is_none_or(|turn| is_parked(turn, task.job())) {
+                return Ok(true);
+            }
+        }
+        Ok(SESSIONS.need(self, &request.session)?.turn.is_some_and(|turn| is_parked(turn, request.job())))
     }
 
     /// Ends the work of agents that have left the config, and the work that they were waiting for.

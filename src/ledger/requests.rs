@@ -9,7 +9,7 @@ use crate::{
 /// Who notices come from.
 const RUNTIME: &str = "clawcrew";
 
-pub struct NewRequest {
+pub(super) struct NewRequest {
     pub origin: Origin,
     pub title: String,
     /// The session that is asked, and what it is told.
@@ -24,13 +24,13 @@ pub struct NewRequest {
 }
 
 impl Txn {
-    pub fn next_request(&mut self) -> RequestId {
+    pub(super) fn next_request(&mut self) -> RequestId {
         self.counters.request += 1;
         RequestId(self.counters.request)
     }
 
     /// Opens a request and queues its first turn.
-    pub fn ask(&mut self, id: RequestId, new: NewRequest) -> Result<()> {
+    pub(super) fn ask(&mut self, id: RequestId, new: NewRequest) -> Result<()> {
         let request = Request {
             fallback: new.fallback.map(|session| Fallback { session, input: new.input.clone() }),
             notify: new.notify,

@@ -128,7 +128,7 @@ impl Txn {
     pub fn drop_step(&mut self, token: &Token, entry: &StepEntry) -> Result<()> {
         self.run_of(token)?;
         entry.task.map_or(Ok(()), |task| self.withdraw(task, "its workflow no longer waits for it"))?;
-        self.close_gates(|approval| Some(approval.id) == entry.approval)
+        entry.approval.map_or(Ok(()), |id| self.close_gates(|approval| approval.id == id))
     }
 
     /// Starts a child task of a run, with the run's rights.
@@ -228,7 +228,7 @@ impl Txn {
     pub fn park_run(&mut self, token: &Token) -> Result<()> {
         self.run_of(token)?;
         self.wait(token)?;
-        let asks = self.open_approvals()?.iter().any(|approval| approval.job == token.job);
+        let asks = !self.open_approvals(|approval| approval.job == token.job)?.is_empty();
         self.set_held(token.job.task, asks)
     }
 

@@ -99,7 +99,7 @@ impl Txn {
         }
     }
 
-    /// A task of the token's session in the token's chat, or the answer for the model.
+    /// A task of the token's session, or the answer for the model.
     pub(super) fn own_task(&self, token: &Token, id: TaskId) -> Result<Result<Task, Applied>> {
         let own = TASKS.get(self, &id)?.filter(|task| task.owner == token.session);
         Ok(own.ok_or_else(|| Applied::error(format!("You have no task {id}. Use action \"list\"."))))

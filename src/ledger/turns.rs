@@ -86,7 +86,7 @@ impl Txn {
     }
 
     /// Tells the chat why a turn is taking long.
-    pub fn announce_delay(&mut self, token: &Token, why: &str) -> Result<()> {
+    pub(super) fn announce_delay(&mut self, token: &Token, why: &str) -> Result<()> {
         self.turn(token)?;
         let request = REQUESTS.need(self, &token.job.request)?;
         self.tell(&request, token.job.task, format!("{} is delayed: {why}", token.session.agent()))

@@ -17,10 +17,10 @@ pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result<(),
     while !stop.is_cancelled() {
         // From here until the next timer is known, every new one rings.
         switchboard.next_alarm.store(u64::MAX, Ordering::SeqCst);
-        let fires_slots = runtime.keeps_schedules();
+        let (fires_slots, rehearsing) = (runtime.keeps_schedules(), runtime.rehearses());
         let fired = runtime.ledger().apply(move |txn| {
             let slot = if fires_slots { txn.fire_schedules()? } else { None };
-            Ok((txn.fire_timers()?.into_iter().chain(slot).min().unwrap_or(u64::MAX), txn.now.uptime))
+            Ok((txn.fire_timers(rehearsing)?.into_iter().chain(slot).min().unwrap_or(u64::MAX), txn.now.uptime))
         });
         let (due, now) = fired.await?;
         switchboard.next_alarm.fetch_min(due, Ordering::SeqCst);

@@ -39,11 +39,23 @@ impl Runtime {
     /// Runs a turn where it belongs.
     pub(super) async fn run_turn(self, ticket: Ticket) -> Result<(), LedgerError> {
         let services = &self.0.services;
+        if self.rehearses() && self.is_set_aside(&ticket)? {
+            return Ok(());
+        }
         if !self.is_for_workers(&ticket)? {
             return turn::run(services.clone(), ticket).await;
         }
         // At a shutdown the lease stays in the ledger, and the worker goes on with the next start.
         services.drain.run_until_cancelled(self.desk(&ticket.session.agent()).run(ticket)).await.unwrap_or(Ok(()))
+    }
+
+    /// A rehearsing service pauses a real turn, which stops its task's clock. Once is enough.
+    fn is_set_aside(&self, ticket: &Ticket) -> Result<bool, LedgerError> {
+        let store = self.ledger().store();
+        let real = SESSIONS.get(store, &ticket.session)?.filter(|session| !session.rehearsal);
+        let Some(turn) = real.and_then(|session| session.turn) else { return Ok(false) };
+        let task = turn.job.task.map(|id| TASKS.need(store, &id)).transpose()?;
+        Ok(!turn.active && task.is_none_or(|task| task.clock.held))
     }
 
     /// A rehearsal needs no model, and so no worker.

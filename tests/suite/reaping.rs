@@ -177,6 +177,57 @@ fn long_work_posts_progress_at_no_model_cost() {
     assert_eq!(model.count(), 3);
 }
 
+/// Waits until a new room's work has had two progress notices, so that every older timer has been due.
+fn let_timers_pass(service: &Service, room: &str) {
+    service.home.write("workflows/slow.yaml", "steps: [{id: a, run: sleep 100}]");
+    service.say(room, "ann", "/run slow");
+    wait_until("two notices", || progress_notices(service, room) >= 2);
+}
+
+fn progress_notices(service: &Service, room: &str) -> usize {
+    service.texts(room, "notice").iter().filter(|text| text.contains("is still working")).count()
+}
+
+#[test]
+fn work_that_waits_for_a_person_posts_no_progress_until_it_goes_on() {
+    let model = FakeModel::start(|request| match request.last() {
+        "ann: Delegate" => Answer::spawn("b", "work"),
+        _ => Answer::call("exec", json!({"command": "sleep 100"})),
+    });
+    let team = Team::new(&model, &["a", "b"]).set("tools.exec", json!({"security": "full", "ask": "always"}));
+    let service = team.set("agents.defaults.progressSeconds", json!(1)).serve();
+    service.home.write("workflows/asks.yaml", "steps: [{id: a, approval: true}, {id: b, run: sleep 100}]");
+    let rooms = [("own", "Go"), ("task", "Delegate"), ("run", "/run asks")].map(|(room, text)| {
+        service.say(room, "ann", text);
+        service.wait_for_notice(room, "/approve");
+        room
+    });
+    let_timers_pass(&service, "first");
+    let before = rooms.map(|room| progress_notices(&service, room));
+    let_timers_pass(&service, "second");
+    assert_eq!(rooms.map(|room| progress_notices(&service, room)), before);
+    for (room, before) in rooms.into_iter().zip(before) {
+        service.say(room, "ann", "/approve");
+        wait_until("progress", || progress_notices(&service, room) > before);
+    }
+}
+
+#[test]
+fn a_rehearsing_service_posts_no_progress_for_real_work() {
+    let (model, team) = chain(600);
+    let mut service = team.set("agents.defaults.progressSeconds", json!(1)).serve();
+    service.say("lab", "ann", "Go");
+    model.wait_for(|request| request.model == "c");
+    service.kill();
+    let mut rehearsal = Service::start(&service.home, &["--rehearse"]);
+    let before = progress_notices(&rehearsal, "lab");
+    let_timers_pass(&rehearsal, "play");
+    assert_eq!(progress_notices(&rehearsal, "lab"), before);
+    rehearsal.kill();
+    service.restart();
+    wait_until("progress", || progress_notices(&service, "lab") > before);
+}
+
 #[test]
 fn three_failures_in_a_row_stop_the_retries_and_tell_the_coordinator_and_the_person() {
     let model = FakeModel::start(|request| match request.model.as_str() {

@@ -154,7 +154,7 @@ impl World {
 
     fn pass_time(&mut self) {
         self.uptime += self.pick(&[900, 3000, 130_000]).unwrap();
-        self.apply("timers", |txn| txn.fire_timers());
+        self.apply("timers", |txn| txn.fire_timers(false));
     }
 
     fn any_task(&mut self) -> TaskId {
