@@ -70,6 +70,9 @@ pub struct RemoteFile {
     pub bytes: Option<u64>,
 }
 
+/// An account's value whose name is one of these and a peer's id is dropped once that chat has long been quiet.
+pub const PEER_VALUES: [&str; 2] = ["context:", "direct:"];
+
 /// What one frame or poll of an account brought. It is stored whole or not at all.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {

@@ -73,6 +73,11 @@ impl Address {
         self.channel == API && self.peer.strip_prefix(ONE_OFF).is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
     }
 
+    /// Stands for it at the end of the key of a session that is kept for this chat alone.
+    pub fn tag(&self) -> String {
+        format!("{:x}", super::text::digest([self.to_string().as_str()]))
+    }
+
     /// Built-in chats are read from the store, so nothing has to be sent to them.
     pub fn is_built_in(&self) -> bool {
         self.channel == WEB || self.channel == API

@@ -51,7 +51,8 @@ pub struct Session {
 impl Session {
     /// Nobody can come back to it.
     pub fn is_one_off(&self) -> bool {
-        self.chat.is_one_off() && self.key.as_str().ends_with(&self.chat.peer)
+        self.chat.is_one_off()
+            && [self.chat.peer.clone(), self.chat.tag()].iter().any(|it| self.key.as_str().ends_with(it))
     }
 
     /// Whether the job has tasks that the session has yet to hear about.

@@ -119,8 +119,8 @@ impl Txn {
 
     /// The session that `agent` keeps for one sender in one chat, until that sender is reset.
     fn kept_session(&self, owner: &Session, request: &Request, agent: &AgentId) -> SessionKey {
-        let chat = text::digest([request.origin.address.to_string().as_str()]);
-        SessionKey::new(agent, format_args!("from:{}:{}-{}-{chat:x}", owner.agent, owner.number, owner.reset_at))
+        let chat = request.origin.address.tag();
+        SessionKey::new(agent, format_args!("from:{}:{}-{}-{chat}", owner.agent, owner.number, owner.reset_at))
     }
 
     fn reachable(&self, owner: &Session, request: &Request, key: &SessionKey) -> Result<Verdict<SessionKey>> {

@@ -27,6 +27,8 @@ pub enum Sweep {
     Chats(Option<Address>),
     Seen(Option<(Address, String)>),
     Overheard(Option<(Address, u64)>),
+    Letters(Option<(Address, u64)>),
+    Arrivals(Option<(Address, u64)>),
     Events,
 }
 
@@ -34,19 +36,23 @@ impl Sweep {
     pub const START: Self = Self::Requests(RequestId(0));
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Default)]
 pub struct Expired {
     /// Rows that go to the archive.
     pub kept: Vec<Line>,
     /// Rows that mean nothing without the store.
     dropped: Vec<Line>,
+    /// Chats that may have nothing recent left.
+    quiet: Vec<Address>,
+    /// Messages among `kept` that never got where they were going.
+    stranded: Vec<Mishap>,
     pub next: Option<Sweep>,
 }
 
 impl Txn {
     /// The next page of what ended before `cutoff`.
     pub fn expired(&self, sweep: &Sweep, cutoff: Timestamp) -> Result<Expired> {
-        let mut page = Expired::default();
+        let (mut page, platform_cutoff) = (Expired::default(), cutoff.min(self.now.at - SEEN_FOR));
         page.next = match sweep {
             Sweep::Requests(after) => Some(self.old_requests(*after, cutoff, &mut page)?),
             Sweep::Approvals(after) => Some(self.old_approvals(*after, cutoff, &mut page)?),
@@ -54,10 +60,11 @@ impl Txn {
             Sweep::Chats(after) => Some(self.old_chats(after, cutoff, &mut page)?),
             Sweep::Seen(after) => {
                 let rows = page_after(SEEN.scan(&()), after).read(self)?;
-                let cutoff = cutoff.min(self.now.at - SEEN_FOR);
                 let key = |seen: &Seen| (seen.chat.clone(), seen.id.clone());
-                page.dropped
-                    .extend(rows.iter().filter(|seen| seen.at < cutoff).map(|seen| SEEN.line(&key(seen), seen)));
+                for seen in rows.iter().filter(|seen| seen.at < platform_cutoff) {
+                    page.dropped.push(SEEN.line(&key(seen), seen));
+                    page.quiet.push(seen.chat.clone());
+                }
                 Some(rows.last().map_or(Sweep::Overheard(None), |last| Sweep::Seen(Some(key(last)))))
             }
             Sweep::Overheard(after) => {
@@ -65,8 +72,10 @@ impl Txn {
                 let key = |row: &Overheard| (row.message.address.clone(), row.number);
                 page.dropped
                     .extend(rows.iter().filter(|row| row.at < cutoff).map(|row| OVERHEARD.line(&key(row), row)));
-                Some(rows.last().map_or(Sweep::Events, |last| Sweep::Overheard(Some(key(last)))))
+                Some(rows.last().map_or(Sweep::Letters(None), |last| Sweep::Overheard(Some(key(last)))))
             }
+            Sweep::Letters(after) => Some(self.stranded_letters(after, platform_cutoff, &mut page)?),
+            Sweep::Arrivals(after) => Some(self.stranded_arrivals(after, platform_cutoff, &mut page)?),
             Sweep::Events => {
                 let end = self.counters.event.saturating_sub(EVENTS_KEPT).min(MIRRORED.get(self, &())?.unwrap_or(0));
                 let rows = EVENTS.scan(&()).before(&end).limit(PAGE).read(self)?;
@@ -78,12 +87,16 @@ impl Txn {
     }
 
     /// Removes a page that is in the archive now. If it has changed since, it stays until the next sweep.
-    pub fn remove_expired(&mut self, sweep: &Sweep, cutoff: Timestamp, archived: &[Line]) -> Result<()> {
+    /// Gives the messages that it has given up on.
+    pub fn remove_expired(&mut self, sweep: &Sweep, cutoff: Timestamp, archived: &[Line]) -> Result<Vec<Mishap>> {
         let page = self.expired(sweep, cutoff)?;
-        if page.kept == archived {
-            page.kept.into_iter().chain(page.dropped).for_each(|line| self.batch.delete_line(line));
+        if page.kept != archived {
+            return Ok(Vec::new());
         }
-        Ok(())
+        page.kept.into_iter().chain(page.dropped).for_each(|line| self.batch.delete_line(line));
+        self.forget_quiet(page.quiet, cutoff)?;
+        page.stranded.iter().try_for_each(|mishap| self.record_mishap(mishap.clone()))?;
+        Ok(page.stranded)
     }
 
     /// The readable state files reflect every event up to this one.
@@ -142,7 +155,8 @@ impl Txn {
             if session.turn.is_none() && session.owed.is_empty() && session.created < cutoff {
                 let leaves = (session.owner.is_some() || session.is_one_off())
                     && session.updated < cutoff
-                    && OWNED_TASKS.scan(&session.number).first(self)?.is_none();
+                    && OWNED_TASKS.scan(&session.number).first(self)?.is_none()
+                    && !self.serves_a_request(session)?;
                 let end = if leaves { u64::MAX } else { session.window };
                 let entries = JOURNAL.scan(&session.number).before(&end).limit(PAGE).read(self)?;
                 let old = entries.iter().take_while(|entry| entry.at < cutoff);
@@ -155,6 +169,12 @@ impl Txn {
             done = Some(session.key.clone());
         }
         Ok(if sessions.is_empty() { Sweep::Chats(None) } else { Sweep::Sessions(done) })
+    }
+
+    /// A run that waits for a person has no turn and is owed nothing, so only its request shows that it is needed.
+    fn serves_a_request(&self, session: &Session) -> Result<bool> {
+        let latest = JOURNAL.get(self, &(session.number, session.entries))?.and_then(|entry| entry.request);
+        Ok(latest.map_or(Ok(None), |id| REQUESTS.get(self, &id))?.is_some())
     }
 
     fn old_chats(&self, after: &Option<Address>, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
@@ -174,9 +194,57 @@ impl Txn {
             if address.is_one_off() && chat.updated < cutoff && OPEN_REQUESTS.scan(address).first(self)?.is_none() {
                 page.dropped.push(CHATS.line(address, chat));
             }
+            page.quiet.extend((chat.updated < cutoff).then(|| address.clone()));
             done = Some(address.clone());
         }
         Ok(if chats.is_empty() { Sweep::Seen(None) } else { Sweep::Chats(done) })
+    }
+
+    fn stranded_letters(&self, after: &Option<(Address, u64)>, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
+        let letters = page_after(OUTBOX.scan(&()), after).read(self)?;
+        let key = |letter: &Letter| (letter.chat.clone(), letter.number);
+        for letter in letters.iter().filter(|letter| letter.queued < cutoff && self.has_no_account(&letter.chat)) {
+            page.kept.push(OUTBOX.line(&key(letter), letter));
+            if !matches!(letter.kind, LetterKind::Status(_)) {
+                page.stranded.push(self.stranded(&letter.chat, "sent", &letter.text));
+            }
+        }
+        Ok(letters.last().map_or(Sweep::Arrivals(None), |last| Sweep::Letters(Some(key(last)))))
+    }
+
+    fn stranded_arrivals(
+        &self,
+        after: &Option<(Address, u64)>,
+        cutoff: Timestamp,
+        page: &mut Expired,
+    ) -> Result<Sweep> {
+        let arrivals = page_after(ARRIVALS.scan(&()), after).read(self)?;
+        let key = |arrival: &Arrival| (arrival.message.address.clone(), arrival.number);
+        for arrival in arrivals.iter().filter(|arrival| self.has_no_account(&arrival.message.address)) {
+            let Received { address, id, text, .. } = &arrival.message;
+            let seen = SEEN.get(self, &(Address { thread: None, ..address.clone() }, id.clone()))?;
+            if seen.is_none_or(|seen| seen.at < cutoff) {
+                page.kept.push(ARRIVALS.line(&key(arrival), arrival));
+                page.stranded.push(self.stranded(address, "read", text));
+            }
+        }
+        Ok(arrivals.last().map_or(Sweep::Events, |last| Sweep::Arrivals(Some(key(last)))))
+    }
+
+    /// An account that is only off, as for a missing secret, is still in the config.
+    fn has_no_account(&self, chat: &Address) -> bool {
+        !self.config.accounts.iter().any(|account| account.channel == chat.channel && account.id == chat.account)
+    }
+
+    fn stranded(&self, chat: &Address, done: &str, words: &str) -> Mishap {
+        let why = format!("its account is not in the config, so it was never {done} and has moved to the archive");
+        Mishap {
+            at: self.now.at,
+            chat: chat.clone(),
+            kind: MishapKind::Refused,
+            why,
+            preview: text::one_line(words, 80),
+        }
     }
 }
 

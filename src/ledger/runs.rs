@@ -285,8 +285,7 @@ impl Txn {
 
 /// A session that an agent keeps for one purpose in one chat.
 fn chat_session(agent: &AgentId, purpose: &str, origin: &Origin) -> SessionKey {
-    let chat = text::digest([origin.address.to_string().as_str()]);
-    SessionKey::new(agent, format_args!("{purpose}:{chat:x}")).for_rehearsal(origin.rehearsal)
+    SessionKey::new(agent, format_args!("{purpose}:{}", origin.address.tag())).for_rehearsal(origin.rehearsal)
 }
 
 /// `NAME`, then a JSON object or `key=value` words.

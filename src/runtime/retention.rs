@@ -31,7 +31,9 @@ async fn sweep(runtime: &Runtime) -> Result<(), ActorProcessingErr> {
         next = page.next;
         let archive = Archive::new(config.home.archive());
         let archived = tokio::task::spawn_blocking(move || archive.add(&page.kept).map(|()| page.kept)).await??;
-        ledger.apply(move |txn| txn.remove_expired(&sweep, cutoff, &archived)).await?;
+        for mishap in ledger.apply(move |txn| txn.remove_expired(&sweep, cutoff, &archived)).await? {
+            tracing::warn!("a message in {} is given up: {}", mishap.chat, mishap.why);
+        }
     }
     Ok(())
 }

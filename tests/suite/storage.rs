@@ -102,6 +102,23 @@ fn old_work_moves_to_the_archive_where_commands_still_find_it() {
 }
 
 #[test]
+fn a_run_outwaits_retention_for_its_approval_and_then_leaves_no_session_behind() {
+    let model = FakeModel::start(|_| Answer::text("Hello."));
+    let service = Team::new(&model, &["boss"]).set("store.retentionDays", json!(0.00001)).serve();
+    service.home.write("workflows/ship.yaml", "steps: [{id: a, approval: true}, {id: b, run: echo shipped}]");
+    service.run(&["workflow", "run", "workflows/ship.yaml", "--json"]).ok();
+    let archived = |count: usize| {
+        let files = fs::read_dir(service.home.path("archive/session")).into_iter().flatten();
+        let lines: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+        lines.matches("\"number\"").count() >= count
+    };
+    service.run(&["send", "Hello"]).ok();
+    wait_until("a later session to leave", || archived(1));
+    assert!(service.run(&["workflow", "resume", "a1", "--approve", "yes"]).ok().contains("shipped"));
+    wait_until("the run's two sessions to leave", || archived(3));
+}
+
+#[test]
 fn an_export_restores_everything_and_open_work_goes_on() {
     let gate = Gate::new();
     let model = crew(&gate);

@@ -120,7 +120,7 @@ impl Txn {
     }
 
     /// The same chat as each of the channel's other accounts sees it.
-    fn other_accounts(&self, chat: &Address) -> Vec<Address> {
+    pub(super) fn other_accounts(&self, chat: &Address) -> Vec<Address> {
         let accounts = self.config.accounts.iter().filter(|account| {
             chat.kind != PeerKind::Direct
                 && account.channel == chat.channel

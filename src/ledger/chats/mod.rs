@@ -4,6 +4,7 @@ mod arrivals;
 mod groups;
 mod outbox;
 mod pairing;
+mod quiet;
 
 pub use arrivals::Fetched;
 pub use pairing::pending_pairings;

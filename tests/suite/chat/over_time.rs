@@ -7,8 +7,8 @@ use clawcrew::{
     domain::*,
     ledger::{LedgerError, Moment, Sweep, Txn, pending_pairings},
     store::{
-        Store,
-        tables::{ARRIVALS, OVERHEARD},
+        Line, Store,
+        tables::{ACCOUNT_VALUES, ARRIVALS, GROUPS, MISHAPS, OUTBOX, OVERHEARD},
     },
 };
 use tempfile::TempDir;
@@ -16,6 +16,8 @@ use tempfile::TempDir;
 const CONFIG: &str = r#"{channels: {feishu: {
     appId: "cli_1", appSecret: "a-feishu-secret", allowFrom: ["ou_owner"], allowBots: true, groups: {oc_team: {}},
 }}, budgets: {request: {hops: 2}}}"#;
+
+const DAY: u64 = 24 * 60;
 
 struct Clocked {
     config: Arc<Config>,
@@ -45,6 +47,18 @@ impl Clocked {
         output
     }
 
+    /// A whole sweep with 30 days of retention. Gives what goes to the archive.
+    fn sweep(&self, day: u64) -> Vec<Line> {
+        let (mut next, mut archived, cutoff) = (Some(Sweep::START), Vec::new(), at((day - 30) * DAY));
+        while let Some(sweep) = next {
+            let page = self.apply(day * DAY, |txn| txn.expired(&sweep, cutoff)).unwrap();
+            self.apply(day * DAY, |txn| txn.remove_expired(&sweep, cutoff, &page.kept)).unwrap();
+            archived.extend(page.kept);
+            next = page.next;
+        }
+        archived
+    }
+
     /// None for a repeat, and otherwise whether it was admitted.
     fn hear(&self, minutes: u64, message: Received) -> Option<bool> {
         let heard = self.apply(minutes, |txn| txn.hear("feishu", "default", Batch::of(vec![message]), false));
@@ -72,6 +86,45 @@ fn a_repeat_is_known_for_longer_than_platforms_resend_even_with_no_retention() {
         assert_eq!(ledger.hear(minutes, direct("ou_owner", "om_1")), None);
     }
     assert_eq!(ledger.hear(25 * 60, direct("ou_owner", "om_2")), Some(true));
+}
+
+#[test]
+fn what_is_kept_about_a_chat_goes_once_it_is_quiet_and_nothing_is_scheduled_for_it() {
+    let ledger = Clocked::new();
+    for (day, person) in [(0, "gone"), (0, "reminded"), (0, "regular"), (20, "regular")] {
+        let batch = Batch::of(vec![direct(person, &format!("om_{day}"))]).set(format!("context:{person}"), person);
+        ledger.apply(day * DAY, |txn| txn.hear("feishu", "default", batch.set("cursor", "cursor"), false)).unwrap();
+    }
+    let place = Place { name: Some("Team".into()), ..Place::default() };
+    ledger.hear(10 * DAY, Received { place, ..in_group(Sender::named("ou_owner"), "om_1", false) });
+    let (agent, origin) = (ledger.config.coordinator.clone(), Origin::operator(direct("reminded", "").address, false));
+    let run = Run::new(Source::File("remind".into()), Default::default(), Starter::Operator);
+    let timing = Timing { at: Some("90d".into()), ..Timing::default() };
+    ledger.apply(0, |txn| txn.add_schedule(None, &timing, run, agent, origin)).unwrap();
+
+    let left = |day| {
+        ledger.sweep(day);
+        (ACCOUNT_VALUES.scan(&()).read(&ledger.store).unwrap(), GROUPS.scan(&()).read(&ledger.store).unwrap().len())
+    };
+    assert_eq!(left(31), (["regular", "reminded", "cursor"].map(String::from).into(), 1));
+    assert_eq!(left(51), (["reminded", "cursor"].map(String::from).into(), 0));
+}
+
+#[test]
+fn messages_of_a_removed_account_move_to_the_archive_and_are_reported() {
+    let mut ledger = Clocked::new();
+    ledger.hear(0, direct("ou_owner", "om_1"));
+    ledger.hear(0, direct("ou_guest", "om_2"));
+    ledger.hear(20 * DAY, direct("ou_late", "om_3"));
+    assert!(ledger.sweep(31).is_empty(), "they wait for as long as their account is in the config");
+
+    ledger.config = Config::parse("{}", &ledger.config.path, &Env::default()).unwrap().into();
+    let archived = ledger.sweep(32);
+    assert_eq!(Vec::from_iter(archived.iter().filter_map(|line| line.key.split('/').next())), ["outbox", "arrival"]);
+    let reported = MISHAPS.need(&ledger.store, &()).unwrap();
+    assert_eq!(Vec::from_iter(reported.iter().map(|mishap| &mishap.chat.peer)), ["ou_guest", "ou_owner"]);
+    assert_eq!(OUTBOX.scan(&()).read(&ledger.store).unwrap().len(), 1, "a recent one waits for its account");
+    assert!(ARRIVALS.scan(&()).first(&ledger.store).unwrap().is_none());
 }
 
 #[test]
