@@ -10,7 +10,10 @@ use std::{
 use super::{BackupError, END, FOLDERS, HOME, ROWS, WORKSPACES};
 use crate::{
     config::Config,
-    store::{Batch, Line, Store, tables::COUNTERS},
+    store::{
+        Batch, Line, Store,
+        tables::{COUNTERS, PAIRED, SCHEDULES},
+    },
 };
 
 /// Rows in one commit.
@@ -27,7 +30,10 @@ pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupErro
     let (home, target) = (config.home.root(), config.home.store());
     // Holding the store keeps a service from starting on a half-restored home.
     let unused = Store::open(&target)?;
-    if COUNTERS.get(&unused, &())?.is_some_and(|counters| counters.event > 0) {
+    if COUNTERS.get(&unused, &())?.is_some_and(|counters| counters.event > 0)
+        || SCHEDULES.scan(&()).first(&unused)?.is_some()
+        || PAIRED.scan(&()).first(&unused)?.is_some()
+    {
         return Err(BackupError::NotEmpty(target));
     }
     let stage = tempfile::Builder::new().prefix(".import").tempdir_in(home)?;

@@ -133,6 +133,10 @@ fn an_export_restores_everything_and_open_work_goes_on() {
     service.kill();
     assert!(service.run(&["import", "live.tar"]).failed(1).contains("already holds work"));
 
+    let planned = team.write();
+    planned.run(&["cron", "add", "--every", "1d", "--message", "Brief", "--to", "news"]).ok();
+    assert!(planned.run(&["import", export.to_str().unwrap()]).failed(1).contains("already holds work"));
+
     let new = team.write();
     ["status.md", "tasks.jsonl", "transcripts/old"]
         .iter()
