@@ -14,6 +14,11 @@ impl Secret {
         &self.0
     }
 
+    /// Blanking out anything shorter would garble ordinary words.
+    pub fn is_worth_hiding(&self) -> bool {
+        self.0.chars().count() >= 6
+    }
+
     /// `text` with this secret blanked out.
     pub fn redact(&self, text: &str) -> String {
         if self.0.is_empty() { text.into() } else { text.replace(&self.0, "[secret]") }

@@ -52,7 +52,11 @@ impl Gateway {
         let mut generated = self.generated_token.lock();
         match config.gateway.token.as_ref().or(generated.as_ref()) {
             Some(token) => Ok(token.clone()),
-            None => Ok(generated.insert(saved_token(&config.home)?).clone()),
+            None => {
+                let token = generated.insert(saved_token(&config.home)?);
+                self.runtime.keep_secret(token.clone());
+                Ok(token.clone())
+            }
         }
     }
 }

@@ -44,6 +44,7 @@ impl Server {
         let unwritable = |path: PathBuf| |source| ServeError::Write { path, source };
         let guard = Guard { local: guard::new_token(), loopback: bound.ip().is_loopback() };
         gateway.token(&config).map_err(unwritable(config.home.token_file()))?;
+        gateway.runtime.keep_secret(guard.local.clone());
         let token = guard.local.expose().into();
         let presence = Presence {
             pid: std::process::id(),

@@ -33,7 +33,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::chats::{AccountState, AccountStatus, ChannelStatus, Undelivered};
 use self::{routine::Routine, supervisor::Supervisor, switchboard::Switchboard};
 use crate::{
-    config::Config,
+    config::{Config, Secret},
     domain::*,
     ledger::{Ledger, LedgerError, Receipt},
     remote::Desk,
@@ -66,6 +66,8 @@ struct Inner {
     /// One for each remote agent.
     desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
     keeps_schedules: AtomicBool,
+    /// Those that no config names. They are added to each.
+    secrets: Mutex<Vec<Secret>>,
 }
 
 impl Runtime {
@@ -97,6 +99,7 @@ impl Runtime {
             desks: Mutex::default(),
             turns,
             keeps_schedules: true.into(),
+            secrets: Mutex::default(),
         })))
     }
 
@@ -114,7 +117,7 @@ impl Runtime {
     /// Applies a config. Turns in flight finish on the one that they started with.
     pub async fn reload(&self, config: Arc<Config>) -> Result<(), LedgerError> {
         let before = self.config();
-        self.ledger().set_config(config.clone());
+        self.set_config(config.clone(), &self.0.secrets.lock());
         let Some(supervisor) = self.0.supervisor.get() else { return Ok(()) };
         self.ledger().apply(|txn| txn.reap_orphans()).await?;
         for id in before.agents.keys().filter(|id| !config.agents.contains_key(*id)) {
@@ -126,6 +129,23 @@ impl Runtime {
         }
         self.connect_channels(supervisor);
         Ok(())
+    }
+
+    /// Has a secret that is not the config's blanked out like those that are, under every config from now on.
+    pub fn keep_secret(&self, secret: Secret) {
+        let mut secrets = self.0.secrets.lock();
+        secrets.push(secret);
+        self.set_config(self.config(), &secrets);
+    }
+
+    fn set_config(&self, mut config: Arc<Config>, secrets: &[Secret]) {
+        for secret in secrets {
+            if secret.is_worth_hiding() && !config.secrets.contains(secret) {
+                let at = config.secrets.partition_point(|other| other.expose().len() > secret.expose().len());
+                Arc::make_mut(&mut config).secrets.insert(at, secret.clone());
+            }
+        }
+        self.ledger().set_config(config);
     }
 
     /// Lets the steps in flight finish, starts no others, and syncs. The next start goes on from there.

@@ -58,6 +58,18 @@ fn every_described_route_needs_the_token_unless_it_says_otherwise() {
 }
 
 #[test]
+fn a_generated_token_that_is_pasted_in_a_chat_is_blanked_out_under_every_config() {
+    let model = echoing();
+    let team = Team::new(&model, &["boss"]);
+    let service = team.serve();
+    service.ask("lab", &format!("first {}", service.token));
+    service.reconfigure(&team.set("agents.defaults.maxSteps", json!(9)));
+    service.ask("lab", &format!("second {}", service.token));
+    assert_eq!(service.texts("lab", "user"), ["first [secret]", "second [secret]"]);
+    assert!(model.requests().iter().all(|request| !request.contains(&service.token)));
+}
+
+#[test]
 fn the_description_defines_all_that_it_refers_to() {
     fn references<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
         found.extend(value["$ref"].as_str());

@@ -3,12 +3,9 @@
 use super::{Context, Field};
 use crate::config::{Secret, env::is_variable_name};
 
-/// Blanking out anything shorter would garble ordinary words.
-const MIN_HIDDEN_CHARS: usize = 6;
-
 impl Context<'_> {
     pub fn hide(&self, value: &str) {
-        if value.chars().count() >= MIN_HIDDEN_CHARS {
+        if Secret::new(value).is_worth_hiding() {
             self.secrets.borrow_mut().insert(value.into());
         }
     }
