@@ -1,11 +1,15 @@
 //! What the ledger knows of a session whose turns run on another machine.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{AgentId, FileRef, Session, Ticket, Token, is_default};
+use super::{AgentId, FileRef, Session, Ticket, Token, is_default, text};
+
+/// Files of one session that are kept for another worker, and names of those that are not.
+const MAX_KEPT: usize = 200;
+const MAX_LEFT: usize = 20;
 
 /// One run of a worker process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -50,6 +54,40 @@ pub struct Away {
     /// What its tools have made, oldest first, for a worker at another site to start from.
     #[serde(skip_serializing_if = "is_default")]
     pub files: Vec<FileRef>,
+    /// The latest of the files that cannot follow it: each one's name, and the site that has it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub left: Vec<(String, String)>,
+}
+
+impl Away {
+    /// Notes what was written at `site`. A file that is `left` there outdates any copy of it that was kept.
+    pub fn note_files(&mut self, site: &str, made: &[FileRef], left: &[String]) {
+        let copied: HashSet<&String> = made.iter().map(|file| &file.name).collect();
+        let written: HashSet<&String> = left.iter().chain(copied.iter().copied()).collect();
+        self.left.retain(|(name, _)| !written.contains(name));
+        self.files.retain(|kept| !written.contains(&kept.name));
+        for file in made {
+            self.files.retain(|kept| kept.name != file.name);
+            self.files.push(file.clone());
+        }
+        let oldest = self.files.drain(..self.files.len().saturating_sub(MAX_KEPT)).map(|file| file.name);
+        let names = oldest.chain(left.iter().filter(|name| !copied.contains(name)).cloned());
+        self.left.extend(names.map(|name| (text::head(&name, 500).into(), site.into())));
+        self.left.drain(..self.left.len().saturating_sub(MAX_LEFT));
+    }
+
+    /// What the session must be told while it works at `site`.
+    pub fn warning_at(&self, site: &str) -> Option<String> {
+        let names: Vec<&str> = self.left.iter().filter(|(_, at)| at != site).map(|(name, _)| name.as_str()).collect();
+        let more = if self.left.len() == MAX_LEFT { " and perhaps others" } else { "" };
+        (!names.is_empty()).then(|| {
+            format!(
+                "This session has moved to another machine, and files that were too large or too many did not come \
+                 along: {}{more}. Any copy of them here is out of date.",
+                names.join(", ")
+            )
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,9 +9,6 @@ use crate::{
     store::tables::{REQUESTS, SESSIONS, TASKS},
 };
 
-/// Files of one session that are kept for another worker.
-const MAX_KEPT: usize = 200;
-
 /// Commands that apply together and once. Their numbers count from 1 under each lease.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Numbered {
@@ -20,6 +17,9 @@ pub struct Numbered {
     /// Files that the session made or handed over since the last ones, and in which workspace.
     pub made: Vec<FileRef>,
     pub site: String,
+    /// Names of the files that it wrote there and that were not handed in.
+    #[serde(default)]
+    pub left: Vec<String>,
 }
 
 impl Numbered {
@@ -73,13 +73,10 @@ impl Txn {
         }
         self.edit(&SESSIONS, key, |session| {
             let away = session.away.get_or_insert_default();
-            away.site = Some(text::one_line(&sent.site, 80));
+            let site = text::one_line(&sent.site, 80);
+            away.note_files(&site, &sent.made, &sent.left);
+            away.site = Some(site);
             away.lease.iter_mut().for_each(|lease| lease.applied = sent.number);
-            for file in &sent.made {
-                away.files.retain(|kept| kept.name != file.name);
-                away.files.push(file.clone());
-            }
-            away.files.drain(..away.files.len().saturating_sub(MAX_KEPT));
         })?;
         for mut command in sent.commands {
             self.vet(&token, &mut command)?;

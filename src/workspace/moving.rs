@@ -49,13 +49,18 @@ pub fn identity(workspace: &Path) -> Result<String> {
 
 impl Workspace {
     /// Pins the file that a call `named`, or else the files that have changed `since`, as far as the limits go.
-    pub fn pin_work(&self, blobs: &Blobs, named: Option<String>, since: SystemTime) -> Vec<FileRef> {
-        let paths = named.map_or_else(|| self.changed(since - SLACK), |path| vec![path]);
-        let small = paths.iter().filter(|path| {
-            let spot = self.writable(path).ok().filter(|spot| !is_memory(&spot.path));
-            spot.and_then(|spot| spot.metadata().ok()?).is_some_and(|metadata| metadata.len() <= MAX_BYTES)
-        });
-        small.filter_map(|path| self.pin(blobs, path).ok()).take(MAX_FILES).collect()
+    /// Gives the names of the others too.
+    pub fn pin_work(&self, blobs: &Blobs, named: Option<String>, since: SystemTime) -> (Vec<FileRef>, Vec<String>) {
+        let (mut pinned, mut left) = (Vec::new(), Vec::new());
+        for path in named.map_or_else(|| self.changed(since - SLACK), |path| vec![path]) {
+            let Some(spot) = self.writable(&path).ok().filter(|spot| !is_memory(&spot.path)) else { continue };
+            let Some(metadata) = spot.metadata().ok().flatten().filter(|it| it.is_file()) else { continue };
+            match (metadata.len() <= MAX_BYTES && pinned.len() < MAX_FILES).then(|| self.pin(blobs, &path)) {
+                Some(Ok(file)) => pinned.push(file),
+                _ => left.push(spot.path.strip_prefix(".").unwrap_or(&spot.path).to_string_lossy().into()),
+            }
+        }
+        (pinned, left)
     }
 
     /// Makes the file of that name what it was when it was pinned.

@@ -47,6 +47,8 @@ struct State {
     since: SystemTime,
     /// Files that the last call made. They go with its result.
     made: Vec<FileRef>,
+    /// Names of those that stay on this machine alone.
+    left: Vec<String>,
     /// Files that others made.
     given: Vec<FileRef>,
     /// Hashes of the files that the service has taken.
@@ -63,9 +65,8 @@ impl<'a> Remote<'a> {
     pub fn new(line: &'a Line, config: Arc<Config>, hold: Hold, site: &'a str, opening: u64, update: Update) -> Self {
         let folder = config.home.transit().join(hold.lease.to_string());
         let (read, since) = (update.news.session.entries, SystemTime::now());
-        let state =
-            State { update, read, applied: 0, since, made: Vec::new(), given: Vec::new(), stored: HashSet::new() }
-                .into();
+        let (made, left, given, stored) = Default::default();
+        let state = State { update, read, applied: 0, since, made, left, given, stored }.into();
         Self { line, config, hold, site, opening, blobs: Blobs::new(&folder), folder, state }
     }
 
@@ -77,6 +78,9 @@ impl<'a> Remote<'a> {
     ) -> Result<(), Stop> {
         let away = claim.session.away.clone().unwrap_or_default();
         let moved = away.site.as_deref() != Some(self.site);
+        if moved && let Some(warning) = away.warning_at(self.site) {
+            tracing::warn!("{warning}");
+        }
         let given: Vec<(u64, Attachment)> = {
             let news = &self.state.lock().update.news;
             let entries = news.opening.iter().chain(&news.entries);
@@ -148,11 +152,11 @@ impl<'a> Remote<'a> {
                 *words = self.config.redact(words);
             }
         }
-        let (number, read, made) = {
+        let (number, read, made, left) = {
             let mut state = self.state.lock();
-            (state.applied + 1, state.read, std::mem::take(&mut state.made))
+            (state.applied + 1, state.read, std::mem::take(&mut state.made), std::mem::take(&mut state.left))
         };
-        let mut commands = Numbered { number, commands, made, site: self.site.into() };
+        let mut commands = Numbered { number, commands, made, left, site: self.site.into() };
         let files: Vec<FileRef> = commands.files().cloned().collect();
         commands.made = files.iter().filter(|file| !self.state.lock().given.contains(file)).cloned().collect();
         let call = Call::Apply { hold: self.hold.clone(), commands, read, opening: self.opening };
@@ -192,8 +196,11 @@ impl Port for Remote<'_> {
         Ok(News { session: news.session.clone(), entries, opening: news.opening.clone() })
     }
 
-    fn tail(&self, _: &Session) -> Result<Option<String>, Stop> {
-        Ok(self.state.lock().update.tail.clone())
+    fn tail(&self, session: &Session) -> Result<Option<String>, Stop> {
+        let warning = session.away.as_ref().and_then(|away| away.warning_at(self.site));
+        let parts =
+            self.state.lock().update.tail.clone().into_iter().chain(warning.map(|it| format!("[Runtime] {it}")));
+        Ok(parts.reduce(|first, second| format!("{first}\n{second}")))
     }
 
     fn blobs(&self) -> &Blobs {
@@ -206,13 +213,18 @@ impl Port for Remote<'_> {
             Some(serde_json::from_str::<serde_json::Value>(&call.arguments).ok()?["path"].as_str()?.to_owned())
         });
         let (workspace, blobs, since) = (workspace.clone(), self.blobs.clone(), self.state.lock().since);
-        let made = blocking(move || Ok(workspace.pin_work(&blobs, named, since))).await;
-        for file in made.unwrap_or_default() {
-            match self.store(&file).await {
-                Ok(()) => self.state.lock().made.push(file),
-                Err(why) => return tracing::warn!("{} stays on this machine alone: {why}", file.name),
+        let pinned = blocking(move || Ok(workspace.pin_work(&blobs, named, since))).await;
+        let (mut made, mut left) = pinned.unwrap_or_default();
+        for at in 0..made.len() {
+            if let Err(why) = self.store(&made[at]).await {
+                tracing::warn!("{} stays on this machine alone: {why}", made[at].name);
+                left.extend(made.drain(at..).map(|file| file.name));
+                break;
             }
         }
+        let mut state = self.state.lock();
+        state.made.extend(made);
+        state.left.extend(left);
     }
 }
 

@@ -172,3 +172,21 @@ fn rework_returns_to_the_worker_with_the_files_and_takes_them_along_once_that_ha
     let draft = String::from_utf8(crew.artifact(&crew.ended("t5"))).unwrap();
     assert!(draft.starts_with("one\none\none\none\nt"), "{draft}");
 }
+
+#[test]
+fn a_file_that_outgrew_its_copy_does_not_follow_the_session_and_the_model_is_told() {
+    let crew = Crew::start(|request| match request.tool_results().len() {
+        0 => exec("echo small | tee data.bin notes.txt"),
+        1 => exec("head -c 9000000 /dev/zero >> data.bin"),
+        _ if request.model == "one" => Answer::hang(),
+        _ => Answer::report("completed", &request.tail),
+    });
+    let mut one = crew.worker("one");
+    crew.service.say("lab", "ann", "Go");
+    assert_eq!(crew.model.wait_for(|request| request.model == "one" && request.tool_results().len() == 2).tail, "");
+    let two = crew.worker("two");
+    one.kill();
+    let told = crew.ended("t1")["report"]["summary"].to_string();
+    assert!(told.contains("did not come along: data.bin."), "{told}");
+    assert_eq!(["notes.txt", "data.bin"].map(|name| two.home.read(&format!("work/{name}"))), ["small\n", ""]);
+}
