@@ -1,7 +1,7 @@
 //! The answer to each call. Only the subject says who calls: NATS lets none but the agent's workers use it. Whatever a
 //! message says is checked against that agent's leases.
 
-use std::{collections::HashSet, fmt::Display, sync::Arc};
+use std::{collections::HashSet, fmt::Display, sync::Arc, time::Instant};
 
 use async_nats::{HeaderMap, Message, Subject};
 use bytes::Bytes;
@@ -61,7 +61,12 @@ impl Desk {
         let packed = match link.unpack(&message).await {
             Ok(call) => self.take(&link, call).await,
             Err(LinkError::Version(version)) => {
-                if self.refused.lock().replace(version.clone()).as_ref() != Some(&version) {
+                if self
+                    .refused
+                    .lock()
+                    .replace((version.clone(), Instant::now()))
+                    .is_none_or(|(last, _)| last != version)
+                {
                     tracing::warn!("a worker of {} is refused: {}", self.agent, LinkError::Version(version));
                 }
                 Ok((Link::headers(), Bytes::new()))
@@ -99,6 +104,7 @@ impl Desk {
         let (is_new, news) =
             self.with_pool(|pool| (!pool.members.contains_key(&id), pool.heard(worker.clone(), &held)));
         let news = news.ok_or_else(|| failed("the agent has too many workers"))?;
+        self.refused.lock().take_if(|_| is_new);
         let woken = news.notified();
         let orders = self.orders(id, holds)?;
         // A worker that has just come, or is leaving, waits for this answer.

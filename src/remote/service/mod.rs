@@ -5,7 +5,7 @@ mod pool;
 
 use std::{
     sync::{Arc, Weak},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_nats::connection::State;
@@ -26,6 +26,8 @@ use crate::{
 };
 
 const SECOND: Duration = Duration::from_secs(1);
+/// How long a refused worker is news, unless another is let in first.
+const REFUSAL_SHOWN: Duration = Duration::from_secs(600);
 /// Calls that are being answered, at most. The others wait in the subscription.
 const MAX_CALLS: usize = 4096;
 
@@ -38,8 +40,8 @@ pub struct Desk {
     link: Mutex<Weak<Link>>,
     /// Why workers cannot be reached, or files not be moved.
     problem: Mutex<Option<String>>,
-    /// The version of the last worker that was turned away.
-    refused: Mutex<Option<String>>,
+    /// The version of the last worker that was turned away, and when.
+    refused: Mutex<Option<(String, Instant)>>,
 }
 
 /// A remote agent and its workers.
@@ -49,7 +51,7 @@ pub struct RemoteAgent {
     pub agent: AgentId,
     /// What is wrong with NATS.
     pub problem: Option<String>,
-    /// The version of the last worker that was refused for it.
+    /// The version of the last worker that was refused for it, within ten minutes and with no new worker since.
     pub refused_version: Option<String>,
     /// Turns that no worker has yet.
     pub waiting: usize,
@@ -201,7 +203,8 @@ impl Desk {
         });
         let mut workers: Vec<_> = workers.collect();
         workers.sort_by(|a, b| a.name.cmp(&b.name));
-        let (problem, refused_version) = (self.problem.lock().clone(), self.refused.lock().clone());
+        let refused = self.refused.lock().clone().filter(|(_, at)| at.elapsed() < REFUSAL_SHOWN);
+        let (problem, refused_version) = (self.problem.lock().clone(), refused.map(|(version, _)| version));
         RemoteAgent { agent: self.agent.clone(), problem, refused_version, waiting: pool.waiting(), workers }
     }
 }

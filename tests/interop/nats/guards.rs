@@ -175,6 +175,8 @@ fn another_version_is_refused_at_both_ends() {
     assert_eq!(answer.headers.unwrap().get(VERSION_HEADER).unwrap().as_str(), VERSION);
     assert_eq!(remote_agent(&crew.service)["workers"], json!([]));
     assert!(crew.service.run(&["status"]).ok().contains("a worker of version 99.0 was refused"));
+    drop(crew.worker("upgraded"));
+    assert!(!crew.service.run(&["status"]).ok().contains("was refused"));
 
     crew.service.kill();
     let Caller { client, runtime, .. } = Caller::new(&crew.nats, "service");
