@@ -41,6 +41,7 @@ pub mod support {
     pub mod model;
     mod model_answer;
     mod model_request;
+    mod process;
     pub mod service;
     mod team;
 }

@@ -1,63 +1,20 @@
 //! `nats-server` and workers as processes on loopback, for these tests and the benchmark.
 
-use std::{
-    fs::File,
-    process::{Child, Command, ExitStatus, Stdio},
-};
+use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+pub use crate::support::service::Process;
 use crate::support::service::{Home, Service, wait_for, wait_until};
 
-/// A process that logs to a file of its home. It is killed when dropped, and a failed test shows its log.
-pub struct Process {
-    pub home: Home,
-    log: String,
-    child: Child,
-}
-
 impl Process {
-    fn spawn(home: &Home, log: &str, command: &mut Command) -> Self {
-        let file = File::create(home.path(log)).unwrap();
-        Self { home: home.clone(), log: log.into(), child: command.stdout(Stdio::null()).stderr(file).spawn().unwrap() }
-    }
-
     pub fn worker(home: &Home, agent: &str, name: &str) -> Self {
-        Self::spawn(home, &format!("{name}.log"), &mut home.command(&["worker", "--agent", agent, "--name", name]))
+        Self::afresh(home, &format!("{name}.log"), &mut home.command(&["worker", "--agent", agent, "--name", name]))
     }
 
-    pub fn log(&self) -> String {
-        self.home.read(&self.log)
-    }
-
-    #[track_caller]
-    pub fn wait_for_log(&self, text: &str) {
-        wait_until(&format!("{text:?} in {}", self.log), || self.log().contains(text));
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    /// `kill -9`.
-    pub fn kill(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
-    }
-
-    #[track_caller]
-    pub fn wait_for_exit(&mut self) -> ExitStatus {
-        wait_for("the process to end", || self.child.try_wait().unwrap())
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.kill();
-        if std::thread::panicking() {
-            eprintln!("--- {} ---\n{}", self.log, self.log());
-        }
+    /// With an empty log, so that a wait for a line is not met by an earlier run.
+    fn afresh(home: &Home, log: &str, command: &mut Command) -> Self {
+        Self::spawn(home.write(log, ""), log, command)
     }
 }
 
@@ -97,7 +54,7 @@ impl Nats {
         let mut command = Command::new("nats-server");
         command.args(["-c", "nats.conf", "--addr", "127.0.0.1", "--port", port]).current_dir(home.root());
         command.envs(["service", "builder", "gpu"].map(|it| (format!("{}_PASSWORD", it.to_uppercase()), password(it))));
-        let process = Process::spawn(home, "nats.log", &mut command);
+        let process = Process::afresh(home, "nats.log", &mut command);
         process.wait_for_log("Server is ready");
         let port = wait_for("its port", || {
             process.log().split_once("connections on 127.0.0.1:")?.1.lines().next()?.parse().ok()

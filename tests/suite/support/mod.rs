@@ -7,5 +7,6 @@ pub mod model;
 mod model_answer;
 pub mod model_apis;
 mod model_request;
+mod process;
 pub mod service;
 mod team;

@@ -12,18 +12,15 @@
 //! Every call blocks. A wait that lasts a minute fails the test, and a failed test shows the service's log.
 
 use std::{
-    fs::File,
-    process::{Child, ExitStatus, Stdio},
+    ops::{Deref, DerefMut},
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-pub use super::{http::*, team::*};
+pub use super::{http::*, process::Process, team::*};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
-const LOG: &str = "service.log";
 
 /// Polls until `found` gives something.
 #[track_caller]
@@ -43,14 +40,14 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
+/// It is a [`Process`] too, whose log is that of all its runs.
 pub struct Service {
-    pub home: Home,
     /// Such as `http://127.0.0.1:40000`. A restart changes it.
     pub url: String,
     /// The one in `gateway.token`, or else the one of this run.
     pub token: String,
     args: Vec<String>,
-    child: Child,
+    process: Process,
     client: reqwest::Client,
 }
 
@@ -59,9 +56,8 @@ impl Service {
     #[track_caller]
     pub fn start(home: &Home, args: &[&str]) -> Self {
         let args: Vec<String> = args.iter().map(ToString::to_string).collect();
-        let child = spawn(home, &args);
-        let mut service =
-            Self { home: home.clone(), url: String::new(), token: String::new(), args, child, client: client() };
+        let process = spawn(home, &args);
+        let mut service = Self { url: String::new(), token: String::new(), args, process, client: client() };
         service.connect();
         service
     }
@@ -69,9 +65,9 @@ impl Service {
     #[track_caller]
     fn connect(&mut self) {
         let presence = wait_for("the service to listen", || {
-            assert_eq!(self.child.try_wait().unwrap(), None, "the service ended as it started");
+            assert_eq!(self.exit_status(), None, "the service ended as it started");
             let presence = serde_json::from_str::<Value>(&self.home.read("store/service.json")).ok();
-            presence.filter(|presence| presence["pid"] == self.child.id())
+            presence.filter(|presence| presence["pid"] == self.pid())
         });
         self.url = format!("http://{}", presence["address"].as_str().unwrap());
         let generated = self.home.read("gateway.token");
@@ -79,48 +75,12 @@ impl Service {
         wait_until("the service to start", || !self.anonymous("GET", "/readyz").send().text().contains("starting"));
     }
 
-    pub fn pid(&self) -> u32 {
-        self.child.id()
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    /// `kill -9`.
-    pub fn kill(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
-    }
-
-    /// Sends SIGTERM, and waits for the end.
-    #[track_caller]
-    pub fn terminate(&mut self) -> ExitStatus {
-        self.signal(Signal::TERM);
-        self.wait_for_exit()
-    }
-
-    #[track_caller]
-    pub fn wait_for_exit(&mut self) -> ExitStatus {
-        wait_for("the service to end", || self.child.try_wait().unwrap())
-    }
-
     /// Starts it again, after `kill -9` if it still runs.
     #[track_caller]
     pub fn restart(&mut self) {
         self.kill();
-        self.child = spawn(&self.home, &self.args);
+        self.process = spawn(&self.home, &self.args);
         self.connect();
-    }
-
-    /// What all its runs have logged.
-    pub fn log(&self) -> String {
-        self.home.read(LOG)
-    }
-
-    #[track_caller]
-    pub fn wait_for_log(&self, text: &str) {
-        wait_until(&format!("{text:?} in the log"), || self.log().contains(text));
     }
 
     /// Saves a config, and waits until it is in use.
@@ -231,17 +191,21 @@ impl Service {
     }
 }
 
-fn spawn(home: &Home, args: &[String]) -> Child {
-    let log = File::options().create(true).append(true).open(home.path(LOG)).unwrap();
+fn spawn(home: &Home, args: &[String]) -> Process {
     let port: &[&str] = if args.iter().any(|arg| arg == "--port") { &[] } else { &["--port", "0"] };
-    home.command(&["serve"]).args(port).args(args).stdout(Stdio::null()).stderr(log).spawn().unwrap()
+    Process::spawn(home, "service.log", home.command(&["serve"]).args(port).args(args))
 }
 
-impl Drop for Service {
-    fn drop(&mut self) {
-        self.kill();
-        if std::thread::panicking() {
-            eprintln!("--- the service's log ---\n{}", self.log());
-        }
+impl Deref for Service {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Service {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
     }
 }
