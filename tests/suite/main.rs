@@ -16,6 +16,7 @@ mod mcp_over_http;
 mod mcp_servers;
 mod memory_notes;
 mod model;
+mod old_stores;
 mod openai_endpoint;
 mod outside_agents;
 mod pictures;
