@@ -2,6 +2,7 @@
 
 use std::{
     iter,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -56,9 +57,8 @@ impl Ledger {
         let (commands, queue) = mpsc::channel();
         let writer = shared.clone();
         thread::Builder::new().name("ledger".into()).spawn(move || {
-            if let Err(error) = writer.run(&queue, dispatch) {
-                // After a failed write, memory and disk may disagree. Only a restart tells what is true.
-                tracing::error!("stopping, because the store cannot be written: {error}");
+            // Without its writer the service would look healthy and do nothing.
+            if catch_unwind(AssertUnwindSafe(|| writer.run(&queue, dispatch))).is_err() {
                 std::process::exit(1);
             }
         })?;
@@ -114,7 +114,7 @@ impl Ledger {
 }
 
 impl Shared {
-    fn run(&self, queue: &Receiver<Command>, dispatch: impl Fn(Effect)) -> Result<(), StoreError> {
+    fn run(&self, queue: &Receiver<Command>, dispatch: impl Fn(Effect)) {
         let mut uptime = Duration::from_millis(self.uptime.load(Ordering::Relaxed));
         let mut looked = Instant::now();
         loop {
@@ -126,30 +126,32 @@ impl Shared {
             let now = Moment { at: Timestamp::now(), uptime: uptime.as_millis() as u64 };
             self.uptime.store(now.uptime, Ordering::Relaxed);
             match received {
-                Ok(first) => self.commit(iter::once(first).chain(queue.try_iter()).take(GROUP), now, &dispatch)?,
+                Ok(first) => self.commit(iter::once(first).chain(queue.try_iter()).take(GROUP), now, &dispatch),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => return,
             }
         }
     }
 
-    fn commit(
-        &self,
-        group: impl Iterator<Item = Command>,
-        now: Moment,
-        dispatch: &impl Fn(Effect),
-    ) -> Result<(), StoreError> {
-        let mut txn = Txn::begin(&self.store, self.config.load_full(), now)?;
+    fn commit(&self, group: impl Iterator<Item = Command>, now: Moment, dispatch: &impl Fn(Effect)) {
+        let mut txn = or_exit(Txn::begin(&self.store, self.config.load_full(), now));
         let replies: Vec<_> = group.map(|command| command(&mut txn)).collect();
         let needs_sync = txn.needs_sync();
         self.syncing.store(needs_sync, Ordering::SeqCst);
-        let effects = txn.commit()?;
+        let effects = or_exit(txn.commit());
         if needs_sync {
-            self.store.sync()?;
+            or_exit(self.store.sync());
         }
         self.syncing.store(false, Ordering::SeqCst);
         effects.into_iter().for_each(dispatch);
         replies.into_iter().for_each(|reply| reply());
-        Ok(())
     }
+}
+
+/// After a failed write, memory and disk may disagree. Only a restart tells what is true, so nobody gets an answer.
+fn or_exit<T>(result: Result<T, StoreError>) -> T {
+    result.unwrap_or_else(|error| {
+        tracing::error!("stopping, because {error}. If the disk is full, free some space. The next start recovers");
+        std::process::exit(1)
+    })
 }

@@ -102,6 +102,19 @@ fn a_nearly_full_disk_refuses_new_work_clearly_and_damages_nothing() {
     assert_eq!(service.ask("lab", "three"), "3 messages");
 }
 
+#[test]
+fn a_write_that_fails_stops_the_process_with_its_reason_and_the_next_start_works() {
+    let model = FakeModel::start(|_| Answer::text("Here."));
+    let home = Team::new(&model, &["boss"]).write();
+    // A limit on the size of files stands in for a full disk.
+    let mut limited = std::process::Command::new("/bin/sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 200; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_clawcrew")]);
+    limited.args(["send", &"x".repeat(110_000)]).env_clear().env("CLAWCREW_CONFIG", home.path("openclaw.json"));
+    let said = Ran::from(limited.env("HOME", home.root()).output().unwrap()).failed(1);
+    assert!(said.contains("If the disk is full") && !said.contains("a bug"), "{said}");
+    assert_eq!(home.run(&["send", "Again"]).ok().trim(), "Here.");
+}
+
 /// Each message becomes two tasks, one of which writes a file and asks a third agent.
 fn busy_model() -> FakeModel {
     let mut rng = fastrand::Rng::with_seed(1);
