@@ -10,6 +10,22 @@ use super::{AgentId, ApprovalId, Delegation, TaskId, Timestamp, is_default};
 /// Ends the key of an entry whose `reason` is a warning.
 pub const WARNING_SUFFIX: &str = "#warning";
 
+/// The store reads JSON 128 deep, and its rows add levels of their own around a value.
+const MAX_DEPTH: usize = 64;
+
+/// Refuses values that could be stored but not read back. `what` names them in the error.
+pub fn check_depth<'a>(what: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<(), String> {
+    fn fits(value: &Value, room: usize) -> bool {
+        match value {
+            Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
+            Value::Object(fields) => room > 0 && fields.values().all(|field| fits(field, room - 1)),
+            _ => true,
+        }
+    }
+    let fit = values.into_iter().all(|value| fits(value, MAX_DEPTH));
+    fit.then_some(()).ok_or_else(|| format!("{what} is nested more than {MAX_DEPTH} deep"))
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     /// None while it is only planned, as in a schedule.

@@ -51,7 +51,7 @@ impl Txn {
                 (Some(schema), response) => {
                     let missing = || LedgerError::Invalid(format!("{id} needs a response that meets {schema}"));
                     let response = response.or(gate.defaults.clone()).ok_or_else(missing)?;
-                    let checked = schema::validate(schema, &response);
+                    let checked = check_depth("it", [&response]).and_then(|()| schema::validate(schema, &response));
                     checked.map_err(|why| LedgerError::Invalid(format!("{id} cannot take that response: {why}")))?;
                     response
                 }

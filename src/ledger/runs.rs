@@ -45,6 +45,7 @@ impl Txn {
 
     /// Starts a run under a request of its own, which it answers.
     pub fn open_run(&mut self, origin: Origin, agent: &AgentId, run: Run) -> Result<TaskId> {
+        check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
         self.check_disk(self.config.limits.min_free_bytes)?;
         if !self.config.agents.contains_key(agent) {
             return Err(LedgerError::NotFound(briefing::no_such_agent(&self.config, agent.as_str())));

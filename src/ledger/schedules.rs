@@ -24,6 +24,7 @@ impl Txn {
         agent: AgentId,
         origin: Origin,
     ) -> Result<Schedule> {
+        check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
         let when = timing.resolve(self.now.at, &self.config.timezone).map_err(LedgerError::Invalid)?;
         let asked = if let Source::Message { agent, .. } = &run.source { agent } else { &agent };
         if !self.config.agents.contains_key(asked) {

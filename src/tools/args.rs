@@ -3,6 +3,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::domain::check_depth;
+
 #[derive(Clone, Debug, Default)]
 pub struct Args(pub Map<String, Value>);
 
@@ -11,9 +13,10 @@ impl Args {
         if json.trim().is_empty() {
             return Ok(Self::default());
         }
-        serde_json::from_str(json)
-            .map(Self)
-            .map_err(|error| format!("Not run: the arguments are not a JSON object ({error})."))
+        let args: Map<_, _> = serde_json::from_str(json)
+            .map_err(|error| format!("Not run: the arguments are not a JSON object ({error})."))?;
+        check_depth("an argument", args.values()).map_err(|why| format!("Not run: {why}."))?;
+        Ok(Self(args))
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {

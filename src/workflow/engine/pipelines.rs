@@ -38,6 +38,7 @@ impl Host<'_> {
                 }
                 Shaped::Untouched(items) => self.stage(&caller, &attempt.effect(index), stage, items).await?,
             };
+            check_depth("an item", &items).map_err(|why| format!("after {}, {why}", stage.name))?;
         }
         let mut result = json!({"stdout": printed});
         if printed.is_empty() && items.iter().all(Value::is_string) {
@@ -82,6 +83,7 @@ impl Host<'_> {
                 let properties = json!({"decision": decision, "feedback": {"type": "string"}});
                 let usual = json!({"type": "object", "properties": properties, "required": ["decision"]});
                 let schema = stage.json_option("schema", scope)?.unwrap_or(usual);
+                check_depth("the schema", [&schema])?;
                 schema::check(&schema)?;
                 let subject =
                     stage.has("subject-from-stdin").then(|| json!({"text": text::head(&lines(&items), 2000)}));

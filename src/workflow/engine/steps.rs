@@ -205,6 +205,8 @@ impl Host<'_> {
             Work::ForEach(each) => self.for_each(attempt, each, state).await?,
             Work::Loop { until, max, steps } => self.rounds(attempt, until, *max, steps, state).await?,
         };
+        let printed = result["stdout"].as_str().filter(|_| result.get("json").is_none()).map(printed_json);
+        check_depth("its JSON", result.get("json").or(printed.and_then(Result::ok).as_ref()))?;
         if attempt.frame.workflow.judges.contains(&step.id) && result["verdict"].is_null() {
             return Err("a later condition compares it with a verdict, but its task gave none".to_string().into());
         }

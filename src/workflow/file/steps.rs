@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{fields::Fields, problem::Findings, *};
 use crate::{
-    domain::schema,
+    domain::{check_depth, schema},
     workflow::lang::{pipeline, reference::is_name},
 };
 
@@ -28,6 +28,10 @@ pub fn workflow(tree: &Value, findings: &mut Findings) -> Workflow {
         findings.error("", "this is not a workflow, which is a YAML or JSON mapping with a `steps:` list".into());
         return Workflow::default();
     };
+    if let Err(why) = check_depth("the file", [tree]) {
+        findings.error("", why);
+        return Workflow::default();
+    }
     let mut top = Fields::new(map, String::new(), String::new(), findings);
     top.only("name args env cwd steps cost_limit");
     let cost_limit = top.inner("cost_limit", "max_usd action").map(|mut limit| {

@@ -266,3 +266,33 @@ fn an_approval_previews_as_many_items_as_it_is_told_to() {
     let workflow = "steps: [{id: a, stdin: [1, 2, 3], pipeline: approve --preview-from-stdin --preview-limit 2}]";
     assert_eq!(run(&bare_home(), workflow)["requiresApproval"]["preview"], "1\n2");
 }
+
+#[test]
+fn json_too_deep_to_be_read_back_is_refused_wherever_a_run_would_store_it() {
+    let service = bare_home().serve();
+    let (home, words) = (&service.home, "nested more than 64 deep");
+    let nested = |depth| format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth));
+    home.write("fits.json", nested(64)).write("deep.json", nested(126));
+    let kept = "steps: [{id: a, run: cat fits.json}, {id: b, stdin: $a.json, pipeline: state.set k}]";
+    assert_eq!(output(home, kept)[0].to_string(), nested(64));
+    for step in [
+        "run: cat deep.json",
+        "pipeline: exec --json cat deep.json | state.set k",
+        "pipeline: state.get k | map --wrap a | approve",
+    ] {
+        assert_has(failure(home, &format!("steps: [{{id: a, {step}}}]")), words);
+    }
+    assert_has(
+        failure(home, &format!(r#"{{"steps": [{{"id": "a", "approval": true, "stdin": {}}}]}}"#, nested(120))),
+        words,
+    );
+    let deep = nested(120);
+    assert_has(&envelope(home, &["run", "hello", "--args-json", &deep])["error"], words);
+    let add = ["cron", "add", "--every", "1h", "--workflow", "hello", "--args-json", &deep, "--to", "lab"];
+    assert_has(service.run(&add).failed(2), words);
+    let call = json!({"tool": "workflow", "args": {"name": "hello", "args": deep}});
+    assert_has(service.post("/tools/invoke", call).text(), words);
+    run(home, "steps: [{id: a, input: {prompt: Say, responseSchema: {type: object}}}]");
+    assert_has(&envelope(home, &["resume", "a1", "--response-json", &deep])["error"], words);
+    assert_eq!(envelope(home, &["resume", "a1", "--response-json", "{}"])["status"], "ok");
+}
