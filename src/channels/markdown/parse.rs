@@ -19,7 +19,14 @@ pub(super) fn document(markdown: &str) -> Document {
     for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
         // The parser reports an escaped character without its backslash.
         let escaped = range.start > read && markdown.as_bytes()[range.start - 1] == b'\\';
-        read = if matches!(event, Event::Start(_)) { range.start } else { range.end };
+        let reached = if matches!(event, Event::End(_)) { range.end } else { range.start };
+        let unreported = markdown.get(read..reached).unwrap_or_default();
+        match event {
+            Event::End(TagEnd::TableRow) => builder.surplus_cells(unreported),
+            Event::End(TagEnd::Link | TagEnd::Image) => {}
+            _ => builder.definitions(unreported),
+        }
+        read = read.max(if matches!(event, Event::Start(_)) { range.start } else { range.end });
         match event {
             Event::Start(tag) => builder.start(tag),
             Event::End(tag) => builder.end(tag),
@@ -39,6 +46,7 @@ pub(super) fn document(markdown: &str) -> Document {
             _ => {}
         }
     }
+    builder.definitions(markdown.get(read..).unwrap_or_default());
     builder.close();
     builder.document
 }
@@ -143,6 +151,29 @@ impl Builder {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// The parser takes `[name]: word` for a link's definition and leaves it out, though it may be all that was said.
+    fn definitions(&mut self, unreported: &str) {
+        let Some(start) = unreported.find('[').filter(|_| self.kind.is_none() && unreported.contains("]:")) else {
+            return;
+        };
+        let lines = unreported.split_at(start).1.lines().map(|line| line.trim_start_matches([' ', '\t', '>']));
+        for (index, line) in lines.filter(|line| !line.is_empty()).enumerate() {
+            if index > 0 {
+                self.line_break();
+            }
+            self.write(line, line.starts_with('['));
+        }
+        self.close();
+    }
+
+    /// The parser leaves out the cells that a row has beyond the head's, as when a `|` stands in code.
+    fn surplus_cells(&mut self, unreported: &str) {
+        let cells = unreported.trim_matches(|c: char| c == '|' || c.is_whitespace());
+        if !cells.is_empty() {
+            self.write(&format!(" | {cells}"), false);
         }
     }
 

@@ -74,15 +74,31 @@ fn inline(document: &Document, line: Range<usize>, outer: &[Mark], markup: Marku
             out.push_str(&code_span(text, markup));
             continue;
         }
-        let text = escape(text, markup);
-        let needs_backslash =
-            text.starts_with(|c: char| c.is_ascii_punctuation() && c != '&') && !text.starts_with("\\`");
-        if span.escaped && span.range.start >= line.start && matches!(markup, Feishu | Discord) && needs_backslash {
-            out.push('\\');
-        }
-        out.push_str(&text);
+        let escaped = span.escaped && span.range.start >= line.start;
+        out.push_str(&escape(&backslashed(text, escaped, markup), markup));
     }
     open.iter().rev().for_each(|mark| out.push_str(&edges(mark, markup).1));
+    // Spans that are harmless apart can make a fence together.
+    let before_tildes = out.trim_start_matches(|c: char| c.is_whitespace() || "0123456789.)-+*>".contains(c));
+    match markup {
+        Slack => part_ticks(&out),
+        Feishu if before_tildes.starts_with("~~~") => out.replacen('~', "\u{200b}~", 1),
+        _ => out,
+    }
+}
+
+/// Puts the author's backslash back, and keeps one that is text from escaping what follows it.
+fn backslashed(text: &str, mut escaped: bool, markup: Markup) -> String {
+    let (mut out, mut chars) = (String::new(), text.chars().peekable());
+    while let Some(c) = chars.next() {
+        let has_own_escape = matches!((c, markup), ('&' | '`', _) | ('<', Feishu));
+        let authors = std::mem::take(&mut escaped) && c.is_ascii_punctuation() && !has_own_escape;
+        let live = c == '\\' && chars.peek().is_none_or(|next| next.is_ascii_punctuation());
+        if (authors || live) && matches!(markup, Feishu | Discord) {
+            out.push('\\');
+        }
+        out.push(c);
+    }
     out
 }
 
@@ -135,7 +151,9 @@ fn entities(text: &str) -> String {
 
 /// An address without the characters that would end a link early.
 fn encode(url: &str) -> String {
-    let safe = |c: char| if " ()<>|\"`\n".contains(c) { format!("%{:02X}", c as u32) } else { c.into() };
+    let safe = |c: char| {
+        if " ()<>|\"`\\".contains(c) || c.is_ascii_control() { format!("%{:02X}", c as u32) } else { c.into() }
+    };
     url.chars().map(safe).collect()
 }
 
