@@ -25,6 +25,8 @@ const MAX_DEPTH: usize = 6;
 const MAX_FOLDERS: usize = 2000;
 const MAX_LOOKUPS: usize = 100;
 const MAX_FRONT_MATTER_CHARS: usize = 8000;
+/// The JSON5 parser has no limit on depth, and would overflow the stack.
+const MAX_BRACKETS: usize = 128;
 
 #[derive(Clone, Debug)]
 pub struct Skill {
@@ -218,7 +220,8 @@ impl FrontMatter {
             let pairs = head.lines().filter_map(|line| line.split_once(':'));
             pairs.map(|(key, value)| (key, value.trim().trim_matches(['"', '\'']))).collect()
         });
-        let inline = fields["metadata"].as_str().and_then(|text| json5::from_str::<Value>(text).ok());
+        let inline = fields["metadata"].as_str().filter(|text| text.matches(['[', '{']).count() <= MAX_BRACKETS);
+        let inline = inline.and_then(|text| json5::from_str::<Value>(text).ok());
         let metadata = inline.as_ref().unwrap_or(&fields["metadata"]);
         let ours = metadata.get("openclaw").unwrap_or(&metadata["clawdbot"]);
         let line = |value: &Value| value.as_str().map(|text| text::one_line(text, 200)).filter(|text| !text.is_empty());
