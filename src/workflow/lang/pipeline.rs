@@ -29,6 +29,8 @@ pub enum Verb {
     Invoke,
 }
 
+/// Each stage can wrap its items two levels deeper, and JSON is read back only to a depth of 128.
+const MAX_STAGES: usize = 50;
 const LLM_OPTIONS: &str = "prompt model output-schema max-validation-retries artifacts-json max-output-tokens \
     temperature provider token metadata-json schema-version state-key refresh! disable-cache!";
 const INVOKE_OPTIONS: &str = "tool action args-json session-key item-key url token each! dry-run!";
@@ -71,7 +73,11 @@ pub struct Stage {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Stage>, String> {
-    split(text)?.into_iter().map(Stage::from_words).collect()
+    let stages = split(text)?;
+    if stages.len() > MAX_STAGES {
+        return Err(format!("a pipeline may have {MAX_STAGES} stages at most"));
+    }
+    stages.into_iter().map(Stage::from_words).collect()
 }
 
 impl Stage {

@@ -156,7 +156,7 @@ impl Scope {
         self.replace(
             text,
             |literal| place.set(literal.chars().fold(place.get(), JsonPlace::after)),
-            |value| place.get().encode(value),
+            |value| place.replace(place.get().after_value()).encode(value),
         )
     }
 
@@ -207,6 +207,11 @@ impl JsonPlace {
             (Self::InString, '\\') => Self::Escaped,
             (same, _) => same,
         }
+    }
+
+    /// A value uses up the backslash before it.
+    pub fn after_value(self) -> Self {
+        self.after(' ')
     }
 
     /// `value` as part of the open string, or as exactly one JSON value.

@@ -159,10 +159,12 @@ impl<'a> Binder<'a> {
         while let Some(c) = self.peek() {
             let ends_word = c.is_ascii_whitespace() || "|&;<>()".contains(c);
             if ends_word && !self.word.is_empty() {
+                // Looking ahead by words from anywhere else could cross the whole command each time.
+                let at_space = c.is_ascii_whitespace();
                 match self.word.as_str() {
-                    "case" if self.rest.split_whitespace().take(4).any(|word| word == "in") => cases += 1,
+                    "case" if at_space && self.rest.split_whitespace().take(4).any(|word| word == "in") => cases += 1,
                     "esac" => cases = cases.saturating_sub(1),
-                    "[[" => self.numeric = outer || compares_numbers(self.rest),
+                    "[[" => self.numeric = outer || !at_space || compares_numbers(self.rest),
                     "]]" => self.numeric = outer,
                     "let" => self.script.computes = true,
                     "declare" | "typeset" | "local" => self.script.computes |= self.rest.trim_start().starts_with('-'),
@@ -342,6 +344,7 @@ impl<'a> Binder<'a> {
             Place::Double | Place::Arithmetic => format!("${{{name}}}"),
         };
         self.script.vars.push((name, value.into_owned()));
+        self.json = self.json.map(JsonPlace::after_value);
         self.rest = rest;
         Ok(true)
     }
