@@ -30,8 +30,8 @@ impl Env {
         let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
         // Backwards, because the last line for a name wins.
         for (name, value) in lines.rev().filter_map(|line| line.split_once('=')) {
-            let value = value.trim();
-            let quoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.split_once(quote));
+            let quoted =
+                ['"', '\''].into_iter().find_map(|quote| value.trim_start().strip_prefix(quote)?.split_once(quote));
             let value = quoted.or_else(|| value.split_once(" #")).map_or(value, |(value, _)| value);
             self.set_default(name.trim_start_matches("export ").trim(), value.trim());
         }
