@@ -22,7 +22,7 @@ const MAX_FILE_BYTES: u64 = 2 << 20;
 /// What one prompt may take from a board.
 const MAX_CONTEXT_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 1000;
-const MAX_NAME_BYTES: usize = 200;
+const MAX_NAME_BYTES: usize = 200 + ".md".len();
 const VERSIONS: &str = ".versions";
 const TRASH: &str = ".trash";
 
@@ -58,10 +58,11 @@ fn failed(name: &str) -> impl Fn(io::Error) -> HubError {
 /// The name under which a file is kept: `.md` is added where it is left out.
 pub fn file_name(given: &str) -> Result<String> {
     let odd = |c: char| c.is_control() || "/\\:*?\"<>|$".contains(c);
-    if given.is_empty() || given.starts_with(['.', '@']) || given.contains(odd) || given.len() > MAX_NAME_BYTES {
+    let name = if is_markdown(given) { given.into() } else { format!("{given}.md") };
+    if name.starts_with(['.', '@']) || name.contains(odd) || name.len() > MAX_NAME_BYTES {
         return Err(HubError::Name(text::one_line(given, 60)));
     }
-    Ok(if is_markdown(given) { given.into() } else { format!("{given}.md") })
+    Ok(name)
 }
 
 pub(super) fn is_markdown(name: &str) -> bool {
