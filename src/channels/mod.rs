@@ -21,8 +21,15 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use discord::message::read as read_discord;
 pub use failure::Failure;
+pub use feishu::{
+    content::received as read_feishu,
+    frame::{Fragments, Frame as FeishuFrame},
+};
 pub use rules::{Markup, Pace, Rules, Style, Unit};
+pub use slack::message::read as read_slack;
+pub use telegram::message::read as read_telegram;
 pub use weixin::{Login, LoginError, Step};
 use wire::read_file;
 

@@ -150,7 +150,7 @@ impl fmt::Display for ModelError {
 }
 
 /// A [`ModelError`] whose text may still hold secrets.
-pub(super) struct Failure {
+pub struct Failure {
     fault: Fault,
     detail: String,
     retry_after: Option<Duration>,

@@ -7,14 +7,14 @@ use super::{Fault, error::Failure};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
-pub(super) enum Frame {
+pub enum Frame {
     Event(Value),
     /// `data: [DONE]`.
     Done,
 }
 
 #[derive(Default)]
-pub(super) struct Frames {
+pub struct Frames {
     /// The line so far.
     line: Vec<u8>,
     after_cr: bool,
@@ -108,6 +108,7 @@ impl Frames {
         } else if ![&b":"[..], b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
             match serde_json::from_slice(line) {
                 Ok(event @ Value::Object(_)) if self.rest.is_empty() => return self.event(event),
+                _ if line.trim_ascii().is_empty() => {}
                 _ => self.rest.extend_from_slice(line),
             }
         }

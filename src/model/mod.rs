@@ -24,7 +24,9 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 
 pub use attempts::Attempts;
 pub use error::{Fault, ModelError};
+pub use frames::{Frame, Frames};
 pub use rehearse::{REHEARSAL_MODEL, rehearse};
+pub use think::ThinkFilter;
 
 use crate::{
     config::{Api, Model},

@@ -6,7 +6,7 @@ const TAGS: [(&str, &str); 4] =
     [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<thought>", "</thought>"), ("◁think▷", "◁/think▷")];
 
 #[derive(Default)]
-pub(super) struct ThinkFilter {
+pub struct ThinkFilter {
     visible: String,
     /// What may yet turn out to be a tag.
     held: String,

@@ -19,6 +19,7 @@ mod model;
 mod old_stores;
 mod openai_endpoint;
 mod outside_agents;
+mod parsers;
 mod pictures;
 mod policy;
 mod reaping;

@@ -3,7 +3,7 @@
 mod catch_up;
 mod directory;
 mod gateway;
-mod message;
+pub mod message;
 mod rest;
 mod session;
 

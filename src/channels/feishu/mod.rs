@@ -1,8 +1,8 @@
 //! Feishu and Lark, over the long connection that needs no public address.
 
 mod api;
-mod content;
-mod frame;
+pub mod content;
+pub mod frame;
 mod socket;
 
 use std::{sync::Arc, time::Duration};

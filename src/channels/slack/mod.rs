@@ -3,7 +3,7 @@
 mod api;
 mod catch_up;
 mod directory;
-mod message;
+pub mod message;
 mod socket;
 
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Telegram's Bot API, by long polling.
 
-mod message;
+pub mod message;
 
 use std::{
     sync::{

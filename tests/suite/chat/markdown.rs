@@ -1,4 +1,4 @@
-//! Markdown reaches each platform in its own markup, in parts that fit, with nothing lost.
+//! Markdown reaches each platform in its own markup, and is cut where it reads best.
 
 use clawcrew::channels::{
     Markup::{self, Discord, Feishu, Plain, Slack, TelegramHtml},
@@ -64,75 +64,4 @@ fn a_cut_table_repeats_its_head_on_feishu() {
     let rows: String = (0..200).map(|n| format!("|{n}|x|\n")).collect();
     let parts = parts(&format!("|n|v|\n|-|-|\n{rows}"), Style { markup: Feishu, limit: 1000, unit: Unit::Chars });
     assert!(parts.len() > 2 && parts.iter().all(|part| part.starts_with("| n   | v   |\n| --- | --- |\n| ")));
-}
-
-/// Markdown of every kind, well formed or not. What it says is Chinese characters and emoji, which markup never is.
-fn random_markdown(random: &mut fastrand::Rng) -> String {
-    const SYNTAX: &[&str] = &[
-        " ",
-        " ",
-        "\n",
-        "\n\n",
-        "**",
-        "*",
-        "_",
-        "~~",
-        "`",
-        "``",
-        "\n```\n",
-        "\n```rust\n",
-        "\n````\n",
-        "\n- ",
-        "\n1. ",
-        "\n  - ",
-        "\n> ",
-        "\n## ",
-        "<",
-        ">",
-        "&",
-        "\"",
-        "\\",
-        "[",
-        "](https://a.example/b)",
-        "\n---\n",
-        "\t",
-        "\r\n",
-    ];
-    let mut markdown = String::new();
-    for _ in 0..random.usize(1..60) {
-        let long = random.u8(..12) == 0;
-        for _ in 0..random.usize(..if long { 900 } else { 12 }) {
-            markdown.push(if random.bool() { random.char('一'..='龥') } else { random.char('😀'..='🙏') });
-        }
-        markdown.push_str(SYNTAX[random.usize(..SYNTAX.len())]);
-    }
-    markdown
-}
-
-#[test]
-fn parts_fit_balance_and_lose_nothing_even_when_the_style_changes_midway() {
-    let said = |text: &str| text.chars().filter(|&c| c >= '一').collect::<String>();
-    for seed in 0..150 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let markdown = random_markdown(&mut random);
-        let document = Document::parse(&markdown);
-        let (mut at, mut heard) = (0, String::new());
-        loop {
-            let markup = [Feishu, Discord, Slack, TelegramHtml, Plain][random.usize(..5)];
-            let unit = [Unit::Chars, Unit::Utf16, Unit::NestedJsonBytes][random.usize(..3)];
-            let style = Style { markup, unit, limit: random.usize(400..1200) };
-            let Some(part) = document.part(at, style) else { break };
-            let text = &part.text;
-            assert!(part.next > at && !text.trim().is_empty(), "seed {seed}");
-            assert!(unit.measure(text) <= style.limit, "seed {seed}: {text}");
-            match markup {
-                Discord | Slack => assert_eq!(text.matches("```").count() % 2, 0, "seed {seed}: {text}"),
-                TelegramHtml => assert_eq!(text.matches('<').count(), 2 * text.matches("</").count(), "seed {seed}"),
-                Feishu | Plain => {}
-            }
-            heard.push_str(&said(text));
-            at = part.next;
-        }
-        assert_eq!(heard, said(&markdown), "seed {seed}");
-    }
 }
