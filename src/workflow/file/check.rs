@@ -18,6 +18,8 @@ use crate::{
 };
 
 const STATES: [&str; 7] = ["completed", "needs_input", "out_of_scope", "failed", "timed_out", "cancelled", "skipped"];
+/// Asking what an unknown name was meant for searches the whole text or every name, so it is done only this often.
+const MAX_GUESSES: usize = 500;
 const VERDICTS: [&str; 2] = ["approved", "rejected"];
 
 pub fn references(workflow: &mut Workflow, known: Known<'_>, findings: &mut Findings) {
@@ -32,6 +34,7 @@ pub fn references(workflow: &mut Workflow, known: Known<'_>, findings: &mut Find
         taken: HashSet::new(),
         watched: HashSet::new(),
         judges: HashSet::new(),
+        guesses: 0..MAX_GUESSES,
         at: String::new(),
         prefix: String::new(),
     };
@@ -56,6 +59,7 @@ struct Checker<'a, 'f> {
     taken: HashSet<&'a str>,
     watched: HashSet<String>,
     judges: HashSet<String>,
+    guesses: std::ops::Range<usize>,
     at: String,
     prefix: String,
 }
@@ -280,6 +284,8 @@ impl<'a> Checker<'a, '_> {
             match reference {
                 _ if self.findings.is_full(Severity::Error) => return,
                 Reference::Arg(name) if self.args.contains(name) => {}
+                Reference::Step { id, .. } if self.visible.contains_key(id) => drop(self.step_field(key, reference)),
+                _ if self.guesses.next().is_none() => {}
                 Reference::Arg(name) => {
                     if let Some(near) = slip(name, self.args.iter().copied()).filter(|_| !foreign(name)) {
                         self.error(key, name, format!("{reference} is not an argument{}", suggest(Some(near))));
@@ -292,13 +298,13 @@ impl<'a> Checker<'a, '_> {
                         "json" | "id" | "status" => slip(id, self.visible.keys().copied()).is_some(),
                         _ => FIELDS.contains(&field),
                     };
-                    if self.visible.contains_key(id) || (self.all.contains(id) || telling()) && !foreign(id) {
+                    if (self.all.contains(id) || telling()) && !foreign(id) {
                         self.step_field(key, reference);
                     }
                 }
             }
         }
-        for braced in text.split("${").skip(1).filter_map(|tail| Some(tail.split_once('}')?.0)) {
+        for braced in text.split("${").skip(1).filter_map(|tail| Some(tail.split_once('}')?.0)).take(MAX_GUESSES) {
             if braced.split_once('.').is_some_and(|(id, _)| self.all.contains(id) && !foreign(id)) {
                 self.error(key, braced, format!("${{{braced}}} is never filled in: write ${braced}, without braces"));
             }

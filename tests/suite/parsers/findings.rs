@@ -5,7 +5,10 @@ use clawcrew::{
     config::{Config, Env},
     hub,
     model::Frames,
-    workflow::lang::{pipeline, reference::Scope, shell},
+    workflow::{
+        file::{Known, Workflow},
+        lang::{pipeline, reference::Scope, shell},
+    },
 };
 use serde_json::json;
 
@@ -59,6 +62,13 @@ fn a_long_command_without_spaces_is_read_once() {
         let command = word.repeat(100_000);
         assert_eq!(shell::bind(&command, &Scope::default()).unwrap().text, command);
     }
+}
+
+#[test]
+fn a_workflow_full_of_the_shells_own_variables_is_checked_in_one_pass() {
+    let command = "$x.stdout ${x.y} ".repeat(30_000) + "; x=1";
+    let steps = json!([{"id": "a", "run": command}, {"id": "x", "run": "true"}]);
+    assert!(Workflow::parse("f", &json!({"steps": steps}).to_string(), Known::default()).is_ok());
 }
 
 #[test]

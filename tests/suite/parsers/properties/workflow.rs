@@ -188,7 +188,7 @@ pub const FILES: Target = Target {
             }
             Err(diagnosis) => {
                 let lines = 1..=input.matches(['\n', '\r']).count() + 2;
-                assert!(diagnosis.errors().next().is_some());
+                assert!(!diagnosis.problems.is_empty());
                 assert!(diagnosis.problems.iter().all(|problem| lines.contains(&problem.line)), "{diagnosis}");
             }
         }
