@@ -79,11 +79,13 @@ pub struct Batch {
     pub messages: Vec<Received>,
     /// The account's own small values, such as a cursor. None removes one.
     pub values: Vec<(String, Option<String>)>,
+    /// Chats where a person sent something with nothing in it to read, which still frees what is held for them.
+    pub stirred: Vec<Address>,
 }
 
 impl Batch {
     pub fn of(messages: Vec<Received>) -> Self {
-        Self { messages, values: Vec::new() }
+        Self { messages, ..Self::default() }
     }
 
     pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {

@@ -39,16 +39,20 @@ impl Recent {
 }
 
 /// None for what is not a person's finished message in a direct chat.
-pub fn read(message: &Value, account: &str, cdn: &Cdn, recent: &mut Recent) -> Option<Received> {
+pub fn chat(message: &Value, account: &str) -> Option<Address> {
     if message["message_type"] == FROM_BOT
         || message["message_state"] == STILL_WRITING
         || message.id("group_id").is_some()
     {
         return None;
     }
-    let person = message.id("from_user_id")?;
-    let items = message.list("item_list");
-    let address = Address::new(WEIXIN, account, PeerKind::Direct, &person);
+    Some(Address::new(WEIXIN, account, PeerKind::Direct, &message.id("from_user_id")?))
+}
+
+/// None also for a message with neither text nor a file.
+pub fn read(message: &Value, account: &str, cdn: &Cdn, recent: &mut Recent) -> Option<Received> {
+    let address = chat(message, account)?;
+    let (person, items) = (address.peer.clone(), message.list("item_list"));
     let mut received = Received::new(address, id(message), Sender::named(&person), words(items));
     received.files = files(items, cdn);
     received.quote = items.iter().find_map(|item| quote(item.get("ref_msg")?, &person, cdn, recent));

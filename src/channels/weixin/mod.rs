@@ -125,7 +125,7 @@ impl Weixin {
             if let Some(next) = answer.id("get_updates_buf").filter(|next| *next != cursor) {
                 batch = batch.set(&cursor_key, next);
             }
-            if !batch.messages.is_empty() || !batch.values.is_empty() {
+            if !batch.messages.is_empty() || !batch.values.is_empty() || !batch.stirred.is_empty() {
                 self.host.commit(batch).await?;
             }
             self.host.heartbeat(patience);
@@ -141,13 +141,14 @@ impl Weixin {
     fn gather(&self, messages: &[Value]) -> Batch {
         let mut batch = Batch::default();
         for raw in messages {
-            let Some(received) = message::read(raw, &self.account, &self.cdn, &mut self.recent.lock()) else {
-                continue;
-            };
+            let Some(chat) = message::chat(raw, &self.account) else { continue };
             if let Some(context) = raw.id("context_token") {
-                batch = batch.set(context_key(&received.address.peer), context);
+                batch = batch.set(context_key(&chat.peer), context);
             }
-            batch.messages.push(received);
+            match message::read(raw, &self.account, &self.cdn, &mut self.recent.lock()) {
+                Some(received) => batch.messages.push(received),
+                None => batch.stirred.push(chat),
+            }
         }
         batch
     }

@@ -51,6 +51,7 @@ impl Txn {
                 None => self.delete(&ACCOUNT_VALUES, &key),
             }
         }
+        self.effects.extend(batch.stirred.into_iter().map(|chat| Effect::Chat(chat, Way::Out)));
         let mut heard = Vec::new();
         for message in batch.messages {
             let key = (Address { thread: None, ..message.address.clone() }, message.id.clone());

@@ -44,6 +44,23 @@ fn a_result_that_may_not_be_sent_waits_across_a_restart_until_the_person_writes(
 }
 
 #[test]
+fn a_message_with_nothing_to_read_frees_what_is_held() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let crew = Crew::start(move |request| delegating(request, &held));
+    crew.write("delegate this");
+    crew.model.wait_for(|request| request.is_task());
+    crew.chat.platform.contexts.lock().clear();
+    gate.open();
+    wait_until("a held message", || crew.channels()["undelivered"][0]["state"] == "held");
+    let (id, mut sticker) = draft(&crew, Said::new(DIRECT, OWNER, "a sticker"));
+    sticker["item_list"] = json!([{"type": 99}]);
+    crew.chat.platform.feeds[0].push(id, sticker);
+    crew.chat.wait_for_post(DIRECT, RESULT);
+    assert_eq!(crew.settle(DIRECT), [RESULT]);
+}
+
+#[test]
 fn a_repeat_without_an_id_is_known_by_its_time_and_content() {
     let crew = Crew::start(echo);
     let (id, mut message) = draft(&crew, Said::new(DIRECT, OWNER, "again"));
