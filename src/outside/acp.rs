@@ -20,6 +20,7 @@ const START_TIME: Duration = Duration::from_secs(120);
 /// How long a program whose work is cancelled gets to stop by itself.
 const CANCEL_TIME: Duration = Duration::from_secs(1);
 const PROMPT: &str = "session/prompt";
+const ALLOW_ONCE: &str = "allow_once";
 
 pub enum Step {
     /// It waits for [`Acp::permit`].
@@ -75,7 +76,13 @@ impl Acp {
 
     /// Lets it work until it needs a person or has finished.
     pub async fn step(&mut self) -> Result<Step, OutsideError> {
-        let Some(result) = self.listen(PROMPT).await? else { return Ok(Step::Asks(self.question())) };
+        let Some(result) = self.listen(PROMPT).await? else {
+            // Nobody is asked a question to which they could not say yes.
+            return match self.asked.as_ref().and_then(|asked| option(asked, ALLOW_ONCE)) {
+                Some(_) => Ok(Step::Asks(self.question())),
+                None => Err(OutsideError::NotJustOnce(self.question())),
+            };
+        };
         self.session = None;
         match result["stopReason"].as_str() {
             Some("end_turn") => Ok(Step::Answers(std::mem::take(&mut self.said))),
@@ -86,9 +93,8 @@ impl Acp {
     /// Answers its question, for this once: a standing permission would reach further than the person agreed to.
     pub fn permit(&mut self, allowed: bool) -> Result<(), OutsideError> {
         let Some(asked) = self.asked.take() else { return Ok(()) };
-        let kinds: &[&str] = if allowed { &["allow_once"] } else { &["reject_once", "reject_always"] };
-        let options = asked["params"]["options"].as_array().map_or(&[][..], Vec::as_slice);
-        let outcome = match kinds.iter().find_map(|kind| options.iter().find(|option| option["kind"] == *kind)) {
+        let kinds: &[&str] = if allowed { &[ALLOW_ONCE] } else { &["reject_once", "reject_always"] };
+        let outcome = match kinds.iter().find_map(|kind| option(&asked, kind)) {
             Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
             None => json!({"outcome": "cancelled"}),
         };
@@ -155,6 +161,10 @@ impl Acp {
     fn peer(&mut self) -> Result<&mut Peer, OutsideError> {
         self.peer.as_mut().ok_or_else(|| OutsideError::Died("it was cancelled".into()))
     }
+}
+
+fn option<'a>(asked: &'a Value, kind: &str) -> Option<&'a Value> {
+    asked["params"]["options"].as_array()?.iter().find(|option| option["kind"] == kind)
 }
 
 impl Drop for Acp {

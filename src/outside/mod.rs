@@ -28,6 +28,11 @@ pub enum OutsideError {
     Protocol(String),
     #[error("its program stopped before it had finished: {0}")]
     Unfinished(String),
+    #[error(
+        "its program offers no way to permit this just once, and clawcrew gives no standing permission: {0}. \
+         Allow it in the program's own settings"
+    )]
+    NotJustOnce(String),
 }
 
 /// Gives a plain command the task on its standard input, and takes what it prints as the answer.

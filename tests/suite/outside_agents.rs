@@ -133,6 +133,16 @@ fn an_acp_agents_questions_go_to_an_operator() {
 }
 
 #[test]
+fn an_acp_agent_that_offers_only_a_standing_permission_fails_and_says_why() {
+    let model = coordinator();
+    let service = serve(&team(&model, "acp"), &ACP_AGENT.replace(r#"{"optionId":"yes","kind":"allow_once"},"#, ""));
+    let results = service.ask("lab", "Tidy up");
+    assert!(results.contains("tool: failed") && results.contains("no standing permission: Delete build/"), "{results}");
+    assert!(!service.texts("lab", "notice").concat().contains("/approve"));
+    all_end(&service.home.path("workspaces/tool/pids"));
+}
+
+#[test]
 fn a_waiting_acp_agent_can_be_stopped_and_its_question_survives_a_restart() {
     let model = coordinator();
     let mut service = serve(&team(&model, "acp"), ACP_AGENT);
