@@ -78,8 +78,9 @@ impl Link {
             Some(NatsCredentials::Password(user, word)) => {
                 options.user_and_password(user.clone(), word.expose().into())
             }
+            // The client's parser needs the last line's end, which secrets lose when they are read.
             Some(NatsCredentials::File(text)) => options
-                .credentials(text.expose())
+                .credentials(&format!("{}\n", text.expose()))
                 .map_err(|_| rejected("the file is no .creds file".into(), "nats.credentials"))?,
         };
         let servers = nats.urls.iter().map(|url| url.parse()).collect::<Result<Vec<ServerAddr>, _>>();
