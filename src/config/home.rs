@@ -9,6 +9,8 @@ use crate::domain::Heard;
 
 /// The file of variables beside the config.
 pub(super) const DOTENV: &str = ".env";
+/// OpenClaw's limits on commands.
+pub(super) const EXEC_APPROVALS: &str = "exec-approvals.json";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Home(PathBuf);

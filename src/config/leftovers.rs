@@ -1,11 +1,7 @@
-//! What OpenClaw keeps in a home besides its config. None of it carries over, and its owner should not find that out
+//! What OpenClaw keeps in a home besides its config. Little of it carries over, and its owner should not find that out
 //! from a job that never ran.
 
-use std::path::Path;
-
-use serde_json::Value;
-
-use super::{Config, Finding, Severity};
+use super::{Config, Finding, Severity, home::EXEC_APPROVALS};
 
 const IN_HOME: [(&str, &str); 3] = [
     (
@@ -27,18 +23,11 @@ pub fn leftovers(config: &Config) -> Vec<Finding> {
     let found = found.filter(|(path, _)| path.exists());
     let mut findings =
         Vec::from_iter(found.map(|(path, mend)| Finding::about_file(Severity::Unsupported, path, mend.into())));
-    let approvals = home.join("exec-approvals.json");
-    if restricts_commands(&approvals) {
-        let mend = "its limits on commands do not apply. Repeat them in tools.exec";
-        findings.push(Finding::about_file(Severity::Warning, approvals, mend.into()));
+    let tightened = Vec::from_iter(config.agents.values().filter(|it| it.exec.tightened).map(|it| it.id.as_str()));
+    if !tightened.is_empty() {
+        let agents = tightened.join(", ");
+        let mend = format!("its limits on commands apply to {agents}, over tools.exec. To lift them, remove the file");
+        findings.push(Finding::about_file(Severity::Warning, home.join(EXEC_APPROVALS), mend));
     }
     findings
-}
-
-fn restricts_commands(path: &Path) -> bool {
-    let file = std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-    let Some(file) = file else { return false };
-    let differs = |value: &Value, lenient| value.as_str().is_some_and(|word| word != lenient);
-    let agents = file["agents"].as_object().into_iter().flat_map(|agents| agents.values());
-    agents.chain([&file["defaults"]]).any(|it| differs(&it["security"], "full") || differs(&it["ask"], "off"))
 }

@@ -8,7 +8,10 @@ use std::{
 
 use indexmap::IndexMap;
 
-use super::{Config, ConfigError, Env, home::DOTENV};
+use super::{
+    Config, ConfigError, Env,
+    home::{DOTENV, EXEC_APPROVALS},
+};
 
 const POLL: Duration = Duration::from_millis(500);
 /// How long files must stay the same, so that a save is not read half done.
@@ -28,9 +31,10 @@ pub fn watch(config: &Config, env: Env) -> Watch {
     Watch { path: config.path.clone(), env, stamps: watched(&config.path, &config.sources) }
 }
 
-/// A `.env` that is not there yet may be the very mend that the config waits for.
+/// A `.env` that is not there yet may be the very mend that the config waits for, and limits on commands may
+/// be copied in later.
 fn watched(config: &Path, sources: &[PathBuf]) -> IndexMap<PathBuf, Stamp> {
-    stamps(sources.iter().chain([&config.with_file_name(DOTENV)]))
+    stamps(sources.iter().chain(&[DOTENV, EXEC_APPROVALS].map(|name| config.with_file_name(name))))
 }
 
 impl Watch {

@@ -22,18 +22,21 @@ pub struct Clearance {
 pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result<Clearance, String> {
     let (agent, exec) = (&workspace.agent().id, &workspace.agent().exec);
     let keys = skill_keys(workspace, script, skill)?;
+    let source = if exec.tightened { ", as exec-approvals.json tightens it" } else { "" };
     let (script, miss) = match exec.security {
-        ExecSecurity::Deny => return Err(format!("tools.exec lets {agent} run no commands")),
+        ExecSecurity::Deny => return Err(format!("tools.exec lets {agent} run no commands{source}")),
         ExecSecurity::Full => (script.into(), None),
         ExecSecurity::Allowlist => match allowlist::admit(workspace, script) {
             Ok(admitted) => (admitted, None),
-            Err(why) => (script.into(), Some(format!("the command does not match tools.exec.allowlist: {why}"))),
+            Err(why) => {
+                (script.into(), Some(format!("the command does not match tools.exec.allowlist{source}: {why}")))
+            }
         },
     };
     if let (Some(miss), ExecAsk::Off) = (&miss, exec.ask) {
         return Err(format!("{miss}. {agent} may run [{}]", exec.allowlist.join(", ")));
     }
-    let always = (exec.ask == ExecAsk::Always).then(|| "tools.exec.ask is \"always\"".into());
+    let always = (exec.ask == ExecAsk::Always).then(|| format!("tools.exec.ask is \"always\"{source}"));
     // Models write for bash.
     let command = match Path::new("/bin/bash") {
         bash if bash.exists() => Command::new(bash, ["-c", "--", &script]),

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use regex::{Regex, RegexBuilder};
 
 use super::{
+    approvals::Approvals,
     models::Models,
     programs::{self, McpOffer},
     roster::{Member, Roster},
@@ -24,6 +25,7 @@ pub fn read(
     roster: &Roster<'_>,
     models: &Models<'_>,
     mcp: &[McpOffer],
+    approvals: &Approvals,
 ) -> IndexMap<AgentId, Arc<Agent>> {
     let defaults = roster.defaults;
     let mut folders = Folders::new(roster);
@@ -40,7 +42,7 @@ pub fn read(
         for budgets in [root.get("budgets"), entry.get("budgets").or(defaults.get("budgets"))] {
             flag_unpriced(budgets, &used);
         }
-        let (tools, exec) = tool_rules::for_agent(root, defaults, member, &used);
+        let (tools, exec) = tool_rules::for_agent(root, defaults, member, &used, approvals);
         let identity = entry.get("identity").optional_object();
         let patterns = entry.at("groupChat.mentionPatterns");
         let allowed = entry.at("subagents.allowAgents").or(defaults.at("subagents.allowAgents"));

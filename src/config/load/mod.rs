@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod approvals;
 mod bindings;
 mod catalog;
 mod channels;
@@ -19,12 +20,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use approvals::Approvals;
 use indexmap::IndexSet;
 use roster::Roster;
 
 use super::{
     Config, ConfigError, Env, Finding, Home, Secret, Severity,
-    home::DOTENV,
+    home::{DOTENV, EXEC_APPROVALS},
     source::{self, Context, Field, Files, clean_path},
 };
 
@@ -50,7 +52,8 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
     for (name, value) in settings::variables(context.root()) {
         context.env.set_default(&name, &value);
     }
-    let mut config = read(context.root(), path);
+    let approvals = Approvals::read(&context);
+    let mut config = read(context.root(), path, &approvals);
 
     let paths = &context.files.borrow().paths;
     config.sources = distinct(paths);
@@ -58,6 +61,8 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
     config.secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
     let redacted = |finding: Finding| Finding { message: config.redact(&finding.message), ..finding };
     config.findings = source::findings(&tree, paths).into_iter().map(redacted).collect();
+    let unreadable = |problem| Finding::about_file(Severity::Warning, context.home.join(EXEC_APPROVALS), problem);
+    config.findings.extend(approvals.problem().map(unreadable));
     if config.findings.iter().any(|finding| finding.severity == Severity::Error) {
         return Err(ConfigError { findings: config.findings, sources: config.sources });
     }
@@ -76,7 +81,7 @@ fn distinct(paths: &[PathBuf]) -> Vec<PathBuf> {
     paths.iter().collect::<IndexSet<_>>().into_iter().cloned().collect()
 }
 
-fn read(root: Field<'_>, path: PathBuf) -> Config {
+fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
     root.accept(&["meta", "wizard"]);
     let roster = Roster::read(root);
     let models = models::Models::read(root, roster.defaults);
@@ -86,7 +91,7 @@ fn read(root: Field<'_>, path: PathBuf) -> Config {
     Config {
         path,
         home: Home::new(&root.context.home),
-        agents: agents::read(root, &roster, &models, &mcp_servers),
+        agents: agents::read(root, &roster, &models, &mcp_servers, approvals),
         limits: settings::limits(root, roster.defaults),
         budgets,
         timezone: settings::timezone(roster.defaults),

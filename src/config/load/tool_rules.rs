@@ -1,10 +1,13 @@
 //! Which tools and skills an agent may use, and how its commands run.
 
 use super::{
+    approvals::Approvals,
     roster::Member,
     tool_names::{self, OURS, PROFILES, SANDBOXED, allowing},
 };
-use crate::config::{Exec, ExecAsk, ExecSecurity, Model, NameList, NameRule, Sandbox, source::Field};
+use crate::config::{
+    Exec, ExecAsk, ExecSecurity, Model, NameList, NameRule, Sandbox, home::EXEC_APPROVALS, source::Field,
+};
 
 /// A field, with its key for refusals to name.
 #[derive(Clone)]
@@ -88,6 +91,7 @@ pub fn for_agent(
     defaults: Field<'_>,
     member: &Member<'_>,
     models: &[&Model],
+    approvals: &Approvals,
 ) -> (Vec<NameRule>, Exec) {
     let (entry, defaults) = (Keyed(member.field, member.key.clone()), Keyed(defaults, "agents.defaults".into()));
     let (global, mut usual, mut own) =
@@ -132,6 +136,10 @@ pub fn for_agent(
         }
     }
     let mut exec = exec(&mut rules, &scopes.map(|scope| scope.at("exec")).each_ref());
+    approvals.tighten(&mut exec, &member.id);
+    if exec.tightened && exec.security == ExecSecurity::Deny {
+        rules.deny(&["exec"], EXEC_APPROVALS);
+    }
     let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"));
     let in_sandbox = innermost(&scopes, "sandbox.tools");
     if sandbox.is_some() {
@@ -199,7 +207,7 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
     if layered("enabled").0.is_off() {
         rules.deny(&["exec"], &layered("enabled").1);
     }
-    if layered("strictInlineEval").0.flag() == Some(true) && exec.security == Allowlist {
+    if layered("strictInlineEval").0.flag() == Some(true) && exec.security != Deny {
         layered("strictInlineEval")
             .0
             .warn("is not supported, so every command needs approval. Remove it to avoid that");

@@ -95,6 +95,8 @@ pub struct Exec {
     pub env: Vec<(String, Secret)>,
     /// What an OpenClaw `sandbox` setting forces. With one, a command that cannot be confined so does not run at all.
     pub sandbox: Option<Sandbox>,
+    /// OpenClaw's `exec-approvals.json` allows less than the config, and has had its way.
+    pub tightened: bool,
 }
 
 impl Default for Exec {
@@ -109,11 +111,13 @@ impl Default for Exec {
             path_prepend: Vec::new(),
             env: Vec::new(),
             sandbox: None,
+            tightened: false,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The strictest is the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum ExecSecurity {
     Deny,
     Allowlist,
@@ -121,7 +125,7 @@ pub enum ExecSecurity {
     Full,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum ExecAsk {
     Off,
     /// Ask about a command that the allowlist lacks.

@@ -2,7 +2,9 @@
 
 mod channels;
 mod commands;
+mod effects;
 mod example;
+mod exec_approvals;
 mod files;
 mod findings;
 mod models;
