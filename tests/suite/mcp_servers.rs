@@ -128,3 +128,16 @@ fn calls_share_a_process_that_may_answer_in_any_order_and_change_its_tools() {
     });
     assert!(call("notes__third").error(400).contains("no such note"));
 }
+
+#[test]
+fn an_agents_own_list_of_servers_and_a_deny_of_the_bundle_keep_tools_from_it() {
+    let model = FakeModel::answering([]);
+    let team = Team::new(&model, &["listed", "unlisted", "denied"])
+        .agent("listed", "mcpServers", json!(["notes"]))
+        .agent("unlisted", "mcpServers", json!(["other"]))
+        .agent("denied", "tools.deny", json!(["bundle-mcp"]));
+    let service = with_server(team, json!({"agents": "*"})).serve();
+    let status = |agent| invoke(&service, agent, "notes__who-am-i", json!({})).status;
+    wait_until("the server to start", || status("listed") == 200);
+    assert_eq!([status("unlisted"), status("denied")], [404, 404]);
+}

@@ -240,3 +240,11 @@ fn missing_scopes_for_edits_and_uploads_hold_up_no_answer() {
     crew.wait_for_remark("grant the scope");
     crew.settle(GROUP);
 }
+
+#[test]
+fn an_app_that_is_configured_for_webhooks_uses_the_socket_and_check_says_so() {
+    let crew = Crew::<Feishu>::with(echo, |config| config["channels"]["feishu"]["connectionMode"] = "webhook".into());
+    crew.write("hello");
+    crew.chat.wait_for_post(DIRECT, "main: hello");
+    assert!(crew.text(&["check"]).contains("connectionMode: is not supported"));
+}

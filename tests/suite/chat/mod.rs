@@ -77,6 +77,7 @@ macro_rules! behaviour {
                 a_broken_config_changes_nothing,
                 a_rehearsal_is_labelled,
                 credentials_stay_in_the_config,
+                calls_and_sockets_go_through_the_accounts_proxy,
             },
             delivery::{
                 a_long_reply_arrives_whole_and_in_order,

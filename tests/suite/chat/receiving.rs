@@ -1,5 +1,12 @@
 //! From the platform to an agent, in direct chats.
 
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    sync::mpsc,
+    thread,
+};
+
 use serde_json::json;
 
 use super::crew::*;
@@ -149,4 +156,40 @@ pub fn credentials_stay_in_the_config<P: Platform>() {
     }
     let secret = format!("{}-secret", P::CHANNEL);
     assert!(crew.config.to_string().contains(&secret) && !seen.iter().any(|text| text.contains(&secret)));
+}
+
+/// An HTTP proxy to loopback: its URL, and the request line that opened each connection.
+fn proxy() -> (String, mpsc::Receiver<String>) {
+    let (listener, (seen, lines)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let relay = |mut near: TcpStream, seen: mpsc::Sender<String>| {
+        let (mut reader, mut line) = (BufReader::new(near.try_clone().ok()?), String::new());
+        reader.read_line(&mut line).ok()?;
+        let port = line.split_once("http://127.0.0.1:")?.1.split('/').next()?.parse().ok()?;
+        let mut far = TcpStream::connect(("127.0.0.1", port)).ok()?;
+        far.write_all(line.as_bytes()).ok()?;
+        seen.send(line).ok()?;
+        let mut answers = far.try_clone().ok()?;
+        thread::spawn(move || (io::copy(&mut answers, &mut near), near.shutdown(Shutdown::Both)));
+        _ = io::copy(&mut reader, &mut far);
+        far.shutdown(Shutdown::Both).ok()
+    };
+    thread::spawn(move || {
+        for near in listener.incoming().flatten() {
+            let seen = seen.clone();
+            thread::spawn(move || relay(near, seen));
+        }
+    });
+    (url, lines)
+}
+
+pub fn calls_and_sockets_go_through_the_accounts_proxy<P: Platform>() {
+    let (url, lines) = proxy();
+    let crew = Crew::<P>::with(echo, |config| config["channels"][P::CHANNEL]["proxy"] = url.into());
+    crew.write("by proxy");
+    crew.chat.wait_for_post(DIRECT, "main: by proxy");
+    let seen = String::from_iter(lines.try_iter());
+    assert!(seen.contains(&crew.chat.url), "{seen}");
+    let has_socket = ["feishu", "discord", "slack"].contains(&P::CHANNEL);
+    assert_eq!(seen.contains(crew.chat.socket_url.trim_start_matches("ws:")), has_socket, "{seen}");
 }

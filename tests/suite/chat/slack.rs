@@ -36,14 +36,16 @@ fn a_mention_that_comes_as_two_events_is_answered_once() {
 
 #[test]
 fn with_reply_to_mode_a_mention_starts_a_thread_that_goes_on_as_one_session() {
-    let crew = Crew::with(echo, |config| {
-        config["bindings"] = json!([binding::<Slack>("main", 1)]);
-        config["channels"]["slack"]["replyToMode"] = "all".into();
-    });
-    let thread = Chat::Thread(1, crew.ask(GROUP, "opening"));
-    assert_eq!(crew.settle(thread), ["main: opening"]);
-    assert!(crew.model.requests()[1].messages[0].text.ends_with("opening"));
-    assert!(crew.chat.log().posts(GROUP).is_empty());
+    for mode in ["first", "all", "batched"] {
+        let crew = Crew::with(echo, |config| {
+            config["bindings"] = json!([binding::<Slack>("main", 1)]);
+            config["channels"]["slack"]["replyToMode"] = mode.into();
+        });
+        let thread = Chat::Thread(1, crew.ask(GROUP, "opening"));
+        assert_eq!(crew.settle(thread), ["main: opening"]);
+        assert!(crew.model.requests()[1].messages[0].text.ends_with("opening"));
+        assert!(crew.chat.log().posts(GROUP).is_empty());
+    }
 }
 
 /// The fake complains of a socket that is closed before its replacement is open.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::crew::*;
 use crate::support::{
-    chat::{Chat, FakeChat, Platform, Said, Who, telegram::Telegram},
+    chat::{Chat, Platform, Said, telegram::Telegram},
     model::{Answer, Gate},
 };
 
@@ -171,14 +171,4 @@ fn a_refused_token_stops_the_account_and_is_shown_nowhere() {
     crew.wait_for_state("stopped");
     crew.wait_for_remark("check botToken");
     assert!(!format!("{}{}", crew.channels(), crew.service.log()).contains("quoted-by"));
-}
-
-#[test]
-fn calls_go_through_the_accounts_proxy() {
-    let proxy = FakeChat::<Telegram>::start();
-    let mut crew = Crew::start(echo);
-    crew.config["channels"]["telegram"]["proxy"] = proxy.url.as_str().into();
-    crew.save();
-    proxy.say(Said::new(DIRECT, Who::Person(1), "by proxy"));
-    proxy.wait_for_post(DIRECT, "by proxy");
 }

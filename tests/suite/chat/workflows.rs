@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::crew::*;
 use crate::support::{
     chat::{
-        Platform, Said, Who,
+        Chat, Platform, Said, Who,
         discord::{Discord, GUILD},
         telegram::Telegram,
     },
@@ -137,4 +137,13 @@ fn a_schedule_made_in_a_guild_is_judged_in_that_guild() {
     crew.ask(GROUP, "Every hour, please");
     crew.chat.wait_for_post(GROUP, "Added s1");
     assert_eq!(crew.text(&["cron", "run", "s1"]), "Wrote AGENTS.md.\n");
+}
+
+#[test]
+fn a_schedule_may_name_the_account_and_the_thread() {
+    let crew = Crew::with_bots(2, echo, |config| config["channels"]["telegram"]["groupPolicy"] = "open".into());
+    let group = format!("group:{}", Telegram::group_match(1)["peer"]["id"].as_str().unwrap());
+    let to = ["--channel", "telegram", "--account", "bot1", "--to", &group];
+    crew.text(&[&["cron", "add", "--at", "2s", "--message", "Brief", "--thread-id", "5"], &to[..]].concat());
+    assert_eq!(crew.chat.wait_for_post(Chat::Thread(1, 5), "Brief").from, Who::Bot(1));
 }

@@ -210,6 +210,43 @@ fn bots_and_mention_patterns_are_heard_as_configured() {
 }
 
 #[test]
+fn shared_mention_patterns_count_for_an_agent_that_has_none() {
+    check(
+        "messages: {groupChat: {mentionPatterns: ['crew']}}, channels: {slack: {groupPolicy: 'open'}},
+         agents: {list: [{id: 'main'}, {id: 'own', groupChat: {mentionPatterns: ['mine']}}]},
+         bindings: [{agentId: 'own', match: {channel: 'slack', peer: {kind: 'channel', id: 'b'}}}]",
+        &[
+            ("slack channel a unmentioned=crew", "Guest"),
+            ("slack channel b unmentioned=crew", "Unaddressed"),
+            ("slack channel b unmentioned=mine", "Team"),
+        ],
+    );
+}
+
+#[test]
+fn each_channel_has_a_list_of_who_may_speak_in_any_group() {
+    for (channel, key) in
+        [("feishu", "groupSenderAllowFrom"), ("discord", "groupAllowFrom"), ("slack", "groupAllowFrom")]
+    {
+        let [listed, other] = ["ann", "bob"].map(|sender| format!("{channel} group a guild=g from={sender}"));
+        check(
+            &format!("channels: {{{channel}: {{groupPolicy: 'open', {key}: ['ann']}}}}"),
+            &[(listed.as_str(), "Guest"), (other.as_str(), "Refused")],
+        );
+    }
+}
+
+#[test]
+fn a_group_with_rules_that_cannot_be_kept_is_off() {
+    for rule in ["skills: []", "skills: ['a']", "agentId: 'main'", "toolsBySender: {'*': {deny: ['exec']}}"] {
+        check(
+            &format!("channels: {{feishu: {{groupPolicy: 'open', groups: {{a: {{{rule}}}}}}}}}"),
+            &[("feishu group a", "Refused"), ("feishu group b", "Guest")],
+        );
+    }
+}
+
+#[test]
 fn a_send_policy_that_denies_shuts_its_chats() {
     check(
         "session: {sendPolicy: {rules: [{action: 'deny', match: {channel: 'slack', chatType: 'group'}}]}},
