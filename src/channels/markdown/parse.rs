@@ -13,6 +13,8 @@ const DEEPEST_INDENT: usize = 24;
 const WIDEST_COLUMN: usize = 30;
 
 pub(super) fn document(markdown: &str) -> Document {
+    // The parser loses text after a carriage return that stands alone in code.
+    let markdown = &markdown.replace("\r\n", "\n").replace('\r', "\n");
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let mut builder = Builder::default();
     let mut read = 0;
@@ -22,7 +24,7 @@ pub(super) fn document(markdown: &str) -> Document {
         let reached = if matches!(event, Event::End(_)) { range.end } else { range.start };
         let unreported = markdown.get(read..reached).unwrap_or_default();
         match event {
-            Event::End(TagEnd::TableRow) => builder.surplus_cells(unreported),
+            Event::End(TagEnd::TableHead | TagEnd::TableRow) => builder.surplus_cells(unreported),
             Event::End(TagEnd::Link | TagEnd::Image) => {}
             _ => builder.definitions(unreported),
         }
@@ -169,7 +171,7 @@ impl Builder {
         self.close();
     }
 
-    /// The parser leaves out the cells that a row has beyond the head's, as when a `|` stands in code.
+    /// The parser leaves out the cells that a row has beyond the table's columns, as when a `|` stands in code.
     fn surplus_cells(&mut self, unreported: &str) {
         let cells = unreported.trim_matches(|c: char| c == '|' || c.is_whitespace());
         if !cells.is_empty() {
@@ -211,7 +213,8 @@ impl Builder {
         }
         let Document { text: all, spans, .. } = &mut self.document;
         let start = all.len();
-        all.push_str(text);
+        // An entity can still spell one, and it would start a line unseen.
+        all.push_str(&text.replace('\r', " "));
         match spans.last_mut() {
             Some(last) if !escaped && last.marks == marks && last.range.end == start => last.range.end = all.len(),
             _ => spans.push(Span { range: start..all.len(), marks, escaped }),

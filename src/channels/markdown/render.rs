@@ -129,6 +129,8 @@ fn code_span(code: &str, markup: Markup) -> String {
         (TelegramHtml, _) => format!("<code>{}</code>", entities(code)),
         (Slack, 0) => format!("`{}`", entities(code)),
         (Slack, _) => escape(code, markup),
+        // What stands before a span can undo it, and this tag would then mention people.
+        (Feishu, _) if code.contains("<at") => escape(code, markup),
         (Feishu | Discord, 0) => format!("`{code}`"),
         (Feishu | Discord, _) => format!("`` {} ``", part_ticks(code)),
     }

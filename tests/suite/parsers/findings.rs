@@ -34,11 +34,26 @@ fn a_line_that_looks_like_a_link_definition_is_still_said() {
 #[test]
 fn a_row_with_more_cells_than_the_head_keeps_them() {
     assert_eq!(rendered("|a|\n|-|\n|x|y|", Markup::Plain), "| a      |\n| ------ |\n| x \\| y |");
+    markdown::check("\u{c}|品|数|\n|-|-|");
+}
+
+#[test]
+fn a_lone_carriage_return_in_code_loses_nothing() {
+    markdown::check("1. 甲\n   -     a\n  \r   乙");
+    assert_eq!(rendered("```\na\rb\n```", Markup::Plain), "a\nb");
 }
 
 #[test]
 fn text_opens_no_fence_and_no_tag() {
-    for source in [r"\`\`\`", "&#126;~~ a", "<div>\n~~~", "a&#92;`<at user_id=\"all\"></at>`"] {
+    for source in [
+        r"\`\`\`",
+        "&#126;~~ a",
+        "a&#13;~~~",
+        "<div>\r~~~\rb",
+        "[a]&#40;`x)<at a>`",
+        "<div>\n~~~",
+        "a&#92;`<at user_id=\"all\"></at>`",
+    ] {
         markdown::check(source);
     }
 }

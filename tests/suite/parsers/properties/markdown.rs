@@ -25,6 +25,7 @@ pub const MARKDOWN: Target = Target {
 
 pub fn check(source: &str) {
     let (document, mut random) = (Document::parse(source), choices(source));
+    let source = &source.replace("\r\n", "\n").replace('\r', "\n");
     // Links and a table's head are repeated in each part that needs them. They and indents need a real platform's room.
     let repeats = source.contains("](") || source.contains("]:") || source.contains('|');
     let roomy = repeats || source.split(|c: char| !c.is_whitespace()).any(|blank| blank.len() > 12);
