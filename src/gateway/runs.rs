@@ -85,10 +85,11 @@ struct RunPage {
 #[utoipa::path(get, path = "/api/v1/runs", params(RunPage), responses((status = 200, body = [RunView])))]
 async fn list_runs(State(gateway): State<Gateway>, Query(page): Query<RunPage>) -> Result<Json<Vec<RunView>>> {
     let (limit, before) = (extract::page_size(page.limit, 50), page.before.unwrap_or(TaskId(u64::MAX)));
-    let runs = gateway.read(|store| {
+    let runs = gateway.read_history(|store| {
         let ids = if page.open == Some(true) {
             let mut ids = OPEN_TASKS.scan(&()).read(store)?;
-            ids.retain(|id| *id < before && RUNS.get(store, id).is_ok_and(|run| run.is_some()));
+            // An open run is never archived, and a miss there would read a file.
+            ids.retain(|id| *id < before && RUNS.get(gateway.store(), id).is_ok_and(|run| run.is_some()));
             ids.sort_by(|a, b| b.cmp(a));
             ids
         } else {

@@ -142,17 +142,20 @@ fn a_room_lists_its_open_requests_and_a_message_names_the_one_that_it_opened() {
 }
 
 #[test]
-fn a_run_is_still_shown_from_the_archive() {
+fn a_run_is_still_listed_and_shown_from_the_archive() {
     let model = delegating(&Gate::new());
     let team = Team::new(&model, &["boss"]);
     let mut service = team.serve();
     service.home.write("workflows/greet.lobster", "steps: [{id: greet, run: echo hello}]");
     service.post("/api/v1/runs", json!({"workflow": "greet"})).expect(202);
     assert_eq!(service.get("/api/v1/runs/t1/progress")["run"]["state"], "completed");
-    let shown = service.get("/api/v1/runs/t1");
+    let (shown, listed) = (service.get("/api/v1/runs/t1"), service.get("/api/v1/runs"));
     service.home.save(&team.set("store.retentionDays", json!(0.00001)));
     service.restart();
-    wait_until("a sweep", || service.list("/api/v1/runs").is_empty());
+    wait_until("a sweep", || service.call("GET", "/api/v1/runs/t1/progress").send().status == 404);
+    assert_eq!(service.get("/api/v1/runs"), listed);
+    assert_eq!(service.get("/api/v1/runs?before=t1"), json!([]));
+    assert_eq!(service.get("/api/v1/runs?open=true"), json!([]));
     assert_eq!(service.get("/api/v1/runs/t1"), shown);
 }
 
