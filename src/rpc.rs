@@ -1,8 +1,16 @@
 //! JSON-RPC, as MCP servers and ACP agents speak it: its messages, and a child process that takes one a line.
 
-use std::time::Duration;
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use futures_util::StreamExt;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::ChildStdout, sync::mpsc};
 use tokio_util::{
@@ -15,6 +23,8 @@ use crate::sandbox::Process;
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// How long a program that has closed its output may take to end, so that its error output can say why.
 const LAST_WORDS: Duration = Duration::from_secs(5);
+/// How long a program that has closed its input may go on, so that one that is ending anyway is heard out.
+const DEAF_GRACE: Duration = Duration::from_secs(1);
 const METHOD_NOT_FOUND: i32 = -32601;
 
 /// What both protocols call `clientInfo`.
@@ -63,12 +73,18 @@ pub fn outcome(mut answer: Value) -> Result<Value, String> {
 
 /// A program's input. Messages queue here, so a caller that is cancelled never leaves half a line behind.
 #[derive(Clone)]
-pub struct Input(mpsc::UnboundedSender<String>);
+pub struct Input {
+    queue: mpsc::UnboundedSender<String>,
+    /// The bytes in the queue.
+    unread: Arc<AtomicUsize>,
+}
 
 impl Input {
     /// If the program has ended, [`Peer::receive`] says so.
     pub fn send(&self, message: &Value) {
-        self.0.send(format!("{message}\n")).ok();
+        let line = format!("{message}\n");
+        self.unread.fetch_add(line.len(), Ordering::Relaxed);
+        self.queue.send(line).ok();
     }
 }
 
@@ -76,36 +92,80 @@ impl Input {
 pub struct Peer {
     pub input: Input,
     output: FramedRead<ChildStdout, AnyDelimiterCodec>,
+    /// What is left of the last line.
+    batch: VecDeque<Value>,
     process: Option<AbortOnDropHandle<String>>,
 }
 
 impl Peer {
     pub fn new(Process { group, mut stdin, stdout, stderr }: Process) -> Self {
-        let (input, mut queued) = mpsc::unbounded_channel::<String>();
-        tokio::spawn(async move {
-            while let Some(line) = queued.recv().await
-                && stdin.write_all(line.as_bytes()).await.is_ok()
-            {}
-        });
+        let (queue, mut queued) = mpsc::unbounded_channel::<String>();
+        let input = Input { queue, unread: Arc::default() };
+        let unread = input.unread.clone();
+        let feed = async move {
+            while let Some(line) = queued.recv().await {
+                unread.fetch_sub(line.len(), Ordering::Relaxed);
+                if stdin.write_all(line.as_bytes()).await.is_err() {
+                    break;
+                }
+            }
+            tokio::time::sleep(DEAF_GRACE).await;
+        };
+        let process = AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                words = group.last_words(stderr) => words,
+                () = feed => "it closed its input".into(),
+            }
+        }));
         let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_MESSAGE_BYTES);
-        let process = AbortOnDropHandle::new(tokio::spawn(group.last_words(stderr)));
-        Self { input: Input(input), output: FramedRead::new(stdout, lines), process: Some(process) }
+        Self { input, output: FramedRead::new(stdout, lines), batch: VecDeque::new(), process: Some(process) }
     }
 
     /// The next message, or why there will be no more. It skips whatever is not one, such as a banner.
     pub async fn receive(&mut self) -> Result<Value, String> {
-        while let Some(line) = self.output.next().await {
-            if let Some(message) = parse(&line.map_err(|_| too_large())?) {
-                return Ok(message);
-            }
+        if self.input.unread.load(Ordering::Relaxed) > MAX_MESSAGE_BYTES {
+            return Err("it has stopped reading its input".into());
+        }
+        while self.batch.is_empty()
+            && let Some(line) = self.output.next().await
+        {
+            self.batch = messages(&line.map_err(|_| too_large())?).into();
+        }
+        if let Some(message) = self.batch.pop_front() {
+            return Ok(message);
         }
         let words = async { tokio::time::timeout(LAST_WORDS, self.process.take()?).await.ok()?.ok() };
         Err(words.await.unwrap_or_else(|| "it closed its output".into()))
     }
 }
 
-pub fn parse(bytes: &[u8]) -> Option<Value> {
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).ok().filter(Value::is_object)
+/// The messages in a line, an event or a body: one, a batch of them, or none if it is something else.
+pub fn messages(bytes: &[u8]) -> Vec<Value> {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    let mut messages = match serde_json::from_str(text) {
+        Ok(Value::Array(batch)) => batch,
+        Ok(message) => vec![message],
+        Err(error) => Vec::from_iter(unreadable(text, &error)),
+    };
+    messages.retain(Value::is_object);
+    messages
+}
+
+/// Stands in for JSON that no [`Value`] can hold, such as half an emoji or very deep nesting, so that neither side
+/// waits in vain: an answer becomes an error, and a request becomes one that is not offered.
+fn unreadable(text: &str, error: &serde_json::Error) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        #[serde(rename = "jsonrpc")]
+        _version: IgnoredAny,
+        id: Value,
+        method: Option<IgnoredAny>,
+    }
+    let Envelope { id, method, .. } = serde_json::from_str(text).ok()?;
+    let why = format!("the call was answered and may have taken effect, but the answer cannot be read: {error}");
+    Some(if method.is_some() { json!({"id": id, "method": ""}) } else { json!({"id": id, "error": {"message": why}}) })
 }
 
 pub fn too_large() -> String {

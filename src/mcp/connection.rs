@@ -90,7 +90,12 @@ impl Connection {
         let (server, limit) = (self.settings.name.clone(), self.settings.request_timeout);
         let id = self.requests.fetch_add(1, Ordering::Relaxed);
         let mut pending = Pending { transport: &*self.transport, id: Some(id) };
-        let answered = self.request(id, "tools/call", json!({"name": tool, "arguments": arguments}));
+        let answered = async {
+            match self.request(id, "tools/call", json!({"name": tool, "arguments": arguments})).await {
+                Err(Fault::Rejected(why)) if self.is_shut_out().await => Err(Fault::Undelivered(why)),
+                outcome => outcome,
+            }
+        };
         let Ok(outcome) = tokio::time::timeout(limit, answered).await else {
             return Err(McpError::TimedOut { server, limit });
         };
@@ -98,13 +103,20 @@ impl Connection {
         match outcome {
             Ok(result) if result["isError"] == true => Err(McpError::Tool(as_text(&result))),
             Ok(result) => Ok(as_text(&result)),
-            Err(Fault::Refused(why)) => Err(McpError::Tool(why)),
+            Err(Fault::Refused(why) | Fault::Rejected(why)) => Err(McpError::Tool(why)),
             Err(fault) => {
                 self.news.ended.store(true, Ordering::Relaxed);
                 let (never_ran, why) = (matches!(fault, Fault::Undelivered(_)), self.explain(fault));
                 Err(if never_ran { McpError::Connect { server, why } } else { McpError::Lost { server, why } })
             }
         }
+    }
+
+    /// Servers say in many ways that they have forgotten a session, and some tools fail in the same ways. Only when a
+    /// harmless request is rejected too is it the session, and then the call never reached its tool.
+    async fn is_shut_out(&self) -> bool {
+        let id = self.requests.fetch_add(1, Ordering::Relaxed);
+        matches!(self.request(id, "tools/list", json!({})).await, Err(Fault::Rejected(_)))
     }
 
     /// A request that changes nothing, so that it matters only why it failed.
@@ -114,7 +126,9 @@ impl Connection {
     }
 
     async fn request(&self, id: u64, method: &str, params: Value) -> Result<Value, Fault> {
-        rpc::outcome(self.transport.exchange(id, &rpc::request(id, method, params)).await?).map_err(Fault::Refused)
+        let answer = self.transport.exchange(id, &rpc::request(id, method, params)).await?;
+        let names_session = |why: &str| why.to_lowercase().contains("session id");
+        rpc::outcome(answer).map_err(|why| if names_session(&why) { Fault::Rejected(why) } else { Fault::Refused(why) })
     }
 
     /// A fault's words without the server's secrets, or its URL, which often holds a key.
@@ -123,7 +137,8 @@ impl Connection {
             McpTransport::Stdio(program) => (fault.why(), &program.env),
             McpTransport::Http { url, headers } => (fault.why().replace(url, "its URL"), headers),
         };
-        text::one_line(&secrets.iter().fold(why, |why, (_, secret)| secret.redact(&why)), 700)
+        let secrets = secrets.iter().filter(|(_, secret)| secret.is_worth_hiding());
+        text::one_line(&secrets.fold(why, |why, (_, secret)| secret.redact(&why)), 700)
     }
 }
 

@@ -60,7 +60,7 @@ impl Events {
         let event = &mut self.unfinished;
         let field = |name: &str| line.strip_prefix(name.as_bytes()).map(<[u8]>::trim_ascii);
         if line.is_empty() {
-            self.messages.extend(rpc::parse(&take(&mut event.data)));
+            self.messages.extend(rpc::messages(&take(&mut event.data)));
             self.last_id = event.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
         } else if let Some(data) = field("data:") {
             event.data.extend(data);

@@ -71,15 +71,17 @@ impl Transport for Http {
             endpoint.headers.lock().insert(SESSION, session.clone());
         }
         if !is_stream(&response) {
-            return rpc::parse(&body(response).await?).ok_or_else(|| Fault::Lost("its answer is not JSON".into()));
+            let status = response.status();
+            let answer = rpc::messages(&body(response).await?).into_iter().find(|message| answers(message, id));
+            return answer.ok_or_else(|| Fault::Lost(format!("its response (HTTP {status}) holds no answer")));
         }
         let mut events = Events::default();
         loop {
             while let Some(message) = events.next(&mut response).await.map_err(Fault::Lost)? {
-                if rpc::answered(&message) == Some(id) {
+                if answers(&message, id) {
                     return Ok(message);
                 }
-                endpoint.hear(&message);
+                endpoint.hear(&message).await;
             }
             // A server may hang up on a slow call, and expects us to come back for the answer.
             let cut = || Fault::Lost("its stream ended without an answer".into());
@@ -134,17 +136,17 @@ impl Endpoint {
             return Ok(response);
         }
         let body = body(response).await.unwrap_or_default();
-        // A server that has restarted should answer 404 to an old session. Many answer 400 instead.
-        let names_session = || String::from_utf8_lossy(&body).to_lowercase().contains("session id");
-        let forgotten = status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && names_session());
         // Other bodies are left out: error pages repeat the URL, which often holds a key.
-        let refusal = rpc::parse(&body).filter(|body| body["error"].is_object()).map(rpc::outcome);
-        let why = format!("HTTP {status}");
-        Err(match (status.as_u16(), refusal) {
-            _ if forgotten && self.has_session() => Fault::Undelivered(format!("it has ended the session ({why})")),
-            (401 | 403, _) => Fault::Undelivered(format!("{why}; check its headers")),
-            (..500, Some(Err(refusal))) => Fault::Refused(format!("{why}: {refusal}")),
-            (_, Some(Err(refusal))) => Fault::Lost(format!("{why}: {refusal}")),
+        let refusal = rpc::messages(&body).pop().filter(|body| body["error"].is_object()).map(rpc::outcome);
+        let why = match (status, refusal) {
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => format!("HTTP {status}; check its headers"),
+            (_, Some(Err(refusal))) => format!("HTTP {status}: {}", refusal.replace(&self.url, "its URL")),
+            _ => format!("HTTP {status}"),
+        };
+        Err(match status {
+            // A new session would only add to the load, and lose what the server remembers.
+            StatusCode::TOO_MANY_REQUESTS => Fault::Refused(why),
+            _ if status.is_client_error() => Fault::Rejected(why),
             _ => Fault::Lost(why),
         })
     }
@@ -163,7 +165,7 @@ impl Endpoint {
             match self.resume(&events).await {
                 Ok(mut stream) if is_stream(&stream) => loop {
                     match events.next(&mut stream).await {
-                        Ok(Some(message)) => self.hear(&message),
+                        Ok(Some(message)) => self.hear(&message).await,
                         Ok(None) => break,
                         Err(_) => return,
                     }
@@ -176,11 +178,17 @@ impl Endpoint {
         }
     }
 
-    fn hear(&self, message: &Value) {
+    /// Waits for its reply to be taken, so that a stream of requests cannot open connections without end.
+    async fn hear(&self, message: &Value) {
         if let Some(reply) = self.news.hear(message) {
-            send_aside(self.request(Method::POST).json(&reply));
+            self.request(Method::POST).json(&reply).timeout(ASIDE_TIMEOUT).send().await.ok();
         }
     }
+}
+
+/// For a message in the response to request `id`. A server that could not read the request cannot name its id.
+fn answers(message: &Value, id: u64) -> bool {
+    rpc::answered(message).map_or(message["error"].is_object(), |answered| answered == id)
 }
 
 fn send_aside(request: RequestBuilder) {

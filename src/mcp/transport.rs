@@ -15,11 +15,13 @@ pub(super) enum Fault {
     Lost(String),
     /// The server answered with an error.
     Refused(String),
+    /// It was turned away, in a manner that may mean that the whole session is over.
+    Rejected(String),
 }
 
 impl Fault {
     pub fn why(self) -> String {
-        let (Self::Undelivered(why) | Self::Lost(why) | Self::Refused(why)) = self;
+        let (Self::Undelivered(why) | Self::Lost(why) | Self::Refused(why) | Self::Rejected(why)) = self;
         why
     }
 }

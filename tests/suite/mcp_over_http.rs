@@ -18,6 +18,7 @@ use crate::{
 };
 
 const VERSION: &str = "2025-06-18";
+const TOOLS: &[&str] = &["echo", "slow", "cut", "fall", "never", "batch", "stray", "busy", "moved", "tab", "unread"];
 
 #[derive(Default)]
 struct Tracker {
@@ -27,6 +28,8 @@ struct Tracker {
     /// The id of the call whose stream was hung up on.
     owed: Value,
     grown: bool,
+    /// The status and the error for an old session, in place of the 404 that is prescribed.
+    forgetting: Option<(StatusCode, &'static str)>,
 }
 
 type Shared = Arc<Mutex<Tracker>>;
@@ -37,6 +40,10 @@ fn stream(events: String) -> Response {
 
 fn result(id: &Value, result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "result": result})
+}
+
+fn refusal(id: &Value, why: &str) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32000, "message": why}}).to_string()
 }
 
 async fn answer(State(tracker): State<Shared>, method: Method, headers: HeaderMap, body: String) -> Response {
@@ -59,7 +66,8 @@ async fn answer(State(tracker): State<Shared>, method: Method, headers: HeaderMa
         tracker.heard.push(format!("end of {}", header("mcp-session-id")));
     }
     if header("mcp-session-id") != tracker.session.to_string() {
-        return StatusCode::NOT_FOUND.into_response();
+        let (status, why) = tracker.forgetting.unwrap_or((StatusCode::NOT_FOUND, ""));
+        return (status, refusal(id, why)).into_response();
     }
     if method == Method::GET {
         return stream(if header("last-event-id") == "e1" {
@@ -80,7 +88,7 @@ async fn answer(State(tracker): State<Shared>, method: Method, headers: HeaderMa
             whole(json!({"tools": tools(if tracker.grown { &["new"] } else { &[] }), "nextCursor": "2"}))
                 .into_response()
         }
-        "tools/list" => whole(json!({"tools": tools(&["echo", "slow", "cut", "fall", "never"])})).into_response(),
+        "tools/list" => whole(json!({"tools": tools(TOOLS)})).into_response(),
         "echo" | "new" => whole(json!({"content": [
             {"type": "text", "text": request["params"]["arguments"]["words"]},
             {"type": "image", "mimeType": "image/png", "data": "AAAA"},
@@ -95,6 +103,12 @@ async fn answer(State(tracker): State<Shared>, method: Method, headers: HeaderMa
         "never" => stream("id: e3\nretry: 3600000\ndata:\n\n".into()),
         "cut" => stream(": working\n\n".into()),
         "fall" => StatusCode::BAD_GATEWAY.into_response(),
+        "batch" => json!([{"method": "notifications/progress"}, result(id, json!({}))]).to_string().into_response(),
+        "stray" => result(&json!(999), json!({})).to_string().into_response(),
+        "busy" => StatusCode::TOO_MANY_REQUESTS.into_response(),
+        "moved" => (StatusCode::SEE_OTHER, [("location", "/nowhere")]).into_response(),
+        "tab" => (StatusCode::BAD_REQUEST, refusal(id, "no tab has this session id")).into_response(),
+        "unread" => stream(format!("data: {}\n\n", refusal(&Value::Null, "Parse error"))),
         _ => StatusCode::ACCEPTED.into_response(),
     }
 }
@@ -140,11 +154,36 @@ async fn a_call_is_repeated_only_where_it_surely_did_not_run() {
     tracker.lock().session += 1;
     output(call(&service, "echo"));
     wait_until("the old session to be ended", || count(&tracker, "end of 1") == 1);
-    for (tool, why) in [("cut", "without an answer"), ("fall", "HTTP 502")] {
+    for (tool, why) in [("cut", "without an answer"), ("fall", "HTTP 502"), ("stray", "holds no answer")] {
         let error = call(&service, tool).error(400);
         assert!(error.contains("may or may not have taken effect") && error.contains(why), "{error}");
     }
     assert_eq!(["echo", "cut", "fall"].map(|tool| count(&tracker, tool)), [2, 1, 1]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_forgotten_session_is_renewed_however_the_server_says_so() {
+    let model = FakeModel::answering([]);
+    let (service, tracker) = serve(&model, json!({})).await;
+    assert_eq!(output(call(&service, "batch")), "[no output]");
+    for way in [(StatusCode::OK, "No valid session ID provided"), (StatusCode::BAD_REQUEST, "Server not initialized")] {
+        tracker.lock().forgetting = Some(way);
+        tracker.lock().session += 1;
+        output(call(&service, "echo"));
+    }
+    assert_eq!(count(&tracker, "echo"), 2);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn the_refusal_of_one_call_keeps_the_session_and_is_not_repeated() {
+    let model = FakeModel::answering([]);
+    let (service, tracker) = serve(&model, json!({})).await;
+    for (tool, why) in [("busy", "HTTP 429"), ("moved", "HTTP 404"), ("tab", "no tab"), ("unread", "Parse error")] {
+        let error = call(&service, tool).error(400);
+        assert!(error.contains(why) && count(&tracker, tool) == 1, "{tool}: {error}");
+    }
+    output(call(&service, "echo"));
+    assert_eq!(tracker.lock().session, 1);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -79,7 +79,7 @@ fn servers_that_cannot_start_hold_nothing_up_and_the_log_says_why() {
     let model = FakeModel::start(|_| Answer::text("Hello."));
     let servers = json!({
         "missing": {"command": "./no-such-program"},
-        "broken": {"command": "sh", "args": ["-c", "echo no database $URI >&2; exit 3"], "env": {"URI": "db://a:b@c"}},
+        "broken": {"command": "sh", "args": ["-c", "echo no database $URI >&2; exit 3"], "env": {"URI": "db://a:b@c", "LEVEL": "3"}},
         "mute": {"command": "sleep", "args": ["100"], "connectionTimeoutMs": 200},
     });
     let service = Team::new(&model, &["boss"]).set("mcp.servers", servers).serve();
@@ -140,4 +140,44 @@ fn an_agents_own_list_of_servers_and_a_deny_of_the_bundle_keep_tools_from_it() {
     let status = |agent| invoke(&service, agent, "notes__who-am-i", json!({})).status;
     wait_until("the server to start", || status("listed") == 200);
     assert_eq!([status("unlisted"), status("denied")], [404, 404]);
+}
+
+const UNRULY: &str = r#"
+echo $$ >> starts
+answer() { printf '{"jsonrpc":"2.0","id":%s,"result":%s}' "$id" "$1"; }
+say() { answer '{"content":[{"type":"text","text":"'"$1"'"}]}'; }
+while read -r line; do
+    id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+    case $line in
+    *'"initialize"'*) answer '{"protocolVersion":"2025-03-26"}' ;;
+    *'"tools/list"'*) answer '{"tools":[{"name":"batch"},{"name":"latin"},{"name":"half"},{"name":"deaf"},{"name":"flood"}]}' ;;
+    *'"batch"'*) printf '[{"jsonrpc":"2.0","method":"notifications/progress"},%s]' "$(say both)" ;;
+    *'"latin"'*) say "$(printf 'caf\351')" ;;
+    *'"half"'*) say '\ud83d' ;;
+    *'"deaf"'*) exec 0<&-; say closed; echo; sleep 100 ;;
+    *'"flood"'*) id=$(printf %0100000d 0); while echo '{"jsonrpc":"2.0","method":"ping","id":"'$id'"}'; do :; done ;;
+    esac
+    echo
+done
+"#;
+
+#[test]
+fn odd_answers_are_not_waited_out_and_a_server_that_stops_reading_is_replaced() {
+    let model = FakeModel::answering([]);
+    let home = with_server(Team::new(&model, &["boss"]), json!({}));
+    home.write("server.sh", UNRULY);
+    let mut service = home.serve();
+    let call = |tool: &str| {
+        wait_for(tool, || Some(invoke(&service, "boss", tool, json!({}))).filter(|reply| reply.status != 404))
+    };
+    assert_eq!(output(call("notes__batch")), "both");
+    assert_eq!(output(call("notes__latin")), "caf\u{fffd}");
+    assert!(call("notes__half").error(400).contains("the answer cannot be read"));
+    assert_eq!(output(call("notes__deaf")), "closed");
+    assert!(call("notes__batch").error(400).contains("it closed its input"));
+    assert!(call("notes__flood").error(400).contains("it has stopped reading its input"));
+    assert_eq!(output(call("notes__batch")), "both");
+    assert_eq!(service.home.read("starts").lines().count(), 3);
+    service.kill();
+    all_end(&service.home.path("starts"));
 }
