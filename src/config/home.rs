@@ -11,6 +11,7 @@ use crate::domain::Heard;
 pub(super) const DOTENV: &str = ".env";
 /// OpenClaw's limits on commands.
 pub(super) const EXEC_APPROVALS: &str = "exec-approvals.json";
+pub(super) const OPENCLAW_DATABASE: &str = "state/openclaw.sqlite";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Home(PathBuf);

@@ -1,14 +1,13 @@
 //! What OpenClaw keeps in a home besides its config. Little of it carries over, and its owner should not find that out
 //! from a job that never ran.
 
-use super::{Config, Finding, Severity, home::EXEC_APPROVALS};
+use super::{
+    Config, Finding, Severity,
+    home::{EXEC_APPROVALS, OPENCLAW_DATABASE},
+};
 
 const IN_HOME: [(&str, &str); 3] = [
-    (
-        "state/openclaw.sqlite",
-        "OpenClaw's schedules, pairings and command approvals are not read. \
-         Use `clawcrew cron add`, allowFrom and tools.exec",
-    ),
+    (OPENCLAW_DATABASE, "OpenClaw's schedules and pairings are not read. Use `clawcrew cron add` and allowFrom"),
     ("cron/jobs.json", "OpenClaw's schedules do not run. Add them with `clawcrew cron add`"),
     ("credentials", "OpenClaw's pairings and logins are not read. List people in allowFrom, or pair them again"),
 ];
@@ -23,10 +22,19 @@ pub fn leftovers(config: &Config) -> Vec<Finding> {
     let found = found.filter(|(path, _)| path.exists());
     let mut findings =
         Vec::from_iter(found.map(|(path, mend)| Finding::about_file(Severity::Unsupported, path, mend.into())));
-    let tightened = Vec::from_iter(config.agents.values().filter(|it| it.exec.tightened).map(|it| it.id.as_str()));
+    let by = |file| config.agents.values().filter(move |agent| agent.exec.tightened == Some(file));
+    if by(OPENCLAW_DATABASE).next().is_some() {
+        let mend = format!(
+            "it may hold limits on commands, so every command needs approval. Export them to {EXEC_APPROVALS} beside \
+             the config with `openclaw approvals get --json | jq .file`, or write {{}} there if you have none"
+        );
+        findings.push(Finding::about_file(Severity::Warning, home.join(OPENCLAW_DATABASE), mend));
+    }
+    let tightened = Vec::from_iter(by(EXEC_APPROVALS).map(|agent| agent.id.as_str()));
     if !tightened.is_empty() {
         let agents = tightened.join(", ");
-        let mend = format!("its limits on commands apply to {agents}, over tools.exec. To lift them, remove the file");
+        let mend =
+            format!("its limits on commands apply to {agents}, over tools.exec. To lift them, leave only {{}} in it");
         findings.push(Finding::about_file(Severity::Warning, home.join(EXEC_APPROVALS), mend));
     }
     findings

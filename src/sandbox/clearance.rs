@@ -22,7 +22,7 @@ pub struct Clearance {
 pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result<Clearance, String> {
     let (agent, exec) = (&workspace.agent().id, &workspace.agent().exec);
     let keys = skill_keys(workspace, script, skill)?;
-    let source = if exec.tightened { ", as exec-approvals.json tightens it" } else { "" };
+    let source = exec.tightened.map(|file| format!(", as {file} tightens it")).unwrap_or_default();
     let (script, miss) = match exec.security {
         ExecSecurity::Deny => return Err(format!("tools.exec lets {agent} run no commands{source}")),
         ExecSecurity::Full => (script.into(), None),

@@ -1,27 +1,34 @@
 //! OpenClaw's `exec-approvals.json`. There as here, the stricter of it and `tools.exec` holds.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    config::{Exec, ExecAsk, ExecSecurity, home::EXEC_APPROVALS, source::Context},
+    config::{
+        Exec, ExecAsk, ExecSecurity,
+        home::{EXEC_APPROVALS, OPENCLAW_DATABASE},
+        source::Context,
+    },
     domain::AgentId,
 };
 
-/// Null where the home has no such file.
-pub struct Approvals(Result<Value, String>);
+/// The document, which is null where the home has none, and the file that it stands for.
+pub struct Approvals(Result<Value, String>, &'static str);
 
 impl Approvals {
     pub fn read(context: &Context<'_>) -> Self {
         let path = context.home.join(EXEC_APPROVALS);
         if path.symlink_metadata().is_err() {
-            return Self(Ok(Value::Null));
+            // Newer versions keep the document in a database that we cannot read, so it may forbid any command.
+            let unknown = context.home.join(OPENCLAW_DATABASE).exists();
+            return Self(Ok(json!(unknown.then(|| json!({"defaults": {"ask": "always"}})))), OPENCLAW_DATABASE);
         }
-        Self(context.files.borrow_mut().read(&path).and_then(|text| {
+        let document = context.files.borrow_mut().read(&path).and_then(|text| {
             let file: Value = serde_json::from_str(&text).map_err(|error| format!("is not JSON: {error}"))?;
             let scopes = file["agents"].as_object().into_iter().flat_map(|agents| agents.values());
             let sound = scopes.chain([&file["agents"], &file["defaults"]]).all(|it| it.is_object() || it.is_null());
             if sound && file.is_object() { Ok(file) } else { Err("is not in OpenClaw's format".into()) }
-        }))
+        });
+        Self(document, EXEC_APPROVALS)
     }
 
     pub fn problem(&self) -> Option<String> {
@@ -32,7 +39,7 @@ impl Approvals {
     /// Takes from `exec` what the file does not allow the agent.
     pub fn tighten(&self, exec: &mut Exec, agent: &AgentId) {
         let Ok(file) = &self.0 else {
-            (exec.security, exec.tightened) = (ExecSecurity::Deny, true);
+            (exec.security, exec.tightened) = (ExecSecurity::Deny, Some(self.1));
             return;
         };
         // `default` is what OpenClaw once called `main`.
@@ -58,11 +65,12 @@ impl Approvals {
         };
         if security < exec.security {
             let listed = scopes.iter().filter_map(|scope| scope["allowlist"].as_array()).flatten();
-            (exec.security, exec.allowlist, exec.tightened) = (security, listed.filter_map(pattern).collect(), true);
+            (exec.security, exec.allowlist, exec.tightened) =
+                (security, listed.filter_map(pattern).collect(), Some(self.1));
         }
         // With no allowlist there is no miss to ask about.
         if ask > exec.ask && (ask == ExecAsk::Always || exec.security == ExecSecurity::Allowlist) {
-            (exec.ask, exec.tightened) = (ask, true);
+            (exec.ask, exec.tightened) = (ask, Some(self.1));
         }
     }
 }

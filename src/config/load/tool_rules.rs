@@ -137,7 +137,7 @@ pub fn for_agent(
     }
     let mut exec = exec(&mut rules, &scopes.map(|scope| scope.at("exec")).each_ref());
     approvals.tighten(&mut exec, &member.id);
-    if exec.tightened && exec.security == ExecSecurity::Deny {
+    if exec.tightened == Some(EXEC_APPROVALS) && exec.security == ExecSecurity::Deny {
         rules.deny(&["exec"], EXEC_APPROVALS);
     }
     let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"));

@@ -95,8 +95,8 @@ pub struct Exec {
     pub env: Vec<(String, Secret)>,
     /// What an OpenClaw `sandbox` setting forces. With one, a command that cannot be confined so does not run at all.
     pub sandbox: Option<Sandbox>,
-    /// OpenClaw's `exec-approvals.json` allows less than the config, and has had its way.
-    pub tightened: bool,
+    /// The file of OpenClaw's that allows less than the config, and has had its way.
+    pub tightened: Option<&'static str>,
 }
 
 impl Default for Exec {
@@ -111,7 +111,7 @@ impl Default for Exec {
             path_prepend: Vec::new(),
             env: Vec::new(),
             sandbox: None,
-            tightened: false,
+            tightened: None,
         }
     }
 }

@@ -73,3 +73,14 @@ fn a_file_that_cannot_be_read_stops_commands_until_it_is_gone() {
         wait_until("commands to run", || fate(&service, "main", "true") == runs());
     }
 }
+
+#[test]
+fn limits_that_may_lie_in_openclaws_database_make_every_command_ask_until_they_are_exported() {
+    let model = FakeModel::answering([]);
+    let service = Team::new(&model, &["main"]).write().write("state/openclaw.sqlite", "").serve();
+    assert_eq!(fate(&service, "main", "true"), "asks");
+    assert!(service.run(&["check"]).ok().contains("every command needs approval. Export them"));
+    service.home.write(FILE, "{}");
+    wait_until("the file to count", || fate(&service, "main", "true") == runs());
+    assert!(!service.run(&["check"]).ok().contains("Export them"));
+}
