@@ -99,7 +99,7 @@ impl Host<'_> {
                 let file = self.read_beside(key, caller.attempt, &stage.option_or_words("file", scope)).await?;
                 let rendered =
                     items.iter().map(|item| stages::render(&plain(&file), item, &Scope::default()).map(Value::from));
-                return Ok(rendered.collect::<Result<_, _>>()?);
+                return Ok(stages::gather(rendered)?);
             }
         }])
     }

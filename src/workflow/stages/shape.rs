@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Number, Value, json};
 use unicode_width::UnicodeWidthStr;
 
-use super::render;
+use super::{gather, render, size::check_bytes};
 use crate::workflow::lang::{
     pipeline::{Stage, Verb},
     reference::{Scope, compare, dig, number, plain, take},
@@ -55,15 +55,15 @@ pub fn shape(stage: &Stage, mut items: Vec<Value>, scope: &Scope) -> Result<Shap
                 groups.entry(key(&item).to_string()).or_default().push(item);
             }
             let group = |items: Vec<Value>| json!({"key": key(&items[0]), "items": items, "count": items.len()});
-            items = groups.into_values().map(group).collect();
+            items = gather(groups.into_values().map(group).map(Ok))?;
         }
-        Verb::Map => items = items.iter().map(|item| map(stage, item, scope)).collect::<Result<_, _>>()?,
+        Verb::Map => items = gather(items.iter().map(|item| map(stage, item, scope)))?,
         Verb::Template if !stage.has("file") => {
             let text = stage.options.get("text").cloned().unwrap_or_else(|| stage.words.join(" "));
-            items = items.iter().map(|item| render(&text, item, scope).map(Value::from)).collect::<Result<_, _>>()?;
+            items = gather(items.iter().map(|item| render(&text, item, scope).map(Value::from)))?;
         }
         Verb::Json => return Ok(Shaped::Printed(format!("{:#}\n", Value::from(items)))),
-        Verb::Table => return Ok(Shaped::Printed(table(&items))),
+        Verb::Table => return Ok(Shaped::Printed(table(&items)?)),
         _ => return Ok(Shaped::Untouched(items)),
     }
     Ok(Shaped::Items(items))
@@ -141,22 +141,23 @@ impl<'a> Test<'a> {
     }
 }
 
-fn table(items: &[Value]) -> String {
+fn table(items: &[Value]) -> Result<String, String> {
     if items.is_empty() {
-        return "(no results)\n".into();
+        return Ok("(no results)\n".into());
     }
     let Some(sample) = items.iter().take(20).map(Value::as_object).collect::<Option<Vec<&Map<_, _>>>>() else {
-        return items.iter().map(|item| format!("{}\n", plain(item))).collect();
+        return Ok(items.iter().map(|item| format!("{}\n", plain(item))).collect());
     };
     let columns: IndexSet<&String> = sample.into_iter().flat_map(Map::keys).collect();
     let mut rows = vec![columns.iter().map(|name| name.to_string()).collect::<Vec<_>>()];
     rows.extend(items.iter().map(|item| columns.iter().map(|c| plain(&item[c]).replace('\n', " ")).collect()));
     let widths =
         Vec::from_iter((0..columns.len()).map(|at| rows.iter().map(|row| row[at].width()).fold(3, usize::max)));
+    check_bytes(widths.iter().sum::<usize>().saturating_mul(rows.len()))?;
     rows.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
         Vec::from_iter(cells).join("  ") + "\n"
     };
-    rows.iter().map(line).collect()
+    Ok(rows.iter().map(line).collect())
 }

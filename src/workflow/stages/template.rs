@@ -3,6 +3,7 @@
 use jiff::{Timestamp, civil, tz::TimeZone};
 use serde_json::Value;
 
+use super::size::check_bytes;
 use crate::{
     domain::text,
     workflow::lang::reference::{Scope, dig, number, plain},
@@ -23,6 +24,7 @@ pub fn render(template: &str, item: &Value, scope: &Scope) -> Result<String, Str
             value = filter(value, &call)?;
         }
         out += &plain(&value);
+        check_bytes(out.len())?;
         rest = after;
     }
     Ok(out + &scope.fill(rest))
@@ -56,6 +58,7 @@ fn filter(value: Value, call: &[String]) -> Result<Value, String> {
     let word = |at: usize| call.get(at).map(String::as_str);
     let count = word(1).and_then(|n| n.parse::<usize>().ok());
     let shown = plain(&value).into_owned();
+    check_bytes(shown.len())?;
     Ok(match (word(0).unwrap_or_default(), value) {
         ("upper", _) => shown.to_uppercase().into(),
         ("lower", _) => shown.to_lowercase().into(),
@@ -64,14 +67,22 @@ fn filter(value: Value, call: &[String]) -> Result<Value, String> {
             (all, "") => all.into(),
             (start, _) => format!("{start}...").into(),
         },
-        ("replace", _) => shown.replace(word(1).unwrap_or_default(), word(2).unwrap_or_default()).into(),
+        ("replace", _) => {
+            let (old, new) = (word(1).unwrap_or_default(), word(2).unwrap_or_default());
+            check_bytes(shown.matches(old).count().saturating_mul(new.len()))?;
+            shown.replace(old, new).into()
+        }
         ("split", _) => shown.split(word(1).unwrap_or(",")).collect(),
         ("first", Value::Array(items)) => items.into_iter().next().unwrap_or_default(),
         ("last", Value::Array(mut items)) => items.pop().unwrap_or_default(),
         ("length", Value::Array(items)) => items.len().into(),
         ("length", Value::String(text)) => text.chars().count().into(),
         ("length", _) => 0.into(),
-        ("join", Value::Array(items)) => Vec::from_iter(items.iter().map(plain)).join(word(1).unwrap_or(", ")).into(),
+        ("join", Value::Array(items)) => {
+            let between = word(1).unwrap_or(", ");
+            check_bytes(items.len().saturating_mul(between.len()))?;
+            Vec::from_iter(items.iter().map(plain)).join(between).into()
+        }
         ("join" | "string", _) => shown.into(),
         ("json", value) => format!("{value:#}").into(),
         ("default", _) if shown.is_empty() => word(1).into(),

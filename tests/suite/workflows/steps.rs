@@ -268,6 +268,26 @@ fn an_approval_previews_as_many_items_as_it_is_told_to() {
 }
 
 #[test]
+fn stages_that_multiply_their_input_fail_before_they_take_all_memory() {
+    let home = bare_home();
+    home.write("one.json", json!({"a": "x".repeat(100_000)}).to_string());
+    home.write(
+        "rows.json",
+        json!([vec![json!({"a": "x".repeat(100_000)})], vec![json!({"a": 1}); 1000]].concat()).to_string(),
+    );
+    let long = "x".repeat(1000);
+    for (file, stages) in [
+        ("one", format!("template --text '{{{{a | replace x {long}}}}}'")),
+        ("one", format!("template --text '{{{{a | split x | join {long}}}}}'")),
+        ("one", ["map a={{a}}{{a}}{{a}}{{a}}"; 30].join(" | ")),
+        ("rows", "table".into()),
+    ] {
+        let flow = json!({"steps": [{"id": "a", "pipeline": format!("exec --json cat {file}.json | {stages}")}]});
+        assert_has(failure(&home, &flow.to_string()), "larger than 64 MiB");
+    }
+}
+
+#[test]
 fn json_too_deep_to_be_read_back_is_refused_wherever_a_run_would_store_it() {
     let service = bare_home().serve();
     let (home, words) = (&service.home, "nested more than 64 deep");
