@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     Row, Size,
-    measure::{median_ms, peak_mb, settle},
+    measure::{mean_ms, peak_mb, settle},
     team::{Crew, ask},
 };
 
@@ -15,11 +15,12 @@ pub fn run(size: Size) -> Vec<Row> {
             .set("budgets.request.modelCalls", json!(2 * tasks))
     });
     let service = crew.home.serve();
-    let fan_out =
-        |tasks| median_ms(rounds, |round| ask(&service, &format!("{tasks}-{round}"), &format!("Delegate {tasks}")));
-    let usual = fan_out(tasks / 10);
+    let fan_out = |tasks, rounds| {
+        mean_ms(rounds, |round| ask(&service, &format!("{tasks}-{round}"), &format!("Delegate {tasks}")))
+    };
+    let usual = fan_out(tasks / 10, rounds * 10);
     let (calls, cpu_ms) = (crew.model.count(), settle(&service));
-    let large = fan_out(tasks);
+    let (large, rounds) = (fan_out(tasks, rounds), rounds + 1);
     let calls = (crew.model.count() - calls) as f64 / rounds as f64;
     vec![
         Row::new(format!("Request until the final answer, {tasks} tasks"), large, "ms"),

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     Row, Size,
-    measure::{median_ms, peak_mb},
+    measure::{mean_ms, peak_mb},
     support::model::{Answer, Request},
     team::{ANSWER, Crew, answer_in, completion},
 };
@@ -21,8 +21,8 @@ const WAYS: [(&str, &str); 5] = [
 ];
 
 pub fn run(size: Size) -> Vec<Row> {
-    let bytes = size.pick(1_000_000, 100_000);
-    let ((usual, _), (large, memory)) = (times(bytes / 10, size), times(bytes, size));
+    let (bytes, rounds) = (size.pick(1_000_000, 100_000), size.pick(9, 1));
+    let ((usual, _), (large, memory)) = (times(bytes / 10, rounds * 10), times(bytes, rounds));
     let mut rows = Vec::new();
     for (((_, what), usual), large) in WAYS.into_iter().zip(usual).zip(large) {
         rows.push(Row::new(format!("{what} of {} kB", bytes / 1000), large, "ms"));
@@ -32,7 +32,7 @@ pub fn run(size: Size) -> Vec<Row> {
     rows
 }
 
-fn times(bytes: usize, size: Size) -> ([f64; 5], f64) {
+fn times(bytes: usize, rounds: usize) -> ([f64; 5], f64) {
     let text = LINE.repeat(bytes / LINE.len()) + "The end.";
     let said = text.clone();
     let crew = Crew::scripted(move |request| answer(request, &said));
@@ -44,7 +44,7 @@ fn times(bytes: usize, size: Size) -> ([f64; 5], f64) {
             "answer" => (way, text.as_str()),
             _ => (way, ANSWER),
         };
-        median_ms(size.pick(9, 1), |_| {
+        mean_ms(rounds, |_| {
             assert!(answer_in(completion(&service, None, &[asked]).send()).starts_with(expected), "{way}");
         })
     });

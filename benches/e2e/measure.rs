@@ -33,6 +33,13 @@ pub fn median_ms(rounds: usize, mut work: impl FnMut(usize)) -> f64 {
     median((0..rounds).map(|round| timed(|| work(round))))
 }
 
+/// Their mean time, after one more that warms up. A median would leave out the rounds in which the store's log is
+/// full, which are few for a small job and all for a large one.
+pub fn mean_ms(rounds: usize, mut work: impl FnMut(usize)) -> f64 {
+    work(rounds);
+    timed(|| (0..rounds).for_each(work)) / rounds as f64
+}
+
 /// User and system time of all its threads so far.
 fn cpu_ms(service: &Service) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{}/stat", service.pid())).unwrap();
