@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Failure, Result, client::Client};
 use crate::{
-    config::{self, Config, Env, Severity, Watch},
+    config::{self, Config, Env, Severity, Watch, leftovers},
     gateway::{
         Gateway, ServeError, Server, agents,
         presence::{Presence, Role},
@@ -110,7 +110,7 @@ async fn apply_saves(gateway: Gateway, mut watch: Watch) {
 
 pub fn log_findings(config: &Config) {
     let warnings = config.findings.iter().filter(|finding| finding.severity == Severity::Warning);
-    warnings.for_each(|finding| tracing::warn!("{finding}"));
+    warnings.chain(&leftovers(config)).for_each(|finding| tracing::warn!("{finding}"));
     config.model_note.iter().for_each(|note| tracing::info!("{note}"));
 }
 

@@ -75,7 +75,13 @@ pub async fn run(cx: &Context, args: Args) -> Result {
         let answer = ask(api, &question).await?;
         print(cx, &answer, &artifacts::locate(api, &cx.home(), &answer.files).await.unwrap_or_default())
     };
-    cx.errand(args.rehearse, &usable, errand).await
+    cx.errand(args.rehearse, &usable, errand).await.map_err(|failure| match failure {
+        // Whoever simply sends it again may pay twice.
+        Failure::Unreachable(why) => Failure::Unreachable(format!(
+            "{why}. If the request got through, it goes on at the next start: look at `clawcrew sessions list`"
+        )),
+        other => other,
+    })
 }
 
 fn read_stdin() -> Result<String> {

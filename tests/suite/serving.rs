@@ -74,6 +74,20 @@ fn commands_work_while_send_runs_the_team_and_a_signal_stops_its_request() {
 }
 
 #[test]
+fn send_says_that_its_request_outlives_a_service_that_dies() {
+    let gate = Gate::new();
+    let model = delegating(&gate);
+    let mut service = Team::new(&model, &["boss", "worker"]).serve();
+    let send = service.home.command(&["send", "Add"]).spawn().unwrap();
+    model.wait_for(|request| request.model == "worker");
+    service.kill();
+    assert!(Ran::from(send.wait_with_output().unwrap()).failed(1).contains("it goes on at the next start"));
+    gate.open();
+    service.restart();
+    wait_until("the task to end", || service.tasks()[0]["state"] == "completed");
+}
+
+#[test]
 fn a_broken_save_is_reported_and_the_last_good_config_stays() {
     let model = echoing();
     let team = Team::new(&model, &["boss", "worker"]);

@@ -79,6 +79,7 @@ fn limits_that_may_lie_in_openclaws_database_make_every_command_ask_until_they_a
     let model = FakeModel::answering([]);
     let service = Team::new(&model, &["main"]).write().write("state/openclaw.sqlite", "").serve();
     assert_eq!(fate(&service, "main", "true"), "asks");
+    service.wait_for_log("every command needs approval");
     assert!(service.run(&["check"]).ok().contains("every command needs approval. Export them"));
     service.home.write(FILE, "{}");
     wait_until("the file to count", || fate(&service, "main", "true") == runs());
