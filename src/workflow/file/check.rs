@@ -95,6 +95,18 @@ impl<'a> Checker<'a, '_> {
                 self.error(&format!("args/{name}"), "", format!("the argument \"{name}\" is required"));
             }
         }
+        let is_unset = |name: &str| {
+            !given.contains_key(name) && workflow.args.get(name).is_some_and(|it| !it.required && it.default.is_none())
+        };
+        for step in workflow.steps.iter().filter(|step| step.when.is_none()) {
+            self.enter(step);
+            for (key, text) in step.texts() {
+                if let Some(arg) = Reference::all(text).find(|it| matches!(it, Reference::Arg(name) if is_unset(name)))
+                {
+                    self.warning(&key, "", format!("{arg} has no value, so this step will fail"));
+                }
+            }
+        }
     }
 
     fn enter(&mut self, step: &Step) {

@@ -128,7 +128,11 @@ impl Stage {
         Some(match self.verb {
             Verb::Pick if bare => "fields, as in `pick id,title`",
             Verb::Where if bare => "a test, as in `where count>=3`",
-            Verb::Where if self.words.join(" ").contains(" && ") => "one test: write `where a=1 | where b=2`",
+            Verb::Where
+                if self.words.join(" ").split_once(" && ").is_some_and(|(_, next)| next.contains(['=', '<', '>'])) =>
+            {
+                "one test: write `where a=1 | where b=2`"
+            }
             Verb::Sort | Verb::Dedupe if !bare => "--key before the name of a field",
             Verb::StateGet | Verb::StateSet | Verb::DiffLast if bare && !self.has("key") => "a key",
             Verb::GroupBy if !self.has("key") => "--key",

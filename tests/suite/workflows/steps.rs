@@ -239,6 +239,11 @@ args: {dir: {}, note: {required: false}, tag: {default: ""}}
 steps: [{id: a, when: "${dir}", run: "ls ${dir}"}, {id: b, run: "echo '<${note}${tag}>'"}]
 "#;
     assert_eq!(output(&home, guarded), json!(["<>\n"]));
+    let check = |args| home.run(&["workflow", "check", "flow.lobster", "--args-json", args]).ok();
+    assert!(!check("{}").contains("will fail"));
+    home.write("flow.lobster", "args: {dir: {}}\nsteps: [{id: a, run: pwd}, {id: b, run: 'ls ${dir}'}]");
+    assert_has(check("{}"), "step \"b\": ${dir} has no value, so this step will fail");
+    assert!(!check(r#"{"dir": "."}"#).contains("will fail"));
 }
 
 #[test]
@@ -265,6 +270,14 @@ fn a_rehearsal_keeps_values_of_its_own_and_says_that_its_commands_are_real() {
 fn an_approval_previews_as_many_items_as_it_is_told_to() {
     let workflow = "steps: [{id: a, stdin: [1, 2, 3], pipeline: approve --preview-from-stdin --preview-limit 2}]";
     assert_eq!(run(&bare_home(), workflow)["requiresApproval"]["preview"], "1\n2");
+}
+
+#[test]
+fn where_finds_a_text_that_holds_two_ampersands() {
+    let home = bare_home();
+    home.write("jobs.json", r#"[{"c": "make"}, {"c": "make && test"}]"#);
+    let flow = r#"steps: [{id: a, pipeline: 'exec --json cat jobs.json | where "c==make && test"'}]"#;
+    assert_eq!(output(&home, flow), json!([{"c": "make && test"}]));
 }
 
 #[test]
