@@ -5,7 +5,11 @@
 
 use std::{error::Error, sync::OnceLock, time::Duration};
 
-use reqwest::{Client, ClientBuilder, Response, redirect};
+use reqwest::{
+    Client, ClientBuilder, Response,
+    header::{HeaderName, HeaderValue},
+    redirect,
+};
 use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,6 +39,13 @@ pub fn client(url: &str) -> Result<&'static Client, NetError> {
 /// It follows redirects only within an origin, because headers other than `Authorization` carry keys too.
 pub fn builder(url: &str) -> ClientBuilder {
     Route::of(url).builder()
+}
+
+/// A header that may hold a key, and so is never shown. None if it has a character that HTTP forbids.
+pub fn secret_header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    let mut value = HeaderValue::try_from(value).ok()?;
+    value.set_sensitive(true);
+    Some((name.try_into().ok()?, value))
 }
 
 /// A response's body. Reading stops once it is longer than `max`, which the caller sees by its length.

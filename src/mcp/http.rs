@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use reqwest::{
     Client, Method, RequestBuilder, Response, StatusCode,
-    header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    header::{ACCEPT, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use serde_json::Value;
 use tokio::time::sleep;
@@ -47,10 +47,9 @@ impl Http {
     pub fn new(url: &str, configured: &[(String, Secret)], news: Arc<News>) -> Result<Self, String> {
         let mut headers = HeaderMap::new();
         for (name, value) in configured {
-            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose()).ok());
-            let (name, mut value) =
+            let header = net::secret_header(name, value.expose());
+            let (name, value) =
                 header.ok_or_else(|| format!("its header {name} holds a character that HTTP forbids"))?;
-            value.set_sensitive(true);
             headers.insert(name, value);
         }
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));

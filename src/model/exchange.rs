@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{
     RequestBuilder, Response,
-    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -152,13 +152,12 @@ fn prepare(provider: &Provider, request: Request) -> Result<RequestBuilder, Fail
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     let ours = request.headers.iter().map(|(name, value)| (*name, value.as_str()));
     for (name, value) in ours.chain(provider.headers.iter().map(|(name, value)| (name.as_str(), value.expose()))) {
-        let (Ok(key), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+        let Some((key, value)) = net::secret_header(name, value) else {
             return Err(Failure::new(
                 Fault::Setup,
                 format!("the header \"{name}\" holds a character that HTTP forbids"),
             ));
         };
-        value.set_sensitive(true);
         headers.insert(key, value);
     }
     let client = net::client(&request.url).map_err(|error| Failure::new(Fault::Setup, error.to_string()))?;
