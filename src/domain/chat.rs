@@ -73,6 +73,11 @@ impl Address {
         self.channel == API && self.peer.strip_prefix(ONE_OFF).is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
     }
 
+    /// The chat as a whole, which its threads share.
+    pub fn without_thread(&self) -> Self {
+        Self { thread: None, ..self.clone() }
+    }
+
     /// Stands for it at the end of the key of a session that is kept for this chat alone.
     pub fn tag(&self) -> String {
         format!("{:x}", super::text::digest([self.to_string().as_str()]))

@@ -34,7 +34,7 @@ impl Txn {
     /// Takes in a message. Once this has committed, the message may be acknowledged.
     pub fn receive(&mut self, inbound: Inbound) -> Result<Receipt> {
         self.sync();
-        let seen_key = inbound.id.clone().map(|id| (Address { thread: None, ..inbound.address.clone() }, id));
+        let seen_key = inbound.id.clone().map(|id| (inbound.address.without_thread(), id));
         if let Some(seen) = seen_key.as_ref().map_or(Ok(None), |key| SEEN.get(self, key))? {
             return Ok(Receipt { seq: seen.seq, request: seen.request, answer: seen.answer, repeat: true });
         }

@@ -45,7 +45,6 @@ impl Txn {
         if let Some(lease) = known {
             return if lease.applied == 0 { self.claimed(lease.token) } else { Err(LedgerError::Stale) };
         }
-        // A lease that is lost in a crash is merely worth nothing.
         let Some(claim) = self.claim(&hold.ticket)? else { return Ok(None) };
         let lease =
             Lease { id: hold.lease, worker, ticket: hold.ticket.number, token: claim.token.clone(), applied: 0 };

@@ -222,7 +222,7 @@ impl Txn {
         let key = |arrival: &Arrival| (arrival.message.address.clone(), arrival.number);
         for arrival in arrivals.iter().filter(|arrival| self.has_no_account(&arrival.message.address)) {
             let Received { address, id, text, .. } = &arrival.message;
-            let seen = SEEN.get(self, &(Address { thread: None, ..address.clone() }, id.clone()))?;
+            let seen = SEEN.get(self, &(address.without_thread(), id.clone()))?;
             if seen.is_none_or(|seen| seen.at < cutoff) {
                 page.kept.push(ARRIVALS.line(&key(arrival), arrival));
                 page.stranded.push(self.stranded(address, "read", text));

@@ -54,7 +54,7 @@ impl Txn {
         self.effects.extend(batch.stirred.into_iter().map(|chat| Effect::Chat(chat, Way::Out)));
         let mut heard = Vec::new();
         for message in batch.messages {
-            let key = (Address { thread: None, ..message.address.clone() }, message.id.clone());
+            let key = (message.address.without_thread(), message.id.clone());
             if SEEN.get(self, &key)?.is_none() {
                 let (chat, id) = key.clone();
                 self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq: None, request: None, answer: None });

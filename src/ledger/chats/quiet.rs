@@ -11,8 +11,8 @@ use crate::{
 impl Txn {
     /// Drops the group rows and adapters' values of those `chats` that have had no message since `cutoff`.
     pub(in crate::ledger) fn forget_quiet(&mut self, chats: Vec<Address>, cutoff: Timestamp) -> Result<()> {
-        let whole = |chat: Address| Address { thread: None, ..chat };
-        let chats: HashSet<Address> = chats.into_iter().filter(|chat| !chat.is_built_in()).map(whole).collect();
+        let chats: HashSet<Address> =
+            chats.iter().filter(|chat| !chat.is_built_in()).map(Address::without_thread).collect();
         if chats.is_empty() {
             return Ok(());
         }
