@@ -8,6 +8,8 @@ use std::{
 
 use regex::Regex;
 
+use crate::support::tree;
+
 const MAX_LINES: usize = 500;
 
 fn root() -> &'static Path {
@@ -15,10 +17,7 @@ fn root() -> &'static Path {
 }
 
 fn sources(path: &Path) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) => path.extension().is_some_and(|kind| kind == "rs").then(|| path.into()).into_iter().collect(),
-    }
+    tree::files_of_kind(path, "rs")
 }
 
 /// Each module's place in the code map.

@@ -10,7 +10,7 @@ use clawcrew::config::Severity;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::support::{config::try_parse, service::Home};
+use crate::support::{config::try_parse, service::Home, tree};
 
 /// Each command, such as `tasks list`, with its options.
 type Commands = BTreeMap<String, BTreeSet<String>>;
@@ -18,11 +18,7 @@ type Commands = BTreeMap<String, BTreeSet<String>>;
 const SHARED_OPTIONS: [&str; 3] = ["--config", "--json", "--help"];
 
 fn files(path: &str, extension: &str) -> Vec<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
-    match path.read_dir() {
-        Ok(entries) => entries.flat_map(|entry| files(entry.unwrap().path().to_str().unwrap(), extension)).collect(),
-        Err(_) => Vec::from_iter(Some(path).filter(|path| path.extension().is_some_and(|it| it == extension))),
-    }
+    tree::files_of_kind(&Path::new(env!("CARGO_MANIFEST_DIR")).join(path), extension)
 }
 
 fn read(paths: &[&str], extension: &str) -> String {

@@ -146,12 +146,9 @@ pub fn credentials_stay_in_the_config<P: Platform>() {
     let mut seen = vec![crew.channels().to_string()];
     crew.service.terminate();
     seen.push(crew.service.log());
-    let mut paths = vec![crew.service.home.root().to_owned()];
-    while let Some(path) = paths.pop() {
-        match path.read_dir() {
-            Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
-            Err(_) if path.ends_with("openclaw.json") => {}
-            Err(_) => seen.push(String::from_utf8_lossy(&std::fs::read(path).unwrap()).into()),
+    for path in crate::support::tree::files(crew.service.home.root()) {
+        if !path.ends_with("openclaw.json") {
+            seen.push(String::from_utf8_lossy(&std::fs::read(path).unwrap()).into());
         }
     }
     let secret = format!("{}-secret", P::CHANNEL);

@@ -10,3 +10,4 @@ mod model_request;
 mod process;
 pub mod service;
 mod team;
+pub mod tree;
