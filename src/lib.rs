@@ -13,6 +13,7 @@ pub mod model;
 pub mod net;
 pub mod outside;
 pub mod policy;
+pub mod prompts;
 pub mod remote;
 pub mod routing;
 mod rpc;

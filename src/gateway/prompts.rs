@@ -141,6 +141,7 @@ async fn show_prompt(
     let scope = Scope {
         workspace: Workspace::open(&config, &agent, &origin, delegated)?,
         session: setting.session.unwrap_or_else(|| routing::session_key(&config, &agent.id, &origin.address)),
+        job: None,
         blobs: gateway.runtime.blobs().clone(),
         received: Vec::new(),
         reports: delegated || stands_in,

@@ -67,6 +67,17 @@ impl Runtime {
         let workspace = Workspace::open(&config, &agent, &origin, delegated);
         let workspace = workspace.map_err(|error| InvokeError::Failed(error.to_string()))?;
         let blobs = self.blobs().clone();
-        Ok(Scope { config, agent, origin, session, delegated, reports: false, workspace, blobs, received: Vec::new() })
+        Ok(Scope {
+            config,
+            agent,
+            origin,
+            session,
+            job: None,
+            delegated,
+            reports: false,
+            workspace,
+            blobs,
+            received: Vec::new(),
+        })
     }
 }

@@ -3,7 +3,18 @@
 
 use serde_json::{Map, Value};
 
-use crate::domain::check_depth;
+use crate::domain::{ToolSpec, check_depth, text};
+
+/// What a tool makes of an argument that it does not offer. Most are OpenClaw's.
+#[derive(Clone, Copy, Debug)]
+pub enum Unlisted {
+    /// The tool reads it, or no value of it changes what happens.
+    Taken,
+    /// It changes nothing with one of these values, such as `false` or `run`.
+    Only(&'static [&'static str]),
+    /// It is a usual name for this argument.
+    Means(&'static str),
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Args(pub Map<String, Value>);
@@ -17,6 +28,28 @@ impl Args {
             .map_err(|error| format!("Not run: the arguments are not a JSON object ({error})."))?;
         check_depth("an argument", args.values()).map_err(|why| format!("Not run: {why}."))?;
         Ok(Self(args))
+    }
+
+    /// Refuses an argument that the tool would pass over, so that a call never does something else than was meant.
+    pub(super) fn check_names(&self, spec: &ToolSpec, unlisted: &[(&str, Unlisted)]) -> Result<(), String> {
+        let offered = || spec.parameters["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        for name in self.0.keys().filter(|name| offered().all(|known| known != *name)) {
+            let values = self.list(name);
+            let meant = match unlisted.iter().find(|(known, _)| known == name).map(|(_, rule)| *rule) {
+                _ if values.iter().all(|value| value == "{}") => continue,
+                Some(Unlisted::Taken) => continue,
+                Some(Unlisted::Only(harmless)) if values.iter().all(|it| harmless.contains(&it.as_str())) => continue,
+                Some(Unlisted::Only(_)) => None,
+                Some(Unlisted::Means(right)) => Some(right),
+                None => text::nearest(name, offered()),
+            };
+            let advice = match meant {
+                Some(right) => format!("Use `{right}`."),
+                None => format!("Its arguments: {}.", Vec::from_iter(offered()).join(", ")),
+            };
+            return Err(format!("Not run: {} has no argument `{}`. {advice}", spec.name, text::clip(name, 80)));
+        }
+        Ok(())
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {

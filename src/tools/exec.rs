@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Safety, Scope, Tool, blocking};
+use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted, blocking};
 use crate::{
     config::ExecSecurity,
     domain::{ToolOutput, text},
@@ -48,6 +48,17 @@ impl Tool for Exec {
         let why = sandbox::clear(&scope.workspace, &script, skill.as_deref()).ok()?.ask?;
         let keys = skill.map(|skill| format!(" with the keys of {skill}")).unwrap_or_default();
         Some(format!("run this{keys} ({why}):\n{}", fenced(&script)))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[
+            ("cwd", Unlisted::Means("command")),
+            ("timeout", Unlisted::Taken),
+            ("timeoutSeconds", Unlisted::Taken),
+            ("workdir", Unlisted::Taken),
+            ("env", Unlisted::Taken),
+            ("skill", Unlisted::Taken),
+        ])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
-use super::{Args, Offer, Outcome, Safety, Scope, Tool};
+use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted};
 use crate::{
     config::{Glob, NameRule},
     domain::ToolOutput,
@@ -57,6 +57,10 @@ impl Tool for McpTool {
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let spec = &self.remote().spec;
         Ok(Offer { description: spec.description.clone(), parameters: spec.parameters.clone() })
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        None
     }
 
     fn safety(&self) -> Safety {

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, blocking};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking};
 use crate::domain::ToolOutput;
 
 const USUAL_HITS: u64 = 10;
@@ -22,6 +22,10 @@ impl Tool for MemorySearch {
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let description = "Search your notes (MEMORY.md, memory/) and past tasks by keywords.";
         Ok(Offer::new(description, json!({"query": {"type": "string"}}), &["query"]))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[("maxResults", Unlisted::Taken), ("minScore", Unlisted::Taken)])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {

@@ -4,25 +4,28 @@ mod args;
 mod cron;
 mod delegation;
 mod exec;
-mod files;
+mod handover;
 mod mcp;
 mod memory_search;
+mod read;
 mod report;
 mod tasks;
 mod web_fetch;
 mod workflow;
+mod write;
 
 use std::sync::Arc;
 
-pub use args::Args;
+pub use args::{Args, Unlisted};
 use async_trait::async_trait;
 pub use mcp::mcp_tools;
 use serde_json::{Value, json};
 
 use crate::{
     config::{Agent, Config},
-    domain::{Attachment, Origin, SessionKey, ToolCall, ToolOutput, ToolSpec, text},
+    domain::{Attachment, Job, Origin, SessionKey, ToolCall, ToolOutput, ToolSpec, text},
     policy,
+    prompts::Page,
     workspace::{Blobs, Workspace},
 };
 
@@ -33,9 +36,9 @@ fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(delegation::SendMessage),
         Arc::new(report::TaskReport),
         Arc::new(tasks::Tasks),
-        Arc::new(files::Read),
-        Arc::new(files::Write),
-        Arc::new(files::Edit),
+        Arc::new(read::Read),
+        Arc::new(write::Write),
+        Arc::new(write::Edit),
         Arc::new(exec::Exec),
         Arc::new(web_fetch::WebFetch),
         Arc::new(memory_search::MemorySearch),
@@ -51,6 +54,8 @@ pub struct Scope {
     pub agent: Arc<Agent>,
     pub origin: Origin,
     pub session: SessionKey,
+    /// None outside a turn, as in a preview or under `/tools/invoke`.
+    pub job: Option<Job>,
     /// The session was opened for a task, not for people.
     pub delegated: bool,
     /// The turn may end with `task_report`.
@@ -85,6 +90,22 @@ impl Offer {
         parameters["properties"] = properties;
         Self { description: description.into(), parameters }
     }
+
+    /// With the page's `description`, and for each argument the part of its name, if there is one.
+    pub fn from_page(page: Page, mut properties: Value, required: &[&str]) -> Self {
+        for (name, text) in page.parts() {
+            if let Some(property) = properties.get_mut(name) {
+                property["description"] = text.into();
+            }
+        }
+        Self::new(page.part("description"), properties, required)
+    }
+
+    /// Adds to the description, on a line of its own.
+    pub fn and(mut self, line: impl AsRef<str>) -> Self {
+        self.description.extend(["\n", line.as_ref()]);
+        self
+    }
 }
 
 /// A tool's errors are text for the model to act on.
@@ -96,6 +117,11 @@ pub trait Tool: Send + Sync {
 
     /// How to use it here; or why it is of no use here, which hides it and refuses its calls.
     fn offer(&self, scope: &Scope) -> Result<Offer, String>;
+
+    /// Arguments that models send though the offer lacks them. Any other is refused. None leaves that to the tool.
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[])
+    }
 
     fn safety(&self) -> Safety {
         Safety::ReadOnly
@@ -164,7 +190,11 @@ impl Toolbox {
             ));
         };
         usable.clone()?;
-        Ok((tool.clone(), Args::parse(&call.arguments)?))
+        let args = Args::parse(&call.arguments)?;
+        if let Some((unlisted, spec)) = tool.unlisted().zip(self.specs.iter().find(|spec| spec.name == call.name)) {
+            args.check_names(spec, unlisted)?;
+        }
+        Ok((tool.clone(), args))
     }
 }
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, files::pin};
+use super::{Args, Offer, Outcome, Scope, Tool, handover::pin};
 use crate::domain::{Action, Report, ToolOutput, Verdict};
 
 pub struct TaskReport;

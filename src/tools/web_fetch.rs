@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted};
 use crate::{
     domain::{ToolOutput, text},
     web,
@@ -20,6 +20,10 @@ impl Tool for WebFetch {
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let properties = json!({"url": {"type": "string"}, "offset": {"type": "integer"}});
         Ok(Offer::new("Read a web page as text.", properties, &["url"]))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[("maxChars", Unlisted::Taken), ("extractMode", Unlisted::Taken)])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {

@@ -195,6 +195,7 @@ impl<'a> Runner<'a> {
             workspace: Workspace::open(&config, &agent, &origin, delegated)?,
             blobs: port.blobs().clone(),
             session: session.key.clone(),
+            job: Some(token.job),
             received: Vec::new(),
             config,
             agent,

@@ -114,6 +114,7 @@ impl Host<'_> {
             agent: self.agent.clone(),
             origin: self.origin.clone(),
             session: self.token.session.clone(),
+            job: Some(self.token.job),
             delegated: self.is_confined() && self.task.parent.is_some(),
             reports: false,
             workspace: self.workspace()?.clone(),
