@@ -12,6 +12,7 @@ pub mod mcp;
 pub mod model;
 pub mod net;
 pub mod outside;
+pub mod pictures;
 pub mod policy;
 pub mod prompts;
 pub mod remote;

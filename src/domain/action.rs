@@ -14,6 +14,8 @@ pub const COORDINATION_TOOLS: [&str; 3] = ["sessions_spawn", "sessions_send", "t
 #[serde(rename_all = "snake_case")]
 pub enum ToolOutput {
     Text(String),
+    /// Text, and pinned pictures that go with it.
+    Pictures(String, Vec<FileRef>),
     Error(String),
     /// The ledger decides, and commits the effect together with the call's result.
     Action(Action),

@@ -22,6 +22,8 @@ pub enum Body {
     Result(ToolResult),
     /// Stands in model requests for the entries that compaction dropped.
     Summary(String),
+    /// Stands in model requests for a picture that the model cannot see.
+    Picture(PictureNote),
     /// `/new`: nothing before this reaches a model again.
     Reset,
 }
@@ -41,11 +43,18 @@ impl Body {
         }
     }
 
+    /// Every pinned file that it refers to.
+    pub fn pinned(&self) -> impl Iterator<Item = &FileRef> {
+        let pictures = if let Self::Result(result) = self { result.pictures.as_slice() } else { &[] };
+        self.files().iter().map(|attachment| &attachment.file).chain(pictures)
+    }
+
     pub fn text(&self) -> &str {
         match self {
             Self::Input(Input { text, .. })
             | Self::Reply(Reply { text, .. })
             | Self::Result(ToolResult { text, .. })
+            | Self::Picture(PictureNote { text, .. })
             | Self::Summary(text) => text,
             Self::Reset => "",
         }
@@ -108,13 +117,27 @@ impl ToolCall {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub call_id: String,
     pub name: String,
     pub text: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_error: bool,
+    /// Each is named by its path in the workspace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pictures: Vec<FileRef>,
+}
+
+/// A model's description of a picture in an earlier entry, or why that model did not take it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PictureNote {
+    pub entry: u64,
+    pub sha256: String,
+    pub model: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
 }
 
 /// A tool as a model is told of it.

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     config::Config,
     domain::{SessionKey, ToolCall},
+    pictures,
     runtime::InvokeError,
 };
 
@@ -38,7 +39,8 @@ struct Invocation {
 #[derive(Serialize, ToSchema)]
 struct InvocationOutcome {
     ok: bool,
-    /// `{content: [{type: "text", text}], details?: {taskId}}`.
+    /// `{content: [{type: "text", text}], details?: {taskId}}`. Pictures follow the text in `content`, as
+    /// `{type: "image", data, mimeType}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     result: Option<Value>,
@@ -88,7 +90,17 @@ async fn invoke(gateway: &Gateway, asked: Invocation) -> Result<Value> {
         InvokeError::Failed(_) => ApiError::invalid(error).code("tool_error"),
         InvokeError::Ledger(error) => error.into(),
     })?;
-    let mut result = json!({"content": [{"type": "text", "text": invoked.text}]});
+    let mut content = vec![json!({"type": "text", "text": invoked.text})];
+    for picture in &invoked.pictures {
+        let prepared = pictures::prepare(&gateway.config(), gateway.runtime.blobs(), picture).await;
+        match async { prepared?.images(usize::MAX).await }.await {
+            Ok(images) => content.extend(
+                images.iter().map(|it| json!({"type": "image", "data": it.base64(), "mimeType": it.media_type})),
+            ),
+            Err(why) => content.push(json!({"type": "text", "text": format!("{} is not shown: {why}", picture.name)})),
+        }
+    }
+    let mut result = json!({"content": content});
     if let Some(task) = invoked.task {
         result["details"] = json!({"taskId": task});
     }

@@ -69,7 +69,7 @@ impl From<Preview> for PromptView {
         parts.extend(prompt.messages.iter().map(|message| {
             let (role, text) = match message {
                 Message::User { text, .. } => ("user", text.clone()),
-                Message::Tool(result) => ("tool", result.text.clone()),
+                Message::Tool(result, _) => ("tool", result.text.clone()),
                 Message::Assistant(reply) => {
                     let calls = reply.calls.iter().map(|call| format!("\n{}({})", call.name, call.arguments));
                     ("assistant", format!("{}{}", reply.text, calls.collect::<String>()).trim_start().into())

@@ -84,7 +84,7 @@ pub enum EntryKind {
     Reply,
     /// What a tool gave back.
     Result,
-    /// What models see in place of older entries.
+    /// What models see in place of older entries, or of a picture.
     Summary,
     /// `/new`.
     Reset,
@@ -100,7 +100,7 @@ pub struct EntryView {
     pub request_id: Option<RequestId>,
     pub kind: EntryKind,
     pub text: String,
-    /// Of an input.
+    /// Of an input, or a result's pictures.
     pub files: Vec<FileView>,
     /// Of a reply.
     pub model: Option<String>,
@@ -145,10 +145,14 @@ impl From<Entry> for EntryView {
                     reply.calls.into_iter().map(|ToolCall { id, name, arguments }| CallView { id, name, arguments });
                 Self { model: Some(reply.model), calls: calls.collect(), ..plain(EntryKind::Reply, reply.text) }
             }
-            Body::Result(ToolResult { call_id, name, text, is_error }) => {
-                Self { tool: Some(name), call_id: Some(call_id), is_error, ..plain(EntryKind::Result, text) }
+            Body::Result(ToolResult { call_id, name, text, is_error, pictures }) => {
+                let files = FileView::all(pictures);
+                Self { tool: Some(name), call_id: Some(call_id), is_error, files, ..plain(EntryKind::Result, text) }
             }
             Body::Summary(text) => plain(EntryKind::Summary, text),
+            Body::Picture(note) => {
+                Self { model: Some(note.model), is_error: note.failed, ..plain(EntryKind::Summary, note.text) }
+            }
             Body::Reset => plain(EntryKind::Reset, String::new()),
         }
     }

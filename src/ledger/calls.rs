@@ -73,18 +73,21 @@ impl Txn {
         }
         let last = calls.len().saturating_sub(1);
         for (index, (call, output)) in calls.into_iter().zip(outputs).enumerate() {
-            let mut applied = match output {
-                ToolOutput::Text(text) => Applied::ok(text),
-                ToolOutput::Error(text) => Applied::error(text),
-                ToolOutput::Action(action) => self.act(token, action)?,
+            let (mut applied, pictures) = match output {
+                ToolOutput::Text(text) => (Applied::ok(text), Vec::new()),
+                ToolOutput::Pictures(text, pictures) => (Applied::ok(text), pictures),
+                ToolOutput::Error(text) => (Applied::error(text), Vec::new()),
+                ToolOutput::Action(action) => (self.act(token, action)?, Vec::new()),
             };
-            let yields = self.count_answer(token, &call, &applied)?;
+            let yields = self.count_answer(token, &call, &applied, &pictures)?;
             if index == last && matches!(applied.then, Then::GoOn | Then::Wait) {
                 applied.then = if yields { Then::Wait } else { self.guard_round(token, &mut applied.text)? };
                 self.edit_turn(&token.session, |turn| turn.calls = None)?;
             }
-            self.append_result(&token.session, token.job, call, applied.text, applied.is_error)?;
-            match applied.then {
+            let Applied { text, is_error, then } = applied;
+            let result = ToolResult { call_id: call.id, name: call.name, text, is_error, pictures };
+            self.append(&token.session, Some(token.job.request), Body::Result(result))?;
+            match then {
                 Then::Wait if index == last => self.wait(token)?,
                 Then::GoOn | Then::Wait => continue,
                 Then::Report(report) => self.conclude_with(token, report)?,
@@ -134,8 +137,15 @@ impl Txn {
     }
 
     /// Counts one result. Says whether every result of the round so far lets the turn end and wait.
-    fn count_answer(&mut self, token: &Token, call: &ToolCall, applied: &Applied) -> Result<bool> {
-        let digest = text::digest([call.name.as_str(), &call.arguments, &applied.text]);
+    fn count_answer(
+        &mut self,
+        token: &Token,
+        call: &ToolCall,
+        applied: &Applied,
+        pictures: &[FileRef],
+    ) -> Result<bool> {
+        let pictures = pictures.iter().map(|picture| picture.sha256.as_str());
+        let digest = text::digest([call.name.as_str(), &call.arguments, &applied.text].into_iter().chain(pictures));
         let yields = self.edit_turn(&token.session, |turn| {
             turn.deaths = 0;
             let calls = turn.calls.as_mut()?;
@@ -191,21 +201,10 @@ impl Txn {
                 Some(CallState::InFlight) => format!("{OUTCOME_UNKNOWN} ({why})"),
                 _ => format!("Not run: {why}."),
             };
-            self.append_result(key, job, call, text, true)?;
+            let result = ToolResult { call_id: call.id, name: call.name, text, is_error: true, pictures: Vec::new() };
+            self.append(key, Some(job.request), Body::Result(result))?;
         }
         Ok(())
-    }
-
-    fn append_result(
-        &mut self,
-        key: &SessionKey,
-        job: Job,
-        call: ToolCall,
-        text: String,
-        is_error: bool,
-    ) -> Result<()> {
-        let result = ToolResult { call_id: call.id, name: call.name, text, is_error };
-        self.append(key, Some(job.request), Body::Result(result)).map(drop)
     }
 
     fn unanswered(&self, key: &SessionKey) -> Result<Vec<ToolCall>> {

@@ -21,6 +21,7 @@ pub enum Command {
     CallFailed { error: String, used: Spend },
     Record { reply: Reply, price: Option<Price> },
     Compact { summary: String, window: u64, spend: Spend },
+    NotePicture { note: PictureNote, spend: Spend },
     AskApproval(String),
     BeginCall,
     Answer(Vec<ToolOutput>),
@@ -63,6 +64,7 @@ impl Txn {
             Command::Reserve(estimate) => _ = self.reserve(token, &estimate)?,
             Command::CallFailed { error, used } => self.call_failed(token, &error, used)?,
             Command::Compact { summary, window, spend } => self.compact(token, summary, window, spend)?,
+            Command::NotePicture { note, spend } => self.note_picture(token, note, spend)?,
             Command::AskApproval(question) => self.ask_approval(token, &question)?,
             Command::BeginCall => self.begin_call(token)?,
             Command::OpenCall { text, name, arguments } => _ = self.open_call(token, text, &name, arguments)?,
@@ -70,5 +72,14 @@ impl Txn {
             Command::Fail(why) => self.fail(token, &why)?,
         }
         Ok(SESSIONS.need(self, &token.session)?.turn.filter(|turn| token.holds(turn)))
+    }
+
+    /// `spend` is that of the model call that described it, if one did.
+    fn note_picture(&mut self, token: &Token, note: PictureNote, spend: Spend) -> Result<()> {
+        self.turn(token)?;
+        if spend.calls > 0 {
+            self.settle_reservation(token, spend)?;
+        }
+        self.append(&token.session, Some(token.job.request), Body::Picture(note)).map(drop)
     }
 }

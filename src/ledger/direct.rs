@@ -8,6 +8,7 @@ pub struct Invoked {
     pub text: String,
     /// The task that it started.
     pub task: Option<TaskId>,
+    pub pictures: Vec<FileRef>,
 }
 
 impl Txn {
@@ -54,6 +55,6 @@ impl Txn {
             None => self.end_request(job.request, Ending::Answered, None, &text)?,
         }
         self.sync();
-        Ok(Invoked { text, task })
+        Ok(Invoked { text, task, pictures: Vec::new() })
     }
 }

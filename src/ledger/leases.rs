@@ -32,6 +32,7 @@ impl Numbered {
         self.made.iter().chain(outputs.flat_map(|output| match output {
             ToolOutput::Action(Action::Report(report)) => report.artifacts.as_slice(),
             ToolOutput::Action(Action::Delegate(delegation)) => &delegation.files,
+            ToolOutput::Pictures(_, pictures) => pictures,
             _ => &[],
         }))
     }
@@ -96,6 +97,7 @@ impl Txn {
             Command::Compact { window, spend, .. } => {
                 thinks && paid && spend.calls == 1 && (session.window..=session.entries + 1).contains(window)
             }
+            Command::NotePicture { spend, .. } => thinks && (spend.calls == 0 || paid && spend.calls == 1),
             Command::OpenCall { .. } | Command::Say(_) => thinks,
             Command::BeginCall | Command::AskApproval(_) => !thinks,
             Command::Answer(outputs) => {

@@ -157,8 +157,12 @@ fn messages(model: &Model, prompt: &Prompt) -> Value {
                 push(&mut messages, "user", images.into_iter().map(image).chain([text(&said)]));
             }
             Turn::Assistant(said) => push(&mut messages, "assistant", said.replay(NATIVE, text, tool_use)),
-            Turn::Tool { id, text, is_error, .. } => {
-                let result = json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error});
+            Turn::Tool { id, text: said, images, is_error, .. } => {
+                let mut result =
+                    json!({"type": "tool_result", "tool_use_id": id, "content": said, "is_error": is_error});
+                if !images.is_empty() {
+                    result["content"] = [text(&said)].into_iter().chain(images.into_iter().map(image)).collect();
+                }
                 push(&mut messages, "user", [result]);
             }
         }

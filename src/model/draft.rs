@@ -103,7 +103,7 @@ fn mend_calls(calls: &mut [ToolCall], prompt: &Prompt) {
         return;
     }
     let earlier = prompt.messages.iter().filter_map(|message| match message {
-        Message::Tool(result) => Some(result.call_id.clone()),
+        Message::Tool(result, _) => Some(result.call_id.clone()),
         _ => None,
     });
     let mut taken: HashSet<String> = earlier.collect();

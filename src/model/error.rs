@@ -95,6 +95,11 @@ impl ModelError {
             && self.says(&["image", "图片"])
     }
 
+    /// Of an error about images: it is their number that the provider minds.
+    pub fn counts_images(&self) -> bool {
+        self.says(&["too many", "at most", "up to", "number of image", "数量"])
+    }
+
     /// The provider took the call on, so it may charge for it.
     pub fn may_have_cost(&self) -> bool {
         !matches!(self.fault, Fault::Setup | Fault::Unreachable | Fault::Status(_))

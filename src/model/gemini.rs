@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Prompt,
+    Fault, Image, Prompt,
     draft::{Draft, Stage, append, count, list, string},
     error::Failure,
     exchange::{Adapter, Request, encode, endpoint},
@@ -123,19 +123,19 @@ fn contents(model: &Model, prompt: &Prompt) -> Value {
     for turn in history::turns(model, prompt) {
         match turn {
             Turn::User { text, images } => {
-                let images = images
-                    .iter()
-                    .map(|image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64()}}));
-                push("user", false, images.chain([json!({"text": text})]).collect());
+                push("user", false, images.into_iter().map(inline).chain([json!({"text": text})]).collect());
             }
             Turn::Assistant(said) => {
                 let parts = model_parts(&said);
                 with_ids = parts.iter().any(|part| part["functionCall"]["id"].is_string());
                 push("model", false, parts);
             }
-            Turn::Tool { id, name, text, is_error } => {
+            Turn::Tool { id, name, text, images, is_error } => {
                 let field = if is_error { "error" } else { "output" };
                 let mut result = json!({"name": name, "response": {field: text}});
+                if !images.is_empty() {
+                    result["parts"] = images.into_iter().map(inline).collect();
+                }
                 if with_ids {
                     result["id"] = id.into();
                 }
@@ -150,6 +150,10 @@ fn contents(model: &Model, prompt: &Prompt) -> Value {
         Value::from_iter([("role", Value::from(role)), ("parts", parts.into())])
     };
     contents.into_iter().map(content).collect()
+}
+
+fn inline(image: &Image) -> Value {
+    json!({"inlineData": {"mimeType": image.media_type, "data": image.base64()}})
 }
 
 fn model_parts(said: &Said) -> Vec<Value> {

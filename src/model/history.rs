@@ -11,7 +11,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Image, Message, Prompt, draft::list, seal::Seal};
-use crate::{config::Model, domain::ToolCall};
+use crate::{
+    config::{Api, Model},
+    domain::ToolCall,
+    prompts::page,
+};
 
 /// The limits of the strictest APIs.
 const MAX_ID_BYTES: usize = 40;
@@ -23,7 +27,7 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 pub(super) enum Turn<'a> {
     User { text: Cow<'a, str>, images: Vec<&'a Image> },
     Assistant(Said<'a>),
-    Tool { id: Cow<'a, str>, name: Cow<'a, str>, text: &'a str, is_error: bool },
+    Tool { id: Cow<'a, str>, name: Cow<'a, str>, text: Cow<'a, str>, images: Vec<&'a Image>, is_error: bool },
 }
 
 pub(super) struct Said<'a> {
@@ -77,9 +81,15 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
     let mut seal = Seal::new(model, prompt);
     let mut unanswered = VecDeque::new();
     let mut turns = Vec::with_capacity(prompt.messages.len());
-    for message in &prompt.messages {
+    // Images of results that cannot hold them. They follow the round, since nothing may come between its results.
+    let mut waiting = Vec::new();
+    let mut messages = prompt.messages.iter().peekable();
+    while let Some(message) = messages.next() {
         match message {
-            Message::User { text, images } => turns.push(user(model, text, images)),
+            Message::User { text, images } => {
+                let (text, images) = readable(model, text, images);
+                turns.push(Turn::User { text, images });
+            }
             Message::Assistant(reply) => {
                 let own = reply.model == model.name;
                 let calls: Vec<Call> = reply.calls.iter().map(|call| ids.call(call, own)).collect();
@@ -91,11 +101,18 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
                     turns.push(Turn::Assistant(Said { text, calls, own, native }));
                 }
             }
-            Message::Tool(result) => {
+            Message::Tool(result, images) => {
                 let at = unanswered.iter().position(|(old, _)| **old == result.call_id);
                 let id = at.and_then(|at| unanswered.remove(at)).map_or(result.call_id.as_str().into(), |(_, id)| id);
-                let text = or_placeholder(&result.text);
-                turns.push(Turn::Tool { id, name: tool_name(&result.name), text, is_error: result.is_error });
+                let (text, mut images) = readable(model, &result.text, images);
+                if !images.is_empty() && !results_hold_images(model) {
+                    waiting.append(&mut images);
+                }
+                turns.push(Turn::Tool { id, name: tool_name(&result.name), text, images, is_error: result.is_error });
+                if !waiting.is_empty() && !matches!(messages.peek(), Some(Message::Tool(..))) {
+                    let text = page!("pictures").part("of results").into();
+                    turns.push(Turn::User { text, images: std::mem::take(&mut waiting) });
+                }
             }
         }
         seal.add(message);
@@ -103,14 +120,26 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
     turns
 }
 
-fn user<'a>(model: &Model, text: &'a str, images: &'a [Image]) -> Turn<'a> {
-    let readable = |image: &&Image| model.takes_images && IMAGE_TYPES.contains(&image.media_type.as_str());
-    let shown: Vec<&Image> = images.iter().filter(readable).collect();
+/// A message's text, and those of its images that the model takes.
+fn readable<'a>(model: &Model, text: &'a str, images: &'a [Image]) -> (Cow<'a, str>, Vec<&'a Image>) {
+    let takes = |image: &&Image| model.takes_images && IMAGE_TYPES.contains(&image.media_type.as_str());
+    let shown: Vec<&Image> = images.iter().filter(takes).collect();
     let text = match images.len() - shown.len() {
         0 => or_placeholder(text).into(),
         hidden => format!("{text}\n[{hidden} attached image(s) cannot be shown to this model]").into(),
     };
-    Turn::User { text, images: shown }
+    (text, shown)
+}
+
+/// Whether a tool's result can hold images. Chat Completions takes only text there, Ollama leaves it to each model's
+/// template, and Gemini takes them from version 3 on.
+fn results_hold_images(model: &Model) -> bool {
+    let version = || model.id.split_once("gemini-")?.1.split(['.', '-']).next()?.parse::<u32>().ok();
+    match model.provider.api {
+        Api::AnthropicMessages | Api::OpenaiResponses => true,
+        Api::GoogleGenerativeAi => version() >= Some(3),
+        Api::OpenaiCompletions | Api::Ollama => false,
+    }
 }
 
 fn or_placeholder(text: &str) -> &str {

@@ -34,7 +34,7 @@ use crate::{
 };
 
 /// About what providers charge for a picture of a common size.
-const IMAGE_TOKENS: u64 = 1200;
+pub const IMAGE_TOKENS: u64 = 1200;
 /// The role and separators around each message.
 const MESSAGE_TOKENS: u64 = 4;
 
@@ -52,7 +52,7 @@ pub struct Prompt {
 pub enum Message {
     User { text: String, images: Vec<Image> },
     Assistant(Reply),
-    Tool(ToolResult),
+    Tool(ToolResult, Vec<Image>),
 }
 
 #[derive(Clone, Debug)]
@@ -67,10 +67,6 @@ impl Prompt {
         let tools = serde_json::to_string(&self.tools).unwrap_or_default();
         let fixed = [&self.system, &tools].into_iter().chain(&self.tail).map(|text| estimate_tokens(text));
         fixed.chain(self.messages.iter().map(Message::estimate_tokens)).sum()
-    }
-
-    pub fn has_images(&self) -> bool {
-        self.messages.iter().any(|message| matches!(message, Message::User { images, .. } if !images.is_empty()))
     }
 
     fn tail(&self) -> Option<&str> {
@@ -89,7 +85,7 @@ impl Message {
             + match self {
                 Self::User { text, images } => estimate_tokens(text) + images.len() as u64 * IMAGE_TOKENS,
                 Self::Assistant(reply) => reply_tokens(reply),
-                Self::Tool(result) => estimate_tokens(&result.text),
+                Self::Tool(result, images) => estimate_tokens(&result.text) + images.len() as u64 * IMAGE_TOKENS,
             }
     }
 }
@@ -100,7 +96,7 @@ fn reply_tokens(reply: &Reply) -> u64 {
 }
 
 impl Image {
-    fn base64(&self) -> String {
+    pub fn base64(&self) -> String {
         STANDARD.encode(&self.data)
     }
 

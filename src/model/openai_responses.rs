@@ -143,8 +143,12 @@ fn input(model: &Model, prompt: &Prompt) -> Value {
             Turn::Assistant(said) => {
                 items.extend(said.replay(NATIVE, |text| json!({"role": "assistant", "content": text}), function_call));
             }
-            Turn::Tool { id, text, .. } => {
-                items.push(json!({"type": "function_call_output", "call_id": id, "output": text}));
+            Turn::Tool { id, text, images, .. } => {
+                let mut item = json!({"type": "function_call_output", "call_id": id, "output": text});
+                if !images.is_empty() {
+                    item["output"] = content(&text, &images);
+                }
+                items.push(item);
             }
         }
     }
@@ -152,10 +156,13 @@ fn input(model: &Model, prompt: &Prompt) -> Value {
 }
 
 fn user(text: &str, images: &[&Image]) -> Value {
+    Value::from_iter([("role", Value::from("user")), ("content", content(text, images))])
+}
+
+fn content(text: &str, images: &[&Image]) -> Value {
     let images =
         images.iter().map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
-    let content = images.chain([json!({"type": "input_text", "text": text})]).collect();
-    Value::from_iter([("role", Value::from("user")), ("content", content)])
+    images.chain([json!({"type": "input_text", "text": text})]).collect()
 }
 
 fn function_call(call: &Call, kept: &Value) -> Value {

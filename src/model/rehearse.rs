@@ -67,7 +67,7 @@ impl<'a> Scene<'a> {
         for message in &prompt.messages {
             match message {
                 Message::User { text, .. } => (input, results) = (text, Vec::new()),
-                Message::Tool(result) => results.push(result),
+                Message::Tool(result, _) => results.push(result),
                 Message::Assistant(_) => {}
             }
         }

@@ -34,7 +34,8 @@ impl Seal {
         let content = match message {
             Message::User { text, images } => json!([text, images.len()]),
             Message::Assistant(reply) => json!([reply.text, reply.calls]),
-            Message::Tool(result) => json!(result),
+            Message::Tool(result, images) if images.is_empty() => json!(result),
+            Message::Tool(result, images) => json!([result, images.len()]),
         };
         hash.update(content.to_string());
     }

@@ -39,8 +39,10 @@ impl Runtime {
         if let Some(question) = tool.approval(&scope, &args) {
             return Err(InvokeError::NeedsApproval(scope.config.redact(&question)));
         }
+        let output = |text: String, pictures| Invoked { text: scope.config.redact(&text), task: None, pictures };
         match tool.call(&scope, args).await {
-            Ok(ToolOutput::Text(text)) => Ok(Invoked { text: scope.config.redact(&text), task: None }),
+            Ok(ToolOutput::Text(text)) => Ok(output(text, Vec::new())),
+            Ok(ToolOutput::Pictures(text, pictures)) => Ok(output(text, pictures)),
             Ok(ToolOutput::Error(text)) | Err(text) => Err(InvokeError::Failed(scope.config.redact(&text))),
             Ok(ToolOutput::Action(action)) => {
                 let Scope { origin, session, .. } = scope;

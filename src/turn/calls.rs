@@ -78,6 +78,7 @@ impl Runner<'_> {
         let clean = |text: String| text::clip(&self.scope.config.redact(&text), MAX_RESULT).into_owned();
         match outcome.await {
             Ok(ToolOutput::Text(text)) => ToolOutput::Text(clean(text)),
+            Ok(ToolOutput::Pictures(text, pictures)) => ToolOutput::Pictures(clean(text), pictures),
             Ok(ToolOutput::Error(text)) | Err(text) => ToolOutput::Error(clean(text)),
             Ok(action) => action,
         }

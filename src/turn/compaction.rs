@@ -70,7 +70,7 @@ fn first_kept(messages: &[(u64, Message)], keep: u64, at_most: u64) -> usize {
         if tokens > if cut == messages.len() { at_most.max(keep) } else { keep } {
             break;
         }
-        if !matches!(message, Message::Tool(_)) {
+        if !matches!(message, Message::Tool(..)) {
             cut = index;
         }
     }
@@ -96,7 +96,7 @@ fn transcript(messages: &[(u64, Message)], tokens: u64) -> String {
 fn line(message: &Message) -> String {
     match message {
         Message::User { text, .. } => format!("Input: {text}"),
-        Message::Tool(result) => format!("Result of {}: {}", result.name, result.text),
+        Message::Tool(result, _) => format!("Result of {}: {}", result.name, result.text),
         Message::Assistant(reply) => {
             let calls = reply.calls.iter().map(|call| format!(" [{} {}]", call.name, call.arguments));
             format!("You: {}{}", reply.text, calls.collect::<String>())

@@ -2,6 +2,7 @@
 
 use super::{
     Services, Stop,
+    gallery::Gallery,
     prompt::{self, View},
 };
 use crate::{
@@ -28,8 +29,6 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
     let toolbox = super::toolbox(scope, &services.tools).await;
     let model = scope.agent.models_for(scope.delegated).ok().and_then(<[_]>::first);
     let room = model.map(|model| prompt::room(&scope.config, model));
-    let images = model.filter(|model| model.takes_images).map(|_| &scope.blobs);
-    let view = View { room: room.unwrap_or(u64::MAX), images, can_read: toolbox.has("read") };
     let mut prompt = Prompt { system: prompt::system(scope)?, tools: toolbox.specs.clone(), ..Prompt::default() };
     if let Some(session) = session {
         let store = services.ledger.store();
@@ -39,6 +38,11 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             None => 0,
         };
         let news = News::read(store, &session.key, 0, opening)?;
+        let gallery = match model.zip(room) {
+            Some((model, room)) => Gallery::new(scope, model, room, &news.entries, news.opening.as_ref()).await,
+            None => Gallery::default(),
+        };
+        let view = View { room: room.unwrap_or(u64::MAX), gallery: &gallery, can_read: toolbox.has("read") };
         let messages = view.messages(&news.entries, news.opening.as_ref());
         prompt.messages = messages.into_iter().map(|(_, message)| message).collect();
         prompt.tail = prompt::tail(store, session)?;

@@ -3,20 +3,19 @@
 //! What it makes of an entry depends only on that entry, its round and the size of the window. So the start of a
 //! request stays the same from call to call, and providers can cache it.
 
+use super::gallery::Gallery;
 use crate::{
     config::{Config, Model},
     domain::*,
     ledger::briefing,
-    model::{Image, Message},
+    model::Message,
     store::{Store, StoreError},
     tools::Scope,
-    workspace::{Blobs, WorkspaceError},
+    workspace::WorkspaceError,
 };
 
 /// Tokens of one tool result, however large the window. A whole page of `read` fits.
 const RESULT_TOKENS: u64 = 13_000;
-/// The largest image that every provider takes.
-const IMAGE_BYTES: u64 = 3_750_000;
 
 /// What the runtime tells an agent before its own files.
 pub fn preamble(scope: &Scope) -> String {
@@ -49,18 +48,12 @@ pub fn room(config: &Config, model: &Model) -> u64 {
     window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2)
 }
 
-/// Whether a file's name and size are those of a picture that a model could be shown.
-pub fn may_be_image(file: &FileRef) -> bool {
-    file.bytes <= IMAGE_BYTES && mime_guess::from_path(&file.name).first().is_some_and(|kind| kind.type_() == "image")
-}
-
 /// How a journal is shown to one model.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     /// Tokens that a request may have.
     pub room: u64,
-    /// Where images come from, if the model takes them.
-    pub images: Option<&'a Blobs>,
+    pub gallery: &'a Gallery,
     /// The model can page through what was cut.
     pub can_read: bool,
 }
@@ -76,24 +69,24 @@ impl View<'_> {
         let mut calls = 1;
         for entry in opening.into_iter().chain(entries) {
             let message = match &entry.body {
-                Body::Input(input) => Message::User {
-                    text: self
-                        .preview(entry, self.room / if opening.is_some_and(|it| it.seq == entry.seq) { 4 } else { 2 }),
-                    images: input.files.iter().filter_map(|file| self.image(&file.file)).collect(),
-                },
+                Body::Input(_) => {
+                    let share = if opening.is_some_and(|it| it.seq == entry.seq) { 4 } else { 2 };
+                    let (text, images) = self.gallery.add_to(entry.seq, self.preview(entry, self.room / share));
+                    Message::User { text, images }
+                }
                 // Providers refuse an assistant's message with nothing in it.
                 Body::Reply(reply) if reply.calls.is_empty() && reply.text.trim().is_empty() => continue,
                 Body::Reply(reply) => {
                     calls = reply.calls.len().max(1) as u64;
                     Message::Assistant(reply.clone())
                 }
-                Body::Result(ToolResult { call_id, name, is_error, .. }) => Message::Tool(ToolResult {
-                    call_id: call_id.clone(),
-                    name: name.clone(),
-                    text: self.preview(entry, RESULT_TOKENS.min(self.room / 3 / calls)),
-                    is_error: *is_error,
-                }),
-                Body::Summary(_) | Body::Reset => continue,
+                Body::Result(ToolResult { call_id, name, is_error, .. }) => {
+                    let text = self.preview(entry, RESULT_TOKENS.min(self.room / 3 / calls));
+                    let (text, images) = self.gallery.add_to(entry.seq, text);
+                    let (call_id, name) = (call_id.clone(), name.clone());
+                    Message::Tool(ToolResult { call_id, name, text, is_error: *is_error, pictures: Vec::new() }, images)
+                }
+                Body::Summary(_) | Body::Picture(_) | Body::Reset => continue,
             };
             if messages.is_empty() && !matches!(message, Message::User { .. }) {
                 messages.push((0, Message::user("[The conversation begins]")));
@@ -118,11 +111,5 @@ impl View<'_> {
         } else {
             format!("{start}\n[Preview. {more} more characters did not fit.]")
         }
-    }
-
-    /// The content decides, because providers refuse a picture that is not what it claims to be.
-    fn image(&self, file: &FileRef) -> Option<Image> {
-        let data = self.images.filter(|_| may_be_image(file))?.read(file).ok()?;
-        Some(Image { media_type: format!("image/{}", picture_format(&data)?), data })
     }
 }

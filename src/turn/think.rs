@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     Runner, Stop,
+    gallery::Gallery,
     prompt::{self, View},
 };
 use crate::{
@@ -41,24 +42,24 @@ impl Runner<'_> {
         let _permit = self.permit(self.machine.model_permits).await?;
         let spend = Spend::of_call(Usage::default(), Some(Price::default()));
         self.reserve(Estimate { model: model::REHEARSAL_MODEL.into(), spend }).await?;
-        let view = View { room: REHEARSAL_ROOM, images: None, can_read: false };
+        let view = View { room: REHEARSAL_ROOM, gallery: &Gallery::default(), can_read: false };
         Ok(model::rehearse(&self.scope.agent.id, &self.prompt(toolbox, system, view)?))
     }
 
     async fn consult(&mut self, toolbox: &Toolbox, system: &str) -> Result<(Reply, Option<Price>), Stop> {
-        let (agent, blobs) = (self.scope.agent.clone(), self.scope.blobs.clone());
+        let agent = self.scope.agent.clone();
         let mut attempts =
             Attempts::new(agent.models_for(self.scope.delegated).map_err(|why| Stop::Failed(why.into()))?);
         // The size of the last request that a provider called too long, and what it said.
         let mut overflow: Option<(u64, ModelError)> = None;
-        let (mut shrinks, mut with_images) = (0, true);
+        let mut shrinks = 0;
         loop {
             let model = attempts.model().clone();
             let too_long = overflow.as_ref().filter(|(_, error)| error.model == model.name);
             let room =
                 too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(prompt::room(&self.scope.config, &model));
-            let images = (model.takes_images && with_images).then_some(&blobs);
-            let view = View { room, images, can_read: toolbox.has("read") };
+            let gallery = self.gallery(&model, room).await?;
+            let view = View { room, gallery: &gallery, can_read: toolbox.has("read") };
             let permit = self.permit(self.machine.model_permits).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
             let mut size = prompt.estimate_tokens();
@@ -83,9 +84,7 @@ impl Runner<'_> {
                 overflow = Some((size.min(room.saturating_mul(3) / 2), error));
                 continue;
             }
-            // The picture stays in the history, so otherwise every later turn would be refused as well.
-            if error.is_about_an_image() && prompt.has_images() {
-                with_images = false;
+            if self.withdraw_pictures(&model, &gallery, &error).await? {
                 continue;
             }
             let Some(wait) = attempts.after(&error) else { return Err(Stop::Failed(error.to_string())) };

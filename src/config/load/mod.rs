@@ -98,6 +98,7 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         gateway: settings::gateway(root),
         nats: nats::read(root, &roster),
         compaction: settings::compaction(roster.defaults),
+        pictures: models.pictures(),
         agent_to_agent: agents::agent_to_agent(root, &roster),
         delegated_tools: tool_rules::rule(root.at("tools.subagents.tools"), "tools.subagents.tools"),
         skills: settings::skills(root),

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::catalog::{self, KNOWN, Known};
 use crate::{
     config::{
-        Api, Model, Provider, Secret,
+        Api, Model, Pictures, Provider, Secret,
         env::is_variable_name,
         source::{Field, misspelling_of},
     },
@@ -94,6 +94,14 @@ impl<'a> Models<'a> {
         let shared = if parts(entry.get("model")).0.is_set() { shared.absent() } else { shared };
         let (primary, fallbacks) = parts(entry.at("subagents.model").or(shared));
         self.chain(entry, primary, fallbacks)?.ok()
+    }
+
+    pub fn pictures(&self) -> Pictures {
+        let (primary, fallbacks) = parts(self.defaults.get("imageModel"));
+        let named = self.chain(self.defaults, primary, fallbacks).and_then(Result::ok).unwrap_or_default();
+        // To name a model here says that it takes pictures.
+        let describers = named.iter().map(|model| Model { takes_images: true, ..(**model).clone() }.into()).collect();
+        Pictures { max_side: self.defaults.get("imageMaxDimensionPx").whole(64..=8000).unwrap_or(1200), describers }
     }
 
     /// Those of the named models that can be called. None if none is named.

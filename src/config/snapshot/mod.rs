@@ -39,6 +39,7 @@ pub struct Config {
     /// Where workers are met; or why nowhere, and what to set.
     pub nats: Result<Nats, String>,
     pub compaction: Compaction,
+    pub pictures: Pictures,
     /// `tools.agentToAgent.allow`, or None while it is not enabled.
     pub agent_to_agent: Option<Vec<Glob>>,
     /// `tools.subagents.tools`: what delegated sessions may use, on top of their agent's own rules.

@@ -37,3 +37,11 @@ pub enum Api {
     GoogleGenerativeAi,
     Ollama,
 }
+
+#[derive(Clone, Debug)]
+pub struct Pictures {
+    /// `agents.defaults.imageMaxDimensionPx`.
+    pub max_side: u32,
+    /// `agents.defaults.imageModel`, then its fallbacks. They describe pictures to models that cannot see them.
+    pub describers: Vec<Arc<Model>>,
+}

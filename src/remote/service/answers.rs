@@ -179,9 +179,9 @@ impl Desk {
         let session = self.session(hold)?;
         let given = match entry {
             None => session.away.is_some_and(|away| away.files.contains(&file)),
-            Some(seq) => JOURNAL.get(self.ledger.store(), &(session.number, seq))?.is_some_and(|entry| {
-                seq > session.reset_at && entry.body.files().iter().any(|attachment| attachment.file == file)
-            }),
+            Some(seq) => JOURNAL
+                .get(self.ledger.store(), &(session.number, seq))?
+                .is_some_and(|entry| seq > session.reset_at && entry.body.pinned().any(|pinned| *pinned == file)),
         };
         if !given {
             return Err(failed("the session was given no such file"));

@@ -10,8 +10,9 @@ use crate::{
     config::Config,
     domain::*,
     ledger::{Claim, Command, News, Numbered},
+    pictures,
     remote::protocol::{Call, Denial, Parcel, Update},
-    turn::{Port, Stop, prompt},
+    turn::{Port, Stop},
     workspace::{Blobs, Workspace, WorkspaceError},
 };
 
@@ -81,17 +82,26 @@ impl<'a> Remote<'a> {
         if moved && let Some(warning) = away.warning_at(self.site) {
             tracing::warn!("{warning}");
         }
-        let given: Vec<(u64, Attachment)> = {
+        let (mut given, mut seen) = (Vec::new(), Vec::new());
+        {
             let news = &self.state.lock().update.news;
-            let entries = news.opening.iter().chain(&news.entries);
-            entries.flat_map(|entry| entry.body.files().iter().map(|file| (entry.seq, file.clone()))).collect()
-        };
+            for Entry { seq, body, .. } in news.opening.iter().chain(&news.entries) {
+                given.extend(body.files().iter().map(|attachment| (*seq, attachment.clone())));
+                let is_picture = |file: &&FileRef| matches!(body, Body::Result(_)) || pictures::is_named_as_one(file);
+                seen.extend(body.pinned().filter(is_picture).map(|file| (*seq, file.clone())));
+            }
+        }
         self.state.lock().given = given.iter().map(|(_, attachment)| attachment.file.clone()).collect();
         let mut earlier = Vec::new();
         for (seq, attachment) in given {
-            if moved || seq >= claim.turn.first || prompt::may_be_image(&attachment.file) {
+            if moved || seq >= claim.turn.first {
                 self.fetch(Some(seq), &attachment.file).await?;
                 earlier.extend((moved && seq < claim.turn.first).then_some(attachment));
+            }
+        }
+        for (seq, picture) in seen {
+            if !self.blobs.path(&picture).exists() && !pictures::is_prepared(&self.config, &picture) {
+                self.fetch(Some(seq), &picture).await?;
             }
         }
         let made = if moved { away.files } else { Vec::new() };

@@ -34,10 +34,19 @@ pub(super) fn entry(entry: &Entry) -> String {
             "tool"
         }
         Body::Summary(_) => "summary",
+        Body::Picture(note) => {
+            line["model"] = note.model.as_str().into();
+            line["ofSeq"] = note.entry.into();
+            line["isError"] = note.failed.into();
+            "picture"
+        }
         Body::Reset => "reset",
     }
     .into();
     line["text"] = entry.body.text().into();
+    if entry.body.pinned().next().is_some() {
+        line["files"] = entry.body.pinned().map(|file| json!(file)).collect();
+    }
     format!("{line}\n")
 }
 

@@ -91,7 +91,8 @@ impl Host<'_> {
             self.begin_unsafe(caller.attempt, key, caller.in_command).await?;
         }
         let result = match tool.call(&scope, args).await? {
-            ToolOutput::Text(text) => Value::from(self.config.redact(&text)),
+            // The text names each picture's path in the workspace, which is what a later step can use.
+            ToolOutput::Text(text) | ToolOutput::Pictures(text, _) => Value::from(self.config.redact(&text)),
             ToolOutput::Error(why) => return Err(why.into()),
             ToolOutput::Action(Action::Delegate(delegation)) => {
                 return self.delegate_for(caller, key, delegation).await;

@@ -33,7 +33,8 @@ fn prompt() -> Prompt {
 fn continue_with(prompt: &mut Prompt, reply: &Reply, result: &str, is_error: bool) {
     prompt.messages.push(Message::Assistant(serde_json::from_value(json!(reply)).unwrap()));
     prompt.messages.extend(reply.calls.iter().map(|call| {
-        Message::Tool(ToolResult { call_id: call.id.clone(), name: call.name.clone(), text: result.into(), is_error })
+        let (call_id, name) = (call.id.clone(), call.name.clone());
+        Message::Tool(ToolResult { call_id, name, text: result.into(), is_error, pictures: Vec::new() }, Vec::new())
     }));
 }
 

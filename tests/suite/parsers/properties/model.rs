@@ -131,12 +131,15 @@ data: [DONE]"#,
             assert!(shown.ends_with(&reply.text));
             assert!(reply.calls.iter().all(|call| !call.id.is_empty() && ids.insert(call.id.clone())), "{reply:?}");
             let results = reply.calls.iter().map(|call| {
-                Message::Tool(ToolResult {
-                    call_id: call.id.clone(),
-                    name: call.name.clone(),
-                    text: "ok".into(),
-                    is_error: false,
-                })
+                Message::Tool(
+                    ToolResult {
+                        call_id: call.id.clone(),
+                        name: call.name.clone(),
+                        text: "ok".into(),
+                        ..ToolResult::default()
+                    },
+                    Vec::new(),
+                )
             });
             prompt.messages.extend([Message::Assistant(reply.clone())].into_iter().chain(results));
         }
