@@ -99,6 +99,10 @@ impl Route {
             .user_agent(concat!("clawcrew/", env!("CARGO_PKG_VERSION")))
             .tcp_nodelay(true)
             .connect_timeout(CONNECT_TIMEOUT)
+            // A server that compresses a stream holds its pieces back, and a download must keep its bytes and length.
+            .no_gzip()
+            .no_deflate()
+            .no_brotli()
             .redirect(redirects);
         if !self.tls {
             builder = builder.tls_certs_only([]);

@@ -144,7 +144,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = workflow::as_bridge() {
+    if let Some(code) = workflow::as_bridge().or_else(crate::convert::as_child) {
         return code;
     }
     run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)

@@ -89,6 +89,17 @@ pub fn page(text: &str, offset: usize, size: usize) -> String {
     }
 }
 
+/// Up to `size` characters, and the rest. It cuts after a line if one ends late enough, so that no row is torn.
+pub fn split_page(text: &str, size: usize) -> (&str, &str) {
+    let (page, rest) = split(text, size);
+    let line_end = page.rfind('\n').filter(|end| !rest.is_empty() && *end >= page.len() / 2);
+    line_end.map_or((page, rest), |end| text.split_at(end + 1))
+}
+
+pub fn past_the_end(offset: usize) -> String {
+    format!("[nothing at offset {offset}: the end comes before it]")
+}
+
 /// `1 task` or `3 tasks`.
 pub fn count(number: usize, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })

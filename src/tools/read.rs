@@ -1,12 +1,29 @@
-//! `read`: a file, a folder or a journal entry, a page at a time.
+//! `read`: a file, a document, a folder or a journal entry, a page at a time.
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, blocking, handover::copy_of};
-use crate::domain::{Action, JOURNAL_PATH, ToolOutput};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking, handover::copy_of};
+use crate::{
+    convert::{self, Cache, Paged},
+    domain::{Action, JOURNAL_PATH, ToolOutput},
+    prompts::{Page, page},
+    workspace::{OpenFile, PAGE_CHARS, Version, Workspace, WorkspaceError},
+};
+
+const PROMPT: Page = page!("tools/read");
+const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
+
+static CONVERTED: Cache<Version, Paged> = Cache::new(64 << 20, Paged::bytes);
 
 pub struct Read;
+
+enum Found {
+    Page(String),
+    Document(OpenFile),
+}
 
 #[async_trait]
 impl Tool for Read {
@@ -16,19 +33,50 @@ impl Tool for Read {
 
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let properties = json!({"path": {"type": "string"}, "offset": {"type": "integer"}});
-        Ok(Offer::new("Read a workspace file or list a folder.", properties, &["path"]))
+        Ok(Offer::from_page(PROMPT, properties, &["path"]))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[("file_path", Unlisted::Means("path")), ("limit", Unlisted::Taken)])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
-        let (path, offset) = (args.content("path")?, args.number("offset")?.unwrap_or(0) as usize);
+        // OpenClaw's `offset` counts lines from 1. With `limit` a model surely means that, and so it does with 1 alone.
+        if args.number("limit")?.is_some_and(|limit| limit > 0) {
+            return Err(PROMPT.part("limit").into());
+        }
+        let offset = args.number("offset")?.filter(|offset| *offset != 1).unwrap_or(0) as usize;
+        let path = args.content("path")?;
         if let Some(seq) = path.strip_prefix(JOURNAL_PATH).and_then(|seq| seq.parse().ok()) {
             return Ok(ToolOutput::Action(Action::ShowEntry { seq, offset }));
         }
-        let copy = copy_of(scope, &path);
-        let read = blocking(scope, move |workspace, _| match (workspace.read(&path, offset), copy) {
-            (Err(error), Some(copy)) if error.is_not_found() => workspace.read(&copy, offset),
-            (read, _) => read,
+        let (asked, copy) = (path.clone(), copy_of(scope, &path));
+        let found = blocking(scope, move |workspace, _| match (find(workspace, &asked, offset), copy) {
+            (Err(error), Some(copy)) if error.is_not_found() => find(workspace, &copy, offset),
+            (found, _) => found,
         });
-        read.await.map(ToolOutput::Text)
+        Ok(ToolOutput::Text(match found.await? {
+            Found::Page(page) => page,
+            Found::Document(file) => {
+                let converted = CONVERTED.get(file.version.clone(), KEPT_FOR, markdown(scope, &path, file));
+                converted.await?.page(offset, PAGE_CHARS)
+            }
+        }))
     }
+}
+
+fn find(workspace: &Workspace, path: &str, offset: usize) -> Result<Found, WorkspaceError> {
+    match workspace.open_file(path)? {
+        Some(file) if convert::is_document(&file.start, file.media_type) => Ok(Found::Document(file)),
+        _ => workspace.read(path, offset).map(Found::Page),
+    }
+}
+
+async fn markdown(scope: &Scope, path: &str, file: OpenFile) -> Result<Paged, String> {
+    if file.size > convert::MAX_INPUT_BYTES {
+        return Err(format!("{path} {}.", convert::ConvertError::over(convert::MAX_INPUT_BYTES)));
+    }
+    let media_type = file.media_type;
+    let bytes = blocking(scope, move |_, _| file.bytes(convert::MAX_INPUT_BYTES)).await?;
+    convert::document(bytes, media_type).await.map(Paged::new).map_err(|error| format!("{path} {error}."))
 }

@@ -1,13 +1,22 @@
-//! `web_fetch`: a page as text.
+//! `web_fetch`: a page or a document as text.
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool, Unlisted};
 use crate::{
-    domain::{ToolOutput, text},
+    convert::{Cache, Paged},
+    domain::{SessionKey, ToolOutput},
+    prompts::page,
     web,
 };
+
+const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
+
+/// What each session last fetched from each URL, for its later pages.
+static FETCHED: Cache<(SessionKey, String), Paged> = Cache::new(32 << 20, Paged::bytes);
 
 pub struct WebFetch;
 
@@ -19,7 +28,7 @@ impl Tool for WebFetch {
 
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let properties = json!({"url": {"type": "string"}, "offset": {"type": "integer"}});
-        Ok(Offer::new("Read a web page as text.", properties, &["url"]))
+        Ok(Offer::from_page(page!("tools/web_fetch"), properties, &["url"]))
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
@@ -30,8 +39,13 @@ impl Tool for WebFetch {
         let (rules, offset) = (&scope.config.web_fetch, args.number("offset")?.unwrap_or(0));
         let size =
             args.number("maxChars")?.map_or(rules.max_chars, |asked| rules.max_chars.min(asked.max(100) as usize));
-        let page = web::fetch(rules, &args.text("url")?).await.map_err(|error| error.to_string())?;
-        let shown = text::page(&page, offset as usize, size);
-        Ok(ToolOutput::Text(if shown.is_empty() { "[no text]".into() } else { shown }))
+        let url = args.text("url")?;
+        let key = (scope.session.clone(), url.clone());
+        // Whoever starts again wants to see the page as it is now.
+        if offset == 0 {
+            FETCHED.forget(&key);
+        }
+        let fetched = FETCHED.get(key, KEPT_FOR, async { web::fetch(rules, &url).await.map(Paged::new) }).await;
+        Ok(ToolOutput::Text(fetched.map_err(|error| error.to_string())?.page(offset as usize, size)))
     }
 }

@@ -1,6 +1,7 @@
 //! Fetching pages for a model, which may have been talked into asking for any address.
 
 mod address;
+mod body;
 mod html;
 
 use std::{
@@ -12,13 +13,15 @@ pub use address::is_public;
 use reqwest::{
     Client, Response,
     dns::{Addrs, Name, Resolve, Resolving},
-    header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT},
+    header::{ACCEPT, LOCATION, USER_AGENT},
     redirect,
 };
 use url::{Host, Url};
 
+use self::body::Body;
 use crate::{
     config::WebFetch,
+    convert::ConvertError,
     domain::text,
     net::{self, NetError},
 };
@@ -33,8 +36,12 @@ pub enum FetchError {
     Redirects(usize),
     #[error("the server answered {status}: {text}")]
     Status { status: reqwest::StatusCode, text: String },
-    #[error("the page is {0}, which cannot be shown as text")]
+    #[error("the page is {0}, which cannot be shown as text. To work with it, download it with exec")]
     Binary(String),
+    #[error("the file is over {0} bytes (tools.web.fetch.maxDocumentBytes). Download it with exec, then read it")]
+    TooLarge(u64),
+    #[error("the file {0}")]
+    Document(#[from] ConvertError),
     #[error("cannot read the page: {0}")]
     Unreadable(String),
     #[error("the page took longer than {0}")]
@@ -52,14 +59,17 @@ pub async fn fetch(rules: &WebFetch, url: &str) -> Result<String, FetchError> {
         let response = follow(rules, asked.clone()).await?;
         let status = response.status();
         let moved = (*response.url() != asked).then(|| format!("[redirected to {}]\n", response.url()));
-        let text = read(rules, response).await;
-        if !status.is_success() {
-            return Err(FetchError::Status { status, text: text::one_line(&text.unwrap_or_default(), 300) });
+        match Body::read(rules, response).await {
+            body if status.is_success() => Ok((moved, body?)),
+            Ok(body @ Body::Text { .. }) => {
+                Err(FetchError::Status { status, text: text::one_line(&body.text().await.unwrap_or_default(), 300) })
+            }
+            _ => Err(FetchError::Status { status, text: String::new() }),
         }
-        Ok(moved.unwrap_or_default() + &text?)
     };
     let timed_out = |_| FetchError::TimedOut(text::duration(rules.timeout.as_millis() as u64));
-    tokio::time::timeout(rules.timeout, fetched).await.map_err(timed_out)?
+    let (moved, body) = tokio::time::timeout(rules.timeout, fetched).await.map_err(timed_out)??;
+    Ok(moved.unwrap_or_default() + &body.text().await?)
 }
 
 /// Follows redirects by hand, so that each address is checked.
@@ -95,6 +105,7 @@ fn client(rules: &WebFetch, url: &Url) -> Result<&'static Client, FetchError> {
     let client = CLIENTS[usize::from(url.scheme() == "https")][usize::from(guarded)].get_or_init(|| {
         // A proxy would look the name up itself, out of our sight.
         let builder = net::builder(url.as_str()).no_proxy().redirect(redirect::Policy::none());
+        let builder = builder.gzip(true).deflate(true).brotli(true);
         Ok(if guarded { builder.dns_resolver(PublicOnly) } else { builder }.build()?)
     });
     Ok(client.as_ref().map_err(Clone::clone)?)
@@ -113,29 +124,4 @@ impl Resolve for PublicOnly {
             Ok(Box::new(addresses.into_iter()) as Addrs)
         })
     }
-}
-
-async fn read(rules: &WebFetch, mut response: Response) -> Result<String, FetchError> {
-    let headers = response.headers().clone();
-    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_lowercase();
-    if !kind.is_empty() && !["text/", "json", "xml", "yaml", "javascript"].iter().any(|text| kind.contains(text)) {
-        return Err(FetchError::Binary(kind));
-    }
-    let limit = rules.max_response_bytes as usize;
-    let mut bytes = net::read_up_to(&mut response, limit).await.map_err(NetError::from)?;
-    let note = if bytes.len() > limit { format!("[only the first {limit} bytes were fetched]\n") } else { "".into() };
-    bytes.truncate(limit);
-    // reqwest decodes by the charset that the headers name.
-    let mut whole = axum::http::Response::new(bytes);
-    *whole.headers_mut() = headers;
-    let text = Response::from(whole).text().await.map_err(NetError::from)?;
-    if text.contains('\0') {
-        return Err(FetchError::Binary("binary".into()));
-    }
-    if !kind.contains("html") {
-        return Ok(note + &text);
-    }
-    let rendered = tokio::task::spawn_blocking(move || html::readable_text(&text)).await;
-    let unreadable = |error: &dyn std::error::Error| FetchError::Unreadable(error.to_string());
-    Ok(note + &rendered.map_err(|error| unreadable(&error))?.map_err(|error| unreadable(&error))?)
 }

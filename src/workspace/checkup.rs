@@ -49,7 +49,9 @@ fn file_problem(path: &Path) -> Option<String> {
     }
     match File::open(path).and_then(|file| first_characters(file, MAX_FILE_CHARS)) {
         Err(error) => Some(format!("cannot be read: {error}")),
-        Ok((text, _)) if text.contains(['\u{fffd}', '\0']) => Some("is not UTF-8 text. Save it as UTF-8".into()),
+        Ok((text, _)) if text.contains(['\u{fffd}', '\0']) || text.contains(crate::encoding::UNREADABLE) => {
+            Some("has bytes that are not text. Save it as UTF-8".into())
+        }
         Ok((_, true)) => Some(format!("only its first {MAX_FILE_CHARS} characters reach the model. Shorten it")),
         Ok(_) => None,
     }

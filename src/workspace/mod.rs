@@ -3,6 +3,7 @@
 mod blobs;
 mod bounds;
 mod checkup;
+mod decoding;
 mod error;
 mod files;
 mod instructions;
@@ -29,6 +30,7 @@ pub use error::WorkspaceError;
 pub use instructions::InstructionPart;
 pub use moving::identity;
 pub use notes::write_memos;
+pub use pages::{OpenFile, PAGE_CHARS, Version};
 use parking_lot::Mutex;
 pub use search::Hit;
 pub use skills::Skill;

@@ -178,6 +178,7 @@ pub fn web_fetch(root: Field<'_>) -> WebFetch {
     WebFetch {
         max_chars: field.get("maxChars").count(1).unwrap_or(usual.max_chars).min(cap),
         max_response_bytes: field.get("maxResponseBytes").count(1).unwrap_or(usual.max_response_bytes),
+        max_document_bytes: field.get("maxDocumentBytes").count(1).unwrap_or(usual.max_document_bytes),
         max_redirects: field.get("maxRedirects").count(0).unwrap_or(usual.max_redirects),
         timeout: field.get("timeoutSeconds").seconds().filter(|time| !time.is_zero()).unwrap_or(usual.timeout),
         user_agent: field.get("userAgent").text(),

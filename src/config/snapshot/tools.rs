@@ -162,6 +162,8 @@ pub struct SkillEntry {
 pub struct WebFetch {
     pub max_chars: usize,
     pub max_response_bytes: u64,
+    /// For a PDF or an Office file, which is of no use in part.
+    pub max_document_bytes: u64,
     pub max_redirects: usize,
     pub timeout: Duration,
     pub user_agent: Option<String>,
@@ -175,6 +177,7 @@ impl Default for WebFetch {
         Self {
             max_chars: 20_000,
             max_response_bytes: 2 << 20,
+            max_document_bytes: 50 << 20,
             max_redirects: 5,
             timeout: Duration::from_secs(30),
             user_agent: None,

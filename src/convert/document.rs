@@ -1,0 +1,34 @@
+//! Which library reads which document. This runs in the child.
+
+use anydoc::Format;
+
+use super::{COMPOUND, ConvertError, ZIP, pdf, sheets};
+use crate::encoding;
+
+pub fn markdown(bytes: &[u8], claimed: bool) -> Result<String, ConvertError> {
+    let markdown = match Format::from_bytes(bytes) {
+        Some(Format::Pdf) => pdf::markdown(bytes)?,
+        Some(Format::Excel) => sheets::markdown(bytes)?,
+        Some(format) => with_anydoc(bytes, format)?,
+        // An encrypted file does not show its kind, and the reader of any kind says that it is encrypted.
+        None if bytes.starts_with(COMPOUND) => with_anydoc(bytes, Format::Docx)?,
+        None if bytes.starts_with(ZIP) && !claimed => return Err(ConvertError::Archive),
+        None if bytes.starts_with(ZIP) => return Err(ConvertError::damaged("its list of parts is missing or wrong")),
+        None => {
+            return Err(ConvertError::damaged("it is not what its name says; company software may have encrypted it"));
+        }
+    };
+    if markdown.trim().is_empty() {
+        return Ok("[this document has no text; any pictures in it are not shown]".into());
+    }
+    Ok(encoding::mark_unreadable(markdown.trim_end()))
+}
+
+fn with_anydoc(bytes: &[u8], format: Format) -> Result<String, ConvertError> {
+    anydoc::to_markdown_bytes(bytes, format).map_err(|error| match error {
+        anydoc::ConvertError::Encrypted => ConvertError::Encrypted,
+        anydoc::ConvertError::ResourceLimit { detail, .. } => ConvertError::TooLarge(detail),
+        anydoc::ConvertError::Unsupported(what) => ConvertError::Failed(what),
+        error => ConvertError::damaged(error),
+    })
+}

@@ -1,0 +1,79 @@
+//! Documents as Markdown, for `read` and `web_fetch`.
+//!
+//! Anybody may have made a document, so the libraries that parse them run only in a confined child: this program again.
+
+mod cache;
+mod child;
+mod confine;
+mod document;
+mod numbers;
+mod paged;
+mod pdf;
+mod sheets;
+mod xls;
+
+pub use cache::Cache;
+pub use child::{Job, as_child, run};
+pub use paged::Paged;
+use serde::{Deserialize, Serialize};
+
+/// As large as an upload may be.
+pub const MAX_INPUT_BYTES: u64 = 100 << 20;
+/// How much of a file [`is_document`] looks at.
+pub const START_BYTES: usize = 1024;
+
+const ZIP: &[u8] = b"PK\x03\x04";
+/// Office's older formats, and the newer ones once they are encrypted.
+const COMPOUND: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
+const PDF: &[u8] = b"%PDF-";
+
+/// Each reads on from a file's name.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum ConvertError {
+    #[error(
+        "has no text to extract: it is a scan, or its words are drawn as pictures. Ask for the original file or for \
+         pictures of the pages, or use exec to make pictures of them (pdftoppm) or to run OCR"
+    )]
+    Scan,
+    #[error("is encrypted with a password. Ask for a copy that is saved without one")]
+    Encrypted,
+    #[error("is damaged or incomplete ({0}). Ask for it to be saved and sent again")]
+    Damaged(String),
+    #[error("is a ZIP archive, not a document. Unpack it with exec, or ask for the files in it")]
+    Archive,
+    #[error("is too large to convert ({0}). Take out the part that you need with exec, or ask for a smaller file")]
+    TooLarge(String),
+    #[error("could not be converted: {0}")]
+    Failed(String),
+}
+
+impl ConvertError {
+    fn damaged(why: impl ToString) -> Self {
+        Self::Damaged(crate::domain::text::one_line(&why.to_string(), 200))
+    }
+
+    pub fn over(limit: u64) -> Self {
+        Self::TooLarge(format!("over {} MB", limit >> 20))
+    }
+}
+
+/// Whether a file is for [`document`], by its first bytes and the media type that its name or its server claims. The
+/// bytes decide, since many an exported `.xls` is plain text.
+pub fn is_document(start: &[u8], claimed: &str) -> bool {
+    let start = &start[..start.len().min(START_BYTES)];
+    [ZIP, COMPOUND, PDF, b"{\\rtf"].iter().any(|mark| start.trim_ascii_start().starts_with(mark))
+        || claimed.contains("pdf") && memchr::memmem::find(start, PDF).is_some()
+        || claims_document(claimed) && crate::encoding::is_binary(start)
+}
+
+fn claims_document(media_type: &str) -> bool {
+    ["pdf", "msword", "ms-excel", "ms-powerpoint", "officedocument", "opendocument"]
+        .iter()
+        .any(|word| media_type.contains(word))
+}
+
+/// The whole of a document as Markdown.
+pub async fn document(bytes: Vec<u8>, claimed: &str) -> Result<String, ConvertError> {
+    let markdown = run(Job::Document { claimed: claims_document(claimed) }, bytes).await?;
+    String::from_utf8(markdown).map_err(|error| ConvertError::Failed(error.to_string()))
+}

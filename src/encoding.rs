@@ -1,0 +1,57 @@
+//! Bytes to text, in whatever encoding they were saved.
+
+use std::borrow::Cow;
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
+
+/// Stands for what is no character. A model takes U+FFFD for a part of the text, and copies it.
+pub const UNREADABLE: &str = "[unreadable]";
+/// A guess gets no better after this many bytes.
+const ENOUGH: usize = 64 << 10;
+
+/// The text of a whole file or output, less its byte order mark.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    decode_as(guess(bytes), bytes)
+}
+
+/// A byte order mark overrules `encoding`.
+pub fn decode_as<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Cow<'a, str> {
+    match encoding.decode(bytes) {
+        (text, _, false) => text,
+        (text, _, true) => mark_unreadable(&text).into(),
+    }
+}
+
+/// The encoding of a text that starts with `bytes`.
+pub fn guess(bytes: &[u8]) -> &'static Encoding {
+    if let Some((encoding, _)) = Encoding::for_bom(bytes) {
+        return encoding;
+    }
+    if Encoding::utf8_valid_up_to(bytes) == bytes.len() || is_mostly_utf8(bytes) {
+        return UTF_8;
+    }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + ENOUGH)], false);
+    detector.guess(None, Utf8Detection::Deny)
+}
+
+/// The detector rules UTF-8 out at the first stray byte, which would garble the whole of a log that was cut once.
+fn is_mostly_utf8(bytes: &[u8]) -> bool {
+    let (mut good, mut bad) = (0, 0);
+    for chunk in bytes.utf8_chunks() {
+        good += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
+        bad += usize::from(!chunk.invalid().is_empty());
+    }
+    good >= 3 * bad
+}
+
+/// Whether a file that starts with `bytes` is no text. Of the encodings, only UTF-16 has zero bytes.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bytes.contains(&0) && Encoding::for_bom(bytes).is_none_or(|(encoding, _)| encoding == UTF_8)
+        || bytes.starts_with(b"\xff\xfe\0\0")
+}
+
+pub fn mark_unreadable(text: &str) -> String {
+    text.replace('\u{fffd}', UNREADABLE)
+}
