@@ -41,6 +41,7 @@ pub enum Action {
     CancelTask(TaskId),
     Run(Box<super::Run>),
     Schedule(super::ScheduleAction),
+    Background(super::BackgroundAction),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 //! changes without a migration in `store`.
 
 mod action;
+mod background;
 mod channel;
 mod chat;
 mod effect;
@@ -21,6 +22,7 @@ mod task;
 pub mod text;
 
 pub use action::*;
+pub use background::*;
 pub use channel::*;
 pub use chat::*;
 pub use effect::*;

@@ -38,6 +38,8 @@ pub struct Session {
     /// Tasks that it started and whose results it has not been given.
     #[serde(default, skip_serializing_if = "is_default")]
     pub owed: Vec<Owed>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub background: Vec<super::BackgroundRow>,
     /// Digests of its latest delegations with their requests, for the guard against loops that span turns.
     #[serde(default, skip_serializing_if = "is_default")]
     pub asked: Vec<u64>,
@@ -55,9 +57,9 @@ impl Session {
             && [self.chat.peer.clone(), self.chat.tag()].iter().any(|it| self.key.as_str().ends_with(it))
     }
 
-    /// Whether the job has tasks that the session has yet to hear about.
+    /// Whether the job has tasks that the session has yet to hear about, or a command that it waits for.
     pub fn awaits(&self, job: Job) -> bool {
-        self.owed.iter().any(|owed| owed.job == job)
+        self.owed.iter().any(|owed| owed.job == job) || self.background.iter().any(|it| it.awaited && it.job == job)
     }
 }
 

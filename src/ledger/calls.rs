@@ -83,6 +83,11 @@ impl Txn {
             if index == last && matches!(applied.then, Then::GoOn | Then::Wait) {
                 applied.then = if yields { Then::Wait } else { self.guard_round(token, &mut applied.text)? };
                 self.edit_turn(&token.session, |turn| turn.calls = None)?;
+                if matches!(applied.then, Then::GoOn)
+                    && let Some(endings) = self.take_endings(&token.session, token.job)?
+                {
+                    applied.text = format!("{}\n{endings}", applied.text);
+                }
             }
             let Applied { text, is_error, then } = applied;
             let result = ToolResult { call_id: call.id, name: call.name, text, is_error, pictures };
@@ -111,6 +116,7 @@ impl Txn {
                     if repairs > 1 { Then::Fail(format!("its report stayed wrong: {flaw}")) } else { Then::GoOn };
                 Ok(Applied { then, ..Applied::error(format!("Report refused: {flaw}\nMend that and report again.")) })
             }
+            Action::Background(action) => self.act_on_background(token, action),
             Action::Run(run) => self.run_for_agent(token, *run),
             Action::Schedule(action) => self.schedule_for_agent(token, action),
             Action::ListTasks => Ok(Applied::ok(briefing::task_list(self, &SESSIONS.need(self, &token.session)?)?)),

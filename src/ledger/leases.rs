@@ -121,6 +121,7 @@ impl Txn {
             Action::BadReport(_) | Action::ShowEntry { .. } => return Ok(()),
             Action::Delegate(Delegation { to: Target::Spawn(_), .. }) => "sessions_spawn",
             Action::Delegate(_) => "sessions_send",
+            Action::Background(_) => "exec",
             Action::ListTasks | Action::ShowTask { .. } | Action::CancelTask(_) => "tasks",
             _ => return Err("A worker may not do that.".into()),
         };

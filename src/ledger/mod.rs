@@ -4,6 +4,7 @@
 //! commit together or not at all.
 
 mod approvals;
+mod background;
 pub mod briefing;
 mod budget;
 mod calls;

@@ -34,6 +34,7 @@ impl Txn {
                 queued: 0,
                 notes: Vec::new(),
                 owed: Vec::new(),
+                background: Vec::new(),
                 asked: Vec::new(),
                 turn: None,
                 away: None,
@@ -101,6 +102,9 @@ impl Txn {
         if let Some(job) = due(&session.owed) {
             let results = self.take_results(key, job)?;
             return self.start_turn(key, job, results, true);
+        }
+        if let Some((job, ending)) = self.due_ending(&session)? {
+            return self.start_turn(key, job, ending.into(), true);
         }
         if session.queued > 0
             && let Some(queued) = INBOX.scan(&session.number).first(self)?
@@ -206,6 +210,7 @@ impl Txn {
         let mut jobs: Vec<Job> = session.turn.iter().map(|turn| turn.job).collect();
         jobs.extend(INBOX.scan(&session.number).read(self)?.iter().map(|queued| queued.job));
         jobs.extend(session.owed.iter().map(|owed| owed.job));
+        jobs.extend(session.background.iter().map(|row| row.job));
         for job in jobs {
             match job.task {
                 Some(task) => self.settle(task, Report::new(TaskState::Cancelled, why))?,

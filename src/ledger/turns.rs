@@ -50,6 +50,9 @@ impl Txn {
             self.mark(job.task, MarkKind::Restart, "")?;
         }
         self.set_running(job.task)?;
+        if before.calls.is_none() {
+            self.tell_endings(&token)?;
+        }
         if before.calls.is_some_and(|calls| calls.next == CallState::InFlight) {
             self.give_up_call(&token)?;
         }

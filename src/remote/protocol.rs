@@ -57,6 +57,8 @@ pub enum Call {
     Fetch { hold: Hold, entry: Option<u64>, file: FileRef },
     /// Hands in a file, so that commands under this lease may name it.
     Store { hold: Hold, parcel: Parcel },
+    /// Tells of the commands on this machine. Gives the jobs that are over.
+    Commands(HostReport),
     /// Says which lines for the agent's notes were written. Gives the next ones.
     Memos { site: String, written: Vec<u64> },
 }

@@ -4,6 +4,7 @@
 //! actor and a restart of the process are the same thing.
 
 mod agent;
+mod background;
 mod chats;
 mod invoke;
 mod reaper;
@@ -110,6 +111,7 @@ impl Runtime {
         self.reload(self.config()).await?;
         supervisor.keep("state files", Routine::new(self.clone(), state_files::run));
         supervisor.keep("scribe", Routine::new(self.clone(), scribe::run));
+        supervisor.keep("background commands", Routine::new(self.clone(), background::run));
         supervisor.keep("retention", Routine::new(self.clone(), retention::run));
         Ok(())
     }
@@ -160,6 +162,7 @@ impl Runtime {
         if let Some(supervisor) = supervisor.get() {
             supervisor.stop().await;
         }
+        crate::sandbox::jobs::end_all(&self.config().home);
         self.0.switchboard.chats.close();
         let synced = self.ledger().apply(|txn| {
             txn.sync();

@@ -29,6 +29,13 @@ pub(super) fn admit(workspace: &Workspace, script: &str) -> Result<String, Strin
     Ok(admitted)
 }
 
+/// Whether a program is named by a path that means another file in another working folder.
+pub fn names_relative_program(script: &str) -> bool {
+    let commands = split(script).unwrap_or_default().into_iter();
+    let mut programs = commands.filter_map(|(command, _)| shlex::split(&command)?.into_iter().next());
+    programs.any(|program| program.contains('/') && !program.starts_with('/'))
+}
+
 /// Each simple command, and the operator after it.
 fn split(script: &str) -> Result<Vec<(String, &'static str)>, String> {
     let (mut commands, mut command, mut quote) = (Vec::new(), String::new(), None);

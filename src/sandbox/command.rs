@@ -3,19 +3,18 @@
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use tokio::io::AsyncWriteExt;
 
-use super::{Captured, Exit, Output, Process, SandboxError};
+use super::{Captured, Output, Process, SandboxError, jobs};
 use crate::{
-    config::{Program, Secret},
+    config::{Config, Program, Secret},
+    domain::{Job, SessionKey},
     workspace::Workspace,
 };
-
-/// How long output may stay open after the command's process group has ended.
-const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
 /// It starts with a clean environment, and its process group ends with it.
 #[derive(Clone)]
@@ -28,8 +27,10 @@ pub struct Command {
     pub(super) workspace: Option<Workspace>,
     pub(super) readable: Vec<PathBuf>,
     pub(super) socket: Option<PathBuf>,
+    /// None gives it a temp folder of its own.
+    pub(super) shared: Option<Arc<jobs::Shared>>,
     stdin: Vec<u8>,
-    timeout: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
     max_output: usize,
 }
 
@@ -43,6 +44,7 @@ impl Command {
             workspace: None,
             readable: Vec::new(),
             socket: None,
+            shared: None,
             stdin: Vec::new(),
             timeout: None,
             max_output: 1 << 20,
@@ -62,6 +64,12 @@ impl Command {
     pub fn confined(mut self, workspace: &Workspace) -> Self {
         self.cwd.get_or_insert_with(|| workspace.root().into());
         self.workspace = Some(workspace.clone());
+        self
+    }
+
+    /// Has a confined command share the temp folder of a job's other commands, and reach the servers that they started.
+    pub fn in_job(mut self, config: &Config, session: &SessionKey, job: Job) -> Self {
+        self.shared = Some(jobs::shared(&config.home, session, job));
         self
     }
 
@@ -116,27 +124,13 @@ impl Command {
 
     /// Runs it to its end. Dropping the future ends it.
     pub async fn run(mut self) -> Result<Output, SandboxError> {
-        let (input, limit) = (std::mem::take(&mut self.stdin), self.timeout.unwrap_or(Duration::MAX));
+        let (input, limit) = (std::mem::take(&mut self.stdin), self.timeout);
         let (mut stdout, mut stderr) = (Captured::new(self.max_output), Captured::new(self.max_output));
-        let Process { mut group, mut stdin, stdout: out, stderr: err } = self.spawn().await?;
-        let (exit, closed) = {
-            // A command need not read its input.
-            let feed = async move { stdin.write_all(&input).await.ok() };
-            let mut pipes = std::pin::pin!(async { tokio::join!(feed, stdout.fill(out), stderr.fill(err)) });
-            let (mut closed, mut deadline) = (false, std::pin::pin!(tokio::time::sleep(limit)));
-            let exit = loop {
-                tokio::select! {
-                    exit = group.wait() => break exit.map_err(SandboxError::Wait)?,
-                    () = &mut deadline => break Exit::TimedOut,
-                    _ = &mut pipes, if !closed => closed = true,
-                }
-            };
-            group.end();
-            (exit, closed || tokio::time::timeout(LAST_OUTPUT, pipes).await.is_ok())
-        };
-        if closed && matches!(exit, Exit::Code(_)) {
-            group.finish();
-        }
-        Ok(Output { exit, stdout, stderr })
+        let Process { group, mut stdin, stdout: out, stderr: err } = self.spawn().await?;
+        // A command need not read its input.
+        let feed = async move { stdin.write_all(&input).await.ok() };
+        let pipes = async { _ = tokio::join!(feed, stdout.fill(out), stderr.fill(err)) };
+        let (exit, refusals) = group.follow(limit, pipes).await.map_err(SandboxError::Wait)?;
+        Ok(Output { exit, stdout, stderr, refusals })
     }
 }

@@ -3,17 +3,19 @@
 use std::{
     env,
     ffi::OsString,
-    fs::{self, Permissions},
-    io,
-    os::unix::fs::PermissionsExt,
+    fs::{DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
-use tempfile::TempDir;
+use crate::{
+    config::{Agent, ExecSecurity},
+    workspace::Workspace,
+};
 
-use crate::{config::Agent, workspace::Workspace};
-
-const GIT_CONFIG: &str = ".gitconfig";
+/// Where pip, npm, cargo and go put the programs that they install, in a command's home.
+const INSTALLED: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
 const HARMLESS: [&str; 9] =
     ["HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LC_ALL", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"];
 const PROXIES: [&str; 8] =
@@ -28,10 +30,27 @@ pub(super) fn inherited() -> impl Iterator<Item = (&'static str, OsString)> {
 }
 
 /// What an agent's commands get on top of [`inherited`].
-pub(super) fn of_agent<'a>(agent: &'a Agent, temp: &Path) -> impl Iterator<Item = (&'a str, OsString)> {
-    let path = env::join_paths(search_path(agent)).unwrap_or_else(|_| service_path());
+pub(super) fn of_agent<'a>(agent: &'a Agent, home: &Path, temp: &Path) -> impl Iterator<Item = (&'a str, OsString)> {
+    let mut folders = search_path(agent);
+    // Under an allowlist they come last, so that nothing installed there can take the name of an allowed program.
+    let at = if agent.exec.security == ExecSecurity::Full { 0 } else { folders.len() };
+    folders.splice(at..at, INSTALLED.map(|folder| home.join(folder)));
+    let usual = [
+        ("HOME", home.into()),
+        ("TMPDIR", temp.into()),
+        ("PATH", env::join_paths(folders).unwrap_or_else(|_| service_path())),
+        ("NPM_CONFIG_PREFIX", home.join(".local").into()),
+        // Debian refuses `pip install --user` to protect the user's own home and the system, and neither is in reach.
+        ("PIP_BREAK_SYSTEM_PACKAGES", "1".into()),
+    ];
     let configured = agent.exec.env.iter().map(|(name, value)| (name.as_str(), value.expose().into()));
-    [("HOME", temp.into()), ("TMPDIR", temp.into()), ("PATH", path)].into_iter().chain(configured)
+    usual.into_iter().chain(rustup_home().map(|folder| ("RUSTUP_HOME", folder.into()))).chain(configured)
+}
+
+/// The `cargo` that rustup installs looks for its toolchain in `HOME`, which for a command is another.
+pub(super) fn rustup_home() -> Option<PathBuf> {
+    let named = env::var_os("RUSTUP_HOME").map(PathBuf::from);
+    named.or_else(|| Some(env::home_dir()?.join(".rustup"))).filter(|folder| folder.is_dir())
 }
 
 /// Relative folders are left out, or a file in the workspace could pose as an allowed program.
@@ -44,16 +63,14 @@ fn service_path() -> OsString {
     env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into())
 }
 
-/// One command's temp folder, which is its home too.
-pub(super) fn private_temp(workspace: &Workspace) -> io::Result<TempDir> {
-    let temp = tempfile::Builder::new().prefix("clawcrew-").permissions(Permissions::from_mode(0o700)).tempdir()?;
-    // git refuses to commit for nobody.
-    let id = &workspace.agent().id;
-    fs::write(temp.path().join(GIT_CONFIG), format!("[user]\nname = {id}\nemail = {id}@localhost\n"))?;
-    Ok(temp)
-}
-
-/// False if the command left files there. They may be many, so removing them is not for an async thread.
-pub(super) fn remove_unused_temp(temp: &Path) -> bool {
-    fs::remove_file(temp.join(GIT_CONFIG)).and_then(|()| fs::remove_dir(temp)).is_ok()
+/// A command's `HOME`, made at its first use.
+pub(super) fn home(workspace: &Workspace) -> io::Result<PathBuf> {
+    let home = workspace.command_home();
+    DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
+    // git refuses to commit for nobody. Only a new file is written, never one that a command has linked there.
+    if let Ok(mut file) = File::create_new(home.join(".gitconfig")) {
+        let id = &workspace.agent().id;
+        write!(file, "[user]\nname = {id}\nemail = {id}@localhost\n")?;
+    }
+    home.canonicalize()
 }

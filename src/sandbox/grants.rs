@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::environment::search_path;
+use super::environment::{rustup_home, search_path};
 use crate::workspace::Workspace;
 
 const SYSTEM: [&str; 14] = [
@@ -76,7 +76,7 @@ impl Grants {
 /// Programs installed outside the system folders, by pyenv, nvm, conda and the like, and the certificates they trust.
 fn toolchains(workspace: &Workspace) -> Vec<PathBuf> {
     let certificates = ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"].into_iter().filter_map(env::var_os);
-    let mut paths: Vec<_> = certificates.map(PathBuf::from).collect();
+    let mut paths: Vec<_> = certificates.map(PathBuf::from).chain(rustup_home()).collect();
     for folder in search_path(workspace.agent()) {
         match folder.parent() {
             Some(prefix) if folder.ends_with("shims") => paths.push(prefix.into()),

@@ -9,6 +9,8 @@ pub struct Output {
     pub exit: Exit,
     pub stdout: Captured,
     pub stderr: Captured,
+    /// What the sandbox refused it, for programs that do not say.
+    pub refusals: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,15 +51,15 @@ impl Captured {
     }
 
     /// Reads to the end of the stream.
-    pub async fn fill(&mut self, mut stream: impl AsyncRead + Unpin) {
-        let mut chunk = Vec::with_capacity(1 << 16);
-        while stream.read_buf(&mut chunk).await.is_ok_and(|read| read > 0) {
-            let (first, rest) = chunk.split_at(chunk.len().min(self.half - self.head.len()));
-            self.head.extend(first);
-            self.tail.extend(rest);
-            self.dropped += self.tail.drain(..self.tail.len().saturating_sub(self.half)).len() as u64;
-            chunk.clear();
-        }
+    pub async fn fill(&mut self, stream: impl AsyncRead + Unpin) {
+        drain(stream, |bytes| self.push(bytes)).await;
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        let (first, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+        self.head.extend(first);
+        self.tail.extend(rest);
+        self.dropped += self.tail.drain(..self.tail.len().saturating_sub(self.half)).len() as u64;
     }
 
     /// Whether its middle was left out.
@@ -79,5 +81,14 @@ impl Captured {
         // The cuts may fall inside characters.
         let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
         format!("{head}\n[{} bytes left out]\n{tail}", self.dropped)
+    }
+}
+
+/// Hands on what a stream has, to its end.
+pub(super) async fn drain(mut stream: impl AsyncRead + Unpin, mut keep: impl FnMut(&[u8])) {
+    let mut chunk = Vec::with_capacity(1 << 16);
+    while stream.read_buf(&mut chunk).await.is_ok_and(|read| read > 0) {
+        keep(&chunk);
+        chunk.clear();
     }
 }

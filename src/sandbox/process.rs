@@ -4,21 +4,24 @@ use std::{
     fs::File,
     io::{self, Write},
     os::unix::process::ExitStatusExt,
-    path::PathBuf,
     process::Stdio,
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use rustix::process::{Pid, Signal};
-use tempfile::TempDir;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
 use super::{
     Captured, Command, Exit, SandboxError, environment,
     grants::Grants,
+    jobs::Shared,
     kernel::Jail,
     watchdog::{MARK, Watchdog, none_since},
 };
+
+/// How long output may stay open after the command's process group has ended.
+const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
 /// A running command and its pipes.
 pub struct Process {
@@ -36,27 +39,32 @@ pub struct Group {
     /// From then on, the number may be another's.
     ended: bool,
     watchdog: Option<Watchdog>,
-    temp: Option<PathBuf>,
+    /// A confined command keeps its temp folder for as long as it runs.
+    shared: Option<Arc<Shared>>,
 }
 
 impl Process {
     pub(super) fn start(command: &Command) -> Result<Self, SandboxError> {
         let failed = |source| SandboxError::Start { program: command.program.to_string_lossy().into(), source };
-        let temp = command.workspace.as_ref().map(environment::private_temp).transpose().map_err(failed)?;
+        if let Some(folder) = command.cwd.as_ref().filter(|folder| command.workspace.is_some() && !folder.is_dir()) {
+            return Err(SandboxError::Folder(folder.clone()));
+        }
+        let shared = command.workspace.as_ref().map(|_| command.shared.clone().unwrap_or_default());
         let mut child = tokio::process::Command::new(&command.program);
         child.args(&command.args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         child.env_clear().envs(environment::inherited()).current_dir(command.cwd.as_deref().unwrap_or(".".as_ref()));
         let mut jail = None;
-        if let (Some(workspace), Some(temp)) = (&command.workspace, &temp) {
-            child.envs(environment::of_agent(workspace.agent(), temp.path()));
+        if let (Some(workspace), Some(shared)) = (&command.workspace, &shared) {
+            let (home, temp) = (environment::home(workspace).map_err(failed)?, shared.temp().map_err(failed)?);
+            child.envs(environment::of_agent(workspace.agent(), &home, temp.path()));
             let mut grants = Grants::new(workspace, temp.path(), &command.readable);
-            grants.write.extend(command.socket.clone());
+            grants.write.extend(command.socket.iter().cloned().chain([home]));
             jail = Jail::new(&grants).map_err(SandboxError::Confine)?;
         }
         let mark = uuid::Uuid::new_v4().simple().to_string();
         child.envs(command.env.iter().cloned()).env(MARK, &mark);
 
-        let watchdog = Watchdog::over(&mark, temp.as_ref().map(TempDir::path)).map_err(failed)?;
+        let watchdog = Watchdog::over_command(&mark).map_err(failed)?;
         let forks = command.workspace.is_some() || needs_session();
         if forks {
             let report = watchdog.line().map_err(failed)?;
@@ -77,7 +85,7 @@ impl Process {
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let told = leader.id().filter(|_| !forks).map_or(Ok(()), |id| watchdog.tell(&id.to_string()));
-        let group = Group { leader, id, ended: false, watchdog: Some(watchdog), temp: temp.map(TempDir::keep) };
+        let group = Group { leader, id, ended: false, watchdog: Some(watchdog), shared };
         told.map_err(failed)?;
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(failed(io::ErrorKind::BrokenPipe.into()));
@@ -109,15 +117,32 @@ impl Group {
         format!("it {exit}. {}", complaints.text()).trim().into()
     }
 
-    /// After a clean end, spares the watchdog its work, unless a confined command may have left files or processes.
-    pub(super) fn finish(mut self) {
-        let no_strays = || self.id.is_some_and(|id| none_since(id.as_raw_nonzero().get()));
-        if self.temp.as_deref().is_none_or(|temp| environment::remove_unused_temp(temp) && no_strays()) {
+    /// Waits for its end while `pipes` reads its output. Also gives what the sandbox refused it.
+    pub(super) async fn follow(
+        mut self,
+        limit: Option<Duration>,
+        pipes: impl Future<Output = ()>,
+    ) -> io::Result<(Exit, Vec<String>)> {
+        let mut pipes = std::pin::pin!(pipes);
+        let (mut closed, mut deadline) = (false, std::pin::pin!(tokio::time::sleep(limit.unwrap_or(Duration::MAX))));
+        let exit = loop {
+            tokio::select! {
+                exit = self.wait() => break exit?,
+                () = &mut deadline => break Exit::TimedOut,
+                () = &mut pipes, if !closed => closed = true,
+            }
+        };
+        self.end();
+        let closed = closed || tokio::time::timeout(LAST_OUTPUT, pipes).await.is_ok();
+        // After a clean end the watchdog is spared its work, unless a confined command may have left processes.
+        let no_strays = || self.shared.is_none() || self.id.is_some_and(|id| none_since(id.as_raw_nonzero().get()));
+        if closed && matches!(exit, Exit::Code(_)) && no_strays() {
             self.watchdog.take().into_iter().for_each(Watchdog::dismiss);
         }
+        Ok((exit, Vec::new()))
     }
 
-    pub(super) fn end(&mut self) {
+    fn end(&mut self) {
         let ended = std::mem::replace(&mut self.ended, true);
         if let (Some(id), false) = (self.id, ended) {
             // It fails only if nobody is left.

@@ -17,7 +17,7 @@ use super::environment;
 pub(super) const MARK: &str = "CLAWCREW_RUN";
 
 /// No code of ours runs after `kill -9`, but the kernel closes our end of a pipe, and this script is reading the other.
-/// It is told a command's mark, its temp folder's name and its group; a blank line withdraws them. At the end of the
+/// It is told a command's mark and its group, or a temp folder's name; a blank line withdraws them. At the end of the
 /// pipe it ends the group and the marked processes that left it (as `timeout` and `setsid` do), and removes the folder.
 const SCRIPT: &str = r#"
 while read -r word; do
@@ -38,7 +38,9 @@ done
 "#;
 
 /// Starting one costs as much as a short command does, so the next command takes over that of the last.
-static SPARE: Mutex<Option<Watchdog>> = Mutex::new(None);
+static SPARE: Mutex<Vec<Watchdog>> = Mutex::new(Vec::new());
+/// One for a command, and one for its temp folder.
+const SPARES: usize = 2;
 
 /// Dropping it sets it to work.
 pub(super) struct Watchdog {
@@ -47,11 +49,17 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
+    pub fn over_command(mark: &str) -> io::Result<Self> {
+        Self::over(format!("{MARK}={mark}"))
+    }
+
     /// `temp` lies directly in the system's temp folder.
-    pub fn over(mark: &str, temp: Option<&Path>) -> io::Result<Self> {
-        let folder = temp.and_then(Path::file_name).map(|name| format!("\n./{}", name.to_string_lossy()));
-        let orders = format!("{MARK}={mark}{}", folder.unwrap_or_default());
-        let spare = SPARE.lock().take();
+    pub fn over_folder(temp: &Path) -> io::Result<Self> {
+        Self::over(format!("./{}", temp.file_name().ok_or(io::ErrorKind::InvalidFilename)?.to_string_lossy()))
+    }
+
+    fn over(orders: String) -> io::Result<Self> {
+        let spare = SPARE.lock().pop();
         if let Some(spare) = spare.filter(|spare| spare.tell(&orders).is_ok()) {
             return Ok(spare);
         }
@@ -77,7 +85,9 @@ impl Watchdog {
     /// There is nothing left for it to do.
     pub fn dismiss(self) {
         if self.tell("").is_ok() {
-            *SPARE.lock() = Some(self);
+            let mut spare = SPARE.lock();
+            spare.push(self);
+            spare.truncate(SPARES);
         }
     }
 }

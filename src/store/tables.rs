@@ -84,6 +84,8 @@ pub const SESSIONS: Table<SessionKey, Session> = Table::new("session");
 pub const JOURNAL: Table<(u64, u64), Entry> = Table::new("journal");
 /// By session number.
 pub const INBOX: Table<(u64, u64), Queued> = Table::new("inbox");
+/// Sessions that have background commands.
+pub const BACKGROUND: Table<SessionKey, SessionKey> = Table::new("background");
 pub const TICKETS: Table<(AgentId, Lane, u64), Ticket> = Table::new("ticket");
 
 pub const TASKS: Table<TaskId, Task> = Table::new("task");

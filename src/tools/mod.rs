@@ -7,6 +7,7 @@ mod exec;
 mod handover;
 mod mcp;
 mod memory_search;
+mod process;
 mod read;
 mod report;
 mod tasks;
@@ -40,6 +41,7 @@ fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(write::Write),
         Arc::new(write::Edit),
         Arc::new(exec::Exec),
+        Arc::new(process::Process),
         Arc::new(web_fetch::WebFetch),
         Arc::new(memory_search::MemorySearch),
         Arc::new(cron::Cron),

@@ -104,6 +104,16 @@ impl Spot {
 }
 
 impl Workspace {
+    /// The `HOME` of commands, where what they install lasts: one for the agent, and one for each of its guest chats
+    /// and rehearsals. The state folder is hidden from all others.
+    pub fn command_home(&self) -> PathBuf {
+        let state = &self.0.agent.state_dir;
+        let Some(apart) = &self.0.apart else { return state.join("home") };
+        // That folder's path ends with its area, the agent and the chat.
+        let name = |levels_up| apart.path.iter().nth_back(levels_up).unwrap_or_default();
+        state.join("homes").join(name(2)).join(name(0))
+    }
+
     /// A place in the workspace or in an allowed skill.
     pub(super) fn readable(&self, shown: &str) -> Result<Spot> {
         if shown.len() > MAX_PATH_BYTES {

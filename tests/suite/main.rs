@@ -2,6 +2,7 @@
 
 mod agent_commands;
 mod architecture;
+mod background_commands;
 mod budgets;
 mod chat;
 mod commands;

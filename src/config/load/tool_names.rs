@@ -13,6 +13,7 @@ pub const OURS: &[&str] = &[
     "write",
     "edit",
     "exec",
+    "process",
     "web_fetch",
     "memory_search",
     "cron",
@@ -28,7 +29,7 @@ const SESSIONS: &[&str] = &["sessions_spawn", "sessions_send", "tasks"];
 /// A group whose tools we all lack is empty.
 const GROUPS: &[(&str, &[&str])] = &[
     ("group:fs", &["read", "write", "edit"]),
-    ("group:runtime", &["exec"]),
+    ("group:runtime", &["exec", "process"]),
     ("group:web", &["web_fetch"]),
     ("group:memory", &["memory_search"]),
     ("group:sessions", SESSIONS),
@@ -74,10 +75,13 @@ pub fn read(list: Field<'_>) -> Vec<Glob> {
     expand(list.items().filter_map(name).collect::<Vec<_>>().iter().map(String::as_str))
 }
 
-/// An allowlist. Whoever may start tasks may also look after them.
+/// An allowlist. Whoever may start tasks or commands may also look after them.
 pub fn allowing(key: String, mut patterns: Vec<Glob>) -> NameList {
     if patterns.iter().any(|pattern| pattern.matches("sessions_spawn")) {
         patterns.push(Glob::new("tasks"));
+    }
+    if patterns.iter().any(|pattern| pattern.matches("exec")) {
+        patterns.push(Glob::new("process"));
     }
     NameList { key, patterns }
 }

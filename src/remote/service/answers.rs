@@ -92,6 +92,7 @@ impl Desk {
             }
             Call::Fetch { hold, entry, file } => link.pack(&self.fetch(link, &hold, entry, file).await).await,
             Call::Store { hold, parcel } => link.pack(&self.store(link, &hold, parcel).await).await,
+            Call::Commands(report) => link.pack(&self.commands(report).await).await,
             Call::Memos { site, written } => link.pack(&self.memos(&site, written).await).await,
         }
     }
@@ -203,6 +204,11 @@ impl Desk {
         let file = file.await.map_err(failed)?.map_err(failed)?;
         let noted = self.with_pool(|pool| pool.find(hold).map(|leased| leased.files.insert((file.sha256, file.bytes))));
         noted.map(drop).ok_or_else(|| Denial::Again("the service is starting".into()))
+    }
+
+    async fn commands(&self, report: HostReport) -> Answer<Vec<(SessionKey, Job)>> {
+        let agent = self.agent.clone();
+        Ok(self.ledger.apply(move |txn| txn.hear_host(&report, Some(&agent))).await?)
     }
 
     /// A line goes to the workspace where its work was done, or to any other while that is away.

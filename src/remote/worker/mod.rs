@@ -24,6 +24,7 @@ use crate::{
     config::{Agent, Config, Nats},
     domain::*,
     ledger::Command,
+    sandbox::jobs,
     store::tables::Memo,
     turn::{self, Machine, Parked, Permits, Port, Stop},
     workspace::{self, Workspace, WorkspaceError},
@@ -105,6 +106,7 @@ impl Worker {
         tokio::select! {
             refusal = self.heartbeats(&line) => return Err(refusal),
             () = self.take_notes(&line) => {}
+            () = self.report_commands(&line) => {}
             () = self.drained() => {}
         }
         self.held.lock().clear();
@@ -234,6 +236,17 @@ impl Worker {
                     sleep(REST).await;
                 }
                 _ => sleep(POLL).await,
+            }
+        }
+    }
+
+    /// Tells the ledger of background commands that have ended, and ends those whose job is over. This never ends.
+    async fn report_commands(&self, line: &Line) {
+        let home = self.setup.load().config.home.clone();
+        loop {
+            jobs::report_due(&home).await;
+            if let Ok(over) = line.call::<Vec<(SessionKey, Job)>>(&Call::Commands(jobs::report(&home))).await {
+                jobs::end(&home, &over);
             }
         }
     }

@@ -97,6 +97,7 @@ impl Host<'_> {
             ToolOutput::Action(Action::Delegate(delegation)) => {
                 return self.delegate_for(caller, key, delegation).await;
             }
+            ToolOutput::Action(Action::Background(it)) if it.change != BackgroundChange::Awaited => it.text.into(),
             ToolOutput::Action(_) => return Err(format!("{name} works only in an agent's own turn").into()),
         };
         self.note(StepEntry::done(key, result.clone()));
