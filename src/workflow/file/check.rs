@@ -4,7 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Known, Severity, Step, Work, Workflow, lone_invoke, problem::Findings};
+use super::{
+    Known, Severity, Step, Work, Workflow, lone_invoke,
+    lookalikes::{self, Lookalike, Name},
+    problem::Findings,
+};
 use crate::{
     domain::text::nearest,
     workflow::{
@@ -288,10 +292,8 @@ impl<'a> Checker<'a, '_> {
 
     /// In text a `$` may be the shell's or a price, so an unknown name counts only if it looks meant for us.
     fn text(&mut self, key: &str, text: &str) {
-        let foreign = |name: &str| {
-            let binds = [format!("{name}="), format!("for {name} "), format!("as ${name}"), format!("--arg {name} ")];
-            !name.chars().any(char::is_lowercase) && name.is_ascii() || binds.iter().any(|bind| text.contains(bind))
-        };
+        let foreign = |name: &str| !name.chars().any(char::is_lowercase) && name.is_ascii() || defines(text, name);
+        self.lookalikes(key, text);
         for reference in Reference::all(text) {
             match reference {
                 _ if self.findings.is_full(Severity::Error) => return,
@@ -328,6 +330,24 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
+    fn lookalikes(&mut self, key: &str, text: &str) {
+        let meaning = |name: &str| match name {
+            _ if self.variables.contains(name) && !self.all.contains(name) => Name::Variable,
+            _ if self.args.contains(name) && !self.all.contains(name) => Name::Argument,
+            _ if self.all.contains(name) || self.visible.contains_key(name) => Name::Step,
+            _ => Name::Unknown,
+        };
+        let found = Vec::from_iter(lookalikes::find(text, key == "pipeline", meaning).take(MAX_GUESSES));
+        for Lookalike { written, head, right, severity } in found {
+            // An argument or a variable may share a step's name.
+            let is_right = self.all.contains(head) && (self.args.contains(head) || self.variables.contains(head));
+            if !is_right && self.guesses.next().is_some() && !defines(text, head) {
+                let tell = if severity == Severity::Error { Self::error } else { Self::warning };
+                tell(self, key, written, format!("{written} is never filled in: write {right}"));
+            }
+        }
+    }
+
     /// Whether the step has run by now and has the field.
     fn step_field(&mut self, key: &str, reference: Reference<'_>) -> bool {
         let Reference::Step { id, path } = reference else { return false };
@@ -360,6 +380,12 @@ impl<'a> Checker<'a, '_> {
         self.error(key, &reference.to_string(), format!("{reference} has no value: {why}"));
         false
     }
+}
+
+/// Whether a script gives a name a value of its own, in the shell or in jq.
+fn defines(text: &str, name: &str) -> bool {
+    let binders = ["for", "read", "read -r", "--arg", "--argjson"].map(|word| format!("{word} {name}"));
+    binders.into_iter().chain([format!("{name}="), format!("as ${name}")]).any(|bind| text.contains(&bind))
 }
 
 fn delegates(step: &Step) -> bool {

@@ -4,6 +4,7 @@ mod check;
 mod fields;
 mod graph;
 mod library;
+mod lookalikes;
 mod problem;
 mod steps;
 mod yaml;

@@ -166,3 +166,38 @@ steps:
     assert_eq!(diagnose(whole), "");
     assert!(refused > 300, "{refused}");
 }
+
+#[test]
+fn a_reference_in_another_tools_spelling_is_not_called_sound() {
+    let file = |command: &str| {
+        let steps = serde_json::json!([{"id": "list", "run": "ls"}, {"id": "use", "run": command}]);
+        diagnose(&format!("args: {{shelf: {{}}, 店名: {{}}}}\nenv: {{TOKEN: x}}\nsteps: {steps}"))
+    };
+    for (written, level, right) in [
+        ("$args.shelf", "error", "${shelf}"),
+        ("$args.店名", "error", "${店名}"),
+        ("${args.shelf}", "error", "${shelf}"),
+        ("$inputs.shelf", "error", "${shelf}"),
+        ("${{ inputs.shelf }}", "error", "${shelf}"),
+        ("{{args.shelf}}", "error", "${shelf}"),
+        ("$steps.list.stdout", "error", "$list.stdout"),
+        ("$env.TOKEN", "error", "$TOKEN"),
+        ("$shelf", "warning", "${shelf}"),
+        ("{{ shelf }}", "warning", "${shelf}"),
+        ("{{list.stdout}}", "warning", "$list.stdout"),
+        ("${list}", "warning", "$list.stdout"),
+    ] {
+        let found = file(&format!("echo at={written}"));
+        assert_has(&found, &format!("{level}: step \"use\": {written} is never filled in: write {right}"));
+        assert_eq!(found.matches("never filled in").count(), 1, "{found}");
+    }
+    for command in [
+        "echo ${shelf} $list.stdout $TOKEN $LOBSTER_ARG_SHELF \\$args.shelf",
+        "shelf=${shelf}; echo $shelf",
+        "while read -r shelf; do echo $shelf; done",
+        "jq -n --argjson args '{}' '$args.shelf, $ARGS.named'",
+        "docker ps --format '{{.Names}}'; cat $input.txt",
+    ] {
+        assert_eq!(file(command), "", "{command}");
+    }
+}
