@@ -14,8 +14,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Result;
-use crate::domain::text;
+use super::{Result, StoreError};
+use crate::domain::{Address, ChatMessage, text};
 
 /// A row outside sled: in the archive, or in an export.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,12 +81,7 @@ impl Archive {
             self.read(table, &volume_of(prefix), &bounds, &mut found)?;
             return Ok(found);
         }
-        let mut volumes: Vec<String> = match fs::read_dir(self.0.join(table)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(found),
-            files => files?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect(),
-        };
-        // An import or an editor may have left a copy beside a volume.
-        volumes.retain(|volume| volume.ends_with(".jsonl"));
+        let mut volumes = self.volumes(table)?;
         volumes.sort_by(|a, b| if reverse { b.cmp(a) } else { a.cmp(b) });
         let numbered = |bound: &Bound<String>| match bound {
             Bound::Included(key) | Bound::Excluded(key) if number_of(key).is_some() => Bound::Included(volume_of(key)),
@@ -103,20 +98,50 @@ impl Archive {
         Ok(found)
     }
 
-    fn read(&self, table: &str, volume: &str, bounds: &impl RangeBounds<String>, found: &mut Found) -> io::Result<()> {
-        let file = match File::open(self.0.join(table).join(volume)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            file => file?,
+    /// Every message with its chat, one at a time, in no order and perhaps more than once.
+    pub fn each_message<E: From<StoreError>>(
+        &self,
+        mut each: impl FnMut(Address, ChatMessage) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for volume in self.volumes("message").map_err(StoreError::from)? {
+            for line in self.lines("message", &volume).map_err(StoreError::from)? {
+                let Line { key, value } = line.map_err(StoreError::from)?;
+                if let (Some(chat), Ok(message)) = (address_in(&key), serde_json::from_str(value.get())) {
+                    each(chat, message)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn volumes(&self, table: &str) -> io::Result<Vec<String>> {
+        let mut volumes: Vec<String> = match fs::read_dir(self.0.join(table)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            files => files?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect(),
         };
-        for line in BufReader::new(file).split(b'\n') {
-            // A line that a crash cut short was not deleted from the store, and comes again further down.
-            if let Ok(Line { key, value }) = serde_json::from_slice(&line?)
-                && bounds.contains(&key)
-            {
+        // An import or an editor may have left a copy beside a volume.
+        volumes.retain(|volume| volume.ends_with(".jsonl"));
+        Ok(volumes)
+    }
+
+    fn read(&self, table: &str, volume: &str, bounds: &impl RangeBounds<String>, found: &mut Found) -> io::Result<()> {
+        for line in self.lines(table, volume)? {
+            let Line { key, value } = line?;
+            if bounds.contains(&key) {
                 found.insert(key, value);
             }
         }
         Ok(())
+    }
+
+    fn lines(&self, table: &str, volume: &str) -> io::Result<impl Iterator<Item = io::Result<Line>> + use<>> {
+        let file = match File::open(self.0.join(table).join(volume)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            file => Some(file?),
+        };
+        let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+        // A line that a crash cut short was not deleted from the store, and comes again further down.
+        Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()))
     }
 }
 
@@ -127,6 +152,15 @@ fn table_of(key: &str) -> &str {
 /// The key's first part, if that is a number.
 fn number_of(key: &str) -> Option<u64> {
     key.split('/').nth(1).and_then(number)
+}
+
+/// The chat that a key starts with.
+fn address_in(key: &str) -> Option<Address> {
+    let mut parts = key.split('/').skip(1).map(|part| part.replace("%2f", "/").replace("%25", "%"));
+    let (channel, account) = (parts.next()?, parts.next()?);
+    let kind = serde_json::from_value(parts.next()?.into()).ok()?;
+    let (peer, thread) = (parts.next()?, Some(parts.next()?).filter(|thread| !thread.is_empty()));
+    Some(Address { channel, account, kind, peer, thread })
 }
 
 fn number(part: &str) -> Option<u64> {
