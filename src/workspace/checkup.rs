@@ -52,7 +52,7 @@ fn file_problem(path: &Path) -> Option<String> {
         Ok((text, _)) if text.contains(['\u{fffd}', '\0']) || text.contains(crate::encoding::UNREADABLE) => {
             Some("has bytes that are not text. Save it as UTF-8".into())
         }
-        Ok((_, true)) => Some(format!("only its first {MAX_FILE_CHARS} characters reach the model. Shorten it")),
+        Ok((_, true)) => Some(format!("only {MAX_FILE_CHARS} of its characters reach the model. Shorten it")),
         Ok(_) => None,
     }
 }

@@ -5,10 +5,18 @@ use std::{fmt, path::Path};
 use serde::Serialize;
 
 use super::{Folder, Result, Workspace, WorkspaceError, bounds::Spot, pages::first_characters};
+use crate::{
+    domain::text,
+    prompts::{Page, page},
+};
 
 pub(super) const PUBLIC_FILES: [&str; 4] = ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md"];
 pub(super) const PRIVATE_FILES: [&str; 2] = ["USER.md", "MEMORY.md"];
 pub(super) const MAX_FILE_CHARS: usize = 20_000;
+/// Of a MEMORY.md that is longer than that: how much of its start is shown, and how far it is read for its end.
+const MEMORY_START_CHARS: usize = 8_000;
+const MAX_MEMORY_CHARS: usize = 4_000_000;
+const MEMORY_WORDS: Page = page!("memory");
 const MAX_LISTED_SKILLS: usize = 150;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -59,6 +67,10 @@ impl Workspace {
         let (file, metadata) = spot.open()?;
         self.saw(&spot, Some((&metadata).into()));
         let (text, more) = first_characters(file, MAX_FILE_CHARS).map_err(spot.error())?;
+        if more && name == "MEMORY.md" {
+            let (all, more) = first_characters(spot.open()?.0, MAX_MEMORY_CHARS).map_err(spot.error())?;
+            return Ok(both_ends(&all, more));
+        }
         let note = if more {
             format!("\n[cut here: the rest of {name} starts at offset {MAX_FILE_CHARS}]")
         } else {
@@ -85,4 +97,21 @@ impl Workspace {
     pub fn display(&self, path: &Path) -> String {
         path.strip_prefix(self.root()).unwrap_or(path).display().to_string()
     }
+}
+
+/// The start of a long MEMORY.md, where its oldest rules are, and its end, where new facts go. Each is cut between
+/// lines, unless a line is so long that it would cost much.
+fn both_ends(memory: &str, has_more: bool) -> String {
+    let is_short = |part: &str| part.chars().count() < MEMORY_START_CHARS / 8;
+    let (start, rest) = text::split(memory, MEMORY_START_CHARS);
+    let left_out = rest.chars().count().saturating_sub(MAX_FILE_CHARS - MEMORY_START_CHARS);
+    if left_out == 0 {
+        return memory.trim().into();
+    }
+    let start = start.rsplit_once('\n').filter(|(_, cut)| is_short(cut)).map_or(start, |(lines, _)| lines);
+    let end = text::split(rest, left_out).1;
+    let end = end.split_once('\n').filter(|(cut, _)| is_short(cut)).map_or(end, |(_, lines)| lines);
+    let (part, end) = if has_more { ("too long", "") } else { ("left out", end) };
+    let note = MEMORY_WORDS.fill(part, &[("limit", &MAX_FILE_CHARS), ("offset", &start.chars().count())]);
+    format!("{start}\n{note}\n{end}").trim().into()
 }

@@ -128,9 +128,9 @@ fn instructions_are_the_same_for_windows_files_and_say_where_they_are_cut() {
     desk.put("workspaces/ann/AGENTS.md", "\u{feff}one\r\ntwo\r\n");
     desk.put("workspaces/bob/AGENTS.md", "one\ntwo\n");
     assert_eq!(desk.workspace("ann").instructions().unwrap(), desk.workspace("bob").instructions().unwrap());
-    desk.put("workspaces/ann/MEMORY.md", "记".repeat(30_000));
+    desk.put("workspaces/ann/USER.md", "记".repeat(30_000));
     let instructions = desk.workspace("ann").instructions().unwrap();
-    assert!(instructions.ends_with("记\n[cut here: the rest of MEMORY.md starts at offset 20000]"));
+    assert!(instructions.ends_with("记\n[cut here: the rest of USER.md starts at offset 20000]"));
 }
 
 #[test]
