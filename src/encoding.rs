@@ -46,12 +46,19 @@ fn is_mostly_utf8(bytes: &[u8]) -> bool {
     good >= 3 * bad
 }
 
-/// Whether a file that starts with `bytes` is no text. Of the encodings, only UTF-16 has zero bytes.
+/// Whether a file that starts with `bytes` is no text. Only UTF-16 has zero bytes, but an export may leave a few.
 pub fn is_binary(bytes: &[u8]) -> bool {
-    bytes.contains(&0) && Encoding::for_bom(bytes).is_none_or(|(encoding, _)| encoding == UTF_8)
-        || bytes.starts_with(b"\xff\xfe\0\0")
+    let is_utf16 = Encoding::for_bom(bytes).is_some_and(|(it, _)| it != UTF_8) && !bytes.starts_with(b"\xff\xfe\0\0");
+    let zeros = memchr::memchr_iter(0, bytes).count();
+    !is_utf16 && zeros > 0 && (zeros * 20 > bytes.len() || bytes.iter().any(|byte| matches!(byte, 1..=6 | 14..=25)))
 }
 
+/// One mark for each run of replacement characters.
 pub fn mark_unreadable(text: &str) -> String {
-    text.replace('\u{fffd}', UNREADABLE)
+    let mut parts = text.split('\u{fffd}');
+    let mut marked = String::from(parts.next().unwrap_or_default());
+    for part in parts {
+        marked.extend([if marked.ends_with(UNREADABLE) { "" } else { UNREADABLE }, part]);
+    }
+    marked
 }

@@ -31,10 +31,12 @@ const PDF: &[u8] = b"%PDF-";
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum ConvertError {
     #[error(
-        "has no text to extract: it is a scan, or its words are drawn as pictures. Ask for the original file or for \
+        "has no text to extract: it is a scan, or its words are drawn or in an unreadable font. Ask for the original file or for \
          pictures of the pages, or use exec to make pictures of them (pdftoppm) or to run OCR"
     )]
     Scan,
+    #[error("has fonts whose text cannot be extracted here. Try pdftotext with exec, or ask for the original file")]
+    Fonts,
     #[error("is encrypted with a password. Ask for a copy that is saved without one")]
     Encrypted,
     #[error("is damaged or incomplete ({0}). Ask for it to be saved and sent again")]

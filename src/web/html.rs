@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use html2text::{Element, Handle};
+use html2text::{Element, Handle, RcDom};
 
 /// Elements that hold a site's furniture, not what the page says.
 const SKIPPED: [&str; 8] = ["nav", "footer", "aside", "noscript", "svg", "iframe", "template", "select"];
@@ -22,7 +22,7 @@ const WIDTH: usize = 2000;
 /// This blocks.
 pub fn readable_text(html: &str) -> Result<String, html2text::Error> {
     let style = html2text::config::plain_no_decorate().raw_mode(true).link_footnotes(true).allow_width_overflow();
-    let page = style.parse_html(Until(Instant::now() + PARSE_TIME, html.as_bytes()))?;
+    let page = parse(html)?;
     // The library offers no way to make a text node but to parse one.
     let snippet = style.parse_html("<p>&nbsp;|&nbsp;".as_bytes())?;
     let bar =
@@ -48,6 +48,22 @@ pub fn readable_text(html: &str) -> Result<String, html2text::Error> {
     let mut lines: Vec<_> = text.lines().map(str::trim_end).collect();
     lines.dedup_by(|line, previous| line.is_empty() && previous.is_empty());
     Ok(lines.join("\n").trim().into())
+}
+
+pub fn parse(html: &str) -> Result<RcDom, html2text::Error> {
+    html2text::config::plain().parse_html(Until(Instant::now() + PARSE_TIME, html.as_bytes()))
+}
+
+/// The words of a line of HTML, without its tags and entities.
+pub fn plain_text(html: &str) -> String {
+    parse(html).map(|line| take_text(&line.document)).unwrap_or_default()
+}
+
+/// The words in an element, which is left empty.
+pub fn take_text(node: &Handle) -> String {
+    let (style, part) = (html2text::config::plain_no_decorate().allow_width_overflow(), RcDom::default());
+    part.document.children.replace(node.children.take());
+    style.dom_to_render_tree(&part).and_then(|tree| style.render_to_string(tree, WIDTH)).unwrap_or_default()
 }
 
 /// Makes one cell of a table's row, which then takes one line. Laid out in columns, a table is mostly padding.

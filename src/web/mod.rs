@@ -3,6 +3,7 @@
 mod address;
 mod body;
 mod html;
+pub mod search;
 
 use std::{
     net::{IpAddr, SocketAddr},

@@ -13,6 +13,7 @@ mod roster;
 mod settings;
 mod tool_names;
 mod tool_rules;
+mod web_search;
 mod workspaces;
 
 use std::{
@@ -103,6 +104,7 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         delegated_tools: tool_rules::rule(root.at("tools.subagents.tools"), "tools.subagents.tools"),
         skills: settings::skills(root),
         web_fetch: settings::web_fetch(root),
+        web_search: web_search::read(root),
         mcp_servers: mcp_servers.into_iter().map(|offer| offer.server).collect(),
         bindings: bindings::read(root, &roster, &accounts),
         accounts,

@@ -7,6 +7,7 @@ mod limits;
 mod model;
 mod nats;
 mod tools;
+mod web_search;
 
 use std::{collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
@@ -19,6 +20,7 @@ pub use limits::*;
 pub use model::*;
 pub use nats::*;
 pub use tools::*;
+pub use web_search::*;
 
 use super::{Finding, Home, Secret};
 use crate::domain::AgentId;
@@ -46,6 +48,7 @@ pub struct Config {
     pub delegated_tools: NameRule,
     pub skills: Skills,
     pub web_fetch: WebFetch,
+    pub web_search: WebSearch,
     /// Those that are enabled and complete.
     pub mcp_servers: Vec<Arc<McpServer>>,
     /// Every account of the channels that we have, also those that are off.
