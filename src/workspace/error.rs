@@ -8,7 +8,10 @@ use crate::policy::Refusal;
 pub enum WorkspaceError {
     #[error("{0} does not exist; read its folder to see what does")]
     NotFound(String),
-    #[error("{0} is outside the workspace; use a path inside it")]
+    #[error(
+        "{0} is outside the workspace; use a path relative to it. For a file from elsewhere, ask for it to be sent, or \
+         copy it with exec from a folder that an operator has put in tools.exec.readPaths"
+    )]
     Outside(String),
     #[error("{0} belongs to another agent or to the service, and is not part of this workspace")]
     Hidden(String),
@@ -16,7 +19,7 @@ pub enum WorkspaceError {
     SkillDenied(Refusal),
     #[error("{0} holds instructions or a skill, which only an operator's request may change")]
     Protected(String),
-    #[error("{0} is a shared skill and can only be read")]
+    #[error("{0} is in a shared skill or in the HOME of commands, and this tool writes only in the workspace")]
     ReadOnly(String),
     #[error("{0} is a folder; name a file")]
     Folder(String),
