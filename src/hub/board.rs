@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::{
     config::Home,
     domain::{Origin, PeerKind, Timestamp, WEB, text},
-    workspace,
+    encoding, workspace,
 };
 
 const MAX_FILE_BYTES: u64 = 2 << 20;
@@ -127,7 +127,7 @@ impl Board {
         for file in &mut files {
             let mut start = Vec::new();
             dir.open(&file.name).and_then(|it| it.take(1024).read_to_end(&mut start)).map_err(failed(&file.name))?;
-            file.agent = author(&String::from_utf8_lossy(&start));
+            file.agent = author(&encoding::decode(&start));
         }
         Ok(files)
     }
@@ -144,8 +144,7 @@ impl Board {
             return Err(HubError::Missing { name: name.into(), hint });
         };
         check_size(name, found.len(), MAX_FILE_BYTES, "shorten it")?;
-        let text = dir.read_to_string(name).map_err(failed(name))?;
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Ok(encoding::decode(&dir.read(name).map_err(failed(name))?).replace("\r\n", "\n"))
     }
 
     /// The files as an agent is given them. `*` stands for all.

@@ -35,7 +35,8 @@ impl Runtime {
         }
         let remote = if call.name.contains("__") { tools::mcp_tools(&scope).await } else { Vec::new() };
         let toolbox = Toolbox::new(&scope, self.0.services.tools.iter().cloned().chain(remote));
-        let (tool, args) = toolbox.prepare(&call).map_err(InvokeError::Unavailable)?;
+        let refusal = if toolbox.has(&call.name) { InvokeError::Failed } else { InvokeError::Unavailable };
+        let (tool, args) = toolbox.prepare(&call).map_err(refusal)?;
         if let Some(question) = tool.approval(&scope, &args) {
             return Err(InvokeError::NeedsApproval(scope.config.redact(&question)));
         }

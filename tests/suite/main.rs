@@ -9,6 +9,7 @@ mod commands;
 mod config;
 mod console;
 mod delegation;
+mod documents;
 mod examples;
 mod failing_models;
 mod long_conversations;
