@@ -9,6 +9,7 @@ pub mod domain;
 pub mod encoding;
 pub mod gateway;
 pub mod hub;
+pub mod launch;
 pub mod ledger;
 pub mod mcp;
 pub mod model;

@@ -8,7 +8,7 @@ use super::{Context, Failure, Result};
 use crate::{
     config::{Account, Agent, Config, Env, Finding, Runtime, Severity, leftovers},
     domain::{AgentId, text},
-    workflow, workspace,
+    launch, workflow, workspace,
 };
 
 #[derive(clap::Args)]
@@ -52,10 +52,14 @@ pub fn run(cx: &Context, args: Args) -> Result {
     let loaded = Config::load(&cx.config_path, &Env::process());
     let config = loaded.as_ref().ok();
     let mut findings = match &loaded {
-        Ok(config) => {
-            [config.findings.clone(), workspace::findings(config), workflow::file::findings(config), leftovers(config)]
-                .concat()
-        }
+        Ok(config) => [
+            config.findings.clone(),
+            workspace::findings(config),
+            launch::findings(config),
+            workflow::file::findings(config),
+            leftovers(config),
+        ]
+        .concat(),
         Err(error) => error.findings.clone(),
     };
     findings.sort_by_key(|finding| finding.severity);

@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::{ConvertError, MAX_INPUT_BYTES, confine, document};
+use super::{ConvertError, MAX_INPUT_BYTES, confine, document, picture};
 use crate::sandbox::{Command, Exit};
 
 const SUBCOMMAND: &str = "__convert";
@@ -29,6 +29,8 @@ static CHILDREN: Semaphore = Semaphore::const_new(2);
 pub enum Job {
     /// To Markdown. `claimed` says that its name or its server calls it a document.
     Document { claimed: bool },
+    /// To what a model can be shown, with no side above `max_side` pixels.
+    Picture { max_side: u32 },
 }
 
 impl Job {
@@ -36,6 +38,7 @@ impl Job {
     fn work(self, input: &[u8]) -> Result<Vec<u8>, ConvertError> {
         match self {
             Self::Document { claimed } => document::markdown(input, claimed).map(String::into_bytes),
+            Self::Picture { max_side } => Ok(picture::answer(picture::fit(input, max_side))),
         }
     }
 }

@@ -9,6 +9,7 @@ mod document;
 mod numbers;
 mod paged;
 mod pdf;
+pub mod picture;
 mod sheets;
 mod xls;
 

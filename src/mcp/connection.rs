@@ -1,27 +1,23 @@
 //! One session with an MCP server: the greeting, its tools, and calls to them.
 
-use std::{
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
 };
 
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    McpError, RemoteTool,
+    Answer, McpError, RemoteTool,
     http::Http,
     stdio::Stdio,
     transport::{Fault, News, Transport},
 };
 use crate::{
-    config::{McpServer, McpTransport},
+    config::{Config, McpServer, McpTransport},
     domain::{ToolSpec, text},
-    rpc,
-    sandbox::Command,
+    launch, rpc,
 };
 
 /// The last version that has a greeting. A server may choose an earlier one: tools are listed and called alike in all.
@@ -39,11 +35,16 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub async fn open(settings: &Arc<McpServer>, home: &Path) -> Result<Self, String> {
+    pub async fn open(settings: &Arc<McpServer>, config: &Config) -> Result<Self, String> {
         let news = Arc::<News>::default();
         let transport: Box<dyn Transport> = match &settings.transport {
             McpTransport::Stdio(program) => {
-                let process = Command::configured(program, home).spawn().await.map_err(|error| error.to_string())?;
+                let (command, folder) = launch::server(config, settings, program).map_err(|error| error.to_string())?;
+                if program.cwd.is_none() {
+                    let made = tokio::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).await;
+                    made.map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
+                }
+                let process = command.spawn().await.map_err(|error| error.to_string())?;
                 Box::new(Stdio::new(process, news.clone()))
             }
             McpTransport::Http { url, headers } => Box::new(Http::new(url, headers, news.clone())?),
@@ -86,7 +87,7 @@ impl Connection {
         Err(format!("its list of tools has more than {MAX_PAGES} pages"))
     }
 
-    pub async fn call(&self, tool: &str, arguments: &Map<String, Value>) -> Result<String, McpError> {
+    pub async fn call(&self, tool: &str, arguments: &Map<String, Value>) -> Result<Answer, McpError> {
         let (server, limit) = (self.settings.name.clone(), self.settings.request_timeout);
         let id = self.requests.fetch_add(1, Ordering::Relaxed);
         let mut pending = Pending { transport: &*self.transport, id: Some(id) };
@@ -101,8 +102,8 @@ impl Connection {
         };
         pending.id = None;
         match outcome {
-            Ok(result) if result["isError"] == true => Err(McpError::Tool(as_text(&result))),
-            Ok(result) => Ok(as_text(&result)),
+            Ok(result) if result["isError"] == true => Err(McpError::Tool(Answer::read(&result).text)),
+            Ok(result) => Ok(Answer::read(&result)),
             Err(Fault::Refused(why) | Fault::Rejected(why)) => Err(McpError::Tool(why)),
             Err(fault) => {
                 self.news.ended.store(true, Ordering::Relaxed);
@@ -176,24 +177,4 @@ fn offer(server: &McpServer, tool: &Value) -> Option<RemoteTool> {
         read_only: tool["annotations"]["readOnlyHint"] == true,
         name: own_name.into(),
     })
-}
-
-fn as_text(result: &Value) -> String {
-    let part = |part: &Value| {
-        let body = part.get("resource").unwrap_or(part);
-        let field = |name| body[name].as_str();
-        match (field("text"), field("uri")) {
-            (Some(text), _) => text.into(),
-            (None, Some(uri)) => format!("[resource {uri}]"),
-            (None, None) => {
-                format!("[{} content, which cannot be shown as text]", field("mimeType").unwrap_or("binary"))
-            }
-        }
-    };
-    let parts: Vec<String> = result["content"].as_array().into_iter().flatten().map(part).collect();
-    match result.get("structuredContent").filter(|structured| !structured.is_null()) {
-        _ if !parts.is_empty() => parts.join("\n"),
-        Some(structured) => structured.to_string(),
-        None => "[no output]".into(),
-    }
 }

@@ -1,5 +1,6 @@
 //! MCP servers: started when an agent first needs them, and again when they have died.
 
+mod answer;
 mod connection;
 mod events;
 mod http;
@@ -9,6 +10,7 @@ mod transport;
 
 use std::{sync::Arc, time::Duration};
 
+pub use answer::Answer;
 use parking_lot::Mutex;
 pub use server::Server;
 
@@ -41,7 +43,7 @@ pub struct RemoteTool {
 }
 
 /// An agent's servers. Each agent has connections of its own, so that what a server remembers is not shared.
-pub fn servers(config: &Config, agent: &Agent) -> Vec<Arc<Server>> {
+pub fn servers(config: &Arc<Config>, agent: &Agent) -> Vec<Arc<Server>> {
     static KNOWN: Mutex<Vec<Arc<Server>>> = Mutex::new(Vec::new());
     let mut known = KNOWN.lock();
     // A server that a reload removed or changed ends with its last call.
@@ -50,10 +52,11 @@ pub fn servers(config: &Config, agent: &Agent) -> Vec<Arc<Server>> {
     for settings in &agent.mcp_servers {
         let found = known.iter().find(|server| server.agent == agent.id && server.settings == *settings).cloned();
         servers.push(found.unwrap_or_else(|| {
-            let server = Arc::new(Server::new(agent.id.clone(), settings.clone(), config.home.root().into()));
+            let server = Arc::new(Server::new(agent.id.clone(), settings.clone(), config.clone()));
             known.push(server.clone());
             server
         }));
     }
+    servers.iter().for_each(|server| server.config.store(config.clone()));
     servers
 }

@@ -1,17 +1,20 @@
 //! One server as one agent knows it, through all its restarts.
 
 use std::{
-    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::{McpError, RemoteTool, connection::Connection};
-use crate::{config::McpServer, domain::AgentId};
+use super::{Answer, McpError, RemoteTool, connection::Connection};
+use crate::{
+    config::{Config, McpServer},
+    domain::AgentId,
+};
 
 /// How long turns wait for a server's first start. A slower one joins the turns that begin once it is up.
 const FIRST_WAIT: Duration = Duration::from_secs(10);
@@ -20,7 +23,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(60);
 pub struct Server {
     pub(super) agent: AgentId,
     pub(super) settings: Arc<McpServer>,
-    home: PathBuf,
+    /// The latest, which says where agents write when the server next starts.
+    pub(super) config: ArcSwap<Config>,
     /// Locked while connecting, so that parallel sessions start one process.
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
     listing: Mutex<Listing>,
@@ -40,9 +44,9 @@ struct Listing {
 }
 
 impl Server {
-    pub(super) fn new(agent: AgentId, settings: Arc<McpServer>, home: PathBuf) -> Self {
+    pub(super) fn new(agent: AgentId, settings: Arc<McpServer>, config: Arc<Config>) -> Self {
         let (connection, listing, tried) = Default::default();
-        Self { agent, settings, home, connection, listing, tried, first_needed: Instant::now() }
+        Self { agent, settings, config: config.into(), connection, listing, tried, first_needed: Instant::now() }
     }
 
     pub fn name(&self) -> &str {
@@ -66,7 +70,7 @@ impl Server {
         self.listing.lock().tools.clone().unwrap_or_default()
     }
 
-    pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<String, McpError> {
+    pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<Answer, McpError> {
         match self.connect().await?.call(&tool.name, &arguments).await {
             // The connection had died unnoticed, and the call never ran.
             Err(McpError::Connect { .. }) => self.connect().await?.call(&tool.name, &arguments).await,
@@ -94,7 +98,7 @@ impl Server {
             {
                 return Ok((connection, tools));
             }
-            let connection = Arc::new(Connection::open(&self.settings, &self.home).await?);
+            let connection = Arc::new(Connection::open(&self.settings, &self.config.load_full()).await?);
             connection.list().await.map(|tools| (connection, tools))
         };
         let limit = self.settings.connect_timeout;

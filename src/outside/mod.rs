@@ -7,6 +7,7 @@ pub use acp::{Acp, Step};
 use crate::{
     config::Program,
     domain::text,
+    launch::{self, Changeable},
     sandbox::{self, Command, SandboxError},
     workspace::Workspace,
 };
@@ -18,6 +19,8 @@ const MAX_ANSWER_BYTES: usize = 1 << 20;
 pub enum OutsideError {
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Changeable(#[from] Changeable),
     #[error("{0}")]
     Unconfined(String),
     #[error("its program ended without an answer: {0}")]
@@ -49,12 +52,11 @@ pub async fn ask_command(program: &Program, workspace: &Workspace, task: &str) -
 
 /// Such programs keep their logins in the user's home, so they are confined only where the config asks for it.
 fn command(program: &Program, workspace: &Workspace) -> Result<Command, OutsideError> {
-    let command = Command::configured(program, workspace.root());
     if workspace.agent().exec.sandbox.is_none() {
-        return Ok(command);
+        return Ok(launch::agent(workspace.config(), workspace.agent(), program, workspace.root())?);
     }
     match sandbox::obstacle(workspace) {
-        Ok(None) => Ok(command.confined(workspace)),
+        Ok(None) => Ok(Command::configured(program, workspace.root()).confined(workspace)),
         Ok(Some(why)) | Err(why) => Err(OutsideError::Unconfined(why)),
     }
 }

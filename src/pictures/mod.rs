@@ -1,23 +1,36 @@
 //! Pictures as models get them: upright, scaled to fit, and prepared only once.
 
-mod fit;
+mod keep;
 
 use std::{
-    fs::{self, File},
-    io::{self, BufRead, BufReader, Read},
+    fs::{self, DirBuilder, File},
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
-pub use fit::{Fitted, Unfit, fit, format_of};
+pub use keep::keep;
+use parking_lot::Mutex;
 
-use crate::{config::Config, domain::FileRef, model::Image, workspace::Blobs};
+pub use crate::convert::picture::{Fitted, Unfit};
+use crate::{
+    config::Config,
+    convert::{self, ConvertError, Job, picture},
+    domain::FileRef,
+    model::Image,
+    workspace::Blobs,
+};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const KEPT_DAYS: u32 = 30;
 
 /// Whether an attachment is meant as a picture. An SVG is text, which `read` gives.
 pub fn is_named_as_one(file: &FileRef) -> bool {
     mime_guess::from_path(&file.name).first().is_some_and(|kind| kind.type_() == "image" && kind.subtype() != "svg")
 }
 
-/// A picture that waits in the cache: a line of JSON, and then the bytes of its parts.
+/// A picture that waits in the cache, in the form of [`picture::answer`].
 #[derive(Clone, Debug)]
 pub struct Prepared {
     pub fitted: Fitted,
@@ -31,22 +44,20 @@ impl From<io::Error> for Unfit {
 }
 
 pub async fn prepare(config: &Config, blobs: &Blobs, file: &FileRef) -> Result<Prepared, Unfit> {
-    let (source, max_side, path) = (blobs.path(file), config.pictures.max_side, cached(config, file));
-    let folder = config.home.root().join("cache/pictures");
-    blocking(move || {
-        if !path.exists() {
-            let (outcome, data) = match fit(&fs::read(source)?, max_side) {
-                Ok((fitted, data)) => (Ok(fitted), data),
-                Err(unfit) => (Err(unfit), Vec::new()),
-            };
-            fs::create_dir_all(&folder)?;
-            let draft = tempfile::NamedTempFile::new_in(&folder)?;
-            fs::write(&draft, [format!("{}\n", serde_json::json!(outcome)).into_bytes(), data].concat())?;
-            draft.persist(&path).map_err(io::Error::from)?;
-        }
-        Ok(Prepared { fitted: open(&path)?.0, path })
-    })
-    .await
+    let path = cached(config, file);
+    if !is_prepared(config, file) {
+        let job = Job::Picture { max_side: config.pictures.max_side };
+        let answer = match convert::run(job, tokio::fs::read(blobs.path(file)).await?).await {
+            Ok(answer) => answer,
+            // These are kept too, or each later model call would wait for the same failure.
+            Err(ConvertError::TooLarge(_)) => picture::answer(Err(Unfit::TooLarge)),
+            Err(ConvertError::Damaged(why)) => picture::answer(Err(Unfit::Damaged(why))),
+            Err(error) => return Err(Unfit::Failed(error.to_string())),
+        };
+        let (folder, path) = (folder(config), path.clone());
+        blocking(move || Ok(save(&folder, &path, &answer)?)).await?;
+    }
+    blocking(move || Ok(Prepared { fitted: open(&path)?.0, path })).await
 }
 
 /// Whether [`prepare`] can do without the pinned file.
@@ -54,9 +65,29 @@ pub fn is_prepared(config: &Config, file: &FileRef) -> bool {
     cached(config, file).exists()
 }
 
+fn folder(config: &Config) -> PathBuf {
+    config.home.root().join("cache/pictures")
+}
+
 fn cached(config: &Config, file: &FileRef) -> PathBuf {
-    let path = Blobs::new(config.home.root().join("cache/pictures")).path(file);
-    path.with_extension(config.pictures.max_side.to_string())
+    Blobs::new(folder(config)).path(file).with_extension(config.pictures.max_side.to_string())
+}
+
+fn save(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
+    static SWEPT: Mutex<Option<Instant>> = Mutex::new(None);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(content)?;
+    // After a power cut, half a file would stand for the picture.
+    draft.as_file().sync_data()?;
+    draft.persist(path)?;
+    if let Some(mut swept) = SWEPT.try_lock().filter(|swept| swept.is_none_or(|at| at.elapsed() > DAY)) {
+        *swept = Some(Instant::now());
+        let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let old = fs::read_dir(folder)?.flatten().filter(|entry| age(entry) > Some(DAY * KEPT_DAYS));
+        old.for_each(|entry| _ = fs::remove_file(entry.path()));
+    }
+    Ok(())
 }
 
 impl Prepared {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
-use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted};
+use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted, blocking};
 use crate::{
     config::{Glob, NameRule},
     domain::ToolOutput,
     mcp::{self, RemoteTool, Server},
+    pictures,
 };
 
 struct McpTool {
@@ -67,7 +68,15 @@ impl Tool for McpTool {
         if self.remote().read_only { Safety::ReadOnly } else { Safety::Unsafe }
     }
 
-    async fn call(&self, _: &Scope, args: Args) -> Outcome {
-        self.server.call(self.remote(), args.0).await.map(ToolOutput::Text).map_err(|error| error.to_string())
+    async fn call(&self, scope: &Scope, args: Args) -> Outcome {
+        let answer = self.server.call(self.remote(), args.0).await.map_err(|error| error.to_string())?;
+        if answer.pictures.is_empty() {
+            return Ok(ToolOutput::Text(answer.text));
+        }
+        let source = self.server.name().to_owned();
+        blocking(scope, move |workspace, blobs| {
+            pictures::keep(workspace, blobs, answer.text, &source, &answer.pictures)
+        })
+        .await
     }
 }

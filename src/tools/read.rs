@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking, handover::copy_of};
 use crate::{
-    convert::{self, Cache, Paged},
-    domain::{Action, JOURNAL_PATH, ToolOutput},
+    convert::{self, Cache, Paged, picture},
+    domain::{Action, FileRef, JOURNAL_PATH, ToolOutput},
     prompts::{Page, page},
-    workspace::{OpenFile, PAGE_CHARS, Version, Workspace, WorkspaceError},
+    workspace::{Blobs, OpenFile, PAGE_CHARS, Version, Workspace, WorkspaceError},
 };
 
 const PROMPT: Page = page!("tools/read");
@@ -23,6 +23,7 @@ pub struct Read;
 enum Found {
     Page(String),
     Document(OpenFile),
+    Picture(FileRef),
 }
 
 #[async_trait]
@@ -51,12 +52,15 @@ impl Tool for Read {
             return Ok(ToolOutput::Action(Action::ShowEntry { seq, offset }));
         }
         let (asked, copy) = (path.clone(), copy_of(scope, &path));
-        let found = blocking(scope, move |workspace, _| match (find(workspace, &asked, offset), copy) {
-            (Err(error), Some(copy)) if error.is_not_found() => find(workspace, &copy, offset),
+        let found = blocking(scope, move |workspace, blobs| match (find(workspace, blobs, &asked, offset), copy) {
+            (Err(error), Some(copy)) if error.is_not_found() => find(workspace, blobs, &copy, offset),
             (found, _) => found,
         });
         Ok(ToolOutput::Text(match found.await? {
             Found::Page(page) => page,
+            Found::Picture(file) => {
+                return Ok(ToolOutput::Pictures(PROMPT.fill("picture", &[("path", &file.name)]), vec![file]));
+            }
             Found::Document(file) => {
                 let converted = CONVERTED.get(file.version.clone(), KEPT_FOR, markdown(scope, &path, file));
                 converted.await?.page(offset, PAGE_CHARS)
@@ -65,8 +69,9 @@ impl Tool for Read {
     }
 }
 
-fn find(workspace: &Workspace, path: &str, offset: usize) -> Result<Found, WorkspaceError> {
+fn find(workspace: &Workspace, blobs: &Blobs, path: &str, offset: usize) -> Result<Found, WorkspaceError> {
     match workspace.open_file(path)? {
+        Some(file) if picture::format_of(&file.start).is_some() => workspace.pin(blobs, path).map(Found::Picture),
         Some(file) if convert::is_document(&file.start, file.media_type) => Ok(Found::Document(file)),
         _ => workspace.read(path, offset).map(Found::Page),
     }

@@ -5,12 +5,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, Unlisted};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking};
 use crate::{
     convert::{Cache, Paged},
     domain::{SessionKey, ToolOutput},
+    pictures,
     prompts::page,
-    web,
+    web::{self, FetchError},
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
@@ -46,6 +47,13 @@ impl Tool for WebFetch {
             FETCHED.forget(&key);
         }
         let fetched = FETCHED.get(key, KEPT_FOR, async { web::fetch(rules, &url).await.map(Paged::new) }).await;
-        Ok(ToolOutput::Text(fetched.map_err(|error| error.to_string())?.page(offset as usize, size)))
+        match fetched {
+            Ok(text) => Ok(ToolOutput::Text(text.page(offset as usize, size))),
+            Err(FetchError::Picture(content)) => {
+                blocking(scope, |workspace, blobs| pictures::keep(workspace, blobs, String::new(), "web", &[content]))
+                    .await
+            }
+            Err(error) => Err(error.to_string()),
+        }
     }
 }

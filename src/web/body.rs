@@ -27,7 +27,8 @@ impl Body {
         let kind = response.headers().get(CONTENT_TYPE).map(|kind| encoding::decode(kind.as_bytes()).to_lowercase());
         let kind = kind.unwrap_or_default();
         let mut bytes = net::read_up_to(&mut response, convert::START_BYTES).await.map_err(NetError::from)?;
-        let is_document = convert::is_document(&bytes, &kind);
+        let is_picture = convert::picture::format_of(&bytes).is_some();
+        let is_document = is_picture || convert::is_document(&bytes, &kind);
         let is_media = ["image/", "audio/", "video/", "font/"].iter().any(|media| kind.starts_with(media));
         if !is_document
             && (is_media && !kind.contains("xml") || encoding::is_binary(&bytes) && !kind.contains("utf-16"))
@@ -45,6 +46,7 @@ impl Body {
         bytes.truncate(limit as usize);
         match is_document {
             true if cut => Err(FetchError::TooLarge(limit)),
+            true if is_picture => Err(FetchError::Picture(bytes)),
             true => Ok(Self::Document { kind, bytes }),
             false => Ok(Self::Text { kind, bytes, cut }),
         }

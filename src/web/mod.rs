@@ -41,6 +41,9 @@ pub enum FetchError {
     Binary(String),
     #[error("the file is over {0} bytes (tools.web.fetch.maxDocumentBytes). Download it with exec, then read it")]
     TooLarge(u64),
+    /// With its content, for a caller that can show it.
+    #[error("the page is a picture")]
+    Picture(Vec<u8>),
     #[error("the file {0}")]
     Document(#[from] ConvertError),
     #[error("cannot read the page: {0}")]

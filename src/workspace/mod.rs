@@ -44,7 +44,7 @@ use crate::{
 pub type Result<T> = std::result::Result<T, WorkspaceError>;
 
 /// The folders of the home that hold the files of guest chats and of rehearsals.
-const GUESTS: &str = "guests";
+pub const GUESTS: &str = "guests";
 pub const REHEARSALS: &str = "rehearsals";
 
 /// Clones share one memory of what has been read, so open one for each turn.

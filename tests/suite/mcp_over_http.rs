@@ -91,7 +91,7 @@ async fn answer(State(tracker): State<Shared>, method: Method, headers: HeaderMa
         "tools/list" => whole(json!({"tools": tools(TOOLS)})).into_response(),
         "echo" | "new" => whole(json!({"content": [
             {"type": "text", "text": request["params"]["arguments"]["words"]},
-            {"type": "image", "mimeType": "image/png", "data": "AAAA"},
+            {"type": "audio", "mimeType": "audio/wav", "data": "AAAA"},
         ]}))
         .into_response(),
         "slow" => {
@@ -137,7 +137,7 @@ fn count(tracker: &Shared, what: &str) -> usize {
 async fn answers_come_whole_or_over_a_stream_that_is_resumed_and_new_tools_are_noticed() {
     let model = FakeModel::answering([]);
     let (service, tracker) = serve(&model, json!({})).await;
-    assert_eq!(output(call(&service, "echo")), "你好\n[image/png content, which cannot be shown as text]");
+    assert_eq!(output(call(&service, "echo")), "你好\n[audio/wav content, which cannot be shown as text]");
     assert_eq!(tracker.lock().heard, ["notifications/initialized", "tools/list", "tools/list", "echo"]);
     assert_eq!(output(call(&service, "slow")), "at last");
     wait_until("the answer to the ping", || count(&tracker, "reply {}") == 1);

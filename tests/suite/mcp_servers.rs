@@ -1,5 +1,7 @@
 //! MCP servers are given to agents under the tool policy, and come back when they die.
 
+mod changeable_programs;
+
 use serde_json::{Value, json};
 
 use crate::{

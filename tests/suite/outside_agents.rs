@@ -48,13 +48,19 @@ fn team(model: &FakeModel, kind: &str) -> Team {
     Team::new(model, &["boss", "tool"]).agent(
         "tool",
         "runtime",
-        json!({"type": kind, "command": "sh", "args": ["agent.sh"]}),
+        json!({"type": kind, "command": "sh", "args": ["${AGENT_FOLDER}/agent.sh"]}),
     )
 }
 
+/// An unconfined program may not lie in a workspace.
+fn home(team: &Team) -> Home {
+    let home = team.write();
+    home.env("AGENT_FOLDER", home.path("bin").to_str().unwrap())
+}
+
 fn serve(team: &Team, script: &str) -> Service {
-    let home = team.write().env("SERVICE_SECRET", "leaked");
-    home.write("workspaces/tool/agent.sh", script).write("workspaces/tool/SOUL.md", "Be careful.");
+    let home = home(team).env("SERVICE_SECRET", "leaked");
+    home.write("bin/agent.sh", script).write("workspaces/tool/SOUL.md", "Be careful.");
     home.serve()
 }
 
@@ -106,8 +112,8 @@ fn a_program_is_ended_by_its_deadline_and_is_not_run_again_after_a_crash() {
 #[test]
 fn a_rehearsal_starts_no_program() {
     let model = coordinator();
-    let home = team(&model, "command").write();
-    home.write("workspaces/tool/agent.sh", "echo ran");
+    let home = home(&team(&model, "command"));
+    home.write("bin/agent.sh", "echo ran");
     let answer = home.run(&["send", "--rehearse", "--agent", "tool", "work"]).ok();
     assert!(answer.starts_with("[rehearsal]") && !answer.contains("ran\n"), "{answer}");
 }
@@ -175,8 +181,10 @@ fn another_team_behind_its_openai_endpoint_works_as_a_specialist() {
 fn a_program_is_confined_where_its_agent_has_a_sandbox() {
     let model = coordinator();
     let sandbox = json!({"mode": "all", "workspaceAccess": "rw", "docker": {"network": "bridge"}});
-    let service =
-        serve(&team(&model, "command").agent("tool", "sandbox", sandbox), "cat SOUL.md ../../gateway.token 2>&1; true");
+    let team =
+        team(&model, "command").agent("tool", "sandbox", sandbox).agent("tool", "runtime.args", json!(["own.sh"]));
+    let service = serve(&team, "");
+    service.home.write("workspaces/tool/own.sh", "cat SOUL.md ../../gateway.token 2>&1; true");
     let results = service.ask("lab", "Look around");
     let expected = if clawcrew::sandbox::can_confine() { "Be careful." } else { "demands a sandbox" };
     assert!(results.contains(expected) && !results.contains(&service.token), "{results}");

@@ -69,6 +69,7 @@ fn program(field: Field<'_>, setting: Field<'_>) -> Result<Program, String> {
 
 fn launch(words: Vec<String>, setting: Field<'_>) -> Result<Program, String> {
     let (env, cwd) = (setting.get("env").secret_map(), setting.get("cwd").or(setting.get("workingDirectory")).path());
+    let data_paths = setting.get("dataPaths").paths();
     let mut words = words.into_iter();
     let mut command = words.next().ok_or("needs the program to start. Add command")?;
     if command.contains('/') {
@@ -79,6 +80,7 @@ fn launch(words: Vec<String>, setting: Field<'_>) -> Result<Program, String> {
         args: words.collect(),
         env: env.map_err(|problem| format!("lacks a secret: {problem}"))?,
         cwd,
+        data_paths,
     })
 }
 
@@ -150,5 +152,5 @@ fn mcp_server(key: &str, field: Field<'_>) -> Result<McpServer, String> {
     };
     let safe = key.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     let name = if safe.starts_with(|c: char| c.is_ascii_alphabetic()) { safe } else { format!("mcp-{safe}") };
-    Ok(McpServer { name, transport, tools, connect_timeout, request_timeout })
+    Ok(McpServer { key: format!("mcp.servers.{key}"), name, transport, tools, connect_timeout, request_timeout })
 }

@@ -74,8 +74,10 @@ pub struct Program {
     pub command: String,
     pub args: Vec<String>,
     pub env: Vec<(String, Secret)>,
-    /// None means the agent's workspace, or for an MCP server the home.
+    /// None leaves it to `launch`.
     pub cwd: Option<PathBuf>,
+    /// `dataPaths`: folders that agents write in, and that the program takes no code from.
+    pub data_paths: Vec<PathBuf>,
 }
 
 /// `tools.exec`, with the agent's own settings laid over the defaults and the global ones.
@@ -189,6 +191,8 @@ impl Default for WebFetch {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct McpServer {
+    /// Where the config has it.
+    pub key: String,
     /// Its key in `mcp.servers`, made safe for providers. Its tools are offered as `<name>__<tool>`.
     pub name: String,
     pub transport: McpTransport,

@@ -28,7 +28,7 @@ try {
       const call = (tool, args) => invoke(`${server}__${tool}`, args);
       assert.equal(await until(server, () => call("echo", { message: "你好 🎉" })), "Echo: 你好 🎉");
       assert.match(await call("get-sum", { a: 2, b: 3 }), /is 5/);
-      assert.match(await call("get-tiny-image"), /\[image\/png content/);
+      assert.match(await call("get-tiny-image"), /Picture saved as inbox\/pictures\/\w+-\w{10}\.png/);
       assert.match(await call("get-resource-links", { count: 1 }), /\[resource /);
       assert.match(await call("get-structured-content", { location: "Chicago" }), /temperature/);
       assert.match(await call("trigger-long-running-operation", { duration: 0.2, steps: 2 }), /completed/);

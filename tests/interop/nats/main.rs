@@ -4,6 +4,7 @@ mod contract;
 mod faults;
 mod guards;
 pub mod machines;
+mod pictures;
 
 #[path = "../../suite/support"]
 pub mod support {

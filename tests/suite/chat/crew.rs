@@ -15,7 +15,8 @@ pub const DIRECT: Chat = Chat::Direct(1);
 pub const GROUP: Chat = Chat::Group(1);
 pub const SETTLE: &str = "settle";
 pub const RESULT: &str = "the result is in";
-pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0";
+pub const PNG: &[u8] = b"\x89PNG\x0d\x0a\x1a\x0a\0\0\0\x0dIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0\x3a\x7e\x9bU\
+    \0\0\0\x0aIDATx\x9cc\x60\0\0\0\x02\0\x01H\xaf\xa4q\0\0\0\0IEND\xaeB\x60\x82";
 
 /// The agent's id and the last thing said to it, less the speaker's name.
 pub fn echo(request: &Request) -> Answer {

@@ -157,6 +157,38 @@ async fn images_reach_a_model_that_takes_them_and_others_are_told() {
 }
 
 #[tokio::test]
+async fn a_results_images_go_inside_it_or_after_its_round() {
+    let url = "data:image/png;base64,cGl4ZWxz";
+    for (api, id, place, expected) in [
+        (Api::OpenaiCompletions, "m", "/messages/5/content/0/image_url/url", url),
+        (Api::OpenaiResponses, "m", "/input/5/output/0/image_url", url),
+        (Api::AnthropicMessages, "m", "/messages/2/content/0/content/1/source/data", "cGl4ZWxz"),
+        (Api::GoogleGenerativeAi, "gemini-2.5-pro", "/contents/3/parts/0/inlineData/data", "cGl4ZWxz"),
+        (
+            Api::GoogleGenerativeAi,
+            "gemini-3-pro",
+            "/contents/2/parts/0/functionResponse/parts/0/inlineData/data",
+            "cGl4ZWxz",
+        ),
+        (Api::Ollama, "m", "/messages/5/images/0", "cGl4ZWxz"),
+    ] {
+        let ((server, mut model), mut prompt) = (reader(api, id), prompt());
+        let reply = call(&model, &prompt).await.unwrap();
+        continue_with(&mut prompt, &reply, "a picture", false);
+        let [_, _, Message::Tool(_, images), Message::Tool(..)] = &mut prompt.messages[..] else { panic!("{reply:?}") };
+        images.push(Image { media_type: "image/png".into(), data: b"pixels".to_vec() });
+        call(&model, &prompt).await.unwrap();
+        let sent = last_request(&server).body;
+        assert_eq!(sent.pointer(place), Some(&json!(expected)), "{sent}");
+        assert_eq!(sent.to_string().matches("cGl4ZWxz").count(), 1);
+        model.takes_images = false;
+        call(&model, &prompt).await.unwrap();
+        let sent = last_request(&server).body.to_string();
+        assert!(!sent.contains("cGl4ZWxz") && sent.contains("cannot be shown"), "{sent}");
+    }
+}
+
+#[tokio::test]
 async fn the_cap_on_a_reply_goes_under_the_name_that_the_server_knows() {
     for (api, id, place) in [
         (Api::OpenaiCompletions, "qwen-plus", "/max_tokens"),

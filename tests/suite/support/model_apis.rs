@@ -176,6 +176,11 @@ fn responses_rules(request: &Request) -> Result<(), String> {
             }
             "function_call_output" => {
                 reasoned = false;
+                let is_input = |part: &Value| match words(&part["type"]) {
+                    "input_image" => words(&part["image_url"]).starts_with("data:image/"),
+                    kind => kind == "input_text",
+                };
+                ensure(items(&item["output"]).iter().all(is_input), "an invalid part in a call's output")?;
                 pairs.result(words(&item["call_id"]))?;
             }
             "reasoning" => {
@@ -202,7 +207,14 @@ fn anthropic_rules(request: &Request) -> Result<(), String> {
                     ensure(is_name(words(&block["id"])) && block["input"].is_object(), "an invalid tool_use")?;
                     pairs.call(words(&block["id"]))?;
                 }
-                "tool_result" => pairs.result(words(&block["tool_use_id"]))?,
+                "tool_result" => {
+                    let is_block = |inner: &Value| match words(&inner["type"]) {
+                        "image" => inner["source"]["type"] == "base64" && inner["source"]["media_type"].is_string(),
+                        kind => kind == "text" && !words(&inner["text"]).trim().is_empty(),
+                    };
+                    ensure(items(&block["content"]).iter().all(is_block), "an invalid block in a tool_result")?;
+                    pairs.result(words(&block["tool_use_id"]))?;
+                }
                 "thinking" => ensure(block["thinking"] == THOUGHT && block["signature"].is_string(), "modified")?,
                 "text" if words(&block["text"]).trim().is_empty() => return Err("a blank text block".into()),
                 _ => pairs.settled()?,
@@ -220,6 +232,9 @@ fn gemini_rules(request: &Request) -> Result<(), String> {
         let named = |field| parts.iter().filter_map(move |part| part.get(field)).map(|inner: &Value| &inner["name"]);
         ensure(!parts.is_empty(), "a content has no parts")?;
         ensure(named("functionResponse").eq(called), "responses must match the calls of the turn before")?;
+        let mut media = parts.iter().flat_map(|part| items(&part["functionResponse"]["parts"]));
+        let takes = |part: &Value| request.path.contains("gemini-3") && part["inlineData"]["mimeType"].is_string();
+        ensure(media.all(takes), "multimodal function responses are not supported for this model")?;
         called = named("functionCall").collect();
         let first_call = parts.iter().find(|part| part["functionCall"].is_object());
         ensure(first_call.is_none_or(|part| part["thoughtSignature"].is_string()), "a missing thought_signature")?;

@@ -130,6 +130,7 @@ impl Request {
         let mut pairs = Pairs::default();
         for message in items(&self.body["messages"]) {
             if message["role"] == "tool" {
+                ensure(Said::parse(message).images.is_empty(), "image URLs are only allowed in a user's message")?;
                 pairs.result(words(&message["tool_call_id"]))?;
                 continue;
             }

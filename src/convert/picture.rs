@@ -63,6 +63,12 @@ pub fn format_of(content: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// The child's answer: what came of the picture as a line of JSON, and then the bytes of its parts.
+pub fn answer(outcome: Result<(Fitted, Vec<u8>), Unfit>) -> Vec<u8> {
+    let line = serde_json::json!(outcome.as_ref().map(|(fitted, _)| fitted));
+    [format!("{line}\n").into_bytes(), outcome.map(|(_, data)| data).unwrap_or_default()].concat()
+}
+
 /// Gives the parts' bytes one after another. No side of a part is longer than `max_side`.
 pub fn fit(content: &[u8], max_side: u32) -> Result<(Fitted, Vec<u8>), Unfit> {
     let name = format_of(content).ok_or(Unfit::NoPicture)?;
