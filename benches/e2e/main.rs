@@ -10,6 +10,7 @@ mod channels;
 mod conversation;
 mod crash;
 mod delegation;
+mod documents;
 mod exec;
 mod fan_out;
 mod groups;
@@ -63,6 +64,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("history", history::run),
     ("exec", exec::run),
     ("search", search::run),
+    ("documents", documents::run),
     ("routing", routing::run),
     ("groups", groups::run),
     ("workflow", workflow::run),
