@@ -22,6 +22,7 @@ mod large;
 mod load;
 mod measure;
 mod open_tasks;
+mod pictures;
 mod report;
 mod routing;
 mod search;
@@ -65,6 +66,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("exec", exec::run),
     ("search", search::run),
     ("documents", documents::run),
+    ("pictures", pictures::run),
     ("routing", routing::run),
     ("groups", groups::run),
     ("workflow", workflow::run),

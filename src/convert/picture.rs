@@ -14,6 +14,7 @@ const MAX_DECODED_BYTES: u64 = 512 << 20;
 /// A part above this is compressed as a photo, which leaves it far below every provider's limit.
 const LOSSLESS_BYTES: usize = 1 << 20;
 const JPEG_QUALITY: u8 = 85;
+const JPEG_END: &[u8] = b"\xff\xd9";
 /// A picture that is this many times longer than wide would be unreadable if it were scaled as one. A phone's screen is
 /// just short of it.
 const LONG: f64 = 2.5;
@@ -87,9 +88,10 @@ pub fn fit(content: &[u8], max_side: u32) -> Result<(Fitted, Vec<u8>), Unfit> {
     let mut picture = DynamicImage::from_decoder(decoder)?;
     picture.apply_orientation(orientation);
     let original = (picture.width(), picture.height());
-    // Local servers often lack WebP, and some providers refuse a GIF.
-    let usual = matches!(format, ImageFormat::Png | ImageFormat::Jpeg) && orientation == Orientation::NoTransforms;
-    if usual && width.max(height) <= max_side && content.len() <= LOSSLESS_BYTES {
+    // Local servers often lack WebP, some providers refuse a GIF, and they may refuse a JPEG whose end is missing.
+    let usual = format == ImageFormat::Png || format == ImageFormat::Jpeg && content.ends_with(JPEG_END);
+    let is_ready = orientation == Orientation::NoTransforms && width.max(height) <= max_side;
+    if usual && is_ready && content.len() <= LOSSLESS_BYTES {
         let parts = vec![(format.to_mime_type().into(), content.len())];
         return Ok((Fitted { original, scaled: original, parts }, content.into()));
     }

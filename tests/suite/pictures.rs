@@ -121,7 +121,8 @@ fn any_shape_fits_and_no_part_of_it_is_lost() {
 #[test]
 fn damage_anywhere_gives_a_picture_or_a_reason() {
     let mut random = fastrand::Rng::with_seed(11);
-    for whole in [png(1), phone_photo(24, 16), drawn(16, 16, 1, ImageFormat::WebP)] {
+    for whole in [png(1), phone_photo(24, 16), drawn(60, 60, 1, ImageFormat::Jpeg), drawn(16, 16, 1, ImageFormat::WebP)]
+    {
         for _ in 0..40 {
             let mut bytes = whole.clone();
             bytes.truncate(random.usize(whole.len() / 2..whole.len() * 2));
@@ -129,6 +130,7 @@ fn damage_anywhere_gives_a_picture_or_a_reason() {
             bytes[at] ^= 1;
             if let Ok((fitted, data)) = fit(&bytes, 64) {
                 assert!(image::load_from_memory(&data[..fitted.parts[0].1]).is_ok());
+                assert!(fitted.parts[0].0 != "image/jpeg" || data.ends_with(b"\xff\xd9"));
             }
         }
     }
@@ -268,6 +270,10 @@ fn read_shows_a_picture_as_it_was_also_after_an_export_and_import() {
     let pinned = &entries.iter().find(|entry| entry["kind"] == "result").unwrap()["files"][0];
     let hash = pinned["sha256"].as_str().unwrap();
     assert_eq!(service.call("GET", &format!("/api/v1/files/{hash}")).send().body, png(5));
+    wait_until("the transcript file to name it", || {
+        let files = crate::support::tree::files_of_kind(&service.home.path("agents"), "jsonl");
+        files.iter().any(|file| std::fs::read_to_string(file).unwrap().contains(hash))
+    });
 
     let content = &invoke(&service, "a", "read", json!({"path": "图表"})).expect(200)["result"]["content"];
     assert_eq!(content[1], json!({"type": "image", "data": STANDARD.encode(png(5)), "mimeType": "image/png"}));
@@ -323,6 +329,10 @@ fn an_mcp_servers_picture_is_shown_and_saved_in_the_workspace() {
     let path = said.rsplit(' ').next().unwrap();
     assert!(last(&model).contains(path));
     assert_eq!(std::fs::read(service.home.path("workspaces/a").join(path)).unwrap(), png(4));
+
+    service.home.write("flow.lobster", "steps: [{id: snap, command: openclaw.invoke --tool cam__snap}]");
+    let ran = service.run(&["--json", "workflow", "run", "flow.lobster"]).ok();
+    assert!(ran.contains(path), "{ran}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
