@@ -23,6 +23,16 @@ pub fn decode_as<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Cow<'a, st
     }
 }
 
+/// None if the encoding lacks one of the characters.
+pub fn encode(encoding: &'static Encoding, text: &str) -> Option<Vec<u8>> {
+    match encoding.name() {
+        // The library reads these and does not write them.
+        "UTF-16LE" => Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        "UTF-16BE" => Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        _ => Some(encoding.encode(text)).filter(|(.., lacking)| !lacking).map(|(bytes, ..)| bytes.into()),
+    }
+}
+
 /// The encoding of a text that starts with `bytes`.
 pub fn guess(bytes: &[u8]) -> &'static Encoding {
     if let Some((encoding, _)) = Encoding::for_bom(bytes) {

@@ -239,6 +239,10 @@ pub trait Fields {
     fn id(&self, key: &str) -> Option<String>;
     /// Empty unless it is an array.
     fn list(&self, key: &str) -> &[Value];
+    /// A number or a string that counts since 1970, in `units` a second.
+    fn time(&self, key: &str, units: f64) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_second((self.id(key)?.parse::<f64>().ok()? / units) as i64).ok()
+    }
     /// The first of these that has any text.
     fn first_text(&self, keys: &[&str]) -> Option<&str> {
         keys.iter().map(|key| self.text(key)).find(|text| !text.is_empty())

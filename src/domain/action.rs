@@ -28,6 +28,8 @@ pub enum Action {
     Report(Report),
     /// A report that breaks the worker contract, and how.
     BadReport(String),
+    /// Something for the chat, before the answer.
+    Remark(super::Speech),
     ListTasks,
     ShowTask {
         id: TaskId,
@@ -81,4 +83,6 @@ pub enum Target {
     /// The session that this agent keeps for the caller.
     Agent(String),
     Session(SessionKey),
+    /// The session of one of the caller's tasks.
+    Task(TaskId),
 }

@@ -31,6 +31,12 @@ pub struct Received {
     pub quote: Option<Quote>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<RemoteFile>,
+    /// By its platform's clock.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub written: Option<Timestamp>,
+    /// Its group's name, where that takes a look-up. Bindings never see it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group_title: Option<String>,
 }
 
 impl Received {
@@ -44,6 +50,8 @@ impl Received {
             mentioned: false,
             quote: None,
             files: Vec::new(),
+            written: None,
+            group_title: None,
         }
     }
 }
@@ -144,6 +152,9 @@ pub struct Overheard {
 pub struct Group {
     /// Without roles, which are one person's.
     pub place: Place,
+    /// Its name, where the platform gives that apart from its messages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub title: Option<String>,
     /// The latest messages of our bots, by account and the platform's id.
     pub posted: Vec<(String, String)>,
     /// Turns that bots have asked for since a person last spoke, and when the latest was granted.

@@ -158,6 +158,8 @@ pub struct Inbound {
     pub sender: Sender,
     /// The text, less the mention of the receiving bot.
     pub text: String,
+    /// By its platform's clock.
+    pub written: Option<Timestamp>,
     /// Whether it mentions or answers the receiving bot, matched by the bot's id.
     pub mentioned: bool,
     /// The message that it replies to.
@@ -182,6 +184,7 @@ impl Inbound {
             id: None,
             sender,
             text: text.into(),
+            written: None,
             mentioned: false,
             quoted: None,
             context: Vec::new(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileRef, RequestId, Timestamp, Usage, is_default};
+use super::{FileRef, Media, RequestId, Speech, Timestamp, Usage, is_default, split_media};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -66,11 +66,17 @@ pub struct Input {
     pub text: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<Attachment>,
+    /// It may have waited since, on its platform or behind other work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub written: Option<Timestamp>,
+    /// Where the task that it gives should keep its files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub folder: Option<String>,
 }
 
 impl From<String> for Input {
     fn from(text: String) -> Self {
-        Self { text, files: Vec::new() }
+        Self { text, ..Self::default() }
     }
 }
 
@@ -96,6 +102,16 @@ pub struct Reply {
     pub native: Option<serde_json::Value>,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Usage,
+    /// None unless it names files to send.
+    #[serde(skip_serializing_if = "is_default")]
+    pub media: Option<Media>,
+}
+
+impl Reply {
+    /// What it says, with the files that it names in place of their lines.
+    pub fn speech(&self) -> Speech {
+        Speech { text: split_media(&self.text).0, files: self.media.as_ref().map(|media| media.files.clone()) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -92,6 +92,12 @@ pub struct Request {
     /// Artifacts that go out with the answer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<FileRef>,
+    /// Files that went out before the answer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent: Vec<FileRef>,
+    /// How often its agents have used the `message` tool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remarks: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub status: StatusMessage,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -128,16 +134,11 @@ impl Request {
             spend: BTreeMap::new(),
             failures: BTreeMap::new(),
             files: Vec::new(),
+            sent: Vec::new(),
+            remarks: 0,
             status: StatusMessage::default(),
             outcome: None,
         }
-    }
-
-    /// Adds artifacts to the answer. A reworked file replaces the earlier one of its name.
-    pub fn attach<'a>(&mut self, artifacts: impl IntoIterator<Item = &'a FileRef>) {
-        let artifacts: Vec<FileRef> = artifacts.into_iter().cloned().collect();
-        self.files.retain(|old| artifacts.iter().all(|new| new.name != old.name));
-        self.files.extend(artifacts);
     }
 
     /// The job of answering the chat.

@@ -32,6 +32,9 @@ pub struct Session {
     /// Rows in its inbox.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queued: u32,
+    /// Rows of what its jobs have said on the way, and not yet passed on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asides: u32,
     /// What it learns at its next turn, without being woken for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,

@@ -78,6 +78,9 @@ impl fmt::Display for Verdict {
 pub struct Report {
     pub status: TaskState,
     pub summary: String,
+    /// What its agent wrote beside its tool calls.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub artifacts: Vec<FileRef>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -101,6 +104,7 @@ impl Report {
         Self {
             status,
             summary: summary.into(),
+            notes: String::new(),
             artifacts: Vec::new(),
             evidence: Vec::new(),
             stats: None,

@@ -69,6 +69,11 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// `Mon 2030-05-06 15:04`.
+pub fn moment(at: jiff::Timestamp, zone: &jiff::tz::TimeZone) -> String {
+    zone.to_datetime(at).strftime("%a %Y-%m-%d %H:%M").to_string()
+}
+
 /// A digest of some texts that is the same in every release, so it may be stored.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
     let mut hash = Sha256::new();

@@ -37,8 +37,8 @@ impl FileView {
 }
 
 impl From<FileRef> for FileView {
-    fn from(FileRef { name, sha256, bytes }: FileRef) -> Self {
-        Self { name, sha256, bytes }
+    fn from(file: FileRef) -> Self {
+        Self { name: file.download_name().into(), sha256: file.sha256, bytes: file.bytes }
     }
 }
 

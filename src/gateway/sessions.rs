@@ -137,7 +137,7 @@ impl From<Entry> for EntryView {
             is_error: false,
         };
         match entry.body {
-            Body::Input(Input { text, files }) => {
+            Body::Input(Input { text, files, .. }) => {
                 Self { files: FileView::all(files.into_iter().map(|it| it.file)), ..plain(EntryKind::Input, text) }
             }
             Body::Reply(reply) => {

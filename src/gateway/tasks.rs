@@ -71,6 +71,8 @@ pub struct TaskView {
 pub struct ReportView {
     pub status: TaskState,
     pub summary: String,
+    /// What its agent wrote beside its tool calls.
+    pub notes: String,
     pub artifacts: Vec<FileView>,
     pub evidence: Vec<String>,
     pub stats: Option<serde_json::Value>,
@@ -120,8 +122,20 @@ impl From<Task> for TaskView {
 }
 
 impl From<Report> for ReportView {
-    fn from(Report { status, summary, artifacts, evidence, stats, anomalies, missing, verdict }: Report) -> Self {
-        Self { status, summary, artifacts: FileView::all(artifacts), evidence, stats, anomalies, missing, verdict }
+    fn from(
+        Report { status, summary, notes, artifacts, evidence, stats, anomalies, missing, verdict }: Report,
+    ) -> Self {
+        Self {
+            status,
+            summary,
+            notes,
+            artifacts: FileView::all(artifacts),
+            evidence,
+            stats,
+            anomalies,
+            missing,
+            verdict,
+        }
     }
 }
 

@@ -35,28 +35,31 @@ pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Inpu
         PeerKind::Direct => text.into(),
         PeerKind::Group | PeerKind::Channel => format!("{}: {text}", text::one_line(&inbound.sender.name, 60)),
     });
-    with_files(lines.join("\n"), &request.to_string(), &inbound.files)
+    Input { written: inbound.written, ..with_files(lines.join("\n"), &request.to_string(), &inbound.files) }
 }
 
 pub(super) fn assignment(task: &Task) -> Input {
     let text = format!("[Task {} from {}]\n{}", task.id, task.owner.agent(), task.text);
-    with_files(text, &task.id.to_string(), &task.files)
+    let folder = matches!(task.kind, TaskKind::Spawn | TaskKind::Send).then(|| task.job().folder());
+    Input { folder, ..with_files(text, &task.id.to_string(), &task.files) }
 }
 
 fn with_files(text: String, folder: &str, files: &[FileRef]) -> Input {
     let files = attachments(folder, files);
-    if files.is_empty() { text.into() } else { Input { text: format!("{text}\nFiles: {}", paths(&files)), files } }
+    let text = if files.is_empty() { text } else { format!("{text}\nFiles: {}", paths(&files)) };
+    Input { text, files, ..Input::default() }
 }
 
 /// Places for files under `inbox/<folder>`, whatever their authors called them.
 fn attachments(folder: &str, files: &[FileRef]) -> Vec<Attachment> {
     let mut placed: Vec<Attachment> = Vec::new();
     for (index, file) in files.iter().enumerate() {
-        let parts = Path::new(&file.name).components().filter(|part| matches!(part, Component::Normal(_)));
-        let name = parts.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/");
-        let mut path = format!("inbox/{folder}/{}", if name.is_empty() { "file" } else { &name });
+        let parts = Path::new(file.own_name()).components().filter(|part| matches!(part, Component::Normal(_)));
+        let parts = Vec::from_iter(parts.map(|part| name_on_disk(&part.as_os_str().to_string_lossy()).into_owned()));
+        let name = if parts.is_empty() { "file".into() } else { parts.join("/") };
+        let mut path = format!("{INBOX_FOLDER}/{folder}/{name}");
         if placed.iter().any(|other| other.path == path) {
-            path = format!("inbox/{folder}/{index}/{name}");
+            path = format!("{INBOX_FOLDER}/{folder}/{index}/{name}");
         }
         placed.push(Attachment { path, file: file.clone() });
     }
@@ -64,11 +67,12 @@ fn attachments(folder: &str, files: &[FileRef]) -> Vec<Attachment> {
 }
 
 fn paths(files: &[Attachment]) -> String {
-    files.iter().map(|file| file.path.as_str()).collect::<Vec<_>>().join(", ")
+    files.iter().map(|it| format!("{} ({})", it.path, it.file.description())).collect::<Vec<_>>().join(", ")
 }
 
-fn artifacts(task: &Task) -> Vec<Attachment> {
-    attachments(&task.id.to_string(), task.report.as_ref().map_or(&[], |report| &report.artifacts))
+/// A task's artifacts, with the places of its requester's copies.
+pub(super) fn artifacts(task: &Task) -> Vec<Attachment> {
+    attachments(&task.id.to_string(), task.artifacts())
 }
 
 /// What wakes a requester. Long reports come as a preview.
@@ -89,7 +93,7 @@ pub(super) fn results(tasks: &[Task], request: &Request) -> Input {
     let given_up = request.failures.iter().filter(|(_, failures)| failures.len() >= MAX_FAILURES);
     let given_up = given_up.filter(|(agent, _)| tasks.iter().any(|task| task.agent == **agent));
     parts.extend(given_up.map(|(agent, failures)| gave_up(agent, failures)));
-    Input { text: parts.join("\n"), files: tasks.iter().flat_map(artifacts).collect() }
+    Input { text: parts.join("\n"), files: tasks.iter().flat_map(artifacts).collect(), ..Input::default() }
 }
 
 fn heading(task: &Task) -> String {
@@ -111,6 +115,7 @@ fn heading(task: &Task) -> String {
 
 fn report_body(report: &Report) -> String {
     let mut lines = vec![report.summary.clone()];
+    lines.extend((!report.notes.is_empty()).then(|| format!("It also wrote:\n{}", report.notes)));
     for (name, items) in
         [("Missing", &report.missing), ("Anomalies", &report.anomalies), ("Evidence", &report.evidence)]
     {
@@ -124,6 +129,9 @@ fn report_body(report: &Report) -> String {
 
 /// The report of a specialist that a person addressed directly.
 pub fn report_for_people(report: &Report) -> String {
+    let speaks = !report.notes.is_empty() && report.summary.trim() != NO_REPLY;
+    let summary = if speaks { format!("{}\n\n{}", report.notes, report.summary) } else { report.summary.clone() };
+    let report = &Report { summary, notes: String::new(), ..report.clone() };
     match report.verdict {
         Some(verdict) => format!("Verdict: {verdict}. {}", report_body(report)),
         None => report_body(report),

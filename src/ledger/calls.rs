@@ -117,6 +117,7 @@ impl Txn {
                 Ok(Applied { then, ..Applied::error(format!("Report refused: {flaw}\nMend that and report again.")) })
             }
             Action::Background(action) => self.act_on_background(token, action),
+            Action::Remark(speech) => self.remark(token, speech),
             Action::Run(run) => self.run_for_agent(token, *run),
             Action::Schedule(action) => self.schedule_for_agent(token, action),
             Action::ListTasks => Ok(Applied::ok(briefing::task_list(self, &SESSIONS.need(self, &token.session)?)?)),

@@ -26,7 +26,7 @@ pub enum Command {
     BeginCall,
     Answer(Vec<ToolOutput>),
     OpenCall { text: String, name: String, arguments: String },
-    Say(String),
+    Say(Reply),
     Fail(String),
 }
 
@@ -68,7 +68,7 @@ impl Txn {
             Command::AskApproval(question) => self.ask_approval(token, &question)?,
             Command::BeginCall => self.begin_call(token)?,
             Command::OpenCall { text, name, arguments } => _ = self.open_call(token, text, &name, arguments)?,
-            Command::Say(text) => self.say(token, text)?,
+            Command::Say(reply) => self.say(token, reply)?,
             Command::Fail(why) => self.fail(token, &why)?,
         }
         Ok(SESSIONS.need(self, &token.session)?.turn.filter(|turn| token.holds(turn)))

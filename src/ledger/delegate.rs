@@ -105,6 +105,11 @@ impl Txn {
                     Err(refusal) => Err(format!("{refusal}{}", self.rework_hint(owner, name)?)),
                 },
             },
+            Target::Task(id) => match TASKS.get(self, id)?.filter(|task| task.owner == owner.key) {
+                Some(task) if task.kind == TaskKind::Run => Err(format!("{id} is a workflow's run: start it again.")),
+                Some(task) => self.reachable(owner, request, &task.session)?,
+                None => Err(format!("You have given no task {id}. The tasks tool lists those that you have.")),
+            },
             Target::Session(key) if Some(key) == requester => Ok(key.clone()),
             Target::Session(key) => self.reachable(owner, request, key)?,
         };

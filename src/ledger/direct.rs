@@ -1,6 +1,6 @@
 //! Calls that no model made: those that stand for an outside program's work, and those of `/tools/invoke`.
 
-use super::{LedgerError, Result, Txn};
+use super::{LedgerError, Result, Txn, answers::final_speech};
 use crate::{domain::*, store::tables::SESSIONS};
 
 /// What an action came to.
@@ -30,11 +30,11 @@ impl Txn {
     }
 
     /// Ends a turn with a program's answer.
-    pub fn say(&mut self, token: &Token, text: String) -> Result<()> {
+    pub fn say(&mut self, token: &Token, reply: Reply) -> Result<()> {
         self.turn(token)?;
-        let reply = Reply { text: text.clone(), ..Reply::default() };
+        let speech = final_speech(&reply);
         self.append(&token.session, Some(token.job.request), Body::Reply(reply))?;
-        self.conclude(token, &text)
+        self.conclude(token, speech)
     }
 
     /// Takes an action in a session's name, under a request of its own. The session hears of any task that it starts.

@@ -29,7 +29,12 @@ impl Numbered {
             Command::Answer(outputs) => outputs.as_slice(),
             _ => &[],
         });
-        self.made.iter().chain(outputs.flat_map(|output| match output {
+        let named = self.commands.iter().flat_map(|command| match command {
+            Command::Record { reply, .. } | Command::Say(reply) => reply.media.as_ref().map_or(&[][..], |it| &it.files),
+            _ => &[],
+        });
+        self.made.iter().chain(named).chain(outputs.flat_map(|output| match output {
+            ToolOutput::Action(Action::Remark(speech)) => speech.files.as_deref().unwrap_or_default(),
             ToolOutput::Action(Action::Report(report)) => report.artifacts.as_slice(),
             ToolOutput::Action(Action::Delegate(delegation)) => &delegation.files,
             ToolOutput::Pictures(_, pictures) => pictures,
@@ -121,6 +126,7 @@ impl Txn {
             Action::BadReport(_) | Action::ShowEntry { .. } => return Ok(()),
             Action::Delegate(Delegation { to: Target::Spawn(_), .. }) => "sessions_spawn",
             Action::Delegate(_) => "sessions_send",
+            Action::Remark(_) => "message",
             Action::Background(_) => "exec",
             Action::ListTasks | Action::ShowTask { .. } | Action::CancelTask(_) => "tasks",
             _ => return Err("A worker may not do that.".into()),

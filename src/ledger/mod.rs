@@ -3,7 +3,9 @@
 //! A command reads no clock and no network. It changes rows and leaves [effects](crate::domain::Effect); its changes
 //! commit together or not at all.
 
+mod answers;
 mod approvals;
+mod audience;
 mod background;
 pub mod briefing;
 mod budget;
@@ -29,6 +31,7 @@ mod turns;
 mod txn;
 mod writer;
 
+pub use audience::{Audience, Reader};
 pub use budget::Estimate;
 pub use chats::{Fetched, pending_pairings};
 pub use commands::{Command, News};

@@ -53,25 +53,6 @@ impl Txn {
         Ok(())
     }
 
-    /// Posts what an agent says to a request's chat. It is the answer, unless tasks are still out.
-    pub(super) fn reply(&mut self, id: RequestId, text: &str) -> Result<()> {
-        let request = REQUESTS.need(self, &id)?;
-        let waiting = SESSIONS.need(self, &request.session)?.awaits(request.job());
-        // OpenClaw's word for having nothing to say.
-        let silent = matches!(text.trim(), "" | "NO_REPLY");
-        let mut seq = None;
-        if !silent {
-            let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
-            let mut reply = self.message(MessageKind::Reply, request.agent.as_str(), format!("{label}{text}"));
-            reply.request = Some(id);
-            if !waiting {
-                reply.files = request.files.clone();
-            }
-            seq = Some(self.post(&request.origin.address, reply)?);
-        }
-        if waiting { Ok(()) } else { self.end_request(id, Ending::Answered, seq, text) }
-    }
-
     /// Tells a request's chat what its agent could not. The request fails, unless tasks are still out.
     pub(super) fn report_failure(&mut self, id: RequestId, text: &str) -> Result<()> {
         let request = REQUESTS.need(self, &id)?;
@@ -147,7 +128,7 @@ impl Txn {
         self.tell(&request, None, format!("{from} passed this to {to}: {why}"))?;
         let text =
             format!("{}\n[Runtime] {from} was asked first and says it is not its job: {why}", fallback.input.text);
-        self.enqueue(&fallback.session, request.job(), Input { text, files: fallback.input.files })
+        self.enqueue(&fallback.session, request.job(), Input { text, ..fallback.input })
     }
 
     pub(super) fn message(&self, kind: MessageKind, sender: &str, text: String) -> ChatMessage {

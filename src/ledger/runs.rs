@@ -172,6 +172,9 @@ impl Txn {
         let name = match to {
             Target::Spawn(name) | Target::Agent(name) => name.clone(),
             Target::Session(key) => key.agent().to_string(),
+            Target::Task(id) => {
+                return self.target_for_people(owner, origin, &Target::Session(self.known_task(*id)?.session));
+            }
         };
         let agent = match routing::split_agent(&self.config, &format!("@{name}")) {
             (Some(agent), "") => agent,
@@ -180,7 +183,7 @@ impl Txn {
         policy::may_address(&self.config, origin.access, &owner.agent, &agent)
             .map_err(|refusal| LedgerError::Invalid(refusal.to_string()))?;
         Ok(match to {
-            Target::Spawn(_) => (TaskKind::Spawn, SessionKey::subagent(&agent)),
+            Target::Spawn(_) | Target::Task(_) => (TaskKind::Spawn, SessionKey::subagent(&agent)),
             Target::Agent(_) => (TaskKind::Send, SessionKey::new(&agent, format_args!("from:run:{}", owner.number))),
             Target::Session(key) => {
                 let key = key.for_rehearsal(origin.rehearsal);
@@ -200,7 +203,7 @@ impl Txn {
         let (run, request) = (self.run_of(token)?, REQUESTS.need(self, &token.job.request)?);
         let Some(agent) = agent else { return self.alert(&request, Some(run), text.into()) };
         let mut said = Said::Nothing;
-        if text.trim() != "NO_REPLY" {
+        if text.trim() != NO_REPLY {
             let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
             let reply = self.message(MessageKind::Reply, agent.as_str(), format!("{label}{text}"));
             said =

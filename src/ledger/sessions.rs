@@ -32,6 +32,7 @@ impl Txn {
                 window: 0,
                 reset_at: 0,
                 queued: 0,
+                asides: 0,
                 notes: Vec::new(),
                 owed: Vec::new(),
                 background: Vec::new(),
@@ -77,7 +78,8 @@ impl Txn {
         })
     }
 
-    pub(super) fn enqueue(&mut self, key: &SessionKey, job: Job, input: Input) -> Result<()> {
+    pub(super) fn enqueue(&mut self, key: &SessionKey, job: Job, mut input: Input) -> Result<()> {
+        input.written.get_or_insert(self.now.at);
         let number = self.serial();
         let session = self.edit(&SESSIONS, key, |session| {
             session.queued += 1;
@@ -122,11 +124,11 @@ impl Txn {
         })?;
         let tasks: Vec<Task> = settled.iter().map(|owed| TASKS.need(self, &owed.task)).collect::<Result<_, _>>()?;
         let request = REQUESTS.need(self, &job.request)?;
-        let results = briefing::results(&tasks, &request);
-        if job.task.is_none() && !results.files.is_empty() {
-            let completed = tasks.iter().filter(|task| task.state == TaskState::Completed);
-            let artifacts = completed.flat_map(|task| &task.report).flat_map(|report| &report.artifacts);
-            self.edit(&REQUESTS, &job.request, |request| request.attach(artifacts))?;
+        let mut results = briefing::results(&tasks, &request);
+        if job.task.is_none()
+            && let Some(files) = self.gather_files(&request, &tasks)?
+        {
+            results.text.extend(["\n", &files]);
         }
         Ok(results)
     }
@@ -137,6 +139,7 @@ impl Txn {
             self.append(key, None, Body::Input(format!("[Meanwhile]\n{}", notes.join("\n")).into()))?;
         }
         input.text = self.config.redact(&input.text);
+        input.written.take_if(|written| self.now.at.duration_since(*written).as_mins() < 1);
         let first = self.append(key, Some(job.request), Body::Input(input))?;
         match job.task {
             _ if reviews => {}
@@ -184,6 +187,7 @@ impl Txn {
     /// Drops all that a session does for a job: its queued input, its turn, and the tasks that it waits for.
     pub(super) fn abandon(&mut self, key: &SessionKey, job: Job, why: &str) -> Result<()> {
         let session = SESSIONS.need(self, key)?;
+        self.take_asides(&session, job)?;
         if let Some(turn) = session.turn.as_ref().filter(|turn| turn.job == job) {
             self.effects.push(Effect::Abort(session.agent.clone(), turn.id));
             self.end_turn(key, why)?;

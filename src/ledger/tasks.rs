@@ -20,6 +20,7 @@ impl Txn {
             return Ok(());
         }
         let session = SESSIONS.need(self, &task.session)?;
+        report.add(self.take_asides(&session, task.job())?);
         let unheard: Vec<String> =
             session.owed.iter().filter(|owed| owed.job == task.job()).map(|owed| owed.task.to_string()).collect();
         if !unheard.is_empty() {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{LedgerError, Result, Txn, briefing};
+use super::{Audience, LedgerError, Reader, Result, Txn, answers::final_speech, briefing};
 use crate::{
     domain::*,
     store::tables::{JOURNAL, REQUESTS, SESSIONS, TASKS},
@@ -24,6 +24,7 @@ pub struct Claim {
     pub opening: u64,
     /// Of its task.
     pub kind: Option<TaskKind>,
+    pub audience: Audience,
 }
 
 impl Txn {
@@ -66,8 +67,10 @@ impl Txn {
         let request = REQUESTS.need(self, &job.request)?;
         let reports = job.task.is_some() || request.fallback.is_some();
         let task = job.task.map(|id| TASKS.need(self, &id)).transpose()?;
+        let reader = task.as_ref().map_or(Ok(Reader::People), |task| Reader::of(self, task))?;
+        let audience = Audience::of(self, &self.config, &session.agent, (&request.origin, &request.roles), reader)?;
         let (opening, kind) = task.map_or((request.opening, None), |task| (task.opening, Some(task.kind)));
-        Ok(Some(Claim { token, session, turn, origin: request.origin, reports, opening, kind }))
+        Ok(Some(Claim { token, session, turn, origin: request.origin, reports, opening, kind, audience }))
     }
 
     /// The runner stops work for now, in a queue or for a shutdown. That is no death, and costs the task no time.
@@ -115,12 +118,16 @@ impl Txn {
             spend.coordination = spend.tokens();
         }
         self.settle_reservation(token, spend)?;
-        let answer = reply.calls.is_empty().then(|| reply.text.clone());
+        let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
+        let speech = if answers { final_speech(&reply) } else { reply.speech() };
         let entry = self.append(&token.session, Some(token.job.request), Body::Reply(reply))?;
-        if let Some(answer) = answer {
-            self.conclude(token, &answer)?;
-            return Ok(None);
+        if answers {
+            if let Some(turn) = self.refuse_missing_files(token, &problems)? {
+                return Ok(Some(turn));
+            }
+            return self.conclude(token, speech).map(|()| None);
         }
+        self.set_aside(&token.session, token.job, speech)?;
         self.watch(token.job.request)?;
         self.edit_turn(&token.session, |turn| {
             turn.steps += 1;
@@ -152,16 +159,24 @@ impl Txn {
     }
 
     /// Ends a turn with plain words. They are its job's answer, unless the job still has tasks out.
-    pub(super) fn conclude(&mut self, token: &Token, answer: &str) -> Result<()> {
-        let waiting = SESSIONS.need(self, &token.session)?.awaits(token.job);
-        if answer.trim().is_empty() && !waiting {
+    pub(super) fn conclude(&mut self, token: &Token, answer: Speech) -> Result<()> {
+        let (session, request) = (SESSIONS.need(self, &token.session)?, token.job.request);
+        let (waiting, is_blank) = (session.awaits(token.job), answer.text.trim().is_empty() && answer.is_empty());
+        // Having said it all beside a call or in a message, a model often has nothing to add.
+        let has_spoken =
+            || Ok::<_, LedgerError>(token.job.task.is_none() && REQUESTS.need(self, &request)?.remarks > 0);
+        if is_blank && !waiting && !self.has_asides(&session, token.job)? && !has_spoken()? {
             return self.fail(token, "the model gave an empty answer");
         }
         match token.job.task {
-            Some(_) if waiting => self.wait(token),
+            Some(_) if waiting => {
+                self.set_aside(&token.session, token.job, answer)?;
+                self.wait(token)
+            }
             Some(task) => {
-                let mut report = Report::new(TaskState::Completed, answer);
-                if self.turn(token)?.repairs > 0 {
+                let artifacts = answer.files.unwrap_or_default();
+                let mut report = Report { artifacts, ..Report::new(TaskState::Completed, answer.text) };
+                if self.turn(token)?.repairs > 0 && report.artifacts.is_empty() {
                     report.anomalies.push("Its report was refused and never mended: it handed over no file.".into());
                 }
                 self.end_turn(&token.session, "")?;
@@ -169,7 +184,12 @@ impl Txn {
             }
             None => {
                 self.end_turn(&token.session, "")?;
-                self.reply(token.job.request, answer)
+                let answer = answer.after(self.take_asides(&session, token.job)?);
+                if waiting {
+                    self.post_early(&REQUESTS.need(self, &request)?, token, answer).map(drop)
+                } else {
+                    self.answer_request(request, answer)
+                }
             }
         }
     }
@@ -177,11 +197,12 @@ impl Txn {
     /// Ends a turn whose job goes on when its tasks have settled.
     pub(super) fn wait(&mut self, token: &Token) -> Result<()> {
         self.end_turn(&token.session, "")?;
+        self.post_asides(token)?;
         self.set_state(token.job.task, TaskState::Waiting)
     }
 
     /// Ends a turn with a report.
-    pub(super) fn conclude_with(&mut self, token: &Token, report: Report) -> Result<()> {
+    pub(super) fn conclude_with(&mut self, token: &Token, mut report: Report) -> Result<()> {
         self.end_turn(&token.session, "the report had ended the turn")?;
         if let Some(task) = token.job.task {
             return self.settle(task, report);
@@ -191,9 +212,10 @@ impl Txn {
         match REQUESTS.need(self, &id)?.fallback.filter(|it| self.config.agents.contains_key(&it.session.agent())) {
             Some(fallback) if report.status == TaskState::OutOfScope => self.hand_over(id, fallback, &report.summary),
             _ => {
+                report.add(self.take_asides(&SESSIONS.need(self, &token.session)?, token.job)?);
                 self.abandon(&token.session, token.job, "its requester has finished")?;
-                self.edit(&REQUESTS, &id, |request| request.attach(&report.artifacts))?;
-                self.reply(id, &briefing::report_for_people(&report))
+                let files = Some(report.artifacts.clone()).filter(|files| !files.is_empty());
+                self.answer_request(id, Speech { text: briefing::report_for_people(&report), files })
             }
         }
     }
@@ -207,6 +229,8 @@ impl Txn {
             return self.settle(task, Report::new(TaskState::Failed, why));
         }
         let session = SESSIONS.need(self, &token.session)?;
+        let said = self.take_asides(&session, token.job)?;
+        self.post_speech(&REQUESTS.need(self, &token.job.request)?, &session.agent, None, said)?;
         let mut text = format!("{} could not answer: {why}", session.agent);
         if turn.reviews
             && let Body::Input(results) = JOURNAL.need(self, &(session.number, turn.first))?.body

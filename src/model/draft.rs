@@ -86,7 +86,8 @@ impl<'a> Draft<'a> {
         }
         mend_calls(&mut self.calls, prompt);
         let native = native.map(|native| Seal::stamp(native, model, prompt));
-        let mut reply = Reply { text, calls: self.calls, model: model.name.clone(), native, usage: self.usage };
+        let mut reply =
+            Reply { text, calls: self.calls, model: model.name.clone(), native, usage: self.usage, media: None };
         if reply.usage.input == 0 {
             reply.usage.input = prompt.estimate_tokens();
         }

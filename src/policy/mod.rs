@@ -30,6 +30,11 @@ pub fn may_send(config: &Config, from: &AgentId, to: &str) -> Result<AgentId, Re
     }
 }
 
+/// Whether an `@name` in the answer of `from` may set `to` to work.
+pub fn may_hand_over(config: &Config, from: &AgentId, to: &AgentId) -> bool {
+    from != to && (spawns(config, from, to) || takes_part(config, from) && takes_part(config, to))
+}
+
 pub fn spawnable<'a>(config: &'a Config, from: &AgentId) -> Vec<&'a Agent> {
     agents(config).filter(|agent| spawns(config, from, &agent.id)).collect()
 }

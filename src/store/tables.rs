@@ -86,6 +86,8 @@ pub const JOURNAL: Table<(u64, u64), Entry> = Table::new("journal");
 pub const INBOX: Table<(u64, u64), Queued> = Table::new("inbox");
 /// Sessions that have background commands.
 pub const BACKGROUND: Table<SessionKey, SessionKey> = Table::new("background");
+/// By session number.
+pub const ASIDES: Table<(u64, u64), Aside> = Table::new("aside");
 pub const TICKETS: Table<(AgentId, Lane, u64), Ticket> = Table::new("ticket");
 
 pub const TASKS: Table<TaskId, Task> = Table::new("task");

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use serde_json::{Map, json};
 
-use super::{Args, Offer, Outcome, Scope, Tool};
-use crate::domain::*;
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted};
+use crate::{domain::*, prompts::page};
 
 pub struct Cron;
 
@@ -27,9 +27,16 @@ impl Tool for Cron {
             "action": {"type": "string", "enum": ["add", "list", "remove", "run"]},
             "task": text, "workflow": text, "cron": text, "every": text, "at": text, "tz": text, "id": text,
         });
-        let description = "Schedule a task for yourself, or a workflow; results go to this chat. add takes one of cron \
-                           (5 fields), every (2h), at (ISO time, or a delay: 20m).";
-        Ok(Offer::new(description, properties, &["action"]))
+        Ok(Offer::from_page(page!("tools/cron"), properties, &["action"]))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[
+            ("jobId", Unlisted::Means("id")),
+            ("message", Unlisted::Means("task")),
+            ("text", Unlisted::Means("task")),
+            ("includeDisabled", Unlisted::Taken),
+        ])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {

@@ -3,11 +3,14 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, handover::pin};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, handover::pin};
 use crate::{
     domain::{Action, AgentId, Delegation, SessionKey, Target, ToolOutput, text},
     policy,
+    prompts::{Page, page},
 };
+
+const SEND: Page = page!("tools/sessions_send");
 
 pub struct Spawn;
 
@@ -22,21 +25,38 @@ impl Tool for Spawn {
         if agents.is_empty() {
             return Err(format!("{}'s subagents.allowAgents allows no agent.", scope.agent.id));
         }
-        let mut description = "Give a self-contained task to an agent. Ends your turn (unless more=true); the results \
-                               wake you, so never poll. Spawn parallel tasks in one reply."
-            .to_string();
-        for (id, purpose) in &agents {
-            description.extend(purpose.iter().map(|purpose| format!("\n{id}: {}", text::one_line(purpose, 200))));
-        }
         let properties = json!({
             "agentId": {"type": "string", "enum": Vec::from_iter(agents.iter().map(|(id, _)| id))},
             "task": {"type": "string"},
             "label": {"type": "string"},
-            "files": {"type": "array", "items": {"type": "string"}, "description": "paths to pass"},
+            "files": {"type": "array", "items": {"type": "string"}},
             "runTimeoutSeconds": {"type": "integer"},
             "more": {"type": "boolean"},
         });
-        Ok(Offer::new(description, properties, &["agentId", "task"]))
+        let offer = Offer::from_page(page!("tools/sessions_spawn"), properties, &["agentId", "task"]);
+        let purposes =
+            agents.iter().filter_map(|(id, it)| Some(format!("{id}: {}", text::one_line(it.as_ref()?, 200))));
+        Ok(purposes.fold(offer, Offer::and))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[
+            ("taskName", Unlisted::Taken),
+            ("cleanup", Unlisted::Taken),
+            ("runtime", Unlisted::Only(&["subagent"])),
+            ("mode", Unlisted::Only(&["run"])),
+            ("thread", Unlisted::Only(&["false"])),
+            ("sandbox", Unlisted::Only(&["inherit"])),
+            ("context", Unlisted::Only(&["isolated"])),
+            ("visible", Unlisted::Only(&["false"])),
+            ("worktree", Unlisted::Only(&["false"])),
+            ("expectsCompletionMessage", Unlisted::Only(&["true"])),
+            ("completionTarget", Unlisted::Only(&["parent"])),
+            ("timeoutSeconds", Unlisted::Means("runTimeoutSeconds")),
+            ("attachments", Unlisted::Means("files")),
+            ("message", Unlisted::Means("task")),
+            ("prompt", Unlisted::Means("task")),
+        ])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
@@ -66,27 +86,37 @@ impl Tool for SendMessage {
         if scope.delegated {
             reach.push("your requester");
         }
-        let by_id = if reach.is_empty() { String::new() } else { format!(", or ask by agentId: {}", reach.join(", ")) };
         let mut properties = json!({
             "message": {"type": "string"},
             "sessionKey": {"type": "string"},
             "files": {"type": "array", "items": {"type": "string"}},
-            "timeoutSeconds": {"type": "integer", "description": "0: want no answer"},
+            "timeoutSeconds": {"type": "integer"},
         });
-        if !reach.is_empty() {
-            properties["agentId"] = json!({"type": "string"});
+        if reach.is_empty() {
+            return Ok(Offer::from_page(SEND, properties, &["message"]));
         }
-        let description =
-            format!("Continue a task by its sessionKey (rework, missing input){by_id}. The answer wakes you.");
-        Ok(Offer::new(description, properties, &["message"]))
+        properties["agentId"] = json!({"type": "string"});
+        Ok(Offer::from_page(SEND, properties, &["message"])
+            .and(SEND.fill("by agent", &[("agents", &reach.join(", "))])))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[
+            ("agentId", Unlisted::Taken),
+            ("id", Unlisted::Means("sessionKey")),
+            ("taskId", Unlisted::Means("sessionKey")),
+            ("label", Unlisted::Means("sessionKey")),
+            ("task", Unlisted::Means("message")),
+        ])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         let to = match (args.optional("sessionKey")?, args.optional("agentId")?) {
-            (Some(key), _) => Target::Session(
-                SessionKey::parse(key.trim())
-                    .ok_or("`sessionKey` must look like agent:<id>:…, as in a task's result.")?,
-            ),
+            (Some(key), _) => match (key.trim().parse(), SessionKey::parse(key.trim())) {
+                (Ok(task), _) => Target::Task(task),
+                (_, Some(key)) => Target::Session(key),
+                _ => return Err("`sessionKey` must be a task's id, such as t2, or look like agent:<id>:….".into()),
+            },
             (None, Some(agent)) => Target::Agent(agent),
             (None, None) => return Err("Give `agentId` or `sessionKey`.".into()),
         };

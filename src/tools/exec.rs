@@ -60,7 +60,7 @@ impl Tool for Exec {
         }
     }
 
-    fn safety(&self) -> Safety {
+    fn safety(&self, _: &Args) -> Safety {
         Safety::Unsafe
     }
 

@@ -4,15 +4,19 @@ use super::{Scope, blocking};
 use crate::domain::FileRef;
 
 /// Files that one call may hand over.
-const MAX_FILES: usize = 200;
+pub const MAX_FILES: usize = 200;
 
 /// Where the session's copy of a received file is. Reports speak of files by their authors' names for them.
 pub(super) fn copy_of(scope: &Scope, name: &str) -> Option<String> {
-    scope.received.iter().rfind(|received| received.file.name == name).map(|received| received.path.clone())
+    scope
+        .received
+        .iter()
+        .rfind(|received| received.file.name == name || received.file.own_name() == name)
+        .map(|received| received.path.clone())
 }
 
-/// Pins files that are handed to another agent. One that was received and is passed on unchanged keeps its name.
-pub(super) async fn pin(scope: &Scope, paths: Vec<String>) -> Result<Vec<FileRef>, String> {
+/// Pins files that are handed over. One that was received and is passed on unchanged keeps its name.
+pub async fn pin(scope: &Scope, paths: Vec<String>) -> Result<Vec<FileRef>, String> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
@@ -20,15 +24,19 @@ pub(super) async fn pin(scope: &Scope, paths: Vec<String>) -> Result<Vec<FileRef
         return Err(format!("At most {MAX_FILES} files can be handed over at once."));
     }
     let paths: Vec<_> = paths.into_iter().map(|path| (copy_of(scope, &path), path)).collect();
+    let given = scope.received.clone();
     let pinned = blocking(scope, move |workspace, blobs| {
-        let pin = |(copy, path): &(Option<String>, String)| match (workspace.pin(blobs, path), copy) {
-            (Err(error), Some(copy)) if error.is_not_found() => workspace.pin(blobs, copy),
+        let pin = |(copy, path): &(Option<String>, String)| match (workspace.hand_over(blobs, path, &given), copy) {
+            (Err(error), Some(copy)) if error.is_not_found() => workspace.hand_over(blobs, copy, &given),
             (pinned, _) => pinned,
         };
         paths.iter().map(pin).collect::<Result<Vec<_>, _>>()
     });
     let original = |file: FileRef| {
-        let same = scope.received.iter().find(|it| it.path == file.name && it.file.sha256 == file.sha256);
+        let same = scope
+            .received
+            .iter()
+            .find(|it| it.path == file.name.trim_end_matches('/') && it.file.sha256 == file.sha256);
         same.map_or(file, |received| received.file.clone())
     };
     Ok(pinned.await?.into_iter().map(original).collect())

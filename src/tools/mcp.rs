@@ -64,7 +64,7 @@ impl Tool for McpTool {
         None
     }
 
-    fn safety(&self) -> Safety {
+    fn safety(&self, _: &Args) -> Safety {
         if self.remote().read_only { Safety::ReadOnly } else { Safety::Unsafe }
     }
 

@@ -7,18 +7,21 @@ mod exec;
 mod handover;
 mod mcp;
 mod memory_search;
+mod message;
 mod process;
 mod read;
 mod report;
 mod tasks;
 mod web_fetch;
 mod workflow;
+mod workflow_list;
 mod write;
 
 use std::sync::Arc;
 
 pub use args::{Args, Unlisted};
 use async_trait::async_trait;
+pub use handover::{MAX_FILES, pin};
 pub use mcp::mcp_tools;
 use serde_json::{Value, json};
 
@@ -37,6 +40,7 @@ fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(delegation::SendMessage),
         Arc::new(report::TaskReport),
         Arc::new(tasks::Tasks),
+        Arc::new(message::Message),
         Arc::new(read::Read),
         Arc::new(write::Write),
         Arc::new(write::Edit),
@@ -125,7 +129,7 @@ pub trait Tool: Send + Sync {
         Some(&[])
     }
 
-    fn safety(&self) -> Safety {
+    fn safety(&self, _args: &Args) -> Safety {
         Safety::ReadOnly
     }
 

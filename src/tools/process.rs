@@ -48,7 +48,7 @@ impl Tool for Process {
         Some(&[("id", Taken), ("offset", Taken), ("limit", Taken), ("timeout", Taken), ("text", Means("data"))])
     }
 
-    fn safety(&self) -> Safety {
+    fn safety(&self, _: &Args) -> Safety {
         Safety::Unsafe
     }
 

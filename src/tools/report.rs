@@ -1,10 +1,14 @@
 //! `task_report`: the worker contract.
 
 use async_trait::async_trait;
+use indexmap::IndexSet;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, handover::pin};
-use crate::domain::{Action, Report, ToolOutput, Verdict};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, handover::pin};
+use crate::{
+    domain::{Action, Report, ToolOutput, Verdict, split_media},
+    prompts::page,
+};
 
 pub struct TaskReport;
 
@@ -29,9 +33,11 @@ impl Tool for TaskReport {
             "missing": list,
             "verdict": {"type": "string", "enum": [Verdict::Approved, Verdict::Rejected]},
         });
-        let description = "End your task. summary: the result itself; artifacts: paths of files you made; missing: \
-                           what you need; verdict: for reviews. Not your job: out_of_scope.";
-        Ok(Offer::new(description, properties, &["status", "summary"]))
+        Ok(Offer::from_page(page!("tools/task_report"), properties, &["status", "summary"]))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[("files", Unlisted::Means("artifacts")), ("result", Unlisted::Means("summary"))])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
@@ -44,13 +50,15 @@ async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
     let status = Report::STATUSES.into_iter().find(|known| known.as_str() == status.trim());
     let status = status.ok_or("`status` must be completed, needs_input, out_of_scope or failed.")?;
     let verdict = args.optional("verdict")?.map(|verdict| serde_json::from_value(verdict.trim().into()));
+    let (summary, named) = split_media(&args.text("summary")?);
+    let paths = IndexSet::<String>::from_iter(args.list("artifacts").into_iter().chain(named.unwrap_or_default()));
     Ok(Report {
         evidence: args.list("evidence"),
         stats: args.get("stats").filter(|stats| *stats != "").cloned(),
         anomalies: args.list("anomalies"),
         missing: args.list("missing"),
         verdict: verdict.transpose().map_err(|_| "`verdict` must be approved or rejected.")?,
-        artifacts: pin(scope, args.list("artifacts")).await?,
-        ..Report::new(status, args.text("summary")?)
+        artifacts: pin(scope, Vec::from_iter(paths)).await?,
+        ..Report::new(status, summary)
     })
 }

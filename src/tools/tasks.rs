@@ -3,8 +3,11 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool};
-use crate::domain::{Action, TaskId, ToolOutput};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted};
+use crate::{
+    domain::{Action, TaskId, ToolOutput},
+    prompts::page,
+};
 
 pub struct Tasks;
 
@@ -20,7 +23,16 @@ impl Tool for Tasks {
             "id": {"type": "string"},
             "offset": {"type": "integer"},
         });
-        Ok(Offer::new("Tasks you started; show pages a full result.", properties, &["action"]))
+        Ok(Offer::from_page(page!("tools/tasks"), properties, &["action"]))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[
+            ("taskId", Unlisted::Means("id")),
+            ("target", Unlisted::Means("id")),
+            ("sessionKey", Unlisted::Means("id")),
+            ("recentMinutes", Unlisted::Taken),
+        ])
     }
 
     async fn call(&self, _: &Scope, args: Args) -> Outcome {

@@ -3,12 +3,14 @@
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Args, Offer, Outcome, Scope, Tool};
+use super::{Args, Offer, Outcome, Scope, Tool, workflow_list::about};
 use crate::{
     config::workflow_files,
     domain::{Action, Run, Source, Starter, ToolOutput},
+    prompts::{Page, page},
 };
 
+const PAGE: Page = page!("tools/workflow");
 /// Names that the description lists.
 const LISTED: usize = 30;
 
@@ -25,9 +27,9 @@ impl Tool for Workflow {
         if files.is_empty() {
             return Err("The home's workflows folder is empty.".into());
         }
-        let names = Vec::from_iter(files.iter().take(LISTED).map(|(name, _)| name.as_str())).join(", ");
-        let description = format!("Run a workflow; its result wakes you. name: {names}, or a .lobster file of yours.");
-        Ok(Offer::new(description, json!({"name": {"type": "string"}, "args": {"type": "object"}}), &["name"]))
+        let offer = Offer::from_page(PAGE, json!({"name": {"type": "string"}, "args": {"type": "object"}}), &["name"]);
+        let lines = files.iter().take(LISTED).map(|(name, path)| format!("{name}: {}", about(PAGE, path)));
+        Ok(lines.fold(offer, |offer, line| offer.and(line.trim_end_matches([':', ' ']))))
     }
 
     async fn call(&self, _: &Scope, args: Args) -> Outcome {

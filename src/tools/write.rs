@@ -3,8 +3,14 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Safety, Scope, Tool, blocking};
-use crate::domain::ToolOutput;
+use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted, blocking};
+use crate::{
+    domain::{ToolOutput, name_on_disk},
+    prompts::{Page, page},
+    workspace::Workspace,
+};
+
+const WRITE: Page = page!("tools/write");
 
 pub struct Write;
 
@@ -15,18 +21,32 @@ impl Tool for Write {
     }
 
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
-        let properties = json!({"path": {"type": "string"}, "content": {"type": "string"}});
-        Ok(Offer::new("Create or replace a workspace file.", properties, &["path", "content"]))
+        let text = json!({"type": "string"});
+        let properties = json!({"path": text, "content": text, "append": {"type": "boolean"}});
+        Ok(Offer::from_page(WRITE, properties, &["path", "content"]))
     }
 
-    fn safety(&self) -> Safety {
-        Safety::Repeatable
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[
+            ("file_path", Unlisted::Means("path")),
+            ("text", Unlisted::Means("content")),
+            ("mode", Unlisted::Means("append")),
+        ])
+    }
+
+    fn safety(&self, args: &Args) -> Safety {
+        if args.flag("append") { Safety::Unsafe } else { Safety::Repeatable }
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
-        let (path, content) = (args.text("path")?, args.content("content")?);
-        let done = format!("Wrote {path}.");
-        blocking(scope, move |workspace, _| workspace.write(&path, &content)).await?;
+        let (path, content, appends) = (args.text("path")?, args.content("content")?, args.flag("append"));
+        let mut done = format!("{} {path}.", if appends { "Added to" } else { "Wrote" });
+        let name = path.rsplit('/').next().unwrap_or_default();
+        if name_on_disk(name) != name {
+            done.extend([" ", &WRITE.fill("kept as", &[("name", &name_on_disk(name))])]);
+        }
+        let write = if appends { Workspace::append_text } else { Workspace::write };
+        blocking(scope, move |workspace, _| write(workspace, &path, &content)).await?;
         Ok(ToolOutput::Text(done))
     }
 }
@@ -42,11 +62,20 @@ impl Tool for Edit {
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let text = json!({"type": "string"});
         let properties = json!({"path": text, "oldText": text, "newText": text});
-        Ok(Offer::new("Replace one exact match in a file.", properties, &["path", "oldText", "newText"]))
+        Ok(Offer::from_page(page!("tools/edit"), properties, &["path", "oldText", "newText"]))
+    }
+
+    fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
+        Some(&[
+            ("file_path", Unlisted::Means("path")),
+            ("old_string", Unlisted::Means("oldText")),
+            ("new_string", Unlisted::Means("newText")),
+            ("replace_all", Unlisted::Only(&["false"])),
+        ])
     }
 
     /// An edit that adds to its own match would add twice.
-    fn safety(&self) -> Safety {
+    fn safety(&self, _: &Args) -> Safety {
         Safety::Unsafe
     }
 

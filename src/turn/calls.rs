@@ -86,5 +86,5 @@ impl Runner<'_> {
 }
 
 fn safety(prepared: &Prepared) -> Safety {
-    prepared.as_ref().map_or(Safety::ReadOnly, |(tool, _)| tool.safety())
+    prepared.as_ref().map_or(Safety::ReadOnly, |(tool, args)| tool.safety(args))
 }

@@ -3,13 +3,16 @@
 
 mod bare;
 mod calls;
+mod clock;
 mod compaction;
 mod environments;
 mod gallery;
+mod media;
 mod outside;
 mod permits;
 mod pictures;
 mod port;
+mod preamble;
 mod preview;
 pub mod prompt;
 mod think;
@@ -30,7 +33,7 @@ use tracing::Instrument;
 use crate::{
     config::{Agent, Config},
     domain::*,
-    ledger::{Claim, Command, Ledger, LedgerError, News, briefing},
+    ledger::{Audience, Claim, Command, Ledger, LedgerError, News, briefing},
     store::StoreError,
     tools::{self, Scope, Tool, Toolbox},
     workspace::{Blobs, Workspace, WorkspaceError},
@@ -158,7 +161,7 @@ pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result
         return runner.drive_program(&program, next).await;
     }
     let toolbox = toolbox(&runner.scope, runner.machine.tools).await;
-    let system = prompt::system(&runner.scope)?;
+    let system = prompt::system(&runner.scope, &runner.audience, &toolbox)?;
     while let Some(turn) = next {
         runner.catch_up()?;
         next = match &turn.calls {
@@ -180,6 +183,7 @@ struct Runner<'a> {
     port: &'a dyn Port,
     job: Job,
     scope: Scope,
+    audience: Audience,
     session: Session,
     /// The journal from the session's window on.
     entries: Vec<Entry>,
@@ -191,7 +195,7 @@ struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     async fn open(machine: Machine<'a>, port: &'a dyn Port, claim: Claim) -> Result<Self, Stop> {
-        let Claim { token, session, turn, origin, reports, opening, .. } = claim;
+        let Claim { token, session, turn, origin, reports, opening, audience, .. } = claim;
         let (config, agent, delegated) = (machine.config.clone(), machine.agent.clone(), session.owner.is_some());
         let scope = Scope {
             workspace: Workspace::open(&config, &agent, &origin, delegated)?,
@@ -206,8 +210,10 @@ impl<'a> Runner<'a> {
             reports,
         };
         let (job, entries) = (token.job, Vec::new());
-        let mut runner = Self { machine, port, job, scope, session, entries, opening, dropped_opening: None };
+        let mut runner = Self { machine, port, job, scope, audience, session, entries, opening, dropped_opening: None };
         runner.catch_up()?;
+        let began = runner.dropped_opening.iter().chain(&runner.entries).find(|entry| entry.seq == opening);
+        runner.scope.workspace.work_for(&runner.session, job, began.map_or(runner.session.updated, |entry| entry.at));
         runner.receive_files(&turn).await?;
         Ok(runner)
     }

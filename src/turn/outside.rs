@@ -132,7 +132,7 @@ impl Runner<'_> {
         let report = report_in(&answer).filter(|_| self.scope.reports);
         let last = match report {
             Some(report) => open_call(answer, REPORT, report.to_string()),
-            None => Command::Say(answer),
+            None => Command::Say(self.with_media(Reply { text: answer, ..Reply::default() }).await),
         };
         self.port.after_call(&self.scope.workspace, None).await;
         self.port.apply(vec![Command::Answer(vec![ToolOutput::Text("It answered.".into())]), last]).await

@@ -3,11 +3,12 @@
 use super::{
     Services, Stop,
     gallery::Gallery,
+    preamble::preamble,
     prompt::{self, View},
 };
 use crate::{
     domain::*,
-    ledger::News,
+    ledger::{Audience, News, Reader},
     model::Prompt,
     store::tables::{REQUESTS, TASKS},
     tools::{Scope, Toolbox},
@@ -24,12 +25,27 @@ pub struct Preview {
     pub model: Option<(String, u64)>,
 }
 
+fn audience(services: &Services, scope: &Scope, session: Option<&Session>) -> Result<Audience, Stop> {
+    let store = services.ledger.store();
+    let reader = match session.and_then(|session| session.turn.as_ref()?.job.task) {
+        Some(task) => Reader::of(store, &TASKS.need(store, &task)?)?,
+        None if scope.delegated => {
+            let owner = session.and_then(|session| session.owner.as_ref());
+            Reader::Requester(owner.map_or_else(|| scope.config.coordinator.clone(), SessionKey::agent))
+        }
+        None => Reader::People,
+    };
+    Ok(Audience::of(store, &scope.config, &scope.agent.id, (&scope.origin, &[]), reader)?)
+}
+
 /// The next request of `session` as it stands, or without one the start of every request of a new session.
 pub async fn preview(services: &Services, scope: &Scope, session: Option<&Session>) -> Result<Preview, Stop> {
     let toolbox = super::toolbox(scope, &services.tools).await;
     let model = scope.agent.models_for(scope.delegated).ok().and_then(<[_]>::first);
     let room = model.map(|model| prompt::room(&scope.config, model));
-    let mut prompt = Prompt { system: prompt::system(scope)?, tools: toolbox.specs.clone(), ..Prompt::default() };
+    let audience = audience(services, scope, session)?;
+    let system = prompt::system(scope, &audience, &toolbox)?;
+    let mut prompt = Prompt { system, tools: toolbox.specs.clone(), ..Prompt::default() };
     if let Some(session) = session {
         let store = services.ledger.store();
         let opening = match session.turn.as_ref().map(|turn| turn.job) {
@@ -42,14 +58,19 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             Some((model, room)) => Gallery::new(scope, model, room, &news.entries, news.opening.as_ref()).await,
             None => Gallery::default(),
         };
-        let view = View { room: room.unwrap_or(u64::MAX), gallery: &gallery, can_read: toolbox.has("read") };
+        let view = View {
+            room: room.unwrap_or(u64::MAX),
+            gallery: &gallery,
+            can_read: toolbox.has("read"),
+            zone: Some(&scope.config.timezone),
+        };
         let messages = view.messages(&news.entries, news.opening.as_ref());
         prompt.messages = messages.into_iter().map(|(_, message)| message).collect();
         prompt.tail = prompt::tail(store, session)?;
     }
     Ok(Preview {
         prompt,
-        preamble: prompt::preamble(scope),
+        preamble: preamble(scope, &audience, &toolbox),
         instructions: scope.workspace.instruction_parts()?,
         toolbox,
         model: model.map(|model| model.name.clone()).zip(room),

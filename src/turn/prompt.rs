@@ -3,37 +3,22 @@
 //! What it makes of an entry depends only on that entry, its round and the size of the window. So the start of a
 //! request stays the same from call to call, and providers can cache it.
 
-use super::gallery::Gallery;
+use super::{clock::Clock, gallery::Gallery, preamble::preamble};
 use crate::{
     config::{Config, Model},
     domain::*,
-    ledger::briefing,
+    ledger::{Audience, briefing},
     model::Message,
     store::{Store, StoreError},
-    tools::Scope,
+    tools::{Scope, Toolbox},
     workspace::WorkspaceError,
 };
 
 /// Tokens of one tool result, however large the window. A whole page of `read` fits.
 const RESULT_TOKENS: u64 = 13_000;
 
-/// What the runtime tells an agent before its own files.
-pub fn preamble(scope: &Scope) -> String {
-    let (id, name) = (scope.agent.id.as_str(), scope.agent.display_name());
-    let who = if name == id { id.into() } else { format!("{name} ({id})") };
-    let role = match scope.origin.address.kind {
-        _ if scope.delegated => "Do the task yourself and end with task_report. Never claim what you did not do.",
-        PeerKind::Direct => "Check the results of tasks you delegate, then give the final answer.",
-        _ => "You are in a group chat. Check the results of tasks you delegate, then give the final answer.",
-    };
-    let today = scope.config.timezone.to_datetime(Timestamp::now()).date();
-    let theme =
-        scope.agent.identity.theme.as_ref().map(|theme| format!("\nYour character: {theme}")).unwrap_or_default();
-    format!("You are {who}, an agent in a team. {role} Today is {today}.{theme}")
-}
-
-pub fn system(scope: &Scope) -> Result<String, WorkspaceError> {
-    Ok(format!("{}\n\n{}", preamble(scope), scope.workspace.instructions()?).trim_end().into())
+pub fn system(scope: &Scope, audience: &Audience, toolbox: &Toolbox) -> Result<String, WorkspaceError> {
+    Ok(format!("{}\n\n{}", preamble(scope, audience, toolbox), scope.workspace.instructions()?).trim_end().into())
 }
 
 /// What changes from call to call.
@@ -56,6 +41,8 @@ pub struct View<'a> {
     pub gallery: &'a Gallery,
     /// The model can page through what was cut.
     pub can_read: bool,
+    /// The zone in which it is told the time. A rehearsal is not told.
+    pub zone: Option<&'a jiff::tz::TimeZone>,
 }
 
 impl View<'_> {
@@ -66,9 +53,9 @@ impl View<'_> {
         let mut messages = Vec::with_capacity(entries.len() + 2);
         messages
             .extend(summary.map(|it| (0, Message::user(format!("[Summary of what came before]\n{}", it.body.text())))));
-        let mut calls = 1;
+        let (mut calls, mut clock) = (1, self.zone.map(Clock::new));
         for entry in opening.into_iter().chain(entries) {
-            let message = match &entry.body {
+            let mut message = match &entry.body {
                 Body::Input(_) => {
                     let share = if opening.is_some_and(|it| it.seq == entry.seq) { 4 } else { 2 };
                     let (text, images) = self.gallery.add_to(entry.seq, self.preview(entry, self.room / share));
@@ -88,6 +75,11 @@ impl View<'_> {
                 }
                 Body::Summary(_) | Body::Picture(_) | Body::Reset => continue,
             };
+            if let Message::User { text, .. } | Message::Tool(ToolResult { text, .. }, _) = &mut message
+                && let Some(footer) = clock.as_mut().and_then(|clock| clock.footer(entry))
+            {
+                text.extend(["\n", &footer]);
+            }
             if messages.is_empty() && !matches!(message, Message::User { .. }) {
                 messages.push((0, Message::user("[The conversation begins]")));
             }

@@ -35,14 +35,14 @@ impl Runner<'_> {
         if !reply.calls.is_empty() && !reply.text.is_empty() {
             self.port.stream(None);
         }
-        self.port.apply(vec![Command::Record { reply, price }]).await
+        self.port.apply(vec![Command::Record { reply: self.with_media(reply).await, price }]).await
     }
 
     async fn rehearse(&self, toolbox: &Toolbox, system: &str) -> Result<Reply, Stop> {
         let _permit = self.permit(self.machine.model_permits).await?;
         let spend = Spend::of_call(Usage::default(), Some(Price::default()));
         self.reserve(Estimate { model: model::REHEARSAL_MODEL.into(), spend }).await?;
-        let view = View { room: REHEARSAL_ROOM, gallery: &Gallery::default(), can_read: false };
+        let view = View { room: REHEARSAL_ROOM, gallery: &Gallery::default(), can_read: false, zone: None };
         Ok(model::rehearse(&self.scope.agent.id, &self.prompt(toolbox, system, view)?))
     }
 
@@ -59,7 +59,8 @@ impl Runner<'_> {
             let room =
                 too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(prompt::room(&self.scope.config, &model));
             let gallery = self.gallery(&model, room).await?;
-            let view = View { room, gallery: &gallery, can_read: toolbox.has("read") };
+            let zone = self.scope.config.timezone.clone();
+            let view = View { room, gallery: &gallery, can_read: toolbox.has("read"), zone: Some(&zone) };
             let permit = self.permit(self.machine.model_permits).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
             let mut size = prompt.estimate_tokens();
@@ -101,7 +102,7 @@ impl Runner<'_> {
             system: system.into(),
             tools: toolbox.specs.clone(),
             messages: self.messages(view).into_iter().map(|(_, message)| message).collect(),
-            tail: self.port.tail(&self.session)?,
+            tail: self.tail()?,
         })
     }
 

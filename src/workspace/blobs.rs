@@ -11,7 +11,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{Result, Workspace, WorkspaceError};
-use crate::domain::{Attachment, FileRef};
+use crate::domain::FileRef;
 
 #[derive(Clone, Debug)]
 pub struct Blobs(Arc<Path>);
@@ -38,7 +38,7 @@ impl Blobs {
         fs::read(self.path(file)).map_err(WorkspaceError::at(&file.name))
     }
 
-    fn copy_in(&self, name: &str, content: impl Read, bytes: u64) -> Result<FileRef> {
+    pub(super) fn copy_in(&self, name: &str, content: impl Read, bytes: u64) -> Result<FileRef> {
         if bytes > Self::MAX_BYTES {
             return Err(WorkspaceError::TooLarge { path: name.into(), limit: Self::MAX_BYTES });
         }
@@ -79,19 +79,6 @@ impl Workspace {
     pub fn pin(&self, blobs: &Blobs, path: &str) -> Result<FileRef> {
         let spot = self.readable(path)?;
         let (file, metadata) = spot.open()?;
-        let name = spot.path.strip_prefix(".").unwrap_or(&spot.path);
-        blobs.copy_in(&name.to_string_lossy(), file, metadata.len())
-    }
-
-    /// Puts a copy of a pinned file at the attachment's path. A file that is already there stays as it is.
-    pub fn place(&self, blobs: &Blobs, attachment: &Attachment) -> Result<()> {
-        let spot = self.writable(&attachment.path)?;
-        let _lock = spot.lock();
-        if spot.metadata()?.is_none() {
-            let content =
-                File::open(blobs.path(&attachment.file)).map_err(WorkspaceError::at(&attachment.file.name))?;
-            spot.replace(None, content)?;
-        }
-        Ok(())
+        blobs.copy_in(&spot.name(), file, metadata.len())
     }
 }

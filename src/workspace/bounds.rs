@@ -9,13 +9,17 @@ use std::{
 use cap_std::fs::{File, Metadata, OpenOptions, OpenOptionsExt};
 
 use super::{Folder, GUESTS, REHEARSALS, Result, Workspace, WorkspaceError, skills::SKILL_FOLDERS};
-use crate::{config::Config, domain::text};
+use crate::{
+    config::Config,
+    domain::{name_on_disk, text},
+};
 
 const OPERATORS_FILES: [&str; 3] = ["AGENTS.md", "SOUL.md", "TOOLS.md"];
 /// What a home may hold besides workspaces and skills, OpenClaw's own state included.
-const SERVICE_FILES: [&str; 13] = [
+const SERVICE_FILES: &[&str] = &[
     GUESTS,
     REHEARSALS,
+    super::authors::AUTHORS,
     "agents",
     "hub",
     "workflows",
@@ -67,6 +71,15 @@ impl Spot {
 
     pub fn absolute(&self) -> PathBuf {
         self.folder.path.join(&self.path).components().collect()
+    }
+
+    /// Its path in the folder. A name that was cut to fit the disk is whole again.
+    pub fn name(&self) -> String {
+        let mut name = self.path.strip_prefix(".").unwrap_or(&self.path).to_owned();
+        if let Some(whole) = self.shown.rsplit('/').next().filter(|whole| name_on_disk(whole) != *whole) {
+            name.set_file_name(whole);
+        }
+        name.to_string_lossy().into()
     }
 
     pub fn error(&self) -> impl Fn(io::Error) -> WorkspaceError {
@@ -211,7 +224,7 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
         config.path.clone(),
     ];
     let agents = config.agents.values().flat_map(|agent| [agent.workspace.clone(), agent.state_dir.clone()]);
-    let paths = state.into_iter().chain(SERVICE_FILES.map(|name| home.root().join(name))).chain(agents);
+    let paths = state.into_iter().chain(SERVICE_FILES.iter().map(|name| home.root().join(name))).chain(agents);
     let paths = paths.chain(config.sources.iter().cloned());
     // Most share a parent, whose links need following only once.
     let mut parents = HashMap::new();
@@ -238,13 +251,14 @@ pub(super) fn is_within(path: &Path, folder: &Path) -> bool {
     folder.iter().all(|name| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(name)))
 }
 
-/// `path` without `.` and `..`, or None if it climbs above its start.
+/// `path` without `.`, `..` and names too long for the disk, or None if it climbs above its start.
 fn tidy(path: &Path) -> Option<PathBuf> {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         match part {
             Component::CurDir => {}
             Component::ParentDir => tidy.pop().then_some(())?,
+            Component::Normal(name) if let Some(name) = name.to_str() => tidy.push(&*name_on_disk(name)),
             part => tidy.push(part),
         }
     }

@@ -31,6 +31,24 @@ pub enum WorkspaceError {
     TooLarge { path: String, limit: u64 },
     #[error("{0} has changed since you saw it; read it again, or use edit")]
     Changed(String),
+    #[error("{path} exists, and you have not read it. Read it first, append to it, or write a new file in {own}/")]
+    Unread { path: String, own: String },
+    #[error("{path} was written, or may have been, by another task that ran beside yours. Make your own in {own}/")]
+    ParallelWork { path: String, own: String },
+    #[error(
+        "{0} was written by an earlier task or conversation. Read it first, to be sure that it is the file you mean"
+    )]
+    EarlierWork(String),
+    #[error(
+        "{path} is in the encoding {encoding}, which lacks a character of the new text; write it anew to make it UTF-8"
+    )]
+    Unencodable { path: String, encoding: &'static str },
+    #[error("{0} is still being written; hand it over when it is finished")]
+    BeingWritten(String),
+    #[error("{0} is a folder with no file in it")]
+    EmptyFolder(String),
+    #[error("{path} holds more than {limit} files; pack it with a command, or name fewer")]
+    TooManyFiles { path: String, limit: usize },
     #[error("oldText is not in {0}; read the file and copy the text exactly")]
     NoMatch(String),
     #[error("oldText must match exactly one place in {0}; include more of the text around it")]

@@ -1,11 +1,13 @@
 //! An agent's files as one request may see them. Every function here blocks.
 
+mod authors;
 mod blobs;
 mod bounds;
 mod checkup;
 mod decoding;
 mod error;
 mod files;
+mod handover;
 mod instructions;
 mod moving;
 mod notes;
@@ -23,6 +25,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+pub use authors::Writing;
 pub use blobs::Blobs;
 use cap_std::{ambient_authority, fs::Dir};
 pub use checkup::findings;
@@ -62,6 +65,8 @@ struct Inner {
     rehearsal: bool,
     /// False in a group's own session, whose members are not shown MEMORY.md.
     shows_memory: bool,
+    /// Unset outside an agent's turn, where nobody's files are kept apart.
+    author: OnceLock<authors::Author>,
     skills: OnceLock<Vec<Skill>>,
     private: OnceLock<Vec<PathBuf>>,
     /// Each file as it was when last shown to the model. None means that it did not exist.
@@ -108,6 +113,7 @@ impl Workspace {
             operator: origin.access.operator,
             rehearsal: origin.rehearsal,
             shows_memory: origin.access.reach != Reach::TeamGroup || delegated,
+            author: OnceLock::new(),
             skills: OnceLock::new(),
             private: OnceLock::new(),
             seen: Mutex::default(),
@@ -117,6 +123,10 @@ impl Workspace {
     /// Where file tools, commands, uploads and notes go.
     pub fn root(&self) -> &Path {
         &self.folder().path
+    }
+
+    pub fn shows_memory(&self) -> bool {
+        self.0.shows_memory
     }
 
     pub fn config(&self) -> &Arc<Config> {

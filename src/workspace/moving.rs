@@ -66,7 +66,8 @@ impl Workspace {
     /// Makes the file of that name what it was when it was pinned.
     pub fn restore(&self, blobs: &Blobs, file: &FileRef) -> Result<()> {
         let spot = self.writable(&file.name)?;
-        if is_memory(&spot.path) {
+        // The files of a folder that was handed over were each kept when they were made.
+        if is_memory(&spot.path) || file.is_folder() {
             return Ok(());
         }
         let _lock = spot.lock();
@@ -74,7 +75,7 @@ impl Workspace {
         spot.replace(spot.metadata()?.as_ref(), content).map(drop)
     }
 
-    fn changed(&self, since: SystemTime) -> Vec<String> {
+    pub(super) fn changed(&self, since: SystemTime) -> Vec<String> {
         let since = since.duration_since(UNIX_EPOCH).unwrap_or_default();
         let since = (since.as_secs() as i64, i64::from(since.subsec_nanos()));
         let (mut folders, mut changed, mut left) = (VecDeque::from([PathBuf::from(".")]), Vec::new(), MAX_LOOKED);

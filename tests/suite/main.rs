@@ -12,6 +12,7 @@ mod delegation;
 mod documents;
 mod examples;
 mod failing_models;
+mod jobs;
 mod long_conversations;
 mod manual;
 mod mcp_over_http;

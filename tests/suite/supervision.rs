@@ -34,7 +34,7 @@ impl Tool for Fragile {
         Ok(Offer::new("May break.", json!({}), &[]))
     }
 
-    fn safety(&self) -> Safety {
+    fn safety(&self, _: &Args) -> Safety {
         self.safety
     }
 

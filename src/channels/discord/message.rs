@@ -44,7 +44,15 @@ pub fn read(message: &Value, me: &Identity, account: &str, directory: &Directory
     let mentioned = named || parent["author"].text("id") == me.id;
     let files = files(message);
     let has_content = !text.is_empty() || !files.is_empty() || quote.is_some() || mentioned;
-    has_content.then_some(Received { address, place, id: message.id("id")?, sender, text, mentioned, quote, files })
+    let written = message.text("timestamp").parse().ok();
+    has_content.then_some(Received {
+        place,
+        mentioned,
+        quote,
+        files,
+        written,
+        ..Received::new(address, message.id("id")?, sender, text)
+    })
 }
 
 fn sender(message: &Value) -> Option<Sender> {

@@ -42,6 +42,7 @@ pub fn received(event: &Value, account: &str, me: &Identity) -> Option<Received>
         mentioned: content.mentioned,
         quote: field(message, "parent_id").map(|id| Quote { id: id.into(), ..Quote::default() }),
         files: content.files,
+        written: message.time("create_time", 1000.0),
         ..Received::new(address, id, sender, content.text.trim())
     })
 }

@@ -78,6 +78,18 @@ impl Feishu {
         self.names.remember(person, found["data"]["user"].first_text(&["name", "nickname", "en_name"]))
     }
 
+    /// A group's name. It takes a scope that the app can do without.
+    async fn title(&self, group: &str) -> Option<String> {
+        if let Some(known) = self.names.known(group) {
+            return known;
+        }
+        let found = match self.api.call(Method::GET, &format!("/im/v1/chats/{}", segment(group)), Ok).await {
+            Err(Failure::Fatal(_) | Failure::Refused(_)) => Value::Null,
+            found => found.ok()?,
+        };
+        self.names.remember(group, found["data"].first_text(&["name"]))
+    }
+
     /// A message's author, text and files. For forwarded messages, the text is all of theirs.
     async fn fetch(&self, id: &str) -> Option<(String, String, Vec<RemoteFile>)> {
         let body = match self.api.call(Method::GET, &format!("/im/v1/messages/{}", segment(id)), Ok).await {
@@ -183,6 +195,9 @@ impl Channel for Feishu {
         let Sender { id, name, is_bot, .. } = &mut message.sender;
         if !*is_bot && let Some(found) = self.name(id).await {
             *name = found;
+        }
+        if message.address.kind == PeerKind::Group && !self.options.no_names {
+            message.group_title = self.title(&message.address.peer).await;
         }
         if message.text == content::FORWARDED
             && let Some((_, text, _)) = self.fetch(&message.id).await

@@ -37,6 +37,7 @@ pub fn read(event: &Value, me: &Identity, account: &str, conversation: &Conversa
     address.thread = event.id("thread_ts").filter(|thread| *thread != id);
     let (text, named) = text(event, &me.id);
     let mut received = Received::new(address, id, sender, text);
+    received.written = event.time("ts", 1.0);
     received.place.name = conversation.name.clone();
     received.mentioned = named || event.text("parent_user_id") == me.id;
     received.files = files(event);

@@ -34,6 +34,7 @@ pub fn read(message: &Value, me: &Identity, account: &str) -> Option<Received> {
     let parent = Some(&message["reply_to_message"]);
     let parent = parent.filter(|parent| parent.is_object() && parent["forum_topic_created"].is_null());
     let mut received = Received::new(address, message.id("message_id")?, sender, text);
+    received.written = message.time("date", 1.0);
     received.place.name = chat.first_text(&["title"]).map(str::to_owned);
     received.mentioned = mentioned || parent.is_some_and(|parent| parent["from"].id("id").as_ref() == Some(&me.id));
     received.quote = parent.map(|parent| quote(parent, message["quote"].first_text(&["text"])));

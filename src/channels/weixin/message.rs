@@ -54,6 +54,7 @@ pub fn read(message: &Value, account: &str, cdn: &Cdn, recent: &mut Recent) -> O
     let address = chat(message, account)?;
     let (person, items) = (address.peer.clone(), message.list("item_list"));
     let mut received = Received::new(address, id(message), Sender::named(&person), words(items));
+    received.written = message.time("create_time_ms", 1000.0);
     received.files = files(items, cdn);
     received.quote = items.iter().find_map(|item| quote(item.get("ref_msg")?, &person, cdn, recent));
     recent.remember(&person, &received.id, &received.text, &received.files);

@@ -16,6 +16,7 @@ pub const OURS: &[&str] = &[
     "process",
     "web_fetch",
     "memory_search",
+    "message",
     "cron",
     "workflow",
     "sessions_spawn",
@@ -34,10 +35,10 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("group:memory", &["memory_search"]),
     ("group:sessions", SESSIONS),
     ("group:automation", &["cron", "workflow"]),
-    ("group:openclaw", &["web_fetch", "memory_search", "cron", "sessions_spawn", "sessions_send", "tasks"]),
+    ("group:openclaw", &["web_fetch", "memory_search", "message", "cron", "sessions_spawn", "sessions_send", "tasks"]),
     ("group:plugins", &["workflow", MCP]),
     ("group:ui", &[]),
-    ("group:messaging", &[]),
+    ("group:messaging", &["message"]),
     ("group:nodes", &[]),
     ("group:agents", &[]),
     ("group:media", &[]),
@@ -50,7 +51,7 @@ const ALIASES: &[(&str, &str)] =
 /// What each profile allows. The strictest comes first.
 pub const PROFILES: &[(&str, &[&str])] = &[
     ("minimal", &[]),
-    ("messaging", &["group:sessions", MCP]),
+    ("messaging", &["group:messaging", "group:sessions", MCP]),
     ("coding", &["group:fs", "group:runtime", "group:web", "group:sessions", "group:memory", "cron", MCP]),
     ("full", &["*"]),
 ];

@@ -32,7 +32,7 @@ type UsageView = {
 
 type MarkView = { at: string; kind: "running" | "waiting" | "queued" | "retry" | "restart"; note: string };
 type ReportView = {
-  summary: string; artifacts: FileView[]; evidence: string[]; stats: unknown; anomalies: string[]; missing: string[];
+  summary: string; notes: string; artifacts: FileView[]; evidence: string[]; stats: unknown; anomalies: string[]; missing: string[];
   verdict: "approved" | "rejected" | null;
 };
 type TaskView = {

@@ -116,5 +116,5 @@ fn earlier(role: Role, text: String, files: Vec<FileRef>) -> Body {
         Role::Tool => format!("[Result of the caller's tool]\n{text}"),
     };
     let files = files.into_iter().map(|file| Attachment { path: file.name.clone(), file }).collect();
-    Body::Input(Input { text, files })
+    Body::Input(Input { text, files, ..Input::default() })
 }

@@ -162,10 +162,11 @@ impl Txn {
             return Ok(None);
         }
         self.delete(&ARRIVALS, &key);
+        self.note_title(&message)?;
         let quote = message.quote.as_ref().filter(|quote| !quote.text.is_empty());
         let inbound = Inbound {
             quoted: quote.map(|quote| format!("{}: {}", quote.sender, quote.text)),
-            context: context.iter().map(super::groups::context_line).collect(),
+            context: context.iter().map(|message| self.context_line(message)).collect(),
             files,
             rehearsal,
             ..inbound(&message)

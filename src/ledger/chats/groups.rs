@@ -5,6 +5,7 @@
 
 use super::{account_key, inbound};
 use crate::{
+    config::Config,
     domain::*,
     ledger::{NewRequest, Result, Txn, briefing},
     policy,
@@ -16,15 +17,10 @@ use crate::{
 const LINE_CHARS: usize = 500;
 const CONTEXT_CHARS: usize = 4000;
 const CONTEXT_SECONDS: i64 = 24 * 3600;
+const RECENT_MINUTES: i64 = 5;
 const POSTS_REMEMBERED: usize = 32;
 /// After this long without a bot's turn the count starts again, so that a bot that posts alerts is not shut out for good.
 const BOT_PAUSE_SECONDS: i64 = 600;
-
-pub(super) fn context_line(message: &Received) -> String {
-    let files: String =
-        message.files.iter().map(|file| format!(" [file {}]", text::one_line(&file.name, 80))).collect();
-    format!("{}: {}{files}", text::one_line(&message.sender.name, 60), text::one_line(&message.text, LINE_CHARS))
-}
 
 /// Whether the text has `@name` as a word.
 fn calls(text: &str, name: &str) -> bool {
@@ -34,6 +30,30 @@ fn calls(text: &str, name: &str) -> bool {
             let (before, after) = (text.split_at(at).0, text.split_at(at + found.len()).1);
             !before.ends_with(in_word) && !after.starts_with(in_word)
         })
+}
+
+/// The same chat as each of the channel's other accounts sees it.
+fn other_accounts(config: &Config, chat: &Address) -> Vec<Address> {
+    let accounts = config.accounts.iter().filter(|account| {
+        chat.kind != PeerKind::Direct
+            && account.channel == chat.channel
+            && account.id != chat.account
+            && account.connection.is_ok()
+    });
+    accounts.map(|account| Address { account: account.id.clone(), ..chat.clone() }).collect()
+}
+
+/// The agents that `asked`'s sender can reach in its chat through other bots, each with the first such bot.
+pub fn other_speakers(config: &Config, asked: &Inbound) -> Vec<(Address, Route)> {
+    let mut speakers: Vec<(Address, Route)> = Vec::new();
+    for address in other_accounts(config, &asked.address) {
+        let probe = Inbound::new(address.clone(), asked.sender.clone(), "");
+        let route = routing::route(config, &Inbound { place: asked.place.clone(), mentioned: true, ..probe });
+        if matches!(route.admission, Admission::Admitted) && speakers.iter().all(|(_, it)| it.agent != route.agent) {
+            speakers.push((address, route));
+        }
+    }
+    speakers
 }
 
 impl Txn {
@@ -54,6 +74,21 @@ impl Txn {
     pub(super) fn hear_person(&mut self, message: &Received) -> Result<()> {
         let place = Place { roles: Vec::new(), ..message.place.clone() };
         self.change_group(&message.address, |group| (group.place, group.bot_turns) = (place, 0))
+    }
+
+    pub(super) fn note_title(&mut self, message: &Received) -> Result<()> {
+        let Some(title) = &message.group_title else { return Ok(()) };
+        self.change_group(&message.address, |group| group.title = Some(title.clone()))
+    }
+
+    /// An overheard message on one line, with its time unless that is about now.
+    pub(super) fn context_line(&self, message: &Received) -> String {
+        let files: String =
+            message.files.iter().map(|file| format!(" [file {}]", text::one_line(&file.name, 80))).collect();
+        let earlier = message.written.filter(|at| self.now.at.duration_since(*at).as_mins() >= RECENT_MINUTES);
+        let when = earlier.map(|at| format!(" [{}]", text::moment(at, &self.config.timezone))).unwrap_or_default();
+        let (name, said) = (text::one_line(&message.sender.name, 60), text::one_line(&message.text, LINE_CHARS));
+        format!("{name}: {said}{files}{when}")
     }
 
     pub(super) fn overhear(&mut self, mut message: Received) -> Result<()> {
@@ -119,29 +154,8 @@ impl Txn {
         Ok(self.group(chat)?.posted.iter().any(|(account, id)| *account != chat.account && *id == message.id))
     }
 
-    /// The same chat as each of the channel's other accounts sees it.
     pub(super) fn other_accounts(&self, chat: &Address) -> Vec<Address> {
-        let accounts = self.config.accounts.iter().filter(|account| {
-            chat.kind != PeerKind::Direct
-                && account.channel == chat.channel
-                && account.id != chat.account
-                && account.connection.is_ok()
-        });
-        accounts.map(|account| Address { account: account.id.clone(), ..chat.clone() }).collect()
-    }
-
-    /// The agents that `asked`'s sender can reach in its chat through other bots, each with the first such bot.
-    fn other_speakers(&self, asked: &Inbound) -> Vec<(Address, Route)> {
-        let mut speakers: Vec<(Address, Route)> = Vec::new();
-        for address in self.other_accounts(&asked.address) {
-            let probe = Inbound::new(address.clone(), asked.sender.clone(), "");
-            let route = routing::route(&self.config, &Inbound { place: asked.place.clone(), mentioned: true, ..probe });
-            if matches!(route.admission, Admission::Admitted) && speakers.iter().all(|(_, it)| it.agent != route.agent)
-            {
-                speakers.push((address, route));
-            }
-        }
-        speakers
+        other_accounts(&self.config, chat)
     }
 
     /// The agent that a message names, if that agent's own bot will answer it.
@@ -150,7 +164,7 @@ impl Txn {
         if message.mentioned || !text.contains('@') || self.names(text, &message.address, &route.agent)? {
             return Ok(None);
         }
-        for (address, other) in self.other_speakers(&inbound(message)) {
+        for (address, other) in other_speakers(&self.config, &inbound(message)) {
             // An agent's name is no mention, so its bot takes that only where it needs none.
             let as_heard = Inbound { address: address.clone(), ..inbound(message) };
             let takes_it = || routing::route(&self.config, &as_heard).admission == Admission::Admitted;
@@ -228,10 +242,8 @@ impl Txn {
             ..Inbound::new(letter.chat.clone(), origin.sender.clone(), "")
         };
         let sender = Sender { is_bot: true, ..Sender::named(author.as_str()) };
-        for (address, route) in self.other_speakers(&asked) {
-            let to = route.agent.as_str();
-            let allowed = policy::may_spawn(&self.config, author, to).is_ok()
-                || policy::may_send(&self.config, author, to).is_ok();
+        for (address, route) in other_speakers(&self.config, &asked) {
+            let allowed = policy::may_hand_over(&self.config, author, &route.agent);
             if route.agent == *author {
                 continue;
             }
@@ -243,7 +255,7 @@ impl Txn {
                 continue;
             }
             let said = Inbound {
-                context: self.take_context(&address)?.iter().map(context_line).collect(),
+                context: self.take_context(&address)?.iter().map(|it| self.context_line(it)).collect(),
                 files: letter.files.clone(),
                 rehearsal: origin.rehearsal,
                 ..Inbound::new(address.clone(), sender.clone(), &letter.text)

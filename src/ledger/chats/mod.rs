@@ -7,6 +7,7 @@ mod pairing;
 mod quiet;
 
 pub use arrivals::Fetched;
+pub(super) use groups::other_speakers;
 pub use pairing::pending_pairings;
 
 use crate::domain::{Address, Inbound, Received};
@@ -16,6 +17,7 @@ fn inbound(message: &Received) -> Inbound {
     Inbound {
         place: message.place.clone(),
         id: Some(message.id.clone()),
+        written: message.written,
         mentioned: message.mentioned,
         ..Inbound::new(message.address.clone(), message.sender.clone(), &message.text)
     }

@@ -24,11 +24,14 @@ impl Txn {
             if message.progress {
                 (letter.kind, letter.text) = (LetterKind::Status(request.id), self.update_status(request.id, message)?);
             } else if message.kind == MessageKind::Reply {
-                // The bot stands for the chat's own agent, so any other says who it is.
-                if let Some(agent) = self.config.agents.get(&request.agent).filter(|_| request.fallback.is_some()) {
+                // A task's message is its own agent's. The bot stands for the chat's agent, so any other says who it is.
+                let author =
+                    if message.task.is_some() { message.sender.as_str().into() } else { request.agent.clone() };
+                let stands_in = request.fallback.is_some() || author != request.agent;
+                if let Some(agent) = self.config.agents.get(&author).filter(|_| stands_in) {
                     letter.text = format!("**{}**\n\n{}", agent.display_name(), letter.text);
                 }
-                letter.kind = LetterKind::Reply { request: request.id, author: request.agent };
+                letter.kind = LetterKind::Reply { request: request.id, author };
             }
         }
         self.queue(letter);

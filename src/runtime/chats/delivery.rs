@@ -167,7 +167,8 @@ impl Delivery<'_> {
                 let bytes = tokio::fs::read(runtime.blobs().path(file)).await;
                 let bytes =
                     Bytes::from(bytes.map_err(|error| Failure::Refused(format!("it cannot be read: {error}")))?);
-                let name = file.name.rsplit('/').next().unwrap_or_default();
+                let name = file.download_name();
+                let name = name.rsplit('/').next().unwrap_or_default();
                 let name = if repeat { &format!("{REPEAT_LABEL} {name}") } else { name };
                 let mime = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
                 self.post(Content::File { name, mime, bytes }).await

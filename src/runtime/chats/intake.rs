@@ -83,9 +83,9 @@ fn may_be_a_picture(name: &str) -> bool {
     !name.contains('.') || mime_guess::from_path(name).first().is_some_and(|mime| mime.type_() == "image")
 }
 
-/// A name that any file system takes. A picture that came without an extension gets one, which is how models get it.
+/// A name without a path or a control character. A picture that came without an extension gets one, which is how models get it.
 fn file_name(given: &str, content: &[u8]) -> String {
-    let tail: Vec<char> = given.chars().rev().take_while(|c| !matches!(c, '/' | '\\')).take(60).collect();
+    let tail: Vec<char> = given.chars().rev().take_while(|c| !matches!(c, '/' | '\\')).take(200).collect();
     let name: String = tail.into_iter().rev().filter(|c| !c.is_control()).collect();
     let format = picture_format(content).filter(|_| !name.contains('.'));
     let extension = format.map(|format| format!(".{}", format.replace("jpeg", "jpg"))).unwrap_or_default();

@@ -102,13 +102,14 @@ impl Host<'_> {
             .filter_map(|(id, result)| Some((id, result["taskId"].as_str()?.parse::<TaskId>().ok()?)));
         let (steps, tasks): (Vec<&String>, Vec<TaskId>) = delegated.rev().take(REPORTS).unzip();
         let mut reports = String::new();
-        for (step, task) in steps.iter().zip(briefing::load(self.store(), tasks)?).rev() {
-            let Some(report) = task.report else { continue };
-            let body = briefing::report_for_people(&report);
+        let mut tasks = briefing::load(self.store(), tasks)?;
+        for (step, task) in steps.iter().zip(&tasks).rev() {
+            let Some(report) = &task.report else { continue };
+            let body = briefing::report_for_people(report);
             reports += &format!("\n## {step} ({}): {}\n{}", task.agent, task.state, text::clip(&body, REPORT_SIZE));
-            delegation.files.retain(|old| report.artifacts.iter().all(|new| new.name != old.name));
-            delegation.files.extend(report.artifacts);
         }
+        tasks.sort_by_key(|task| task.id);
+        delegation.files.extend(latest_artifacts(&tasks));
         if !reports.is_empty() {
             delegation.text += &format!("\n\n[Reports of earlier steps]{reports}");
         }

@@ -233,13 +233,12 @@ impl<'a> Host<'a> {
         remarks.iter().take(MAX_REMARKS).map(|remark| text::one_line(remark, 400)).chain(more).collect()
     }
 
-    /// The files of its completed tasks. A reworked file replaces the earlier one of its name.
+    /// The files of its completed tasks, less those that were reworked or rejected.
     pub fn artifacts(&self) -> Result<Vec<FileRef>, Stop> {
         let mut tasks = Vec::from_iter(self.log.lock().values().filter_map(|entry| entry.task));
         tasks.sort_unstable();
-        let reports = briefing::load(self.store(), tasks)?.into_iter().filter_map(|task| task.report);
-        let files = reports.filter(|report| report.status == TaskState::Completed).flat_map(|report| report.artifacts);
-        Ok(BTreeMap::from_iter(files.map(|file| (file.name.clone(), file))).into_values().collect())
+        tasks.dedup();
+        Ok(accepted_artifacts(&briefing::load(self.store(), tasks)?))
     }
 }
 

@@ -87,7 +87,7 @@ impl Host<'_> {
             }
             self.permission(&format!("{key}.ask"), question).await?;
         }
-        if tool.safety() == Safety::Unsafe {
+        if tool.safety(&args) == Safety::Unsafe {
             self.begin_unsafe(caller.attempt, key, caller.in_command).await?;
         }
         let result = match tool.call(&scope, args).await? {

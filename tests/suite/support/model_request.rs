@@ -30,6 +30,8 @@ pub struct Said {
     /// `user`, `assistant` or `tool`.
     pub role: String,
     pub text: String,
+    /// The runtime's last line under it, which tells the time, without its brackets.
+    pub footer: String,
     /// Data URLs.
     pub images: Vec<String>,
     /// Each call's tool and arguments.
@@ -156,9 +158,13 @@ impl Said {
         let calls = items(&message["tool_calls"]).iter().map(|call| &call["function"]).map(|call| {
             (words(&call["name"]).into(), serde_json::from_str(words(&call["arguments"])).unwrap_or_default())
         });
+        let whole: String = texts.chain([words(&message["content"])]).collect();
+        let is_time = |line: &str| line.starts_with("Sent ") || line.starts_with("It is now ");
+        let (text, footer) = whole.rsplit_once("\n[").filter(|(_, line)| is_time(line)).unwrap_or((&whole, ""));
         Self {
             role: words(&message["role"]).into(),
-            text: texts.chain([words(&message["content"])]).collect(),
+            text: text.into(),
+            footer: footer.trim_end_matches(']').into(),
             images: parts.iter().filter_map(|part| part["image_url"]["url"].as_str()).map(String::from).collect(),
             calls: calls.collect(),
         }

@@ -241,6 +241,7 @@ impl Feishu {
             ("PUT", _) | ("POST", ["im", "v1", "files"]) if self.few_scopes.load(Relaxed) => {
                 refuse(99_991_672, "Access denied. One of the following scopes is required")
             }
+            ("GET", ["im", "v1", "chats", id]) => data(json!({"name": id.replace("oc_", "Group ")})),
             ("GET", ["contact", "v3", "users", id]) => {
                 data(json!({"user": {"name": Who::Person(number(id, "ou_person").unwrap()).name()}}))
             }

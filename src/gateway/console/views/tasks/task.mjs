@@ -24,6 +24,7 @@ const Report = ({ report }) => html`
   <${Section} title=${t("Report")} aside=${report.verdict && html`<${State} state=${report.verdict} />`}>
     <div class="card padded stack">
       <${Markdown} text=${report.summary} />
+      ${report.notes && html`<${Markdown} text=${report.notes} />`}
       <${Files} files=${report.artifacts} />
       ${listed("Missing", report.missing)}${listed("Anomalies", report.anomalies)}${listed("Evidence", report.evidence)}
       ${report.stats != null && html`<${Code} label=${t("Statistics")} text=${JSON.stringify(report.stats, null, 2)} />`}

@@ -1,0 +1,166 @@
+//! What agents say, on its way to people and requesters: answers, remarks before them, and words beside tool calls.
+
+use super::{Result, Txn, briefing, calls::Applied};
+use crate::{
+    domain::*,
+    prompts::{Page, page},
+    store::tables::{ASIDES, REQUEST_TASKS, REQUESTS, SESSIONS},
+};
+
+const WORDS: Page = page!("answers");
+/// What the `message` tool may send for one request.
+const MAX_REMARKS: u32 = 100;
+
+/// An answer that can no longer be sent back. Its readers are told of the files that it names in vain.
+pub(super) fn final_speech(reply: &Reply) -> Speech {
+    let mut speech = reply.speech();
+    for problem in reply.media.iter().flat_map(|media| &media.problems) {
+        speech = Speech::from(format!("(A file was not sent: {problem})")).after(speech);
+    }
+    speech
+}
+
+impl Txn {
+    /// Keeps what a job says on the way, for its answer. Words that only announce a step stay in the journal alone.
+    pub(super) fn set_aside(&mut self, key: &SessionKey, job: Job, speech: Speech) -> Result<()> {
+        self.hold(key, job, Speech { text: without_narration(&speech.text).into(), ..speech })
+    }
+
+    fn hold(&mut self, key: &SessionKey, job: Job, speech: Speech) -> Result<()> {
+        if speech.is_empty() {
+            return Ok(());
+        }
+        let number = self.serial();
+        let session = self.edit(&SESSIONS, key, |session| {
+            session.asides += 1;
+            session.number
+        })?;
+        self.put(&ASIDES, &(session, number), Aside { number, job, speech });
+        Ok(())
+    }
+
+    pub(super) fn has_asides(&self, session: &Session, job: Job) -> Result<bool> {
+        Ok(ASIDES.scan(&session.number).read(self)?.iter().any(|aside| aside.job == job))
+    }
+
+    /// All that a job has set aside, as one.
+    pub(super) fn take_asides(&mut self, session: &Session, job: Job) -> Result<Speech> {
+        let mut all = Speech::default();
+        if session.asides > 0 {
+            for aside in ASIDES.scan(&session.number).read(self)?.into_iter().filter(|aside| aside.job == job) {
+                self.delete(&ASIDES, &(session.number, aside.number));
+                self.edit(&SESSIONS, &session.key, |session| session.asides -= 1)?;
+                all = aside.speech.after(all);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Posts what a chat's agent has set aside, when its turn ends with no answer to put that in.
+    pub(super) fn post_asides(&mut self, token: &Token) -> Result<()> {
+        let session = SESSIONS.need(self, &token.session)?;
+        if token.job.task.is_some() || session.asides == 0 {
+            return Ok(());
+        }
+        let speech = self.take_asides(&session, token.job)?;
+        self.post_early(&REQUESTS.need(self, &token.job.request)?, token, speech).map(drop)
+    }
+
+    /// Sends an answer back, once, if it names a file that cannot be sent. Gives the turn if it did.
+    pub(super) fn refuse_missing_files(&mut self, token: &Token, problems: &[String]) -> Result<Option<Turn>> {
+        if problems.is_empty() || self.turn(token)?.repairs > 0 {
+            return Ok(None);
+        }
+        let text = WORDS.fill("files missing", &[("problems", &problems.join("\n"))]);
+        self.append(&token.session, Some(token.job.request), Body::Input(text.into()))?;
+        self.edit_turn(&token.session, |turn| {
+            (turn.steps, turn.repairs, turn.deaths) = (turn.steps + 1, 1, 0);
+            Some(turn.clone())
+        })
+    }
+
+    /// The `message` tool.
+    pub(super) fn remark(&mut self, token: &Token, speech: Speech) -> Result<Applied> {
+        let request = REQUESTS.need(self, &token.job.request)?;
+        if request.remarks >= MAX_REMARKS {
+            return Ok(Applied::error(WORDS.fill("too many remarks", &[("limit", &MAX_REMARKS)])));
+        }
+        self.edit(&REQUESTS, &request.id, |request| request.remarks += 1)?;
+        let posted = self.post_early(&request, token, speech)?;
+        Ok(Applied::ok(WORDS.part(if posted { "sent" } else { "held" }).into()))
+    }
+
+    /// Says something before the answer. A caller of the API is given nothing but the answer, so there it waits for
+    /// that. Gives whether it was posted.
+    pub(super) fn post_early(&mut self, request: &Request, token: &Token, speech: Speech) -> Result<bool> {
+        if request.origin.address.channel == API && request.opening > 0 && request.outcome.is_none() {
+            return self.set_aside(&request.session, request.job(), speech).map(|()| false);
+        }
+        if let Some(files) = &speech.files {
+            self.edit(&REQUESTS, &request.id, |request| {
+                request.sent.extend(files.iter().cloned());
+                // Once the chat's agent has chosen among the files, the rest stay behind.
+                request.files.retain(|file| token.job.task.is_some() && !files.contains(file));
+            })?;
+        }
+        self.post_speech(request, &token.session.agent(), token.job.task, speech).map(|_| true)
+    }
+
+    /// Posts a request's answer, and ends it.
+    pub(super) fn answer_request(&mut self, id: RequestId, speech: Speech) -> Result<()> {
+        let request = REQUESTS.need(self, &id)?;
+        let unnamed = || if speech.is_silent() { Vec::new() } else { request.files.clone() };
+        let mut files = speech.files.clone().unwrap_or_else(unnamed);
+        files.retain(|file| !request.sent.contains(file));
+        if files != request.files {
+            self.edit(&REQUESTS, &id, |request| request.files = files.clone())?;
+        }
+        let seq =
+            self.post_speech(&request, &request.agent, None, Speech { text: speech.text.clone(), files: Some(files) })?;
+        self.end_request(id, Ending::Answered, seq, &speech.text)
+    }
+
+    /// Gives the message's `seq`, unless there was nothing to post.
+    pub(super) fn post_speech(
+        &mut self,
+        request: &Request,
+        agent: &AgentId,
+        task: Option<TaskId>,
+        speech: Speech,
+    ) -> Result<Option<u64>> {
+        if speech.is_empty() {
+            return Ok(None);
+        }
+        let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
+        let text = if speech.is_silent() { label.into() } else { format!("{label}{}", speech.text) };
+        let reply = ChatMessage {
+            request: Some(request.id),
+            task,
+            files: speech.files.unwrap_or_default(),
+            ..self.message(MessageKind::Reply, agent.as_str(), text)
+        };
+        self.post(&request.origin.address, reply).map(Some)
+    }
+
+    /// Brings the files of a request's answer up to date with tasks that have just `ended`, and tells its agent of them.
+    pub(super) fn gather_files(&mut self, request: &Request, ended: &[Task]) -> Result<Option<String>> {
+        if ended.iter().all(|task| task.artifacts().is_empty() && task.files.is_empty()) {
+            return Ok(None);
+        }
+        let unheard = SESSIONS.need(self, &request.session)?.owed;
+        let mut tasks = briefing::load(self, REQUEST_TASKS.scan(&request.id).read(self)?)?;
+        tasks.retain(|task| task.parent.is_none() && !task.detached && unheard.iter().all(|it| it.task != task.id));
+        let is_news = |file: &FileRef| ended.iter().any(|it| it.artifacts().contains(file) || it.files.contains(file));
+        let mut files = accepted_artifacts(&tasks);
+        files.retain(|file| (request.files.contains(file) || is_news(file)) && !request.sent.contains(file));
+        let copies = Vec::from_iter(tasks.iter().flat_map(briefing::artifacts));
+        let paths = files.iter().filter_map(|file| Some(copies.iter().rfind(|it| it.file == *file)?.path.as_str()));
+        let paths = Vec::from_iter(paths).join(", ");
+        self.edit(&REQUESTS, &request.id, |request| request.files = files)?;
+        Ok(match (copies.is_empty(), paths.is_empty()) {
+            (true, _) => None,
+            (false, true) => Some(WORDS.part("no file goes out").into()),
+            (false, false) => Some(WORDS.fill("files go out", &[("paths", &paths)])),
+        })
+    }
+}
