@@ -3,8 +3,11 @@
 //! Reading the system's TLS roots costs milliseconds and megabytes, so a client is made for the kind of URL that it
 //! will call, when it is first needed.
 
+mod address;
+
 use std::{error::Error, sync::OnceLock, time::Duration};
 
+pub use address::is_public;
 use reqwest::{
     Client, ClientBuilder, Response,
     header::{HeaderName, HeaderValue},

@@ -38,7 +38,6 @@ const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "ssl/cacert
 pub(super) struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    pub network: bool,
 }
 
 impl Grants {
@@ -69,7 +68,23 @@ impl Grants {
         read.retain(|path| !path.starts_with(workspace.root()));
         let read_only = exec.sandbox.is_some_and(|sandbox| sandbox.read_only);
         if read_only { &mut read } else { &mut write }.push(workspace.root().into());
-        Self { read, write, network: exec.sandbox.is_none_or(|sandbox| sandbox.network) }
+        Self { read, write }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &PathBuf> {
+        self.read.iter().chain(&self.write)
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        self.all().any(|granted| path.starts_with(granted))
+    }
+
+    /// What follows /tmp in a path that means the command's temp folder, and nothing granted in the machine's /tmp.
+    pub fn in_own_tmp<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let (tmp, rest) = (Path::new("/tmp"), path.strip_prefix("/tmp").ok()?);
+        let entry = rest.iter().next().map(|name| tmp.join(name));
+        let is_kept = entry.is_some_and(|entry| self.all().any(|granted| granted.starts_with(&entry)));
+        (!is_kept && !self.covers(tmp)).then_some(rest)
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 use uuid::Uuid;
 
-use super::{Background, temp::Temp};
+use super::{Background, kernel::Peers, temp::Temp};
 use crate::{
     config::Home,
     domain::{HostReport, Job, JobReport, SessionKey},
@@ -47,6 +47,7 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Shared {
     temp: OnceLock<Temp>,
+    pub peers: Arc<Peers>,
 }
 
 impl Shared {

@@ -4,14 +4,17 @@ mod allowlist;
 mod background;
 mod clearance;
 mod command;
+mod confinement;
 mod environment;
 mod grants;
 pub mod jobs;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
 mod kernel;
 mod output;
 mod process;
 mod temp;
+mod tmp_words;
 mod watchdog;
 
 use std::io;
@@ -21,7 +24,7 @@ pub use background::Background;
 pub use clearance::{Clearance, clear, obstacle};
 pub use command::Command;
 pub use kernel::can_confine;
-pub use output::{Captured, Exit, Output};
+pub use output::{Captured, Exit, Limit, Output};
 pub use process::{Group, Process};
 
 #[derive(Debug, thiserror::Error)]

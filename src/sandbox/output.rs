@@ -4,6 +4,8 @@ use std::{collections::VecDeque, fmt};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::encoding::{UNREADABLE, decode, decode_as, guess};
+
 #[derive(Debug)]
 pub struct Output {
     pub exit: Exit,
@@ -18,6 +20,31 @@ pub enum Exit {
     Code(i32),
     Signal(i32),
     TimedOut,
+    Over(Limit),
+}
+
+/// A limit that a confined command has passed. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    Memory(u64),
+    Processes(u64),
+    Disk(u64),
+    /// One file may be no larger than the disk limit, or half of what is free.
+    FileSize,
+    /// What the store needs.
+    FreeSpace,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Memory(bytes) => write!(f, "used over {} MB of memory (tools.exec.limits.memoryMb)", bytes >> 20),
+            Self::Processes(most) => write!(f, "had over {most} processes and threads (tools.exec.limits.processes)"),
+            Self::Disk(bytes) => write!(f, "wrote over {} MB (tools.exec.limits.diskMb)", bytes >> 20),
+            Self::FileSize => f.write_str("made a file too large for tools.exec.limits.diskMb or for the free space"),
+            Self::FreeSpace => f.write_str("kept writing to a disk that is nearly full"),
+        }
+    }
 }
 
 impl Exit {
@@ -32,6 +59,7 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exited with code {code}"),
             Self::Signal(signal) => write!(f, "was ended by signal {signal}"),
             Self::TimedOut => f.write_str("timed out"),
+            Self::Over(limit) => write!(f, "was ended because it {limit}"),
         }
     }
 }
@@ -74,12 +102,22 @@ impl Captured {
     /// With a note where something was left out.
     pub fn text(&self) -> String {
         if !self.is_cut() {
-            return String::from_utf8_lossy(&self.bytes()).into();
+            return decode(&self.bytes()).into();
         }
+        // The cuts may fall inside characters. In GBK that garbles the rest of the line, so the tail starts at the next.
         let tail = Vec::from(self.tail.clone());
-        let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&tail));
-        // The cuts may fall inside characters.
-        let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
+        let whole_lines = memchr::memchr(b'\n', &tail).map_or(&tail[..], |end| &tail[end + 1..]);
+        let head_lines = memchr::memrchr(b'\n', &self.head).map_or(&self.head[..], |end| &self.head[..=end]);
+        let is_utf8 = |bytes: &[u8]| {
+            let start = bytes.iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count();
+            str::from_utf8(&bytes[start..]).err().is_none_or(|error| error.error_len().is_none())
+        };
+        let (encoding, tail) = match is_utf8(&self.head) && is_utf8(&tail) {
+            true => (encoding_rs::UTF_8, &tail[..]),
+            false => (guess(&[head_lines, whole_lines].concat()), whole_lines),
+        };
+        let (head, tail) = (decode_as(encoding, &self.head), decode_as(encoding, tail));
+        let (head, tail) = (head.trim_end_matches(UNREADABLE), tail.trim_start_matches(UNREADABLE));
         format!("{head}\n[{} bytes left out]\n{tail}", self.dropped)
     }
 }

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
     os::unix::process::ExitStatusExt,
     process::Stdio,
-    sync::{Arc, LazyLock},
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -13,11 +13,11 @@ use rustix::process::{Pid, Signal};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
 use super::{
-    Captured, Command, Exit, SandboxError, environment,
-    grants::Grants,
-    jobs::Shared,
-    kernel::Jail,
-    watchdog::{MARK, Watchdog, none_since},
+    Captured, Command, Exit, Limit, SandboxError,
+    confinement::Confinement,
+    environment,
+    kernel::Entry,
+    watchdog::{MARK, Watchdog},
 };
 
 /// How long output may stay open after the command's process group has ended.
@@ -38,29 +38,23 @@ pub struct Group {
     id: Option<Pid>,
     /// From then on, the number may be another's.
     ended: bool,
+    confinement: Option<Confinement>,
     watchdog: Option<Watchdog>,
-    /// A confined command keeps its temp folder for as long as it runs.
-    shared: Option<Arc<Shared>>,
 }
 
 impl Process {
     pub(super) fn start(command: &Command) -> Result<Self, SandboxError> {
         let failed = |source| SandboxError::Start { program: command.program.to_string_lossy().into(), source };
-        if let Some(folder) = command.cwd.as_ref().filter(|folder| command.workspace.is_some() && !folder.is_dir()) {
-            return Err(SandboxError::Folder(folder.clone()));
-        }
-        let shared = command.workspace.as_ref().map(|_| command.shared.clone().unwrap_or_default());
         let mut child = tokio::process::Command::new(&command.program);
-        child.args(&command.args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        child.env_clear().envs(environment::inherited()).current_dir(command.cwd.as_deref().unwrap_or(".".as_ref()));
-        let mut jail = None;
-        if let (Some(workspace), Some(shared)) = (&command.workspace, &shared) {
-            let (home, temp) = (environment::home(workspace).map_err(failed)?, shared.temp().map_err(failed)?);
-            child.envs(environment::of_agent(workspace.agent(), &home, temp.path()));
-            let mut grants = Grants::new(workspace, temp.path(), &command.readable);
-            grants.write.extend(command.socket.iter().cloned().chain([home]));
-            jail = Jail::new(&grants).map_err(SandboxError::Confine)?;
-        }
+        child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        child.env_clear().envs(environment::inherited());
+        let (confinement, entry) = match &command.workspace {
+            Some(workspace) => Confinement::prepare(command, workspace, &mut child).map(|it| (Some(it.0), it.1))?,
+            None => {
+                child.args(&command.args).current_dir(command.cwd.as_deref().unwrap_or(".".as_ref()));
+                (None, None)
+            }
+        };
         let mark = uuid::Uuid::new_v4().simple().to_string();
         child.envs(command.env.iter().cloned()).env(MARK, &mark);
 
@@ -75,7 +69,7 @@ impl Process {
                     let (group, mut line) = (rustix::process::setsid()?, io::Cursor::new([0; 16]));
                     writeln!(line, "{}", group.as_raw_nonzero())?;
                     (&report).write_all(&line.get_ref()[..line.position() as usize])?;
-                    jail.iter().try_for_each(Jail::enter)
+                    entry.iter().try_for_each(Entry::enter)
                 })
             };
         } else {
@@ -85,8 +79,13 @@ impl Process {
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let told = leader.id().filter(|_| !forks).map_or(Ok(()), |id| watchdog.tell(&id.to_string()));
-        let group = Group { leader, id, ended: false, watchdog: Some(watchdog), shared };
+        let line = watchdog.line();
+        let mut group = Group { leader, id, ended: false, confinement, watchdog: Some(watchdog) };
         told.map_err(failed)?;
+        if let Some((confinement, id)) = group.confinement.as_mut().zip(id) {
+            line.and_then(|line| confinement.started(id.as_raw_nonzero().get(), line))
+                .map_err(SandboxError::Confine)?;
+        }
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(failed(io::ErrorKind::BrokenPipe.into()));
         };
@@ -106,7 +105,11 @@ impl Group {
     pub async fn wait(&mut self) -> io::Result<Exit> {
         let status = self.leader.wait().await?;
         self.end();
-        Ok(status.code().map_or(Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
+        let exit = status.code().map_or(Exit::Signal(status.signal().unwrap_or_default()), Exit::Code);
+        let Some(confinement) = &self.confinement else { return Ok(exit) };
+        // A shell passes on a signal as 128 and its number.
+        let too_large = [Exit::Signal(libc::SIGXFSZ), Exit::Code(128 + libc::SIGXFSZ)].contains(&exit);
+        Ok(confinement.passed().or(too_large.then_some(Limit::FileSize)).map_or(exit, Exit::Over))
     }
 
     /// Waits for a long-lived program, and says how it ended and what it last complained of.
@@ -133,13 +136,15 @@ impl Group {
             }
         };
         self.end();
+        let confinement = self.confinement.take();
+        let refusals = confinement.as_ref().map(Confinement::refusals).unwrap_or_default();
+        // Dropping it ends the processes that have left the group, which may be holding the pipes open.
+        let no_strays = confinement.is_none_or(|confinement| confinement.is_empty());
         let closed = closed || tokio::time::timeout(LAST_OUTPUT, pipes).await.is_ok();
-        // After a clean end the watchdog is spared its work, unless a confined command may have left processes.
-        let no_strays = || self.shared.is_none() || self.id.is_some_and(|id| none_since(id.as_raw_nonzero().get()));
-        if closed && matches!(exit, Exit::Code(_)) && no_strays() {
+        if closed && matches!(exit, Exit::Code(_)) && no_strays {
             self.watchdog.take().into_iter().for_each(Watchdog::dismiss);
         }
-        Ok((exit, Vec::new()))
+        Ok((exit, refusals))
     }
 
     fn end(&mut self) {

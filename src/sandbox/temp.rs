@@ -31,6 +31,9 @@ impl Temp {
 impl Drop for Temp {
     /// Files that commands left may be many, so removing them is the watchdog's work.
     fn drop(&mut self) {
+        // The few links that the sandbox makes there are no such work.
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten().take(8);
+        entries.filter(|entry| entry.path().is_symlink()).for_each(|link| _ = fs::remove_file(link.path()));
         if fs::remove_dir(&self.path).is_ok() {
             self.watchdog.take().into_iter().for_each(Watchdog::dismiss);
         }

@@ -1,14 +1,13 @@
 //! What ends a command when the service cannot.
 
 use std::{
-    env, fs,
+    env,
     io::{self, PipeWriter, Write},
     path::Path,
     process::Stdio,
 };
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, test_kill_process};
 use tokio::process::Child;
 
 use super::environment;
@@ -17,12 +16,13 @@ use super::environment;
 pub(super) const MARK: &str = "CLAWCREW_RUN";
 
 /// No code of ours runs after `kill -9`, but the kernel closes our end of a pipe, and this script is reading the other.
-/// It is told a command's mark and its group, or a temp folder's name; a blank line withdraws them. At the end of the
-/// pipe it ends the group and the marked processes that left it (as `timeout` and `setsid` do), and removes the folder.
+/// It is told a command's mark, group and sessions, or a temp folder's name; a blank line withdraws them. At the end of
+/// the pipe it ends the group and the processes that left it (as `timeout` and `setsid` do), or removes the folder.
 const SCRIPT: &str = r#"
 while read -r word; do
     case $word in
-        "") mark= folder= group= ;;
+        "") mark= folder= group= sessions= ;;
+        +*) sessions=${word#+} ;;
         *=*) mark=$word ;;
         ./*) folder=$word ;;
         *) group=$word ;;
@@ -30,9 +30,10 @@ while read -r word; do
 done
 [ -z "$group" ] || kill -s KILL -- "-$group"
 [ -z "$mark" ] || for _ in 1 2 3; do
-    strays=$(grep -lsF -e "$mark" /proc/[0-9]*/environ)
+    strays=$(grep -lsF -e "$mark" /proc/[0-9]*/environ
+        grep -lsE "[)] [^Z] [0-9]+ [0-9]+ (${group:-none}|${sessions:-none}) " /proc/[0-9]*/stat)
     [ -n "$strays" ] || break
-    for stray in $strays; do stray=${stray#/proc/}; kill -s KILL "${stray%/environ}"; done
+    for stray in $strays; do stray=${stray#/proc/}; kill -s KILL "${stray%/*}"; done
 done
 [ -z "$folder" ] || { chmod -R u+rwx "$1/$folder"; rm -rf "$1/$folder"; }
 "#;
@@ -90,14 +91,4 @@ impl Watchdog {
             spare.truncate(SPARES);
         }
     }
-}
-
-/// Whether every process that started after `leader` has surely ended, so that it left none behind. Ids are handed out
-/// in order, which makes this far cheaper than the watchdog's search.
-pub(super) fn none_since(leader: i32) -> bool {
-    const WORTH_ASKING: i32 = 256;
-    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-    let latest = load.split_whitespace().last().and_then(|id| id.parse::<i32>().ok());
-    let latest = latest.filter(|latest| (leader..leader + WORTH_ASKING).contains(latest));
-    latest.is_some_and(|latest| (leader..=latest).filter_map(Pid::from_raw).all(|id| test_kill_process(id).is_err()))
 }

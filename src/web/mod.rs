@@ -1,6 +1,5 @@
 //! Fetching pages for a model, which may have been talked into asking for any address.
 
-mod address;
 mod body;
 mod html;
 pub mod search;
@@ -10,7 +9,7 @@ use std::{
     sync::OnceLock,
 };
 
-pub use address::is_public;
+pub use crate::net::is_public;
 use reqwest::{
     Client, Response,
     dns::{Addrs, Name, Resolve, Resolving},

@@ -204,3 +204,45 @@ async fn nothing_outlives_its_command() {
     assert_eq!(slow.run().await.unwrap().exit, Exit::TimedOut);
     all_end(&pids);
 }
+
+#[tokio::test]
+async fn output_in_gbk_is_text_even_when_it_is_cut() {
+    let line = "订单编号,商品名称,销售金额\n";
+    let gbk = encoding_rs::GBK.encode(&line.repeat(100)).0.into_owned();
+    for kept in [10_000, 200, 202, 204] {
+        let text = Command::shell("cat").stdin(gbk.clone()).max_output(kept).run().await.unwrap().stdout.text();
+        let mut lines = text.lines().filter(|it| !it.ends_with("bytes left out]"));
+        assert!(text.starts_with(line) && text.ends_with(line) && lines.all(|it| line.contains(it)), "{text}");
+    }
+}
+
+/// `tests/interop/confinement` has the whole of this, as another user and with other programs.
+#[tokio::test]
+async fn a_command_cannot_call_lock_or_signal_what_is_not_its_own() {
+    if !sandbox::can_confine() {
+        return;
+    }
+    let desk = desk(json!({}));
+    desk.put("workspaces/bob/AGENTS.md", "Be kind.");
+    let (ann, server) = (desk.workspace("ann"), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = server.local_addr().unwrap().port();
+    let call = sandbox::clear(&ann, &format!("echo > /dev/tcp/127.0.0.1/{port}"), None).unwrap().command.run();
+    let call = call.await.unwrap();
+    assert!(!call.exit.is_success() && call.refusals[0].contains("tools.exec.allowHosts"), "{call:?}");
+    for script in [
+        &format!("echo > /dev/udp/127.0.0.1/{port}"),
+        "chmod 000 ../bob/AGENTS.md",
+        "ln -s ../bob/AGENTS.md link && chmod 000 link",
+        "touch -c -d @1 ../bob/AGENTS.md",
+        "chown $(id -u) ../bob/AGENTS.md",
+        "kill -0 $PPID",
+    ] {
+        assert_eq!(run(&ann, script).await, None, "{script}");
+    }
+    let own = "for folder in . ~ /tmp; do cd $folder; echo echo ran > s; chmod +x s; touch -d @1 s; ./s; done; \
+               sleep 100 & kill $!";
+    assert_eq!(run(&ann, own).await.as_deref(), Some("ran\nran\nran\n"));
+    let hidden = "setsid env -i sh -c 'echo $$ > pids; exec sleep 300' & until [ -s pids ]; do sleep 0.05; done";
+    run(&ann, hidden).await.unwrap();
+    all_end(&ann.root().join("pids"));
+}

@@ -230,6 +230,10 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
     }
     let pattern = |item: Field<'_>| if item.is_object() { item.get("pattern").text() } else { item.text() };
     exec.allowlist = layered("allowlist").0.items().chain(layered("safeBins").0.items()).filter_map(pattern).collect();
+    let megabytes = |key| layered(key).0.whole::<u64>(1..=1 << 40).map(|megabytes| megabytes << 20);
+    exec.limits.memory_bytes = megabytes("limits.memoryMb");
+    exec.limits.disk_bytes = megabytes("limits.diskMb").unwrap_or(exec.limits.disk_bytes);
+    exec.limits.processes = layered("limits.processes").0.count(1).unwrap_or(exec.limits.processes);
     exec.read_paths = layered("readPaths").0.paths();
     exec.write_paths = layered("writePaths").0.paths();
     exec.path_prepend = layered("pathPrepend").0.paths();

@@ -88,6 +88,7 @@ pub struct Exec {
     /// `allowlist` and `safeBins`: globs over a program's name or path.
     pub allowlist: Vec<String>,
     pub timeout: Duration,
+    pub limits: ExecLimits,
     /// `readPaths`: readable besides the system folders.
     pub read_paths: Vec<PathBuf>,
     /// `writePaths`: writable besides the workspace.
@@ -108,6 +109,7 @@ impl Default for Exec {
             ask: ExecAsk::Off,
             allowlist: Vec::new(),
             timeout: Duration::from_secs(600),
+            limits: ExecLimits { memory_bytes: None, processes: 2048, disk_bytes: 20 << 30 },
             read_paths: Vec::new(),
             write_paths: Vec::new(),
             path_prepend: Vec::new(),
@@ -116,6 +118,16 @@ impl Default for Exec {
             tightened: None,
         }
     }
+}
+
+/// What one command may use, with all its processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ExecLimits {
+    /// None means half of the machine's.
+    pub memory_bytes: Option<u64>,
+    /// Threads count too.
+    pub processes: u64,
+    pub disk_bytes: u64,
 }
 
 /// The strictest is the least.

@@ -28,8 +28,13 @@ await withService(UNUSED_MODEL, async ({ invoke }) => {
   assert.equal(await invoke("read", { path: "clean.csv" }), 'city,total\n"Lima, Peru",7\n上海,12\n');
   assert.equal(await exec("python3 -m venv --without-pip env && env/bin/python -c 'print(6 * 7)'"), "42");
 
-  const script = `fs.writeFileSync(os.tmpdir() + "/x", ""); fetch("${url}").then((r) => r.text()).then(console.log)`;
+  const script = `fs.writeFileSync(os.tmpdir() + "/x", "");
+    const own = http.createServer((_, response) => response.end("pong")).listen(0, async () => {
+      console.log(await (await fetch("http://localhost:" + own.address().port)).text());
+      process.exit();
+    })`;
   assert.equal(await exec(`node -e '${script}'`), "pong");
+  await assert.rejects(exec(`node -e 'fetch("${url}")'`), /allowHosts/);
   assert.match(await exec("npm --version"), /^\d+\./);
 
   const git = "git init -q -b main repo && cd repo && cp ../clean.csv . && git add . && git commit -qm Clean";

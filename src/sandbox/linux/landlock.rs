@@ -1,17 +1,16 @@
-//! Confinement on Linux: Landlock, and no privileges to get round it.
+//! The files that a command may use: Landlock, and no privileges to get round it.
 
 use std::{
     io,
     os::fd::{AsRawFd, OwnedFd},
-    sync::LazyLock,
 };
 
-use landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
-    Scope, path_beneath_rules,
+use ::landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
+    path_beneath_rules,
 };
 
-use super::grants::Grants;
+use crate::sandbox::grants::Grants;
 
 /// The newest rules that we know. An older kernel enforces those that it has.
 const NEWEST: ABI = ABI::V10;
@@ -20,38 +19,27 @@ const FILE_CAPABILITIES: u32 = 0b1011;
 
 /// Whether this kernel can keep a command's reads and writes to the granted paths. Before Linux 6.2 it could not
 /// stop one from emptying a file.
-pub fn can_confine() -> bool {
-    static CAN: LazyLock<bool> = LazyLock::new(|| strict().handle_access(AccessFs::from_all(ABI::V3)).is_ok());
-    *CAN
+pub fn is_available() -> bool {
+    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    strict.handle_access(AccessFs::from_all(ABI::V3)).is_ok()
 }
 
-pub(super) fn can_cut_network() -> bool {
-    strict().handle_access(AccessNet::from_all(ABI::V4)).is_ok()
-}
+/// Made ready by the service, for a child to enter.
+pub struct Rules(OwnedFd);
 
-fn strict() -> Ruleset {
-    Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
-}
-
-/// Rules made ready by the service, for a child to enter.
-pub(super) struct Jail(OwnedFd);
-
-impl Jail {
-    /// None if the kernel has no Landlock.
-    pub fn new(grants: &Grants) -> io::Result<Option<Self>> {
+impl Rules {
+    pub fn new(grants: &Grants) -> io::Result<Self> {
         let build = || -> Result<Option<OwnedFd>, RulesetError> {
-            let mut rules =
-                Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?;
-            if !grants.network {
-                rules = rules.handle_access(AccessNet::from_all(NEWEST))?;
-            }
+            // Signals are the supervisor's, on every kernel.
+            let rules =
+                Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::AbstractUnixSocket)?;
             let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-            let resolver = grants.network.then_some("/run/systemd/resolve");
+            let resolver = Some("/run/systemd/resolve");
             let rules = rules.create()?.add_rules(path_beneath_rules(&grants.read, AccessFs::from_read(NEWEST)))?;
             let rules = rules.add_rules(path_beneath_rules(resolver, AccessFs::ResolveUnix | AccessFs::ReadFile))?;
             Ok(rules.add_rules(path_beneath_rules(&grants.write, write))?.into())
         };
-        Ok(build().map_err(io::Error::other)?.map(Self))
+        build().map_err(io::Error::other)?.map(Self).ok_or_else(|| io::ErrorKind::Unsupported.into())
     }
 
     /// Called between fork and exec, so it makes system calls and nothing else.

@@ -1,0 +1,93 @@
+//! The thread that answers one command's filtered system calls. If it is gone, they all fail.
+
+use std::{
+    fs,
+    io::PipeReader,
+    os::fd::{AsRawFd, OwnedFd},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::{Errno, Result},
+};
+
+use super::{
+    Peers, attributes,
+    caller::{Caller, Reply, errno, path_through},
+    network::Network,
+    private_tmp::View,
+    processes::Family,
+    shared_memory,
+};
+
+/// More would tell a model nothing new.
+const MAX_REFUSALS: usize = 5;
+
+pub struct Supervisor {
+    /// Where the command may write, by real paths.
+    pub writable: Vec<PathBuf>,
+    pub temp: PathBuf,
+    /// None if it sees the machine's own /tmp.
+    pub view: Option<View>,
+    pub network: Network,
+    pub family: Arc<Family>,
+    pub job: Arc<Peers>,
+    pub refusals: Arc<Mutex<Vec<String>>>,
+}
+
+impl Supervisor {
+    /// Ends when no process is left, or when `stop` is closed.
+    pub fn run(self, listener: &Arc<OwnedFd>, stop: &PipeReader) {
+        // From Linux 6.6 this has the caller and us take turns on one CPU, which halves the cost of a call.
+        // SAFETY: the argument is a number.
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1_usize) };
+        loop {
+            let mut waits = [PollFd::new(&**listener, PollFlags::IN), PollFd::new(stop, PollFlags::IN)];
+            if poll(&mut waits, None) == Err(Errno::INTR) {
+                continue;
+            }
+            if !waits[0].revents().contains(PollFlags::IN) || !waits[1].revents().is_empty() {
+                return;
+            }
+            if let Ok(caller) = Caller::receive(listener)
+                && let Some(reply) = self.answer(&caller).transpose()
+            {
+                caller.reply(reply);
+            }
+        }
+    }
+
+    /// None if another thread will answer.
+    fn answer(&self, caller: &Caller) -> Result<Option<Reply>> {
+        let reply = match caller.call {
+            libc::SYS_connect => return self.connect(caller),
+            libc::SYS_listen => self.listen(caller),
+            call if attributes::CALLS.contains(&call) => self.change_attribute(caller),
+            call if shared_memory::CALLS.contains(&call) => shared_memory::redirect(caller, &self.temp),
+            _ => self.act_on_process(caller),
+        };
+        reply.map(Some)
+    }
+
+    /// Where a file that was found for the command is, as the service would name it.
+    pub fn real_path(&self, file: &OwnedFd) -> Result<PathBuf> {
+        let seen = fs::read_link(path_through(file)).map_err(errno)?;
+        Ok(self.view.as_ref().and_then(|view| view.outside(&seen)).unwrap_or(seen))
+    }
+
+    pub fn may_change(&self, real: &Path) -> bool {
+        self.writable.iter().any(|folder| real.starts_with(folder))
+    }
+
+    /// Adds to the command's output, since programs seldom say more than "permission denied".
+    pub fn refuse(&self, why: String) -> Errno {
+        let mut refusals = self.refusals.lock();
+        if refusals.len() < MAX_REFUSALS && !refusals.contains(&why) {
+            refusals.push(why);
+        }
+        Errno::ACCESS
+    }
+}
