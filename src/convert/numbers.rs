@@ -42,6 +42,8 @@ impl NumberFormat {
             };
             if body.is_empty() { &mut format.prefix } else { &mut format.suffix }.push_str(&literal);
         }
+        // The prefix is used for negative numbers too.
+        format.prefix.retain(|it| !"+▲△↑".contains(it));
         format.digits = body.split('.').next()?.matches('0').count();
         (!body.is_empty() && !body.ends_with(',') && !body.contains(",.")).then_some(format)
     }

@@ -13,6 +13,7 @@ mod read;
 mod report;
 mod tasks;
 mod web_fetch;
+mod web_search;
 mod workflow;
 mod workflow_list;
 mod write;
@@ -46,6 +47,7 @@ fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(write::Edit),
         Arc::new(exec::Exec),
         Arc::new(process::Process),
+        Arc::new(web_search::WebSearch),
         Arc::new(web_fetch::WebFetch),
         Arc::new(memory_search::MemorySearch),
         Arc::new(cron::Cron),

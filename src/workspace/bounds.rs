@@ -127,14 +127,24 @@ impl Workspace {
         state.join("homes").join(name(2)).join(name(0))
     }
 
-    /// A place in the workspace or in an allowed skill.
+    /// A place in the workspace, in an allowed skill or in the `HOME` of commands.
     pub(super) fn readable(&self, shown: &str) -> Result<Spot> {
         if shown.len() > MAX_PATH_BYTES {
             let source = io::ErrorKind::InvalidFilename.into();
             return Err(WorkspaceError::Io { path: text::clip(shown, 80).into(), source });
         }
         let outside = || WorkspaceError::Outside(shown.into());
-        let path = tidy(Path::new(shown)).ok_or_else(outside)?;
+        let mut path = PathBuf::from(shown);
+        // A command means its own `HOME` by it, and a person who writes instructions means theirs.
+        if let Ok(rest) = Path::new(shown).strip_prefix("~") {
+            if let Ok(home) = Folder::open(&self.command_home())
+                && home.dir.symlink_metadata(Path::new(".").join(rest)).is_ok()
+            {
+                return Spot::new(&home, rest, shown);
+            }
+            path = std::env::home_dir().ok_or_else(outside)?.join(rest);
+        }
+        let path = tidy(&path).ok_or_else(outside)?;
         let configured = self.0.apart.is_none().then_some(self.0.agent.workspace.as_path());
         let inside =
             [Some(self.root()), configured].into_iter().flatten().find_map(|root| path.strip_prefix(root).ok());

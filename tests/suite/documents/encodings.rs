@@ -44,6 +44,9 @@ fn the_usual_encodings_are_recognised() {
     }
     assert_eq!(read(format!("{CHINESE}\0").as_bytes()), format!("{CHINESE}\0"));
     assert!(read(&utf16(CHINESE, u16::to_le_bytes)[2..]).contains("UTF-16 without a byte order mark"));
+    // What the guess goes by may end inside a character.
+    let sparse = format!("é{}中", "a".repeat(131_069));
+    assert!(read(sparse.as_bytes()).starts_with("éa"));
     let stray = [CHINESE.as_bytes(), b"\xe4", CHINESE.as_bytes()].concat();
     assert_eq!(read(&stray), format!("{CHINESE}[unreadable]{CHINESE}"));
 }

@@ -63,6 +63,8 @@ fn a_workbook_keeps_its_names_dates_zeros_and_filtered_rows() {
     );
     let values = read_sample(&service, "values.xlsx");
     assert!(values.ends_with("| 2026-12-03 | 09:05:00 | 30:00:00 | TRUE | 6901234567892 | 0.3 | =F2*2 |"), "{values}");
+    let formats = read_sample(&service, "formats.xlsx");
+    assert!(formats.contains("| -5% | 5% | € 1234.5 | -¥3 | 12345 | 12345 | 0600042 | 0.5 |"), "{formats}");
     assert_eq!(read_sample(&service, "calculated.xlsx"), "## Sheet1\n\n| 2 | 0 | #DIV/0! |\n|---|---|---|");
 }
 
@@ -162,4 +164,23 @@ fn openclaws_arguments_never_give_another_part_than_was_meant() {
     assert_eq!(output(call(json!({"path": "a.txt", "offset": 1, "limit": null}))), "one\ntwo\nthree");
     assert!(call(json!({"path": "a.txt", "offset": 2, "limit": 1})).error(400).contains("characters, not lines"));
     assert!(call(json!({"file_path": "a.txt"})).error(400).contains("Use `path`"));
+}
+
+#[test]
+fn a_path_from_home_works_where_it_leads_into_the_agents_folders() {
+    let service = team().serve();
+    let call = |tool, path: &str| invoke(&service, "main", tool, json!({"path": path}));
+    service.home.write("workspaces/main/a.txt", "mine").write("skills/draw/SKILL.md", "Draw.").write("diary.txt", "x");
+    assert_eq!(output(call("read", "~/workspaces/main/a.txt")), "mine");
+    assert_eq!(output(call("read", "~/skills/draw/SKILL.md")), "Draw.");
+    let command = format!("echo made > ~/out.txt; ln -s {} ~/link", service.home.path("diary.txt").display());
+    output(invoke(&service, "main", "exec", json!({"command": command})));
+    assert_eq!(output(call("read", "~/out.txt")), "made\n");
+    for path in ["~/diary.txt", "~/openclaw.json", "~/link", "~/../../../../diary.txt", "~//diary.txt"] {
+        assert!(call("read", path).error(400).contains("tools.exec.readPaths"), "{path}");
+    }
+    for path in ["~/out.txt", "~/new.txt"] {
+        invoke(&service, "main", "write", json!({"path": path, "content": "x"})).error(400);
+    }
+    assert!(!service.home.path("workspaces/main/~").exists());
 }

@@ -62,6 +62,13 @@ for column, (formula, result) in enumerate([("=1+1", 2), ("=1-1", 0), ("=1/0", "
     sheet.write_formula(0, column, formula, None, result)
 book.close()
 
+book = xlsxwriter.Workbook("formats.xlsx")
+sheet = book.add_worksheet()
+CODES = ["+0%;-0%", '0"%"', "[$€-407] #,##0.00", '_ "¥"* #,##0.00_ ;_ "¥"* -#,##0.00_ ', '0.0,"k"', '0"."0,"万"', "000-0000", "# ?/?"]
+for column, code in enumerate(CODES):
+    sheet.write(0, column, [-0.05, 5, 1234.5, -3, 12345, 12345, 600042, 0.5][column], book.add_format({"num_format": code}))
+book.close()
+
 with open("values.xlsx", "rb") as plain, open("locked.xlsx", "wb") as locked:
     OOXMLFile(plain).encrypt("secret", locked)
 
