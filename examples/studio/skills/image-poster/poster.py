@@ -1,0 +1,60 @@
+"""Draws a plain poster: a disc, a headline and some lines under it."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+
+from PIL import Image, ImageDraw, ImageFont
+
+
+def find_font(text: str) -> str:
+    """A font file that has every character of the text."""
+    if not shutil.which("fc-match"):
+        sys.exit("fc-match is not installed: give a font file with --font")
+    pattern = ":charset=" + " ".join(f"{ord(letter):x}" for letter in set(text) if not letter.isspace())
+    # fc-match always names a font, so fc-list says whether any is good enough.
+    if not subprocess.run(["fc-list", pattern], capture_output=True, check=True).stdout:
+        sys.exit("no installed font has all these characters: install one, such as Noto Sans CJK, or give --font")
+    return subprocess.run(["fc-match", "-f", "%{file}", pattern], capture_output=True, check=True, text=True).stdout
+
+
+def fitted(path: str, text: str, size: float, width: int) -> ImageFont.FreeTypeFont:
+    length = ImageFont.truetype(path, size).getlength(text)
+    return ImageFont.truetype(path, min(size, size * width / max(length, 1)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out")
+    parser.add_argument("--headline", required=True)
+    parser.add_argument("--line", action="append", default=[])
+    parser.add_argument("--size", default="1080x1440")
+    parser.add_argument("--background", default="#14452f")
+    parser.add_argument("--ink", default="#ffffff")
+    parser.add_argument("--margin", type=int, default=96)
+    parser.add_argument("--font")
+    args = parser.parse_args()
+
+    width, height = (int(side) for side in args.size.split("x"))
+    inner_width, inner_height = width - 2 * args.margin, height - 2 * args.margin
+    if min(inner_width, inner_height) <= 0:
+        sys.exit("--margin leaves no room")
+    font = args.font or find_font(args.headline + "".join(args.line))
+
+    poster = Image.new("RGB", (width, height), args.background)
+    draw = ImageDraw.Draw(poster)
+    radius = min(inner_width, inner_height) / 6
+    draw.circle((width / 2, args.margin + inner_height / 5), radius, outline=args.ink, width=max(2, width // 120))
+    headline = fitted(font, args.headline, inner_height / 8, inner_width)
+    draw.text((width / 2, height / 2), args.headline, args.ink, headline, anchor="mm")
+    step = inner_height * 0.35 / max(len(args.line), 4)
+    for number, line in enumerate(args.line):
+        middle = args.margin + inner_height * 0.65 + step * (number + 0.5)
+        draw.text((width / 2, middle), line, args.ink, fitted(font, line, step / 2, inner_width), anchor="mm")
+    poster.save(args.out)
+    print(f"{args.out}: {width}x{height}")
+
+
+if __name__ == "__main__":
+    main()
