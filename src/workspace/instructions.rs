@@ -65,8 +65,11 @@ impl Workspace {
             spot = self.visible(Spot::new(folder, Path::new(name), name)?)?;
         }
         let (file, metadata) = spot.open()?;
-        self.saw(&spot, Some((&metadata).into()));
         let (text, more) = first_characters(file, MAX_FILE_CHARS).map_err(spot.error())?;
+        // Whoever replaces a file that was cut must first have read the rest.
+        if !more {
+            self.saw(&spot, Some((&metadata).into()));
+        }
         if more && name == "MEMORY.md" {
             let (all, more) = first_characters(spot.open()?.0, MAX_MEMORY_CHARS).map_err(spot.error())?;
             return Ok(both_ends(&all, more));
