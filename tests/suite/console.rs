@@ -82,7 +82,8 @@ fn the_prompt_shown_is_the_prompt_sent() {
     let model = delegating(&gate);
     let team = Team::new(&model, &["boss", "worker"]).agent("worker", "tools.deny", json!(["exec"]));
     let service = team.write().write("workspaces/boss/SOUL.md", "Be brief.").serve();
-    service.say("lab", "ann", "Add 2 and 2");
+    // With no session named, the prompt is shown as for this room.
+    service.say("general", "ann", "Add 2 and 2");
     let task = model.wait_for(|request| request.model == "worker");
     let parts = |prompt: &Value, kind: &str, field: &str| -> Vec<String> {
         let parts = prompt["parts"].as_array().unwrap().iter().filter(|part| part["kind"] == kind);
@@ -99,9 +100,9 @@ fn the_prompt_shown_is_the_prompt_sent() {
         assert_eq!(parts(&shown, "tool", "name"), sent.tools, "{path}");
     }
     let worker = service.get(&format!("/api/v1/agents/worker/prompt?session={session}"));
-    assert_eq!(parts(&worker, "message", "text"), [task.last()]);
+    assert_eq!(parts(&worker, "message", "text"), [format!("{}\n[{}]", task.last(), task.messages[0].footer)]);
     assert!(worker["withheld"].as_array().unwrap().iter().any(|tool| tool["name"] == "exec"));
-    let boss = service.get("/api/v1/agents/boss/prompt?session=agent:boss:web:group:lab");
+    let boss = service.get("/api/v1/agents/boss/prompt?session=agent:boss:web:group:general");
     assert!(parts(&boss, "tail", "text")[0].contains("t1 worker"));
     service.call("GET", &format!("/api/v1/agents/boss/prompt?session={session}")).send().error(404);
     assert_eq!(model.count(), 2);

@@ -15,7 +15,7 @@ fn copy(from: &Path, home: &Home, to: &Path) {
 }
 
 /// A scratch copy with no channel secrets, so that nothing connects anywhere.
-fn example(name: &str) -> Home {
+pub fn example(name: &str) -> Home {
     let home = Home::empty();
     copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), &home, Path::new(""));
     let checked = home.run(&["check"]).ok();

@@ -80,7 +80,7 @@ fn a_plain_command_reads_the_task_and_its_output_is_the_report() {
         ("say \"$HOME\" 'x' 中文", "completed", "got <say \"$HOME\" 'x' 中文>"),
         ("fail", "failed", "exited with code 4. out of paper"),
         ("nothing", "failed", "empty answer"),
-        ("file", "completed", "out.txt\nMade it"),
+        ("file", "completed", "out.txt (text, 2 bytes)\nMade it"),
         ("lie", "failed", "none.txt does not exist"),
     ] {
         let results = service.ask("lab", task);
@@ -168,7 +168,7 @@ fn a_waiting_acp_agent_can_be_stopped_and_its_question_survives_a_restart() {
 #[test]
 fn another_team_behind_its_openai_endpoint_works_as_a_specialist() {
     let far_model =
-        FakeModel::start(|request| Answer::text(format!("Far away: {}", request.last().lines().last().unwrap())));
+        FakeModel::start(|request| Answer::text(format!("Far away: {}", request.last().lines().nth(1).unwrap())));
     let far = Team::new(&far_model, &["main"]).serve();
     let provider = json!({"baseUrl": format!("{}/v1", far.url), "api": "openai-completions", "apiKey": far.token});
     let model = coordinator();

@@ -106,7 +106,7 @@ pub fn a_result_goes_only_to_the_thread_that_asked<P: Platform>() {
 
 pub fn a_dropped_spreadsheet_reaches_a_specialist_and_its_artifact_comes_back<P: Platform>() {
     let crew = Crew::<P>::in_group(|request| {
-        let file = request.last_user().rsplit("Files: ").next().unwrap().trim();
+        let file = request.file();
         match (request.model == "writer", request.tool_results().len(), request.messages.len()) {
             (false, ..) if request.is_results() => Answer::text(RESULT),
             (false, ..) => {
@@ -127,7 +127,7 @@ pub fn a_dropped_spreadsheet_reaches_a_specialist_and_its_artifact_comes_back<P:
     let artifact = crew.chat.wait("the artifact", |log| log.posts(GROUP).into_iter().find_map(|post| post.file));
     assert_eq!(artifact.name, "合计.csv");
     assert!(String::from_utf8(artifact.bytes).unwrap().contains("sku,数量\na,3"));
-    assert!(crew.model.requests()[0].last_user().ends_with("/库存 表.csv"));
+    assert!(crew.model.requests()[0].last_user().ends_with("/库存 表.csv (text, 14 bytes)"));
 }
 
 pub fn one_status_message_is_edited<P: Platform>() {

@@ -100,7 +100,7 @@ fn a_voice_message_is_its_transcript_and_a_quote_is_found_by_its_id() {
 #[test]
 fn a_file_is_decrypted_on_its_way_in_and_encrypted_on_its_way_out() {
     let crew = Crew::start(|request| {
-        let file = request.last_user().rsplit("Files: ").next().unwrap().trim();
+        let file = request.file();
         let (tool, arguments) = match request.is_task() {
             false if request.is_results() => return echo(request),
             false => ("sessions_spawn", json!({"agentId": "writer", "task": "return it", "files": [file]})),

@@ -69,8 +69,8 @@ fn message_sends_before_the_answer_and_nothing_goes_out_twice() {
 fn a_caller_of_the_api_gets_a_message_with_the_answer() {
     let send = Answer::call("message", json!({"message": "The list is attached.", "media": "a.csv"}));
     let model = FakeModel::answering([write("a.csv", "a"), send, Answer::text("")]);
-    let printed = Team::new(&model, &["boss"]).serve().run(&["send", "Go"]).ok();
-    assert!(printed.contains("The list is attached.") && printed.contains("a.csv"), "{printed}");
+    let answer = Team::new(&model, &["boss"]).serve().run(&["send", "--json", "Go"]).json();
+    assert_eq!((&answer["text"], &answer["files"][0]["name"]), (&json!("The list is attached."), &json!("a.csv")));
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn a_name_too_long_for_the_disk_comes_in_and_goes_out_whole() {
     let (given, made) = (format!("{}.csv", "搜索词".repeat(31)), format!("{}.csv", "清洗后".repeat(31)));
     let path = made.clone();
     let model = FakeModel::start(move |request| {
-        let copy = request.last_user().split("Files: ").nth(1).unwrap().split(' ').next().unwrap();
+        let copy = request.file();
         let answer = Answer::text(format!("Both.\nMEDIA:{copy}\nMEDIA:{path}"));
         step(request, [Answer::call("read", json!({"path": copy})), write(&path, "clean"), answer])
     });

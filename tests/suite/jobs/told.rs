@@ -96,7 +96,7 @@ fn every_part_of_a_prompt_that_the_code_names_is_in_a_file() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let read = |kind| Vec::from_iter(tree::files_of_kind(&src, kind).iter().map(|it| fs::read_to_string(it).unwrap()));
     let parts = Vec::from_iter(read("md").into_iter().flat_map(|text| Page(text.leak()).parts()).map(|(name, _)| name));
-    let (code, call) = (read("rs").concat(), Regex::new(r#"\.(?:part|fill)\(\s*"([\w ]+)"[,)]"#).unwrap());
+    let (code, call) = (read("rs").concat(), Regex::new(r#"[\w)]\.(?:part|fill)\(\s*"([\w ]+)"[,)]"#).unwrap());
     let named = Vec::from_iter(call.captures_iter(&code).map(|found| found[1].to_string()));
     assert!(named.len() > 20);
     assert_eq!(Vec::from_iter(named.iter().filter(|name| !parts.contains(&name.as_str()))), [""; 0]);

@@ -67,6 +67,11 @@ impl Request {
         self.messages.iter().rfind(|said| said.role == "user").map_or("", |said| &said.text)
     }
 
+    /// The path of the one file that came with the last user message.
+    pub fn file(&self) -> &str {
+        self.last_user().rsplit_once("Files: ").and_then(|(_, file)| file.rsplit_once(" (")).map_or("", |it| it.0)
+    }
+
     /// The last message's text, if it is a tool's result.
     pub fn tool_result(&self) -> Option<&str> {
         self.messages.last().filter(|said| said.role == "tool").map(|said| said.text.as_str())
