@@ -63,7 +63,7 @@ fn converse(txn: &mut Txn, name: &str) -> Result<u64, LedgerError> {
         let inbound = Inbound { session: Some(key.clone()), history: std::mem::take(&mut history), ..inbound };
         txn.apply(|txn| txn.receive(inbound))?;
         let turn = SESSIONS.need(txn, &key)?.turn.unwrap();
-        let ticket = Ticket { number: turn.ticket.unwrap(), session: key.clone(), turn: turn.id };
+        let ticket = Ticket { number: turn.ticket.unwrap(), session: key.clone(), turn: turn.id, party: turn.party };
         let claim = txn.apply(|txn| txn.claim(&ticket))?.unwrap();
         txn.apply(|txn| txn.record(&claim.token, reply.clone(), None))?;
     }

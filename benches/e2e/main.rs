@@ -14,6 +14,7 @@ mod documents;
 mod exec;
 mod fan_out;
 mod groups;
+mod guests;
 mod history;
 mod hub;
 mod inspection;
@@ -79,6 +80,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("inspection", inspection::run),
     ("hub", hub::run),
     ("channels", channels::run),
+    ("guests", guests::run),
     ("cache", cache::run),
     ("workers", workers::run),
     (SOAK, soak::run),

@@ -2,16 +2,24 @@
 
 use super::{
     Context, Result, channels,
-    table::{fields, joined, spend},
+    table::{fields, joined, spend, time},
     worker,
 };
 use crate::{
-    domain::text::{self, count},
-    gateway::status::StatusView,
+    domain::{
+        Upstream,
+        text::{self, count},
+    },
+    gateway::{outages::OutageView, status::StatusView},
 };
 
 pub async fn run(cx: &Context) -> Result {
     cx.show(&cx.get("/api/v1/status").await?, show)
+}
+
+fn outage(OutageView { provider, workers_of, cause, error, since, waiting }: &OutageView) -> String {
+    let upstream = Upstream { provider: provider.clone(), workers_of: workers_of.clone() };
+    format!("{} for {upstream}, which {cause} (since {}): {error}", count(*waiting, "turn"), time(*since))
 }
 
 fn show(status: &StatusView) -> String {
@@ -36,6 +44,7 @@ fn show(status: &StatusView) -> String {
         ("Channels", channels::describe(&status.channels).join("\n")),
         ("Workers", joined(status.remote_agents.iter().flat_map(worker::describe), "\n")),
         ("Open", joined(open.map(|(number, thing)| count(number, thing)), ", ")),
+        ("Waiting", joined(status.outages.iter().map(outage), "\n")),
         ("Today", spend(&status.today)),
         ("Disk", full.unwrap_or_default()),
         ("Warnings", status.warnings.join("\n")),

@@ -13,7 +13,7 @@ use crate::{
     gateway::{
         presence::Presence,
         requests::RequestTree,
-        tasks::{ReportView, TaskFilter, TaskView},
+        tasks::{ReportView, RetryOptions, TaskFilter, TaskView},
     },
 };
 
@@ -37,8 +37,13 @@ pub enum Command {
     Show { id: TaskId },
     /// Cancel a task and all below it
     Cancel { id: TaskId },
-    /// Run a task that did not complete again
-    Retry { id: TaskId },
+    /// Run a task that did not complete again, from its last step
+    Retry {
+        id: TaskId,
+        /// Start from the beginning, in a new session
+        #[arg(long)]
+        fresh: bool,
+    },
 }
 
 pub async fn run(cx: &Context, command: Command) -> Result {
@@ -60,8 +65,9 @@ pub async fn run(cx: &Context, command: Command) -> Result {
             let task: TaskView = cx.post(&format!("/api/v1/tasks/{id}/cancel"), &()).await?;
             cx.show(&task, |_| format!("Cancelled {id} and all below it."))
         }
-        Command::Retry { id } => {
-            let task: TaskView = cx.post(&format!("/api/v1/tasks/{id}/retry"), &()).await?;
+        Command::Retry { id, fresh } => {
+            let route = with_query(&format!("/api/v1/tasks/{id}/retry"), &RetryOptions { fresh: Some(fresh) })?;
+            let task: TaskView = cx.post(&route, &()).await?;
             let when = if Presence::find(&cx.home()).is_some() { "" } else { ", once the service starts" };
             cx.show(&task, |task| format!("{} tries {id} again as {}{when}.", task.agent_id, task.id))
         }
@@ -76,6 +82,7 @@ async fn describe(cx: &Context, api: &Client, id: TaskId) -> Result<(TaskView, S
     let ending = task.ended_at.map(|at| format!("{}  {}", time(at), task.state));
     let about = [
         ("Task", format!("{id}, {} after {}", task.state, text::duration(task.duration_ms))),
+        ("Waits for", joined(task.waiting_on.iter().map(|on| &on.text), "")),
         ("Agent", format!("{}, for {}", task.agent_id, task.requester_id)),
         ("Request", format!("{} from {}: {}", request.id, request.sender, request.title)),
         ("Retry of", joined(task.retry_of, "")),
@@ -133,7 +140,7 @@ fn branch(children: &Children<'_>, parent: Option<TaskId>, indent: &str, rows: &
             format!("{indent}{twig}{}", task.id),
             task.request_id.to_string(),
             task.agent_id.to_string(),
-            task.state.to_string(),
+            task.waiting_on.as_ref().map_or(task.state.to_string(), |on| format!("{} on {}", task.state, on.kind)),
             text::duration(task.duration_ms),
             task.usage.tokens.to_string(),
             task.usage.cost(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, ApprovalId, RequestId, SessionKey, TaskId, TurnId, Way};
+use super::{Address, AgentId, ApprovalId, RequestId, SessionKey, TaskId, TurnId, Upstream, Way};
 
 /// A hint, dispatched after its commit. Whatever it asks for can also be found in indexed rows after a crash.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +43,8 @@ pub enum Timer {
     Deadline(TaskId),
     /// Tell the chat how a long request is going.
     Progress(RequestId),
+    /// Find out whether a provider is back.
+    Probe(Upstream),
 }
 
 impl Timer {
@@ -51,6 +53,7 @@ impl Timer {
         match self {
             Self::Deadline(task) => task.to_string(),
             Self::Progress(request) => request.to_string(),
+            Self::Probe(upstream) => format!("probe {upstream}"),
         }
     }
 }

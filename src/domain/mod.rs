@@ -8,6 +8,7 @@ mod background;
 mod channel;
 mod chat;
 mod effect;
+mod fairness;
 mod files;
 mod ids;
 mod journal;
@@ -22,12 +23,14 @@ mod speech;
 mod spend;
 mod task;
 pub mod text;
+mod waiting;
 
 pub use action::*;
 pub use background::*;
 pub use channel::*;
 pub use chat::*;
 pub use effect::*;
+pub use fairness::*;
 pub use files::*;
 pub use ids::*;
 pub use journal::*;
@@ -40,6 +43,7 @@ pub use session::*;
 pub use speech::*;
 pub use spend::*;
 pub use task::*;
+pub use waiting::*;
 
 pub use jiff::Timestamp;
 

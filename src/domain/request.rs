@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, StatusMessage, Timestamp, is_default,
+    API, Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, StatusMessage, Timestamp,
+    WaitingOn, is_default,
 };
 
 /// What the chat that a request came from lets its tasks reach.
@@ -28,6 +29,11 @@ pub struct Access {
 
 impl Access {
     pub const OPERATOR: Self = Self { operator: true, reach: Reach::Team };
+
+    /// An operator is no guest, even in a guest chat.
+    pub fn is_guest(self) -> bool {
+        self.reach == Reach::Guest && !self.operator
+    }
 }
 
 /// The part of a request that never changes.
@@ -44,6 +50,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Its caller keeps a connection open until the answer, and so would rather hear of a failure than wait for hours.
+    pub fn holds_connection(&self) -> bool {
+        self.address.channel == API
+    }
+
     /// A holder of the token, with no message to reply to.
     pub fn operator(address: Address, rehearsal: bool) -> Self {
         Self { address, message_id: None, sender: Sender::named("operator"), access: Access::OPERATOR, rehearsal }
@@ -84,6 +95,9 @@ pub struct Request {
     /// The uptime at which the chat next hears how it is going.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress_at: Option<u64>,
+    /// What the turn that answers it waits for. Its tasks say so themselves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting_on: Option<WaitingOn>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub spend: BTreeMap<AgentId, Spend>,
     /// For each agent, why its latest tasks failed in a row.
@@ -131,6 +145,7 @@ impl Request {
             roles: Vec::new(),
             created,
             progress_at: None,
+            waiting_on: None,
             spend: BTreeMap::new(),
             failures: BTreeMap::new(),
             files: Vec::new(),

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentId, ApprovalId, Away, Input, RequestId, SessionKey, Spend, TaskId, Timestamp, TurnId, is_default,
+    Address, AgentId, ApprovalId, Away, Input, Party, RequestId, SessionKey, Spend, Stall, TaskId, Timestamp, TurnId,
+    WaitingOn, is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,19 +104,23 @@ pub struct Queued {
     pub input: Input,
 }
 
-/// A turn that its agent may run. Numbers only grow, so turns start in the order that they became ready.
+/// A turn that its agent may run. Numbers only grow, so a chat's turns start in the order that they became ready.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ticket {
     pub number: u64,
     pub session: SessionKey,
     pub turn: TurnId,
+    #[serde(default)]
+    pub party: Party,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub id: TurnId,
     pub job: Job,
-    /// Its row in the index of runnable turns. None while it waits for a person.
+    #[serde(default)]
+    pub party: Party,
+    /// Its row in the index of runnable turns. None while it waits for a person or a provider.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ticket: Option<u64>,
     /// The journal entry that it started with.
@@ -150,13 +155,19 @@ pub struct Turn {
     /// Digests of unsafe calls whose outcome is unknown. Repeating one needs a person's approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub doubtful: Vec<u64>,
+    /// With a ticket as well, it runs only to find out whether the wait is over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting_on: Option<WaitingOn>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stall: Option<Stall>,
 }
 
 impl Turn {
-    pub fn new(id: TurnId, job: Job, first: u64, reviews: bool) -> Self {
+    pub fn new(id: TurnId, job: Job, party: Party, first: u64, reviews: bool) -> Self {
         Self {
             id,
             job,
+            party,
             ticket: None,
             first,
             reviews,
@@ -169,6 +180,8 @@ impl Turn {
             repairs: 0,
             rounds: Vec::new(),
             doubtful: Vec::new(),
+            waiting_on: None,
+            stall: None,
         }
     }
 }

@@ -4,14 +4,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, FileRef, Job, RequestId, SessionKey, Spend, TaskId, Timestamp, is_default};
+use super::{AgentId, FileRef, Job, RequestId, SessionKey, Spend, TaskId, Timestamp, WaitingOn, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {
     Queued,
     Running,
-    /// For its own tasks or for a person.
+    /// For its own tasks, a person or a provider.
     Waiting,
     Completed,
     NeedsInput,
@@ -146,6 +146,8 @@ pub struct Task {
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_of: Option<TaskId>,
     pub state: TaskState,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting_on: Option<WaitingOn>,
     pub clock: TaskClock,
     pub created: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -196,7 +198,7 @@ pub struct TaskClock {
     pub used_ms: u64,
     /// The uptime at which the clock last started, while it runs.
     pub since: Option<u64>,
-    /// This task is in a queue or waits for a person.
+    /// This task is in a queue, or waits for a person or a provider.
     pub held: bool,
     /// Held tasks in its subtree, itself included. The clock runs only while there are none.
     pub holds: u32,

@@ -18,6 +18,7 @@ mod hub;
 mod invoke;
 mod metrics;
 mod openai;
+pub mod outages;
 pub mod presence;
 mod prompts;
 pub mod requests;

@@ -11,6 +11,7 @@ use super::{
     ApiError, Gateway, Json, OPERATOR, Result, agents,
     extract::{self, JsonBody},
     files::FileView,
+    outages::WaitingOnView,
     rooms::ChatView,
     route::{Routes, routes},
     tasks::{self, TaskView},
@@ -41,6 +42,8 @@ pub struct RequestView {
     pub rehearsal: bool,
     /// Null while it is open.
     pub ending: Option<Ending>,
+    /// What its own agent waits for. Each task has its own.
+    pub waiting_on: Option<WaitingOnView>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -64,6 +67,7 @@ impl From<Request> for RequestView {
             session_key: request.session,
             rehearsal: request.origin.rehearsal,
             ending: request.outcome.as_ref().map(|outcome| outcome.ending),
+            waiting_on: request.waiting_on.map(Into::into),
             created_at: request.created,
             ended_at: request.outcome.map(|outcome| outcome.at),
             usage_by_agent: AgentSpend::all(request.spend),

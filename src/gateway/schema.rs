@@ -69,6 +69,7 @@ strings! {
                 or `cancelled`.",
     TaskKind: "How the task was started, such as `spawn`, `send`, or `run` for a workflow.",
     MarkKind: "`running`, `waiting`, `queued`, `retry` or `restart`.",
+    OutageCause: "`unavailable`, `rate_limited`, `failing`, `key_refused` or `no_credit`.",
     Verdict: "`approved` or `rejected`.",
     MessageKind: "`user`, `reply` (a model wrote it) or `notice` (the runtime did).",
     PeerKind: "`direct`, `group` or `channel`.",

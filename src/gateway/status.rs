@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 
 use super::{
     ApiError, Gateway, Json, Result, agents,
+    outages::{self, OutageView},
     presence::Presence,
     route::{Routes, routes},
     usage::{self, SpendView},
@@ -48,6 +49,8 @@ pub struct StatusView {
     pub open_requests: usize,
     pub open_tasks: usize,
     pub open_approvals: usize,
+    /// The providers that work waits for.
+    pub outages: Vec<OutageView>,
     pub today: SpendView,
     pub disk_free_bytes: u64,
     /// New work is refused for lack of space.
@@ -84,6 +87,7 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
             open_requests: OPEN_REQUESTS.scan(&()).read(store)?.len(),
             open_tasks: OPEN_TASKS.scan(&()).read(store)?.len(),
             open_approvals: OPEN_APPROVALS.scan(&()).read(store)?.len(),
+            outages: outages::current(store)?,
             today: DAILY_TOTAL.get(store, &usage::day_of(&config, now))?.unwrap_or_default().into(),
             disk_free_bytes,
             disk_full: disk_free_bytes < config.limits.min_free_bytes,

@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{
     ApiError, Gateway, Json, OPERATOR, Result, extract,
     files::FileView,
+    outages::WaitingOnView,
     route::{Routes, routes},
     usage::SpendView,
 };
@@ -33,6 +34,7 @@ pub struct TaskView {
     pub parent_id: Option<TaskId>,
     pub request_id: RequestId,
     pub state: TaskState,
+    pub waiting_on: Option<WaitingOnView>,
     /// What was asked.
     pub task: String,
     /// Its label, or the start of its text.
@@ -99,6 +101,7 @@ impl From<Task> for TaskView {
             parent_id: task.parent,
             request_id: task.request,
             state: task.state,
+            waiting_on: task.waiting_on.map(Into::into),
             task: task.text,
             label: task.label,
             kind: task.kind,
@@ -196,9 +199,20 @@ async fn cancel_task(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> 
     Ok(Json(gateway.steer(move |txn| txn.cancel_task(id, OPERATOR)).await?.into()))
 }
 
+#[derive(Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RetryOptions {
+    /// Start from the beginning, not from the last step.
+    pub fresh: Option<bool>,
+}
+
 /// Runs a task that did not complete again, and gives the new task.
-#[utoipa::path(post, path = "/api/v1/tasks/{id}/retry", params(("id" = TaskId, Path)),
+#[utoipa::path(post, path = "/api/v1/tasks/{id}/retry", params(("id" = TaskId, Path), RetryOptions),
     responses((status = 200, body = TaskView), (status = 409, description = "It is open, or has completed.")))]
-async fn retry_task(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<TaskView>> {
-    Ok(Json(gateway.steer(move |txn| txn.retry_task(id)).await?.into()))
+async fn retry_task(
+    State(gateway): State<Gateway>,
+    Path(id): Path<TaskId>,
+    Query(options): Query<RetryOptions>,
+) -> Result<Json<TaskView>> {
+    Ok(Json(gateway.steer(move |txn| txn.retry_task(id, options.fresh == Some(true))).await?.into()))
 }

@@ -42,7 +42,11 @@ impl Txn {
     /// Tells a request's chat if its session waits for a person, which may take days.
     pub(super) fn explain_wait(&mut self, id: RequestId) -> Result<()> {
         let request = REQUESTS.need(self, &id)?;
-        let calls = SESSIONS.need(self, &request.session)?.turn.and_then(|turn| turn.calls);
+        let turn = SESSIONS.need(self, &request.session)?.turn;
+        if let Some(on) = turn.as_ref().and_then(|turn| turn.waiting_on.as_ref()) {
+            return self.refuse_behind_outage(&request, on);
+        }
+        let calls = turn.and_then(|turn| turn.calls);
         let Some(CallState::Asked(approval)) = calls.map(|calls| calls.next) else { return Ok(()) };
         let agent = &request.agent;
         let text = format!("{agent} reads this once an operator has decided {approval}. /stop ends both.");

@@ -168,7 +168,8 @@ pub fn open_tasks(rows: &impl Rows, session: &Session) -> Result<Option<String>>
 }
 
 pub(super) fn line(task: &Task) -> String {
-    format!("{} {} {}: {}", task.id, task.agent, task.state, task.title())
+    let on = task.waiting_on.as_ref().map(|on| format!(" for {on}")).unwrap_or_default();
+    format!("{} {} {}{on}: {}", task.id, task.agent, task.state, task.title())
 }
 
 /// How a task ended, in a line.

@@ -34,9 +34,10 @@ impl Txn {
 
     /// Notes a call that failed. What it `used` counts all the same.
     pub(super) fn call_failed(&mut self, token: &Token, error: &str, used: Spend) -> Result<()> {
-        self.turn(token)?;
+        let probes = self.turn(token)?.waiting_on.is_some();
         self.settle_reservation(token, used)?;
-        self.mark(token.job.task, MarkKind::Retry, error)
+        // Hours of probes would push all else out of the task's timeline.
+        self.mark(token.job.task.filter(|_| !probes), MarkKind::Retry, error)
     }
 
     /// Replaces what was set aside for the call in flight with what it really used.
@@ -57,9 +58,10 @@ impl Txn {
             *spend += cost;
         };
         let agent = token.session.agent();
-        let (rehearsal, began_with) = self.edit(&REQUESTS, &token.job.request, |request| {
+        let (rehearsal, guest, began_with) = self.edit(&REQUESTS, &token.job.request, |request| {
             correct(request.spend.entry(agent.clone()).or_default());
-            (request.origin.rehearsal, request.began_with)
+            let Origin { rehearsal, access, address, .. } = &request.origin;
+            (*rehearsal, access.is_guest().then(|| address.clone()), request.began_with)
         })?;
         if let Some(first) = began_with
             && REQUESTS.get(self, &first)?.is_some()
@@ -75,6 +77,7 @@ impl Txn {
             correct(&mut all);
             self.put(&DAILY, &(day, agent.clone()), DailySpend { day, agent, spend: own });
             self.put(&DAILY_TOTAL, &day, all);
+            guest.map_or(Ok(()), |chat| self.charge_guest(&chat, day, correct))?;
         }
         Ok(())
     }
@@ -118,10 +121,14 @@ impl Txn {
         if !request.origin.rehearsal {
             let (by_agent, by_all) = self.spent_on(day, &agent)?;
             checks.extend([(all.daily, by_all, None, "daily"), (own.daily, by_agent, Some(&agent), "daily")]);
+            if request.origin.access.is_guest() {
+                let spent = self.guest_usage(&request.origin.address)?.spent_on(day);
+                checks.push((self.config.guests.daily, spent, None, "guest.daily"));
+            }
         }
         Ok(checks.into_iter().find_map(|(budget, spent, agent, period)| {
             let whose = agent.map(|agent| format!("{agent}'s ")).unwrap_or_default();
-            exceeded(budget, spent, estimate, &format!("{whose}budgets.{period}"), period == "daily")
+            exceeded(budget, spent, estimate, &format!("{whose}budgets.{period}"), period != "request")
         }))
     }
 }

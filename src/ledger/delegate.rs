@@ -209,6 +209,7 @@ impl Txn {
             detached: new.detached,
             retry_of: new.retry_of,
             state: TaskState::Queued,
+            waiting_on: None,
             clock: TaskClock { limit_ms: new.limit_ms, used_ms: 0, since: None, held: false, holds: 0 },
             created: self.now.at,
             started: None,

@@ -103,7 +103,8 @@ impl Txn {
                 thinks && paid && spend.calls == 1 && (session.window..=session.entries + 1).contains(window)
             }
             Command::NotePicture { spend, .. } => thinks && (spend.calls == 0 || paid && spend.calls == 1),
-            Command::OpenCall { .. } | Command::Say(_) => thinks,
+            Command::OpenCall { .. } | Command::Say(_) | Command::Pinged { .. } => thinks,
+            Command::AwaitProvider { .. } => thinks && !paid,
             Command::BeginCall | Command::AskApproval(_) => !thinks,
             Command::Answer(outputs) => {
                 for output in outputs.iter_mut() {

@@ -19,6 +19,7 @@ impl Txn {
                     match timer {
                         Timer::Deadline(task) => self.time_out(task)?,
                         Timer::Progress(request) => self.show_progress(request, rehearsing)?,
+                        Timer::Probe(upstream) => self.probe(&upstream, rehearsing)?,
                     }
                 }
                 next => return Ok(next.map(|(due, _)| due)),
@@ -53,8 +54,9 @@ impl Txn {
         if request.origin.rehearsal || !rehearsing {
             let mut tasks = briefing::load(self, REQUEST_TASKS.scan(&id).read(self)?)?;
             tasks.retain(|task| task.state.is_open());
-            // The chat knows what the work waits for, and the decision sets the timer again.
-            if self.waits_for_a_person(&request, &tasks)? {
+            // The chat knows what the work waits for, and the end of the wait sets the timer again.
+            let for_a_provider = request.waiting_on.is_some() || tasks.iter().any(|task| task.waiting_on.is_some());
+            if for_a_provider || self.waits_for_a_person(&request, &tasks)? {
                 return Ok(());
             }
             self.tell(&request, None, briefing::progress(&request, &tasks, self.now.at))?;

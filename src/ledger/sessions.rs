@@ -146,7 +146,8 @@ impl Txn {
             Some(task) => self.edit(&TASKS, &task, |task| task.opening = first)?,
             None => self.edit(&REQUESTS, &job.request, |request| request.opening = first)?,
         }
-        let turn = Turn::new(TurnId(self.serial()), job, first, reviews);
+        let party = self.party(&REQUESTS.need(self, &job.request)?.origin)?;
+        let turn = Turn::new(TurnId(self.serial()), job, party, first, reviews);
         self.edit(&SESSIONS, key, |session| session.turn = Some(turn))?;
         self.issue_ticket(key)
     }
@@ -154,11 +155,11 @@ impl Txn {
     /// Makes a session's turn runnable. Until it is claimed, its task is in a queue and its clock stands still.
     pub(super) fn issue_ticket(&mut self, key: &SessionKey) -> Result<()> {
         let number = self.serial();
-        let (turn, job) = self.edit_turn(key, |turn| {
+        let (turn, job, party) = self.edit_turn(key, |turn| {
             turn.ticket = Some(number);
-            (turn.id, turn.job)
+            (turn.id, turn.job, turn.party)
         })?;
-        self.put(&TICKETS, &(key.agent(), job.lane(), number), Ticket { number, session: key.clone(), turn });
+        self.put(&TICKETS, &(key.agent(), job.lane(), number), Ticket { number, session: key.clone(), turn, party });
         self.effects.push(Effect::Wake(key.agent()));
         self.set_held(job.task, true)
     }
@@ -177,6 +178,7 @@ impl Txn {
     /// Ends a session's turn. Calls that it leaves get `why` for a result, so the journal always pairs up.
     pub(super) fn end_turn(&mut self, key: &SessionKey, why: &str) -> Result<()> {
         self.close_calls(key, why)?;
+        self.stop_waiting(key)?;
         self.revoke_ticket(key)?;
         self.edit(&SESSIONS, key, |session| session.turn = None)?;
         self.emit(Event::Session(key.clone()));

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{LedgerError, Result, Txn, briefing, calls::Applied, delegate::NewTask};
 use crate::{
     domain::*,
+    prompts::page,
     store::tables::{OPEN_TASKS, RECORDS, REQUEST_TASKS, REQUESTS, RUNS, SESSIONS, TASKS},
 };
 
@@ -125,8 +126,8 @@ impl Txn {
     }
 
     /// Runs a task that did not complete again, as a new task. The result goes to its requester if that still waits,
-    /// and otherwise to its chat's agent, under a new request.
-    pub fn retry_task(&mut self, id: TaskId) -> Result<Task> {
+    /// and otherwise to its chat's agent, under a new request. It goes on from its last step, unless `fresh`.
+    pub fn retry_task(&mut self, id: TaskId, fresh: bool) -> Result<Task> {
         let old = self.known_task(id)?;
         if old.state.is_open() || old.state == TaskState::Completed {
             return Err(LedgerError::Conflict(format!("{id} is {}, so there is nothing to retry", old.state)));
@@ -150,12 +151,14 @@ impl Txn {
                 asker
             }
         };
+        let resumes = !fresh && self.prepare_to_resume(&old)?;
+        let starts_anew = old.kind == TaskKind::Spawn && !resumes;
         let new = NewTask {
             kind: old.kind,
             owner,
             job,
             batch: TurnId(self.serial()),
-            session: if old.kind == TaskKind::Spawn { SessionKey::subagent(&old.agent) } else { old.session },
+            session: if starts_anew { SessionKey::subagent(&old.agent) } else { old.session },
             text: old.text,
             label: old.label,
             files: old.files,
@@ -165,6 +168,18 @@ impl Txn {
         };
         let id = self.start_task(new)?;
         self.known_task(id)
+    }
+
+    /// Tells the session of a task that was cut short to go on with it. False if there is no step to go on from.
+    fn prepare_to_resume(&mut self, old: &Task) -> Result<bool> {
+        let cut_short = matches!(old.state, TaskState::Failed | TaskState::TimedOut | TaskState::Cancelled);
+        let has_steps = |session: Session| (session.reset_at + 1..session.entries).contains(&old.opening);
+        if !cut_short || !SESSIONS.get(self, &old.session)?.is_some_and(has_steps) {
+            return Ok(false);
+        }
+        let why = old.report.as_ref().map(|report| text::one_line(&report.summary, 300)).unwrap_or_default();
+        let note = page!("outages").fill("resume", &[("task", &old.id), ("state", &old.state), ("why", &why)]);
+        self.note(&old.session, note).map(|()| true)
     }
 
     pub(super) fn known_task(&self, id: TaskId) -> Result<Task> {
@@ -177,8 +192,11 @@ impl Txn {
         })
     }
 
-    /// A runner is at work on the job's task, if it has one.
+    /// A runner is at work on the job's task, if it has one. A task that only probes a provider goes on waiting.
     pub(super) fn set_running(&mut self, task: Option<TaskId>) -> Result<()> {
+        if task.map(|id| TASKS.need(self, &id)).transpose()?.is_some_and(|task| task.waiting_on.is_some()) {
+            return Ok(());
+        }
         self.set_held(task, false)?;
         self.mark(task, MarkKind::Running, "")?;
         self.set_state(task, TaskState::Running)

@@ -75,8 +75,11 @@ impl Txn {
 
     /// The runner stops work for now, in a queue or for a shutdown. That is no death, and costs the task no time.
     pub fn pause(&mut self, token: &Token) -> Result<()> {
-        self.turn(token)?;
+        let turn = self.turn(token)?;
         self.edit_turn(&token.session, |turn| turn.active = false)?;
+        if turn.waiting_on.is_some() {
+            return Ok(());
+        }
         self.mark(token.job.task, MarkKind::Queued, "")?;
         self.set_held(token.job.task, true)?;
         if let Some(id) = token.job.task
@@ -118,6 +121,7 @@ impl Txn {
             spend.coordination = spend.tokens();
         }
         self.settle_reservation(token, spend)?;
+        self.model_answered(token, &turn, &reply.model)?;
         let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
         let speech = if answers { final_speech(&reply) } else { reply.speech() };
         let entry = self.append(&token.session, Some(token.job.request), Body::Reply(reply))?;

@@ -58,6 +58,7 @@ impl Adapter for Messages {
             "message_start" => self.read_usage(&event["message"]["usage"], draft),
             "content_block_start" => self.start(event["index"].as_u64(), &event["content_block"], draft)?,
             "content_block_delta" => self.extend(event["index"].as_u64(), &event["delta"], draft),
+            "content_block_stop" => draft.unseen = false,
             "message_delta" => {
                 self.read_usage(&event["usage"], draft);
                 stop(&event["delta"], draft)?;
@@ -84,6 +85,8 @@ impl Adapter for Messages {
 
 impl Messages {
     fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        // Thinking may come with no text, and each of a tool's arguments comes only when it is whole.
+        draft.unseen = block["type"] != "text";
         let (content, call) = match string(&block["type"]) {
             "tool_use" => {
                 let at = draft.call(string(&block["id"]), string(&block["name"]))?;

@@ -17,12 +17,25 @@ pub struct Attempts {
     current: usize,
     /// Of the current model.
     retries: u32,
+    /// No model is called twice.
+    once: bool,
+    down: Option<(Arc<Model>, ModelError)>,
 }
 
 impl Attempts {
     /// `models` is the primary model, then its fallbacks, and is not empty.
     pub fn new(models: &[Arc<Model>]) -> Self {
-        Self { models: models.to_vec(), current: 0, retries: 0 }
+        Self { models: models.to_vec(), current: 0, retries: 0, once: false, down: None }
+    }
+
+    /// For a probe, which is repeated anyway.
+    pub fn once(models: &[Arc<Model>]) -> Self {
+        Self { once: true, ..Self::new(models) }
+    }
+
+    /// The first model that was given up on and that is worth waiting for, with its last error.
+    pub fn down(&self) -> Option<&(Arc<Model>, ModelError)> {
+        self.down.as_ref()
     }
 
     /// The model to call next.
@@ -35,9 +48,13 @@ impl Attempts {
         // A model listed twice would be sent a request that it has already refused.
         let untried = |&at: &usize| self.models[..at].iter().all(|earlier| earlier.name != self.models[at].name);
         let fallback = (self.current + 1..self.models.len()).find(untried);
-        if let Some(wait) = self.wait(error, fallback.is_some()) {
+        if let Some(wait) = self.wait(error, fallback.is_some()).filter(|_| !self.once) {
             self.retries += 1;
             return Some(wait);
+        }
+        // A fallback's dead key may go unnoticed for months, and must not hide why the primary model refused a request.
+        if self.down.is_none() && error.outage().is_some_and(|cause| self.current == 0 || !cause.needs_operator()) {
+            self.down = Some((self.model().clone(), error.clone()));
         }
         self.current = fallback?;
         self.retries = 0;
@@ -56,7 +73,7 @@ impl Attempts {
             },
             Fault::Unreachable | Fault::Cut | Fault::Reported(None) => (2, 3, 500),
             // Each further try would cost another whole timeout.
-            Fault::Silent(_) => (0, 1, 500),
+            Fault::Silent(_) | Fault::Slow(_) => (0, 1, 500),
             Fault::Garbled => (1, 1, 500),
             Fault::Setup | Fault::Refused | Fault::Length => return None,
         };

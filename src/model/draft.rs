@@ -31,6 +31,8 @@ pub(super) struct Draft<'a> {
     pub stage: Stage,
     /// Bytes that the model has written, seen or unseen. Only their growth shows that it is alive.
     pub written: usize,
+    /// The model is at a part that the provider may hold back until it is whole, such as its reasoning.
+    pub unseen: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -42,6 +44,7 @@ impl<'a> Draft<'a> {
             usage: Usage::default(),
             stage: Stage::Writing,
             written: 0,
+            unseen: false,
         }
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     config::{Model, Secret},
-    domain::text,
+    domain::{OutageCause, text},
 };
 
 const MAX_DETAIL_CHARS: usize = 600;
@@ -40,7 +40,18 @@ const OVERFLOW: &[&str] = &[
 ];
 
 /// How providers say that an account is out of money, often under the status of a rate limit.
-const NO_CREDIT: &[&str] = &["insufficient_quota", "insufficient balance", "exceeded_current_quota", "余额不足"];
+const NO_CREDIT: &[&str] = &[
+    "insufficient_quota",        // OpenAI
+    "credit balance is too low", // Anthropic
+    "insufficient balance",      // DeepSeek, MiniMax
+    "insufficient credits",      // OpenRouter
+    "exceeded_current_quota",    // Moonshot
+    "arrearage",                 // Qwen
+    "余额不足",                  // Zhipu
+];
+
+/// Gemini refuses a key with HTTP 400.
+const BAD_KEY: &[&str] = &["api key not valid", "api key expired"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -54,6 +65,8 @@ pub enum Fault {
     Reported(Option<u16>),
     /// Nothing but keep-alives came for this long.
     Silent(Duration),
+    /// The model wrote next to nothing for this long.
+    Slow(Duration),
     /// The stream ended before the reply did.
     Cut,
     /// The answer is not in the API's format.
@@ -105,6 +118,36 @@ impl ModelError {
         !matches!(self.fault, Fault::Setup | Fault::Unreachable | Fault::Status(_))
     }
 
+    /// Why the model may be down for every request. None if the fault lies with this one, or with the config.
+    pub fn outage(&self) -> Option<OutageCause> {
+        let status = match self.fault {
+            _ if self.is_overflow() => return None,
+            Fault::Setup | Fault::Refused | Fault::Length => return None,
+            Fault::Unreachable => return Some(OutageCause::Unavailable),
+            Fault::Silent(_) | Fault::Slow(_) | Fault::Cut | Fault::Garbled => return Some(OutageCause::Failing),
+            Fault::Status(status) => Some(status),
+            Fault::Reported(status) => status,
+        };
+        Some(match status {
+            _ if status == Some(402) || self.is_out_of_credit() => OutageCause::NoCredit,
+            Some(401 | 403) => OutageCause::KeyRefused,
+            Some(400) if self.says(BAD_KEY) => OutageCause::KeyRefused,
+            // It is larger than a whole minute's allowance of tokens.
+            Some(429) if self.says(&["request too large"]) => return None,
+            Some(429) => OutageCause::RateLimited,
+            Some(503 | 529) => OutageCause::Unavailable,
+            None if self.says(&["overloaded"]) => OutageCause::Unavailable,
+            None | Some(408 | 409 | 425 | 500 | 502..) => OutageCause::Failing,
+            Some(_) => return None,
+        })
+    }
+
+    /// Of an outage: this one request could be the cause as well. Filters on content answer 403, too.
+    pub fn may_be_the_request(&self) -> bool {
+        self.outage() == Some(OutageCause::Failing)
+            || matches!(self.fault, Fault::Status(403) | Fault::Reported(Some(403)))
+    }
+
     pub(super) fn is_out_of_credit(&self) -> bool {
         self.says(NO_CREDIT)
     }
@@ -122,7 +165,7 @@ impl ModelError {
             Fault::Status(401 | 403) => Some("check the provider's apiKey"),
             Fault::Status(404) => Some("check the model's id and the provider's baseUrl"),
             Fault::Garbled => Some("check the provider's baseUrl and api"),
-            Fault::Silent(_) => Some("a slow model needs a higher timeoutSeconds on its provider"),
+            Fault::Silent(_) | Fault::Slow(_) => Some("a slow model needs a higher timeoutSeconds on its provider"),
             Fault::Length => Some("raise the model's maxTokens, or ask for less at once"),
             _ => None,
         }
@@ -139,6 +182,7 @@ impl fmt::Display for ModelError {
             Fault::Status(status) => write!(f, "answered HTTP {status}"),
             Fault::Reported(_) => f.write_str("reported an error"),
             Fault::Silent(limit) => write!(f, "timed out, silent for {}", span(limit)),
+            Fault::Slow(limit) => write!(f, "timed out, having written next to nothing for {}", span(limit)),
             Fault::Cut => f.write_str("was cut off before the end of its reply"),
             Fault::Garbled => f.write_str("sent an answer that cannot be read"),
             Fault::Refused => f.write_str("refused to answer"),

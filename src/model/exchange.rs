@@ -8,13 +8,14 @@ use reqwest::{
 };
 use serde::Serialize;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
     Fault, Prompt,
     draft::{Draft, Stage},
     error::Failure,
     frames::{Frame, Frames},
+    pace::Pace,
 };
 use crate::{
     config::{Model, Provider},
@@ -82,35 +83,37 @@ pub(super) async fn run<A: Adapter>(
     on_text: &mut (dyn FnMut(&str) + Send),
 ) -> Result<Reply, Failure> {
     let idle = model.provider.idle_timeout;
-    let started = Instant::now();
+    let pace = Pace::new(idle);
     let request = prepare(&model.provider, A::request(model, prompt))?;
     let response = send(request, idle).await?;
     let (mut adapter, mut draft) = (A::default(), Draft::new(on_text));
-    match read(response, idle, started, &mut adapter, &mut draft).await {
+    match read(response, idle, pace, &mut adapter, &mut draft).await {
         Ok(()) => Ok(draft.finish(model, prompt, adapter.native())),
         Err(failure) => Err(failure.after_writing(draft.usage.output.max(draft.written.div_ceil(4) as u64))),
     }
 }
 
-/// Reads a whole reply into `draft`. The provider was last known to be `alive` at that instant.
+/// Reads a whole reply into `draft`.
 async fn read(
     mut response: Response,
     idle: Duration,
-    mut alive: Instant,
+    mut pace: Pace,
     adapter: &mut impl Adapter,
     draft: &mut Draft<'_>,
 ) -> Result<(), Failure> {
     let (mut frames, mut received) = (Frames::default(), 0);
+    let mut stopped = None;
     let broke_off = loop {
-        let patience = match draft.stage {
-            Stage::Writing => idle,
-            Stage::Stopped => GRACE.min(idle),
+        let (limit, fault) = pace.limit();
+        let limit = match draft.stage {
+            Stage::Writing => limit,
+            Stage::Stopped => *stopped.get_or_insert_with(Instant::now) + GRACE.min(idle),
             Stage::Ended => {
                 let _ = timeout(LINGER, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
                 break None;
             }
         };
-        let chunk = match timeout(patience.saturating_sub(alive.elapsed()), response.chunk()).await {
+        let chunk = match timeout_at(limit, response.chunk()).await {
             Ok(Ok(Some(chunk))) => chunk,
             Ok(Ok(None)) => {
                 frames.finish()?.into_iter().try_for_each(|frame| take(frame, adapter, draft))?;
@@ -118,16 +121,13 @@ async fn read(
                 break Some(Failure::new(if foreign { Fault::Garbled } else { Fault::Cut }, ""));
             }
             Ok(Err(error)) => break Some(Failure::new(Fault::Cut, net::describe(error))),
-            Err(_) => break Some(Failure::new(Fault::Silent(idle), "")),
+            Err(_) => break Some(Failure::new(fault, "")),
         };
-        let before = (draft.written, draft.stage);
         let mut rest = &chunk[..];
         while let Some(frame) = frames.next(&mut rest)? {
             take(frame, adapter, draft)?;
         }
-        if before != (draft.written, draft.stage) {
-            alive = Instant::now();
-        }
+        pace.heard(draft.written, draft.unseen);
         received += chunk.len();
         if received > MAX_STREAM_BYTES || draft.written.max(frames.pending()) > MAX_REPLY_BYTES {
             return Err(Failure::new(Fault::Length, "the reply is too large to hold"));

@@ -14,6 +14,7 @@ mod history;
 mod ollama;
 mod openai_completions;
 mod openai_responses;
+mod pace;
 mod rehearse;
 mod seal;
 mod think;

@@ -63,8 +63,14 @@ impl Adapter for Responses {
                 self.streamed = true;
                 draft.text(string(&event["delta"]));
             }
-            "response.output_item.added" => draft.reasoning(string(&event["item"]["type"])),
-            "response.output_item.done" => self.read_item(&event["item"], draft)?,
+            "response.output_item.added" => {
+                draft.unseen = event["item"]["type"] == "reasoning";
+                draft.reasoning(string(&event["item"]["type"]));
+            }
+            "response.output_item.done" => {
+                draft.unseen = false;
+                self.read_item(&event["item"], draft)?;
+            }
             "response.completed" | "response.incomplete" | "response.failed" => self.end(&event["response"], draft)?,
             // A server that ignores `stream`.
             _ if event["object"] == "response" => self.end(event, draft)?,

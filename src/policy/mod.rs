@@ -1,7 +1,9 @@
 //! Who may delegate to whom, and use what. Every decision is pure, and a refusal explains itself.
 
+mod guests;
 mod refusal;
 
+pub use guests::{Grant, may_grant};
 pub use refusal::{Refusal, Rule};
 
 use crate::{

@@ -24,6 +24,11 @@ pub enum Refusal {
     Tool { agent: AgentId, tool: String, rule: Rule, helper: Option<(AgentId, bool)> },
     #[error("{agent} is not allowed to use the skill {skill}: {rule}. {}", help(helper))]
     Skill { agent: AgentId, skill: String, rule: Rule, helper: Option<(AgentId, bool)> },
+    #[error(
+        "Work for a guest may not use {what}, whichever agent does it. An operator can allow that by adding \
+         \"{name}\" to tools.guests.allow."
+    )]
+    Guest { what: String, name: String },
 }
 
 /// The config key that refused a name.

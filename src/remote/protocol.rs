@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::{NameRule, Peers},
+    config::{NameList, NameRule, Peers},
     domain::*,
     ledger::{Claim, News, Numbered},
 };
@@ -88,6 +88,9 @@ pub struct Profile {
     pub slots: usize,
     /// It takes no more turns.
     pub stopping: bool,
+    /// Counts the configs that it has applied.
+    #[serde(default)]
+    pub reloads: u64,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -116,6 +119,8 @@ pub struct Terms {
     pub peers: Peers,
     pub tools: Vec<NameRule>,
     pub skills: Vec<NameRule>,
+    /// `tools.guests.allow`. It replaces the worker's own, since guests are the service's to admit.
+    pub guests: NameList,
 }
 
 /// Bytes that wait in the agent's object store, for one reader.

@@ -40,7 +40,7 @@ fn is_operator(config: &Config, chat: &Chat<'_>, rules: &AccessRules) -> bool {
 }
 
 /// Whether a sender's aliases are names that people choose for themselves.
-fn has_usernames(channel: &str) -> bool {
+pub(super) fn has_usernames(channel: &str) -> bool {
     [DISCORD, TELEGRAM].contains(&channel)
 }
 

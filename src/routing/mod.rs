@@ -4,12 +4,14 @@ mod admission;
 mod bindings;
 mod explain;
 mod keys;
+mod operators;
 mod text;
 mod trial;
 
 pub use bindings::Tier;
 pub use explain::{BindingVerdict, Explanation, RouteVerdict, binding_for, explain};
 pub use keys::session_key;
+pub use operators::operators_chats;
 pub use text::{ChatCommand, Parsed, keyword_route, parse, split_agent};
 pub use trial::Trial;
 

@@ -1,4 +1,5 @@
-//! One actor for each agent. It runs the agent's turns, a bounded number at once, in the order of their tickets.
+//! One actor for each agent. It runs the agent's turns, a bounded number at once. Chats take turns, each in the
+//! order of its tickets.
 
 use std::{
     collections::HashMap,
@@ -16,13 +17,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Runtime;
 use crate::{
-    domain::{AgentId, Lane, Ticket, TurnId},
+    domain::{AgentId, FairQueue, Lane, Party, Ticket, TurnId},
     store::{StoreError, tables::TICKETS},
 };
 
 /// Turns of one lane that may run beyond those with a model slot: they run tools, or are next in line. All the others
 /// are rows.
 const SPARE_TURNS: usize = 32;
+/// Turns that a team's chat may run even while other chats have all the places, since a turn may take an hour. A guest
+/// chat may run this many beyond its share of the slots.
+const FEW_TURNS: usize = 4;
+/// Tickets that are read at once.
+const PAGE: usize = 256;
 /// How long a turn rests after it has lost its runner.
 const REST: Duration = Duration::from_millis(100);
 
@@ -54,10 +60,41 @@ pub(super) struct State {
 struct Queue {
     /// The last ticket that was looked at.
     cursor: u64,
-    /// Tickets beyond the cursor may be waiting for a free place.
-    backlog: bool,
+    /// There may be tickets beyond the cursor.
+    unread: bool,
+    /// The numbers of tickets that wait for a place.
+    waiting: FairQueue<Party, u64>,
+    running: Running,
+}
+
+#[derive(Default)]
+struct Running {
     /// By ticket. Dropping a runner aborts its model call and its commands.
-    running: HashMap<u64, (TurnId, AbortOnDropHandle<()>)>,
+    turns: HashMap<u64, (TurnId, Party, AbortOnDropHandle<()>)>,
+    by_party: HashMap<Party, usize>,
+}
+
+impl Running {
+    /// Whether a chat may start another turn, where `slots` model calls and `places` turns run at once.
+    fn has_room(&self, party: Party, slots: usize, places: usize) -> bool {
+        let own = self.by_party.get(&party).copied().unwrap_or(0);
+        let is_full = self.turns.len() >= places;
+        if party.guest { !is_full && own < party.share_of(slots) + FEW_TURNS } else { !is_full || own < FEW_TURNS }
+    }
+
+    fn end(&mut self, ticket: u64) {
+        if let Some((_, party, _)) = self.turns.remove(&ticket) {
+            match self.by_party.get_mut(&party) {
+                Some(own @ 2..) => *own -= 1,
+                _ => drop(self.by_party.remove(&party)),
+            }
+        }
+    }
+
+    fn abort(&mut self, aborted: TurnId) {
+        let tickets = self.turns.iter().filter(|(_, (turn, ..))| *turn == aborted).map(|(ticket, _)| *ticket);
+        Vec::from_iter(tickets).into_iter().for_each(|ticket| self.end(ticket));
+    }
 }
 
 impl Actor for AgentActor {
@@ -85,10 +122,10 @@ impl Actor for AgentActor {
         }
         for (lane, queue) in &mut state.lanes {
             match message {
-                AgentMessage::Wake => queue.backlog = true,
-                AgentMessage::Rescan => (queue.cursor, queue.backlog) = (0, true),
-                AgentMessage::Abort(aborted) => queue.running.retain(|_, (turn, _)| *turn != aborted),
-                AgentMessage::Finished(ticket) => drop(queue.running.remove(&ticket)),
+                AgentMessage::Wake => queue.unread = true,
+                AgentMessage::Rescan => (queue.cursor, queue.unread, queue.waiting) = (0, true, FairQueue::default()),
+                AgentMessage::Abort(turn) => queue.running.abort(turn),
+                AgentMessage::Finished(ticket) => queue.running.end(ticket),
             }
             self.fill(&myself, *lane, queue)?;
         }
@@ -98,18 +135,36 @@ impl Actor for AgentActor {
 
 impl AgentActor {
     fn fill(&self, myself: &ActorRef<AgentMessage>, lane: Lane, queue: &mut Queue) -> Result<(), StoreError> {
-        let config = self.runtime.config();
+        if !self.runtime.is_running() {
+            return Ok(());
+        }
+        let (config, store) = (self.runtime.config(), self.runtime.ledger().store());
+        let slots = config.limits.max_concurrent;
         // Workers bring their own slots, and each turn that waits for one must be seen to.
-        let most = if config.is_remote(&self.id) { usize::MAX } else { config.limits.max_concurrent };
-        let places = most.saturating_add(SPARE_TURNS);
-        while queue.backlog && queue.running.len() < places && self.runtime.is_running() {
-            let free = places - queue.running.len();
-            let tickets = TICKETS.scan(&(self.id.clone(), lane)).after(&queue.cursor).limit(free);
-            let tickets = tickets.read(self.runtime.ledger().store())?;
-            queue.backlog = tickets.len() == free;
-            for ticket in tickets {
+        let places = if config.is_remote(&self.id) { usize::MAX } else { slots + SPARE_TURNS };
+        // Those that start at once need not be read again.
+        let mut latest = Vec::new();
+        while queue.unread {
+            latest = TICKETS.scan(&(self.id.clone(), lane)).after(&queue.cursor).limit(PAGE).read(store)?;
+            queue.unread = latest.len() == PAGE;
+            for ticket in &latest {
                 queue.cursor = ticket.number;
-                queue.running.entry(ticket.number).or_insert_with(|| (ticket.turn, self.run(myself, ticket)));
+                if !queue.running.turns.contains_key(&ticket.number) {
+                    queue.waiting.push(ticket.party, ticket.number);
+                }
+            }
+        }
+        let Queue { waiting, running, .. } = queue;
+        while running.turns.len() < places.saturating_add(SPARE_TURNS)
+            && let Some((party, number)) = waiting.pop(|party| running.has_room(party, slots, places))
+        {
+            let ticket = match latest.binary_search_by_key(&number, |ticket| ticket.number) {
+                Ok(at) => Some(latest[at].clone()),
+                Err(_) => TICKETS.get(store, &(self.id.clone(), lane, number))?,
+            };
+            if let Some(ticket) = ticket {
+                *running.by_party.entry(party).or_default() += 1;
+                running.turns.insert(number, (ticket.turn, party, self.run(myself, ticket)));
             }
         }
         Ok(())

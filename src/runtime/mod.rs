@@ -121,7 +121,7 @@ impl Runtime {
         let before = self.config();
         self.set_config(config.clone(), &self.0.secrets.lock());
         let Some(supervisor) = self.0.supervisor.get() else { return Ok(()) };
-        self.ledger().apply(|txn| txn.reap_orphans()).await?;
+        self.ledger().apply(|txn| txn.reap_orphans().and_then(|()| txn.probe_now(None))).await?;
         for id in before.agents.keys().filter(|id| !config.agents.contains_key(*id)) {
             supervisor.dismiss(&agent::name(id));
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::domain::{Address, AgentId, ApprovalId, Lane, RequestId, ScheduleId, SessionKey, TaskId, TurnId};
+use crate::domain::{Address, AgentId, ApprovalId, Lane, RequestId, ScheduleId, SessionKey, TaskId, TurnId, Upstream};
 
 pub trait Key {
     fn write(&self, out: &mut String);
@@ -33,6 +33,13 @@ impl Key for Address {
         let kind = self.kind.to_string();
         [&self.channel, &self.account, &kind, &self.peer].into_iter().for_each(|part| part.write(out));
         self.thread.as_deref().unwrap_or_default().write(out);
+    }
+}
+
+impl Key for Upstream {
+    fn write(&self, out: &mut String) {
+        self.provider.write(out);
+        self.workers_of.as_ref().map_or("", AgentId::as_str).write(out);
     }
 }
 

@@ -106,6 +106,13 @@ pub const OPEN_APPROVALS: Table<ApprovalId, ApprovalId> = Table::new("open-appro
 
 pub const DAILY: Table<(Date, AgentId), DailySpend> = Table::new("daily");
 pub const DAILY_TOTAL: Table<Date, Spend> = Table::new("daily-total");
+/// By channel and peer.
+pub const GUEST_USAGE: Table<(String, String), GuestUsage> = Table::new("guest-usage");
+
+pub const OUTAGES: Table<Upstream, Outage> = Table::new("outage");
+pub const WAITERS: Table<(Upstream, SessionKey), Waiter> = Table::new("waiter");
+/// The chats that know of an outage, and the request by which each learnt of it.
+pub const OUTAGE_CHATS: Table<(Upstream, Address), (Address, RequestId)> = Table::new("outage-chat");
 
 pub const RUNS: Table<TaskId, Run> = Table::new("run");
 /// Each run's log.

@@ -155,7 +155,8 @@ impl Toolbox {
     pub fn new(scope: &Scope, extra: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
         let mut specs = Vec::new();
         let tools = built_in().into_iter().chain(extra).map(|tool| {
-            let allowed = policy::may_use_tool(&scope.config, &scope.agent, tool.name(), scope.delegated);
+            let allowed = policy::may_use_tool(&scope.config, &scope.agent, tool.name(), scope.delegated)
+                .and_then(|()| policy::may_grant(&scope.config, scope.origin.access, policy::Grant::Tool(tool.name())));
             let offer = allowed.map_err(|refusal| refusal.to_string()).and_then(|()| tool.offer(scope));
             let usable = offer.map(|Offer { description, parameters }| {
                 specs.push(ToolSpec { name: tool.name().into(), description, parameters });

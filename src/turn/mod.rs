@@ -8,6 +8,7 @@ mod compaction;
 mod environments;
 mod gallery;
 mod media;
+mod outages;
 mod outside;
 mod permits;
 mod pictures;
@@ -34,6 +35,7 @@ use crate::{
     config::{Agent, Config},
     domain::*,
     ledger::{Audience, Claim, Command, Ledger, LedgerError, News, briefing},
+    policy::{self, Grant},
     store::StoreError,
     tools::{self, Scope, Tool, Toolbox},
     workspace::{Blobs, Workspace, WorkspaceError},
@@ -158,6 +160,9 @@ pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result
     let mut next = Some(claim.turn.clone());
     let mut runner = Runner::open(machine, port, claim).await?;
     if let Some(program) = runner.scope.agent.runtime.program().filter(|_| !runner.scope.origin.rehearsal).cloned() {
+        let Scope { config, agent, origin, .. } = &runner.scope;
+        policy::may_grant(config, origin.access, Grant::OutsideAgent(agent.id.as_str()))
+            .map_err(|refusal| Stop::Failed(refusal.to_string()))?;
         return runner.drive_program(&program, next).await;
     }
     let toolbox = toolbox(&runner.scope, runner.machine.tools).await;
@@ -182,6 +187,7 @@ struct Runner<'a> {
     machine: Machine<'a>,
     port: &'a dyn Port,
     job: Job,
+    party: Party,
     scope: Scope,
     audience: Audience,
     session: Session,
@@ -209,8 +215,9 @@ impl<'a> Runner<'a> {
             delegated,
             reports,
         };
-        let (job, entries) = (token.job, Vec::new());
-        let mut runner = Self { machine, port, job, scope, audience, session, entries, opening, dropped_opening: None };
+        let (job, party, entries) = (token.job, turn.party, Vec::new());
+        let mut runner =
+            Self { machine, port, job, party, scope, audience, session, entries, opening, dropped_opening: None };
         runner.catch_up()?;
         let began = runner.dropped_opening.iter().chain(&runner.entries).find(|entry| entry.seq == opening);
         runner.scope.workspace.work_for(&runner.session, job, began.map_or(runner.session.updated, |entry| entry.at));
@@ -257,12 +264,12 @@ impl<'a> Runner<'a> {
         if self.machine.drain.is_cancelled() {
             return Err(Stop::Paused);
         }
-        if let Some(permit) = permits.try_take(size, lane) {
-            return Ok(permit);
-        }
-        let (paused, permit) =
-            tokio::join!(self.write(Command::Pause), self.machine.drain.run_until_cancelled(permits.take(size, lane)),);
+        let queued = match permits.take(size, self.party, lane) {
+            Ok(permit) => return Ok(permit),
+            Err(queued) => queued,
+        };
+        let (paused, permit) = tokio::join!(self.write(Command::Pause), self.machine.drain.run_until_cancelled(queued));
         paused?;
-        permit.ok_or(Stop::Paused)
+        permit.and_then(Result::ok).ok_or(Stop::Paused)
     }
 }

@@ -1,57 +1,107 @@
-//! Slots for model calls and tool runs. Tasks never get all of them, so people are answered under any backlog.
+//! Slots for model calls and tool runs. Chats take turns at them. Tasks never get all of them, so people are answered
+//! under any backlog; nor do guests, so the team is.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::oneshot;
 
-use crate::domain::Lane;
+use crate::domain::{FairQueue, Lane, Party};
 
 #[derive(Default)]
-pub struct Permits(Mutex<Option<Pool>>);
+pub struct Permits(Arc<Mutex<Pool>>);
 
-#[derive(Clone)]
+#[derive(Default)]
 struct Pool {
-    size: usize,
-    all: Arc<Semaphore>,
-    /// The share that tasks may use.
-    tasks: Arc<Semaphore>,
+    held: Held,
+    waiting: FairQueue<(Party, Lane), oneshot::Sender<Permit>>,
+}
+
+#[derive(Default)]
+struct Held {
+    /// As of the last request for a slot, since the config may change.
+    slots: usize,
+    all: usize,
+    by_tasks: usize,
+    by_guests: usize,
+    by_guest: HashMap<Party, usize>,
 }
 
 /// Frees its slot when dropped.
 pub(super) struct Permit {
-    _slot: OwnedSemaphorePermit,
-    _share: Option<OwnedSemaphorePermit>,
+    pool: Arc<Mutex<Pool>>,
+    /// None if it never reached anybody.
+    holder: Option<(Party, Lane)>,
 }
 
 /// How many of the slots a lane may use.
 pub fn share(slots: usize, lane: Lane) -> usize {
-    // Below four slots, keeping one would halve the tasks' throughput or worse. People are still next in line.
+    // Below four slots, keeping one would halve the tasks' throughput or worse. People still get their turn.
     if lane == Lane::People || slots < 4 { slots } else { slots - slots.div_ceil(8) }
 }
 
-impl Permits {
-    /// A new size makes a new pool. Calls in flight finish in the old one.
-    fn pool(&self, size: usize) -> Pool {
-        let mut current = self.0.lock();
-        current.take_if(|pool| pool.size != size);
-        let make = || {
-            let slots = size.clamp(1, Semaphore::MAX_PERMITS);
-            Pool { size, all: Semaphore::new(slots).into(), tasks: Semaphore::new(share(slots, Lane::Tasks)).into() }
+impl Held {
+    fn has_room(&self, (party, lane): (Party, Lane)) -> bool {
+        let as_guest = || {
+            let own = self.by_guest.get(&party).copied().unwrap_or(0);
+            own < party.share_of(self.slots) && self.by_guests < (self.slots / 2).max(1)
         };
-        current.get_or_insert_with(make).clone()
+        self.all < self.slots
+            && (lane == Lane::People || self.by_tasks < share(self.slots, lane))
+            && (!party.guest || as_guest())
     }
 
-    pub(super) fn try_take(&self, size: usize, lane: Lane) -> Option<Permit> {
-        let pool = self.pool(size);
-        let share = if lane == Lane::Tasks { Some(pool.tasks.try_acquire_owned().ok()?) } else { None };
-        Some(Permit { _share: share, _slot: pool.all.try_acquire_owned().ok()? })
+    fn count(&mut self, (party, lane): (Party, Lane), change: isize) {
+        let add = |count: &mut usize| *count = count.saturating_add_signed(change);
+        add(&mut self.all);
+        if lane == Lane::Tasks {
+            add(&mut self.by_tasks);
+        }
+        if party.guest {
+            add(&mut self.by_guests);
+            add(self.by_guest.entry(party).or_default());
+            self.by_guest.retain(|_, held| *held > 0);
+        }
     }
+}
 
-    pub(super) async fn take(&self, size: usize, lane: Lane) -> Permit {
-        let pool = self.pool(size);
-        let acquire = async |slots: Arc<Semaphore>| slots.acquire_owned().await.expect("pools are never closed");
-        let share = if lane == Lane::Tasks { Some(acquire(pool.tasks).await) } else { None };
-        Permit { _share: share, _slot: acquire(pool.all).await }
+impl Pool {
+    /// Hands free slots to those who wait. Afterwards none of them has room.
+    fn hand_out(&mut self, shared: &Arc<Mutex<Self>>) {
+        while self.held.all < self.held.slots
+            && let Some((holder, waiter)) = self.waiting.pop(|holder| self.held.has_room(holder))
+        {
+            match waiter.send(Permit { pool: shared.clone(), holder: Some(holder) }) {
+                Ok(()) => self.held.count(holder, 1),
+                Err(mut unwanted) => unwanted.holder = None,
+            }
+        }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        if let Some(holder) = self.holder {
+            let mut pool = self.pool.lock();
+            pool.held.count(holder, -1);
+            pool.hand_out(&self.pool);
+        }
+    }
+}
+
+impl Permits {
+    /// One of `slots` slots at once, or a place in the queue for one.
+    pub(super) fn take(&self, slots: usize, party: Party, lane: Lane) -> Result<Permit, oneshot::Receiver<Permit>> {
+        let (mut pool, holder) = (self.0.lock(), (party, lane));
+        if std::mem::replace(&mut pool.held.slots, slots) != slots {
+            pool.hand_out(&self.0);
+        }
+        if pool.held.has_room(holder) {
+            pool.held.count(holder, 1);
+            return Ok(Permit { pool: self.0.clone(), holder: Some(holder) });
+        }
+        let (waiter, permit) = oneshot::channel();
+        pool.waiting.push(holder, waiter);
+        Err(permit)
     }
 }

@@ -23,6 +23,9 @@ const SHRINKS: u32 = 4;
 const NOTICEABLE: Duration = Duration::from_secs(10);
 const REHEARSAL_ROOM: u64 = 100_000;
 
+/// A reply, and the price of the model that gave it.
+pub(super) type Answered = (Reply, Option<Price>);
+
 impl Runner<'_> {
     /// Gets the model's next reply and journals it. Gives the turn if it goes on.
     pub(super) async fn think(&mut self, toolbox: &Toolbox, system: &str) -> Result<Option<Turn>, Stop> {
@@ -46,10 +49,13 @@ impl Runner<'_> {
         Ok(model::rehearse(&self.scope.agent.id, &self.prompt(toolbox, system, view)?))
     }
 
-    async fn consult(&mut self, toolbox: &Toolbox, system: &str) -> Result<(Reply, Option<Price>), Stop> {
-        let agent = self.scope.agent.clone();
-        let mut attempts =
-            Attempts::new(agent.models_for(self.scope.delegated).map_err(|why| Stop::Failed(why.into()))?);
+    /// Calls the models until one replies or `attempts` gives up, with the last error.
+    pub(super) async fn attempt(
+        &mut self,
+        toolbox: &Toolbox,
+        system: &str,
+        attempts: &mut Attempts,
+    ) -> Result<Result<Answered, ModelError>, Stop> {
         // The size of the last request that a provider called too long, and what it said.
         let mut overflow: Option<(u64, ModelError)> = None;
         let mut shrinks = 0;
@@ -75,7 +81,7 @@ impl Runner<'_> {
                 // It would only be refused again.
                 (Ok(()), Some((refused, error))) if size >= *refused => (error.clone(), false),
                 (Ok(()), _) => match self.call(&model, &prompt, size, self.job.task.is_none()).await? {
-                    Ok(reply) => return Ok((reply, model.price)),
+                    Ok(reply) => return Ok(Ok((reply, model.price))),
                     Err(error) => (error, true),
                 },
             };
@@ -88,8 +94,9 @@ impl Runner<'_> {
             if self.withdraw_pictures(&model, &gallery, &error).await? {
                 continue;
             }
-            let Some(wait) = attempts.after(&error) else { return Err(Stop::Failed(error.to_string())) };
-            if wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_)) {
+            let Some(wait) = attempts.after(&error) else { return Ok(Err(error)) };
+            let noticeable = wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_) | Fault::Slow(_));
+            if noticeable && self.awaited().is_none() {
                 let text = format!("{error}. Trying {} next.", attempts.model().name);
                 self.write(Command::AnnounceDelay(text)).await?;
             }
@@ -128,7 +135,10 @@ impl Runner<'_> {
         let outcome = model::call(model, prompt, &mut on_text).await;
         if let Err(error) = &outcome {
             self.port.stream(None);
-            let used = if error.may_have_cost() {
+            // An outage must not use up a budget that the work needs once it is over.
+            let used = if error.outage().is_some() && (!error.may_have_cost() || self.awaited().is_some()) {
+                Spend::default()
+            } else if error.may_have_cost() {
                 Spend::of_call(Usage { output: error.output.max(EXPECTED_OUTPUT), ..usage }, model.price)
             } else {
                 Spend { calls: 1, ..Spend::default() }

@@ -41,7 +41,8 @@ fn a_hung_call_is_noticed_told_and_made_elsewhere() {
 #[test]
 fn a_cut_stream_is_never_a_success() {
     let model = FakeModel::start(|request| match request.model.as_str() {
-        "b" => Answer::text("half an ans").cut(),
+        "b" if request.is_task() => Answer::text("half an ans").cut(),
+        "b" => Answer::text("OK"),
         _ if request.is_results() => Answer::text(request.last()),
         _ => Answer::spawn("b", "work"),
     });
@@ -56,7 +57,7 @@ fn when_the_coordinators_own_model_is_down_the_runtime_delivers_the_results() {
         Answer::text("the sum is 4"),
         Answer::error(401, "key revoked"),
     ]);
-    let told = Team::new(&model, &["a", "b"]).serve().ask("lab", "Go");
+    let told = Team::new(&model, &["a", "b"]).set("agents.defaults.outageMinutes", json!(0)).serve().ask("lab", "Go");
     assert!(
         told.contains("a could not answer") && told.contains("key revoked") && told.contains("the sum is 4"),
         "{told}"

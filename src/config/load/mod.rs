@@ -6,6 +6,7 @@ mod approvals;
 mod bindings;
 mod catalog;
 mod channels;
+mod guests;
 mod models;
 mod nats;
 mod programs;
@@ -95,6 +96,7 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         agents: agents::read(root, &roster, &models, &mcp_servers, approvals),
         limits: settings::limits(root, roster.defaults),
         budgets,
+        guests: guests::read(root),
         timezone: settings::timezone(roster.defaults),
         gateway: settings::gateway(root),
         nats: nats::read(root, &roster),

@@ -42,6 +42,7 @@ pub fn limits(root: Field<'_>, defaults: Field<'_>) -> Limits {
         max_steps: defaults.get("maxSteps").count(1).unwrap_or(usual.max_steps),
         max_hops: root.at("budgets.request.hops").count(0).unwrap_or(usual.max_hops),
         progress_every: unless_zero(defaults.get("progressSeconds"), usual.progress_every),
+        outage: defaults.get("outageMinutes").duration(Duration::from_secs(60)).unwrap_or(usual.outage),
         retention: store.get("retentionDays").duration(Duration::from_secs(24 * 3600)).unwrap_or(usual.retention),
         min_free_bytes: store.get("minFreeMb").megabytes().unwrap_or(usual.min_free_bytes),
     }
@@ -54,22 +55,23 @@ pub fn overall_budgets(root: Field<'_>) -> Budgets {
 }
 
 pub fn budgets(own: Field<'_>, usual: Field<'_>) -> Budgets {
-    let budget = |span| {
-        let [calls, tokens, usd] =
-            ["modelCalls", "tokens", "usd"].map(|key| own.get(span).get(key).or(usual.get(span).get(key)));
-        let most = 0..=1 << 53;
-        let budget = Budget { model_calls: calls.whole(most.clone()), tokens: tokens.whole(most), usd: usd.amount() };
-        // Elsewhere an unset variable means the default. Here that would lift the limit.
-        for (field, read) in
-            [(calls, budget.model_calls.is_some()), (tokens, budget.tokens.is_some()), (usd, budget.usd.is_some())]
-        {
-            if field.is_set() && !read && !field.has_error() {
-                field.error("a limit must have a value. Write a number, or remove the key");
-            }
+    let [request, daily] = ["request", "daily"].map(|span| budget(own.get(span), usual.get(span)));
+    Budgets { request, daily }
+}
+
+pub fn budget(own: Field<'_>, usual: Field<'_>) -> Budget {
+    let [calls, tokens, usd] = ["modelCalls", "tokens", "usd"].map(|key| own.get(key).or(usual.get(key)));
+    let most = 0..=1 << 53;
+    let budget = Budget { model_calls: calls.whole(most.clone()), tokens: tokens.whole(most), usd: usd.amount() };
+    // Elsewhere an unset variable means the default. Here that would lift the limit.
+    for (field, read) in
+        [(calls, budget.model_calls.is_some()), (tokens, budget.tokens.is_some()), (usd, budget.usd.is_some())]
+    {
+        if field.is_set() && !read && !field.has_error() {
+            field.error("a limit must have a value. Write a number, or remove the key");
         }
-        budget
-    };
-    Budgets { request: budget("request"), daily: budget("daily") }
+    }
+    budget
 }
 
 pub fn timezone(defaults: Field<'_>) -> TimeZone {

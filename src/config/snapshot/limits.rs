@@ -17,6 +17,8 @@ pub struct Limits {
     pub max_hops: u32,
     /// `agents.defaults.progressSeconds`: how often a chat hears about long work. None means never.
     pub progress_every: Option<Duration>,
+    /// `agents.defaults.outageMinutes`: how long work waits for a provider.
+    pub outage: Duration,
     /// `store.retentionDays`: how long finished work stays in the store.
     pub retention: Duration,
     /// `store.minFreeMb`: new work is refused below this much free disk space.
@@ -33,6 +35,7 @@ impl Default for Limits {
             max_steps: 50,
             max_hops: 8,
             progress_every: Some(Duration::from_secs(120)),
+            outage: Duration::from_secs(360 * 60),
             retention: Duration::from_secs(30 * 24 * 3600),
             min_free_bytes: 64 << 20,
         }

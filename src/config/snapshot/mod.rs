@@ -3,6 +3,7 @@
 mod agent;
 mod binding;
 mod channel;
+mod guests;
 mod limits;
 mod model;
 mod nats;
@@ -14,6 +15,7 @@ use std::{collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc};
 pub use agent::*;
 pub use binding::*;
 pub use channel::*;
+pub use guests::*;
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 pub use limits::*;
@@ -35,6 +37,7 @@ pub struct Config {
     pub limits: Limits,
     /// For all agents together.
     pub budgets: Budgets,
+    pub guests: Guests,
     /// Where a day begins, for budgets and memory notes.
     pub timezone: TimeZone,
     pub gateway: Gateway,

@@ -39,8 +39,11 @@ type TaskView = {
   id: string; agentId: string; parentId: string | null; requestId: string; requesterId: string; state: TaskState;
   kind: string; task: string; title: string; report: ReportView | null; sessionKey: string; files: FileView[];
   detached: boolean; retryOf: string | null; createdAt: string; startedAt: string | null; endedAt: string | null;
-  durationMs: number; usage: SpendView; timeline: MarkView[]; late: string | null;
+  durationMs: number; usage: SpendView; timeline: MarkView[]; late: string | null; waitingOn: WaitingOnView | null;
 };
+type OutageCause = "unavailable" | "rate_limited" | "failing" | "key_refused" | "no_credit";
+type WaitingOnView = { kind: string; text: string; provider: string | null; cause: OutageCause | null };
+type OutageView = { provider: string; cause: OutageCause; error: string; waiting: number };
 type RequestView = {
   id: string; title: string; sender: string; chat: ChatView; agentId: string; sessionKey: string;
   ending: "answered" | "failed" | "stopped" | null; createdAt: string; endedAt: string | null; usage: SpendView;
@@ -78,7 +81,7 @@ type PromptView = {
 };
 type StatusView = {
   version: string; rehearsal: boolean; configError: string | null; warnings: string[]; coordinator: string;
-  modelProblem: string | null; openTasks: number; diskFull: boolean; remoteAgents: RemoteAgent[];
+  modelProblem: string | null; openTasks: number; diskFull: boolean; remoteAgents: RemoteAgent[]; outages: OutageView[];
 };
 type RemoteAgent = {
   agent: string; problem: string | null; refusedVersion: string | null; waiting: number;

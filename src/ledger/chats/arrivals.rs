@@ -128,7 +128,8 @@ impl Txn {
         if message.sender.is_bot && !self.grant_bot_turn(&message.address)? {
             return Ok(Verdict::Refuse("bots have had too many turns in a row".into()));
         }
-        Ok(Verdict::Take)
+        let flood = if route.access.is_guest() { self.throttle(message)? } else { None };
+        Ok(flood.map_or(Verdict::Take, Verdict::Refuse))
     }
 
     fn take(&mut self, message: Received, route: &Route, rehearsal: bool) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::{
     domain::*,
     ledger::{Result, Txn},
-    store::tables::{ACCOUNT_VALUES, CHATS, GROUPS, OPEN_REQUESTS, SCHEDULES, SEEN},
+    store::tables::{ACCOUNT_VALUES, CHATS, GROUPS, GUEST_USAGE, OPEN_REQUESTS, SCHEDULES, SEEN},
 };
 
 impl Txn {
@@ -26,6 +26,9 @@ impl Txn {
             }
             if !in_use {
                 self.delete(&GROUPS, &(chat.channel.clone(), chat.peer.clone()));
+                if self.guest_usage(chat)?.day != Some(self.today()) {
+                    self.delete(&GUEST_USAGE, &(chat.channel.clone(), chat.peer.clone()));
+                }
                 for name in PEER_VALUES.map(|prefix| format!("{prefix}{}", chat.peer)) {
                     self.delete(&ACCOUNT_VALUES, &(chat.channel.clone(), chat.account.clone(), name));
                 }

@@ -102,8 +102,14 @@ impl Desk {
             *words = text::one_line(words, 80);
         }
         let (id, held) = (worker.id, holds.iter().map(|hold| hold.lease).collect::<HashSet<_>>());
-        let (is_new, news) =
-            self.with_pool(|pool| (!pool.members.contains_key(&id), pool.heard(worker.clone(), &held)));
+        let (reloads, news) = self.with_pool(|pool| {
+            (pool.members.get(&id).map(|member| member.profile.reloads), pool.heard(worker.clone(), &held))
+        });
+        let is_new = reloads.is_none();
+        if reloads != Some(worker.reloads) && !worker.stopping {
+            let agent = self.agent.clone();
+            drop(self.ledger.apply(move |txn| txn.probe_now(Some(&agent))));
+        }
         let news = news.ok_or_else(|| failed("the agent has too many workers"))?;
         self.refused.lock().take_if(|_| is_new);
         let woken = news.notified();
@@ -150,7 +156,8 @@ impl Desk {
         let mut tools = agent.tools.clone();
         tools.push(NameRule { allow: None, deny });
         tools.extend(claim.session.owner.is_some().then(|| config.delegated_tools.clone()));
-        let terms = Terms { peers: policy::peers(&config, agent), tools, skills: agent.skills.clone() };
+        let (skills, guests) = (agent.skills.clone(), config.guests.allow.clone());
+        let terms = Terms { peers: policy::peers(&config, agent), tools, skills, guests };
         Ok(Handover { update: self.update(&claim.session.key, 0, claim.opening)?, claim, terms })
     }
 

@@ -61,8 +61,10 @@ pub enum Change {
 #[derive(Default)]
 pub struct Pool {
     pub members: BTreeMap<WorkerId, Member>,
-    /// People's turns first, then the oldest.
-    waiting: BTreeMap<(Lane, u64), Errand>,
+    /// By ticket.
+    waiting: BTreeMap<u64, Errand>,
+    /// Their order in each lane. It may still hold some that have left.
+    order: HashMap<Lane, FairQueue<Party, u64>>,
     leased: HashMap<u64, Leased>,
     /// Seconds that NATS has been there, or has been away.
     steady: u32,
@@ -82,8 +84,7 @@ impl Pool {
 
     /// Forgets a turn. `revoked` tells its worker at once.
     pub fn remove(&mut self, ticket: u64, revoked: bool) {
-        self.waiting.remove(&(Lane::People, ticket));
-        self.waiting.remove(&(Lane::Tasks, ticket));
+        self.waiting.remove(&ticket);
         if let Some(leased) = self.leased.remove(&ticket) {
             self.members.get(&leased.worker).filter(|_| revoked).inspect(|member| member.news.notify_waiters());
             self.assign();
@@ -165,36 +166,43 @@ impl Pool {
         loads
     }
 
-    /// Offers waiting turns to the workers with the least to do.
+    /// Offers waiting turns to the workers with the least to do, people's first.
     fn assign(&mut self) {
         if self.waiting.is_empty() {
-            return;
+            return self.order.clear();
         }
-        let (mut loads, mut chosen) = (self.loads(), Vec::new());
-        for (place, errand) in &self.waiting {
-            let load = |worker: &Profile| loads.get(&worker.id).copied().unwrap_or(0);
-            let living = self.members.values().filter(|member| member.silent <= PROMPT).map(|member| &member.profile);
-            let mut free = living.filter(|it| !it.stopping && load(it) < turn::share(it.slots, errand.lane)).peekable();
-            if free.peek().is_none() {
-                break;
+        let mut loads = self.loads();
+        for lane in [Lane::People, Lane::Tasks] {
+            let mut passed_over = Vec::new();
+            while self.free(lane, &loads).next().is_some()
+                && let Some((_, ticket)) = self.order.entry(lane).or_default().pop(|_| true)
+            {
+                let Some(errand) = self.waiting.remove(&ticket) else { continue };
+                let site = errand.site.as_ref().filter(|site| self.has_site(site));
+                let fit = self.free(lane, &loads).filter(|worker| site.is_none_or(|site| *site == worker.site));
+                let best = fit.min_by_key(|it| (Some(it.id) != errand.last_worker, loads.get(&it.id).copied()));
+                match best.map(|worker| worker.id) {
+                    Some(worker) => {
+                        *loads.entry(worker).or_default() += 1;
+                        self.lease(errand, LeaseId::random(), worker, false);
+                        self.members[&worker].news.notify_waiters();
+                    }
+                    None => passed_over.push(errand),
+                }
             }
-            let site = errand.site.as_ref().filter(|site| self.has_site(site));
-            let fit = free.filter(|worker| site.is_none_or(|site| *site == worker.site));
-            if let Some(worker) = fit.min_by_key(|it| (Some(it.id) != errand.last_worker, load(it))).map(|it| it.id) {
-                *loads.entry(worker).or_default() += 1;
-                chosen.push((*place, worker));
-            }
-        }
-        for (place, worker) in chosen {
-            if let Some(errand) = self.waiting.remove(&place) {
-                self.lease(errand, LeaseId::random(), worker, false);
-                self.members[&worker].news.notify_waiters();
-            }
+            passed_over.into_iter().for_each(|errand| self.enqueue(errand));
         }
     }
 
+    /// The workers that could take another turn of a lane.
+    fn free(&self, lane: Lane, loads: &HashMap<WorkerId, usize>) -> impl Iterator<Item = &Profile> {
+        let living = self.members.values().filter(|member| member.silent <= PROMPT).map(|member| &member.profile);
+        living.filter(move |it| !it.stopping && loads.get(&it.id).copied().unwrap_or(0) < turn::share(it.slots, lane))
+    }
+
     fn enqueue(&mut self, errand: Errand) {
-        self.waiting.insert((errand.lane, errand.ticket.number), errand);
+        self.order.entry(errand.lane).or_default().push(errand.ticket.party, errand.ticket.number);
+        self.waiting.insert(errand.ticket.number, errand);
     }
 
     fn lease(&mut self, errand: Errand, id: LeaseId, worker: WorkerId, taken: bool) {

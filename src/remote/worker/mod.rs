@@ -59,6 +59,7 @@ struct Setup {
     agent: Arc<Agent>,
     /// See [`Profile::site`].
     site: String,
+    reloads: u64,
 }
 
 impl Setup {
@@ -66,7 +67,7 @@ impl Setup {
         // Host and path are not enough: a container may come back under its old name with an empty disk.
         let (host, identity) = (host_name(), workspace::identity(&agent.workspace)?);
         let site = format!("{:016x}", text::digest([host.as_str(), &agent.workspace.to_string_lossy(), &identity]));
-        Ok(Self { config, agent, site })
+        Ok(Self { config, agent, site, reloads: 0 })
     }
 }
 
@@ -89,7 +90,7 @@ impl Worker {
 
     /// Later turns run on this config.
     pub fn reload(&self, config: Arc<Config>, agent: Arc<Agent>) -> Result<(), WorkspaceError> {
-        self.setup.store(Setup::new(config, agent)?.into());
+        self.setup.store(Setup { reloads: self.setup.load().reloads + 1, ..Setup::new(config, agent)? }.into());
         Ok(())
     }
 
@@ -166,6 +167,7 @@ impl Worker {
             site: self.setup.load().site.clone(),
             slots: self.setup.load().config.limits.max_concurrent,
             stopping: self.drain.is_cancelled(),
+            reloads: self.setup.load().reloads,
         };
         Call::Poll { worker, holds: held.values().map(|(hold, _)| hold.clone()).collect() }
     }
@@ -194,7 +196,10 @@ impl Worker {
             None | Some(Err(Denial::Over)) => return,
             Some(Err(denial)) => return tracing::warn!("a turn cannot be taken: {}", Stop::from(denial)),
         };
-        let Setup { config, agent: own, site } = (**self.setup.load()).clone();
+        let Setup { mut config, agent: own, site, .. } = (**self.setup.load()).clone();
+        if claim.origin.access.is_guest() {
+            Arc::make_mut(&mut config).guests.allow = terms.guests;
+        }
         let agent = Arc::new(Agent {
             peers: Some(terms.peers),
             tools: [terms.tools, own.tools.clone()].concat(),

@@ -127,7 +127,10 @@ impl Host<'_> {
 
     /// Refuses a confined run what its agent may not do.
     pub(super) fn may_use(&self, tool: &str) -> Result<(), String> {
-        let allowed = || policy::may_use_tool(&self.config, &self.agent, tool, self.task.parent.is_some());
+        let allowed = || {
+            policy::may_use_tool(&self.config, &self.agent, tool, self.task.parent.is_some())?;
+            policy::may_grant(&self.config, self.origin.access, policy::Grant::Tool(tool))
+        };
         if self.is_confined() { allowed().map_err(|refusal| refusal.to_string()) } else { Ok(()) }
     }
 

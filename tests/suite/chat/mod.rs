@@ -5,6 +5,7 @@ mod delivery;
 mod discord;
 mod feishu;
 mod groups;
+mod guests;
 mod markdown;
 mod over_time;
 mod receiving;

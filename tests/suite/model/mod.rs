@@ -3,6 +3,7 @@
 mod apis;
 mod compatible_servers;
 mod failures;
+mod pace;
 mod rehearsal;
 mod retries;
 mod through_the_service;

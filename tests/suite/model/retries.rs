@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use clawcrew::{
     config::Api,
+    domain::OutageCause::*,
     model::{Attempts, Fault, ModelError},
 };
 
@@ -47,6 +48,28 @@ fn only_what_may_pass_is_tried_again_on_the_same_model() {
         (Fault::Status(429), "", "aaabbbbb"),
     ] {
         assert_eq!(run("ab", &error(fault, detail, None)).0, expected, "{fault:?}");
+    }
+}
+
+#[test]
+fn only_what_may_fail_every_request_is_an_outage() {
+    for (fault, detail, expected) in [
+        (Fault::Unreachable, "", Some(Unavailable)),
+        (Fault::Status(529), "", Some(Unavailable)),
+        (Fault::Reported(None), "Overloaded [overloaded_error]", Some(Unavailable)),
+        (Fault::Status(502), "", Some(Failing)),
+        (Fault::Cut, "", Some(Failing)),
+        (Fault::Status(429), "", Some(RateLimited)),
+        (Fault::Status(429), "[insufficient_quota]", Some(NoCredit)),
+        (Fault::Status(400), "Your credit balance is too low to access the API", Some(NoCredit)),
+        (Fault::Status(400), "API key not valid. Please pass a valid API key.", Some(KeyRefused)),
+        (Fault::Status(429), "Request too large for this model on tokens per min", None),
+        (Fault::Status(500), "exceeds the available context size", None),
+        (Fault::Status(400), "", None),
+        (Fault::Status(404), "", None),
+        (Fault::Refused, "", None),
+    ] {
+        assert_eq!(error(fault, detail, None).outage(), expected, "{fault:?} {detail}");
     }
 }
 

@@ -72,7 +72,8 @@ fn a_turn_waits_as_told_then_moves_down_its_fallbacks_and_runs_no_call_of_a_fail
 #[test]
 fn a_hung_model_is_hung_up_on_and_tried_once_more() {
     let model = FakeModel::answering([Answer::hang(), Answer::text("Half").stall()]);
-    let service = Team::new(&model, &["boss"]).set("models.providers.fake.timeoutSeconds", json!(1)).serve();
+    let team = Team::new(&model, &["boss"]).set("agents.defaults.outageMinutes", json!(0));
+    let service = team.set("models.providers.fake.timeoutSeconds", json!(1)).serve();
     service.say("lab", "ann", "Hello?");
     model.wait_for_count(2);
     service.wait_for_notice("lab", "timed out");

@@ -21,6 +21,10 @@ impl World {
         let tasks: HashMap<TaskId, Task> = self.all(&TASKS).into_iter().map(|task| (task.id, task)).collect();
         let requests = self.all(&REQUESTS);
         let (tickets, approvals, inbox) = (self.all(&TICKETS), self.all(&OPEN_APPROVALS), self.all(&INBOX));
+        let (outages, waiters) = (self.all(&OUTAGES), self.all(&WAITERS));
+        let waiting_on = |key: &SessionKey, job: Job| {
+            sessions[key].turn.as_ref().filter(|turn| turn.job == job).and_then(|turn| turn.waiting_on.clone())
+        };
         let is_alive = |key: &SessionKey, job: Job| {
             let session = &sessions[key];
             session.turn.as_ref().is_some_and(|turn| turn.job == job)
@@ -35,11 +39,19 @@ impl World {
                         .calls
                         .as_ref()
                         .is_some_and(|it| matches!(it.next, CallState::Asked(id) if approvals.contains(&id)));
-                    assert_ne!(
-                        tickets.iter().any(|it| it.turn == turn.id),
-                        asked,
-                        "a turn is runnable or waits for a person"
+                    let waiter = waiters.iter().find(|waiter| waiter.session == session.key);
+                    let runnable = tickets.iter().any(|it| it.turn == turn.id);
+                    let ways = [runnable, asked, waiter.is_some_and(|waiter| !waiter.probing)];
+                    assert_eq!(
+                        ways.into_iter().filter(|way| *way).count(),
+                        1,
+                        "a turn is runnable, or waits for a person or for a provider"
                     );
+                    assert_eq!(waiter.is_some(), turn.waiting_on.is_some());
+                    if waiter.is_some() {
+                        let upstream = &turn.stall.as_ref().unwrap().upstream;
+                        assert!(outages.iter().any(|it| it.upstream == *upstream), "a probe will come for {upstream}");
+                    }
                 }
                 None => {
                     assert_eq!(session.queued, 0, "an idle session leaves no input waiting");
@@ -58,10 +70,13 @@ impl World {
             }
         }
         let turns = sessions.values().filter(|session| session.turn.is_some()).count();
-        assert_eq!(tickets.len() + approvals.len(), turns, "no ticket or approval outlives its turn");
+        let parked = waiters.iter().filter(|waiter| !waiter.probing).count();
+        assert_eq!(tickets.len() + approvals.len() + parked, turns, "no ticket, approval or wait outlives its turn");
+        assert!(waiters.iter().all(|waiter| sessions[&waiter.session].turn.is_some()));
         assert_eq!(inbox.len() as u32, sessions.values().map(|session| session.queued).sum::<u32>());
 
-        let mut timers = BTreeSet::new();
+        let probe = |outage: &Outage| (outage.probe_at, Timer::Probe(outage.upstream.clone()).subject());
+        let mut timers = BTreeSet::from_iter(outages.iter().map(probe));
         for task in tasks.values() {
             let open = task.state.is_open();
             assert_eq!(
@@ -89,6 +104,12 @@ impl World {
                 task.id
             );
             assert!(task.state != TaskState::Queued || task.clock.used_ms == 0, "queueing costs no time");
+            assert_eq!(task.waiting_on, waiting_on(&task.session, task.job()), "{} says what it waits for", task.id);
+            assert!(
+                task.waiting_on.is_none() || task.state == TaskState::Waiting && task.clock.since.is_none(),
+                "an outage costs {} no time, even while it probes",
+                task.id
+            );
             timers.extend(task.clock.deadline().map(|due| (due, task.id.to_string())));
         }
         for request in &requests {
@@ -100,6 +121,7 @@ impl World {
             );
             let (granted, charged) = (self.granted.get(&request.id).copied().unwrap_or(0), request.total().calls);
             assert!(granted <= charged && charged <= CALL_BUDGET, "every call is charged, within the budget");
+            assert_eq!(request.waiting_on, waiting_on(&request.session, request.job()));
             timers.extend(request.progress_at.map(|due| (due, request.id.to_string())));
         }
         assert_eq!(timers, self.all(&TIMERS).iter().map(|(due, timer)| (*due, timer.subject())).collect());

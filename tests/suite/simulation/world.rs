@@ -1,11 +1,11 @@
-//! People, runners, the clock and the power switch, all played by one seeded generator.
+//! People, runners, providers, the clock and the power switch, all played by one seeded generator.
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
 use clawcrew::{
     config::{Config, Env},
     domain::*,
-    ledger::{Estimate, LedgerError, Moment, Txn},
+    ledger::{Command, Estimate, LedgerError, Moment, Txn},
     store::{Batch, Store, tables::*},
 };
 use fastrand::Rng;
@@ -39,7 +39,7 @@ impl World {
         let configs = [4, 3].map(|size| {
             let list: Vec<_> = AGENTS[..size].iter().map(|id| json!({"id": id, "subagents": {"allowAgents": ["*"]}})).collect();
             let config = json!({
-                "agents": {"list": list, "defaults": {"maxSteps": 4, "subagents": {"maxSpawnDepth": 3, "maxChildrenPerAgent": 4}}},
+                "agents": {"list": list, "defaults": {"maxSteps": 4, "outageMinutes": 2, "subagents": {"maxSpawnDepth": 3, "maxChildrenPerAgent": 4}}},
                 "tools": {"agentToAgent": {"enabled": true, "allow": ["*"]}},
                 "budgets": {"request": {"modelCalls": CALL_BUDGET}},
                 "store": {"minFreeMb": 0},
@@ -83,7 +83,7 @@ impl World {
         self.check();
         self.crashes = false;
         let mut steps = 0;
-        while self.work(true) || self.decide() {
+        while self.work(true) || self.decide() || self.outwait() {
             steps += 1;
             assert!(steps < 2000, "the work never ends");
         }
@@ -157,6 +157,12 @@ impl World {
         self.apply("timers", |txn| txn.fire_timers(false));
     }
 
+    /// Lets time pass until the next probe. False if nothing waits for a provider.
+    fn outwait(&mut self) -> bool {
+        let waits = WAITERS.scan(&()).first(&self.store).unwrap().is_some();
+        waits.then(|| self.pass_time()).is_some()
+    }
+
     fn any_task(&mut self) -> TaskId {
         TaskId(self.rng.u64(1..=COUNTERS.need(&self.store, &()).unwrap().task.max(1)))
     }
@@ -166,7 +172,8 @@ impl World {
         if self.rng.bool() {
             self.apply(&format!("cancel {task}"), |txn| txn.cancel_task(task, "pat"));
         } else {
-            self.apply(&format!("retry {task}"), |txn| txn.retry_task(task));
+            let fresh = self.rng.bool();
+            self.apply(&format!("retry {task} {fresh}"), |txn| txn.retry_task(task, fresh));
         }
     }
 
@@ -180,6 +187,7 @@ impl World {
     fn reconfigure(&mut self) {
         self.config = self.configs[self.rng.usize(..2)].clone();
         while self.apply(&format!("{} agents", self.config.agents.len()), |txn| txn.reap_orphans()).is_none() {}
+        self.apply("probe now", |txn| txn.probe_now(None));
     }
 
     /// A runner that has lost its turn tries to answer. Unless nobody has claimed the turn since, it must be fenced.
@@ -224,7 +232,19 @@ impl World {
         }
         let estimate = Estimate { model: "m".into(), spend: Spend::of_call(Usage::default(), None) };
         self.apply(&format!("reserve {who}"), |txn| txn.reserve(token, &estimate))?.then_some(())?;
+        let model = String::from(self.pick(&["p/m", "p/m", "p/n", "q/m"])?);
+        if !calm && self.rng.usize(..6) == 0 {
+            let failed = Command::CallFailed { error: "down".into(), used: Spend::default() };
+            self.apply(&format!("call failed {who}"), |txn| txn.command(token, failed))?;
+            let cause = self.pick(&[OutageCause::Unavailable, OutageCause::RateLimited, OutageCause::KeyRefused])?;
+            let (what, down) = (format!("await {model} {who}"), ModelDown { model, cause });
+            return self.apply(&what, |txn| txn.await_provider(token, down, "down")).and(None);
+        }
         *self.granted.entry(token.job.request).or_default() += 1;
+        if !calm && self.rng.usize(..20) == 0 {
+            let pinged = Command::Pinged { model, used: estimate.spend };
+            return self.apply(&format!("{pinged:?} {who}"), |txn| txn.command(token, pinged))?;
+        }
         let (text, calls) = match if calm { 0 } else { self.rng.usize(..20) } {
             0..5 => ("done", 0),
             5 => ("", 0),
@@ -236,7 +256,7 @@ impl World {
             name: "tool".into(),
             arguments: "{}".into(),
         };
-        let reply = Reply { text: text.into(), calls: (0..calls).map(call).collect(), ..Reply::default() };
+        let reply = Reply { text: text.into(), calls: (0..calls).map(call).collect(), model, ..Reply::default() };
         self.apply(&format!("reply {who} {text:?} {calls}"), |txn| txn.record(token, reply, None))?
     }
 

@@ -48,5 +48,17 @@ export const toneOf = (state) => STATES[state]?.[1] ?? "plain";
 /** @param {string} state */
 export const wordFor = (state) => (state in STATES ? t(STATES[state][0]) : state);
 
+/** @type {Record<OutageCause, Phrase>} */
+const OUTAGES = {
+  unavailable: "Waiting for {provider}, which is unavailable",
+  rate_limited: "Waiting for {provider}, which is limiting calls",
+  failing: "Waiting for {provider}, which is failing",
+  key_refused: "Waiting for {provider}, which refuses the key",
+  no_credit: "Waiting for {provider}, which has no credit left",
+};
+
+/** @param {{provider: string | null, cause: OutageCause | null, text?: string} | null} on */
+export const waitingFor = (on) => (on?.cause && on.provider ? t(OUTAGES[on.cause], { provider: on.provider }) : on?.text);
+
 /** @param {{state: string}} props */
 export const State = ({ state }) => html`<span class="state ${toneOf(state)}">${wordFor(state)}</span>`;

@@ -8,7 +8,7 @@ import { compact, duration, t } from "../lib/words.mjs";
 import { AgentName } from "./agent.mjs";
 import { Action } from "./controls.mjs";
 import { Ago } from "./layout.mjs";
-import { State } from "./state.mjs";
+import { State, waitingFor } from "./state.mjs";
 
 /** @param {TaskView} task */
 export const pageOf = (task) => to(task.kind === "run" ? "runs" : "tasks", task.id);
@@ -39,6 +39,7 @@ export const TaskCard = ({ task }) => html`
       <span class="grow"><${AgentName} id=${task.agentId} /></span><${State} state=${task.state} />
     </header>
     <a class="cover title clamp" href=${pageOf(task)}>${task.title}</a>
+    ${task.waitingOn && html`<p class="muted clamp">${waitingFor(task.waitingOn)}</p>`}
     ${task.report && task.state !== "completed" && html`<p class="muted clamp">${task.report.summary.slice(0, 300)}</p>`}
     <footer class="row muted">
       <span class="grow clip">

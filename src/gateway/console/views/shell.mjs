@@ -10,6 +10,7 @@ import { t } from "../lib/words.mjs";
 import { Toast } from "../parts/controls.mjs";
 import { Icon, Logo } from "../parts/icon.mjs";
 import { Empty, Note } from "../parts/layout.mjs";
+import { waitingFor } from "../parts/state.mjs";
 import { Agent } from "./agents/agent.mjs";
 import { Session } from "./agents/sessions.mjs";
 import { Team } from "./agents/team.mjs";
@@ -76,6 +77,7 @@ function Notices() {
       ${status?.diskFull && html`<${Note} tone="bad">${t("The disk is nearly full, so new work is refused.")}<//>`}
       ${status?.configError && html`<${Note} tone="bad">${t("The saved config is not in use:")} ${status.configError}<//>`}
       ${status?.rehearsal && html`<${Note} tone="busy">${t("Rehearsal: a stand-in answers, and no model is called.")}<//>`}
+      ${status?.outages.map((it) => html`<${Note} tone="bad">${waitingFor(it)} · ${it.error}<//>`)}
       ${status?.modelProblem && !status.rehearsal && html`<${Note} tone="bad">${status.modelProblem}<//>`}
     </div>`;
 }

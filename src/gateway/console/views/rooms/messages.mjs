@@ -8,7 +8,7 @@ import { clock, longDay, moment, spent, t } from "../../lib/words.mjs";
 import { AgentName, Avatar, initial } from "../../parts/agent.mjs";
 import { Files } from "../../parts/files.mjs";
 import { Markdown } from "../../parts/markdown.mjs";
-import { State, toneOf } from "../../parts/state.mjs";
+import { State, toneOf, waitingFor } from "../../parts/state.mjs";
 import { Elapsed, TaskAction, pageOf } from "../../parts/task.mjs";
 
 /** The card stands for every notice of its task. `latest` is the last of them.
@@ -19,7 +19,7 @@ function Delegation({ id, latest }) {
   const { data: task, error } = useData(path`/tasks/${id}`, (event) => event.type === "task" && event.task.id === id);
   if (!task) return html`<div class="aside notice ${error ? "" : "pending"}" aria-busy=${!error}>${latest.text}</div>`;
   const trouble = isOpen(task) && task.timeline.at(-1)?.kind === "retry" ? task.timeline.at(-1)?.note : null;
-  const line = trouble ?? task.report?.summary.slice(0, 300);
+  const line = waitingFor(task.waitingOn) ?? trouble ?? task.report?.summary.slice(0, 300);
   return html`
     <article class="aside card delegation ${toneOf(task.state)}" aria-label=${t("Task {id}", { id })}>
       <header class="row">

@@ -11,7 +11,7 @@ import { Approvals } from "../../parts/approval.mjs";
 import { Files } from "../../parts/files.mjs";
 import { Facts, Note, Page, Section, loaded } from "../../parts/layout.mjs";
 import { Code, Markdown } from "../../parts/markdown.mjs";
-import { State, toneOf, wordFor } from "../../parts/state.mjs";
+import { State, toneOf, waitingFor, wordFor } from "../../parts/state.mjs";
 import { Elapsed, TaskAction } from "../../parts/task.mjs";
 import { Transcript } from "../../parts/transcript.mjs";
 
@@ -74,6 +74,7 @@ export function Task({ id }) {
     <${Page} title=${task.title} back=${to("tasks")}
       about=${html`<${State} state=${task.state} /><span class="id">${id}</span><span>${moment(task.createdAt)}</span>`}
       actions=${html`<a class="button" href=${to("requests", task.requestId)}>${t("Timeline")}</a><${TaskAction} task=${task} follow />`}>
+      ${task.waitingOn && html`<${Note}>${waitingFor(task.waitingOn)}<//>`}
       <${Approvals} where=${(/** @type {ApprovalView} */ it) => it.taskId === id} />
       <div class="columns">
         <div>

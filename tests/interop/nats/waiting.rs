@@ -1,0 +1,21 @@
+//! A worker's turns wait for its provider as the service's own do.
+
+use serde_json::json;
+
+use crate::{Crew, machines::Process, support::model::Answer};
+
+#[test]
+fn a_workers_refused_key_waits_until_its_config_is_fixed() {
+    let crew = Crew::start(|request| match request.header("authorization") {
+        "Bearer the-right-key" => Answer::report("completed", "built"),
+        _ => Answer::error(401, "Incorrect API key"),
+    });
+    let home = crew.config_of("one").write();
+    let worker = Process::worker(&home, "builder", "one");
+    worker.wait_for_log("works for builder");
+    let asked = crew.service.say("lab", "ann", "Build");
+    crew.service.wait_for_notice("lab", "fake (on the workers of builder) refuses the key");
+    crew.service.wait_for_task(|task| task["waitingOn"]["cause"] == "key_refused");
+    home.save(&crew.config_of("one").set("models.providers.fake.apiKey", json!("the-right-key")));
+    assert!(crew.service.wait_for_request(&asked)["answer"].as_str().unwrap().contains("t1 builder: completed"));
+}
