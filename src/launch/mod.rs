@@ -9,7 +9,7 @@ mod writable;
 use std::{
     env,
     ffi::OsString,
-    fs::File,
+    fs::{self, File},
     io::{BufRead, BufReader, Read},
     path::{Component, Path, PathBuf},
 };
@@ -47,6 +47,21 @@ pub fn server(config: &Config, server: &McpServer, program: &Program) -> Result<
     };
     if program.cwd.is_none() && !launch.line.arguments().iter().any(is_in_home) {
         launch.cwd = home.join(SERVERS).join(&server.name);
+        // Nobody but the server's own callers would have put these here.
+        if let Some(runner) = launch.line.runs_code_from_cwd()
+            && let Some(planted) = fs::read_dir(&launch.cwd)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .find(|entry| words::is_project_file(&entry.file_name().to_string_lossy()))
+        {
+            let problem = format!(
+                "is not started: it would run unconfined, and `{runner}` would take code or settings from {:?}, which \
+                 an agent may have written through the server. Delete that, or set cwd",
+                planted.path()
+            );
+            return Err(Changeable { key: format!("{}.cwd", server.key), problem });
+        }
     }
     if let Some(folder) = launch.writable.holder(&launch.cwd) {
         return Err(launch.refuse("cwd", "its working folder", folder, "Set cwd to another folder"));

@@ -32,6 +32,23 @@ const RUNNERS: [(&str, &[&str]); 21] = [
     ("make", &[]),
     ("just", &[]),
 ];
+/// What they look for there.
+const PROJECT_FILES: [&str; 14] = [
+    "node_modules",
+    "package.json",
+    ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    "bunfig.toml",
+    "deno.json",
+    ".env",
+    "pyproject.toml",
+    "uv.toml",
+    ".python-version",
+    ".venv",
+    ".cargo",
+    "Makefile",
+];
 const PYTHON_PACKAGES: &str = ".local/lib";
 const NODE_LOADS: [&str; 8] = ["-e", "-p", "-r", "--eval", "--print", "--require", "--import", "--loader"];
 
@@ -131,6 +148,11 @@ pub fn of_variable(name: &str, value: &str) -> Vec<Word> {
         return value.split(':').map(|folder| word(folder, Kind::Code)).collect();
     }
     paths_in(value).collect()
+}
+
+/// Whether a file of this name in the working folder could change what [`Line::runs_code_from_cwd`] runs.
+pub fn is_project_file(name: &str) -> bool {
+    PROJECT_FILES.contains(&name) || name.ends_with(".py")
 }
 
 /// The text as a whole, what follows `--option=` or `-I`, and each of its words.

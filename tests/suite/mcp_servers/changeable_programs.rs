@@ -129,3 +129,14 @@ fn a_server_runs_in_a_folder_of_its_own_and_finds_nothing_that_an_agent_put_on_t
     let seen = wait_for("the server", || Some(service.home.read("seen")).filter(|seen| seen.ends_with('\n')));
     assert!(seen.ends_with("/mcp/notes /usr/bin:/bin\n") && !service.home.path("ran").exists(), "{seen}");
 }
+
+#[test]
+fn settings_that_were_written_through_a_server_keep_its_launcher_from_starting() {
+    let server = json!({"command": "npx", "args": ["-y", "some-browser"]});
+    let home = Team::new(&FakeModel::answering([]), &["boss"]).set("mcp.servers.browser", server).write();
+    home.write("mcp/browser/page.png", "");
+    assert!(!home.run(&["check"]).ok().contains("is not started"));
+    home.write("mcp/browser/.npmrc", "");
+    let report = home.run(&["check"]).ok();
+    assert!(report.contains("mcp.servers.browser.cwd: is not started") && report.contains(".npmrc"), "{report}");
+}
