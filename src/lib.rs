@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod channels;
 pub mod cli;
+pub mod clock;
 pub mod config;
 pub mod convert;
 pub mod domain;
@@ -23,6 +24,7 @@ pub mod routing;
 mod rpc;
 pub mod runtime;
 pub mod sandbox;
+pub mod search;
 pub mod store;
 pub mod tools;
 pub mod turn;

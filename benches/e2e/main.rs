@@ -24,6 +24,7 @@ mod load;
 mod measure;
 mod open_tasks;
 mod pictures;
+mod recall;
 mod report;
 mod routing;
 mod search;
@@ -68,6 +69,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("search", search::run),
     ("documents", documents::run),
     ("pictures", pictures::run),
+    ("recall", recall::run),
     ("routing", routing::run),
     ("groups", groups::run),
     ("workflow", workflow::run),

@@ -24,6 +24,7 @@ mod log;
 mod output;
 mod pairing;
 mod routing;
+mod search;
 mod send;
 mod serve;
 mod sessions;
@@ -84,6 +85,8 @@ enum Command {
     /// List sessions, and read their transcripts
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// Find the tasks and messages that hold some words
+    Search(search::Args),
     /// Decide on calls that wait for an operator
     #[command(subcommand)]
     Approvals(approvals::Command),
@@ -135,6 +138,7 @@ impl Command {
             Self::Agents(command) => agents::run(cx, command).await,
             Self::Tasks(command) => tasks::run(cx, command).await,
             Self::Sessions(command) => sessions::run(cx, command).await,
+            Self::Search(args) => search::run(cx, args).await,
             Self::Approvals(command) => approvals::run(cx, command).await,
             Self::Usage(args) => usage::run(cx, args).await,
             Self::Status => status::run(cx).await,

@@ -95,7 +95,8 @@ impl When {
         Ok(match self {
             Self::At(at) => Some(*at).filter(|at| *at > after),
             Self::Every { ms, from } => {
-                let passed = after.duration_since(*from).as_millis().max(0) / i128::from(*ms);
+                // `from` lies ahead if the clock was wrong then, or is now.
+                let passed = after.duration_since(*from).as_millis().div_euclid(i128::from(*ms));
                 let offset = i64::try_from((passed + 1) * i128::from(*ms)).ok();
                 offset.and_then(|offset| from.checked_add(SignedDuration::from_millis(offset)).ok())
             }

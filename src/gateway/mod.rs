@@ -29,6 +29,7 @@ pub mod run_views;
 pub mod runs;
 pub mod schedules;
 mod schema;
+pub mod search;
 mod server;
 pub mod sessions;
 pub mod sign_in;
@@ -82,6 +83,7 @@ const PRIVATE: &[Routes] = &[
     runs::ROUTES,
     schedules::ROUTES,
     schema::ROUTES,
+    search::ROUTES,
     sessions::ROUTES,
     sign_in::ROUTES,
     status::ROUTES,

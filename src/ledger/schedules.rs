@@ -5,7 +5,7 @@ use crate::{
     domain::*,
     policy,
     routing::{self, Admission},
-    store::tables::{REQUESTS, SCHEDULES, SLOTS, TASKS},
+    store::tables::{PLANNED, REQUESTS, SCHEDULES, SLOTS, TASKS},
 };
 
 const MAX_SCHEDULES: usize = 1000;
@@ -100,6 +100,9 @@ impl Txn {
 
     /// Fires the slots that are due. Gives the uptime of the next one, if the wall clock keeps its pace.
     pub fn fire_schedules(&mut self) -> Result<Option<u64>> {
+        if SLOTS.scan(&()).first(self)?.is_some() && PLANNED.get(self, &())?.is_none_or(|at| at > self.now.at) {
+            self.replan()?;
+        }
         for _ in 0..AT_ONCE {
             match SLOTS.scan(&()).first(self)? {
                 Some((slot, id)) if slot <= self.now.at => self.fire(slot, id)?,
@@ -107,6 +110,22 @@ impl Txn {
             }
         }
         Ok(Some(self.now.uptime))
+    }
+
+    /// Brings back the slots that were planned while the clock was ahead of where it is now. A schedule may still
+    /// pass over one slot, so that the one that has just fired does not fire again.
+    fn replan(&mut self) -> Result<()> {
+        let zone = self.config.timezone.clone();
+        for schedule in SCHEDULES.scan(&()).read(self)? {
+            let after = |time: Timestamp| schedule.when.next(time, &zone).ok().flatten();
+            let second = after(self.now.at).and_then(after);
+            if let Some(slot) = schedule.next.filter(|slot| second.is_some_and(|second| second < *slot)) {
+                self.delete(&SLOTS, &slot_key(slot, schedule.id));
+                self.plan(schedule)?;
+            }
+        }
+        self.put(&PLANNED, &(), self.now.at);
+        Ok(())
     }
 
     fn fire(&mut self, slot: Timestamp, id: ScheduleId) -> Result<()> {
@@ -140,6 +159,9 @@ impl Txn {
     fn plan(&mut self, mut schedule: Schedule) -> Result<Schedule> {
         let next = schedule.when.next(self.now.at, &self.config.timezone);
         schedule.next = next.clone().unwrap_or_default();
+        if PLANNED.get(self, &())?.is_some_and(|at| at < self.now.at) {
+            self.put(&PLANNED, &(), self.now.at);
+        }
         if let Some(slot) = schedule.next {
             self.put(&SLOTS, &slot_key(slot, schedule.id), (slot, schedule.id));
             self.effects.push(Effect::Alarm(self.uptime_at(slot)));

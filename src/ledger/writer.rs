@@ -17,8 +17,9 @@ use tokio::sync::oneshot;
 
 use super::{LedgerError, Moment, Result, Txn};
 use crate::{
+    clock,
     config::Config,
-    domain::{Effect, Timestamp},
+    domain::Effect,
     store::{Store, StoreError, tables::COUNTERS},
 };
 
@@ -116,14 +117,18 @@ impl Ledger {
 impl Shared {
     fn run(&self, queue: &Receiver<Command>, dispatch: impl Fn(Effect)) {
         let mut uptime = Duration::from_millis(self.uptime.load(Ordering::Relaxed));
-        let mut looked = Instant::now();
+        let (mut looked, mut time) = (Instant::now(), clock::now());
         loop {
             let received = queue.recv_timeout(TICK);
             // A longer gap means that the process was frozen or the machine asleep, which costs no task its time.
             let now = Instant::now();
             uptime += now.duration_since(looked).min(2 * TICK);
             looked = now;
-            let now = Moment { at: Timestamp::now(), uptime: uptime.as_millis() as u64 };
+            let now = Moment { at: clock::now(), uptime: uptime.as_millis() as u64 };
+            // Slots are waited for by uptime, so the reaper has to look again when the time of day has jumped.
+            if now.at.duration_since(std::mem::replace(&mut time, now.at)).unsigned_abs() >= clock::JUMP {
+                dispatch(Effect::Alarm(now.uptime));
+            }
             self.uptime.store(now.uptime, Ordering::Relaxed);
             match received {
                 Ok(first) => self.commit(iter::once(first).chain(queue.try_iter()).take(GROUP), now, &dispatch),

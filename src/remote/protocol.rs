@@ -8,6 +8,7 @@ use crate::{
     config::{NameList, NameRule, Peers},
     domain::*,
     ledger::{Claim, News, Numbered},
+    search::Lookup,
 };
 
 /// Both ends must have the same, because they exchange the ledger's own records. Patch releases leave those alone.
@@ -53,12 +54,14 @@ pub enum Call {
     Claim(Hold),
     /// Gives the [`Update`] since the entry `read`, or none if the turn has ended or waits.
     Apply { hold: Hold, commands: Numbered, read: u64, opening: u64 },
-    /// Asks for a file of one of the session's entries, or else for one that its tools made. Gives a [`Parcel`].
+    /// Asks for a file of one of the session's entries, or else for one that its tools made or found. Gives a [`Parcel`].
     Fetch { hold: Hold, entry: Option<u64>, file: FileRef },
     /// Hands in a file, so that commands under this lease may name it.
     Store { hold: Hold, parcel: Parcel },
     /// Tells of the commands on this machine. Gives the jobs that are over.
     Commands(HostReport),
+    /// Looks into the past of the turn's chat. Gives a [`crate::search::Recalled`], whose files may then be fetched.
+    Recall { hold: Hold, lookup: Lookup },
     /// Says which lines for the agent's notes were written. Gives the next ones.
     Memos { site: String, written: Vec<u64> },
 }

@@ -6,6 +6,7 @@
 mod agent;
 mod background;
 mod chats;
+mod indexing;
 mod invoke;
 mod reaper;
 mod retention;
@@ -38,8 +39,9 @@ use crate::{
     domain::*,
     ledger::{Ledger, LedgerError, Receipt},
     remote::Desk,
+    search::Search,
     store::{Store, StoreError, tables::REQUESTS},
-    tools::{Scope, Tool},
+    tools::{MemorySearch, Scope, Tool},
     turn::{self, Permits, Preview, Services, Stop},
     workspace::Blobs,
 };
@@ -60,6 +62,7 @@ pub struct Runtime(Arc<Inner>);
 
 struct Inner {
     services: Arc<Services>,
+    search: Search,
     switchboard: Arc<Switchboard>,
     supervisor: OnceCell<Supervisor>,
     /// The turns that are running.
@@ -77,9 +80,12 @@ impl Runtime {
         let store = Store::open(&config.home.store())?;
         let switchboard = Arc::new(Switchboard::new());
         let dispatcher = switchboard.clone();
+        let (blobs, halt) = (Blobs::new(config.home.files()), CancellationToken::new());
+        let ledger = Ledger::start(store, config, move |effect| dispatcher.dispatch(effect))?;
+        let search = Search::new(ledger.clone(), halt.clone());
         let services = Services {
-            blobs: Blobs::new(config.home.files()),
-            ledger: Ledger::start(store, config, move |effect| dispatcher.dispatch(effect))?,
+            blobs,
+            ledger,
             model_permits: Permits::default(),
             tool_permits: Permits::default(),
             parked: Default::default(),
@@ -87,14 +93,15 @@ impl Runtime {
             events: switchboard.events.clone(),
             engine: |services, claim, run| Box::pin(crate::workflow::drive(services, claim, run)),
             environments: Default::default(),
-            tools: options.tools,
+            tools: [MemorySearch::over(search.clone())].into_iter().chain(options.tools).collect(),
             rehearsal_only: options.rehearse,
             drain: CancellationToken::new(),
-            halt: CancellationToken::new(),
+            halt,
         };
         let turns = TaskTracker::new();
         Ok(Self(Arc::new(Inner {
             services: services.into(),
+            search,
             switchboard,
             supervisor: OnceCell::new(),
             desks: Mutex::default(),
@@ -113,6 +120,7 @@ impl Runtime {
         supervisor.keep("scribe", Routine::new(self.clone(), scribe::run));
         supervisor.keep("background commands", Routine::new(self.clone(), background::run));
         supervisor.keep("retention", Routine::new(self.clone(), retention::run));
+        supervisor.keep("indexing", Routine::new(self.clone(), indexing::run));
         Ok(())
     }
 
@@ -163,6 +171,8 @@ impl Runtime {
             supervisor.stop().await;
         }
         crate::sandbox::jobs::end_all(&self.config().home);
+        // No turn is left, so this ends only the making of a search index.
+        services.halt.cancel();
         self.0.switchboard.chats.close();
         let synced = self.ledger().apply(|txn| {
             txn.sync();
@@ -236,6 +246,10 @@ impl Runtime {
     /// The store's rows together with those that retention has moved out.
     pub fn history(&self) -> Store {
         self.ledger().store().with_archive(self.config().home.archive())
+    }
+
+    pub fn search(&self) -> &Search {
+        &self.0.search
     }
 
     pub fn services(&self) -> &Arc<Services> {

@@ -70,7 +70,7 @@ impl Runtime {
     }
 
     fn desk(&self, id: &AgentId) -> Arc<Desk> {
-        let open = || Desk::new(id.clone(), self.ledger().clone(), self.blobs().clone()).into();
+        let open = || Desk::new(id.clone(), self.ledger().clone(), self.blobs().clone(), self.search().clone()).into();
         self.0.desks.lock().entry(id.clone()).or_insert_with(open).clone()
     }
 }

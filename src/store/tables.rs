@@ -124,3 +124,5 @@ pub const VALUES: Table<(String, String), serde_json::Value> = Table::new("value
 pub const SCHEDULES: Table<ScheduleId, Schedule> = Table::new("schedule");
 /// Each schedule's next slot, by its millisecond on the wall clock.
 pub const SLOTS: Table<(u64, ScheduleId), (Timestamp, ScheduleId)> = Table::new("slot");
+/// The latest time from which a slot was planned. A clock that says less has been set back.
+pub const PLANNED: Table<(), Timestamp> = Table::new("planned");

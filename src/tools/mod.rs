@@ -24,6 +24,7 @@ pub use args::{Args, Unlisted};
 use async_trait::async_trait;
 pub use handover::{MAX_FILES, pin};
 pub use mcp::mcp_tools;
+pub use memory_search::{MemorySearch, Past};
 use serde_json::{Value, json};
 
 use crate::{
@@ -49,7 +50,6 @@ fn built_in() -> Vec<Arc<dyn Tool>> {
         Arc::new(process::Process),
         Arc::new(web_search::WebSearch),
         Arc::new(web_fetch::WebFetch),
-        Arc::new(memory_search::MemorySearch),
         Arc::new(cron::Cron),
         Arc::new(workflow::Workflow),
     ]

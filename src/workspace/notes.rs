@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     path::PathBuf,
     sync::Arc,
 };
@@ -13,11 +13,13 @@ use parking_lot::Mutex;
 
 use super::{
     Result, Workspace,
+    bounds::Spot,
     files::{Stamp, digest},
 };
 use crate::{
     config::Config,
     domain::{Reach, text},
+    encoding,
     store::tables::Memo,
 };
 
@@ -33,6 +35,7 @@ struct Known {
     lines: HashSet<u64>,
     /// Somebody left the last line without its ending.
     open_line: bool,
+    is_utf8: bool,
 }
 
 /// A line that cannot be written is logged and dropped: the task is still in the ledger, and the next line must not wait.
@@ -48,6 +51,18 @@ pub fn write_memos(config: &Arc<Config>, memos: Vec<Memo>) {
             tracing::warn!(agent = %id, "{} lines were not added to its notes: {error}", lines.len());
         }
     }
+}
+
+/// Whether a line of the notes is one of those that [`write_memos`] adds, such as `- 14:02 t7 from writer: …`. The
+/// files are plain text that people edit, so only its form can tell.
+pub(super) fn is_memo(line: &str) -> bool {
+    let mut words = line.split(' ');
+    let mut next = || words.next().unwrap_or_default();
+    let is_number = |text: &str| text.parse::<u64>().is_ok();
+    next() == "-"
+        && next().split_once(':').is_some_and(|(hour, minute)| is_number(hour) && is_number(minute))
+        && next().strip_prefix(['t', 'r']).is_some_and(is_number)
+        && matches!(next(), "from" | "to")
 }
 
 impl Workspace {
@@ -75,8 +90,15 @@ impl Workspace {
         let spot = self.writable(path)?;
         let _lock = spot.lock();
         spot.folder.dir.create_dir_all(spot.parent()).map_err(spot.error())?;
-        let (file, metadata) = spot.open_with(OpenOptions::new().read(true).append(true).create(true))?;
-        let mut known = Known::of(spot.absolute(), &file, (&metadata).into()).map_err(spot.error())?;
+        let open = || -> Result<_> {
+            let (file, metadata) = spot.open_with(OpenOptions::new().read(true).append(true).create(true))?;
+            let known = Known::of(spot.absolute(), &file, (&metadata).into()).map_err(spot.error())?;
+            Ok((file, metadata, known))
+        };
+        let (mut file, mut metadata, mut known) = open()?;
+        if !known.is_utf8 && save_as_utf8(&spot)? {
+            (file, metadata, known) = open()?;
+        }
         known.append(&file, lines).map_err(spot.error())?;
         if metadata.len() == 0 {
             spot.folder.dir.open(spot.parent()).and_then(|folder| folder.sync_all()).map_err(spot.error())?;
@@ -88,16 +110,29 @@ impl Workspace {
     }
 }
 
+/// Our lines would garble a file that a person has saved in another encoding. Says whether it was in one.
+fn save_as_utf8(spot: &Spot) -> Result<bool> {
+    let ((mut file, metadata), mut bytes) = (spot.open()?, Vec::new());
+    file.read_to_end(&mut bytes).map_err(spot.error())?;
+    match encoding::guess(&bytes).decode(&bytes) {
+        (text, used, false) if used != encoding_rs::UTF_8 => {
+            spot.replace(Some(&metadata), text.as_bytes()).map(|_| true)
+        }
+        _ => Ok(false),
+    }
+}
+
 impl Known {
     fn of(path: PathBuf, file: &File, stamp: Stamp) -> io::Result<Self> {
         let kept = KNOWN.lock().extract_if(.., |known| known.path == path).next();
         if let Some(known) = kept.filter(|known| known.stamp == stamp) {
             return Ok(known);
         }
-        let mut known = Self { path, stamp, lines: HashSet::new(), open_line: false };
+        let mut known = Self { path, stamp, lines: HashSet::new(), open_line: false, is_utf8: true };
         let (mut file, mut line) = (BufReader::new(file), Vec::new());
-        while io::Read::take(&mut file, 1 << 16).read_until(b'\n', &mut line)? > 0 {
+        while (&mut file).take(1 << 16).read_until(b'\n', &mut line)? > 0 {
             known.open_line = !line.ends_with(b"\n");
+            known.is_utf8 &= str::from_utf8(&line).is_ok();
             known.lines.insert(digest(line.trim_ascii_end()));
             line.clear();
         }

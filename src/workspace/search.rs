@@ -1,27 +1,28 @@
-//! Searching an agent's notes, in languages that put spaces between words and in those that do not.
+//! Searching an agent's notes. People and commands change them behind our back, so they are read and not indexed.
 
 use std::{io::Read, path::PathBuf, sync::Arc, thread};
 
 use cap_std::fs::{Dir, DirEntry, Metadata, OpenOptions, OpenOptionsExt};
-use indexmap::{IndexMap, IndexSet};
-use memchr::memmem::Finder;
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::{
     Workspace,
     bounds::{Spot, is_within},
     files::Stamp,
+    notes::is_memo,
 };
-use crate::domain::text;
+use crate::{
+    config::fold,
+    encoding,
+    search::{Query, is_close, weight},
+};
 
-const MAX_TERMS: usize = 64;
 const MAX_HIT_CHARS: usize = 400;
 const MANY_FILES: usize = 2000;
 const MAX_DEPTH: usize = 4;
 /// The most text that one search reads, newest notes first; and the most that is kept between searches.
 const MAX_BYTES: u64 = 32 << 20;
-const STOP_WORDS: &str =
-    "a about an and are at did do for how i in is it of on or our the to was we what when who with";
 
 /// The notes of the workspaces searched last, the latest first. Only files that have changed are read again.
 static KEPT: Mutex<Vec<(PathBuf, Notes)>> = Mutex::new(Vec::new());
@@ -32,7 +33,7 @@ type Notes = IndexMap<Arc<str>, Note>;
 struct Note {
     stamp: Stamp,
     text: String,
-    lowered: String,
+    folded: String,
 }
 
 #[derive(Debug, PartialEq)]
@@ -45,9 +46,18 @@ pub struct Hit {
 impl Workspace {
     /// The lines of MEMORY.md and `memory/` that match `query` best. Of equal ones, the newest comes first.
     pub fn search(&self, query: &str, limit: usize) -> Vec<Hit> {
+        self.search_lines(query, limit, true)
+    }
+
+    /// As [`Workspace::search`], without the lines that the runtime wrote: those tell of the work of every chat.
+    pub fn search_without_memos(&self, query: &str, limit: usize) -> Vec<Hit> {
+        self.search_lines(query, limit, false)
+    }
+
+    fn search_lines(&self, query: &str, limit: usize, with_memos: bool) -> Vec<Hit> {
         let kept = KEPT.lock().extract_if(.., |(root, _)| root == self.root()).next();
         let notes = self.notes(kept.unwrap_or_default().1);
-        let hits = Query::new(query).best(&notes, limit);
+        let hits = best(&Query::new(query), &notes, limit, with_memos);
         let mut kept = KEPT.lock();
         kept.insert(0, (self.root().into(), notes));
         let mut bytes = 0;
@@ -152,81 +162,39 @@ impl Unread {
         options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY);
         let mut bytes = Vec::with_capacity(self.bytes as usize);
         workspace.open_with(&self.real, &options).ok()?.take(self.bytes).read_to_end(&mut bytes).ok()?;
-        let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
-        Some(Note { stamp: self.stamp, lowered: text.to_lowercase(), text })
+        let text = encoding::decode(&bytes).into_owned();
+        Some(Note { stamp: self.stamp, folded: fold(&text), text })
     }
 }
 
-struct Query(Vec<Finder<'static>>);
-
-impl Query {
-    /// Words, cut to their stems; and each two characters in a row of Chinese, Japanese or Korean.
-    fn new(query: &str) -> Self {
-        let query: Vec<char> = text::head(query, 1000).to_lowercase().chars().collect();
-        let kind = |c: &char| c.is_alphanumeric().then_some(*c >= '\u{2e80}');
-        let mut terms: Vec<String> = Vec::new();
-        for run in query.chunk_by(|a, b| kind(a) == kind(b)) {
-            match kind(&run[0]) {
-                Some(true) => terms.extend(run.windows(run.len().min(2)).map(String::from_iter)),
-                Some(false) => terms.push(run.iter().collect()),
-                None => {}
+fn best(query: &Query, notes: &Notes, limit: usize, with_memos: bool) -> Vec<Hit> {
+    let (mut matches, mut counts, mut lines) = (Vec::new(), vec![0_u64; query.terms().len()], 0_u64);
+    for (path, note) in notes {
+        for (index, (line, folded)) in note.text.lines().zip(note.folded.lines()).enumerate() {
+            if !with_memos && is_memo(line) {
+                continue;
             }
-        }
-        let is_stop_word = |term: &String| STOP_WORDS.split(' ').any(|word| word == term);
-        if !terms.iter().all(is_stop_word) {
-            terms.retain(|term| !is_stop_word(term));
-        }
-        let stems: IndexSet<_> = terms.iter().map(|term| stem(term)).collect();
-        Self(stems.iter().take(MAX_TERMS).map(|stem| Finder::new(stem).into_owned()).collect())
-    }
-
-    /// Where `term` starts a word, so that "art" finds "article" and not "start".
-    fn find(term: &Finder, line: &str) -> Option<usize> {
-        let (line, spaced) = (line.as_bytes(), term.needle()[0].is_ascii());
-        term.find_iter(line).find(|at| !spaced || *at == 0 || !line[at - 1].is_ascii_alphanumeric())
-    }
-
-    fn best(&self, notes: &Notes, limit: usize) -> Vec<Hit> {
-        let (mut matches, mut counts, mut lines) = (Vec::new(), vec![0_u32; self.0.len()], 0_u32);
-        for (path, note) in notes {
-            for (index, (line, lowered)) in note.text.lines().zip(note.lowered.lines()).enumerate() {
-                lines += 1;
-                let found = self.0.iter().enumerate().filter(|(_, term)| Self::find(term, lowered).is_some());
-                let terms = found.inspect(|(term, _)| counts[*term] += 1).fold(0_u64, |set, (term, _)| set | 1 << term);
-                matches.extend((terms != 0).then_some((terms, path, index, line)));
-            }
-        }
-        // A rare term counts for more than a common one.
-        let weight = |count: &u32| (1000.0 * (1.0 + f64::from(lines) / f64::from(*count)).ln()) as u64;
-        let weights: Vec<u64> = counts.iter().map(weight).collect();
-        let score =
-            |terms: u64| (0..weights.len()).filter(|term| terms >> term & 1 == 1).map(|term| weights[term]).sum();
-        matches.iter_mut().for_each(|found| found.0 = score(found.0));
-        if limit < matches.len() {
-            matches.select_nth_unstable_by(limit, |a, b| b.cmp(a));
-            matches.truncate(limit);
-        }
-        matches.sort_unstable_by(|a, b| b.cmp(a));
-        let top = matches.first().map_or(0, |best| best.0);
-        let close = matches.into_iter().filter(|found| found.0 * 3 >= top);
-        close
-            .map(|(_, path, index, line)| Hit { path: path.clone(), line: index + 1, text: self.excerpt(line) })
-            .collect()
-    }
-
-    /// The line, or of a long one the part around its first match.
-    fn excerpt(&self, line: &str) -> String {
-        let lowered = line.to_lowercase();
-        let first = self.0.iter().filter_map(|term| Self::find(term, &lowered)).min().unwrap_or(0);
-        let before = lowered.char_indices().take_while(|(at, _)| *at < first).count();
-        match before.checked_sub(MAX_HIT_CHARS * 3 / 4) {
-            None => text::clip(line.trim(), MAX_HIT_CHARS).into(),
-            Some(_) => format!("…{}", text::clip(text::split(line, before - MAX_HIT_CHARS / 4).1, MAX_HIT_CHARS)),
+            lines += 1;
+            let found = query.terms().iter().enumerate().filter(|(_, term)| term.is_in(folded));
+            let terms = found.inspect(|(term, _)| counts[*term] += 1).fold(0_u64, |set, (term, _)| set | 1 << term);
+            matches.extend((terms != 0).then_some((terms, path, index, line)));
         }
     }
-}
-
-fn stem(word: &str) -> &str {
-    let mut stems = ["ing", "ies", "ed", "es", "s"].into_iter().filter_map(|ending| word.strip_suffix(ending));
-    stems.find(|stem| stem.len() >= 4).unwrap_or(word)
+    let weights: Vec<u32> = counts.iter().map(|count| weight(*count, lines)).collect();
+    let score = |terms: u64| (0..weights.len()).filter(|term| terms >> term & 1 == 1).map(|term| weights[term]).sum();
+    let mut scored: Vec<(u32, _, _, _)> =
+        matches.into_iter().map(|(terms, path, index, line)| (score(terms), path, index, line)).collect();
+    if limit < scored.len() {
+        scored.select_nth_unstable_by(limit, |a, b| b.cmp(a));
+        scored.truncate(limit);
+    }
+    scored.sort_unstable_by(|a, b| b.cmp(a));
+    let close = scored.iter().filter(|found| is_close(found.0, scored[0].0));
+    close
+        .map(|&(_, path, index, line)| Hit {
+            path: path.clone(),
+            line: index + 1,
+            text: query.excerpt(line, MAX_HIT_CHARS),
+        })
+        .collect()
 }

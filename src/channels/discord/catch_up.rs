@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Discord;
 use crate::{
     channels::{CATCH_UP_AGE, Failure, Host, wire::Fields},
+    clock,
     domain::Timestamp,
 };
 
@@ -104,7 +105,7 @@ async fn fetch(
     guild: Option<&str>,
     mark: Option<u64>,
 ) -> Result<Vec<Value>, Failure> {
-    let horizon = Timestamp::now() - CATCH_UP_AGE;
+    let horizon = clock::now() - CATCH_UP_AGE;
     let is_missed = |message: &&Value| {
         let recent = message.text("timestamp").parse::<Timestamp>().is_ok_and(|sent| sent > horizon);
         recent && mark.is_some_and(|mark| snowflake(message, "id") > mark)

@@ -17,7 +17,8 @@ use crate::{
         Failure,
         wire::{Fields, Frame, Socket},
     },
-    domain::{Batch, Identity, Timestamp},
+    clock,
+    domain::{Batch, Identity},
 };
 
 const DISPATCH: u64 = 0;
@@ -111,8 +112,11 @@ async fn discover(discord: &Discord) -> Result<String, Failure> {
 
 /// The count is stored, because a process that keeps crashing would start each time with no backoff.
 async fn spend_identify(discord: &Discord) -> Result<(), Failure> {
-    let now = Timestamp::now().as_second();
-    let until = discord.host.value(IDENTIFIED_UNTIL).and_then(|until| until.parse().ok()).unwrap_or(now).max(now);
+    let now = clock::now().as_second();
+    let until = discord.host.value(IDENTIFIED_UNTIL).and_then(|until| until.parse::<i64>().ok());
+    // No count of logins leads this far ahead, so the clock has been set back since.
+    let is_possible = |until: &i64| *until <= now + (IDENTIFY_BURST + 2) * IDENTIFY_EVERY_SECONDS;
+    let until = until.filter(is_possible).unwrap_or(now).max(now);
     let wait = until - now - IDENTIFY_BURST * IDENTIFY_EVERY_SECONDS;
     if wait > 0 {
         return Err(Failure::retry_after(

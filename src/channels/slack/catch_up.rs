@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{Slack, message};
 use crate::{
     channels::{CATCH_UP_AGE, Failure, wire::Fields},
-    domain::{Batch, Identity, Timestamp},
+    clock,
+    domain::{Batch, Identity},
 };
 
 /// When something was last received, in seconds.
@@ -22,19 +23,23 @@ const MAX_PAGES: usize = 10;
 
 /// Notes in `batch` that everything until now was received.
 pub fn mark(batch: Batch) -> Batch {
-    batch.set(MARK, Timestamp::now().as_second().to_string())
+    batch.set(MARK, clock::now().as_second().to_string())
 }
 
 /// The time from which messages may be missing. It is stored before new messages move the mark.
 pub async fn open_gap(slack: &Slack) -> Result<Option<f64>, Failure> {
     let stored = |key| slack.host.value(key).and_then(|seconds| seconds.parse::<f64>().ok());
-    let now = Timestamp::now();
+    let now = clock::now();
     let Some(first) = stored(FIRST) else {
         let first = now.as_duration().as_secs_f64().to_string();
         return slack.host.commit(Batch::default().set(FIRST, first)).await.map(|()| None);
     };
-    let since = stored(GAP).or(stored(MARK).map(|mark| mark - OVERLAP_SECONDS as f64)).unwrap_or(first);
-    let since = since.max(first).max((now - CATCH_UP_AGE).as_second() as f64);
+    // A time that lies ahead was stored under a wrong clock. Fetching too much does no harm.
+    let is_past = |time: &f64| *time <= (now.as_second() + OVERLAP_SECONDS) as f64;
+    let first = Some(first).filter(is_past);
+    let marked = stored(MARK).filter(is_past).map(|mark| mark - OVERLAP_SECONDS as f64);
+    let since = stored(GAP).filter(is_past).or(marked).or(first).unwrap_or(now.as_second() as f64);
+    let since = since.max(first.unwrap_or(0.0)).max((now - CATCH_UP_AGE).as_second() as f64);
     slack.host.commit(Batch::default().set(GAP, since.to_string())).await.map(|()| Some(since))
 }
 

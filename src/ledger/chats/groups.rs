@@ -198,7 +198,7 @@ impl Txn {
     pub(super) fn grant_bot_turn(&mut self, chat: &Address) -> Result<bool> {
         let (now, limit) = (self.now.at, self.config.limits.max_hops);
         let turns = self.change_group(chat, |group| {
-            let rested = now.as_second() - group.last_bot_turn.as_second() > BOT_PAUSE_SECONDS;
+            let rested = (now.as_second() - group.last_bot_turn.as_second()).abs() > BOT_PAUSE_SECONDS;
             group.bot_turns = if rested { 1 } else { group.bot_turns.saturating_add(1) };
             if group.bot_turns <= limit {
                 group.last_bot_turn = now;
@@ -247,7 +247,9 @@ impl Txn {
             if route.agent == *author {
                 continue;
             }
-            let addressed = allowed && letter.queued > stopped && self.names(&letter.text, &address, &route.agent)?;
+            // A stop that lies ahead was made before the clock was set back.
+            let is_since_stop = letter.queued > stopped || stopped > self.now.at;
+            let addressed = allowed && is_since_stop && self.names(&letter.text, &address, &route.agent)?;
             if !(addressed && self.grant_bot_turn(&letter.chat)? && hops < self.config.limits.max_hops) {
                 if !origin.rehearsal {
                     self.overhear(Received::new(address, "", sender.clone(), &letter.text))?;

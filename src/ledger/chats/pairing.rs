@@ -19,7 +19,8 @@ const MOST_PENDING: usize = 3;
 /// The codes that can be approved.
 pub fn pending_pairings(rows: &impl Rows, now: Timestamp) -> Result<Vec<Pairing>> {
     let all = PAIRINGS.scan(&()).read(rows)?.into_iter().flatten();
-    Ok(all.filter(|pairing| now.as_second() - pairing.asked.as_second() < LIFE_SECONDS).collect())
+    // One from a time when the clock was ahead must not hold its place until then.
+    Ok(all.filter(|pairing| (now.as_second() - pairing.asked.as_second()).abs() < LIFE_SECONDS).collect())
 }
 
 fn person(chat: &Address) -> (String, String, String) {

@@ -13,10 +13,12 @@ use crate::{
     ledger::{LedgerError, News, Numbered},
     policy,
     remote::{LinkError, link::Link, protocol::*},
+    search::{Lookup, Recalled},
     store::{
         StoreError,
         tables::{JOURNAL, Memo, REMOTE_MEMOS, SESSIONS},
     },
+    tools::MemorySearch,
     turn::prompt,
 };
 
@@ -93,6 +95,7 @@ impl Desk {
             Call::Fetch { hold, entry, file } => link.pack(&self.fetch(link, &hold, entry, file).await).await,
             Call::Store { hold, parcel } => link.pack(&self.store(link, &hold, parcel).await).await,
             Call::Commands(report) => link.pack(&self.commands(report).await).await,
+            Call::Recall { hold, lookup } => link.pack(&self.recall(&hold, lookup).await).await,
             Call::Memos { site, written } => link.pack(&self.memos(&site, written).await).await,
         }
     }
@@ -163,11 +166,7 @@ impl Desk {
 
     async fn apply(&self, hold: Hold, commands: Numbered, read: u64, opening: u64) -> Answer<Option<Update>> {
         // To name a file's hash must not be enough, or a worker could have any file of the service sent to itself.
-        let handed_in = |file: &FileRef| {
-            let file = (file.sha256.clone(), file.bytes);
-            self.with_pool(|pool| pool.find(&hold).is_some_and(|leased| leased.files.contains(&file)))
-        };
-        if !commands.files().all(handed_in) {
+        if !commands.files().all(|file| self.lease_knows(&hold, file)) {
             return Err(self.session(&hold).map_or_else(|denial| denial, |_| Denial::LacksFiles));
         }
         let (agent, Ticket { number, session, .. }) = (self.agent.clone(), hold.ticket.clone());
@@ -186,6 +185,7 @@ impl Desk {
     async fn fetch(&self, link: &Link, hold: &Hold, entry: Option<u64>, file: FileRef) -> Answer<Parcel> {
         let session = self.session(hold)?;
         let given = match entry {
+            None if self.lease_knows(hold, &file) => true,
             None => session.away.is_some_and(|away| away.files.contains(&file)),
             Some(seq) => JOURNAL
                 .get(self.ledger.store(), &(session.number, seq))?
@@ -216,6 +216,25 @@ impl Desk {
     async fn commands(&self, report: HostReport) -> Answer<Vec<(SessionKey, Job)>> {
         let agent = self.agent.clone();
         Ok(self.ledger.apply(move |txn| txn.hear_host(&report, Some(&agent))).await?)
+    }
+
+    /// The lease says whose past it is, so a worker cannot choose.
+    async fn recall(&self, hold: &Hold, lookup: Lookup) -> Answer<Option<Recalled>> {
+        let (session, config) = (self.session(hold)?, self.ledger.config());
+        let agent = config.agents.get(&self.agent).ok_or(Denial::Over)?;
+        policy::may_use_tool(&config, agent, MemorySearch::NAME, session.owner.is_some()).map_err(failed)?;
+        let job = session.turn.ok_or(Denial::Over)?.job;
+        let found = self.search.recall(&session.key, Some(job), lookup).await.map_err(failed)?;
+        let kept = found.iter().flat_map(|found| &found.files).filter(|file| self.blobs.path(file).exists());
+        let kept = Vec::from_iter(kept.map(|file| (file.sha256.clone(), file.bytes)));
+        self.with_pool(|pool| pool.find(hold).map(|leased| leased.files.extend(kept)));
+        Ok(found)
+    }
+
+    /// Whether the lease's worker has handed the file in, or has found it in its chat's past.
+    fn lease_knows(&self, hold: &Hold, file: &FileRef) -> bool {
+        let file = (file.sha256.clone(), file.bytes);
+        self.with_pool(|pool| pool.find(hold).is_some_and(|leased| leased.files.contains(&file)))
     }
 
     /// A line goes to the workspace where its work was done, or to any other while that is away.

@@ -21,6 +21,7 @@ use crate::{
     config::Nats,
     domain::*,
     ledger::{Ledger, LedgerError},
+    search::Search,
     store::tables::SESSIONS,
     workspace::Blobs,
 };
@@ -35,6 +36,7 @@ pub struct Desk {
     agent: AgentId,
     ledger: Ledger,
     blobs: Blobs,
+    search: Search,
     pool: Mutex<Pool>,
     /// The link, while there is one.
     link: Mutex<Weak<Link>>,
@@ -80,9 +82,9 @@ impl Drop for Listed<'_> {
 }
 
 impl Desk {
-    pub fn new(agent: AgentId, ledger: Ledger, blobs: Blobs) -> Self {
+    pub fn new(agent: AgentId, ledger: Ledger, blobs: Blobs, search: Search) -> Self {
         let (pool, link, problem, refused) = Default::default();
-        Self { agent, ledger, blobs, pool, link, problem, refused }
+        Self { agent, ledger, blobs, search, pool, link, problem, refused }
     }
 
     /// Has workers run a turn, one after another if need be, until it ends or waits.

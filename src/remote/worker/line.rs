@@ -6,10 +6,13 @@ use async_nats::{Request, RequestErrorKind};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::remote::{
-    LinkError,
-    link::Link,
-    protocol::{Answer, Call, Denial},
+use crate::{
+    domain::{FileRef, Hold},
+    remote::{
+        LinkError,
+        link::Link,
+        protocol::{Answer, Call, Denial, Parcel},
+    },
 };
 
 /// How long an answer may take. A call that is lost with a connection is noticed sooner, by the heartbeat.
@@ -43,6 +46,19 @@ impl Line {
 
     pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> Answer<T> {
         self.persist(0, |patience| self.once(call, patience)).await
+    }
+
+    /// The content of a file of the service's. See [`Call::Fetch`].
+    pub async fn fetch(&self, hold: &Hold, entry: Option<u64>, file: &FileRef) -> Answer<Vec<u8>> {
+        let call = &Call::Fetch { hold: hold.clone(), entry, file: file.clone() };
+        let fetched = self.persist(file.bytes, |patience| async move {
+            Ok(match self.once::<Parcel>(call, patience).await? {
+                // The hash that counts is the one in the journal.
+                Ok(parcel) => Ok(self.link.parcels.receive(&Parcel { sha256: file.sha256.clone(), ..parcel }).await?),
+                Err(denial) => Err(denial),
+            })
+        });
+        fetched.await
     }
 
     /// Makes an exchange that moves about `bytes`, from its start again whenever it breaks off.

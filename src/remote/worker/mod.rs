@@ -1,6 +1,7 @@
 //! A worker: it runs one agent's turns on this machine, and keeps nothing that the service would miss.
 
 mod line;
+mod past;
 mod port;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -26,6 +27,7 @@ use crate::{
     ledger::Command,
     sandbox::jobs,
     store::tables::Memo,
+    tools::MemorySearch,
     turn::{self, Machine, Parked, Permits, Port, Stop},
     workspace::{self, Workspace, WorkspaceError},
 };
@@ -207,13 +209,13 @@ impl Worker {
             ..(*own).clone()
         });
         let span = turn::span(&claim.token);
+        let tools = &[MemorySearch::over(past::RemotePast { line: line.clone(), hold: hold.clone() })];
         let port = Remote::new(&line, config.clone(), hold, &site, claim.opening, update);
         let work = async {
             port.settle_in(&claim, || Workspace::open(&config, &agent, &claim.origin, true)).await?;
             let Self { model_permits, tool_permits, parked, drain, .. } = &*self;
             let (config, agent) = (config.clone(), agent.clone());
-            turn::work(Machine { config, agent, model_permits, tool_permits, parked, tools: &[], drain }, &port, claim)
-                .await
+            turn::work(Machine { config, agent, model_permits, tool_permits, parked, tools, drain }, &port, claim).await
         };
         let last = match self.halt.run_until_cancelled(work.instrument(span.clone())).await.unwrap_or(Err(Stop::Paused))
         {

@@ -11,7 +11,7 @@ use crate::{
     domain::*,
     ledger::{Claim, Command, News, Numbered},
     pictures,
-    remote::protocol::{Call, Denial, Parcel, Update},
+    remote::protocol::{Call, Denial, Update},
     turn::{Port, Stop},
     workspace::{Blobs, Workspace, WorkspaceError},
 };
@@ -122,16 +122,7 @@ impl<'a> Remote<'a> {
     }
 
     async fn fetch(&self, entry: Option<u64>, file: &FileRef) -> Result<(), Stop> {
-        let call = &Call::Fetch { hold: self.hold.clone(), entry, file: file.clone() };
-        let fetched = self.line.persist(file.bytes, |patience| async move {
-            Ok(match self.line.once::<Parcel>(call, patience).await? {
-                // The hash that counts is the one in the journal.
-                Ok(parcel) => {
-                    Ok(self.line.link.parcels.receive(&Parcel { sha256: file.sha256.clone(), ..parcel }).await?)
-                }
-                Err(denial) => Err(denial),
-            })
-        });
+        let fetched = self.line.fetch(&self.hold, entry, file);
         let (content, blobs, name) = (fetched.await?, self.blobs.clone(), file.name.clone());
         blocking(move || blobs.put(&name, &content).map(drop)).await
     }

@@ -5,6 +5,7 @@ mod faults;
 mod guards;
 pub mod machines;
 mod pictures;
+mod recall;
 mod waiting;
 
 #[path = "../../suite/support"]

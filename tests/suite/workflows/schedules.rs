@@ -187,3 +187,34 @@ fn an_agent_schedules_for_its_own_chat_and_scheduled_work_cannot_schedule_more()
     assert!(!model.wait_for(|request| request.is_task()).has_tool("cron"));
     assert_eq!(service.list("/api/v1/schedules").len(), 1);
 }
+
+#[test]
+fn a_schedule_goes_on_after_the_clock_was_a_year_ahead() {
+    let (right, ahead) = ("2027-01-01T00:00:30Z", "2028-01-01T00:00:30Z");
+    for (fields, added, due) in [
+        (json!({"cron": "0 9 * * *", "tz": "UTC"}), right, "2027-01-01T09:00Z"),
+        (json!({"every": "10m"}), right, "2027-01-01T00:10:30Z"),
+        (json!({"every": "10m"}), ahead, "2027-01-01T00:10:30Z"),
+    ] {
+        let home = bare_home();
+        let config = Arc::new(Config::load(&home.path("openclaw.json"), &Env::default()).unwrap());
+        let store = Store::open(&home.path("store")).unwrap();
+        let begin = |time: &str| Txn::begin(&store, config.clone(), Moment { at: time.parse().unwrap(), uptime: 0 });
+        let runs_at = |time: &str| {
+            let mut txn = begin(time).unwrap();
+            txn.apply(Txn::fire_schedules).unwrap();
+            let tasks = TASKS.scan(&()).read(&txn).unwrap();
+            tasks.iter().for_each(|task| _ = txn.apply(|txn| txn.cancel_task(task.id, "the test")));
+            txn.commit().unwrap();
+            tasks.len()
+        };
+        let mut txn = begin(added).unwrap();
+        let run = Run::new(Source::File("brief".into()), Default::default(), Starter::Operator);
+        let origin = Origin::operator(Address::room("lab"), false);
+        txn.apply(|txn| txn.add_schedule(None, &timing(fields.clone()), run, "main".into(), origin)).unwrap();
+        txn.commit().unwrap();
+        runs_at(added);
+        let early = runs_at(ahead);
+        assert_eq!((runs_at("2027-01-01T00:01Z"), runs_at(due)), (early, early + 1), "{fields}");
+    }
+}
