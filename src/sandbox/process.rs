@@ -19,6 +19,7 @@ use super::{
     kernel::Entry,
     watchdog::{MARK, Watchdog},
 };
+use crate::workspace::{Workspace, Writing};
 
 /// How long output may stay open after the command's process group has ended.
 const LAST_OUTPUT: Duration = Duration::from_millis(250);
@@ -40,11 +41,14 @@ pub struct Group {
     ended: bool,
     confinement: Option<Confinement>,
     watchdog: Option<Watchdog>,
+    /// Lets the workspace tell which task a file comes from.
+    _writing: Option<Writing>,
 }
 
 impl Process {
     pub(super) fn start(command: &Command) -> Result<Self, SandboxError> {
         let failed = |source| SandboxError::Start { program: command.program.to_string_lossy().into(), source };
+        let _writing = command.workspace.as_ref().map(Workspace::writing);
         let mut child = tokio::process::Command::new(&command.program);
         child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         child.env_clear().envs(environment::inherited());
@@ -80,7 +84,7 @@ impl Process {
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let told = leader.id().filter(|_| !forks).map_or(Ok(()), |id| watchdog.tell(&id.to_string()));
         let line = watchdog.line();
-        let mut group = Group { leader, id, ended: false, confinement, watchdog: Some(watchdog) };
+        let mut group = Group { leader, id, ended: false, confinement, watchdog: Some(watchdog), _writing };
         told.map_err(failed)?;
         if let Some((confinement, id)) = group.confinement.as_mut().zip(id) {
             line.and_then(|line| confinement.started(id.as_raw_nonzero().get(), line))

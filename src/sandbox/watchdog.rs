@@ -39,9 +39,7 @@ done
 "#;
 
 /// Starting one costs as much as a short command does, so the next command takes over that of the last.
-static SPARE: Mutex<Vec<Watchdog>> = Mutex::new(Vec::new());
-/// One for a command, and one for its temp folder.
-const SPARES: usize = 2;
+static SPARE: Mutex<Option<Watchdog>> = Mutex::new(None);
 
 /// Dropping it sets it to work.
 pub(super) struct Watchdog {
@@ -60,7 +58,7 @@ impl Watchdog {
     }
 
     fn over(orders: String) -> io::Result<Self> {
-        let spare = SPARE.lock().pop();
+        let spare = SPARE.lock().take();
         if let Some(spare) = spare.filter(|spare| spare.tell(&orders).is_ok()) {
             return Ok(spare);
         }
@@ -86,9 +84,7 @@ impl Watchdog {
     /// There is nothing left for it to do.
     pub fn dismiss(self) {
         if self.tell("").is_ok() {
-            let mut spare = SPARE.lock();
-            spare.push(self);
-            spare.truncate(SPARES);
+            *SPARE.lock() = Some(self);
         }
     }
 }

@@ -190,3 +190,25 @@ fn a_file_that_outgrew_its_copy_does_not_follow_the_session_and_the_model_is_tol
     assert!(told.contains("did not come along: data.bin."), "{told}");
     assert_eq!(["notes.txt", "data.bin"].map(|name| two.home.read(&format!("work/{name}"))), ["small\n", ""]);
 }
+
+#[test]
+fn a_background_command_wakes_its_task_and_the_rest_end_with_it() {
+    let background = |command: &str| Answer::call("exec", json!({"command": command, "background": true}));
+    let crew = Crew::start(move |request| match request.tool_results().len() {
+        _ if request.last().contains("[Background command") => Answer::report("completed", request.last()),
+        0 => background("until [ -e go ]; do sleep 0.05; done; echo built"),
+        1 => background("while :; do date +%N > beat; sleep 0.05; done"),
+        _ => Answer::call("process", json!({"action": "wait", "sessionId": "p1"})),
+    });
+    let worker = crew.worker("one");
+    crew.service.say("lab", "ann", "Go");
+    crew.service.wait_for_task(|task| task["state"] == "waiting");
+    worker.home.write("work/go", "");
+    let task = crew.ended("t1");
+    assert!(task["report"]["summary"].as_str().unwrap().ends_with("exited with code 0.]\nbuilt"), "{task:#}");
+    wait_until("the other command to end", || {
+        let before = worker.home.read("work/beat");
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        worker.home.read("work/beat") == before
+    });
+}
