@@ -86,3 +86,11 @@ pub enum Target {
     /// The session of one of the caller's tasks.
     Task(TaskId),
 }
+
+/// What an agent has changed in its own instructions and skills.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstructionChange {
+    pub files: Vec<String>,
+    /// The folder that holds their old text.
+    pub kept: String,
+}

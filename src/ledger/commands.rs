@@ -7,7 +7,7 @@ use crate::{
     domain::*,
     store::{
         self, Rows,
-        tables::{JOURNAL, SESSIONS},
+        tables::{JOURNAL, REQUESTS, SESSIONS},
     },
 };
 
@@ -17,6 +17,7 @@ use crate::{
 pub enum Command {
     Pause,
     AnnounceDelay(String),
+    AnnounceChange(InstructionChange),
     Reserve(Estimate),
     CallFailed { error: String, used: Spend },
     Pinged { model: String, used: Spend },
@@ -63,6 +64,7 @@ impl Txn {
             Command::Answer(outputs) => return self.answer(token, outputs),
             Command::Pause => self.pause(token)?,
             Command::AnnounceDelay(why) => self.announce_delay(token, &why)?,
+            Command::AnnounceChange(change) => self.announce_change(token, &change)?,
             Command::Reserve(estimate) => _ = self.reserve(token, &estimate)?,
             Command::CallFailed { error, used } => self.call_failed(token, &error, used)?,
             Command::Pinged { model, used } => self.pinged(token, &model, used)?,
@@ -76,6 +78,16 @@ impl Txn {
             Command::Fail(why) => self.fail(token, &why)?,
         }
         Ok(SESSIONS.need(self, &token.session)?.turn.filter(|turn| token.holds(turn)))
+    }
+
+    /// It is a message of its own, since a line of progress is soon replaced.
+    pub fn announce_change(&mut self, token: &Token, change: &InstructionChange) -> Result<()> {
+        self.turn(token)?;
+        let (request, agent) = (REQUESTS.need(self, &token.job.request)?, token.session.agent());
+        let files = text::one_line(&change.files.join(", "), 400);
+        let text = format!("{agent} changed its instructions or skills: {files}. Any old text is in {}", change.kept);
+        let notice = ChatMessage { request: Some(request.id), task: token.job.task, ..self.notice(&text) };
+        self.post(&request.origin.address, notice).map(drop)
     }
 
     /// `spend` is that of the model call that described it, if one did.

@@ -106,6 +106,7 @@ impl Txn {
             Command::OpenCall { .. } | Command::Say(_) | Command::Pinged { .. } => thinks,
             Command::AwaitProvider { .. } => thinks && !paid,
             Command::BeginCall | Command::AskApproval(_) => !thinks,
+            Command::AnnounceChange(_) => true,
             Command::Answer(outputs) => {
                 for output in outputs.iter_mut() {
                     if let ToolOutput::Action(action) = output

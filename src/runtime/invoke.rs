@@ -41,7 +41,12 @@ impl Runtime {
             return Err(InvokeError::NeedsApproval(scope.config.redact(&question)));
         }
         let output = |text: String, pictures| Invoked { text: scope.config.redact(&text), task: None, pictures };
-        match tool.call(&scope, args).await {
+        let outcome = tool.call(&scope, args).await;
+        // No chat asked for this, so there is none to tell.
+        if let Some(change) = scope.workspace.untold_changes() {
+            tracing::info!(agent = %scope.agent.id, "{:?} changed, and any old text is in {}", change.files, change.kept);
+        }
+        match outcome {
             Ok(ToolOutput::Text(text)) => Ok(output(text, Vec::new())),
             Ok(ToolOutput::Pictures(text, pictures)) => Ok(output(text, pictures)),
             Ok(ToolOutput::Error(text)) | Err(text) => Err(InvokeError::Failed(scope.config.redact(&text))),

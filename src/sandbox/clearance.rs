@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::{Command, allowlist, kernel};
+use super::{Command, allowlist, kernel, proxy::Keys};
 use crate::{
-    config::{ExecAsk, ExecSecurity, Secret},
-    policy::{Refusal, Rule},
+    config::{ExecAsk, ExecSecurity},
+    policy::{self, Grant, Refusal, Rule},
     workspace::{Skill, Workspace},
 };
 
@@ -21,7 +21,11 @@ pub struct Clearance {
 /// does not mention that skill's folder. This blocks.
 pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result<Clearance, String> {
     let (agent, exec) = (&workspace.agent().id, &workspace.agent().exec);
-    let keys = skill_keys(workspace, script, skill)?;
+    let skill = skill_of(workspace, script, skill)?;
+    if let Some(skill) = skill.filter(|skill| !skill.keys.is_empty()) {
+        policy::may_grant(workspace.config(), workspace.access(), Grant::SkillKeys(&skill.name))
+            .map_err(|refusal| refusal.to_string())?;
+    }
     let source = exec.tightened.map(|file| format!(", as {file} tightens it")).unwrap_or_default();
     let (script, miss) = match exec.security {
         ExecSecurity::Deny => return Err(format!("tools.exec lets {agent} run no commands{source}")),
@@ -42,7 +46,8 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
         bash if bash.exists() => Command::new(bash, ["-c", "--", &script]),
         _ => Command::shell(&script),
     };
-    let command = command.confined(workspace).secrets(keys).timeout(exec.timeout);
+    let mut command = command.confined(workspace).timeout(exec.timeout);
+    command.keys = skill.map(|skill| Keys::of_skill(workspace, skill)).unwrap_or_default();
     Ok(Clearance { command, ask: obstacle(workspace)?.or(miss).or(always) })
 }
 
@@ -54,9 +59,6 @@ pub fn obstacle(workspace: &Workspace) -> Result<Option<String>, String> {
         Some(_) if !kernel::can_confine() => {
             Err(format!("the config demands a sandbox for {}, which needs Linux 6.2 with Landlock", agent.id))
         }
-        Some(sandbox) if !sandbox.network && !kernel::can_cut_network() => {
-            Err(format!("the config demands a sandbox without network for {}, which needs Linux 6.7", agent.id))
-        }
         _ if !kernel::can_confine() => Ok(Some("this system cannot confine commands".into())),
         _ => {
             let exposed =
@@ -67,12 +69,8 @@ pub fn obstacle(workspace: &Workspace) -> Result<Option<String>, String> {
     }
 }
 
-/// The keys of the one skill that a script is for.
-fn skill_keys<'a>(
-    workspace: &'a Workspace,
-    script: &str,
-    named: Option<&str>,
-) -> Result<&'a [(String, Secret)], String> {
+/// The one skill that a script is for.
+fn skill_of<'a>(workspace: &'a Workspace, script: &str, named: Option<&str>) -> Result<Option<&'a Skill>, String> {
     // A program may be called as a skill is, so its name alone counts only where a deny list names it.
     let program = script.split_whitespace().next().and_then(|program| workspace.denied_skill(program));
     let program = program.filter(|denial| matches!(denial, Refusal::Skill { rule: Rule::Denies(_), .. }));
@@ -89,11 +87,11 @@ fn skill_keys<'a>(
     used.iter().try_for_each(|skill| skill.allowed()).map_err(|denial| denial.to_string())?;
     used.dedup_by_key(|skill| &skill.name);
     match used[..] {
-        [skill] => Ok(&skill.keys),
+        [skill] => Ok(Some(skill)),
         [one, other, ..] if used.iter().any(|skill| !skill.keys.is_empty()) => {
             Err(format!("run {} and {} in separate commands: a skill gets only its own keys", one.name, other.name))
         }
-        _ => Ok(&[]),
+        _ => Ok(None),
     }
 }
 

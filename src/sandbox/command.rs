@@ -9,7 +9,7 @@ use std::{
 
 use tokio::io::AsyncWriteExt;
 
-use super::{Captured, Output, Process, SandboxError, jobs};
+use super::{Captured, Output, Process, SandboxError, jobs, proxy::Keys};
 use crate::{
     config::{Config, Program, Secret},
     domain::{Job, SessionKey},
@@ -25,6 +25,8 @@ pub struct Command {
     pub(super) cwd: Option<PathBuf>,
     /// None runs it with all the rights of the service's user.
     pub(super) workspace: Option<Workspace>,
+    /// The variables of the skill that it works for.
+    pub(super) keys: Keys,
     pub(super) readable: Vec<PathBuf>,
     pub(super) socket: Option<PathBuf>,
     /// None gives it a temp folder of its own.
@@ -42,6 +44,7 @@ impl Command {
             env: Vec::new(),
             cwd: None,
             workspace: None,
+            keys: Keys::default(),
             readable: Vec::new(),
             socket: None,
             shared: None,

@@ -11,6 +11,7 @@ use super::{
     grants::Grants,
     jobs::Shared,
     kernel::{Entry, Jail, Peers, Watch},
+    proxy::{Gate, Proxy},
     tmp_words,
 };
 use crate::workspace::Workspace;
@@ -24,12 +25,14 @@ pub(super) struct Terms<'a> {
     pub temp: &'a Path,
     pub cwd: &'a Path,
     pub peers: Arc<Peers>,
+    pub gate: Gate,
 }
 
 /// Its parts are dropped in this order: the processes, then the proxy's files, then the folder that those are in.
 pub(super) struct Confinement {
     jail: Option<Jail>,
     watch: Option<Watch>,
+    proxy: Proxy,
     _shared: Arc<Shared>,
 }
 
@@ -44,6 +47,8 @@ impl Confinement {
         let temp = shared.temp().map_err(SandboxError::Confine)?.path();
         let home = environment::home(workspace).map_err(SandboxError::Confine)?;
         child.envs(environment::of_agent(workspace.agent(), &home, temp));
+        let proxy = Proxy::open(workspace, &command.keys, temp).map_err(SandboxError::Confine)?;
+        child.envs(proxy.variables());
 
         let mut grants = Grants::new(workspace, temp, &command.readable);
         grants.write.extend(command.socket.iter().filter_map(|path| path.canonicalize().ok()).chain([home]));
@@ -57,7 +62,7 @@ impl Confinement {
         };
         let reworded = reworded.and_then(|script| tmp_words::replace(script, |path| grants.in_own_tmp(path).is_some()));
 
-        let terms = Terms { workspace, grants, temp, cwd: &cwd, peers: shared.peers.clone() };
+        let terms = Terms { workspace, grants, temp, cwd: &cwd, peers: shared.peers.clone(), gate: proxy.gate() };
         let (jail, entry) = Jail::new(terms).map_err(SandboxError::Confine)?.unzip();
         match reworded.filter(|_| jail.as_ref().is_some_and(|jail| !jail.has_own_tmp())) {
             Some(script) => child.args(["-c", "--", &script]),
@@ -68,7 +73,7 @@ impl Confinement {
             child.env("RES_OPTIONS", "use-vc");
         }
         child.current_dir(cwd);
-        Ok((Self { jail, watch: None, _shared: shared }, entry))
+        Ok((Self { jail, watch: None, proxy, _shared: shared }, entry))
     }
 
     pub fn started(&mut self, leader: i32, watchdog: PipeWriter) -> io::Result<()> {
@@ -87,6 +92,6 @@ impl Confinement {
     }
 
     pub fn refusals(&self) -> Vec<String> {
-        self.watch.iter().flat_map(Watch::refusals).collect()
+        self.watch.iter().flat_map(Watch::refusals).chain(self.proxy.refusals()).collect()
     }
 }

@@ -43,8 +43,7 @@ pub(super) fn of_agent<'a>(agent: &'a Agent, home: &Path, temp: &Path) -> impl I
         // Debian refuses `pip install --user` to protect the user's own home and the system, and neither is in reach.
         ("PIP_BREAK_SYSTEM_PACKAGES", "1".into()),
     ];
-    let configured = agent.exec.env.iter().map(|(name, value)| (name.as_str(), value.expose().into()));
-    usual.into_iter().chain(rustup_home().map(|folder| ("RUSTUP_HOME", folder.into()))).chain(configured)
+    usual.into_iter().chain(rustup_home().map(|folder| ("RUSTUP_HOME", folder.into())))
 }
 
 /// The `cargo` that rustup installs looks for its toolchain in `HOME`, which for a command is another.

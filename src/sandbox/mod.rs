@@ -13,6 +13,7 @@ pub mod jobs;
 mod kernel;
 mod output;
 mod process;
+mod proxy;
 mod temp;
 mod tmp_words;
 mod watchdog;

@@ -8,8 +8,6 @@ pub fn can_confine() -> bool {
     false
 }
 
-pub(super) use can_confine as can_cut_network;
-
 #[derive(Default)]
 pub(super) struct Peers {}
 

@@ -56,7 +56,14 @@ impl Runner<'_> {
         if kind != Safety::ReadOnly {
             self.port.after_call(&self.scope.workspace, Some(call)).await;
         }
+        self.announce_changes().await?;
         self.port.apply(vec![Command::Answer(outputs)]).await
+    }
+
+    /// Tells the chat if the agent has changed its instructions or skills.
+    pub(super) async fn announce_changes(&self) -> Result<(), Stop> {
+        let Some(change) = self.scope.workspace.untold_changes() else { return Ok(()) };
+        self.port.apply(vec![Command::AnnounceChange(change)]).await.map(drop)
     }
 
     /// What a person must agree to before this call runs.

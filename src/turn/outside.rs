@@ -135,6 +135,7 @@ impl Runner<'_> {
             None => Command::Say(self.with_media(Reply { text: answer, ..Reply::default() }).await),
         };
         self.port.after_call(&self.scope.workspace, None).await;
+        self.announce_changes().await?;
         self.port.apply(vec![Command::Answer(vec![ToolOutput::Text("It answered.".into())]), last]).await
     }
 

@@ -14,7 +14,6 @@ use crate::{
     domain::{name_on_disk, text},
 };
 
-const OPERATORS_FILES: [&str; 3] = ["AGENTS.md", "SOUL.md", "TOOLS.md"];
 /// What a home may hold besides workspaces and skills, OpenClaw's own state included.
 const SERVICE_FILES: &[&str] = &[
     GUESTS,
@@ -174,7 +173,7 @@ impl Workspace {
         if spot.folder.path != self.root() {
             return Err(WorkspaceError::ReadOnly(shown.into()));
         }
-        if !self.0.operator && self.is_protected(&spot) {
+        if !self.0.operator && self.protected_paths().covers(&spot.absolute()) {
             return Err(WorkspaceError::Protected(shown.into()));
         }
         Ok(spot)
@@ -208,16 +207,6 @@ impl Workspace {
         paths.retain(|path| path != self.root());
         paths.extend(self.skills().iter().filter(|skill| skill.denial.is_some()).map(|skill| skill.folder.clone()));
         paths
-    }
-
-    /// Instructions and skills are protected under their own names and wherever those are linked to.
-    fn is_protected(&self, spot: &Spot) -> bool {
-        let path = spot.absolute();
-        let names = OPERATORS_FILES.iter().chain(&SKILL_FOLDERS);
-        let named = names.filter_map(|name| Some(Spot::new(self.folder(), name.as_ref(), name).ok()?.absolute()));
-        let skills = self.skills().iter().flat_map(|skill| [skill.folder.clone(), real_path(&skill.file())]);
-        let shared = self.0.config.skills.extra_dirs.iter().map(|folder| real_path(folder));
-        named.chain(skills).chain(shared).any(|protected| is_within(&path, &protected))
     }
 }
 

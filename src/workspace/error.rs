@@ -17,7 +17,10 @@ pub enum WorkspaceError {
     Hidden(String),
     #[error(transparent)]
     SkillDenied(Refusal),
-    #[error("{0} holds instructions or a skill, which only an operator's request may change")]
+    #[error(
+        "{0} holds instructions or a skill, which only an operator (commands.ownerAllowFrom) may have changed. \
+         Keep lasting facts in MEMORY.md, and other files elsewhere"
+    )]
     Protected(String),
     #[error("{0} is in a shared skill or in the HOME of commands, and this tool writes only in the workspace")]
     ReadOnly(String),

@@ -95,6 +95,7 @@ impl Workspace {
                 self.require_seen(&spot, old)?;
             }
         }
+        self.before_changing(&spot.absolute())?;
         let new = spot.replace(old.as_ref(), content.as_bytes())?;
         self.saw(&spot, Some(new));
         self.note_written(new, true, true);
@@ -153,6 +154,7 @@ impl Workspace {
         let authors = self.authors();
         let is_known = before.as_ref().is_none_or(|before| self.knows(&authors, &spot, before));
         let alone = before.as_ref().is_none_or(|before| self.may_hand_over(&authors, &spot, before).is_ok());
+        self.before_changing(&spot.absolute())?;
         let after = spot.replace(before.as_ref(), changed.as_slice())?;
         // A change shows nothing of what others wrote, so it brings only a current view up to date.
         if is_known {

@@ -12,7 +12,9 @@ mod instructions;
 mod moving;
 mod notes;
 mod pages;
+mod protected;
 mod search;
+mod skill_keys;
 mod skills;
 mod versions;
 
@@ -23,6 +25,7 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
+    time::Instant,
 };
 
 pub use authors::Writing;
@@ -35,13 +38,14 @@ pub use moving::identity;
 pub use notes::write_memos;
 pub use pages::{OpenFile, PAGE_CHARS, Version};
 use parking_lot::Mutex;
+pub use protected::Protected;
 pub use search::Hit;
 pub use skills::Skill;
 pub use versions::Versioned;
 
 use crate::{
     config::{Agent, Config},
-    domain::{Address, Origin, Reach},
+    domain::{Access, Address, Origin, Reach},
 };
 
 pub type Result<T> = std::result::Result<T, WorkspaceError>;
@@ -62,6 +66,8 @@ struct Inner {
     /// The folder of a guest chat or a rehearsal, which stands in for `own` in everything else.
     apart: Option<Folder>,
     operator: bool,
+    access: Access,
+    chat: Address,
     rehearsal: bool,
     /// False in a group's own session, whose members are not shown MEMORY.md.
     shows_memory: bool,
@@ -69,6 +75,8 @@ struct Inner {
     author: OnceLock<authors::Author>,
     skills: OnceLock<Vec<Skill>>,
     private: OnceLock<Vec<PathBuf>>,
+    /// With when they were looked for.
+    protected: Mutex<Option<(Arc<Protected>, Instant)>>,
     /// Each file as it was when last shown to the model. None means that it did not exist.
     seen: Mutex<HashMap<PathBuf, Option<files::Stamp>>>,
 }
@@ -111,11 +119,14 @@ impl Workspace {
             own: Folder::open_or_create(&agent.workspace)?,
             apart: apart.map(|path| Folder::open_or_create(&path.join(folder_name(&origin.address)))).transpose()?,
             operator: origin.access.operator,
+            access: origin.access,
+            chat: origin.address.clone(),
             rehearsal: origin.rehearsal,
             shows_memory: origin.access.reach != Reach::TeamGroup || delegated,
             author: OnceLock::new(),
             skills: OnceLock::new(),
             private: OnceLock::new(),
+            protected: Mutex::default(),
             seen: Mutex::default(),
         })))
     }

@@ -72,6 +72,7 @@ impl Workspace {
         }
         let _lock = spot.lock();
         let content = File::open(blobs.path(file)).map_err(WorkspaceError::at(&file.name))?;
+        self.before_changing(&spot.absolute())?;
         spot.replace(spot.metadata()?.as_ref(), content).map(drop)
     }
 

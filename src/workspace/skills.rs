@@ -1,6 +1,7 @@
 //! `SKILL.md` folders: finding them, and what their front matter says.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, HashSet},
     fs::{self, File},
     path::{Path, PathBuf},
@@ -11,7 +12,7 @@ use cap_std::fs::Metadata;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Result, Workspace, WorkspaceError, files::Stamp, pages::first_characters};
+use super::{Result, Workspace, WorkspaceError, files::Stamp, pages::first_characters, skill_keys::Withheld};
 use crate::{
     config::Secret,
     domain::text,
@@ -20,7 +21,7 @@ use crate::{
 
 /// Where a workspace keeps skills. The first skill of a name wins.
 pub(super) const SKILL_FOLDERS: [&str; 2] = ["skills", ".agents/skills"];
-const SKILL_FILE: &str = "SKILL.md";
+pub(super) const SKILL_FILE: &str = "SKILL.md";
 const MAX_DEPTH: usize = 6;
 const MAX_FOLDERS: usize = 2000;
 const MAX_LOOKUPS: usize = 100;
@@ -39,8 +40,9 @@ pub struct Skill {
     pub keys: Vec<(String, Secret)>,
     /// An earlier skill has the same name.
     shadowed: bool,
-    /// Its keys are withheld, as they may be meant for another agent's skill.
-    disputed: bool,
+    withheld: Option<Withheld>,
+    /// Other skills with the same entry. Its keys go to no host that one of them does not name.
+    pub(super) namesakes: Vec<PathBuf>,
     about: Arc<FrontMatter>,
 }
 
@@ -51,6 +53,11 @@ impl Skill {
 
     pub fn file(&self) -> PathBuf {
         self.folder.join(SKILL_FILE)
+    }
+
+    /// Its name in `skills.entries`.
+    pub fn entry(&self) -> &str {
+        self.about.key.as_ref().unwrap_or(&self.name)
     }
 
     pub fn allowed(&self) -> Result<()> {
@@ -64,10 +71,8 @@ impl Skill {
     pub(super) fn summary(&self) -> String {
         let renamed = !self.folder.ends_with(&self.name);
         let name = if renamed { format!("({}) ", self.name) } else { String::new() };
-        if self.disputed {
-            let why =
-                "keys withheld: another agent has a different skill of this name; list it in this agent's `skills`";
-            return format!("{name}{} [{why}]", self.about.description);
+        if let Some(why) = self.withheld {
+            return format!("{name}{} [{}]", self.about.description, why.explain(self.entry()));
         }
         let missing = self.about.needs.iter().find(|need| !self.keys.iter().any(|(name, _)| name == *need));
         let missing = missing.map(|key| format!(" [skills.entries lacks its {key}]")).unwrap_or_default();
@@ -79,15 +84,17 @@ impl Workspace {
     /// Every skill in the agent's reach, the denied ones too.
     pub fn skills(&self) -> &[Skill] {
         self.0.skills.get_or_init(|| {
-            let (own, config) = (&self.0.own.path, &self.0.config);
-            let mut search = Search::default();
-            // A command can make links in the workspace, so there they may not lead out of it.
-            let is_own = |path: &Path| path.starts_with(own) && !self.is_hidden(path);
-            SKILL_FOLDERS.iter().for_each(|name| search.visit(&own.join(name), 0, &is_own));
+            let (config, mut search) = (&self.0.config, Search::default());
+            search.workspace(&self.0.own.path, &|path| !self.is_hidden(path));
             let shared = [config.home.root().join("skills")].into_iter().chain(config.skills.extra_dirs.clone());
             shared.for_each(|folder| search.visit(&folder, 0, &|_| true));
-            let mut names = HashSet::new();
-            search.found.into_iter().map(|(folder, about)| self.skill(folder, about, &mut names)).collect()
+            let (mut names, elsewhere) = (HashSet::new(), OnceCell::new());
+            let claim = |found: &Found| match found.folder.starts_with(&self.0.own.path) {
+                true => self.claim(found, &search.found, elsewhere.get_or_init(|| self.skills_elsewhere())),
+                // No agent can write there.
+                false => Ok(Vec::new()),
+            };
+            search.found.iter().map(|found| self.skill(found, claim, &mut names)).collect()
         })
     }
 
@@ -114,10 +121,15 @@ impl Workspace {
         names.take(MAX_LOOKUPS).find_map(|name| self.denied_skill(name))
     }
 
-    fn skill(&self, folder: PathBuf, about: Arc<FrontMatter>, names: &mut HashSet<String>) -> Skill {
+    fn skill(
+        &self,
+        found: &Found,
+        claim: impl Fn(&Found) -> std::result::Result<Vec<PathBuf>, Withheld>,
+        names: &mut HashSet<String>,
+    ) -> Skill {
+        let (folder, about, name) = (found.folder.clone(), found.about.clone(), found.name());
         let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
-        let name = about.name.clone().unwrap_or_else(|| folder_name.as_ref().into());
-        let entry = self.0.config.skills.entries.get(about.key.as_ref().unwrap_or(&name));
+        let entry = self.0.config.skills.entries.get(&found.entry());
         let keys = entry
             .into_iter()
             .flat_map(|entry| entry.env.iter().cloned().chain(about.primary_env.clone().zip(entry.api_key.clone())));
@@ -127,39 +139,50 @@ impl Workspace {
         let denial = policy::may_use_skill(config, agent, if by_folder { &folder_name } else { &name }).err();
         // Naming a denied skill's entry must not be a way to its keys.
         let keys = keys.filter(|_| about.key.as_ref().is_none_or(|key| policy::allows_skill(config, agent, key)));
-        let mut keys: Vec<_> = keys.collect();
-        let disputed = !keys.is_empty() && self.is_disputed(&folder, about.key.as_ref().unwrap_or(&name));
-        if disputed {
-            keys.clear();
-        }
-        Skill { keys, disputed, shadowed: !names.insert(name.clone()), name, denial, folder, about }
+        let keys: Vec<_> = keys.collect();
+        let (keys, namesakes, withheld) = match if keys.is_empty() { Ok(Vec::new()) } else { claim(found) } {
+            Ok(namesakes) => (keys, namesakes, None),
+            Err(why) => (Vec::new(), Vec::new(), Some(why)),
+        };
+        Skill { keys, withheld, namesakes, shadowed: !names.insert(name.clone()), name, denial, folder, about }
+    }
+}
+
+/// A skill as it lies on disk, before any agent's rules.
+pub(super) struct Found {
+    pub folder: PathBuf,
+    about: Arc<FrontMatter>,
+}
+
+impl Found {
+    pub fn name(&self) -> String {
+        self.about.name.clone().unwrap_or_else(|| self.folder.file_name().unwrap_or_default().to_string_lossy().into())
     }
 
-    /// Keys go by a skill's name, and a command can make a skill of any name in its workspace. It cannot read another
-    /// workspace to copy one. So where two workspaces differ under one name, only an allowlist says whose the keys are.
-    fn is_disputed(&self, folder: &Path, name: &str) -> bool {
-        let (config, agent) = (&self.0.config, &self.0.agent);
-        if !folder.starts_with(&self.0.own.path) || agent.skills.iter().any(|rule| rule.allow.is_some()) {
-            return false;
-        }
-        let text = |folder: &Path| {
-            let file = Some(folder.join(SKILL_FILE)).filter(|file| file.is_file())?;
-            first_characters(File::open(file).ok()?, MAX_FRONT_MATTER_CHARS).ok()
-        };
-        let own = text(folder);
-        let others =
-            config.agents.values().flat_map(|other| SKILL_FOLDERS.map(|it| other.workspace.join(it).join(name)));
-        others.filter_map(|other| text(&other)).any(|other| Some(other) != own)
+    pub fn entry(&self) -> String {
+        self.about.key.clone().unwrap_or_else(|| self.name())
     }
+}
+
+pub(super) fn found_in(workspace: &Path, admits: &dyn Fn(&Path) -> bool) -> Vec<Found> {
+    let mut search = Search::default();
+    search.workspace(workspace, admits);
+    search.found
 }
 
 #[derive(Default)]
 struct Search {
     visited: HashSet<PathBuf>,
-    found: Vec<(PathBuf, Arc<FrontMatter>)>,
+    found: Vec<Found>,
 }
 
 impl Search {
+    fn workspace(&mut self, root: &Path, admits: &dyn Fn(&Path) -> bool) {
+        // A command can make links in a workspace, so there they may not lead out of it.
+        let is_own = |path: &Path| path.starts_with(root) && admits(path);
+        SKILL_FOLDERS.iter().for_each(|name| self.visit(&root.join(name), 0, &is_own));
+    }
+
     fn visit(&mut self, folder: &Path, depth: usize, admits: &dyn Fn(&Path) -> bool) {
         if depth > MAX_DEPTH || self.visited.len() >= MAX_FOLDERS || !folder.is_dir() {
             return;
@@ -169,7 +192,7 @@ impl Search {
             return;
         }
         if let Some(about) = FrontMatter::of(&folder.join(SKILL_FILE), admits) {
-            return self.found.push((folder, about));
+            return self.found.push(Found { folder, about });
         }
         let entries = fs::read_dir(&folder).into_iter().flatten().flatten().take(MAX_FOLDERS);
         let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();

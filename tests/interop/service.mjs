@@ -22,11 +22,11 @@ export async function until(what, found) {
   throw new Error(`waited in vain for ${what}`, { cause: problem });
 }
 
-export async function withService(config, check) {
+export async function withService(config, check, variables = {}) {
   const home = mkdtempSync(join(tmpdir(), "clawcrew-interop-"));
   const token = crypto.randomUUID();
   writeFileSync(join(home, "openclaw.json"), JSON.stringify({ ...config, gateway: { port: 0, auth: { token } } }));
-  const env = { HOME: home, PATH: process.env.PATH };
+  const env = { HOME: home, PATH: process.env.PATH, ...variables };
   const args = ["--config", join(home, "openclaw.json"), "serve"];
   const service = spawn(process.env.CLAWCREW_BIN, args, { env, stdio: ["ignore", "ignore", "inherit"] });
   const exited = once(service, "exit");

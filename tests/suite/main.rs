@@ -15,6 +15,7 @@ mod examples;
 mod failing_models;
 mod fair_shares;
 mod jobs;
+mod keys;
 mod long_conversations;
 mod manual;
 mod mcp_over_http;

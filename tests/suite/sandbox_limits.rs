@@ -160,8 +160,10 @@ async fn a_skill_gets_its_own_keys_and_a_denied_one_is_out_of_reach() {
     assert_eq!(ann.read("skills/draw/SKILL.md", 0).unwrap(), ann.read(&format!("{draw}/SKILL.md"), 0).unwrap());
     assert!(ann.write(&format!("{draw}/run.sh"), "").is_err());
 
-    assert_eq!(run(&ann, &format!("sh {draw}/run.sh")).await.unwrap(), "draw-key-1234,\n");
-    assert_eq!(run(&ann, "cd skills/post && sh run.sh").await.unwrap(), ",post-key-1234\n");
+    let placeholder = regex::Regex::new("clawcrewkey[0-9a-f]+").unwrap();
+    let shape = |shown: Option<String>| placeholder.replace(&shown.unwrap(), "KEY").into_owned();
+    assert_eq!(shape(run(&ann, &format!("sh {draw}/run.sh")).await), "KEY,\n");
+    assert_eq!(shape(run(&ann, "cd skills/post && sh run.sh").await), ",KEY\n");
     assert_eq!(run(&ann, "echo \"$DRAW_KEY,$POST_KEY\"").await.unwrap(), ",\n");
     assert!(sandbox::clear(&ann, "sh skills/post/run.sh", Some("draw")).is_err());
 

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::tool_names;
 use crate::config::{
-    Budget, Budgets, Compaction, Gateway, Limits, NameList, NameRule, SkillEntry, Skills, WebFetch,
+    Budget, Budgets, Compaction, Gateway, HostRule, Limits, NameList, NameRule, SkillEntry, Skills, WebFetch,
     env::is_variable_name, source::Field,
 };
 
@@ -156,13 +156,15 @@ pub fn skills(root: Field<'_>) -> Skills {
         let enabled = !if field.is_object() { field.get("enabled") } else { field }.is_off();
         let field = if field.is_object() { field } else { field.absent() };
         let key = field.get("apiKey").secret().transpose().map_err(|problem| format!("apiKey {problem}"));
+        let (hosts, reveal) =
+            (field.get("hosts").is_set().then(|| hosts(field.get("hosts"))), field.get("reveal").globs());
         let entry = match (key, field.get("env").secret_map()) {
-            (Ok(api_key), Ok(env)) => SkillEntry { enabled, api_key, env },
+            (Ok(api_key), Ok(env)) => SkillEntry { enabled, api_key, env, hosts, reveal },
             (Err(problem), _) | (_, Err(problem)) => {
                 if enabled {
                     field.warn(format!("is off: {problem}"));
                 }
-                SkillEntry { enabled: false, api_key: None, env: Vec::new() }
+                SkillEntry { enabled: false, api_key: None, env: Vec::new(), hosts, reveal }
             }
         };
         (name.to_owned(), entry)
@@ -171,6 +173,10 @@ pub fn skills(root: Field<'_>) -> Skills {
         extra_dirs: section.at("load.extraDirs").paths(),
         entries: section.get("entries").entries().map(entry).collect(),
     }
+}
+
+pub fn hosts(list: Field<'_>) -> Vec<HostRule> {
+    list.items().filter_map(|item| item.text()?.parse().map_err(|how: &str| item.error(how)).ok()).collect()
 }
 
 pub fn web_fetch(root: Field<'_>) -> WebFetch {

@@ -3,10 +3,12 @@
 use super::{
     approvals::Approvals,
     roster::Member,
+    settings::hosts,
     tool_names::{self, OURS, PROFILES, SANDBOXED, allowing},
 };
 use crate::config::{
-    Exec, ExecAsk, ExecSecurity, Model, NameList, NameRule, Sandbox, home::EXEC_APPROVALS, source::Field,
+    Exec, ExecAsk, ExecNetwork, ExecSecurity, Model, NameList, NameRule, Sandbox, home::EXEC_APPROVALS, secret_parts,
+    source::Field,
 };
 
 /// A field, with its key for refusals to name.
@@ -146,6 +148,10 @@ pub fn for_agent(
         rules.push(sandboxed_tools(&in_sandbox));
     }
     exec.sandbox = sandbox.or(exec.sandbox);
+    if exec.sandbox.is_some_and(|sandbox| !sandbox.network) {
+        exec.network = ExecNetwork::None;
+        exec.allow_hosts.clear();
+    }
     (rules.0, exec)
 }
 
@@ -241,6 +247,16 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
         Ok(env) => exec.env = env,
         Err(problem) => layered("env").0.warn(format!("is left out: {problem}")),
     }
+    exec.env_hosts = layered("envHosts").0.entries().map(|(name, list)| (name.into(), hosts(list))).collect();
+    for (name, value) in exec.env.iter().filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY")) {
+        if !exec.env_hosts.contains_key(name) && !secret_parts(name, value.expose()).is_empty() {
+            let advice = format!("To keep it from the model, list the hosts that it is for in envHosts.{name}");
+            layered("env").0.entry(name).warn(format!("looks like a key, and every command can show it. {advice}"));
+        }
+    }
+    let networks = [("none", ExecNetwork::None), ("public", ExecNetwork::Public), ("any", ExecNetwork::Any)];
+    exec.network = layered("network").0.choice(&networks).unwrap_or(exec.network);
+    exec.allow_hosts = hosts(layered("allowHosts").0);
     exec
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Secret;
+use crate::config::{HostRule, Secret};
 
 /// A name in which `*` stands for any text. Letter case does not matter.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +96,11 @@ pub struct Exec {
     /// `pathPrepend`.
     pub path_prepend: Vec<PathBuf>,
     pub env: Vec<(String, Secret)>,
+    /// `envHosts`: the variables of `env` that commands get only placeholders for, and where each may go.
+    pub env_hosts: BTreeMap<String, Vec<HostRule>>,
+    pub network: ExecNetwork,
+    /// `allowHosts`: reachable besides what `network` allows.
+    pub allow_hosts: Vec<HostRule>,
     /// What an OpenClaw `sandbox` setting forces. With one, a command that cannot be confined so does not run at all.
     pub sandbox: Option<Sandbox>,
     /// The file of OpenClaw's that allows less than the config, and has had its way.
@@ -114,6 +119,9 @@ impl Default for Exec {
             write_paths: Vec::new(),
             path_prepend: Vec::new(),
             env: Vec::new(),
+            env_hosts: BTreeMap::new(),
+            network: ExecNetwork::Public,
+            allow_hosts: Vec::new(),
             sandbox: None,
             tightened: None,
         }
@@ -128,6 +136,14 @@ pub struct ExecLimits {
     /// Threads count too.
     pub processes: u64,
     pub disk_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExecNetwork {
+    None,
+    /// The internet, and the servers that the same task started.
+    Public,
+    Any,
 }
 
 /// The strictest is the least.
@@ -169,6 +185,10 @@ pub struct SkillEntry {
     /// Goes into the variable that the skill's own `primaryEnv` names.
     pub api_key: Option<Secret>,
     pub env: Vec<(String, Secret)>,
+    /// Where its keys may go. None means the hosts that the skill's own files name.
+    pub hosts: Option<Vec<HostRule>>,
+    /// The variables that its commands get as they are, and so can show to the model.
+    pub reveal: Vec<Glob>,
 }
 
 /// `tools.web.fetch`.

@@ -47,7 +47,10 @@ impl Supervisor {
         let (file, change) = decode(caller)?;
         let (real, kind) = (self.real_path(&file)?, FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode));
         // It may write to /dev/null, but that is not its file.
-        if !self.may_change(&real) || matches!(kind, FileType::CharacterDevice | FileType::BlockDevice) {
+        if !self.may_change(&real)
+            || self.guard.forbids(&real)
+            || matches!(kind, FileType::CharacterDevice | FileType::BlockDevice)
+        {
             return Err(Errno::PERM);
         }
         let (fd, itself) = (file.as_raw_fd(), c"".as_ptr());

@@ -154,6 +154,10 @@ impl Caller {
         self.fact("status", "Tgid:", 10)
     }
 
+    pub fn umask(&self) -> Result<u32> {
+        self.fact("status", "Umask:", 8).map(i32::cast_unsigned)
+    }
+
     /// The flags that one of its descriptors has, as `open` takes them.
     pub fn flags_of(&self, fd: i32) -> Result<i32> {
         self.fact(&format!("fdinfo/{fd}"), "flags:", 8).map_err(|_| Errno::BADF)

@@ -42,7 +42,7 @@ const F_SETOWN_EX: c_int = 15;
 pub const ASK: u32 = SECCOMP_RET_USER_NOTIF;
 const ALLOW: u32 = SECCOMP_RET_ALLOW;
 
-const fn fail(errno: c_int) -> u32 {
+pub const fn fail(errno: c_int) -> u32 {
     SECCOMP_RET_ERRNO | errno as u32
 }
 

@@ -3,6 +3,7 @@
 use std::{
     io,
     os::fd::{AsRawFd, OwnedFd},
+    path::PathBuf,
 };
 
 use ::landlock::{
@@ -28,16 +29,21 @@ pub fn is_available() -> bool {
 pub struct Rules(OwnedFd);
 
 impl Rules {
-    pub fn new(grants: &Grants) -> io::Result<Self> {
+    /// In the `guarded` ones of its writable folders, only the supervisor writes.
+    pub fn new(grants: &Grants, guarded: &[PathBuf]) -> io::Result<Self> {
         let build = || -> Result<Option<OwnedFd>, RulesetError> {
             // Signals are the supervisor's, on every kernel.
             let rules =
                 Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::AbstractUnixSocket)?;
             let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
             let resolver = Some("/run/systemd/resolve");
-            let rules = rules.create()?.add_rules(path_beneath_rules(&grants.read, AccessFs::from_read(NEWEST)))?;
+            let rules = rules
+                .create()?
+                .add_rules(path_beneath_rules(grants.read.iter().chain(guarded), AccessFs::from_read(NEWEST)))?;
             let rules = rules.add_rules(path_beneath_rules(resolver, AccessFs::ResolveUnix | AccessFs::ReadFile))?;
-            Ok(rules.add_rules(path_beneath_rules(&grants.write, write))?.into())
+            Ok(rules
+                .add_rules(path_beneath_rules(grants.write.iter().filter(|path| !guarded.contains(path)), write))?
+                .into())
         };
         build().map_err(io::Error::other)?.map(Self).ok_or_else(|| io::ErrorKind::Unsupported.into())
     }

@@ -4,7 +4,9 @@
 mod attributes;
 mod caller;
 mod disk;
+mod file_calls;
 mod filter;
+mod instructions;
 mod landlock;
 mod limits;
 mod network;
@@ -35,6 +37,7 @@ use rustix::{
 use self::{
     disk::Disk,
     filter::Filter,
+    instructions::Guard,
     limits::Limits,
     network::Network,
     private_tmp::{Mounts, View},
@@ -42,6 +45,7 @@ use self::{
     supervisor::Supervisor,
 };
 use super::{Limit, confinement::Terms};
+use crate::config::ExecNetwork;
 
 /// Whether this kernel has all that confining a command takes.
 pub fn can_confine() -> bool {
@@ -52,8 +56,6 @@ pub fn can_confine() -> bool {
     });
     *CAN
 }
-
-pub(super) use can_confine as can_cut_network;
 
 /// The processes and servers of one job's commands, which those may signal and call.
 #[derive(Default)]
@@ -83,7 +85,7 @@ pub(super) struct Entry {
 impl Jail {
     /// None if this kernel cannot confine commands.
     pub fn new(terms: Terms<'_>) -> io::Result<Option<(Self, Entry)>> {
-        let Terms { workspace, grants, temp, cwd, peers } = terms;
+        let Terms { workspace, grants, temp, cwd, peers, gate } = terms;
         if !can_confine() {
             return Ok(None);
         }
@@ -91,7 +93,12 @@ impl Jail {
         let view = View::new(temp, &Vec::from_iter(grants.all()));
         let mut filter = Filter::new();
         filter.network();
-        if view.is_none() && !grants.covers("/dev/shm".as_ref()) {
+        let guard = Guard::new(workspace, &grants);
+        if !guard.folders().is_empty() {
+            file_calls::add_rules(&mut filter);
+        }
+        let redirects_shm = view.is_none() && !grants.covers("/dev/shm".as_ref());
+        if redirects_shm {
             shared_memory::add_rules(&mut filter);
         }
         let folders: Vec<PathBuf> = grants.write.iter().filter(|path| path.is_dir()).cloned().collect();
@@ -102,7 +109,7 @@ impl Jail {
         let entry = Entry {
             mounts: view.as_ref().map(|view| view.mounts(cwd)).transpose()?,
             rlimits: limits.rlimits(),
-            rules: landlock::Rules::new(&grants)?,
+            rules: landlock::Rules::new(&grants, guard.folders())?,
             filter: filter.finish(),
             line: childs_line,
         };
@@ -110,7 +117,9 @@ impl Jail {
             writable: grants.write,
             temp: temp.into(),
             view,
-            network: Network { has_internet: exec.sandbox.is_none_or(|it| it.network), waiting: Arc::default() },
+            redirects_shm,
+            guard,
+            network: Network { has_internet: exec.network != ExecNetwork::None, gate, waiting: Arc::default() },
             family: Arc::default(),
             job: peers,
             refusals: Arc::default(),

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     net::is_public,
     prompts::{Page, page},
+    sandbox::proxy::Gate,
 };
 
 const PAGE: Page = page!("tools/exec");
@@ -35,6 +36,8 @@ const TRIED_IN_PASSING: [&str; 2] = ["/run/nscd", "/run/systemd"];
 
 pub struct Network {
     pub has_internet: bool,
+    /// Knows the address of the proxy, and those that the config allows.
+    pub gate: Gate,
     /// Each waiting thread holds a clone.
     pub waiting: Arc<()>,
 }
@@ -84,7 +87,7 @@ impl Supervisor {
 
     fn judge_address(&self, address: SocketAddr) -> Result<()> {
         let has_internet = self.network.has_internet;
-        if has_internet && is_name_server(address) {
+        if self.network.gate.admits(address) || has_internet && is_name_server(address) {
             return Ok(());
         }
         let allowed = if is_this_machine(address) {

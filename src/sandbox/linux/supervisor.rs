@@ -17,6 +17,8 @@ use rustix::{
 use super::{
     Peers, attributes,
     caller::{Caller, Reply, errno, path_through},
+    file_calls,
+    instructions::Guard,
     network::Network,
     private_tmp::View,
     processes::Family,
@@ -32,6 +34,9 @@ pub struct Supervisor {
     pub temp: PathBuf,
     /// None if it sees the machine's own /tmp.
     pub view: Option<View>,
+    /// Its files in /dev/shm are kept in `temp`.
+    pub redirects_shm: bool,
+    pub guard: Guard,
     pub network: Network,
     pub family: Arc<Family>,
     pub job: Arc<Peers>,
@@ -66,7 +71,12 @@ impl Supervisor {
             libc::SYS_connect => return self.connect(caller),
             libc::SYS_listen => self.listen(caller),
             call if attributes::CALLS.contains(&call) => self.change_attribute(caller),
-            call if shared_memory::CALLS.contains(&call) => shared_memory::redirect(caller, &self.temp),
+            call if file_calls::includes(call) => match self.change_file(caller)? {
+                Some(Reply::Continue) if self.redirects_shm && shared_memory::CALLS.contains(&call) => {
+                    shared_memory::redirect(caller, &self.temp)
+                }
+                reply => return Ok(reply),
+            },
             _ => self.act_on_process(caller),
         };
         reply.map(Some)

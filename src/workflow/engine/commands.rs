@@ -104,11 +104,15 @@ impl Host<'_> {
             output = command.stdin(stdin).max_output(MAX_OUTPUT).run() => output.map_err(|error| error.to_string())?,
             halt = self.serve(&line, &caller, key) => return Err(halt),
         };
+        if self.is_confined() {
+            self.announce_changes().await?;
+        }
         let stdout = self.config.redact(&output.stdout.text());
         self.price_printed(attempt, key, &stdout);
         if !output.exit.is_success() {
             let stderr = output.stderr.text();
             let said = [stderr.trim(), stdout.trim()].into_iter().find(|said| !said.is_empty()).unwrap_or("no output");
+            let said = &output.refusals.iter().fold(said.to_owned(), |said, refusal| format!("{said}\n[{refusal}]"));
             let last_words = text::split(said, said.chars().count().saturating_sub(2000)).1;
             return Err(format!("its command {}: {last_words}", output.exit).into());
         }

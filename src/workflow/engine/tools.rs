@@ -90,7 +90,9 @@ impl Host<'_> {
         if tool.safety(&args) == Safety::Unsafe {
             self.begin_unsafe(caller.attempt, key, caller.in_command).await?;
         }
-        let result = match tool.call(&scope, args).await? {
+        let output = tool.call(&scope, args).await;
+        self.announce_changes().await?;
+        let result = match output? {
             // The text names each picture's path in the workspace, which is what a later step can use.
             ToolOutput::Text(text) | ToolOutput::Pictures(text, _) => Value::from(self.config.redact(&text)),
             ToolOutput::Error(why) => return Err(why.into()),
@@ -102,6 +104,12 @@ impl Host<'_> {
         };
         self.note(StepEntry::done(key, result.clone()));
         Ok(result)
+    }
+
+    /// Tells the chat if a step has changed the agent's instructions or skills.
+    pub(super) async fn announce_changes(&self) -> Flow<()> {
+        let Some(change) = self.workspace()?.untold_changes() else { return Ok(()) };
+        Ok(self.write(move |txn, token| txn.announce_change(token, &change)).await?)
     }
 
     async fn delegate_for(&self, caller: &Caller<'_>, key: &str, delegation: Delegation) -> Flow<Value> {

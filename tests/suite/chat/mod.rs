@@ -6,6 +6,7 @@ mod discord;
 mod feishu;
 mod groups;
 mod guests;
+mod instructions;
 mod markdown;
 mod over_time;
 mod receiving;
