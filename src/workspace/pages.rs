@@ -118,8 +118,12 @@ impl Workspace {
         let mut entries = spot.folder.dir.read_dir(&spot.path)?;
         for entry in entries.by_ref().take(MAX_LISTED) {
             let entry = entry?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if in_skill || self.check_visible(&folder.join(&name), &name).is_ok() {
+            // An archive that was made on Windows unpacks to such names.
+            let name = entry.file_name().into_string().unwrap_or_else(|name| {
+                let guess = encoding::decode(name.as_encoded_bytes());
+                format!("{guess} [this name is not UTF-8: rename it with exec to use it]")
+            });
+            if in_skill || self.check_visible(&folder.join(entry.file_name()), &name).is_ok() {
                 lines.push(match entry.metadata() {
                     Ok(found) if found.is_dir() => format!("{name}/"),
                     Ok(found) if found.is_file() => format!("{name} ({} bytes)", found.len()),

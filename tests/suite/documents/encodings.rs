@@ -82,3 +82,14 @@ fn instructions_and_skills_reach_the_prompt_in_any_encoding() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_name_in_gbk_is_listed_as_text() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+    let desk = desk();
+    let name = GB18030.encode("十二月的销售报表.csv").0;
+    std::fs::write(desk.workspace("ann").root().join(OsStr::from_bytes(&name)), "").unwrap();
+    assert!(desk.workspace("ann").read(".", 0).unwrap().starts_with("十二月的销售报表.csv [this name is not UTF-8"));
+}
