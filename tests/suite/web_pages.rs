@@ -1,5 +1,7 @@
 //! Pages come back as text, and private addresses stay out of reach. Only a server started here is ever called.
 
+mod searching;
+
 use std::sync::{
     Arc,
     atomic::{AtomicUsize, Ordering},
