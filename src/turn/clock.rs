@@ -12,7 +12,7 @@ impl Runner<'_> {
     /// The ledger's tail, and the time if the turn goes on long after its last entry, as after an outage.
     pub(super) fn tail(&self) -> Result<Option<String>, Stop> {
         let mut clock = Clock { zone: &self.scope.config.timezone, told: self.entries.last().map(|last| last.at) };
-        let now = clock.update(Timestamp::now()).map(|now| format!("[Runtime] [{now}]"));
+        let now = clock.update(crate::clock::now()).map(|now| format!("[Runtime] [{now}]"));
         Ok(self.port.tail(&self.session)?.into_iter().chain(now).reduce(|first, second| format!("{first}\n{second}")))
     }
 }

@@ -11,6 +11,7 @@ mod markdown;
 mod over_time;
 mod receiving;
 mod several_bots;
+mod shop;
 mod slack;
 mod telegram;
 mod weixin;
