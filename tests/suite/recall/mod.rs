@@ -119,7 +119,7 @@ fn the_route_and_the_command_find_what_holds_all_the_words_in_any_script() {
     let service = team(&model).serve();
     service.ask("lab", "把Ｂ０Ｃ１２的猫粮广告停了，预算３００元");
     service.ask("shop", "TASK Check B0C123 and the ZÜRICH listings");
-    service.ask("shop", "/nonsense");
+    service.ask("shop", "/usage");
     for (words, hits) in [
         ("b0c12", &["request r1"][..]),
         ("Ｂ０Ｃ１２３", &["request r2", "task t1"]),
@@ -135,7 +135,7 @@ fn the_route_and_the_command_find_what_holds_all_the_words_in_any_script() {
     ] {
         assert_eq!(found(&service, words), hits, "{words}");
     }
-    assert!(found(&service, "nonsense").contains(&"message -".to_string()));
+    assert!(found(&service, "usage").contains(&"message -".to_string()));
     assert_has(&service.call("GET", "/api/v1/search?q=%3F").send().error(400), &["nothing to search for"]);
     assert_eq!(service.anonymous("GET", "/api/v1/search?q=cat").send().status, 401);
     assert_has(&service.run(&["search", "margin", "zürich"]).ok(), &["t1", "web:shop", "31%"]);
