@@ -92,7 +92,7 @@ fn session() -> SessionKey {
 fn seed(home: &Home, requests: u64) {
     let (room, now, mut random) = (Address::room(ROOM), Timestamp::now(), fastrand::Rng::with_seed(1));
     let words = [ENGLISH, CHINESE].map(|words| Vec::from_iter(words.split(' ')));
-    let mut lines = Vec::new();
+    let (store, mut lines) = (Store::open(&home.path("store")).unwrap(), Vec::new());
     for number in 1..=requests {
         let (id, at) = (RequestId(number), now - jiff::SignedDuration::from_mins((requests - number) as i64));
         let origin = Origin::operator(room.clone(), false);
@@ -109,10 +109,9 @@ fn seed(home: &Home, requests: u64) {
             lines.push(MESSAGES.line(&(room.clone(), seq), &serde_json::from_value(message).unwrap()));
         }
         if number % GROUP == 0 || number == requests {
-            Archive::new(home.path("archive")).add(&std::mem::take(&mut lines)).unwrap();
+            Archive::new(&store, home.path("archive")).add(&std::mem::take(&mut lines)).unwrap();
         }
     }
-    let store = Store::open(&home.path("store")).unwrap();
     let mut batch = Batch::new(&store);
     let chat: Chat =
         serde_json::from_value(json!({"address": room, "messages": 2 * requests, "updated": now})).unwrap();

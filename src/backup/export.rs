@@ -6,59 +6,54 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{BackupError, END, FOLDERS, HOME, ROWS, WORKSPACES};
+use super::{BackupError, END, FOLDERS, HOME, ROWS, SUM, WORKSPACES, rows};
 use crate::{
     config::Config,
-    store::{Store, StoreError},
+    store::{Archive, Store, Sum, pinned},
 };
 
-/// A store's rows at one instant, in a file with no name.
-pub struct Rows {
-    file: File,
-    count: u64,
+/// A store's rows at one instant, in a file with no name. No file may be freed until it is written.
+pub struct Export {
+    rows: File,
+    sum: Sum,
 }
 
-impl Rows {
-    /// Nothing may commit meanwhile, so a service calls this as a ledger command.
-    pub fn take(store: &Store, config: &Config) -> Result<Self, StoreError> {
-        let mut file = BufWriter::new(tempfile::tempfile_in(config.home.root())?);
-        let mut count = 0;
-        for line in store.dump() {
-            serde_json::to_writer(&mut file, &line?).map_err(io::Error::from)?;
-            file.write_all(b"\n")?;
-            count += 1;
-            // The copy shares the store's disk, and must leave it its reserve.
-            if count % 256 == 0 && store.free_bytes()? < config.limits.min_free_bytes {
-                return Err(
-                    io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a copy of its rows").into()
-                );
-            }
+impl Export {
+    /// Fails if a row, a pinned file or the archive is damaged, so that no export has a hole.
+    pub fn prepare(store: &Store, config: &Config) -> Result<Self, BackupError> {
+        let rows = tempfile::tempfile_in(config.home.root())?;
+        let mut copied = rows::write(store, config, BufWriter::new(&rows))?;
+        let (files, archive) = (config.home.files(), Archive::new(store, config.home.archive()));
+        copied.files.extend(pinned::hashes(&files));
+        copied.files.iter().try_for_each(|hash| pinned::open(&files.join(hash)).map(drop))?;
+        archive.volumes()?.iter().try_for_each(|volume| archive.open(volume).map(drop))?;
+        Ok(Self { rows, sum: copied.seal.sum })
+    }
+
+    pub fn write(mut self, config: &Config, out: impl Write) -> Result<(), BackupError> {
+        let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 16, out));
+        tar.follow_symlinks(false);
+        let size = self.rows.stream_position()?;
+        self.rows.rewind()?;
+        tar.append_data(&mut header(size), ROWS, self.rows)?;
+        let home = &config.home;
+        for folder in FOLDERS {
+            add(&mut tar, &home.root().join(folder), &Path::new(HOME).join(folder), &[])?;
         }
-        Ok(Self { file: file.into_inner().map_err(io::Error::from)?, count })
+        // A workspace may hold the home, or be it.
+        let private =
+            [home.store(), home.backups(), home.token_file(), home.root().join(".env"), home.root().join("logins")];
+        let private = private.iter().chain(&config.sources).filter_map(|path| path.canonicalize().ok());
+        let private: Vec<PathBuf> = private.collect();
+        for agent in config.agents.values() {
+            add(&mut tar, &agent.workspace, &Path::new(WORKSPACES).join(agent.id.as_str()), &private)?;
+        }
+        let sum = serde_json::to_string(&self.sum).map_err(io::Error::from)?;
+        for (name, content) in [(SUM, sum), (END, self.sum.rows.to_string())] {
+            tar.append_data(&mut header(content.len() as u64), name, content.as_bytes())?;
+        }
+        Ok(tar.into_inner()?.flush()?)
     }
-}
-
-/// Pinned files and the archive only ever grow, so reading them after the rows leaves no row without its file.
-pub fn export(mut rows: Rows, config: &Config, out: impl Write) -> Result<(), BackupError> {
-    let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 16, out));
-    tar.follow_symlinks(false);
-    let size = rows.file.stream_position()?;
-    rows.file.rewind()?;
-    tar.append_data(&mut header(size), ROWS, rows.file)?;
-    let home = config.home.root();
-    for folder in FOLDERS {
-        add(&mut tar, &home.join(folder), &Path::new(HOME).join(folder), &[])?;
-    }
-    // A workspace may hold the home, or be it.
-    let private = [config.home.store(), config.home.token_file(), home.join(".env"), home.join("logins")];
-    let private = private.iter().chain(&config.sources).filter_map(|path| path.canonicalize().ok());
-    let private: Vec<PathBuf> = private.collect();
-    for agent in config.agents.values() {
-        add(&mut tar, &agent.workspace, &Path::new(WORKSPACES).join(agent.id.as_str()), &private)?;
-    }
-    let end = rows.count.to_string();
-    tar.append_data(&mut header(end.len() as u64), END, end.as_bytes())?;
-    Ok(tar.into_inner()?.flush()?)
 }
 
 fn header(size: u64) -> tar::Header {

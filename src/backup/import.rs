@@ -7,11 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{BackupError, END, FOLDERS, HOME, ROWS, WORKSPACES};
+use super::{BackupError, END, FOLDERS, HOME, ROWS, SUM, WORKSPACES, rows};
 use crate::{
     config::Config,
+    domain::Timestamp,
     store::{
-        Batch, Line, Store,
+        Archive, Batch, Store, Sum, pinned, private_folder,
         tables::{COUNTERS, PAIRED, SCHEDULES},
     },
 };
@@ -52,6 +53,12 @@ pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupErro
     }
     // The readable state is that of the store which makes way. Without this file, a service rebuilds it.
     config.agents.values().for_each(|agent| _ = fs::remove_file(agent.status_file()));
+    // Nor are the backups this store's, and a repair must not mix the two.
+    let earlier = Vec::from_iter(fs::read_dir(config.home.backups()).into_iter().flatten().flatten());
+    let aside = config.home.backups().join(format!("before-import.{}", Timestamp::now().as_millisecond()));
+    for entry in earlier {
+        private_folder(&aside).and_then(|()| fs::rename(entry.path(), aside.join(entry.file_name())))?;
+    }
     rustix::fs::sync();
     fs::rename(&target, stage.path().join("unused")).map_err(BackupError::at(&target))?;
     fs::rename(&store, &target).map_err(BackupError::at(&target))?;
@@ -64,9 +71,11 @@ fn restore_rows(unpacked: &Path, dir: &Path) -> Result<u64, BackupError> {
     let end = fs::read_to_string(unpacked.join(END)).map_err(|_| invalid("its end is missing"))?;
     let rows = File::open(unpacked.join(ROWS)).map_err(|_| invalid("it has no rows"))?;
     let store = Store::open(dir)?;
-    let (mut batch, mut count) = (Batch::new(&store), 0);
-    for line in serde_json::Deserializer::from_reader(BufReader::new(rows)).into_iter::<Line>() {
-        batch.put_line(line.map_err(|error| invalid(&format!("{ROWS}: {error}")))?);
+    let (mut batch, mut count, mut sum) = (Batch::new(&store), 0, Sum::default());
+    for line in rows::read(rows) {
+        let line = line.map_err(|error| invalid(&format!("{ROWS}: {error}")))?;
+        sum.add(line.key.as_bytes(), line.value.get().as_bytes());
+        batch.put_line(line);
         count += 1;
         if count % GROUP == 0 {
             batch.commit()?;
@@ -77,7 +86,17 @@ fn restore_rows(unpacked: &Path, dir: &Path) -> Result<u64, BackupError> {
         return Err(invalid(&format!("it should have {end} rows, but has {count}")));
     }
     store.check_format(Path::new("in the export"))?;
-    store.sync()?;
+    if fs::read(unpacked.join(SUM)).is_ok_and(|written| serde_json::from_slice(&written).ok() != Some(sum)) {
+        return Err(invalid("its rows are not those that were written"));
+    }
+    let (files, archive) =
+        (unpacked.join(HOME).join("store/files"), Archive::new(&store, unpacked.join(HOME).join("archive")));
+    if let Some(hash) = pinned::hashes(&files).find(|hash| pinned::open(&files.join(hash)).is_err()) {
+        return Err(invalid(&format!("its pinned file {hash} is damaged")));
+    }
+    if let Some(volume) = archive.volumes()?.iter().find(|volume| archive.open(volume).is_err()) {
+        return Err(invalid(&format!("its archive/{} is damaged", volume.path().display())));
+    }
     Ok(count)
 }
 

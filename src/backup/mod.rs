@@ -1,27 +1,38 @@
-//! `export` and `import`: everything that clawcrew keeps, as one tar file that does not depend on sled's own format.
+//! Copies of what clawcrew keeps, and the way back from them: daily backups and `repair`, `export` and `import`.
+//!
+//! An export is one tar file that does not depend on sled's own format.
 //!
 //! | Member | What |
 //! |---|---|
 //! | `rows.jsonl` | every row of the store |
 //! | `home/…` | pinned files, the archive, the hub, workflows and guests' folders |
 //! | `workspaces/<agent>/…` | each agent's workspace |
+//! | `sum` | a checksum of the rows, since format 3 |
 //! | `end` | the number of rows; a file that was cut short lacks it |
 //!
 //! The config and the gateway token are left out, as they hold secrets.
 
+mod daily;
 mod export;
 mod import;
+mod readable;
+mod repair;
+mod rows;
 
 use std::{io, path::PathBuf};
 
-pub use export::{Rows, export};
+pub use daily::Backup;
+pub use export::Export;
 pub use import::{Imported, import};
+pub use readable::{TASK_LOG, TRANSCRIPTS, transcript_folder, transcript_name, transcripts};
+pub use repair::{Repaired, repair};
 
-use crate::store::StoreError;
+use crate::{ledger::LedgerError, store::StoreError};
 
 const ROWS: &str = "rows.jsonl";
 const HOME: &str = "home";
 const WORKSPACES: &str = "workspaces";
+const SUM: &str = "sum";
 const END: &str = "end";
 /// The folders of the home that go into an export.
 const FOLDERS: [&str; 5] = ["store/files", "archive", "hub", "workflows", "guests"];
@@ -34,6 +45,8 @@ pub enum BackupError {
     NotEmpty(PathBuf),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
     #[error("{}: {source}", .path.display())]
     File { path: PathBuf, source: io::Error },
     #[error(transparent)]

@@ -20,7 +20,11 @@ use tokio_tungstenite::{
 };
 
 use super::Failure;
-use crate::{config::Secret, net};
+use crate::{
+    config::Secret,
+    net,
+    store::incoming::{Incoming, IncomingError, PLACE, Place},
+};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// For requests that carry a file.
@@ -184,7 +188,15 @@ pub async fn read_file(response: Response, max: u64) -> Result<Bytes, Failure> {
     if !response.status().is_success() {
         return Err(Answer::read(response).await?.failure("the download failed").harmless());
     }
-    read_body(response, max).await
+    let Ok(place) = PLACE.try_with(Place::clone) else { return read_body(response, max).await };
+    let file = Incoming::receive(response.bytes_stream(), max, &place).await.map_err(|error| match error {
+        IncomingError::TooLarge => Failure::too_large(max),
+        IncomingError::Cut(error) => error.into(),
+        IncomingError::Stalled => Failure::Unavailable("the download stalled".into()),
+        IncomingError::DiskFull => Failure::Refused("the disk is nearly full".into()),
+        IncomingError::Disk(error) => Failure::Refused(format!("it could not be stored: {error}")),
+    })?;
+    file.into_memory().await.map(Bytes::from).map_err(|error| Failure::Refused(format!("it cannot be read: {error}")))
 }
 
 async fn read_body(mut response: Response, max: u64) -> Result<Bytes, Failure> {

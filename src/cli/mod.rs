@@ -31,6 +31,7 @@ mod sessions;
 mod status;
 mod table;
 mod tasks;
+mod upkeep;
 mod usage;
 mod worker;
 mod workflow;
@@ -113,6 +114,10 @@ enum Command {
     Export(backup::Args),
     /// Restore an export into a home that holds no work
     Import(backup::Args),
+    /// Rebuild a damaged store from what it, its backups and the readable state still hold
+    Repair,
+    /// Archive finished work, and free its files
+    Prune(upkeep::PruneArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -132,6 +137,8 @@ impl Command {
             Self::Pairing(command) => pairing::run(cx, command).await,
             Self::Export(args) => backup::export(cx, args).await,
             Self::Import(args) => backup::import(cx, &args),
+            Self::Repair => upkeep::repair(cx),
+            Self::Prune(args) => upkeep::prune(cx, args).await,
             Self::Init => init::run(cx),
             Self::Check(args) => check::run(cx, args),
             Self::Routing(command) => routing::run(cx, command),

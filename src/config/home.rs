@@ -48,6 +48,10 @@ impl Home {
         self.0.join("archive")
     }
 
+    pub fn backups(&self) -> PathBuf {
+        self.0.join("backups")
+    }
+
     /// The latest messages from chat platforms, one [`crate::domain::Heard`] a line, the oldest first.
     pub fn recent_messages(&self) -> PathBuf {
         self.0.join("recent-messages.jsonl")

@@ -3,16 +3,18 @@
 use std::fmt::Display;
 
 use axum::{
-    body::{Body, Bytes},
+    body::Body,
     extract::{FromRequest, Request},
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use futures_util::StreamExt;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{ApiError, MAX_BODY_BYTES, Result};
-use crate::domain::text;
+use super::{ApiError, Gateway, MAX_BODY_BYTES, Result};
+use crate::{
+    domain::text,
+    store::incoming::{Incoming, IncomingError, Place},
+};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 /// Rows in one page of a list, at most.
@@ -23,11 +25,11 @@ const MAX_NAME: usize = 200;
 /// A JSON body of up to `LIMIT` bytes, whatever its content type says. An error names the key at fault.
 pub struct JsonBody<T, const LIMIT: usize = MAX_BODY_BYTES>(pub T);
 
-impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for JsonBody<T, LIMIT> {
+impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Gateway> for JsonBody<T, LIMIT> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let bytes = body(request, LIMIT).await?;
+    async fn from_request(request: Request, gateway: &Gateway) -> Result<Self> {
+        let bytes = body(gateway, request, LIMIT as u64).await?.into_memory().await.map_err(ApiError::internal)?;
         let mut json = serde_json::Deserializer::from_slice(bytes.strip_prefix(BOM).unwrap_or(&bytes));
         let value = serde_path_to_error::deserialize(&mut json).map_err(|error| unexpected(&error))?;
         json.end().map_err(|error| unexpected(&error))?;
@@ -54,27 +56,28 @@ fn json_response(json: serde_json::Result<Vec<u8>>) -> Response {
 }
 
 /// A whole body. One that says it is too large is refused unread.
-pub async fn body(request: Request, limit: usize) -> Result<Bytes> {
+pub async fn body(gateway: &Gateway, request: Request, limit: u64) -> Result<Incoming> {
     let too_large = || {
         ApiError::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             format!("the body is over this route's limit of {} MiB", limit >> 20),
         )
     };
-    let length = request.headers().get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<usize>().ok());
+    let length = request.headers().get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
     if length.is_some_and(|length| length > limit) {
         return Err(too_large());
     }
-    let mut chunks = request.into_body().into_data_stream();
-    let mut bytes = Vec::with_capacity(length.unwrap_or(0));
-    while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(|error| ApiError::invalid(format!("the body was cut short: {error}")))?;
-        if bytes.len() + chunk.len() > limit {
-            return Err(too_large());
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes.into())
+    let place = Place::of(&gateway.config());
+    Incoming::receive(request.into_body().into_data_stream(), limit, &place).await.map_err(|error| {
+        let status = match error {
+            IncomingError::TooLarge => return too_large(),
+            IncomingError::Stalled => StatusCode::REQUEST_TIMEOUT,
+            IncomingError::Cut(_) => StatusCode::BAD_REQUEST,
+            IncomingError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            IncomingError::Disk(_) => return ApiError::internal(format_args!("the body {error}")),
+        };
+        ApiError::new(status, format!("the body {error}"))
+    })
 }
 
 /// The size of a page: what the caller asked for, within reason.

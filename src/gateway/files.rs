@@ -1,5 +1,11 @@
 //! Uploads and artifacts.
 
+use std::{
+    fs::File,
+    io::{Cursor, Read},
+    time::SystemTime,
+};
+
 use axum::{
     body::{Body, Bytes},
     extract::{Path, Query, Request, State},
@@ -14,7 +20,7 @@ use super::{
     ApiError, Gateway, Json, Result, extract,
     route::{Routes, routes},
 };
-use crate::{domain::FileRef, workspace::Blobs};
+use crate::{domain::FileRef, store::incoming::Incoming, workspace::Blobs};
 
 /// Files in one message, at most.
 pub(super) const MAX_FILES: usize = 100;
@@ -58,8 +64,8 @@ async fn upload_file(
     request: Request,
 ) -> Result<(StatusCode, Json<FileView>)> {
     let name = file_name(name.as_deref().unwrap_or("upload"))?;
-    let content = extract::body(request, Blobs::MAX_BYTES as usize).await?;
-    Ok((StatusCode::CREATED, Json(gateway.pin(name, content).await?.into())))
+    let Incoming { content, bytes } = extract::body(&gateway, request, Blobs::MAX_BYTES).await?;
+    Ok((StatusCode::CREATED, Json(gateway.pin_from(name, content, bytes).await?.into())))
 }
 
 /// Gives a file, always as an attachment.
@@ -71,7 +77,9 @@ async fn download_file(
     Query(Named { name }): Query<Named>,
 ) -> Result<Response> {
     let file = gateway.pinned(name.as_deref().unwrap_or(&sha256), &sha256)?;
-    let content = tokio::fs::File::open(gateway.runtime.blobs().path(&file)).await.map_err(ApiError::internal)?;
+    let (blobs, wanted) = (gateway.runtime.blobs().clone(), file.clone());
+    let content = tokio::task::spawn_blocking(move || blobs.open(&wanted)).await.map_err(ApiError::internal)??;
+    let content = tokio::fs::File::from_std(content);
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
     let encode = |byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") };
     let encoded: String = file.name.bytes().map(encode).collect();
@@ -93,13 +101,19 @@ fn file_name(path: &str) -> Result<String> {
 
 impl Gateway {
     pub(super) async fn pin(&self, name: String, content: Bytes) -> Result<FileRef> {
-        let reserve = self.config().limits.min_free_bytes;
-        if self.store().free_bytes()? < reserve + content.len() as u64 {
+        let bytes = content.len() as u64;
+        self.pin_from(name, Cursor::new(content), bytes).await
+    }
+
+    async fn pin_from(&self, name: String, content: impl Read + Send + 'static, bytes: u64) -> Result<FileRef> {
+        if self.store().free_bytes()? < self.config().limits.min_free_bytes + bytes {
             let message = "the disk is nearly full, so the file is refused: free some space or lower store.minFreeMb";
             return Err(ApiError::new(StatusCode::INSUFFICIENT_STORAGE, message));
         }
         let blobs = self.runtime.blobs().clone();
-        Ok(tokio::task::spawn_blocking(move || blobs.put(&name, &content)).await.map_err(ApiError::internal)??)
+        Ok(tokio::task::spawn_blocking(move || blobs.copy_in(&name, content, bytes))
+            .await
+            .map_err(ApiError::internal)??)
     }
 
     /// The files that a caller names, if they were uploaded.
@@ -107,13 +121,24 @@ impl Gateway {
         if files.len() > MAX_FILES {
             return Err(ApiError::invalid(format!("a message takes at most {MAX_FILES} files")));
         }
-        files.iter().map(|file| self.pinned(&file.name, &file.sha256).map_err(ApiError::invalid)).collect()
+        let attach = |file: &FileView| {
+            let file = self.pinned(&file.name, &file.sha256).map_err(ApiError::invalid)?;
+            // Retention may have just seen that no row needs it, but leaves a file that is new.
+            _ = File::open(self.runtime.blobs().path(&file)).and_then(|file| file.set_modified(SystemTime::now()));
+            Ok(file)
+        };
+        files.iter().map(attach).collect()
     }
 
     fn pinned(&self, name: &str, sha256: &str) -> Result<FileRef> {
         let file = FileRef { name: file_name(name)?, sha256: sha256.into(), bytes: 0 };
         let found = self.runtime.blobs().path(&file).metadata().ok().filter(|found| found.is_file());
-        let missing = || ApiError::not_found(format!("no file has the hash given for {}: upload it first", file.name));
+        let missing = || {
+            ApiError::not_found(format!(
+                "no file has the hash given for {}: upload it first. Files of old work are not kept",
+                file.name
+            ))
+        };
         Ok(FileRef { bytes: found.ok_or_else(missing)?.len(), ..file })
     }
 }

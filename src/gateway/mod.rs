@@ -21,6 +21,7 @@ mod openai;
 pub mod outages;
 pub mod presence;
 mod prompts;
+pub mod prune;
 pub mod requests;
 pub mod rooms;
 mod route;
@@ -77,6 +78,7 @@ const PRIVATE: &[Routes] = &[
     metrics::ROUTES,
     openai::ROUTES,
     prompts::ROUTES,
+    prune::ROUTES,
     requests::ROUTES,
     rooms::ROUTES,
     routing::ROUTES,

@@ -36,7 +36,7 @@ pub struct StatusView {
     pub config: String,
     /// Why the saved config is not the one in use.
     pub config_error: Option<String>,
-    /// What in the config is off, or does not do what it seems to.
+    /// What is wrong with the store or its backups, and what in the config is off, or does not do what it seems to.
     pub warnings: Vec<String>,
     pub coordinator: AgentId,
     pub agents: usize,
@@ -78,7 +78,7 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
             rehearsal: gateway.runtime.rehearses(),
             config: config.path.display().to_string(),
             config_error: gateway.config_error.lock().clone(),
-            warnings: warnings.map(ToString::to_string).collect(),
+            warnings: gateway.runtime.store_problems().into_iter().chain(warnings.map(ToString::to_string)).collect(),
             coordinator: config.coordinator.clone(),
             agents: config.agents.len(),
             model: coordinator.models.iter().flatten().next().map(|model| model.name.clone()),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Result, Txn};
 use crate::{
     domain::*,
-    store::{Key, Line, Scan, tables::*},
+    store::{Key, Line, Scan, Volume, tables::*},
 };
 
 /// Rows that one command looks at or removes, about.
@@ -17,6 +17,9 @@ const PAGE: usize = 256;
 const EVENTS_KEPT: u64 = 10_000;
 /// Platforms resend a message for some hours, whatever the retention.
 const SEEN_FOR: Duration = Duration::from_secs(48 * 3600);
+
+/// How many readings of the clock are kept over one period of retention, about.
+const READINGS: u64 = 100;
 
 /// Where a sweep stands: a table, and the last key that it is done with.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +53,34 @@ pub struct Expired {
 }
 
 impl Txn {
+    /// What ended before this is old enough to go.
+    ///
+    /// Age is counted in uptime: the cutoff is no later than anything that the wall clock has read during the last
+    /// period of it. So a clock that jumps, in either direction and for however long, frees nothing early.
+    pub fn retention_cutoff(&mut self) -> Result<Timestamp> {
+        let (retention, now) = (self.config.limits.retention, self.now);
+        let period = u64::try_from(retention.as_millis()).unwrap_or(u64::MAX);
+        let mut readings = CLOCK_READINGS.get(self, &())?.unwrap_or_default();
+        let old = readings.iter().rposition(|(uptime, _)| now.uptime.saturating_sub(*uptime) >= period);
+        readings.drain(..old.unwrap_or(0));
+        let read = readings.iter().map(|(_, at)| *at).min().filter(|_| old.is_some());
+        if readings
+            .last()
+            .is_none_or(|(uptime, at)| now.uptime.saturating_sub(*uptime) >= period / READINGS || now.at < *at)
+        {
+            readings.push((now.uptime, now.at));
+            self.put(&CLOCK_READINGS, &(), readings);
+        }
+        let cutoff = read.zip(now.at.checked_sub(retention).ok()).map(|(read, by_the_clock)| read.min(by_the_clock));
+        Ok(cutoff.unwrap_or(Timestamp::UNIX_EPOCH))
+    }
+
+    /// Notes how long these files of the archive are now, and their checksums.
+    pub fn record_volumes(&mut self, volumes: Vec<Volume>) -> Result<()> {
+        volumes.into_iter().for_each(|it| self.put(&VOLUMES, &(it.table.clone(), it.name.clone()), it));
+        Ok(())
+    }
+
     /// The next page of what ended before `cutoff`.
     pub fn expired(&self, sweep: &Sweep, cutoff: Timestamp) -> Result<Expired> {
         let (mut page, platform_cutoff) = (Expired::default(), cutoff.min(self.now.at - SEEN_FOR));

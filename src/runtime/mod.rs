@@ -29,6 +29,7 @@ use std::{
 pub use invoke::InvokeError;
 use parking_lot::Mutex;
 use ractor::ActorCell;
+pub use retention::{Amount, Freed};
 use tokio::sync::{OnceCell, broadcast};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -40,7 +41,7 @@ use crate::{
     ledger::{Ledger, LedgerError, Receipt},
     remote::Desk,
     search::Search,
-    store::{Store, StoreError, tables::REQUESTS},
+    store::{Changes, Hold, Store, StoreError, tables::REQUESTS},
     tools::{MemorySearch, Scope, Tool},
     turn::{self, Permits, Preview, Services, Stop},
     workspace::Blobs,
@@ -70,6 +71,7 @@ struct Inner {
     /// One for each remote agent.
     desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
     keeps_schedules: AtomicBool,
+    upkeep: retention::Upkeep,
     /// Those that no config names. They are added to each.
     secrets: Mutex<Vec<Secret>>,
 }
@@ -77,7 +79,8 @@ struct Inner {
 impl Runtime {
     /// Opens the store and takes commands, but runs nothing until [`Runtime::start`].
     pub fn open(config: Arc<Config>, options: Options) -> Result<Self, StoreError> {
-        let store = Store::open(&config.home.store())?;
+        let changes = (config.limits.backups > 0).then(|| Changes::of(&config.home.backups()));
+        let store = Store::open_held(Hold::take(&config.home.store())?, changes)?;
         let switchboard = Arc::new(Switchboard::new());
         let dispatcher = switchboard.clone();
         let (blobs, halt) = (Blobs::new(config.home.files()), CancellationToken::new());
@@ -107,6 +110,7 @@ impl Runtime {
             desks: Mutex::default(),
             turns,
             keeps_schedules: true.into(),
+            upkeep: Default::default(),
             secrets: Mutex::default(),
         })))
     }
@@ -179,6 +183,12 @@ impl Runtime {
             Ok(())
         });
         _ = synced.await;
+        // The log is the one file of which there is no copy. A short command is not held up to empty it.
+        if self.0.keeps_schedules.load(Ordering::Relaxed)
+            && let Err(error) = self.ledger().store().try_settle()
+        {
+            tracing::error!("{error}");
+        }
     }
 
     /// Takes in a message. It is durable when this resolves.

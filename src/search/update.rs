@@ -199,7 +199,7 @@ impl Update {
                 )
             },
         )?;
-        Archive::new(self.config.home.archive()).each_message(&mut add)?;
+        Archive::new(&self.store, self.config.home.archive()).each_message(&mut add)?;
 
         writer.commit(&bookmark.payload())?;
         Ok(done)

@@ -1,20 +1,20 @@
 //! Rows that retention has moved out of the store: JSON lines in files that are only ever added to.
 //!
-//! A row's file follows from its key, so finding one reads one file and the store needs no index of them.
+//! A row's file follows from its key, so finding one reads one file and the store needs no index of them. It keeps
+//! each file's length and checksum, so that one that was changed or cut short is noticed.
 
 use std::{
-    collections::BTreeMap,
-    fs::{self, DirBuilder, File, OpenOptions},
-    io::{self, BufRead, BufReader, Write},
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
     ops::{Bound, RangeBounds},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::PathBuf,
 };
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Result, StoreError};
+use super::{Result, Store, StoreError, log::chain, private_file, private_folder, sync_folder, tables::VOLUMES};
 use crate::domain::{Address, ChatMessage, text};
 
 /// A row outside sled: in the archive, or in an export.
@@ -30,33 +30,155 @@ impl PartialEq for Line {
     }
 }
 
-pub struct Archive(PathBuf);
+/// A file of the archive, as far as the store knows it. A crash may have left more lines after that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Volume {
+    pub table: String,
+    pub name: String,
+    pub bytes: u64,
+    crc: u32,
+}
+
+impl Volume {
+    /// An empty one, of the file in which a row belongs.
+    pub fn of(key: &str) -> Self {
+        Self::named(table_of(key), &volume_of(key))
+    }
+
+    pub fn named(table: &str, name: &str) -> Self {
+        Self { table: table.into(), name: name.into(), ..Self::default() }
+    }
+
+    /// Within the archive.
+    pub fn path(&self) -> PathBuf {
+        [&self.table, &self.name].iter().collect()
+    }
+
+    /// Whether `content` starts with what was written.
+    pub fn starts(&self, content: impl Read) -> io::Result<bool> {
+        Ok(Self::named(&self.table, &self.name).with(content.take(self.bytes))? == *self)
+    }
+
+    /// With more at its end.
+    pub fn with(mut self, more: impl Read) -> io::Result<Self> {
+        let mut more = BufReader::new(more);
+        while let piece @ [_, ..] = more.fill_buf()? {
+            let length = piece.len();
+            (self.bytes, self.crc) = (self.bytes + length as u64, chain(self.crc, piece));
+            more.consume(length);
+        }
+        Ok(self)
+    }
+}
+
+pub struct Archive {
+    dir: PathBuf,
+    /// Without the archive.
+    store: Store,
+}
 
 type Found = BTreeMap<String, Box<RawValue>>;
 
 impl Archive {
-    pub fn new(dir: PathBuf) -> Self {
-        Self(dir)
+    pub fn new(store: &Store, dir: PathBuf) -> Self {
+        Self { dir, store: Store(store.0.clone(), None) }
     }
 
-    /// Adds rows. They are on the disk when this returns.
-    pub fn add(&self, lines: &[Line]) -> io::Result<()> {
+    /// Adds rows. They are on the disk when this returns. Gives the volumes as the store should now record them.
+    pub fn add(&self, lines: &[Line]) -> Result<Vec<Volume>> {
         let mut volumes: BTreeMap<(&str, String), Vec<u8>> = BTreeMap::new();
         for line in lines {
             // Starting with a line end keeps these rows apart from one that a crash cut short.
             let bytes = volumes.entry((table_of(&line.key), volume_of(&line.key))).or_insert_with(|| b"\n".into());
-            serde_json::to_writer(&mut *bytes, line)?;
+            serde_json::to_writer(&mut *bytes, line).map_err(io::Error::from)?;
             bytes.push(b'\n');
         }
-        for ((table, volume), bytes) in volumes {
-            let folder = self.0.join(table);
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-            let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(folder.join(volume))?;
-            let is_new = file.metadata()?.len() == 0;
-            file.write_all(&bytes)?;
-            file.sync_data()?;
-            for folder in folder.ancestors().take(if is_new { 3 } else { 0 }) {
-                File::open(folder.join("."))?.sync_all()?;
+        volumes.into_iter().map(|((table, name), bytes)| self.append(self.volume(table, &name)?, &bytes)).collect()
+    }
+
+    fn append(&self, volume: Volume, bytes: &[u8]) -> Result<Volume> {
+        let (folder, path) = (self.dir.join(&volume.table), self.dir.join(volume.path()));
+        if path.metadata().map_or(0, |found| found.len()) < volume.bytes {
+            return Err(StoreError::damaged(path, "it is missing or cut short"));
+        }
+        private_folder(&folder)?;
+        let mut file = private_file(&path)?;
+        file.seek(SeekFrom::Start(volume.bytes))?;
+        let volume = volume.with(&file)?;
+        file.write_all(bytes)?;
+        file.sync_data()?;
+        folder.ancestors().take(if volume.bytes == 0 { 3 } else { 0 }).try_for_each(sync_folder)?;
+        Ok(volume.with(bytes)?)
+    }
+
+    fn volume(&self, table: &str, name: &str) -> Result<Volume> {
+        Ok(VOLUMES.get(&self.store, &(table.into(), name.into()))?.unwrap_or_else(|| Volume::named(table, name)))
+    }
+
+    /// Every volume. One that the store has no record of, as before format 3, is given as empty.
+    pub fn volumes(&self) -> Result<Vec<Volume>> {
+        let tables = fs::read_dir(&self.dir).into_iter().flatten().flatten().filter(|it| it.path().is_dir());
+        let mut tables = BTreeSet::from_iter(tables.filter_map(|table| table.file_name().into_string().ok()));
+        tables.extend(VOLUMES.scan(&()).read(&self.store)?.into_iter().map(|volume| volume.table));
+        let mut volumes = Vec::new();
+        for table in tables {
+            for name in self.names(&table)? {
+                volumes.push(self.volume(&table, &name)?);
+            }
+        }
+        Ok(volumes)
+    }
+
+    /// Of a table's volumes, in order.
+    fn names(&self, table: &str) -> Result<Vec<String>> {
+        let mut names: BTreeSet<String> = match fs::read_dir(self.dir.join(table)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeSet::new(),
+            files => files?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect(),
+        };
+        // An import or an editor may have left a copy beside a volume.
+        names.retain(|name| name.ends_with(".jsonl"));
+        names.extend(VOLUMES.scan(table).read(&self.store)?.into_iter().map(|volume| volume.name));
+        Ok(names.into_iter().collect())
+    }
+
+    /// Opens a volume's file, having seen that it is whole. None if there neither is nor should be one.
+    pub fn open(&self, volume: &Volume) -> Result<Option<File>> {
+        let path = self.dir.join(volume.path());
+        let mut file = match File::open(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            Err(_) if volume.bytes == 0 => return Ok(None),
+            Err(_) => return Err(StoreError::damaged(path, "it is missing")),
+            Ok(file) => file,
+        };
+        if !volume.starts(&file)? {
+            return Err(StoreError::damaged(path, "it is not as it was written"));
+        }
+        file.rewind()?;
+        Ok(Some(file))
+    }
+
+    /// A volume's rows, in the order of their writing.
+    pub fn each(&self, volume: &Volume, mut visit: impl FnMut(Line)) -> Result<()> {
+        self.lines(volume)?.try_for_each(|line| line.map(&mut visit))
+    }
+
+    fn lines(&self, volume: &Volume) -> Result<impl Iterator<Item = Result<Line>> + use<>> {
+        let lines = self.open(volume)?.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+        // A line that a crash cut short was not deleted from the store, and comes again further down.
+        Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).map_err(Into::into).transpose()))
+    }
+
+    /// Every message with its chat, one at a time, in no order and perhaps more than once.
+    pub fn each_message<E: From<StoreError>>(
+        &self,
+        mut each: impl FnMut(Address, ChatMessage) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for name in self.names("message")? {
+            for line in self.lines(&self.volume("message", &name)?)? {
+                let Line { key, value } = line?;
+                if let (Some(chat), Ok(message)) = (address_in(&key), serde_json::from_str(value.get())) {
+                    each(chat, message)?;
+                }
             }
         }
         Ok(())
@@ -81,7 +203,7 @@ impl Archive {
             self.read(table, &volume_of(prefix), &bounds, &mut found)?;
             return Ok(found);
         }
-        let mut volumes = self.volumes(table)?;
+        let mut volumes = self.names(table)?;
         volumes.sort_by(|a, b| if reverse { b.cmp(a) } else { a.cmp(b) });
         let numbered = |bound: &Bound<String>| match bound {
             Bound::Included(key) | Bound::Excluded(key) if number_of(key).is_some() => Bound::Included(volume_of(key)),
@@ -98,50 +220,12 @@ impl Archive {
         Ok(found)
     }
 
-    /// Every message with its chat, one at a time, in no order and perhaps more than once.
-    pub fn each_message<E: From<StoreError>>(
-        &self,
-        mut each: impl FnMut(Address, ChatMessage) -> Result<(), E>,
-    ) -> Result<(), E> {
-        for volume in self.volumes("message").map_err(StoreError::from)? {
-            for line in self.lines("message", &volume).map_err(StoreError::from)? {
-                let Line { key, value } = line.map_err(StoreError::from)?;
-                if let (Some(chat), Ok(message)) = (address_in(&key), serde_json::from_str(value.get())) {
-                    each(chat, message)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn volumes(&self, table: &str) -> io::Result<Vec<String>> {
-        let mut volumes: Vec<String> = match fs::read_dir(self.0.join(table)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            files => files?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect(),
-        };
-        // An import or an editor may have left a copy beside a volume.
-        volumes.retain(|volume| volume.ends_with(".jsonl"));
-        Ok(volumes)
-    }
-
-    fn read(&self, table: &str, volume: &str, bounds: &impl RangeBounds<String>, found: &mut Found) -> io::Result<()> {
-        for line in self.lines(table, volume)? {
-            let Line { key, value } = line?;
+    fn read(&self, table: &str, name: &str, bounds: &impl RangeBounds<String>, found: &mut Found) -> Result<()> {
+        self.each(&self.volume(table, name)?, |Line { key, value }| {
             if bounds.contains(&key) {
                 found.insert(key, value);
             }
-        }
-        Ok(())
-    }
-
-    fn lines(&self, table: &str, volume: &str) -> io::Result<impl Iterator<Item = io::Result<Line>> + use<>> {
-        let file = match File::open(self.0.join(table).join(volume)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            file => Some(file?),
-        };
-        let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
-        // A line that a crash cut short was not deleted from the store, and comes again further down.
-        Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()))
+        })
     }
 }
 

@@ -6,7 +6,8 @@ use sled::IVec;
 
 use super::{
     Key, Line, Result, Row, Rows, Store, Table,
-    row::{Value, Writes},
+    row::{self, Value, Writes},
+    span::Span,
 };
 
 pub struct Batch {
@@ -42,6 +43,20 @@ impl Batch {
         let key = IVec::from(key.as_str());
         let before = self.writes.insert(key.clone(), write);
         self.undo.push((key, before));
+    }
+
+    /// Whether it deletes the row of this key.
+    pub fn deletes(&self, key: &[u8]) -> bool {
+        self.writes.get(key).is_some_and(Option::is_none)
+    }
+
+    /// Deletes every row of a table.
+    pub fn clear<K: Key + ?Sized, V>(&mut self, table: &Table<K, V>) -> Result<()> {
+        let prefix = table.key(&());
+        for (key, _) in Span::starting(&prefix).read(&prefix, &self.store, Some(self))? {
+            self.write(row::text(&key), None);
+        }
+        Ok(())
     }
 
     /// Whether anything was written since the last savepoint.

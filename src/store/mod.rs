@@ -5,35 +5,51 @@
 
 mod archive;
 mod batch;
+mod changes;
+mod checkpoint;
+mod damage;
+pub mod incoming;
 mod key;
 mod log;
+mod mark;
+mod open;
+pub mod pinned;
+mod replace;
 mod row;
+mod salvage;
+mod seal;
+mod segments;
 mod span;
 mod table;
 pub mod tables;
 mod tree;
 
 use std::{
-    fs::{DirBuilder, File},
+    fs::{DirBuilder, File, OpenOptions},
     io, iter,
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-pub use archive::{Archive, Line};
+use arc_swap::ArcSwap;
+pub use archive::{Archive, Line, Volume};
 pub use batch::Batch;
+pub use changes::Changes;
 pub use key::Key;
 use log::Log;
+pub use open::Hold;
 use parking_lot::{Mutex, RwLock};
 pub use row::Row;
 use row::{Value, Writes};
+pub use salvage::{Image, Salvage};
+pub use seal::{Seal, Sum};
 use span::Span;
 pub use table::{Rows, Scan, Table};
 use tree::Tree;
 
 /// The version of our files, keys and records. Raising it needs a migration in [`Store::check_format`].
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -45,12 +61,9 @@ pub enum StoreError {
     )]
     Newer { path: PathBuf, found: u32 },
     #[error("the store's row {key} cannot be read ({source}): restore the home from an export")]
-    Damaged { key: String, source: serde_json::Error },
-    #[error(
-        "{} is missing, and it holds the store's latest changes: put it back, or make an empty one to go on without them",
-        .0.display()
-    )]
-    NoLog(PathBuf),
+    Unreadable { key: String, source: serde_json::Error },
+    #[error("{} is damaged: {why}. Run `clawcrew repair`, with the service stopped", .path.display())]
+    Damaged { path: PathBuf, why: String },
     #[error("the store has no row {0}")]
     Missing(String),
     #[error("cannot open the store {}: {source}", .path.display())]
@@ -59,6 +72,12 @@ pub enum StoreError {
     Sled(sled::Error),
     #[error("the store failed: {0}")]
     Io(#[from] io::Error),
+}
+
+impl StoreError {
+    pub fn damaged(path: impl Into<PathBuf>, why: &str) -> Self {
+        Self::Damaged { path: path.into(), why: why.into() }
+    }
 }
 
 impl From<sled::Error> for StoreError {
@@ -78,36 +97,24 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub struct Store(Arc<Inner>, Option<Arc<Archive>>);
 
 struct Inner {
-    tree: Tree,
+    /// It is replaced only while `recent` is locked for writing.
+    tree: ArcSwap<Tree>,
     log: Mutex<Log>,
     /// What the log holds. A reader keeps the lock while it reads sled too, so a row that is on its way there is never
     /// read from there.
     recent: RwLock<Writes>,
+    /// Whoever holds this keeps sled as it is. Commits go on, and the log grows meanwhile.
+    frozen: Mutex<()>,
+    changes: Mutex<Option<Changes>>,
+    /// The start left a doubt that only reading every row can settle.
+    is_doubtful: bool,
+    hold: Hold,
 }
 
 impl Store {
-    pub fn open(dir: &Path) -> Result<Self> {
-        let failed = |source| StoreError::Open { path: dir.into(), source };
-        DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(failed)?;
-        let tree = Tree::open(dir)?;
-        // A release that knows of no log must find the mark too, so only the one in sled counts.
-        let marked = tree.get(tables::FORMAT.key(&()).as_bytes())?.is_some_and(|it| it == FORMAT.to_string());
-        let path = dir.join("log");
-        if marked && !path.try_exists().map_err(failed)? {
-            return Err(StoreError::NoLog(path));
-        }
-        let (log, recent) = Log::open(&path).map_err(failed)?;
-        let store = Self(Arc::new(Inner { tree, log: log.into(), recent: recent.into() }), None);
-        if !marked || tables::FORMAT.get(&store, &())? != Some(FORMAT) {
-            // A synced file is still lost in a power cut if its name is not.
-            let mut names = iter::once(dir.join("conf")).chain(dir.ancestors().take(2).map(|dir| dir.join(".")));
-            names.try_for_each(|path| File::open(path)?.sync_all()).map_err(failed)?;
-            store.check_format(dir)?;
-        }
-        Ok(store)
-    }
-
-    /// Refuses the records of a later release, and marks any others as ours: format 1 only lacks the log.
+    /// Refuses the records of a later release, and marks any others as ours.
+    ///
+    /// Format 1 only lacks the log, and format 2 the seal, which the checkpoint adds.
     pub fn check_format(&self, dir: &Path) -> Result<()> {
         if let Some(found) = tables::FORMAT.get(self, &())?.filter(|found| *found > FORMAT) {
             return Err(StoreError::Newer { path: dir.into(), found });
@@ -115,25 +122,45 @@ impl Store {
         let mut batch = Batch::new(self);
         batch.put(&tables::FORMAT, &(), FORMAT);
         batch.commit()?;
-        self.checkpoint(&mut self.0.log.lock())
+        self.settle()
     }
 
     /// A handle that looks in the archive for rows that the store no longer has. A miss then costs reading a file.
     pub fn with_archive(&self, dir: PathBuf) -> Self {
-        Self(self.0.clone(), Some(Archive::new(dir).into()))
+        Self(self.0.clone(), Some(Archive::new(self, dir).into()))
     }
 
     /// Puts all commits on the disk: they survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        Ok(self.0.log.lock().sync()?)
+        self.sync_log(&mut self.0.log.lock())
+    }
+
+    fn sync_log(&self, log: &mut Log) -> Result<()> {
+        let counters = self.get(None, &tables::COUNTERS.key(&()))?.and_then(|value| value.decode(b"").ok());
+        Ok(log.sync_and_mark(counters.unwrap_or_default())?)
+    }
+
+    /// Fails if damage has been found since the start.
+    pub fn check_sound(&self) -> Result<()> {
+        self.0.tree.load().damage.check()
+    }
+
+    /// Whether a [`Store::snapshot`] should be taken soon, to see that every row is there.
+    pub fn is_doubtful(&self) -> bool {
+        self.0.is_doubtful
+    }
+
+    /// Where the changes of later checkpoints are copied to.
+    pub fn keep_changes(&self, changes: Option<Changes>) {
+        *self.0.changes.lock() = changes;
     }
 
     /// Bytes that the store's disk has left.
     pub fn free_bytes(&self) -> Result<u64> {
-        self.0.tree.free_bytes()
+        self.0.tree.load().free_bytes()
     }
 
-    /// Every row, in key order.
+    /// Every row, in key order. Unlike a [`Store::snapshot`], it sees the commits that come meanwhile.
     pub fn dump(&self) -> impl Iterator<Item = Result<Line>> {
         let (mut rest, mut page) = (Span::everything(), Vec::new());
         iter::from_fn(move || {
@@ -149,12 +176,17 @@ impl Store {
         })
     }
 
+    /// Whether it has a row of this key.
+    pub fn has(&self, key: &str) -> Result<bool> {
+        Ok(self.get(None, key)?.is_some())
+    }
+
     fn get(&self, batch: Option<&Batch>, key: &str) -> Result<Option<Value>> {
         let found = {
             let recent = self.0.recent.read();
             match batch.and_then(|batch| batch.writes.get(key.as_bytes())).or_else(|| recent.get(key.as_bytes())) {
                 Some(written) => written.clone(),
-                None => self.0.tree.get(key.as_bytes())?.map(Value::Json),
+                None => self.0.tree.load().get(key.as_bytes())?.map(Value::Json),
             }
         };
         match (found, &self.1) {
@@ -165,25 +197,27 @@ impl Store {
 
     fn write(&self, writes: Writes) -> Result<()> {
         let mut log = self.0.log.lock();
-        if log.is_full() {
+        // No commit may follow a seal, so a checkpoint that failed has to be finished first.
+        if self.is_sealed() || log.is_full() && !self.0.frozen.is_locked() {
             self.checkpoint(&mut log)?;
         }
         log.append(&writes)?;
         self.0.recent.write().extend(writes);
         Ok(())
     }
+}
 
-    /// Moves the log's rows to sled. After a crash in the middle, the log still has them all.
-    fn checkpoint(&self, log: &mut Log) -> Result<()> {
-        // Or sled could keep a part of a commit that the log loses.
-        log.sync()?;
-        for (key, value) in &*self.0.recent.read() {
-            self.0.tree.set(key, value.as_ref().map(Value::json).as_deref())?;
-        }
-        self.0.tree.sync()?;
-        log.restart()?;
-        let moved = std::mem::take(&mut *self.0.recent.write());
-        drop(moved);
-        Ok(())
-    }
+/// Makes a folder, and those above it, for their owner only.
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file as it is, or makes one for its owner only.
+pub fn private_file(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+/// A synced file is still lost in a power cut if its name is not.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path.join("."))?.sync_all()
 }

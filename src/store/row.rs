@@ -52,7 +52,7 @@ impl Value {
         {
             return Ok(value.clone());
         }
-        serde_json::from_slice(&self.json()).map_err(|source| StoreError::Damaged { key: text(key), source })
+        serde_json::from_slice(&self.json()).map_err(|source| StoreError::Unreadable { key: text(key), source })
     }
 }
 

@@ -7,6 +7,7 @@ use sled::IVec;
 use super::{
     Batch, Result, Store,
     row::{self, Value, Writes},
+    table::past,
     tree::CHUNKED,
 };
 
@@ -27,6 +28,11 @@ type Layer<'a> = Box<dyn Iterator<Item = (&'a IVec, &'a Option<Value>)> + 'a>;
 impl Span {
     pub fn everything() -> Self {
         Self { from: Bound::Unbounded, to: Bound::Excluded(IVec::from(&[CHUNKED])), reverse: false, limit: usize::MAX }
+    }
+
+    /// The keys that start with `prefix`, which ends with a slash.
+    pub fn starting(prefix: &str) -> Self {
+        Self { from: Bound::Included(prefix.into()), to: Bound::Excluded(past(prefix.into())), ..Self::everything() }
     }
 
     /// Its rows, whose keys all start with `prefix`.
@@ -72,10 +78,10 @@ impl Span {
 
     /// Fills `found` up to `full` rows. Of several layers with the same key, the newest decides.
     fn merge(&self, store: &Store, batch: Option<&Batch>, full: usize, found: &mut Vec<(IVec, Value)>) -> Result<()> {
-        let (tree, recent, none) = (&store.0.tree, store.0.recent.read(), Writes::new());
+        let (recent, none) = (store.0.recent.read(), Writes::new());
+        let tree = store.0.tree.load();
         let mut layers = [batch.map_or(&none, |it| &it.writes), &recent].map(|writes| self.layer(writes).peekable());
-        let mut stored = tree.range(self.bounds());
-        let mut next_stored = || if self.reverse { stored.next_back() } else { stored.next() }.transpose();
+        let mut next_stored = tree.range(self.bounds(), self.reverse);
         let mut head = next_stored()?;
         while found.len() < full {
             // Of equal keys, this gives the first.

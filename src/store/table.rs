@@ -29,6 +29,11 @@ impl<K: Key + ?Sized, V> Table<K, V> {
         Self { name, types: PhantomData }
     }
 
+    /// Whether a key is one of its rows'.
+    pub fn has(&self, key: &[u8]) -> bool {
+        key.strip_prefix(self.name.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
+    }
+
     pub(super) fn key(&self, key: &(impl Key + ?Sized)) -> String {
         let mut out = String::with_capacity(96);
         self.name.write(&mut out);
@@ -60,13 +65,12 @@ impl<K: Key + ?Sized, V: DeserializeOwned + Clone + Any> Table<K, V> {
     /// The rows whose keys start with these parts; `&()` for all.
     pub fn scan(&self, prefix: &(impl Key + ?Sized)) -> Scan<V> {
         let prefix = self.key(prefix);
-        let (from, to) = (Bound::Included(prefix.as_str().into()), Bound::Excluded(past(prefix.clone())));
-        Scan { prefix, span: Span { from, to, ..Span::everything() }, value: PhantomData }
+        Scan { span: Span::starting(&prefix), prefix, value: PhantomData }
     }
 }
 
 /// The first key after all that start with `prefix`.
-fn past(mut prefix: String) -> IVec {
+pub(super) fn past(mut prefix: String) -> IVec {
     prefix.pop();
     prefix.push('0');
     prefix.as_str().into()

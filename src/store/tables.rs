@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::Table;
+use super::{Table, Volume};
 use crate::domain::*;
 
 /// The last number given out of each kind.
@@ -45,6 +45,17 @@ pub struct Memo {
     pub line: String,
 }
 
+/// What repairs have given up, so that no later one lists it again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gone {
+    /// The first and last of each run of ids that were lost or left unused.
+    pub requests: Vec<(u64, u64)>,
+    pub tasks: Vec<(u64, u64)>,
+    /// The hashes of pinned files.
+    pub files: Vec<String>,
+}
+
 pub const FORMAT: Table<(), u32> = Table::new("format");
 pub const COUNTERS: Table<(), Counters> = Table::new("counters");
 /// The agents of the last config, to notice one that is gone without reading every open task.
@@ -52,6 +63,11 @@ pub const ROSTER: Table<(), Vec<AgentId>> = Table::new("roster");
 pub const EVENTS: Table<u64, (u64, Event)> = Table::new("event");
 /// The last event that the readable state files reflect.
 pub const MIRRORED: Table<(), u64> = Table::new("mirrored");
+/// The archive's files, by table and name.
+pub const VOLUMES: Table<(String, String), Volume> = Table::new("volume");
+/// What the wall clock read at some uptimes of the last period of retention, the oldest first.
+pub const CLOCK_READINGS: Table<(), Vec<(u64, Timestamp)>> = Table::new("clock-readings");
+pub const GONE: Table<(), Gone> = Table::new("gone");
 /// By uptime, then by the id of what the timer is for.
 pub const TIMERS: Table<(u64, String), (u64, Timer)> = Table::new("timer");
 

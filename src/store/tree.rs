@@ -9,7 +9,12 @@ use std::{
 
 use sled::IVec;
 
-use super::{Result, StoreError, row};
+use super::{
+    Result, StoreError,
+    damage::Damage,
+    row,
+    seal::{SEAL, Seal, Sum},
+};
 
 /// sled moves pages above about 128 KiB to files that it never syncs. Values this small keep pages below that.
 const CHUNK: usize = 4096;
@@ -32,69 +37,101 @@ pub(super) struct Tree {
     /// sled's own file, opened again.
     file: File,
     blobs: PathBuf,
+    pub damage: Damage,
 }
 
 impl Tree {
     pub fn open(dir: &Path) -> Result<Self> {
         let failed = |source| StoreError::Open { path: dir.into(), source };
-        remove_unfinished_snapshots(dir).map_err(failed)?;
+        let damage = Damage::watch(dir)?;
         let config = sled::Config::new().path(dir).cache_capacity(16 << 20).flush_every_ms(None);
-        let db = config.open().map_err(|error| match error {
-            // sled gives this failure no kind of its own.
-            sled::Error::Io(error) if error.to_string().contains("could not acquire lock") => {
-                StoreError::Locked(dir.into())
-            }
-            sled::Error::Io(error) => failed(error),
-            other => other.into(),
+        let db = damage.guard(|| {
+            config.open().map_err(|error| match error {
+                // sled gives this failure no kind of its own.
+                sled::Error::Io(error) if error.to_string().contains("could not acquire lock") => {
+                    StoreError::Locked(dir.into())
+                }
+                sled::Error::Io(error) if error.kind() != io::ErrorKind::UnexpectedEof => failed(error),
+                other => other.into(),
+            })
         })?;
-        Ok(Self { db, file: File::open(dir.join("db")).map_err(failed)?, blobs: dir.join("blobs") })
+        Ok(Self { db, file: File::open(dir.join("db")).map_err(failed)?, blobs: dir.join("blobs"), damage })
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
-        self.db.get(key)?.map(|stored| self.whole(key, stored)).transpose()
+        self.stored(key)?.map(|stored| self.whole(key, stored)).transpose()
+    }
+
+    fn stored(&self, key: &[u8]) -> Result<Option<IVec>> {
+        self.damage.guard(|| Ok(self.db.get(key)?))
+    }
+
+    /// That of the last checkpoint. Stores before format 3 have none.
+    pub fn seal(&self) -> Result<Option<Seal>> {
+        self.get(SEAL)?.map(|json| row::Value::Json(json).decode(SEAL)).transpose()
     }
 
     /// Keys, each with what [`Tree::whole`] makes its value from.
-    pub fn range(&self, bounds: (Bound<&[u8]>, Bound<&[u8]>)) -> sled::Iter {
-        self.db.range::<&[u8], _>(bounds)
+    pub fn range(
+        &self,
+        bounds: (Bound<&[u8]>, Bound<&[u8]>),
+        reverse: bool,
+    ) -> impl FnMut() -> Result<Option<(IVec, IVec)>> + use<'_> {
+        let mut stored = self.db.range::<&[u8], _>(bounds);
+        move || self.damage.guard(|| Ok(if reverse { stored.next_back() } else { stored.next() }.transpose()?))
+    }
+
+    /// Shows every row in key order, and gives their sum.
+    pub fn each(&self, visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<Sum> {
+        let (mut next, mut sum) = (self.range((Bound::Unbounded, Bound::Excluded(&[CHUNKED])), false), Sum::default());
+        while let Some((key, stored)) = next()? {
+            let json = self.whole(&key, stored)?;
+            sum.add(&key, &json);
+            visit(&key, &json)?;
+        }
+        Ok(sum)
+    }
+
+    /// As [`Tree::each`], but it fails in the end unless the rows were those of the seal.
+    pub fn verify(&self, seal: &Seal, visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        match self.each(visit)? {
+            sum if sum == seal.sum => Ok(()),
+            sum if sum.rows == seal.sum.rows => Err(self.damage.report("its rows are not those that were written")),
+            sum => Err(self.damage.report(&format!("it has {} rows, but should have {}", sum.rows, seal.sum.rows))),
+        }
     }
 
     /// Joins the chunks of a value that has any.
     pub fn whole(&self, key: &[u8], stored: IVec) -> Result<IVec> {
-        let count = chunk_count(&stored);
-        if count == 0 {
-            return Ok(stored);
-        }
-        let mut joined = Vec::with_capacity(count * CHUNK);
-        for chunk in (0..count).map(|index| chunk_key(key, index)) {
-            joined.extend_from_slice(&self.db.get(&chunk)?.ok_or_else(|| StoreError::Missing(row::text(&chunk)))?);
-        }
-        Ok(joined.into())
+        let missing = || self.damage.report(&format!("a part of the row {} is missing", row::text(key)));
+        join(key, stored, |chunk| self.stored(chunk)?.ok_or_else(missing))
     }
 
     /// None deletes. It is not atomic, but doing it again makes up for any part that a crash cut off.
     pub fn set(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        let old = self.db.get(key)?;
-        let chunks = value.filter(|value| value.len() > CHUNK).unwrap_or_default().chunks(CHUNK);
-        let count = chunks.len();
-        for index in count..old.as_deref().map_or(0, chunk_count) {
-            self.db.remove(chunk_key(key, index))?;
-        }
-        for (index, chunk) in chunks.enumerate() {
-            self.db.insert(chunk_key(key, index), chunk)?;
-        }
-        match value {
-            None if old.is_none() => None,
-            None => self.db.remove(key)?,
-            Some(value) if count == 0 => self.db.insert(key, value)?,
-            Some(_) => self.db.insert(key, [&[CHUNKED], (count as u32).to_be_bytes().as_slice()].concat())?,
-        };
-        Ok(())
+        self.damage.guard(|| {
+            let old = self.db.get(key)?;
+            let chunks = value.filter(|value| value.len() > CHUNK).unwrap_or_default().chunks(CHUNK);
+            let count = chunks.len();
+            for index in count..old.as_deref().map_or(0, chunk_count) {
+                self.db.remove(chunk_key(key, index))?;
+            }
+            for (index, chunk) in chunks.enumerate() {
+                self.db.insert(chunk_key(key, index), chunk)?;
+            }
+            match value {
+                None if old.is_none() => None,
+                None => self.db.remove(key)?,
+                Some(value) if count == 0 => self.db.insert(key, value)?,
+                Some(_) => self.db.insert(key, [&[CHUNKED], (count as u32).to_be_bytes().as_slice()].concat())?,
+            };
+            Ok(())
+        })
     }
 
     /// Puts all that was set on the disk.
     pub fn sync(&self) -> Result<()> {
-        self.db.flush()?;
+        self.damage.guard(|| Ok(self.db.flush()?))?;
         // Hundreds of very long keys can make a page that large, whatever their values.
         for blob in fs::read_dir(&self.blobs)? {
             match File::open(blob?.path()) {
@@ -111,22 +148,24 @@ impl Tree {
         let disk = rustix::fs::fstatvfs(&self.file).map_err(io::Error::from)?;
         Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
+
+    /// Of sled's file.
+    pub fn bytes(&self) -> Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
 }
 
-/// sled writes a snapshot at each start. It would take one that was cut short for the latest, and never open again.
-fn remove_unfinished_snapshots(dir: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(dir)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|it| it == "generating") {
-            // This is sled's lock. If it is taken, another process is writing the snapshot right now.
-            let db = File::open(dir.join("db"))?;
-            if db.try_lock().is_ok() {
-                let removed = fs::remove_file(path);
-                db.unlock().and(removed)?;
-            }
-        }
+/// The value that `stored` stands for.
+pub(super) fn join<E>(key: &[u8], stored: IVec, get: impl Fn(&[u8]) -> Result<IVec, E>) -> Result<IVec, E> {
+    let count = chunk_count(&stored);
+    if count == 0 {
+        return Ok(stored);
     }
-    Ok(())
+    let mut joined = Vec::with_capacity(count * CHUNK);
+    for index in 0..count {
+        joined.extend_from_slice(&get(&chunk_key(key, index))?);
+    }
+    Ok(joined.into())
 }
 
 fn chunk_count(value: &[u8]) -> usize {

@@ -1,7 +1,7 @@
 //! Uploads and artifacts, kept by the hash of their content so that nobody can change them afterwards.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{DirBuilder, File},
     io::{self, Read, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -11,7 +11,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{Result, Workspace, WorkspaceError};
-use crate::domain::FileRef;
+use crate::{domain::FileRef, store::pinned};
 
 #[derive(Clone, Debug)]
 pub struct Blobs(Arc<Path>);
@@ -34,11 +34,21 @@ impl Blobs {
         self.0.join(file.sha256.replace(|c: char| !c.is_ascii_hexdigit(), "_"))
     }
 
-    pub fn read(&self, file: &FileRef) -> Result<Vec<u8>> {
-        fs::read(self.path(file)).map_err(WorkspaceError::at(&file.name))
+    /// Opens a file, having seen that it still is what was pinned.
+    pub fn open(&self, file: &FileRef) -> Result<File> {
+        let path = self.path(file);
+        path.metadata().map_err(WorkspaceError::at(&file.name))?;
+        pinned::open(&path)
+            .map_err(|error| WorkspaceError::Io { path: file.name.clone(), source: io::Error::other(error) })
     }
 
-    pub(super) fn copy_in(&self, name: &str, content: impl Read, bytes: u64) -> Result<FileRef> {
+    pub fn read(&self, file: &FileRef) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        self.open(file)?.read_to_end(&mut content).map(|_| content).map_err(WorkspaceError::at(&file.name))
+    }
+
+    /// Pins up to `bytes` of `content`.
+    pub fn copy_in(&self, name: &str, content: impl Read, bytes: u64) -> Result<FileRef> {
         if bytes > Self::MAX_BYTES {
             return Err(WorkspaceError::TooLarge { path: name.into(), limit: Self::MAX_BYTES });
         }

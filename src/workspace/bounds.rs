@@ -217,6 +217,7 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
         home.root().into(),
         home.store(),
         home.archive(),
+        home.backups(),
         home.transit(),
         home.token_file(),
         home.recent_messages(),

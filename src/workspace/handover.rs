@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    fs::File,
     io::{self, Read, Seek},
     path::{Path, PathBuf},
 };
@@ -115,7 +114,7 @@ impl Workspace {
     /// Puts a copy of a pinned file or folder at the attachment's path. A file that is already there stays as it is.
     pub fn place(&self, blobs: &Blobs, Attachment { path, file }: &Attachment) -> Result<()> {
         let failed = WorkspaceError::at(&file.name);
-        let content = File::open(blobs.path(file)).map_err(&failed)?;
+        let content = blobs.open(file)?;
         if !file.is_folder() {
             return self.place_file(path, content, false);
         }

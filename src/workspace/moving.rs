@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    fs::File,
     io::{self, Read, Write},
     path::{Path, PathBuf},
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -10,7 +9,7 @@ use std::{
 
 use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt};
 
-use super::{Blobs, Folder, Result, Workspace, WorkspaceError};
+use super::{Blobs, Folder, Result, Workspace};
 use crate::domain::FileRef;
 
 /// What one call may add: files, and the size of each.
@@ -71,7 +70,7 @@ impl Workspace {
             return Ok(());
         }
         let _lock = spot.lock();
-        let content = File::open(blobs.path(file)).map_err(WorkspaceError::at(&file.name))?;
+        let content = blobs.open(file)?;
         self.before_changing(&spot.absolute())?;
         spot.replace(spot.metadata()?.as_ref(), content).map(drop)
     }

@@ -47,6 +47,7 @@ mod teams;
 mod terminal_chat;
 mod tool_invocation;
 mod trust_boundary;
+mod upkeep;
 mod web_pages;
 mod workflows;
 mod workspace_files;

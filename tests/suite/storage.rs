@@ -177,12 +177,12 @@ fn a_store_of_a_later_format_is_refused_clearly() {
     let home = Team::new(&model, &["boss"]).write();
     let store = Store::open(&home.path("store")).unwrap();
     let mut batch = Batch::new(&store);
-    batch.put(&FORMAT, &(), 3);
+    batch.put(&FORMAT, &(), 4);
     batch.commit().unwrap();
     store.sync().unwrap();
     drop((batch, store));
     for command in [&["serve"][..], &["tasks", "list"]] {
         let refusal = home.run(command).failed(1);
-        assert!(refusal.contains("has format 3") && refusal.contains("upgrade clawcrew"), "{refusal}");
+        assert!(refusal.contains("has format 4") && refusal.contains("upgrade clawcrew"), "{refusal}");
     }
 }

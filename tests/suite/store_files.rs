@@ -10,7 +10,7 @@ const ROWS: Table<(String, u64), (u64, String)> = Table::new("rows");
 const NUMBERS: Table<u64, (u64, String)> = Table::new("numbers");
 
 /// sled lets go of a folder a little after it was dropped.
-fn when_free(folder: &Path) -> Result<Store, StoreError> {
+pub fn when_free(folder: &Path) -> Result<Store, StoreError> {
     let mut opened = None;
     wait_until("the store to be free", || !matches!(opened.insert(Store::open(folder)), Err(StoreError::Locked(_))));
     opened.unwrap()
@@ -150,18 +150,22 @@ fn a_crash_while_rows_move_to_sled_loses_nothing_and_old_records_never_set_rows_
     let store = open(folder.path());
     rewrite(&store, 2, 1, 10);
     rewrite(&store, 2, 2, 300_000);
-    let full = fs::read(folder.path().join("log")).unwrap();
-    ["conf", "db", "log"].iter().for_each(|it| _ = fs::copy(folder.path().join(it), before.path().join(it)).unwrap());
-    rewrite(&store, 1, 3, 10);
+    let copy = |name, from: &Path, to: &Path| _ = fs::copy(from.join(name), to.join(name)).unwrap();
+    ["conf", "db", "log", "mark"].into_iter().for_each(|name| copy(name, folder.path(), before.path()));
+    store.settle().unwrap();
     drop(store);
-    assert_eq!(versions(&open(folder.path())), [3, 2]);
 
+    // A log is emptied by writing a new salt, so the old one gives it back as it was sealed.
+    let mut sealed = fs::read(folder.path().join("log")).unwrap();
+    sealed[..4].copy_from_slice(&fs::read(before.path().join("log")).unwrap()[..4]);
+    [before.path(), folder.path()].iter().for_each(|folder| fs::write(folder.join("log"), &sealed).unwrap());
+    copy("mark", before.path(), folder.path());
     // sled has none of the rows; then all of them, but the log has not been emptied.
-    fs::write(folder.path().join("log"), full).unwrap();
     for folder in [before.path(), folder.path()] {
         let store = open(folder);
         assert_eq!(versions(&store), [2, 2]);
         rewrite(&store, 1, 4, 10);
+        store.snapshot(|_, _| Ok(())).unwrap();
         drop(store);
         assert_eq!(versions(&open(folder)), [4, 2]);
     }
@@ -201,9 +205,10 @@ fn a_store_of_format_1_opens_whole_and_is_marked_where_that_release_looks() {
     drop(old);
     let store = open(folder.path());
     assert_eq!(NUMBERS.scan(&()).read(&store).unwrap(), [(5, "short".into()), (7, "x".repeat(5000))]);
-    assert_eq!(FORMAT.get(&store, &()).unwrap(), Some(2));
+    assert_eq!(FORMAT.get(&store, &()).unwrap(), Some(3));
+    assert_eq!(store.snapshot(|_, _| Ok(())).unwrap().sum.rows, 3);
     drop(store);
-    assert_eq!(open_sled(folder.path()).get("format/").unwrap().unwrap(), "2");
+    assert_eq!(open_sled(folder.path()).get("format/").unwrap().unwrap(), "3");
 }
 
 #[test]
@@ -211,15 +216,17 @@ fn an_upgrade_that_was_cut_short_is_finished_at_the_next_start() {
     let folder = tempfile::tempdir().unwrap();
     let store = open(folder.path());
     let mut batch = Batch::new(&store);
-    batch.put(&FORMAT, &(), 2);
+    batch.put(&FORMAT, &(), 3);
     batch.commit().unwrap();
     drop((batch, store));
     let old = open_sled(folder.path());
     old.insert("format/", "1").unwrap();
+    old.remove("~~seal").unwrap();
+    fs::remove_file(folder.path().join("mark")).unwrap();
     old.flush().unwrap();
     drop(old);
     drop(open(folder.path()));
-    assert_eq!(open_sled(folder.path()).get("format/").unwrap().unwrap(), "2");
+    assert_eq!(open_sled(folder.path()).get("format/").unwrap().unwrap(), "3");
 }
 
 #[test]
@@ -233,11 +240,72 @@ fn a_start_that_was_killed_in_sleds_snapshot_does_not_bar_the_next() {
 }
 
 #[test]
-fn a_store_without_its_log_is_refused_until_somebody_accepts_the_loss() {
+fn a_store_without_its_log_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     rewrite(&open(folder.path()), 2, 1, 10);
-    fs::remove_file(folder.path().join("log")).unwrap();
-    assert!(matches!(when_free(folder.path()), Err(StoreError::NoLog(_))));
-    fs::write(folder.path().join("log"), "").unwrap();
-    assert!(versions(&open(folder.path())).is_empty());
+    let log = folder.path().join("log");
+    let is_named = || matches!(when_free(folder.path()), Err(StoreError::Damaged { path, .. }) if path == log);
+    fs::remove_file(&log).unwrap();
+    assert!(is_named());
+    fs::write(&log, "").unwrap();
+    assert!(is_named());
+}
+
+#[test]
+fn a_snapshot_is_of_one_instant_while_commits_go_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    rewrite(&store, 4, 1, 10);
+    let (mut seen, mut version) = (Vec::new(), 1);
+    let taken = store.snapshot(|key, json| {
+        // Each fills the log, which would move it to sled.
+        version += 1;
+        rewrite(&store, 4, version, 150_000);
+        seen.extend(NUMBERS.has(key).then(|| serde_json::from_slice::<(u64, String)>(json).unwrap().0));
+        Ok(())
+    });
+    assert_eq!((taken.unwrap().sum.rows, seen), (5, vec![1; 4]));
+    drop(store);
+    assert_eq!(versions(&open(folder.path())), [version; 4]);
+}
+
+#[test]
+fn sleds_file_shrinks_while_commits_go_on_and_a_crash_in_the_swap_loses_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, path) = (open(folder.path()), |name: &str| folder.path().join(name));
+    rewrite(&store, 3000, 1, 1000);
+    store.settle().unwrap();
+    let mut batch = Batch::new(&store);
+    (300..3000).for_each(|key| batch.delete(&NUMBERS, &key));
+    batch.commit().unwrap();
+    drop(batch);
+    store.settle().unwrap();
+    let (before, _) = store.sizes().unwrap();
+    let last = thread::scope(|scope| {
+        let (compaction, mut version) = (scope.spawn(|| store.compact(0).unwrap()), 1);
+        while !compaction.is_finished() && version < 200 {
+            version += 1;
+            rewrite(&store, 1, version, 10);
+            assert_eq!(versions(&store).len(), 300);
+        }
+        version
+    });
+    let (after, rows) = store.sizes().unwrap();
+    assert!(after < before / 3 && after < rows * 8, "{before} to {after}, for {rows}");
+    rewrite(&store, 1, last + 1, 10);
+    store.snapshot(|_, _| Ok(())).unwrap();
+    drop(store);
+    drop(open(folder.path()));
+
+    // The swap was decided, and the old file is still there.
+    fs::create_dir_all(path("next")).unwrap();
+    fs::create_dir_all(path("draft/blobs")).unwrap();
+    for file in fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()) {
+        if file == "db" || file.starts_with("snap.") {
+            fs::rename(path(&file), path("next").join(&file)).unwrap();
+        }
+    }
+    ["db", "snap.FFFFFFFF"].into_iter().for_each(|name| fs::write(path(name), "the old one").unwrap());
+    assert_eq!(versions(&open(folder.path()))[..2], [last + 1, 1]);
+    assert!(!path("next").exists() && !path("draft").exists());
 }

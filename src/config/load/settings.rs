@@ -44,6 +44,7 @@ pub fn limits(root: Field<'_>, defaults: Field<'_>) -> Limits {
         progress_every: unless_zero(defaults.get("progressSeconds"), usual.progress_every),
         outage: defaults.get("outageMinutes").duration(Duration::from_secs(60)).unwrap_or(usual.outage),
         retention: store.get("retentionDays").duration(Duration::from_secs(24 * 3600)).unwrap_or(usual.retention),
+        backups: store.get("backups").count(0).unwrap_or(usual.backups),
         min_free_bytes: store.get("minFreeMb").megabytes().unwrap_or(usual.min_free_bytes),
     }
 }

@@ -21,6 +21,8 @@ pub struct Limits {
     pub outage: Duration,
     /// `store.retentionDays`: how long finished work stays in the store.
     pub retention: Duration,
+    /// `store.backups`: how many daily backups are kept. 0 takes none.
+    pub backups: usize,
     /// `store.minFreeMb`: new work is refused below this much free disk space.
     pub min_free_bytes: u64,
 }
@@ -37,6 +39,7 @@ impl Default for Limits {
             progress_every: Some(Duration::from_secs(120)),
             outage: Duration::from_secs(360 * 60),
             retention: Duration::from_secs(30 * 24 * 3600),
+            backups: 7,
             min_free_bytes: 64 << 20,
         }
     }

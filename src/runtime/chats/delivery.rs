@@ -164,7 +164,9 @@ impl Delivery<'_> {
                     return Err(Failure::Refused("the file is empty".into()));
                 }
                 let _permit = line.transfers.acquire().await;
-                let bytes = tokio::fs::read(runtime.blobs().path(file)).await;
+                let (blobs, wanted) = (runtime.blobs().clone(), file.clone());
+                let read = tokio::task::spawn_blocking(move || blobs.read(&wanted).map_err(|error| error.to_string()));
+                let bytes = read.await.unwrap_or_else(|error| Err(error.to_string()));
                 let bytes =
                     Bytes::from(bytes.map_err(|error| Failure::Refused(format!("it cannot be read: {error}")))?);
                 let name = file.download_name();

@@ -6,7 +6,16 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use super::{backoff, courier::Courier};
-use crate::{channels::Failure, domain::*, ledger::Fetched, store::tables::REQUESTS, workspace::Blobs};
+use crate::{
+    channels::Failure,
+    domain::*,
+    ledger::Fetched,
+    store::{
+        incoming::{PLACE, Place},
+        tables::REQUESTS,
+    },
+    workspace::Blobs,
+};
 
 /// For all look-ups of one message together. A message without names is better than a late one.
 const LOOK_UPS: Duration = Duration::from_secs(10);
@@ -58,7 +67,7 @@ async fn download(Courier { runtime, line, .. }: &Courier, file: &RemoteFile) ->
     let _permit = line.transfers.acquire().await;
     let mut failures = 0;
     let bytes = loop {
-        match line.channel.download(file, max).await {
+        match PLACE.scope(Place::of(&runtime.config()), line.channel.download(file, max)).await {
             Err(Failure::Unavailable(_) | Failure::Unknown(_) | Failure::RetryAfter { .. })
                 if failures + 1 < DOWNLOAD_ATTEMPTS =>
             {

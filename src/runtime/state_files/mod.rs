@@ -1,6 +1,7 @@
 //! Each agent's readable state: `status.md`, `tasks.jsonl` and `transcripts/`. They are copies; the store is the truth.
 
 mod render;
+mod tidying;
 mod transcript;
 
 use std::{
@@ -15,8 +16,10 @@ use std::{
 use ractor::ActorProcessingErr;
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::tidying::{move_to_its_folder, trim_task_log};
 use super::Runtime;
 use crate::{
+    backup::{TASK_LOG, TRANSCRIPTS},
     config::{Agent, Config},
     domain::*,
     store::{
@@ -25,8 +28,6 @@ use crate::{
     },
 };
 
-const TASK_LOG: &str = "tasks.jsonl";
-const TRANSCRIPTS: &str = "transcripts";
 const REST: Duration = Duration::from_millis(400);
 /// How often to look for files that somebody has deleted.
 const CHECK: Duration = Duration::from_secs(3);
@@ -136,7 +137,7 @@ impl StateFiles {
     }
 
     fn write(&self, store: &Store, config: &Config, agent: &Agent, news: &News) -> Result<()> {
-        let dir = &agent.state_dir;
+        let (dir, _writing) = (&agent.state_dir, tidying::WRITING.lock());
         if self.is_lost(agent) {
             rebuild(store, agent)?;
         } else {
@@ -146,7 +147,7 @@ impl StateFiles {
             }
             for key in &news.sessions {
                 if let Some(session) = SESSIONS.get(store, key)? {
-                    transcript::update(store, &dir.join(TRANSCRIPTS), &session)?;
+                    transcript::update(store, dir, &session)?;
                 }
             }
         }
@@ -184,7 +185,7 @@ fn rebuild(store: &Store, agent: &Agent) -> Result<()> {
         let Some(last) = sessions.last() else { return Ok(()) };
         after = last.key.to_string();
         for session in sessions.iter().filter(|session| session.agent == agent.id) {
-            transcript::update(store, &dir.join(TRANSCRIPTS), session)?;
+            transcript::update(store, dir, session)?;
         }
     }
 }

@@ -1,26 +1,27 @@
 //! A session's transcript file. Its own last line says how far it has got, so it heals after any crash.
 
 use std::{
-    fs::{File, OpenOptions},
+    fs::{self, File, OpenOptions},
     io::{self, Write},
     os::unix::fs::{FileExt, OpenOptionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
 
 use super::{PAGE, render};
 use crate::{
-    domain::{Session, text},
-    store::{Result, Store, tables::JOURNAL},
+    backup::{TRANSCRIPTS, transcript_folder, transcript_name},
+    domain::Session,
+    store::{Result, Store, private_folder, tables::JOURNAL},
 };
 
-pub(super) fn update(store: &Store, folder: &Path, session: &Session) -> Result<()> {
+pub(super) fn update(store: &Store, state_dir: &Path, session: &Session) -> Result<()> {
     #[derive(Deserialize)]
     struct Written {
         seq: u64,
     }
-    let (mut file, last) = open_lines(&folder.join(file_name(session)))?;
+    let (mut file, last) = open_lines(&place(state_dir, session)?)?;
     let written = serde_json::from_slice(&last).ok().map(|line: Written| line.seq);
     let mut written = match written.filter(|seq| *seq <= session.entries) {
         Some(seq) => seq,
@@ -37,11 +38,14 @@ pub(super) fn update(store: &Store, folder: &Path, session: &Session) -> Result<
     Ok(())
 }
 
-/// The key for people to recognise, and the number to keep two sessions apart.
-fn file_name(session: &Session) -> String {
-    let rest = session.key.as_str().splitn(3, ':').last().unwrap_or_default();
-    let safe = text::head(rest, 56).chars().map(|it| if it.is_alphanumeric() || it == '_' { it } else { '-' });
-    format!("{}.{}.jsonl", safe.collect::<String>(), session.number)
+/// Where a session's file is, or is to be. Before there were folders, all lay in `transcripts/` itself.
+fn place(state_dir: &Path, session: &Session) -> io::Result<PathBuf> {
+    let (folder, name) = (transcript_folder(state_dir, session.number), transcript_name(&session.key, session.number));
+    if !folder.join(&name).exists() {
+        private_folder(&folder)?;
+        _ = fs::rename(state_dir.join(TRANSCRIPTS).join(&name), folder.join(&name));
+    }
+    Ok(folder.join(name))
 }
 
 /// Opens a file of lines to add to it, less a line that was cut short. Gives its last line too.

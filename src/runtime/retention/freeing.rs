@@ -1,0 +1,211 @@
+//! Freeing the files that nothing needs.
+//!
+//! What is needed is read from the text of every row, not from its fields, so a record that gains a field needs no
+//! change here.
+
+use std::{
+    collections::HashSet,
+    fs::{self, Metadata},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{Result, copies};
+use crate::{
+    backup,
+    config::Config,
+    domain::Timestamp,
+    ledger::{Moment, Sweep, Txn},
+    runtime::state_files,
+    store::{
+        Archive, Rows, Store,
+        tables::{COUNTERS, REQUESTS, SESSIONS, TASKS},
+    },
+};
+
+/// sled's file is written anew once it is this many times the size of its rows. A new one is about a third of that.
+const BLOATED: u64 = 8;
+/// Below this size there is nothing to gain.
+const SMALL: u64 = 2 << 20;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Amount {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Amount {
+    pub(super) fn add(&mut self, bytes: u64) {
+        (self.files, self.bytes) = (self.files + 1, self.bytes + bytes);
+    }
+}
+
+/// What was freed, or would be.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Freed {
+    pub dry_run: bool,
+    /// Work that ended before this moment was looked at.
+    #[schema(value_type = String)]
+    pub before: Timestamp,
+    pub archived_rows: u64,
+    pub pinned_files: Amount,
+    pub inbox_copies: Amount,
+    pub output_files: Amount,
+    /// With what left `tasks.jsonl`.
+    pub transcripts: Amount,
+    pub cache: Amount,
+    /// By which sled's file shrank. A dry run gives the most that it could.
+    pub store_bytes: u64,
+}
+
+impl Freed {
+    pub fn bytes(&self) -> u64 {
+        let amounts = [self.pinned_files, self.inbox_copies, self.output_files, self.transcripts, self.cache];
+        self.store_bytes + amounts.iter().map(|amount| amount.bytes).sum::<u64>()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub now: Moment,
+    /// No file that was written since is freed.
+    pub cutoff: Timestamp,
+    /// Nor a pinned file that is younger than this.
+    pub grace: Duration,
+    /// For `prune`: the results of archived work go too.
+    pub is_thorough: bool,
+    pub dry_run: bool,
+}
+
+/// What some text names.
+#[derive(Clone)]
+pub(super) struct Needs {
+    pattern: Regex,
+    /// Hashes of pinned files, and folders such as `inbox/t2`.
+    names: HashSet<Vec<u8>>,
+}
+
+impl Needs {
+    pub fn new() -> Self {
+        let pattern = Regex::new("(?:in|out)box/[rt][0-9]+|[0-9a-f]{64}").expect("it is a valid pattern");
+        Self { pattern, names: HashSet::new() }
+    }
+
+    pub fn read(&mut self, text: &[u8]) {
+        self.names.extend(self.pattern.find_iter(text).map(|found| found.as_bytes().to_vec()));
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.contains(name.as_bytes())
+    }
+}
+
+impl Plan {
+    /// `archived` rows have just left the store.
+    pub fn carry_out(self, store: &Store, config: &Arc<Config>, archived: u64) -> Result<Freed> {
+        let mut freed =
+            Freed { dry_run: self.dry_run, before: self.cutoff, archived_rows: archived, ..Freed::default() };
+        // It is never committed. In a dry run it shows the store as a sweep would leave it.
+        let mut rows = Txn::begin(store, config.clone(), self.now)?;
+        let mut next = self.dry_run.then_some(Sweep::START);
+        while let Some(sweep) = next {
+            let page = rows.expired(&sweep, self.cutoff)?;
+            rows.remove_expired(&sweep, self.cutoff, &page.kept)?;
+            (next, freed.archived_rows) = (page.next, freed.archived_rows + page.kept.len() as u64);
+        }
+
+        #[derive(Deserialize)]
+        struct Numbered {
+            number: u64,
+        }
+        let (mut needs, mut sessions, mut live) = (Needs::new(), HashSet::new(), 0);
+        let last_session = COUNTERS.get(store, &())?.unwrap_or_default().serial;
+        store.snapshot(|key, json| {
+            if !rows.source().1.is_some_and(|batch| batch.deletes(key)) {
+                needs.read(json);
+                live += (key.len() + json.len()) as u64;
+                if SESSIONS.has(key) {
+                    sessions.insert(serde_json::from_slice::<Numbered>(json).map_err(std::io::Error::from)?.number);
+                }
+            }
+            Ok(())
+        })?;
+
+        for agent in config.agents.values() {
+            let is_gone = |number| number <= last_session && !sessions.contains(&number);
+            for (number, path) in backup::transcripts(&agent.state_dir) {
+                if is_gone(number) && self.remove_if_old(&path, &mut freed.transcripts) {
+                    let folder = path.parent().filter(|folder| !folder.ends_with(backup::TRANSCRIPTS) && !self.dry_run);
+                    _ = folder.map(fs::remove_dir);
+                } else if !self.dry_run {
+                    state_files::move_to_its_folder(&agent.state_dir, number, &path);
+                }
+            }
+            let is_kept = |id| Ok(TASKS.get(&rows, &id)?.is_some());
+            freed.transcripts.bytes += state_files::trim_task_log(agent, is_kept, self.dry_run)?;
+        }
+        copies::free(self, &rows, &store.with_archive(config.home.archive()), &needs, &mut freed)?;
+        self.free_pinned(store, config, needs, &mut freed.pinned_files)?;
+        self.free_cache(&config.home.root().join("cache"), &mut freed.cache);
+
+        let (size, _) = store.sizes()?;
+        if size > SMALL && size > live * if self.is_thorough { BLOATED / 2 } else { BLOATED } {
+            freed.store_bytes = if self.dry_run { size - live } else { store.compact(config.limits.min_free_bytes)? };
+        }
+        Ok(freed)
+    }
+
+    fn free_pinned(self, store: &Store, config: &Config, mut needs: Needs, freed: &mut Amount) -> Result {
+        let files = fs::read_dir(config.home.files()).into_iter().flatten().flatten();
+        let mut files = Vec::from_iter(files.filter_map(|file| file.file_name().into_string().ok()));
+        files.retain(|name| !needs.has(name));
+        if !self.is_thorough && !files.is_empty() {
+            // What the team made has no other copy, unlike what it was sent.
+            let archive = Archive::new(store, config.home.archive());
+            for volume in archive.volumes()? {
+                let results = match format!("{}/", volume.table).as_bytes() {
+                    table if TASKS.has(table) => ["/report/artifacts"].as_slice(),
+                    table if REQUESTS.has(table) => &["/files", "/sent"],
+                    _ => continue,
+                };
+                archive.each(&volume, |line| {
+                    let row: Value = line.value.get().parse().unwrap_or_default();
+                    results
+                        .iter()
+                        .filter_map(|it| row.pointer(it))
+                        .for_each(|files| needs.read(files.to_string().as_bytes()));
+                })?;
+            }
+        }
+        let settled = Self { cutoff: self.cutoff.min(self.now.at - self.grace), ..self };
+        for name in files.iter().filter(|name| !needs.has(name)) {
+            settled.remove_if_old(&config.home.files().join(name), freed);
+        }
+        Ok(())
+    }
+
+    fn free_cache(self, folder: &Path, freed: &mut Amount) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                self.free_cache(&entry.path(), freed);
+            } else {
+                self.remove_if_old(&entry.path(), freed);
+            }
+        }
+    }
+
+    fn remove_if_old(self, path: &Path, freed: &mut Amount) -> bool {
+        let is_old = |file: &Metadata| {
+            file.is_file() && file.modified().is_ok_and(|at| Timestamp::try_from(at).is_ok_and(|at| at < self.cutoff))
+        };
+        let old = path.symlink_metadata().ok().filter(is_old);
+        old.filter(|_| self.dry_run || fs::remove_file(path).is_ok()).map(|file| freed.add(file.len())).is_some()
+    }
+}
