@@ -14,7 +14,7 @@ use super::{
     proxy::{Gate, Proxy},
     tmp_words,
 };
-use crate::workspace::Workspace;
+use crate::{config::ExecNetwork, workspace::Workspace};
 
 /// What the kernel is to hold a command to.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
@@ -26,6 +26,8 @@ pub(super) struct Terms<'a> {
     pub cwd: &'a Path,
     pub peers: Arc<Peers>,
     pub gate: Gate,
+    /// Its script has "/tmp" in it.
+    pub names_tmp: bool,
 }
 
 /// Its parts are dropped in this order: the processes, then the proxy's files, then the folder that those are in.
@@ -56,19 +58,21 @@ impl Confinement {
         let asked = command.cwd.as_deref().unwrap_or(workspace.root());
         let cwd = moved(asked).unwrap_or_else(|| asked.into()).canonicalize().ok().filter(|folder| folder.is_dir());
         let cwd: PathBuf = cwd.ok_or_else(|| SandboxError::Folder(asked.into()))?;
-        let reworded = match &command.args[..] {
+        let script = match &command.args[..] {
             [run, last_option, script] if run == "-c" && last_option == "--" => script.to_str(),
             _ => None,
         };
-        let reworded = reworded.and_then(|script| tmp_words::replace(script, |path| grants.in_own_tmp(path).is_some()));
+        let names_tmp = script.is_some_and(|script| script.contains("/tmp"));
+        let reworded = script.and_then(|script| tmp_words::replace(script, |path| grants.in_own_tmp(path).is_some()));
 
-        let terms = Terms { workspace, grants, temp, cwd: &cwd, peers: shared.peers.clone(), gate: proxy.gate() };
+        let terms =
+            Terms { workspace, grants, temp, cwd: &cwd, peers: shared.peers.clone(), gate: proxy.gate(), names_tmp };
         let (jail, entry) = Jail::new(terms).map_err(SandboxError::Confine)?.unzip();
         match reworded.filter(|_| jail.as_ref().is_some_and(|jail| !jail.has_own_tmp())) {
             Some(script) => child.args(["-c", "--", &script]),
             None => child.args(&command.args),
         };
-        if jail.is_some() {
+        if jail.is_some() && workspace.agent().exec.network != ExecNetwork::Any {
             // It has no UDP, so the C library is to look names up over TCP.
             child.env("RES_OPTIONS", "use-vc");
         }

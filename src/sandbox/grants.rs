@@ -35,6 +35,7 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 /// What the programs in a `bin` folder need beside it, as in a virtual environment or a Node installation.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "ssl/cacert.pem", "pyvenv.cfg"];
 
+#[derive(Clone)]
 pub(super) struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,

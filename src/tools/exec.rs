@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted, blocking, process};
 use crate::{
-    config::{ExecAsk, ExecSecurity},
+    config::{ExecAsk, ExecNetwork, ExecSecurity},
     domain::{BackgroundChange, ToolOutput, text},
     prompts::{Page, page},
     sandbox::{self, Background, Command, Exit},
@@ -51,6 +51,11 @@ impl Tool for Exec {
         }
         let mut offer = Offer::from_page(PAGE, properties, &["command"]);
         offer.description = PAGE.fill("description", &[("limit", &duration(exec.timeout))]);
+        let offer = match exec.network {
+            ExecNetwork::Public => offer.and(PAGE.part("public")),
+            ExecNetwork::None => offer.and(PAGE.part("none")),
+            ExecNetwork::Any => offer,
+        };
         match exec.security {
             ExecSecurity::Deny => Err(format!("tools.exec lets {} run no commands.", scope.agent.id)),
             ExecSecurity::Allowlist => {

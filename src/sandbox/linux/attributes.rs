@@ -44,7 +44,7 @@ enum Change {
 
 impl Supervisor {
     pub(super) fn change_attribute(&self, caller: &Caller) -> Result<Reply> {
-        let (file, change) = decode(caller)?;
+        let (file, change) = decode(self, caller)?;
         let (real, kind) = (self.real_path(&file)?, FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode));
         // It may write to /dev/null, but that is not its file.
         if !self.may_change(&real)
@@ -77,14 +77,17 @@ impl Supervisor {
 }
 
 #[allow(non_upper_case_globals)]
-fn decode(caller: &Caller) -> Result<(OwnedFd, Change)> {
+fn decode(supervisor: &Supervisor, caller: &Caller) -> Result<(OwnedFd, Change)> {
     let number = |argument: usize| caller.args[argument] as u32;
     let at = |from: i32, argument: usize, flags: i32| {
         let path = caller.path(argument)?;
         if path.as_os_str().is_empty() && flags & AT_EMPTY_PATH != 0 {
             return caller.file_of(from);
         }
-        caller.file_at(from, &path, flags & AT_SYMLINK_NOFOLLOW == 0)
+        match supervisor.in_tmp(&path) {
+            Some(path) => supervisor.find_in_temp(&path, flags),
+            None => caller.file_at(from, &path, flags & AT_SYMLINK_NOFOLLOW == 0),
+        }
     };
     let first = caller.int(0);
     // The calls that set times take no path to mean the descriptor itself.

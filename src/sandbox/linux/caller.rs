@@ -119,6 +119,16 @@ impl Caller {
         if read as usize == length { self.if_waiting(bytes) } else { Err(Errno::FAULT) }
     }
 
+    /// Writes the result of a call where it asked for that.
+    pub fn put(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let ours = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let theirs = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        let thread = self.if_waiting(self.thread)?;
+        // SAFETY: of our memory, it only reads `bytes`.
+        let written = checked(unsafe { libc::process_vm_writev(thread, &ours, 1, &theirs, 1, 0) } as i64)?;
+        if written as usize == bytes.len() { Ok(()) } else { Err(Errno::FAULT) }
+    }
+
     /// The path that an argument points to.
     pub fn path(&self, argument: usize) -> Result<PathBuf> {
         let mut path = Vec::new();

@@ -14,6 +14,7 @@ mod private_tmp;
 mod processes;
 mod shared_memory;
 mod supervisor;
+mod tmp_calls;
 
 use std::{
     collections::VecDeque,
@@ -24,7 +25,10 @@ use std::{
         unix::net::UnixStream,
     },
     path::PathBuf,
-    sync::{Arc, LazyLock, OnceLock, Weak},
+    sync::{
+        Arc, LazyLock, OnceLock, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use parking_lot::Mutex;
@@ -63,6 +67,8 @@ pub(super) struct Peers {
     families: Mutex<Vec<Weak<Family>>>,
     /// By the inodes of their sockets, newest first.
     servers: Mutex<VecDeque<u64>>,
+    /// A script of the job has named /tmp, so the programs of later ones may look there too.
+    named_tmp: AtomicBool,
 }
 
 /// The service's half of a command's confinement, until the command has started.
@@ -85,14 +91,16 @@ pub(super) struct Entry {
 impl Jail {
     /// None if this kernel cannot confine commands.
     pub fn new(terms: Terms<'_>) -> io::Result<Option<(Self, Entry)>> {
-        let Terms { workspace, grants, temp, cwd, peers, gate } = terms;
+        let Terms { workspace, grants, temp, cwd, peers, gate, names_tmp } = terms;
         if !can_confine() {
             return Ok(None);
         }
         let (config, exec) = (workspace.config(), &workspace.agent().exec);
         let view = View::new(temp, &Vec::from_iter(grants.all()));
         let mut filter = Filter::new();
-        filter.network();
+        if exec.network != ExecNetwork::Any {
+            filter.network();
+        }
         let guard = Guard::new(workspace, &grants);
         if !guard.folders().is_empty() {
             file_calls::add_rules(&mut filter);
@@ -100,6 +108,11 @@ impl Jail {
         let redirects_shm = view.is_none() && !grants.covers("/dev/shm".as_ref());
         if redirects_shm {
             shared_memory::add_rules(&mut filter);
+        }
+        let wants_tmp = peers.named_tmp.fetch_or(names_tmp, Ordering::Relaxed) || names_tmp;
+        let tmp_beside = (wants_tmp && view.is_none()).then(|| grants.clone());
+        if tmp_beside.is_some() {
+            tmp_calls::add_rules(&mut filter);
         }
         let folders: Vec<PathBuf> = grants.write.iter().filter(|path| path.is_dir()).cloned().collect();
         let (store, reserve) = (config.home.root(), config.limits.min_free_bytes);
@@ -118,8 +131,14 @@ impl Jail {
             temp: temp.into(),
             view,
             redirects_shm,
+            tmp_beside,
             guard,
-            network: Network { has_internet: exec.network != ExecNetwork::None, gate, waiting: Arc::default() },
+            network: Network {
+                has_internet: exec.network != ExecNetwork::None,
+                gate,
+                waiting: Arc::default(),
+                connecting: Mutex::default(),
+            },
             family: Arc::default(),
             job: peers,
             refusals: Arc::default(),

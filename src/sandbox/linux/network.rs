@@ -7,13 +7,14 @@ use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket},
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
+use parking_lot::Mutex;
 use rustix::{
     fs::OFlags,
     io::{Errno, Result},
-    net::{AddressFamily, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType},
+    net::{AddressFamily, Shutdown, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType},
 };
 
 use super::{
@@ -28,7 +29,7 @@ use crate::{
 
 const PAGE: Page = page!("tools/exec");
 /// Connections that one command may be waiting for at once, each on a thread of ours.
-const MAX_WAITING: usize = 128;
+const MAX_WAITING: usize = 64;
 /// The latest sockets that a job's commands listened on.
 const MAX_SERVERS: usize = 4096;
 /// The C library tries these for every lookup of a user or a host, and does without them.
@@ -40,6 +41,17 @@ pub struct Network {
     pub gate: Gate,
     /// Each waiting thread holds a clone.
     pub waiting: Arc<()>,
+    /// The sockets of those that wait for a connection.
+    pub connecting: Mutex<Vec<Weak<OwnedFd>>>,
+}
+
+impl Drop for Network {
+    /// A host that never answers would keep those threads for minutes after the command.
+    fn drop(&mut self) {
+        for socket in self.connecting.get_mut().iter().filter_map(Weak::upgrade) {
+            _ = rustix::net::shutdown(&socket, Shutdown::Both);
+        }
+    }
 }
 
 /// Where to connect, and for a Unix socket the file that the address leads through.
@@ -50,8 +62,9 @@ impl Supervisor {
         let length = usize::try_from(caller.int(2)).ok().filter(|it| *it <= size_of::<libc::sockaddr_storage>());
         let address = caller.bytes(caller.args[1], length.ok_or(Errno::INVAL)?)?;
         let peer = self.judge(caller, &address)?;
-        let socket = socket_of(caller, peer.0.address_family())?;
-        let blocks = !rustix::fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
+        let socket = Arc::new(socket_of(caller, peer.0.address_family())?);
+        let (blocks, pending) =
+            (!rustix::fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK), Arc::downgrade(&socket));
         let connect = move || {
             let (address, _file) = peer;
             rustix::net::connect(socket, &address).map(|()| DONE)
@@ -62,6 +75,9 @@ impl Supervisor {
         if Arc::strong_count(&self.network.waiting) > MAX_WAITING {
             return Err(Errno::AGAIN);
         }
+        let mut connecting = self.network.connecting.lock();
+        connecting.retain(|socket| socket.strong_count() > 0);
+        connecting.push(pending);
         let (caller, waiting) = (caller.clone(), self.network.waiting.clone());
         let thread = super::spawn("connect", move || {
             caller.reply(connect());

@@ -22,8 +22,9 @@ use super::{
     network::Network,
     private_tmp::View,
     processes::Family,
-    shared_memory,
+    shared_memory, tmp_calls,
 };
+use crate::sandbox::grants::Grants;
 
 /// More would tell a model nothing new.
 const MAX_REFUSALS: usize = 5;
@@ -36,6 +37,8 @@ pub struct Supervisor {
     pub view: Option<View>,
     /// Its files in /dev/shm are kept in `temp`.
     pub redirects_shm: bool,
+    /// Set if its calls on /tmp are made in `temp`, other than those on what it was granted there.
+    pub tmp_beside: Option<Grants>,
     pub guard: Guard,
     pub network: Network,
     pub family: Arc<Family>,
@@ -67,6 +70,9 @@ impl Supervisor {
 
     /// None if another thread will answer.
     fn answer(&self, caller: &Caller) -> Result<Option<Reply>> {
+        if let Some(reply) = self.redirect_tmp(caller)? {
+            return Ok(Some(reply));
+        }
         let reply = match caller.call {
             libc::SYS_connect => return self.connect(caller),
             libc::SYS_listen => self.listen(caller),
@@ -77,6 +83,7 @@ impl Supervisor {
                 }
                 reply => return Ok(reply),
             },
+            call if tmp_calls::includes(call) => Ok(Reply::Continue),
             _ => self.act_on_process(caller),
         };
         reply.map(Some)

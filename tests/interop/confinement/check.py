@@ -63,6 +63,7 @@ def network(without):
         assert not asked, asked
     with Service(without, {"network": "any"}) as service:
         assert service.exec("curl -s http://private.test/ping http://localhost:8000/ping") == "pongpong"
+        assert service.python("import socket; socket.socket(type=socket.SOCK_DGRAM); print('made')") == "made"
 
 
 def unix_sockets(without):
@@ -121,6 +122,21 @@ def temp(without):
             pool = f"import multiprocessing as m; print(m.get_context('{method}').Pool(2).map(abs, [-1, -2]))"
             assert (said := service.python(pool)) == "[1, 2]", said
         has(service.python(f"open('/tmp/{name}', 'w'); print('opened')"), "$TMPDIR" if without else "opened")
+        program = f"""
+import os, shutil
+os.makedirs('/tmp/{name}/a')
+with open('/tmp/{name}/a/b', 'w') as file: file.write('text')
+shutil.copy2('/tmp/{name}/a/b', '/tmp/{name}/c')
+os.rename('/tmp/{name}/c', '/tmp/{name}/d')
+shutil.rmtree('/tmp/{name}/a')
+print(os.listdir('/tmp/{name}'), os.path.getsize('/tmp/{name}/d'), os.access('/tmp/{name}/d', os.W_OK))
+shutil.move('/tmp/{name}/d', 'moved')
+"""
+        said = service.exec(f"""python3 <<'END'{program}END\ncat moved; echo; cp moved "/tmp/a b"; node -p 'fs.statSync("/tmp/a b").size'""")
+        assert said == "['d'] 4 True\ntext\n4", said
+        said = service.exec(f"""ln -s {service.home}/bob $TMPDIR/link; cat '/tmp/link/AGENTS.md' '/tmp/..{service.home}/bob/AGENTS.md'
+                                rm '/tmp/link/AGENTS.md'; chmod 0 '/tmp/link/AGENTS.md'; mkdir '/tmp/link/new'""")
+        assert "kind" not in said and [it.stat().st_mode & 0o044 for it in (service.home / "bob").iterdir()] == [0o044], said
 
 
 def limits(without):

@@ -24,7 +24,8 @@ fn reports_go_in_a_sheet_comes_back_and_the_result_is_found_after_new() {
         (_, results) => Answer::text(results[0]),
     });
     let (chat, home, group) = (FakeChat::<Feishu>::start(), example("shop"), Chat::Group(1));
-    let mut config: serde_json::Value = json5::from_str(&home.read("openclaw.json").replace("oc_keywords", "oc_1")).unwrap();
+    let mut config: serde_json::Value =
+        json5::from_str(&home.read("openclaw.json").replace("oc_keywords", "oc_1")).unwrap();
     config["channels"]["feishu"] = chat.platform.account(0);
     config["models"] = json!({"providers": {"fake": model.provider(&["model"])}});
     config["agents"]["defaults"] = json!({"model": "fake/model"});

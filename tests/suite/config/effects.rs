@@ -46,6 +46,7 @@ fn a_sandbox_has_the_network_only_if_docker_network_gives_it() {
         .set("agents.defaults.sandbox", json!({"mode": "all", "workspaceAccess": "rw"}))
         .agent("none", "sandbox.docker.network", json!("none"))
         .agent("bridge", "sandbox.docker.network", json!("bridge"))
+        .agent("bridge", "tools.exec.network", json!("any"))
         .serve();
     let can = clawcrew::sandbox::can_confine() && std::path::Path::new("/bin/bash").exists();
     for (agent, expected) in [("unset", false), ("none", false), ("bridge", can)] {
