@@ -32,6 +32,7 @@ mod soak;
 mod start;
 mod streams;
 mod team;
+mod upkeep;
 mod workers;
 
 #[path = "../../tests/interop/nats/machines.rs"]
@@ -65,6 +66,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("crash", crash::run),
     ("open-tasks", open_tasks::run),
     ("history", history::run),
+    ("upkeep", upkeep::run),
     ("exec", exec::run),
     ("search", search::run),
     ("documents", documents::run),

@@ -156,7 +156,12 @@ impl Shared {
 /// After a failed write, memory and disk may disagree. Only a restart tells what is true, so nobody gets an answer.
 fn or_exit<T>(result: Result<T, StoreError>) -> T {
     result.unwrap_or_else(|error| {
-        tracing::error!("stopping, because {error}. If the disk is full, free some space. The next start recovers");
+        match error {
+            StoreError::Damaged { .. } => tracing::error!("stopping, because {error}"),
+            _ => tracing::error!(
+                "stopping, because {error}. If the disk is full, free some space. The next start recovers"
+            ),
+        }
         std::process::exit(1)
     })
 }
