@@ -187,7 +187,8 @@ impl Txn {
         let zone = self.config.timezone.clone();
         let line = |it: &Schedule| {
             let next = it.next.map(|at| format!(", next {:.0}", at.display_with_offset(zone.to_offset(at))));
-            format!("{} {}{}: {}", it.id, it.when, next.unwrap_or_default(), it.name)
+            let when = if matches!(it.when, When::At(_)) { "once".into() } else { it.when.to_string() };
+            format!("{} {when}{}: {}", it.id, next.unwrap_or_default(), it.name)
         };
         let done = match action {
             ScheduleAction::List if own.is_empty() => Ok("This chat has no schedules.".into()),

@@ -42,6 +42,7 @@ pub(super) fn of_agent<'a>(agent: &'a Agent, home: &Path, temp: &Path) -> impl I
         ("NPM_CONFIG_PREFIX", home.join(".local").into()),
         // Debian refuses `pip install --user` to protect the user's own home and the system, and neither is in reach.
         ("PIP_BREAK_SYSTEM_PACKAGES", "1".into()),
+        ("PIP_ROOT_USER_ACTION", "ignore".into()),
     ];
     usual.into_iter().chain(rustup_home().map(|folder| ("RUSTUP_HOME", folder.into())))
 }

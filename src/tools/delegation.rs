@@ -72,6 +72,12 @@ impl Tool for Spawn {
     }
 }
 
+/// Whether there is nobody whom the session could give a task or ask.
+pub(super) fn works_alone(scope: &Scope) -> bool {
+    let peers = policy::peers(&scope.config, &scope.agent);
+    !scope.delegated && peers.spawnable.is_empty() && peers.sendable.is_empty()
+}
+
 pub struct SendMessage;
 
 #[async_trait]
@@ -81,6 +87,9 @@ impl Tool for SendMessage {
     }
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
+        if works_alone(scope) {
+            return Err(format!("{} may ask no agent: see tools.agentToAgent.", scope.agent.id));
+        }
         let agents = policy::peers(&scope.config, &scope.agent).sendable;
         let mut reach = Vec::from_iter(agents.iter().map(AgentId::as_str));
         if scope.delegated {

@@ -3,8 +3,9 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, Unlisted};
+use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, delegation::works_alone};
 use crate::{
+    config::workflow_files,
     domain::{Action, TaskId, ToolOutput},
     prompts::page,
 };
@@ -17,7 +18,10 @@ impl Tool for Tasks {
         "tasks"
     }
 
-    fn offer(&self, _: &Scope) -> Result<Offer, String> {
+    fn offer(&self, scope: &Scope) -> Result<Offer, String> {
+        if works_alone(scope) && workflow_files(&scope.config.home.workflows()).is_empty() {
+            return Err(format!("{} can give no tasks: see its subagents.allowAgents.", scope.agent.id));
+        }
         let properties = json!({
             "action": {"type": "string", "enum": ["list", "show", "cancel"]},
             "id": {"type": "string"},

@@ -10,13 +10,16 @@ from PIL import Image, ImageDraw, ImageFont
 
 def find_font(text: str) -> str:
     """A font file that has every character of the text."""
-    if not shutil.which("fc-match"):
-        sys.exit("fc-match is not installed: give a font file with --font")
+    if not shutil.which("fc-list"):
+        sys.exit("fontconfig is not installed: give a font file with --font")
     pattern = ":charset=" + " ".join(f"{ord(letter):x}" for letter in set(text) if not letter.isspace())
-    # fc-match always names a font, so fc-list says whether any is good enough.
-    if not subprocess.run(["fc-list", pattern], capture_output=True, check=True).stdout:
-        sys.exit("no installed font has all these characters: install one, such as Noto Sans CJK, or give --font")
-    return subprocess.run(["fc-match", "-f", "%{file}", pattern], capture_output=True, check=True, text=True).stdout
+    listed = subprocess.run(["fc-list", "-f", "%{file}\\n", pattern], capture_output=True, check=True, text=True)
+    for path in sorted(listed.stdout.splitlines()):
+        font = ImageFont.truetype(path, 32)
+        # Some fonts list a character, such as ℃, and draw nothing for it.
+        if all(font.getmask(letter).getbbox() for letter in text if not letter.isspace()):
+            return path
+    sys.exit("no installed font has all these characters: use plainer ones, install a font, or give --font")
 
 
 def fitted(path: str, text: str, size: float, width: int) -> ImageFont.FreeTypeFont:
