@@ -96,13 +96,8 @@ impl Task {
             // Rework often comes back under a new name, as poster-2.png does.
             let is_renamed = |new: &FileRef| new.extension() == file.extension() && !has(earlier, new.own_name());
             has(self, file.own_name()) || self.artifacts().iter().any(is_renamed)
-        } else if self.files.iter().any(|given| given.sha256 == file.sha256) {
-            has(self, file.own_name())
         } else {
-            // The steps of a workflow may well use one path for one item after another.
-            self.parent.is_none()
-                && self.agent == earlier.agent
-                && self.artifacts().iter().any(|it| it.name == file.name)
+            self.files.iter().any(|given| given.sha256 == file.sha256) && has(self, file.own_name())
         }
     }
 }
@@ -113,15 +108,14 @@ pub fn latest_artifacts<'a>(tasks: impl IntoIterator<Item = &'a Task, IntoIter: 
     let (mut later, mut latest, mut listed) = (HashMap::<&str, Vec<&Task>>::new(), Vec::new(), HashSet::new());
     for task in tasks.into_iter().rev().filter(|task| !task.artifacts().is_empty()) {
         for file in task.artifacts().iter().rev() {
-            let ties = [task.session.as_str(), &file.sha256, task.agent.as_str()];
+            let ties = [task.session.as_str(), &file.sha256];
             let mut others = ties.into_iter().filter_map(|tie| later.get(tie)).flatten();
             if !others.any(|other| other.reworks(task, file)) && listed.insert((file.own_name(), &file.sha256)) {
                 latest.push(file.clone());
             }
         }
         let given = task.files.iter().map(|file| file.sha256.as_str());
-        let ties = given.chain([task.session.as_str()]).chain(task.parent.is_none().then_some(task.agent.as_str()));
-        ties.for_each(|tie| later.entry(tie).or_default().push(task));
+        given.chain([task.session.as_str()]).for_each(|tie| later.entry(tie).or_default().push(task));
     }
     latest.reverse();
     latest

@@ -69,7 +69,7 @@ pub struct Input {
     /// It may have waited since, on its platform or behind other work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub written: Option<Timestamp>,
-    /// Where the task that it gives should keep its files.
+    /// Where the job that it starts should keep its files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub folder: Option<String>,
 }

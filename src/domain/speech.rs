@@ -1,6 +1,6 @@
 //! What a model's words come to: the files that they name, and whether they say anything.
 
-use std::sync::LazyLock;
+use std::{collections::HashSet, sync::LazyLock};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -49,8 +49,19 @@ impl Speech {
 
     /// Its paragraphs that `later` does not repeat.
     fn unsaid_in(&self, later: &str) -> String {
-        let paragraphs = self.text.split("\n\n").filter(|paragraph| !later.contains(paragraph.trim()));
-        if self.is_silent() { String::new() } else { Vec::from_iter(paragraphs).join("\n\n") }
+        if self.is_silent() {
+            return String::new();
+        }
+        let said = HashSet::<&str>::from_iter(later.split("\n\n").map(str::trim));
+        let opens_it = |words: &str| words.ends_with(['.', '!', '?', '。', '！', '？']) && later.starts_with(words);
+        // A blank line in code divides nothing.
+        let paragraphs = self.text.splitn(if self.text.contains("```") { 1 } else { usize::MAX }, "\n\n");
+        let is_new = |words: &&str| !said.contains(words.trim()) && !opens_it(words.trim());
+        if later.trim() == self.text.trim() {
+            String::new()
+        } else {
+            Vec::from_iter(paragraphs.filter(is_new)).join("\n\n")
+        }
     }
 
     /// Puts `earlier` before it, less the paragraphs and the files that it repeats.
@@ -79,9 +90,9 @@ impl Report {
         if self.summary.trim().is_empty() {
             self.summary = std::mem::take(&mut self.notes);
         }
-        let mut files = asides.files.unwrap_or_default();
-        files.retain(|file| self.artifacts.iter().all(|artifact| artifact.name != file.name));
-        self.artifacts.extend(files);
+        if self.artifacts.is_empty() {
+            self.artifacts = asides.files.unwrap_or_default();
+        }
     }
 }
 

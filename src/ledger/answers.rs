@@ -20,6 +20,16 @@ pub(super) fn final_speech(reply: &Reply) -> Speech {
     speech
 }
 
+/// A caller of the API is given one message. A workflow's request has no opening, and no answer to put words into.
+fn hears_only_the_answer(request: &Request) -> bool {
+    request.origin.address.channel == API && request.opening > 0 && request.outcome.is_none()
+}
+
+/// Whether the chat's agent sends some of the artifacts that its answer would carry. The rest then stay behind.
+fn chooses(request: &Request, token: &Token, speech: &Speech) -> bool {
+    token.job.task.is_none() && speech.files.iter().flatten().any(|file| request.files.contains(file))
+}
+
 impl Txn {
     /// Keeps what a job says on the way, for its answer. Words that only announce a step stay in the journal alone.
     pub(super) fn set_aside(&mut self, key: &SessionKey, job: Job, speech: Speech) -> Result<()> {
@@ -63,7 +73,7 @@ impl Txn {
             return Ok(());
         }
         let speech = self.take_asides(&session, token.job)?;
-        self.post_early(&REQUESTS.need(self, &token.job.request)?, token, speech).map(drop)
+        self.post_early(&REQUESTS.need(self, &token.job.request)?, token, speech)
     }
 
     /// Sends an answer back, once, if it names a file that cannot be sent. Gives the turn if it did.
@@ -86,38 +96,47 @@ impl Txn {
             return Ok(Applied::error(WORDS.fill("too many remarks", &[("limit", &MAX_REMARKS)])));
         }
         self.edit(&REQUESTS, &request.id, |request| request.remarks += 1)?;
-        let posted = self.post_early(&request, token, speech)?;
-        Ok(Applied::ok(WORDS.part(if posted { "sent" } else { "held" }).into()))
+        let speech = match token.job.task {
+            None => speech.after(self.take_asides(&SESSIONS.need(self, &token.session)?, token.job)?),
+            Some(_) => speech,
+        };
+        let chose = chooses(&request, token, &speech).then(|| WORDS.part("no file goes out"));
+        self.post_early(&request, token, speech)?;
+        let outcome = WORDS.part(if hears_only_the_answer(&request) { "held" } else { "sent" });
+        Ok(Applied::ok([outcome, chose.unwrap_or_default()].join("\n").trim_end().into()))
     }
 
-    /// Says something before the answer. A caller of the API is given nothing but the answer, so there it waits for
-    /// that. Gives whether it was posted.
-    pub(super) fn post_early(&mut self, request: &Request, token: &Token, speech: Speech) -> Result<bool> {
-        if request.origin.address.channel == API && request.opening > 0 && request.outcome.is_none() {
-            return self.set_aside(&request.session, request.job(), speech).map(|()| false);
-        }
+    /// Says something before the answer, or keeps it for the answer where nothing else is heard.
+    pub(super) fn post_early(&mut self, request: &Request, token: &Token, speech: Speech) -> Result<()> {
         if let Some(files) = &speech.files {
+            let chose = chooses(request, token, &speech);
             self.edit(&REQUESTS, &request.id, |request| {
+                request.sent.retain(|file| !files.contains(file));
                 request.sent.extend(files.iter().cloned());
-                // Once the chat's agent has chosen among the files, the rest stay behind.
-                request.files.retain(|file| token.job.task.is_some() && !files.contains(file));
+                request.files.retain(|file| !chose && !files.contains(file));
             })?;
         }
-        self.post_speech(request, &token.session.agent(), token.job.task, speech).map(|_| true)
+        if hears_only_the_answer(request) {
+            return self.hold(&request.session, request.job(), speech.text.into());
+        }
+        self.post_speech(request, &token.session.agent(), token.job.task, speech).map(drop)
     }
 
     /// Posts a request's answer, and ends it.
-    pub(super) fn answer_request(&mut self, id: RequestId, speech: Speech) -> Result<()> {
+    pub(super) fn answer_request(&mut self, id: RequestId, Speech { text, files }: Speech) -> Result<()> {
         let request = REQUESTS.need(self, &id)?;
-        let unnamed = || if speech.is_silent() { Vec::new() } else { request.files.clone() };
-        let mut files = speech.files.clone().unwrap_or_else(unnamed);
+        let mut files =
+            files.unwrap_or_else(|| if text.trim() == NO_REPLY { Vec::new() } else { request.files.clone() });
         files.retain(|file| !request.sent.contains(file));
+        if hears_only_the_answer(&request) {
+            files.splice(..0, request.sent.iter().cloned());
+        }
         if files != request.files {
             self.edit(&REQUESTS, &id, |request| request.files = files.clone())?;
         }
         let seq =
-            self.post_speech(&request, &request.agent, None, Speech { text: speech.text.clone(), files: Some(files) })?;
-        self.end_request(id, Ending::Answered, seq, &speech.text)
+            self.post_speech(&request, &request.agent, None, Speech { text: text.clone(), files: Some(files) })?;
+        self.end_request(id, Ending::Answered, seq, &text)
     }
 
     /// Gives the message's `seq`, unless there was nothing to post.

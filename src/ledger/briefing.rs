@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::tasks::MAX_FAILURES;
+use super::{Reader, tasks::MAX_FAILURES};
 use crate::{
     config::Config,
     domain::*,
@@ -35,11 +35,13 @@ pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Inpu
         PeerKind::Direct => text.into(),
         PeerKind::Group | PeerKind::Channel => format!("{}: {text}", text::one_line(&inbound.sender.name, 60)),
     });
-    Input { written: inbound.written, ..with_files(lines.join("\n"), &request.to_string(), &inbound.files) }
+    let folder = Some(Job { request, task: None }.folder());
+    Input { written: inbound.written, folder, ..with_files(lines.join("\n"), &request.to_string(), &inbound.files) }
 }
 
-pub(super) fn assignment(task: &Task) -> Input {
-    let text = format!("[Task {} from {}]\n{}", task.id, task.owner.agent(), task.text);
+pub(super) fn assignment(task: &Task, reader: &Reader) -> Input {
+    let from = if *reader == Reader::Schedule { "a schedule".into() } else { task.owner.agent().to_string() };
+    let text = format!("[Task {} from {from}]\n{}", task.id, task.text);
     let folder = matches!(task.kind, TaskKind::Spawn | TaskKind::Send).then(|| task.job().folder());
     Input { folder, ..with_files(text, &task.id.to_string(), &task.files) }
 }

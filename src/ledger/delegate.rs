@@ -222,7 +222,7 @@ impl Txn {
         self.put(&OPEN_TASKS, &(chat.clone(), id), id);
         self.put(&REQUEST_TASKS, &(request.id, id), id);
         self.put(&OWNED_TASKS, &(owner_number, id), id);
-        self.enqueue(&task.session, task.job(), briefing::assignment(&task))?;
+        self.enqueue(&task.session, task.job(), briefing::assignment(&task, &super::Reader::of(self, &task)?))?;
         if task.is_shown() {
             let took = format!("{} took {id} from {}: {}", task.agent, task.owner.agent(), task.title());
             self.tell(&request, Some(id), took)?;

@@ -123,7 +123,8 @@ impl Txn {
         self.settle_reservation(token, spend)?;
         self.model_answered(token, &turn, &reply.model)?;
         let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
-        let speech = if answers { final_speech(&reply) } else { reply.speech() };
+        let is_last = answers || reply.calls.iter().any(|call| call.name == "task_report");
+        let speech = if is_last { final_speech(&reply) } else { reply.speech() };
         let entry = self.append(&token.session, Some(token.job.request), Body::Reply(reply))?;
         if answers {
             if let Some(turn) = self.refuse_missing_files(token, &problems)? {
@@ -188,9 +189,11 @@ impl Txn {
             }
             None => {
                 self.end_turn(&token.session, "")?;
-                let answer = answer.after(self.take_asides(&session, token.job)?);
+                let mut asides = self.take_asides(&session, token.job)?;
+                asides.files.take_if(|_| answer.files.is_some());
+                let answer = answer.after(asides);
                 if waiting {
-                    self.post_early(&REQUESTS.need(self, &request)?, token, answer).map(drop)
+                    self.post_early(&REQUESTS.need(self, &request)?, token, answer)
                 } else {
                     self.answer_request(request, answer)
                 }

@@ -6,12 +6,20 @@ use super::Runner;
 use crate::{domain::*, tools};
 
 impl Runner<'_> {
-    /// Pins them, with those named since the last input: a line may stand beside the very call that makes its file.
+    /// Pins them. A line may stand beside the very call that makes its file, so earlier ones are tried again while
+    /// any has failed, and for an answer that names none of its own.
     pub(super) async fn with_media(&self, mut reply: Reply) -> Reply {
         let since_input = self.entries.iter().rev().take_while(|entry| !matches!(entry.body, Body::Input(_)));
-        let earlier = since_input.filter(|entry| matches!(entry.body, Body::Reply(_))).map(|entry| entry.body.text());
-        let texts = earlier.filter(|_| reply.calls.is_empty()).chain([reply.text.as_str()]);
-        let named = Vec::from_iter(texts.filter_map(|text| split_media(text).1));
+        let earlier = Vec::from_iter(since_input.filter_map(|entry| match &entry.body {
+            Body::Reply(Reply { text, media: Some(media), .. }) => Some((text, media)),
+            _ => None,
+        }));
+        let mut named = Vec::from_iter(split_media(&reply.text).1);
+        let has_failed = earlier.first().is_some_and(|(_, latest)| !latest.problems.is_empty());
+        let looks_back = if reply.calls.is_empty() { named.is_empty() } else { has_failed };
+        if looks_back {
+            named.splice(..0, earlier.iter().rev().filter_map(|(text, _)| split_media(text).1));
+        }
         if named.is_empty() {
             return reply;
         }

@@ -76,7 +76,7 @@ impl View<'_> {
                 Body::Summary(_) | Body::Picture(_) | Body::Reset => continue,
             };
             if let Message::User { text, .. } | Message::Tool(ToolResult { text, .. }, _) = &mut message
-                && let Some(footer) = clock.as_mut().and_then(|clock| clock.footer(entry))
+                && let Some(footer) = clock.as_mut().and_then(|clock| clock.footer(entry, self.can_read))
             {
                 text.extend(["\n", &footer]);
             }

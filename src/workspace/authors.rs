@@ -12,7 +12,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         LazyLock,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicI64, Ordering},
     },
     time::{Duration, UNIX_EPOCH},
 };
@@ -34,7 +34,7 @@ use crate::domain::{Job, Session, Timestamp, text};
 pub(super) const AUTHORS: &str = "authors";
 /// Notes of this size make way for a new file, and are kept until that is full too. It holds some 3,000 commands.
 const FULL_BYTES: u64 = 512 << 10;
-/// The end of the notes, which tells whether another session is at work.
+/// The end of the notes, which tells what other sessions have lately written.
 const RECENT_BYTES: u64 = 8 << 10;
 /// As much of a file's start as tells that it was added to and not replaced.
 const START_BYTES: u64 = 4096;
@@ -49,13 +49,16 @@ pub(super) struct Author {
     /// When the job began, in nanoseconds.
     since: i64,
     made_folder: AtomicBool,
-    /// Other sessions' new files as they were before a command of this one ran: by inode, the size and the start.
-    found: Mutex<HashMap<u64, (u64, u64)>>,
+    /// Other sessions' files as they were before a command of this one ran: by inode, the size and the start.
+    found: Mutex<HashMap<u64, (Whose, u64, u64)>>,
+    /// The time of the last note by another session that `found` takes in.
+    looked_at: AtomicI64,
 }
 
-/// A digest of the session's key, and the entry of its last `/new`. The default stands for several sessions.
+/// A digest of the session's key, the entry of its last `/new`, and a digest of its chat. The default stands for
+/// several sessions.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-struct AuthorId(u64, u64);
+struct AuthorId(u64, u64, u64);
 
 #[derive(Serialize, Deserialize)]
 enum Note {
@@ -72,7 +75,9 @@ pub(super) enum Whose {
     /// A person's, or older than the notes.
     Unknown,
     /// Another session's, from before this job began.
-    Earlier,
+    Earlier {
+        same_chat: bool,
+    },
     /// Another session's, or perhaps so, from while this job ran.
     Parallel,
 }
@@ -102,11 +107,16 @@ impl Workspace {
     /// From here on it is this session that reads and writes, for a job that began at `since`.
     pub fn work_for(&self, session: &Session, job: Job, since: Timestamp) {
         self.0.author.get_or_init(|| Author {
-            id: AuthorId(text::digest([session.key.as_str()]), session.reset_at),
+            id: AuthorId(
+                text::digest([session.key.as_str()]),
+                session.reset_at,
+                text::digest([&*session.chat.to_string()]),
+            ),
             folder: job.folder(),
             since: nanoseconds(since),
             made_folder: AtomicBool::new(false),
             found: Mutex::default(),
+            looked_at: AtomicI64::new(0),
         });
     }
 
@@ -116,27 +126,34 @@ impl Workspace {
         if self.folder().dir.create_dir_all(&author.folder).is_ok() {
             author.made_folder.store(true, Ordering::Relaxed);
         }
-        let is_parallel = |note: &Note| match note {
-            Note::Wrote { by, at, .. } | Note::Began { by, at, .. } => by.0 != author.id.0 && *at >= author.since,
-            Note::Read { .. } | Note::Ended { .. } => false,
-        };
-        if read_notes(&self.0.notes_file(), RECENT_BYTES).iter().any(is_parallel) {
-            self.find_parallel_files(author);
-        }
+        self.find_others_files(author);
         let command = fastrand::u32(..);
         self.0.note([Note::Began { by: author.id, command, at: file_clock(), pid: std::process::id(), run: *RUN }]);
         Writing(Some((self.clone(), command)))
     }
 
-    /// A command that adds to another's file would make it look like its own.
-    fn find_parallel_files(&self, author: &Author) {
-        let (authors, since) = (self.authors(), UNIX_EPOCH + Duration::from_nanos(author.since.unsigned_abs()));
+    /// A command that adds to another's file would make it look like its own. So what other sessions have lately
+    /// written is looked at first, unless it has been since they last wrote.
+    fn find_others_files(&self, author: &Author) {
+        let notes = read_notes(&self.0.notes_file(), RECENT_BYTES);
+        let others = Vec::from_iter(notes.iter().filter_map(|note| match note {
+            Note::Wrote { by, at, .. } | Note::Began { by, at, .. } if by.0 != author.id.0 => Some(*at),
+            _ => None,
+        }));
+        let (Some(first), Some(last)) = (others.first(), others.last()) else { return };
+        if author.looked_at.swap(*last, Ordering::Relaxed) == *last {
+            return;
+        }
+        // A file tool's note is made after its file has been synced.
+        let since = UNIX_EPOCH + Duration::from_nanos(first.unsigned_abs()).saturating_sub(Duration::from_secs(5));
+        let authors = self.authors();
         for spot in self.changed(since).iter().filter_map(|path| self.readable(path).ok()) {
             if let Ok((file, found)) = spot.open()
                 && found.len() > 0
-                && self.whose(&authors, &spot, &found) == Whose::Parallel
+                && self.may_hand_over(&authors, &spot, &found).is_err()
             {
-                author.found.lock().insert(found.ino(), (found.len(), start_of(file, found.len())));
+                let (whose, start) = (self.whose(&authors, &spot, &found), start_of(file, found.len()));
+                author.found.lock().insert(found.ino(), (whose, found.len(), start));
             }
         }
     }
@@ -169,19 +186,22 @@ impl Workspace {
         let changed = file.ctime().saturating_mul(1_000_000_000).saturating_add(file.ctime_nsec());
         let running = authors.commands.values().filter(|(_, began, ended)| (*began..=*ended).contains(&changed));
         let suspects = match authors.wrote.get(&digest(Stamp::from(file))) {
-            Some(by) => vec![by.0],
-            None => running.map(|(by, ..)| by.0).collect(),
+            Some(by) => vec![*by],
+            None => running.map(|(by, ..)| *by).collect(),
         };
-        let (own, others) = (suspects.contains(&author.id.0), suspects.iter().any(|by| *by != author.id.0));
-        let grew_from_anothers = author.found.lock().get(&file.ino()).is_some_and(|(bytes, start)| {
-            *bytes < file.len() && spot.open().is_ok_and(|(file, _)| start_of(file, *bytes) == *start)
-        });
+        let is_own = |by: &AuthorId| by.0 == author.id.0;
+        let (own, others) = (suspects.iter().any(is_own), !suspects.iter().all(is_own));
+        if let Some(&(whose, bytes, start)) = author.found.lock().get(&file.ino())
+            && bytes < file.len()
+            && spot.open().is_ok_and(|(file, _)| start_of(file, bytes) == start)
+        {
+            return whose;
+        }
         match (own, others) {
-            _ if grew_from_anothers => Whose::Parallel,
             (false, false) => Whose::Unknown,
             (true, false) => Whose::Own,
             (true, true) if self.is_in_own_folder(spot) => Whose::Own,
-            _ if changed < author.since => Whose::Earlier,
+            _ if changed < author.since => Whose::Earlier { same_chat: suspects.iter().all(|by| by.2 == author.id.2) },
             _ => Whose::Parallel,
         }
     }

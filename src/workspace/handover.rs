@@ -15,11 +15,19 @@ use super::{
     bounds::Spot,
     files::Stamp,
 };
-use crate::domain::{Attachment, FileRef};
+use crate::{
+    domain::{Attachment, FileRef},
+    encoding,
+};
 
 const MAX_FILES_IN_FOLDER: usize = 10_000;
 /// What programs keep beside the work, and make again.
 const LEFT_OUT: [&str; 4] = [".git", ".venv", "node_modules", "__pycache__"];
+
+/// Unpacking a Chinese archive often leaves names in GBK.
+fn name_as_text(path: &Path) -> String {
+    Vec::from_iter(path.iter().map(|part| encoding::decode(part.as_encoded_bytes()))).join("/")
+}
 
 impl Workspace {
     /// Pins a file or a folder, unless it is another session's work. What the session was `given` it may pass on.
@@ -46,7 +54,9 @@ impl Workspace {
     pub(super) fn may_hand_over(&self, authors: &Authors, spot: &Spot, file: &Metadata) -> Result<()> {
         match self.whose(authors, spot, file) {
             Whose::Parallel => Err(self.anothers(&spot.shown)),
-            Whose::Earlier if !self.knows(authors, spot, file) => Err(WorkspaceError::EarlierWork(spot.shown.clone())),
+            Whose::Earlier { .. } if !self.knows(authors, spot, file) => {
+                Err(WorkspaceError::EarlierWork(spot.shown.clone()))
+            }
             _ => Ok(()),
         }
     }
@@ -68,13 +78,14 @@ impl Workspace {
         let (mut archive, mut room) = (ZipWriter::new(tempfile::tempfile().map_err(&failed)?), Blobs::MAX_BYTES);
         for (name, spot) in self.files_in(folder)? {
             let (file, found) = spot.open()?;
-            if self.whose(authors, &spot, &found) == Whose::Parallel {
-                return Err(self.anothers(&spot.shown));
+            // A project grows over many tasks of one chat, and nobody could read all its files again.
+            if self.whose(authors, &spot, &found) != (Whose::Earlier { same_chat: true }) {
+                self.may_hand_over(authors, &spot, &found)?;
             }
             let too_large = || WorkspaceError::TooLarge { path: folder.shown.clone(), limit: Blobs::MAX_BYTES };
             room = room.checked_sub(found.len()).ok_or_else(too_large)?;
             let options = SimpleFileOptions::default().unix_permissions(found.mode());
-            archive.start_file(name.to_string_lossy(), options).map_err(|error| failed(error.into()))?;
+            archive.start_file(name_as_text(&name), options).map_err(|error| failed(error.into()))?;
             io::copy(&mut file.take(found.len()), &mut archive).map_err(&failed)?;
         }
         let mut packed = archive.finish().map_err(|error| failed(error.into()))?;
@@ -96,7 +107,9 @@ impl Workspace {
                     });
                 }
                 let name = inner.join(entry.file_name());
-                let Ok(spot) = self.readable(&Path::new(&folder.shown).join(&name).to_string_lossy()) else { continue };
+                let shown = format!("{}/{}", folder.shown.trim_end_matches('/'), name_as_text(&name));
+                let spot = Spot::new(&folder.folder, &folder.path.join(&name), &shown);
+                let Ok(spot) = spot.and_then(|spot| self.visible(spot)) else { continue };
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     open.extend(LEFT_OUT.iter().all(|it| entry.file_name() != *it).then_some(name));
                 } else if spot.metadata()?.as_ref().is_some_and(Metadata::is_file) {

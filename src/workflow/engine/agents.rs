@@ -181,6 +181,9 @@ fn fields(task: &Task) -> Value {
     if let Some(report) = task.report.as_ref().filter(|_| !task.detached) {
         (fields["status"], fields["summary"]) = (json!(task.state), json!(report.summary));
         fields["artifacts"] = report.artifacts.iter().map(|file| file.name.as_str()).collect();
+        if !report.notes.is_empty() {
+            fields["notes"] = json!(report.notes);
+        }
         if let Some(verdict) = report.verdict {
             fields["verdict"] = json!(verdict);
         }

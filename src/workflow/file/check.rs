@@ -370,7 +370,7 @@ impl<'a> Checker<'a, '_> {
                 ("response" | "subject", Some(step)) if !matches!(step.work, Work::Input { .. }) => {
                     format!("step \"{id}\" has no input")
                 }
-                ("verdict" | "summary" | "artifacts" | "taskId", Some(step)) if !delegates(step) => {
+                ("verdict" | "summary" | "notes" | "artifacts" | "taskId", Some(step)) if !delegates(step) => {
                     format!("step \"{id}\" gives no task to an agent")
                 }
                 ("stdout", _) if !deeper.is_empty() => format!("stdout is text; use ${id}.json.{deeper}"),

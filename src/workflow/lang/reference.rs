@@ -21,6 +21,7 @@ pub const FIELDS: &[&str] = &[
     "response",
     "verdict",
     "summary",
+    "notes",
     "artifacts",
     "taskId",
 ];

@@ -95,6 +95,35 @@ fn two_artifacts_of_one_name_both_go_out_unless_the_answer_chooses() {
 }
 
 #[test]
+fn files_of_one_task_after_another_all_go_out_even_with_a_blank_answer() {
+    let model = FakeModel::start(|request| match (request.model.as_str(), wake_ups(request)) {
+        ("writer", _) if request.contains("north") => maker(request, "report.md"),
+        // It names its file beside the call that makes it, and not in its report.
+        ("writer", _) => {
+            let made =
+                Answer::text("MEDIA:report.md").and_call("write", json!({"path": "report.md", "content": "south"}));
+            step(request, [made, Answer::report("completed", "done")])
+        }
+        (_, 0) => Answer::spawn("writer", "north"),
+        (_, 1) => Answer::spawn("writer", "south"),
+        _ => step(request, [Answer::call("message", json!({"message": "Here they are."})), Answer::text("")]),
+    });
+    let service = Team::new(&model, &["boss", "writer"]).serve();
+    service.ask("lab", "Go");
+    assert_eq!(delivered(&service, "lab"), pairs(&[("report.md", "north"), ("report.md", "south")]));
+}
+
+#[test]
+fn an_answer_that_names_files_withdraws_those_named_on_the_way() {
+    let made =
+        |name: &str| Answer::text(format!("MEDIA:{name}")).and_call("write", json!({"path": name, "content": name}));
+    let model = FakeModel::answering([made("draft.md"), made("final.md"), Answer::text("This one.\nMEDIA:final.md")]);
+    let service = Team::new(&model, &["boss"]).serve();
+    service.ask("lab", "Go");
+    assert_eq!(delivered(&service, "lab"), pairs(&[("final.md", "final.md")]));
+}
+
+#[test]
 fn a_draft_that_a_review_rejected_stays_behind() {
     let model = FakeModel::start(|request| match (request.model.as_str(), wake_ups(request)) {
         ("writer", _) => maker(request, if request.contains("again") { "b.md" } else { "a.md" }),

@@ -75,6 +75,17 @@ fn an_earlier_tasks_file_goes_out_only_once_it_has_been_read() {
 }
 
 #[test]
+fn a_folder_that_holds_another_chats_file_is_refused() {
+    let model = FakeModel::start(|request| match request.messages[0].text.split(' ').next_back().unwrap() {
+        _ if request.contains("was not sent") => Answer::text("I cannot."),
+        who => step(request, [write(&format!("out/{who}.md"), who), Answer::text("Here.\nMEDIA:out")]),
+    });
+    let service = Team::new(&model, &["boss"]).serve();
+    assert_eq!([service.ask("one", "alpha"), service.ask("two", "beta")], ["Here.", "I cannot."]);
+    assert_eq!((delivered(&service, "one").len(), delivered(&service, "two").len()), (1, 0));
+}
+
+#[test]
 fn write_keeps_what_the_session_has_not_read() {
     let append = Answer::call("write", json!({"path": "day.md", "content": "evening\n", "append": true}));
     let (read, done) = (Answer::call("read", json!({"path": "day.md"})), || Answer::text("Done."));

@@ -13,8 +13,13 @@ use crate::support::{model::FakeModel, service::Team, tree};
 fn each_message_has_its_time_and_the_start_of_a_request_never_changes() {
     let model = FakeModel::start(|_| Answer::text("Hello."));
     let service = Team::new(&model, &["boss"]).set("agents.defaults.userTimezone", json!("Pacific/Kiritimati")).serve();
-    let now =
-        || jiff::Timestamp::now().in_tz("Pacific/Kiritimati").unwrap().strftime("Sent %a %Y-%m-%d %H:%M.").to_string();
+    let now = || {
+        jiff::Timestamp::now()
+            .in_tz("Pacific/Kiritimati")
+            .unwrap()
+            .strftime("Sent %a %Y-%m-%d %H:%M. Put new files in outbox/r1/.")
+            .to_string()
+    };
     let before = now();
     service.ask("lab", "One");
     let times = [before, now()];

@@ -1,6 +1,6 @@
 //! Nothing that a model says is lost, and its "let me look" is not posted.
 
-use clawcrew::domain::without_narration;
+use clawcrew::domain::{Speech, without_narration};
 use serde_json::json;
 
 use super::*;
@@ -33,6 +33,9 @@ fn only_a_closing_announcement_is_narration() {
         "Let me check, but the ferry leaves at 09:40.",
         "我查了一下，船九点四十开。",
         "我先说结论：库存足够。",
+        "Let's use supplier B, and I'll send the 400 units on Friday.",
+        "I'll check again at 15:00.",
+        "我会安排周五下午三点发货400件。",
         "Der Zug fährt um neun.",
     ] {
         assert_eq!(without_narration(words), words);
@@ -55,6 +58,23 @@ fn words_beside_calls_go_out_once_with_the_answer_even_after_a_crash() {
     gate.open();
     service.wait_until_idle();
     assert_eq!(service.texts("lab", "reply"), ["The ferry leaves at 09:40.\n\nIt costs 12. Noted."]);
+}
+
+#[test]
+fn only_whole_paragraphs_count_as_repeated() {
+    let joined = |first: &str, last: &str| Speech::from(last.to_string()).after(first.to_string().into()).text;
+    assert_eq!(joined("12", "See notes-2026-12.md"), "12\n\nSee notes-2026-12.md");
+    assert_eq!(joined("```\nx = 1\n\nreturn x\n\n```", "return x"), "```\nx = 1\n\nreturn x\n\n```\n\nreturn x");
+    assert_eq!(joined("One\n\nTwo", "Two\n\nThree"), "One\n\nTwo\n\nThree");
+}
+
+#[test]
+fn words_beside_and_in_a_message_are_posted_once() {
+    let both = Answer::text("It is 09:40.").and_call("message", json!({"message": "It is 09:40."}));
+    let model = FakeModel::answering([both, Answer::text("NO_REPLY")]);
+    let service = Team::new(&model, &["boss"]).serve();
+    service.ask("lab", "When?");
+    assert_eq!(service.texts("lab", "reply"), ["It is 09:40."]);
 }
 
 #[test]
