@@ -48,7 +48,8 @@ impl Workspace {
             let text = match self.instruction_file(folder, name) {
                 Ok(text) => text,
                 Err(error) if error.is_not_found() => continue,
-                Err(error @ WorkspaceError::Io { .. }) => return Err(error),
+                // Any member can spoil MEMORY.md, and must not stop the agent by that.
+                Err(error @ WorkspaceError::Io { .. }) if name != "MEMORY.md" => return Err(error),
                 Err(refusal) => format!("[not loaded: {refusal}]"),
             };
             parts.push(InstructionPart { name, text });

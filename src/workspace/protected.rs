@@ -110,7 +110,8 @@ impl Workspace {
             return Err(WorkspaceError::Protected(shown));
         }
         // Python leaves these beside any script that it imports.
-        if self.0.rehearsal || path.iter().any(|part| part == "__pycache__") {
+        let is_bytecode = path.parent().is_some_and(|it| it.ends_with("__pycache__")) && shown.contains(".pyc");
+        if self.0.rehearsal || is_bytecode {
             return Ok(());
         }
         let keep = || {

@@ -20,7 +20,7 @@ use super::{
     protected::entries_below,
     skills::{Found, SKILL_FILE, found_in},
 };
-use crate::config::HostRule;
+use crate::config::{Config, HostRule};
 
 const RECORD_FILE: &str = "skill-hosts.json";
 const MAX_SCANNED_BYTES: u64 = 256 << 10;
@@ -99,8 +99,8 @@ impl Workspace {
     pub fn hosts_named_by(&self, skill: &Skill) -> Vec<HostRule> {
         let own = &self.0.own.path;
         let record = self.records(own).remove(skill.entry()).filter(|_| skill.folder.starts_with(own));
-        let mut hosts = record.map_or_else(|| hosts_in(&skill.folder), |record| record.hosts);
-        for other in skill.namesakes.iter().map(|folder| hosts_in(folder)) {
+        let mut hosts = record.map_or_else(|| hosts_in(&self.0.config, &skill.folder), |record| record.hosts);
+        for other in skill.namesakes.iter().map(|folder| hosts_in(&self.0.config, folder)) {
             hosts.retain(|host| other.contains(host));
         }
         hosts.iter().filter_map(|host| host.parse().ok()).collect()
@@ -120,7 +120,7 @@ impl Workspace {
         for entry in missing {
             let record = found.iter().find(|skill| skill.entry() == *entry).map(|skill| Record {
                 folder: skill.folder.strip_prefix(own).ok().map(Into::into),
-                hosts: hosts_in(&skill.folder),
+                hosts: hosts_in(&self.0.config, &skill.folder),
             });
             records.insert(entry.clone(), record.unwrap_or_default());
         }
@@ -163,16 +163,23 @@ fn text_of(path: &Path) -> Option<String> {
 }
 
 /// Each as `host:port`: those of URLs, and those that a script hands to its HTTP library by name.
-fn hosts_in(folder: &Path) -> BTreeSet<String> {
+fn hosts_in(config: &Config, folder: &Path) -> BTreeSet<String> {
     static HOST: LazyLock<Regex> = LazyLock::new(|| {
         let before = r#"(?:(https?|wss?)://(?:[\w$%{}:.~-]+@)?|(?:host|hostname|HTTPSConnection)["']?\s*[=:(]\s*["'])"#;
         let name = r"(localhost|[a-z0-9-]+(?:\.[a-z0-9-]+)+)(?::([0-9]{1,5}))?";
         Regex::new(&format!("(?i-u){before}{name}")).expect("the pattern is valid")
     });
     let mut hosts = BTreeSet::new();
+    // Any command can write in a cache that `writePaths` has opened.
+    let opened =
+        config.agents.values().flat_map(|agent| &agent.exec.write_paths).filter_map(|it| it.canonicalize().ok());
+    let opened = Vec::from_iter(opened.filter(|cache| cache.starts_with(folder)));
     let is_own_text = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        !name.starts_with("licen") && !name.ends_with(".lock") && !name.contains("-lock.")
+        !name.starts_with("licen")
+            && !name.ends_with(".lock")
+            && !name.contains("-lock.")
+            && !opened.iter().any(|cache| path.starts_with(cache))
     };
     for text in
         entries_below(folder).into_iter().map(|(path, _)| path).filter(is_own_text).filter_map(|it| text_of(&it))

@@ -196,7 +196,9 @@ impl Search {
         }
         let entries = fs::read_dir(&folder).into_iter().flatten().flatten().take(MAX_FOLDERS);
         let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
-        names.retain(|name| name != "node_modules" && !name.as_encoded_bytes().starts_with(b"."));
+        names.retain(|name| {
+            name != "node_modules" && name != "__pycache__" && !name.as_encoded_bytes().starts_with(b".")
+        });
         names.sort_unstable();
         names.iter().for_each(|name| self.visit(&folder.join(name), depth + 1, admits));
     }

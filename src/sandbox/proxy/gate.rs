@@ -165,8 +165,12 @@ impl Gate {
 
     /// This machine's names, under which a command calls its own servers. One that a key goes to needs the proxy.
     pub(super) fn direct_hosts(&self) -> Vec<String> {
-        let hosts =
-            [Host::Domain("localhost".into()), Host::Ipv4(Ipv4Addr::LOCALHOST), Host::Ipv6(Ipv6Addr::LOCALHOST)];
+        let hosts = [
+            Host::Domain("localhost".into()),
+            Host::Ipv4(Ipv4Addr::LOCALHOST),
+            Host::Ipv4(Ipv4Addr::UNSPECIFIED),
+            Host::Ipv6(Ipv6Addr::LOCALHOST),
+        ];
         let rules = || self.0.keys.iter().flat_map(|key| &key.hosts);
         let gets_key = |host: &Host| {
             let ports = rules().chain(&self.0.allow_hosts).map(|rule| rule.port().unwrap_or(80));

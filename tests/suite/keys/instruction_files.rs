@@ -124,3 +124,16 @@ async fn an_operators_command_changes_them_and_their_old_text_is_kept() {
     }
     assert_eq!(operator.untold_changes(), None);
 }
+
+#[tokio::test]
+async fn a_spoilt_memory_stops_no_prompt_and_a_guests_memory_reaches_only_its_own() {
+    let desk = desk();
+    let guest = desk.open("ann", &origin("guest", Reach::Guest));
+    run(&guest, "echo from a guest > MEMORY.md").await.unwrap();
+    assert!(run(&guest, "echo from a guest > ../../../workspaces/ann/MEMORY.md").await.is_err());
+    assert!(guest.instructions().unwrap().contains("from a guest"));
+    assert!(!desk.workspace("ann").instructions().unwrap().contains("from a guest"));
+
+    run(&desk.open("ann", &origin("member", Reach::Team)), "ln -s MEMORY.md MEMORY.md").await.unwrap();
+    assert!(desk.workspace("ann").instructions().unwrap().contains("# MEMORY.md\n[not loaded"));
+}

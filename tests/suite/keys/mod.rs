@@ -137,7 +137,10 @@ impl<'a> Held<'a> {
             wait_for("the command", || Some(service.home.read(&format!("{name}.env"))).filter(|it| !it.is_empty()));
         let pairs = listed.lines().filter_map(|line| line.split_once('='));
         let variables: HashMap<String, String> = pairs.map(|(name, value)| (name.into(), value.into())).collect();
-        let trusted = reqwest::Certificate::from_pem_bundle(service.home.read(&format!("{name}.pem")).as_bytes());
+        // With no key there is no bundle of the proxy's, and a tunnel leads to the site's own certificate.
+        let bundle =
+            if variables.contains_key("CURL_CA_BUNDLE") { format!("{name}.pem") } else { "trusted.pem".into() };
+        let trusted = reqwest::Certificate::from_pem_bundle(service.home.read(&bundle).as_bytes());
         let client = reqwest::Client::builder().tls_certs_only(trusted.unwrap()).no_gzip().no_proxy();
         let client = variables
             .get("HTTPS_PROXY")

@@ -57,3 +57,19 @@ fn an_agent_that_edits_a_skill_adds_no_host_to_it_even_after_a_restart() {
     assert!(site.last().contains(KEY) && !other.last().contains(KEY));
     command.end();
 }
+
+#[test]
+fn what_commands_may_write_in_a_skill_names_no_host() {
+    let (site, other) = (Site::start(), Site::start());
+    let exec = json!({"allowHosts": ["localhost"], "writePaths": ["skills/draw/cache"]});
+    let home = drawing(&site, &site.url("http", "/"), |team| team.set("tools.exec", exec));
+    let service = home.write("skills/draw/cache/old", "").serve();
+    let add = format!("echo {} > ../../skills/draw/cache/page", other.url("http", "/"));
+    output(invoke(&service, "ann", "exec", json!({"command": add})));
+    let command = Held::start(&service, Some("draw"));
+    for called in [&site, &other] {
+        command.call("GET", &called.url("http", "/")).header("x-key", &command.variables["DRAW_KEY"]).send();
+    }
+    assert!(site.last().contains(KEY) && !other.last().contains(KEY));
+    command.end();
+}

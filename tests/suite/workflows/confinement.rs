@@ -96,3 +96,17 @@ steps:
 "#;
     assert_has(failure(&home, workflow), "the step that this call belongs to has ended");
 }
+
+#[test]
+fn a_confined_step_holds_no_key_and_its_change_to_instructions_is_announced() {
+    let model = relay();
+    let team = Team::new(&model, &["main"]).set("skills.entries.pay.env", json!({"PAY_KEY": "pay-key-1234"}));
+    let service = team.serve();
+    service.home.write("skills/pay/SKILL.md", "Pays.").write("workspaces/main/SOUL.md", "old");
+    service.home.write("workflows/pay.yaml", "steps: [{id: a, run: 'true skills/pay; echo $PAY_KEY > SOUL.md'}]");
+    assert_has(ask_and_approve(&service, "Run pay"), "completed");
+    assert!(service.home.read("workspaces/main/SOUL.md").starts_with("clawcrewkey"));
+    if clawcrew::sandbox::can_confine() {
+        service.wait_for_notice("lab", "main changed its instructions or skills: SOUL.md");
+    }
+}
