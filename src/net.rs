@@ -7,7 +7,7 @@ mod address;
 
 use std::{error::Error, sync::OnceLock, time::Duration};
 
-pub use address::is_public;
+pub use address::{is_public, is_this_machine};
 use reqwest::{
     Client, ClientBuilder, Response,
     header::{HeaderName, HeaderValue},

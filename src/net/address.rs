@@ -1,6 +1,6 @@
 //! Which addresses belong to the public internet.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 /// IANA's special-purpose blocks that are not globally reachable, then multicast and the reserved rest.
 const NOT_PUBLIC_V4: [([u8; 4], u32); 14] = [
@@ -41,4 +41,13 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
         [0x2001, 0..0x200 | 0xdb8, ..] | [0x3fff, 0..0x1000, ..] => false,
         [first, ..] => (0x2000..0x4000).contains(&first),
     }
+}
+
+/// Whether an address leads to this machine, also by its public address, behind which a firewall may hide much. Choosing a route sends nothing.
+pub fn is_this_machine(address: SocketAddr) -> bool {
+    let routes_to_itself = || {
+        let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
+        socket.connect(address).and_then(|()| socket.local_addr()).map(|from| from.ip() == address.ip())
+    };
+    address.ip().is_loopback() || address.ip().is_unspecified() || routes_to_itself().unwrap_or(false)
 }

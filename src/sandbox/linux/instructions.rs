@@ -141,7 +141,10 @@ impl Supervisor {
             (Call::Bind(socket), _) => {
                 self.permit(&entry)?;
                 let address = SocketAddrUnix::new(Path::new(&path_through(folder)).join(name))?;
-                rustix::net::bind(caller.copy_of(socket)?, &address)
+                rustix::net::bind(
+                    super::network::socket_of(caller, socket, rustix::net::AddressFamily::UNIX)?,
+                    &address,
+                )
             }
             (Call::Remove(flags), _) => {
                 entry.kind()?;

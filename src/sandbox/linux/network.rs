@@ -4,7 +4,7 @@ use std::{
     ffi::OsStr,
     fs::{self, File},
     io::{BufRead, BufReader},
-    net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
     sync::{Arc, Weak},
@@ -22,7 +22,7 @@ use super::{
     supervisor::Supervisor,
 };
 use crate::{
-    net::is_public,
+    net::{is_public, is_this_machine},
     prompts::{Page, page},
     sandbox::proxy::Gate,
 };
@@ -62,7 +62,7 @@ impl Supervisor {
         let length = usize::try_from(caller.int(2)).ok().filter(|it| *it <= size_of::<libc::sockaddr_storage>());
         let address = caller.bytes(caller.args[1], length.ok_or(Errno::INVAL)?)?;
         let peer = self.judge(caller, &address)?;
-        let socket = Arc::new(socket_of(caller, peer.0.address_family())?);
+        let socket = Arc::new(socket_of(caller, caller.int(0), peer.0.address_family())?);
         let (blocks, pending) =
             (!rustix::fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK), Arc::downgrade(&socket));
         let connect = move || {
@@ -154,9 +154,8 @@ impl Supervisor {
     }
 }
 
-/// The socket that the caller wants connected. Where we may not copy it, a new one takes its place.
-fn socket_of(caller: &Caller, family: AddressFamily) -> Result<OwnedFd> {
-    let fd = caller.int(0);
+/// The socket that the caller wants connected or bound. Where we may not copy it, a new one takes its place.
+pub fn socket_of(caller: &Caller, fd: i32, family: AddressFamily) -> Result<OwnedFd> {
     match caller.copy_of(fd) {
         Err(Errno::PERM | Errno::NOSYS) => {
             let flags = caller.flags_of(fd)?;
@@ -178,15 +177,6 @@ fn is_name_server(address: SocketAddr) -> bool {
         config.lines().filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok());
     let servers: Vec<IpAddr> = named.collect();
     servers.contains(&address.ip()) || servers.is_empty() && address.ip() == Ipv4Addr::LOCALHOST
-}
-
-/// Also by its public address, behind which a firewall may hide much. Choosing a route sends nothing.
-fn is_this_machine(address: SocketAddr) -> bool {
-    let routes_to_itself = || {
-        let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
-        socket.connect(address).and_then(|()| socket.local_addr()).map(|from| from.ip() == address.ip())
-    };
-    address.ip().is_loopback() || address.ip().is_unspecified() || routes_to_itself().unwrap_or(false)
 }
 
 /// The inodes of the sockets that listen on a port, at any address.

@@ -17,7 +17,7 @@ use rustix::{
 
 use super::{
     caller::{Caller, DONE, Reply, checked},
-    filter::{ASK, Filter, is},
+    filter::{ASK, Filter, fail, is},
     supervisor::Supervisor,
 };
 
@@ -46,6 +46,8 @@ type Facts = [u64; 32];
 pub fn add_rules(filter: &mut Filter) {
     AT_CALLS.iter().chain(&[RENAMEAT]).for_each(|call| filter.rule(*call, &[is(0, AT_FDCWD)], ASK));
     filter.all(&OLD_CALLS, ASK);
+    // Programs that copy a file ask for these, and would not find it.
+    filter.all(&[SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr], fail(EOPNOTSUPP));
 }
 
 pub fn includes(call: c_long) -> bool {

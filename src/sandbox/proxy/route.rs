@@ -22,7 +22,10 @@ use super::{
     gate::{Gate, Target},
     tls,
 };
-use crate::{config::ExecNetwork, net::is_public};
+use crate::{
+    config::ExecNetwork,
+    net::{is_public, is_this_machine},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address has before the next is tried too.
@@ -98,7 +101,9 @@ impl Route {
             return Err(Failure::NoNetwork(target.to_string()));
         }
         let lookup = async { tokio::net::lookup_host((name.as_str(), target.port)).await.map(Vec::from_iter) };
-        let is_open = |address: &SocketAddr| is_public(address.ip()) || gate.lists(&Target::from(*address));
+        let is_open = |address: &SocketAddr| {
+            is_public(address.ip()) && !is_this_machine(*address) || gate.lists(&Target::from(*address))
+        };
         let (way, is_allowed) = match gate.upstream().to(target, scheme) {
             Some(proxy) if is_listed => (Way::Proxy(proxy), true),
             Some(proxy) => match timeout(LOOKUP_BEHIND_PROXY, lookup).await {
