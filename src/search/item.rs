@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     domain::*,
-    ledger::briefing,
+    ledger::{self, briefing},
     store::{
         self, Store,
         tables::{REQUESTS, SESSIONS, TASKS},
@@ -202,6 +202,8 @@ pub(super) fn first_order(at: Timestamp) -> u64 {
 /// An agent that looks back. This is the one place that draws the line between chats.
 pub struct Reader {
     pub(super) audiences: Vec<String>,
+    /// It knows of the chat only what its tasks told it.
+    pub(super) is_specialist: bool,
     /// The request at hand, which is not yet the past.
     pub(super) request: Option<RequestId>,
 }
@@ -212,8 +214,12 @@ impl Reader {
     pub fn of(store: &Store, session: &SessionKey, job: Option<Job>) -> store::Result<Option<Self>> {
         let (context, is_specialist) = match job {
             Some(job) => {
-                let task = job.task.map(|id| TASKS.need(store, &id)).transpose()?;
-                let is_specialist = task.is_some_and(|task| task.kind != TaskKind::Run || task.parent.is_some());
+                let is_specialist = match job.task.map(|id| TASKS.need(store, &id)).transpose()? {
+                    None => false,
+                    Some(task) if task.kind == TaskKind::Run => task.parent.is_some(),
+                    // A schedule's task answers the chat itself, and may be asked to sum up its week.
+                    Some(task) => ledger::Reader::of(store, &task)? != ledger::Reader::Schedule,
+                };
                 (Context::from(REQUESTS.need(store, &job.request)?), is_specialist)
             }
             None => {
@@ -225,9 +231,8 @@ impl Reader {
         };
         let Context { chat, side, .. } = context;
         let mut audiences = vec![side.work(&chat, session.agent().as_str())];
-        // A specialist knows of the chat only what its tasks told it.
         audiences.extend((!is_specialist).then(|| side.said(&chat)));
-        Ok(Some(Self { audiences, request: job.map(|job| job.request) }))
+        Ok(Some(Self { audiences, is_specialist, request: job.map(|job| job.request) }))
     }
 
     pub(super) fn may_find(&self, item: &Item) -> bool {

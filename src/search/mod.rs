@@ -17,7 +17,7 @@ use std::{
 };
 
 pub use item::{Item, Reader, Subject};
-pub use recall::{HitId, Lookup, Recalled};
+pub use recall::{HitId, Lookup, MAX_HITS, Recalled};
 pub use terms::{Query, is_close, weight};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;

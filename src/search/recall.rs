@@ -18,7 +18,7 @@ use crate::{
 };
 
 const WORDS: Page = page!("tools/memory_search");
-const MAX_HITS: usize = 50;
+pub const MAX_HITS: usize = 50;
 /// Characters of one message or report in a list, and of one page of an opened one.
 const EXCERPT_CHARS: usize = 300;
 const PAGE_CHARS: usize = 12_000;
@@ -68,6 +68,9 @@ pub struct Recalled {
     pub text: String,
     /// Those of an opened hit.
     pub files: Vec<FileRef>,
+    /// The reader is a specialist, so what was said in the chat has not been searched.
+    #[serde(default)]
+    pub tasks_only: bool,
 }
 
 pub(super) struct Recall<'a> {
@@ -78,17 +81,17 @@ pub(super) struct Recall<'a> {
 
 impl Recall<'_> {
     pub fn answer(&self, lookup: &Lookup) -> Result<Recalled> {
-        match lookup {
+        let (text, files) = match lookup {
             Lookup::Find { query, limit, since, before } => {
                 let orders = since.map_or(0, item::first_order)..before.map_or(u64::MAX, item::first_order);
-                let text = self.find(&Query::new(query), orders, (*limit).clamp(1, MAX_HITS))?;
-                Ok(Recalled { text, files: Vec::new() })
+                (self.find(&Query::new(query), orders, (*limit).clamp(1, MAX_HITS))?, Vec::new())
             }
             Lookup::Open { id, offset } => {
-                let Recalled { text, files } = self.open(*id)?;
-                Ok(Recalled { text: text::page(&text, *offset, PAGE_CHARS), files })
+                let (text, files) = self.open(*id)?;
+                (text::page(&text, *offset, PAGE_CHARS), files)
             }
-        }
+        };
+        Ok(Recalled { text, files, tasks_only: self.reader.is_specialist })
     }
 
     fn find(&self, query: &Query, orders: std::ops::Range<u64>, limit: usize) -> Result<String> {
@@ -106,15 +109,17 @@ impl Recall<'_> {
                 break;
             }
         }
-        let (more, mut lines) = (hits.len() > limit, Vec::new());
+        let (more, mut lines, mut has_files) = (hits.len() > limit, Vec::new(), false);
         for (id, item) in hits.into_iter().take(limit) {
             let shown = match id {
                 HitId::Request(request) => self.exchange(request, item)?,
                 HitId::Task(_) => vec![item],
             };
+            has_files |= shown.iter().any(|item| !item.files.is_empty());
             let excerpt = |text: &str| query.excerpt(text, EXCERPT_CHARS);
             lines.extend(shown.iter().enumerate().map(|(place, item)| self.line(item, place == 0, excerpt)));
         }
+        lines.extend(has_files.then(|| WORDS.part("files").to_string()));
         lines.extend(more.then(|| WORDS.part("more").to_string()));
         Ok(lines.join("\n"))
     }
@@ -132,7 +137,7 @@ impl Recall<'_> {
         Ok(items)
     }
 
-    fn open(&self, id: HitId) -> Result<Recalled> {
+    fn open(&self, id: HitId) -> Result<(String, Vec<FileRef>)> {
         let (messages, tasks) = match id {
             HitId::Request(id) => (self.all(&Label::MessagesOf(id))?, self.all(&Label::TasksOf(id))?),
             HitId::Task(id) => (Vec::new(), self.all(&Label::Task(id))?),
@@ -153,7 +158,7 @@ impl Recall<'_> {
                 files.push(file);
             }
         }
-        Ok(Recalled { text: lines.join("\n"), files })
+        Ok((lines.join("\n"), files))
     }
 
     /// What the reader may find under a label, oldest first.
@@ -180,7 +185,7 @@ impl Recall<'_> {
     /// One that does not start a hit goes without its time and id.
     fn line(&self, item: &Item, starts: bool, shorten: impl Fn(&str) -> String) -> String {
         let mut line = match hit_id(item).filter(|_| starts) {
-            Some(id) => format!("{} {id}", self.zone.to_datetime(item.at).strftime("%Y-%m-%d %a %H:%M")),
+            Some(id) => format!("{} {id}", text::moment(item.at, self.zone)),
             None => " ".into(),
         };
         line += &format!(" from {}", text::one_line(&item.from, 60));
@@ -191,7 +196,7 @@ impl Recall<'_> {
         }
         if !item.files.is_empty() {
             let names = Vec::from_iter(item.files.iter().map(|file| file.name.as_str())).join(", ");
-            line += &format!(" [{}]", shorten(&names));
+            line += &format!(" [files: {}]", shorten(&names));
         }
         line
     }

@@ -10,14 +10,13 @@ use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking};
 use crate::{
     domain::{Attachment, FileRef, Timestamp, ToolOutput, text},
     prompts::{Page, page},
-    search::{HitId, Lookup, Recalled, Search},
+    search::{HitId, Lookup, MAX_HITS, Recalled, Search},
     workspace::{Blobs, Workspace},
 };
 
 const WORDS: Page = page!("tools/memory_search");
 const USUAL_NOTES: usize = 10;
 const USUAL_EXCHANGES: usize = 6;
-const MAX_HITS: u64 = 50;
 
 /// How the index is reached: directly in the service, and over the network in a worker.
 #[async_trait]
@@ -45,7 +44,7 @@ impl MemorySearch {
 
     async fn find(&self, scope: &Scope, args: &Args) -> Result<String, String> {
         let query = args.optional("query")?.ok_or(WORDS.part("no query"))?;
-        let limit = args.number("maxResults")?.map(|limit| limit.clamp(1, MAX_HITS) as usize);
+        let limit = args.number("maxResults")?.map(|limit| (limit as usize).clamp(1, MAX_HITS));
         let (since, before) = (day_start(scope, args, "since", Ok)?, day_start(scope, args, "until", Date::tomorrow)?);
         let lookup = Lookup::Find { query: query.clone(), limit: limit.unwrap_or(USUAL_EXCHANGES), since, before };
         // Outside a turn an operator is asking, who may know what every chat has had done.
@@ -58,6 +57,7 @@ impl MemorySearch {
         match past {
             Ok(Some(past)) if !past.text.is_empty() => lines.extend([WORDS.part("past").into(), past.text]),
             Ok(_) if !lines.is_empty() => {}
+            Ok(Some(past)) if past.tasks_only => lines.push(WORDS.part("no task").into()),
             Ok(Some(_)) => lines.push(WORDS.part("nothing").into()),
             Ok(None) => lines.push(WORDS.part("no note").into()),
             Err(why) => lines.push(WORDS.fill("unavailable", &[("why", &why)])),
@@ -67,7 +67,7 @@ impl MemorySearch {
 
     async fn open(&self, scope: &Scope, id: HitId, offset: usize) -> Result<String, String> {
         let opened = self.0.look_up(scope, Lookup::Open { id, offset }).await?.filter(|it| !it.text.is_empty());
-        let Recalled { text, files } = opened.ok_or_else(|| WORDS.fill("not found", &[("id", &id)]))?;
+        let Recalled { text, files, .. } = opened.ok_or_else(|| WORDS.fill("not found", &[("id", &id)]))?;
         blocking(scope, move |workspace, blobs| {
             let placed = files.into_iter().map(|file| place(workspace, blobs, file));
             Ok::<_, Infallible>(Vec::from_iter([text].into_iter().chain(placed)).join("\n"))

@@ -47,6 +47,20 @@ fn a_specialist_finds_its_own_tasks_for_this_chat_and_not_the_chat() {
     let report = service.tasks()[0]["report"]["summary"].as_str().unwrap().to_string();
     assert_has(&report, &["t1 from boss to worker: weigh the walrus"]);
     assert!(!report.contains("secret") && !report.contains("wash") && !report.contains("ann"), "{report}");
+    service.ask("lab", r#"TASK LOOK {"query": "secret"}"#);
+    assert_has(service.tasks()[0]["report"]["summary"].as_str().unwrap(), &["cannot be searched from a task"]);
+}
+
+#[test]
+fn a_schedule_finds_what_was_said_in_the_chat_that_it_posts_to_and_in_no_other() {
+    let model = FakeModel::start(script);
+    let service = team(&model).serve();
+    service.ask("lab", "The walrus is called Otto");
+    service.ask("board", "The walrus is for sale");
+    let message = r#"LOOK {"query": "walrus"}"#;
+    service.run(&["cron", "add", "--at", "1s", "--agent", "boss", "--message", message, "--to", "lab"]).ok();
+    let posted = service.wait_for_replies("lab", 2).remove(1);
+    assert!(posted.contains("called Otto") && !posted.contains("for sale"), "{posted}");
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn an_opened_hit_comes_whole_with_its_neighbours_its_tasks_and_its_files() {
     std::fs::remove_dir_all(service.home.path("workspaces/boss/inbox")).unwrap();
     assert_has(
         &look(&service, "lab", json!({"query": "搜索词"})),
-        &["t1 from boss to worker", "→ completed: Cleaned."],
+        &["t1 from boss to worker", "→ completed: Cleaned.", "搜索词报告.csv]", "Open a hit to get its files"],
     );
 
     let opened = look(&service, "lab", json!({"open": "r2"}));
