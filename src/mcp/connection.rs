@@ -165,7 +165,11 @@ fn offer(server: &McpServer, tool: &Value) -> Option<RemoteTool> {
     // Names that lost more than punctuation would collide.
     if !exact.is_ascii() || name.len() > MAX_NAME_CHARS {
         let digest = format!("{:x}", Sha256::digest(&exact));
-        name = format!("{}-{}", text::head(&name, MAX_NAME_CHARS - 9), text::head(&digest, 8));
+        let start = text::head(&name, MAX_NAME_CHARS - 9);
+        // Policy knows a server's tool by the `__`, which a long name of the server would push out.
+        let start =
+            if start.contains("__") { start.into() } else { format!("{}__", text::head(start, MAX_NAME_CHARS - 11)) };
+        name = format!("{start}-{}", text::head(&digest, 8));
     }
     let mut parameters = tool["inputSchema"].as_object().cloned().unwrap_or_default();
     parameters.shift_remove("$schema");
