@@ -185,10 +185,14 @@ impl Txn {
         let mut own = SCHEDULES.scan(&()).read(self)?;
         own.retain(|it| it.origin.address == origin.address && it.run.starter != Starter::Operator);
         let zone = self.config.timezone.clone();
+        // Times are given as the model is told the present.
         let line = |it: &Schedule| {
-            let next = it.next.map(|at| format!(", next {:.0}", at.display_with_offset(zone.to_offset(at))));
-            let when = if matches!(it.when, When::At(_)) { "once".into() } else { it.when.to_string() };
-            format!("{} {when}{}: {}", it.id, next.unwrap_or_default(), it.name)
+            let when = match (&it.when, it.next) {
+                (When::At(at), _) => format!("at {}", text::moment(*at, &zone)),
+                (when, Some(next)) => format!("{when}, next {}", text::moment(next, &zone)),
+                (when, None) => when.to_string(),
+            };
+            format!("{} {when}: {}", it.id, it.name)
         };
         let done = match action {
             ScheduleAction::List if own.is_empty() => Ok("This chat has no schedules.".into()),

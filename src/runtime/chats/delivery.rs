@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use super::{backoff, courier::Courier};
 use crate::{
     channels::{Content, Failure, Markup, Outgoing, Style, markdown::Document},
+    clock,
     domain::*,
     ledger::LedgerError,
     store::tables::REQUESTS,
@@ -94,7 +95,7 @@ impl Delivery<'_> {
     }
 
     async fn attempt(&mut self, piece: &Piece) -> Result<Then, LedgerError> {
-        let (line, now) = (&self.courier.line, Timestamp::now());
+        let (line, now) = (&self.courier.line, clock::now());
         // An edit can be made twice without harm.
         let before = self.progress.doubt.filter(|_| self.status_message().is_none());
         // A tenth of the window is left for the time that a send takes.
@@ -242,7 +243,7 @@ impl Delivery<'_> {
         let (Piece::Text(about, ..) | Piece::File(FileRef { name: about, .. })) = piece;
         let chat = self.letter.chat.clone();
         tracing::warn!("a message for {chat} was not delivered as it should be: {why}");
-        let mishap = Mishap { at: Timestamp::now(), chat, kind, why: why.into(), preview: text::one_line(about, 80) };
+        let mishap = Mishap { at: clock::now(), chat, kind, why: why.into(), preview: text::one_line(about, 80) };
         self.courier.runtime.ledger().apply(|txn| txn.record_mishap(mishap)).await
     }
 
