@@ -47,17 +47,21 @@ pub struct Origin {
     pub access: Access,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rehearsal: bool,
+    /// It came by a call to the API that returned at once, with an id to ask about later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unattended: bool,
 }
 
 impl Origin {
     /// Its caller keeps a connection open until the answer, and so would rather hear of a failure than wait for hours.
     pub fn holds_connection(&self) -> bool {
-        self.address.channel == API
+        self.address.channel == API && !self.unattended
     }
 
     /// A holder of the token, with no message to reply to.
     pub fn operator(address: Address, rehearsal: bool) -> Self {
-        Self { address, message_id: None, sender: Sender::named("operator"), access: Access::OPERATOR, rehearsal }
+        let sender = Sender::named("operator");
+        Self { address, message_id: None, sender, access: Access::OPERATOR, rehearsal, unattended: false }
     }
 }
 

@@ -37,6 +37,8 @@ pub struct NewRun {
     pub env: Option<HashMap<String, String>>,
     /// The room that hears of it.
     pub room: Option<String>,
+    /// The caller follows it to its end, so with no room it fails rather than wait for a provider that is down.
+    pub attended: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -117,8 +119,11 @@ async fn start_run(
         return Err(ApiError::invalid("name the `workflow` to run"));
     }
     let room = new.room.as_deref().map(|room| extract::name("room", room).map(Address::room)).transpose()?;
-    let origin =
-        Origin { rehearsal: gateway.runtime.rehearses(), ..operator_in(room.unwrap_or_else(Address::one_off)) };
+    let origin = Origin {
+        rehearsal: gateway.runtime.rehearses(),
+        unattended: !new.attended,
+        ..operator_in(room.unwrap_or_else(Address::one_off))
+    };
     let run = Run {
         cwd: new.cwd.map(PathBuf::from),
         has_variables: new.env.as_ref().is_some_and(|env| !env.is_empty()),

@@ -155,5 +155,5 @@ impl Txn {
 
 pub(super) fn origin(inbound: Inbound, access: Access) -> Origin {
     let Inbound { address, id, sender, rehearsal, .. } = inbound;
-    Origin { address, message_id: id, sender, access, rehearsal }
+    Origin { address, message_id: id, sender, access, rehearsal, unattended: false }
 }

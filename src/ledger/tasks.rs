@@ -145,7 +145,8 @@ impl Txn {
             Some(parent) => (parent.session.clone(), parent.job()),
             None => {
                 let title = format!("retry {id}: {}", old.title());
-                let again = Request::new(self.next_request(), request.origin, title, request.session, self.now.at);
+                let origin = Origin { unattended: true, ..request.origin };
+                let again = Request::new(self.next_request(), origin, title, request.session, self.now.at);
                 let asker = (again.session.clone(), again.job());
                 self.open_request(again)?;
                 asker

@@ -98,6 +98,8 @@ impl Txn {
     pub(super) fn announce_delay(&mut self, token: &Token, why: &str) -> Result<()> {
         self.turn(token)?;
         let request = REQUESTS.need(self, &token.job.request)?;
+        // It quotes the provider, which may name the account.
+        let why = if request.origin.access.is_guest() { "the model is slow to answer." } else { why };
         self.tell(&request, token.job.task, format!("{} is delayed: {why}", token.session.agent()))
     }
 

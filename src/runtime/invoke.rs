@@ -71,7 +71,7 @@ impl Runtime {
         let known = SESSIONS.get(self.ledger().store(), &session).map_err(LedgerError::from)?;
         let delegated = known.as_ref().is_some_and(|known| known.owner.is_some());
         let rehearsal = known.map_or(self.rehearses(), |known| known.rehearsal);
-        let origin = Origin::operator(Address::api(session.as_str()), rehearsal);
+        let origin = Origin { unattended: true, ..Origin::operator(Address::api(session.as_str()), rehearsal) };
         let workspace = Workspace::open(&config, &agent, &origin, delegated);
         let workspace = workspace.map_err(|error| InvokeError::Failed(error.to_string()))?;
         let blobs = self.blobs().clone();

@@ -159,6 +159,26 @@ fn a_caller_that_holds_a_connection_hears_of_the_failure() {
 }
 
 #[test]
+fn work_waits_if_the_call_that_started_it_has_returned() {
+    let (model, health) = delegating(503);
+    let service = Team::new(&model, &["a", "b"]).serve();
+    service.home.write("workflows/count.yaml", "steps: [{id: count, agent: b, task: count}]");
+    service.run(&["send", "Go 1"]).ok();
+    let followed = service.post("/api/v1/runs", json!({"workflow": "count", "attended": true})).expect(202);
+    service.wait_for_task(|task| task["parentId"] == followed["id"] && task["state"] == "failed");
+
+    service.run(&["tasks", "retry", "t1"]).ok();
+    service.post("/api/v1/runs", json!({"workflow": "count"})).expect(202);
+    let spawn = json!({"tool": "sessions_spawn", "sessionKey": "main", "args": {"agentId": "b", "task": "count"}});
+    service.post("/tools/invoke", spawn).expect(200);
+    wait_until("all three to wait", || waiting(&service).len() == 3);
+    health.set(0);
+    service.wait_until_idle();
+    let is_done = |task: &&Value| task["agentId"] == "b" && task["state"] == "completed";
+    assert_eq!(service.tasks().iter().filter(is_done).count(), 3);
+}
+
+#[test]
 fn waiting_work_can_be_cancelled_stopped_and_reset() {
     let (model, health) = delegating(503);
     let service = Team::new(&model, &["a", "b"]).serve();

@@ -167,6 +167,7 @@ async fn start(cx: &Context, target: &Target, verbose: bool) -> Result {
         cwd: Some(std::env::current_dir()?.to_string_lossy().into()),
         env: environment(),
         room: None,
+        attended: true,
     };
     // If the process that ran it went away, the next one is asked only to go on.
     let started = std::cell::OnceCell::new();

@@ -46,7 +46,7 @@ impl Txn {
         let since = turn.stall.as_ref().map_or(now.saturating_sub(age).max(outage.began), |stall| stall.since);
         if self.has_waited_enough(since) {
             self.put(&OUTAGES, &upstream, outage.clone());
-            return self.fail(token, &self.why_given_up(&outage));
+            return self.give_up_on(&outage, token);
         }
         self.tell_of_outage(&request, token.job, &mut outage, turn.stall.is_none())?;
         self.put(&OUTAGES, &upstream, outage);
@@ -119,14 +119,13 @@ impl Txn {
         } else if let Some(next) = waiting.into_iter().min_by_key(|waiter| waiter.tried) {
             self.send_probe(upstream, next)?;
         }
-        let why = self.why_given_up(&outage);
-        self.put(&OUTAGES, upstream, outage);
+        self.put(&OUTAGES, upstream, outage.clone());
         for Waiter { session, .. } in expired.into_iter().take(EXPIRED_AT_ONCE) {
             // The end of one may have ended another.
             if WAITERS.get(self, &(upstream.clone(), session.clone()))?.is_some() {
                 self.issue_ticket(&session)?;
                 let (turn, job, attempt) = self.edit_turn(&session, |turn| (turn.id, turn.job, turn.attempt))?;
-                self.fail(&Token { session, turn, job, attempt }, &why)?;
+                self.give_up_on(&outage, &Token { session, turn, job, attempt })?;
             }
         }
         Ok(())

@@ -75,9 +75,12 @@ impl Txn {
         Ok(chats)
     }
 
-    pub(super) fn why_given_up(&self, outage: &Outage) -> String {
+    /// Fails a turn that has waited for long enough.
+    pub(super) fn give_up_on(&mut self, outage: &Outage, token: &Token) -> Result<()> {
         let (upstream, limit) = (&outage.upstream, self.outage_limit());
-        format!("the provider {upstream} was not back within {limit} (agents.defaults.outageMinutes): {}", outage.error)
+        let why = format!("the provider {upstream} was not back within {limit} (agents.defaults.outageMinutes)");
+        let is_guest = REQUESTS.need(self, &token.job.request)?.origin.access.is_guest();
+        self.fail(token, &if is_guest { why } else { format!("{why}: {}", outage.error) })
     }
 
     fn outage_limit(&self) -> String {

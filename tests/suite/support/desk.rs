@@ -65,6 +65,7 @@ pub fn origin(peer: &str, reach: Reach) -> Origin {
         sender: Sender::named(peer),
         access: Access { operator: false, reach },
         rehearsal: false,
+        unattended: false,
     }
 }
 

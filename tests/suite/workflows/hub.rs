@@ -171,7 +171,14 @@ fn rooms_and_operators_share_a_board_and_every_other_chat_has_its_own() {
         let access = Access { operator, reach: Reach::Team };
         Board::of(
             &config::Home::new(folder.root()),
-            &Origin { address, message_id: None, sender: Sender::named("x"), access, rehearsal: false },
+            &Origin {
+                address,
+                message_id: None,
+                sender: Sender::named("x"),
+                access,
+                rehearsal: false,
+                unattended: false,
+            },
         )
     };
     let chat = |kind, peer| Address::new("telegram", "default", kind, peer);

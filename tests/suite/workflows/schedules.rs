@@ -84,6 +84,7 @@ fn a_daily_slot_fires_once_when_the_clock_goes_back_and_once_for_all_that_were_m
             sender: Sender::named("ann"),
             access: Access::OPERATOR,
             rehearsal: false,
+            unattended: false,
         };
         let run = Run::new(Source::File("brief".into()), Default::default(), Starter::Operator);
         txn.apply(|txn| {
@@ -186,6 +187,8 @@ fn an_agent_schedules_for_its_own_chat_and_scheduled_work_cannot_schedule_more()
     wait_until("the reminder", || service.texts("other", "reply").contains(&"Time to stretch".into()));
     assert!(!model.wait_for(|request| request.is_task()).has_tool("cron"));
     assert_eq!(service.list("/api/v1/schedules").len(), 1);
+    let added = service.ask("lab", r#"cron {"action": "add", "at": "2099-05-01T15:00", "task": "Call"}"#);
+    assert_has(added, "Added s3 at Fri 2099-05-01 15:00: ");
 }
 
 #[test]

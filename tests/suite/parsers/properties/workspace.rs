@@ -18,7 +18,8 @@ fn workspace() -> (TempDir, Workspace) {
     let text = "{tools: {exec: {security: 'allowlist', ask: 'off', allowlist: ['cat']}}}";
     let config = Arc::new(Config::parse(text, &home.path().join("openclaw.json"), &Env::default()).unwrap());
     let (address, sender) = (Address::room("a"), Sender::named("a"));
-    let origin = Origin { address, message_id: None, sender, access: Access::OPERATOR, rehearsal: false };
+    let origin =
+        Origin { address, message_id: None, sender, access: Access::OPERATOR, rehearsal: false, unattended: false };
     (home, Workspace::open(&config, &config.agents[0], &origin, false).unwrap())
 }
 
