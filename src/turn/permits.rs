@@ -44,7 +44,7 @@ impl Held {
     fn has_room(&self, (party, lane): (Party, Lane)) -> bool {
         let as_guest = || {
             let own = self.by_guest.get(&party).copied().unwrap_or(0);
-            own < party.share_of(self.slots) && self.by_guests < (self.slots / 2).max(1)
+            own < share(party.share_of(self.slots), lane) && self.by_guests < share((self.slots / 2).max(1), lane)
         };
         self.all < self.slots
             && (lane == Lane::People || self.by_tasks < share(self.slots, lane))

@@ -151,13 +151,16 @@ fn a_guest_whose_tasks_hang_holds_only_its_share_and_can_still_stop_them() {
     };
     let crew = open_to_all::<Telegram>(script, |team| {
         team.set("agents.defaults.subagents.maxChildrenPerAgent", json!(100))
-            .set("budgets.guest.messagesPerMinute", json!(1))
+            .set("budgets.guest.messagesPerMinute", json!(2))
     });
     crew.chat.say(Said::new(GUEST, Who::Person(2), "many"));
-    crew.model.wait_for_count(1 + 8);
+    crew.model.wait_for_count(1 + 7);
     crew.write("delegate this");
     crew.chat.wait_for_post(DIRECT, RESULT);
-    assert_eq!(crew.model.requests().iter().filter(|it| it.is_task() && it.contains("guest job")).count(), 8);
+    assert_eq!(crew.model.requests().iter().filter(|it| it.is_task() && it.contains("guest job")).count(), 7);
+    // The last of its eight slots is kept for its messages.
+    crew.chat.say(Said::new(GUEST, Who::Person(2), "still there"));
+    crew.chat.wait_for_post(GUEST, "main: still there");
     crew.chat.say(Said::new(GUEST, Who::Person(2), "/stop"));
     crew.model.wait_for_open(0);
 }
