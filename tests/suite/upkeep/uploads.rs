@@ -50,7 +50,7 @@ fn a_body_comes_back_whole_or_says_why_not() {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         for count in [0, 2, 3, 9] {
             let body = Incoming::receive(chunks(count), 900_000, &place(0)).await.unwrap();
-            assert!(body.into_memory().await.unwrap() == Vec::from_iter((0..count).flat_map(|it| [it; 100_000])));
+            assert!(body.into_memory().await.unwrap() == Vec::from_iter((0..count).flat_map(|it| vec![it; 100_000])));
         }
         assert!(matches!(Incoming::receive(chunks(10), 900_000, &place(0)).await, Err(IncomingError::TooLarge)));
         assert!(matches!(Incoming::receive(chunks(3), 900_000, &place(1 << 60)).await, Err(IncomingError::DiskFull)));
