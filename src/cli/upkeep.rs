@@ -80,7 +80,7 @@ pub async fn prune(cx: &Context, PruneArgs { dry_run, days }: PruneArgs) -> Resu
     }
     let freed: Freed = cx.post("/api/v1/prune", &PruneRequest { dry_run, days }).await?;
     cx.show(&freed, |freed| {
-        let (archived, frees) = if dry_run { ("Would archive", "Would free up to") } else { ("Archived", "Freed") };
+        let (archived, frees) = if dry_run { ("Would archive", "Would free about") } else { ("Archived", "Freed") };
         let mut lines = vec![
             format!("{archived} {} rows of work that ended before {:.0}.", freed.archived_rows, freed.before),
             format!("{frees} {}.", size(freed.bytes())),

@@ -177,7 +177,12 @@ fn check_sleds_files(dir: &Path, was_writing: bool) -> Result<bool> {
             return Err(StoreError::damaged(path, "it is not as it was written"));
         }
     }
-    let Ok(db) = File::open(dir.join("db")) else { return Ok(false) };
+    let db = match File::open(dir.join("db")) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed(error)),
+        Err(_) if snapshot.is_some() => return Err(StoreError::damaged(dir.join("db"), "it is missing")),
+        Err(_) => return Ok(false),
+        Ok(db) => db,
+    };
     match segments::survey(dir, &db, snapshot.map_or(0, |(position, _)| position)).map_err(failed)? {
         Survey::Hole(at) if !was_writing => {
             Err(StoreError::damaged(dir.join("db"), &format!("byte {at} starts a page that is not as it was written")))

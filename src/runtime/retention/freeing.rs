@@ -29,8 +29,11 @@ use crate::{
     },
 };
 
-/// sled's file is written anew once it is this many times the size of its rows. A new one is about a third of that.
-const BLOATED: u64 = 8;
+/// sled's file, as a multiple of the size of its rows: about what a new one is, and from where `prune` and retention
+/// write it anew.
+const FRESH: u64 = 4;
+const LARGE: u64 = 6;
+const BLOATED: u64 = 10;
 /// Below this size there is nothing to gain.
 const SMALL: u64 = 2 << 20;
 
@@ -61,7 +64,7 @@ pub struct Freed {
     /// With what left `tasks.jsonl`.
     pub transcripts: Amount,
     pub cache: Amount,
-    /// By which sled's file shrank. A dry run gives the most that it could.
+    /// By which sled's file shrank. A dry run gives an estimate.
     pub store_bytes: u64,
 }
 
@@ -156,8 +159,9 @@ impl Plan {
         self.free_cache(&config.home.root().join("cache"), &mut freed.cache);
 
         let (size, _) = store.sizes()?;
-        if size > SMALL && size > live * if self.is_thorough { BLOATED / 2 } else { BLOATED } {
-            freed.store_bytes = if self.dry_run { size - live } else { store.compact(config.limits.min_free_bytes)? };
+        if size > SMALL && size > live * if self.is_thorough { LARGE } else { BLOATED } {
+            freed.store_bytes =
+                if self.dry_run { size - live * FRESH } else { store.compact(config.limits.min_free_bytes)? };
         }
         Ok(freed)
     }

@@ -77,6 +77,7 @@ fn an_older_copy_of_the_store_does_not_inherit_what_the_index_knows() {
     service.terminate();
     copy(&service.home, "store/search", "older/search");
     fs::remove_dir_all(service.home.path("store")).unwrap();
+    fs::remove_dir_all(service.home.path("backups")).unwrap();
     fs::rename(service.home.path("older"), service.home.path("store")).unwrap();
     service.restart();
     // The store overtakes the index before anybody searches.
