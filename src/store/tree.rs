@@ -32,6 +32,9 @@ extern "C" fn sync_file_range(file: libc::c_int, _offset: i64, _length: i64, _fl
     unsafe { libc::fdatasync(file) }
 }
 
+/// Is shown a row's key and JSON.
+type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+
 pub(super) struct Tree {
     db: sled::Db,
     /// sled's own file, opened again.
@@ -82,7 +85,7 @@ impl Tree {
     }
 
     /// Shows every row in key order, and gives their sum.
-    pub fn each(&self, visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<Sum> {
+    pub fn each(&self, visit: Visit<'_>) -> Result<Sum> {
         let (mut next, mut sum) = (self.range((Bound::Unbounded, Bound::Excluded(&[CHUNKED])), false), Sum::default());
         while let Some((key, stored)) = next()? {
             let json = self.whole(&key, stored)?;
@@ -93,7 +96,7 @@ impl Tree {
     }
 
     /// As [`Tree::each`], but it fails in the end unless the rows were those of the seal.
-    pub fn verify(&self, seal: &Seal, visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+    pub fn verify(&self, seal: &Seal, visit: Visit<'_>) -> Result<()> {
         match self.each(visit)? {
             sum if sum == seal.sum => Ok(()),
             sum if sum.rows == seal.sum.rows => Err(self.damage.report("its rows are not those that were written")),

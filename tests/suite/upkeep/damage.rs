@@ -34,7 +34,12 @@ fn read(folder: &Path) -> Files {
 
 fn rows(store: &Store) -> Result<Lines, StoreError> {
     let mut rows = Lines::new();
-    store.snapshot(|key, json| Ok(drop(rows.insert(key.into(), json.into())))).map(|_| rows)
+    store
+        .snapshot(|key, json| {
+            rows.insert(key.into(), json.into());
+            Ok(())
+        })
+        .map(|_| rows)
 }
 
 /// Rows that a snapshot of sled covers, rows that sled replays over more than one segment, and rows in the log.
