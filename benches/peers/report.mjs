@@ -12,7 +12,7 @@ const ROWS = [
   { what: "Request until the coordinator has the result, ms", key: "resultMs", times: 5 },
   { what: `Turns a second, ${CONVERSATIONS} conversations`, key: "turnsASecond", times: 10, more: true },
   { what: "CPU a turn, ms", key: "cpuMs", times: 20 },
-  { what: "Memory idle, MB", key: "idleMb", times: 3 },
+  { what: "Memory idle, MB", key: "idleMb", times: 2 },
   { what: "Memory after that load, MB", key: "loadedMb", times: 3 },
   { what: "Start until first reply, ms", key: "start", times: 2 },
   { what: "`kill -9` during a task: restart until the result, unprompted, ms", key: "recoveryMs", limits: [1000] },

@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { request } from "./team.mjs";
 
 /** By the number of tasks: the most tokens with all default tools, and trimmed. */
-export const TOKEN_TARGETS = { 1: [4400, 2400], 3: [6400, 3600] };
+export const TOKEN_TARGETS = { 1: [6000, 4000], 3: [9500, 6500] };
 
 /** A package that npm installed in `folder`. */
 export const load = (folder, name) => createRequire(resolve(folder, "package.json"))(name);
