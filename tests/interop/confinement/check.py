@@ -1,6 +1,10 @@
 """Usage: check.py [KERNEL or CHECK]..."""
 
-import os, socket, sys, traceback, uuid
+import os
+import socket
+import sys
+import traceback
+import uuid
 
 import world
 from world import OWN, PRIVATE, PUBLIC, Service, asked, until

@@ -1,7 +1,24 @@
 """A network with no way out, in which every host is a stand-in, and a service that runs in it as `nobody`."""
 
-import contextlib, ctypes, http.server, io, json, os, platform, shutil, socket, socketserver, struct, subprocess, sys
-import tarfile, tempfile, threading, time, urllib.error, urllib.request, zipfile
+import contextlib
+import ctypes
+import http.server
+import io
+import json
+import os
+import shutil
+import socket
+import socketserver
+import struct
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+import time
+import urllib.error
+import urllib.request
+import zipfile
 from hashlib import sha256
 from pathlib import Path
 
@@ -10,7 +27,6 @@ NOBODY = 65534
 PUBLIC, PRIVATE, OWN = "11.0.0.2", "10.9.0.2", "11.0.0.1"
 LIBC = ctypes.CDLL(None, use_errno=True)
 CLONE_NEWNET = 0x40000000
-CALLS = {"x86_64": {"unshare": 272, "pidfd_getfd": 438}, "aarch64": {"unshare": 97, "pidfd_getfd": 438}}
 ROOT = Path(tempfile.mkdtemp(prefix="confinement-", dir="/run"))
 # What the stand-ins were asked: (their address, the path).
 asked = []
@@ -169,23 +185,10 @@ def until(what, found):
     raise AssertionError(f"waited in vain for {what}")
 
 
-def become_nobody(without):
-    """The system calls named in `without` fail from then on, as where a policy forbids them."""
-    steps = [(0x20, 0, 0, 0)]
-    for name in without:
-        steps += [(0x15, 0, 1, CALLS[platform.machine()][name]), (0x06, 0, 0, 0x50001)]
-    steps.append((0x06, 0, 0, 0x7FFF0000))
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    assert LIBC.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
-    os.setgroups([])
-    os.setgid(NOBODY)
-    os.setuid(NOBODY)
-
-
 class Service:
     """It has the agents `ann` and `bob`. With `disk`, its home is a file system of that many megabytes."""
 
-    def __init__(self, without, exec_config={}, variables={}, disk=None):
+    def __init__(self, without, exec_config=None, variables=None, disk=None):
         self.home = Path(tempfile.mkdtemp(dir=ROOT))
         self.disk, self.model = disk, serve(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Model))
         if disk:
@@ -195,16 +198,18 @@ class Service:
             "models": {"providers": {"fake": provider}},
             "agents": {"defaults": {"model": "fake/fake"}, "list": [{"id": id, "workspace": id} for id in ["ann", "bob"]]},
             "gateway": {"port": 0, "auth": {"token": "the-token-of-this-test"}},
-            "tools": {"exec": {"timeoutSeconds": 50, **exec_config}},
+            "tools": {"exec": {"timeoutSeconds": 50, **(exec_config or {})}},
         }
         (self.home / "openclaw.json").write_text(json.dumps(config))
         (self.home / "bob").mkdir()
         (self.home / "bob/AGENTS.md").write_text("Be kind.")
         sh(f"chown -R {NOBODY}:{NOBODY} {self.home}")
-        env = {"HOME": str(self.home), "PATH": f"/usr/bin:/bin:/usr/local/bin:{ROOT}/rust/bin:{ROOT}/node/bin", **variables}
-        command = [ROOT / "clawcrew", "--config", self.home / "openclaw.json", "serve"]
-        self.log = tempfile.TemporaryFile()
-        self.process = subprocess.Popen(command, env=env, cwd=self.home, stdout=self.log, stderr=self.log, preexec_fn=lambda: become_nobody(without))
+        env = {"HOME": str(self.home), "PATH": f"/usr/bin:/bin:/usr/local/bin:{ROOT}/rust/bin:{ROOT}/node/bin", **(variables or {})}
+        command = [sys.executable, Path(__file__).resolve().with_name("nobody.py"), " ".join(without), ROOT / "clawcrew"]
+        self.log = self.home.with_suffix(".log")
+        with self.log.open("w") as log:
+            command += ["--config", self.home / "openclaw.json", "serve"]
+            self.process = subprocess.Popen(command, env=env, cwd=self.home, stdout=log, stderr=log)
 
     def __enter__(self):
         self.address = until("the service", lambda: json.loads((self.home / "store/service.json").read_text())["address"])
@@ -216,8 +221,7 @@ class Service:
         self.process.terminate()
         self.process.wait()
         if failure:
-            self.log.seek(0)
-            sys.stderr.write(self.log.read().decode())
+            sys.stderr.write(self.log.read_text())
         if self.disk:
             sh(f"umount -l {self.home}")
         assert survived, "the service did not outlive its commands"
