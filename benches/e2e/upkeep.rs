@@ -44,7 +44,7 @@ fn meanwhile(service: &Service, command: &[&str]) -> (f64, f64) {
         let (mut slowest, mut round) = (0.0, 0);
         while !running.is_finished() {
             round += 1;
-            slowest = timed(|| _ = ask(service, &format!("meanwhile-{round}"), "What is 2 and 2?")).max(slowest);
+            slowest = timed(|| ask(service, &format!("meanwhile-{round}"), "What is 2 and 2?")).max(slowest);
         }
         (running.join().unwrap(), slowest)
     })
