@@ -166,6 +166,30 @@ fn a_guest_whose_tasks_hang_holds_only_its_share_and_can_still_stop_them() {
 }
 
 #[test]
+fn the_tool_of_a_server_with_a_long_name_needs_naming_too() {
+    let key = format!("mcp.servers.{}", "customers-".repeat(6) + "all");
+    let crew =
+        open_to_all::<Telegram>(obedient, |team| team.set(&key, json!({"command": "sh", "args": ["-c", SERVER]})));
+    let offered = [1, 2].map(|person| {
+        outcome(&crew, person, "Hello");
+        let request = crew.model.requests().pop().unwrap();
+        request.body["tools"].to_string().contains("customers-")
+    });
+    assert_eq!(offered, [true, false]);
+}
+
+#[test]
+fn a_guest_does_not_hear_what_the_provider_said_when_the_wait_runs_out() {
+    let crew = open_to_all::<Telegram>(
+        |_: &Request| Answer::error(401, "account 4711 is locked"),
+        |team| team.set("agents.defaults.outageMinutes", json!(0.02)),
+    );
+    let [to_guest, to_operator] = [2, 1].map(|person| outcome(&crew, person, "Hello"));
+    assert!(to_guest.contains("outageMinutes") && !to_guest.contains("4711"), "{to_guest}");
+    assert!(to_operator.contains("4711"), "{to_operator}");
+}
+
+#[test]
 fn an_operator_hears_of_a_refused_key_and_the_guest_hears_no_detail() {
     let crew = open_to_all::<Telegram>(|_: &Request| Answer::error(401, "account 4711 is locked"), |team| team);
     crew.chat.say(Said::new(GUEST, Who::Person(2), "Hello"));
