@@ -119,7 +119,7 @@ fn the_route_and_the_command_find_what_holds_all_the_words_in_any_script() {
     let service = team(&model).serve();
     service.ask("lab", "把Ｂ０Ｃ１２的猫粮广告停了，预算３００元");
     service.ask("shop", "TASK Check B0C123 and the ZÜRICH listings");
-    service.ask("shop", "/usage");
+    service.ask("office", "/usage");
     for (words, hits) in [
         ("b0c12", &["request r1"][..]),
         ("Ｂ０Ｃ１２３", &["request r2", "task t1"]),
