@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, GBK, UTF_8, WINDOWS_1250, WINDOWS_1252};
 
 /// Stands for what is no character. A model takes U+FFFD for a part of the text, and copies it.
 pub const UNREADABLE: &str = "[unreadable]";
@@ -43,7 +43,17 @@ pub fn guess(bytes: &[u8]) -> &'static Encoding {
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + ENOUGH)], false);
-    detector.guess(None, Utf8Detection::Allow)
+    match detector.guess(None, Utf8Detection::Allow) {
+        // It takes a few Chinese characters for twice as many Greek, Cyrillic or Arabic letters.
+        it if it.is_single_byte() && ![WINDOWS_1250, WINDOWS_1252].contains(&it) && is_everyday_gbk(bytes) => GBK,
+        it => it,
+    }
+}
+
+/// Whether all that is not ASCII pairs up as the punctuation and the 3,755 everyday characters of GB 2312.
+fn is_everyday_gbk(bytes: &[u8]) -> bool {
+    let mut pairs = bytes.split(u8::is_ascii).flat_map(|run| run.chunks(2));
+    pairs.all(|pair| matches!(pair, [0xa1 | 0xa3 | 0xb0..=0xd7, 0xa1..=0xfe]))
 }
 
 /// The detector rules UTF-8 out at the first stray byte, which would garble the whole of a log that was cut once.

@@ -21,7 +21,22 @@ pub fn markdown(bytes: &[u8], claimed: bool) -> Result<String, ConvertError> {
     if markdown.trim().is_empty() {
         return Ok("[this document has no text; any pictures in it are not shown]".into());
     }
-    Ok(encoding::mark_unreadable(markdown.trim_end()))
+    Ok(encoding::mark_unreadable(markdown.trim_end()) + &left_out(bytes))
+}
+
+/// Names what an Office file holds beside its text, going by the names of its parts, which a ZIP does not compress.
+fn left_out(bytes: &[u8]) -> String {
+    const PARTS: [(&str, &[&str]); 3] = [
+        ("comments", &["word/comments.xml", "xl/comments", "ppt/comments/"]),
+        ("pictures", &["word/media/image", "xl/media/image", "ppt/media/image"]),
+        ("charts or text boxes", &["xl/drawings/drawing"]),
+    ];
+    let has = |name: &&str| bytes.starts_with(ZIP) && memchr::memmem::find(bytes, name.as_bytes()).is_some();
+    let kinds = Vec::from_iter(PARTS.iter().filter(|(_, names)| names.iter().any(has)).map(|(kind, _)| *kind));
+    if kinds.is_empty() {
+        return String::new();
+    }
+    format!("\n\n[not shown: any {} in this file. It is a ZIP, which exec can unpack]", kinds.join(", "))
 }
 
 fn with_anydoc(bytes: &[u8], format: Format) -> Result<String, ConvertError> {

@@ -44,6 +44,10 @@ impl NumberFormat {
         }
         // The prefix is used for negative numbers too.
         format.prefix.retain(|it| !"+▲△↑".contains(it));
+        // As in `"profit "0;"loss "0`, the words of the first section may be untrue of a negative number.
+        let negative = rest.as_str().split(';').next().unwrap_or_default();
+        let mut letters = format.prefix.chars().chain(format.suffix.chars()).filter(|it| it.is_alphabetic());
+        (negative.is_empty() || letters.all(|it| negative.contains(it))).then_some(())?;
         format.digits = body.split('.').next()?.matches('0').count();
         (!body.is_empty() && !body.ends_with(',') && !body.contains(",.")).then_some(format)
     }

@@ -58,6 +58,7 @@ fn read_binary<'a>(
     formats: &xls::Formats,
 ) -> Result<Vec<Sheet>, ConvertError> {
     let (mut sheets, names) = (worksheets(&book), book.sheet_names());
+    let (mut lacking, mut calculated) = (Vec::new(), false);
     for sheet in &mut sheets {
         let number = names.iter().position(|name| *name == sheet.name).unwrap_or_default();
         let cells: Range<_> = book.worksheet_range(&sheet.name).map_err(ConvertError::damaged)?;
@@ -66,6 +67,18 @@ fn read_binary<'a>(
             let place = (top + row as u32, left + column as u32);
             sheet.set(place, numbers::show(value, formats.of(number, place)));
         }
+        let (formulas, mut found) = (book.worksheet_formula(&sheet.name).unwrap_or_default(), Vec::new());
+        let (top, left) = formulas.start().unwrap_or_default();
+        for (row, column, formula) in formulas.used_cells() {
+            let place = (top + row as u32, left + column as u32);
+            calculated |= cells.get_value(place).is_some_and(|value| !value.to_string().is_empty());
+            found.extend((!calculated).then(|| (place, formula.clone())));
+        }
+        lacking.push(found);
+    }
+    // Programs that write these formats give every formula an empty text as its result.
+    if !calculated {
+        sheets.iter_mut().zip(lacking).for_each(|(sheet, formulas)| sheet.show_formulas(formulas));
     }
     Ok(sheets)
 }
@@ -77,10 +90,7 @@ fn read_xlsx(bytes: &[u8]) -> Result<Vec<Sheet>, XlsxError> {
         (values(bytes), formulas.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let mut sheets = sheets?;
-    for (sheet, formulas) in sheets.iter_mut().zip(formulas?) {
-        sheet.shows_formulas = !formulas.is_empty();
-        formulas.into_iter().for_each(|(place, formula)| sheet.set(place, format!("={formula}")));
-    }
+    sheets.iter_mut().zip(formulas?).for_each(|(sheet, formulas)| sheet.show_formulas(formulas));
     Ok(sheets)
 }
 
@@ -131,14 +141,23 @@ impl Sheet {
         cells[column as usize] = text;
     }
 
+    fn show_formulas(&mut self, formulas: Vec<(Place, String)>) {
+        self.shows_formulas = !formulas.is_empty();
+        formulas.into_iter().for_each(|(place, formula)| self.set(place, format!("={formula}")));
+    }
+
+    /// How many rows above the header are titles, which are no part of the table.
+    fn titles(&self) -> usize {
+        let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
+        self.rows.values().take(6).position(|cells| filled(cells) > 1).unwrap_or(0)
+    }
+
     fn table(&self) -> String {
         let mut text = format!("## {}{}\n\n", self.name, if self.hidden { " (hidden)" } else { "" });
         if self.shows_formulas {
             text += "[a formula is shown where the file holds no result for it]\n\n";
         }
-        let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
-        // Titles above the header are no part of the table.
-        let titles = self.rows.values().take(6).position(|cells| filled(cells) > 1).unwrap_or(0);
+        let titles = self.titles();
         for title in self.rows.values().take(titles) {
             text.extend([title.concat().as_str(), "\n\n"]);
         }
@@ -164,13 +183,18 @@ fn contents(sheets: &[Sheet], tables: &[String]) -> String {
     let lengths = Vec::from_iter(tables.iter().map(|table| table.chars().count()));
     let mut contents = String::new();
     while lengths.iter().sum::<usize>() > SHORT_CHARS {
-        // The offsets count this line too, so it is written until its length stays the same.
+        // The offsets count these lines too, so they are written until their length stays the same.
         let mut offset = contents.chars().count();
         let entries = sheets.iter().zip(&lengths).map(|(sheet, length)| {
             offset += length;
-            format!("{} ({} rows, offset {})", sheet.name, sheet.rows.len(), offset - length)
+            let rows = sheet.rows.len().saturating_sub(sheet.titles());
+            format!(
+                "[sheet \"{}\": {rows} table rows, counting any header row but no title; to jump to it, use offset {}]\n",
+                sheet.name,
+                offset - length
+            )
         });
-        let next = format!("[sheets: {}]\n\n", Vec::from_iter(entries).join("; "));
+        let next = String::from_iter(entries) + "\n";
         if next == contents {
             break;
         }

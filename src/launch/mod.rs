@@ -171,8 +171,7 @@ impl<'a> Launch<'a> {
     /// A word that may name a file. Nothing tells code from data, so any that agents can change is refused, except the
     /// plain words of a program that works in such a folder.
     fn check_word(&self, key: &str, what: &str, word: &Word) -> Result<(), Changeable> {
-        let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| word.text.strip_prefix(start));
-        let path = in_home.zip(self.home()).map_or_else(|| PathBuf::from(&word.text), |(rest, home)| home.join(rest));
+        let path = self.expanded(&word.text).unwrap_or_else(|| PathBuf::from(&word.text));
         let is_plain = path.is_relative() && word.kind == Kind::Plain && self.writable.holder(&self.cwd).is_some();
         let path = self.cwd.join(path);
         if word.kind == Kind::Code {
@@ -180,6 +179,16 @@ impl<'a> Launch<'a> {
         }
         let holder = self.writable.holder(&path).filter(|_| !is_plain && !self.is_data(&path));
         holder.map_or(Ok(()), |folder| Err(self.refuse(key, what, folder, IF_DATA)))
+    }
+
+    /// What a shell makes of a path that starts with `~/` or with a variable.
+    fn expanded(&self, text: &str) -> Option<PathBuf> {
+        let (start, rest) = text.split_once('/')?;
+        let folder = match if start == "~" { "HOME" } else { start.strip_prefix('$')?.trim_matches(['{', '}']) } {
+            "PWD" => self.cwd.clone(),
+            name => self.cwd.join(self.variable(name)?),
+        };
+        Some(folder.join(rest.trim_start_matches('/')))
     }
 
     /// A file that runs, and the folders around it that it may load more from.

@@ -20,6 +20,8 @@ impl Answer {
             match (field("text"), field("data").or(field("blob")).filter(|_| is_picture), field("uri")) {
                 (Some(text), ..) => lines.push(text.into()),
                 (None, Some(encoded), _) => match STANDARD_PAD_INDIFFERENT.decode(encoded.replace(['\r', '\n'], "")) {
+                    // No model takes it as a picture, but any can read it.
+                    Ok(drawing) if kind.contains("svg") => lines.push(crate::encoding::decode(&drawing).into_owned()),
                     Ok(picture) => pictures.push(picture),
                     Err(_) => lines.push(format!("[{kind} content, which is not valid base64]")),
                 },

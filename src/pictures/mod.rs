@@ -47,7 +47,9 @@ pub async fn prepare(config: &Config, blobs: &Blobs, file: &FileRef) -> Result<P
     let path = cached(config, file);
     if !is_prepared(config, file) {
         let job = Job::Picture { max_side: config.pictures.max_side };
-        let answer = match convert::run(job, tokio::fs::read(blobs.path(file)).await?).await {
+        let (blobs, file) = (blobs.clone(), file.clone());
+        let content = blocking(move || blobs.read(&file).map_err(|error| Unfit::Failed(error.to_string()))).await?;
+        let answer = match convert::run(job, content).await {
             Ok(answer) => answer,
             // These are kept too, or each later model call would wait for the same failure.
             Err(ConvertError::TooLarge(_)) => picture::answer(Err(Unfit::TooLarge)),

@@ -58,9 +58,7 @@ impl Tool for Read {
         });
         Ok(ToolOutput::Text(match found.await? {
             Found::Page(page) => page,
-            Found::Picture(file) => {
-                return Ok(ToolOutput::Pictures(PROMPT.fill("picture", &[("path", &file.name)]), vec![file]));
-            }
+            Found::Picture(file) => return Ok(ToolOutput::Pictures(file.name.clone(), vec![file])),
             Found::Document(file) => {
                 let converted = CONVERTED.get(file.version.clone(), KEPT_FOR, markdown(scope, &path, file));
                 converted.await?.page(offset, PAGE_CHARS)

@@ -97,6 +97,10 @@ impl Gallery {
     /// An entry's text with what there is to say of its pictures, and its images.
     pub fn add_to(&self, seq: u64, text: String) -> (String, Vec<Image>) {
         match self.entries.get(&seq) {
+            // `read` gives only the path, which the line says too.
+            Some((lines, images)) if lines.starts_with(&format!("\n[Picture {text}: ")) => {
+                (lines.trim_start().into(), images.clone())
+            }
             Some((lines, images)) => (text + lines, images.clone()),
             None => (text, Vec::new()),
         }

@@ -288,6 +288,17 @@ fn read_shows_a_picture_as_it_was_also_after_an_export_and_import() {
 }
 
 #[test]
+fn read_names_a_picture_once() {
+    let model = calling("read");
+    let service = Team::new(&model, &["a"]).set("agents.defaults.imageMaxDimensionPx", json!(100)).serve();
+    service.home.write("workspaces/a/wide.png", drawn(200, 100, 5, ImageFormat::Png));
+    service.ask("lab", r#"{"path": "wide.png"}"#);
+    let request = last(&model);
+    let mut texts = request.messages.iter().map(|message| &message.text);
+    assert!(texts.any(|it| it.starts_with("[Picture wide.png: 200×100, shown at 100×50]")), "{:?}", request.messages);
+}
+
+#[test]
 fn a_requester_sees_the_picture_that_a_task_hands_back() {
     let report = json!({"status": "completed", "summary": "Drawn.", "artifacts": ["poster.png"]});
     let model = FakeModel::start(move |request| match request.model.as_str() {
@@ -317,6 +328,7 @@ fn an_mcp_servers_picture_is_shown_and_saved_in_the_workspace() {
         {"type": "image", "mimeType": "image/png", "data": STANDARD.encode(png(3))},
         {"type": "resource", "resource": {"uri": "x:y", "mimeType": "image/png", "blob": STANDARD.encode(png(4))}},
         {"type": "image", "mimeType": "image/png", "data": "%%"},
+        {"type": "image", "mimeType": "image/svg+xml", "data": STANDARD.encode("<svg>plan</svg>")},
     ]);
     let model = calling("cam__snap");
     let home = Team::new(&model, &["a"]).set("mcp.servers.cam", json!({"command": "sh", "args": ["cam.sh"]})).write();
@@ -324,7 +336,7 @@ fn an_mcp_servers_picture_is_shown_and_saved_in_the_workspace() {
     wait_until("the server", || invoke(&service, "a", "cam__snap", json!({})).status == 200);
     service.ask("lab", "{}");
     assert_eq!(greys(&last(&model)), [3, 4]);
-    assert!(last(&model).contains("not valid base64"));
+    assert!(last(&model).contains("not valid base64") && last(&model).contains("<svg>plan</svg>"));
     let said = output(invoke(&service, "a", "cam__snap", json!({})));
     let path = said.rsplit(' ').next().unwrap();
     assert!(last(&model).contains(path));

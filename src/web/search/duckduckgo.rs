@@ -1,10 +1,9 @@
 //! The results on DuckDuckGo's page for browsers without JavaScript.
 
-use html2text::{Element, Handle};
 use url::Url;
 
 use super::{Failure, Hit};
-use crate::web::html;
+use crate::web::html::{self, attribute};
 
 pub(super) fn hits(page: &str) -> Result<Vec<Hit>, Failure> {
     let page = html::parse(page).map_err(|error| Failure::Unexpected(error.to_string()))?;
@@ -27,11 +26,6 @@ pub(super) fn hits(page: &str) -> Result<Vec<Hit>, Failure> {
         }
     }
     if hits.is_empty() { if_none } else { Ok(hits) }
-}
-
-fn attribute(node: &Handle, name: &str) -> Option<String> {
-    let Element { attrs, .. } = &node.data else { return None };
-    attrs.borrow().iter().find(|attribute| &*attribute.name.local == name).map(|attribute| attribute.value.to_string())
 }
 
 /// Where a link leads, past DuckDuckGo's own redirect. None for an advertisement.

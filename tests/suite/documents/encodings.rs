@@ -34,6 +34,10 @@ fn the_usual_encodings_are_recognised() {
     }
     for (encoding, text) in [
         (GB18030, "姓名,金额\n张三,12"),
+        (GB18030, "sku,qty\nA1,3个\n"),
+        (GB18030, "词,量\n鞋,3\n"),
+        (GB18030, "是\n"),
+        (WINDOWS_1252, "DESCRIÇÃO,VALOR\n"),
         (BIG5, "日期,關鍵字,備註\n這個月的庫存不夠"),
         (SHIFT_JIS, "日付,商品名\n在庫がありません"),
         (EUC_KR, "날짜,상품명\n재고가 없습니다"),

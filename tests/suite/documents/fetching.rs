@@ -16,6 +16,8 @@ use serde_json::json;
 use super::{ORDERS, made, pages, sample, team};
 use crate::tool_invocation::{invoke, output};
 
+const MERGED: &str = "<table><tr><td rowspan=2>a<td>b<td>c<tr><td>d<td>e<tr><td colspan=2>f<td>g</table>";
+
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
     packed.write_all(bytes).unwrap();
@@ -31,6 +33,8 @@ fn file(name: &str) -> (&'static str, Vec<u8>) {
         "wrong-meta" => ("text/html", "<meta charset=gbk><p>联系".into()),
         "quoted" => ("text/plain; charset=\"GBK\"", gbk("联通")),
         "csv" => ("application/octet-stream", gbk("日期,搜索词\n今天,瑜伽垫")),
+        "merged" => ("text/html", MERGED.into()),
+        "notes" => ("text/html", "<aside>Menu</aside><main><aside>Back up first.</aside></main><footer>Legal".into()),
         "long.pdf" => ("application/pdf", made::pdf(12)),
         "spaces" => ("text/plain", vec![b' '; 5 << 20]),
         "huge.pdf" => ("application/pdf", [&b"%PDF-1.4"[..], &vec![b' '; 5 << 20]].concat()),
@@ -66,6 +70,7 @@ fn documents_charsets_and_compression() {
         ("wrong-meta.gz", "联系"),
         ("quoted", "联通"),
         ("csv", "日期,搜索词\n今天,瑜伽垫"),
+        ("notes", "Back up first."),
         ("orders.xls", ORDERS),
         ("orders.xls.gz", ORDERS),
     ] {
@@ -75,6 +80,7 @@ fn documents_charsets_and_compression() {
         output(fetch("spaces.gz", 0)),
         format!("[only the first 3000 bytes were fetched]\n{}", " ".repeat(3000))
     );
+    assert_eq!(output(fetch("merged", 0)).replace(' ', ""), "a|b|c\n|d|e\nf||g");
     for (name, why) in [("huge.pdf", "maxDocumentBytes"), ("huge.pdf.gz", "maxDocumentBytes"), ("scan.pdf", "a scan")] {
         assert!(fetch(name, 0).error(400).contains(why), "{name}");
     }

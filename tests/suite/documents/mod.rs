@@ -64,8 +64,17 @@ fn a_workbook_keeps_its_names_dates_zeros_and_filtered_rows() {
     let values = read_sample(&service, "values.xlsx");
     assert!(values.ends_with("| 2026-12-03 | 09:05:00 | 30:00:00 | TRUE | 6901234567892 | 0.3 | =F2*2 |"), "{values}");
     let formats = read_sample(&service, "formats.xlsx");
-    assert!(formats.contains("| -5% | 5% | € 1234.5 | -¥3 | 12345 | 12345 | 0600042 | 0.5 |"), "{formats}");
+    assert!(formats.contains("| -5% | 5% | € 1234.5 | -¥3 | 12345 | 12345 | 0600042 | 0.5 | -5 | -5元 |"), "{formats}");
     assert_eq!(read_sample(&service, "calculated.xlsx"), "## Sheet1\n\n| 2 | 0 | #DIV/0! |\n|---|---|---|");
+}
+
+#[test]
+fn nothing_is_left_out_without_a_word() {
+    let service = team().serve();
+    assert!(read_sample(&service, "formula.xls").ends_with("| 3 | =A1*2 |\n|---|---|"));
+    let reviewed = read_sample(&service, "reviewed.docx");
+    assert!(reviewed.starts_with("初稿\n\n[not shown: any comments, pictures in this file."), "{reviewed}");
+    assert!(!read_sample(&service, "brief.docx").contains("not shown"));
 }
 
 #[test]
@@ -150,7 +159,14 @@ fn the_pages_of_a_long_workbook_hold_each_row_whole_and_once() {
             .filter_map(|line| line.split("瑜伽垫 ").nth(1)?.split(' ').next()?.parse::<usize>().ok())
             .eq(1..=1500)
     );
-    let offset = first.split_once("Totals (1 rows, offset ").unwrap().1.split(')').next().unwrap();
+    let offset = first
+        .split_once("\"Totals\": 1 table rows, counting any header row but no title; to jump to it, use offset ")
+        .unwrap()
+        .1
+        .split(']')
+        .next()
+        .unwrap();
+    assert!(first.lines().next().unwrap().contains(": 1500 table rows"), "{first}");
     assert!(page(offset.parse().unwrap()).starts_with("## Totals\n"));
     assert!(page(1 << 40).starts_with("[nothing at offset"));
     assert_eq!(output(read(&service, "long.xlsx", sample("orders.xls"))), ORDERS, "a new version is converted anew");

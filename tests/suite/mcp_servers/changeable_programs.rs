@@ -62,6 +62,7 @@ fn check_names_the_key_of_each_server_that_an_agent_could_change() {
         ("args", sh(&["workspaces/boss/bin/own"])),
         ("args", sh(&["-c", "cd '${ROOT}/shared' && ./tool"])),
         ("args", sh(&["-c", "exec own"])),
+        ("args", json!({"command": "sh", "args": ["-c", "exec $TOP/shared/tool"], "env": {"TOP": "${ROOT}"}})),
         ("args", json!({"command": "python3", "args": ["-m", "shared.tool"]})),
         ("args", json!({"command": "node", "args": ["--require=${ROOT}/shared/hook", "${ROOT}/bin/safe"]})),
         ("args", json!({"command": "node", "args": ["${ROOT}/shared/x.js"], "dataPaths": ["shared"]})),

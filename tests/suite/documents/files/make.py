@@ -3,6 +3,7 @@
 pip install openpyxl xlsxwriter xlwt python-docx python-pptx reportlab pypdf msoffcrypto-tool pillow
 """
 import datetime as dt
+import io
 import zipfile
 
 import docx
@@ -65,8 +66,9 @@ book.close()
 book = xlsxwriter.Workbook("formats.xlsx")
 sheet = book.add_worksheet()
 CODES = ["+0%;-0%", '0"%"', "[$€-407] #,##0.00", '_ "¥"* #,##0.00_ ;_ "¥"* -#,##0.00_ ', '0.0,"k"', '0"."0,"万"', "000-0000", "# ?/?"]
+CODES += ['"盈"0;"亏"0', '0"元";-0"元"']
 for column, code in enumerate(CODES):
-    sheet.write(0, column, [-0.05, 5, 1234.5, -3, 12345, 12345, 600042, 0.5][column], book.add_format({"num_format": code}))
+    sheet.write(0, column, [-0.05, 5, 1234.5, -3, 12345, 12345, 600042, 0.5, -5, -5][column], book.add_format({"num_format": code}))
 book.close()
 
 with open("values.xlsx", "rb") as plain, open("locked.xlsx", "wb") as locked:
@@ -78,6 +80,18 @@ brief.add_paragraph("主色用深蓝。")
 for cell, text in zip(brief.add_table(2, 2)._cells, ["物料", "尺寸", "横幅", "1200x400"]):
     cell.text = text
 brief.save("brief.docx")
+
+reviewed, dot = docx.Document(), io.BytesIO()
+Image.new("L", (4, 4)).save(dot, "PNG")
+reviewed.add_comment(reviewed.add_paragraph("初稿").runs, "请改标题")
+reviewed.add_picture(dot)
+reviewed.save("reviewed.docx")
+
+book = xlwt.Workbook()
+sheet = book.add_sheet("Sheet1")
+sheet.write(0, 0, 3)
+sheet.write(0, 1, xlwt.Formula("A1*2"))
+book.save("formula.xls")
 
 deck = pptx.Presentation()
 for title, point in [("第一季度", "销量上升"), ("第二季度", "库存不足")]:
