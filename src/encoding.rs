@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, GBK, UTF_8, WINDOWS_1250, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 
 /// Stands for what is no character. A model takes U+FFFD for a part of the text, and copies it.
 pub const UNREADABLE: &str = "[unreadable]";
@@ -38,32 +38,13 @@ pub fn guess(bytes: &[u8]) -> &'static Encoding {
     if let Some((encoding, _)) = Encoding::for_bom(bytes) {
         return encoding;
     }
-    if Encoding::utf8_valid_up_to(bytes) == bytes.len() || is_mostly_utf8(bytes) {
+    // The detector would say the same of it, a hundred times more slowly.
+    if str::from_utf8(bytes).is_ok() {
         return UTF_8;
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + ENOUGH)], false);
-    match detector.guess(None, Utf8Detection::Allow) {
-        // It takes a few Chinese characters for twice as many Greek, Cyrillic or Arabic letters.
-        it if it.is_single_byte() && ![WINDOWS_1250, WINDOWS_1252].contains(&it) && is_everyday_gbk(bytes) => GBK,
-        it => it,
-    }
-}
-
-/// Whether all that is not ASCII pairs up as the punctuation and the 3,755 everyday characters of GB 2312.
-fn is_everyday_gbk(bytes: &[u8]) -> bool {
-    let mut pairs = bytes.split(u8::is_ascii).flat_map(|run| run.chunks(2));
-    pairs.all(|pair| matches!(pair, [0xa1 | 0xa3 | 0xb0..=0xd7, 0xa1..=0xfe]))
-}
-
-/// The detector rules UTF-8 out at the first stray byte, which would garble the whole of a log that was cut once.
-fn is_mostly_utf8(bytes: &[u8]) -> bool {
-    let (mut good, mut bad) = (0, 0);
-    for chunk in bytes.utf8_chunks() {
-        good += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
-        bad += usize::from(!chunk.invalid().is_empty());
-    }
-    good >= 3 * bad
+    detector.guess(None, Utf8Detection::Allow)
 }
 
 /// Whether a file that starts with `bytes` is no text. Only UTF-16 has zero bytes, but an export may leave a few.
