@@ -91,7 +91,7 @@ impl Limits {
         if is_over(resident.iter().sum()) && is_over(members.iter().zip(&resident).map(share).sum()) {
             return Some(Limit::Memory(self.memory));
         }
-        self.disk.passed(|| nameless_files(members).all)
+        self.disk.passed(|| nameless_files(members).on_disk)
     }
 }
 
@@ -108,7 +108,7 @@ fn sum(text: &str, names: &[&str]) -> u64 {
 /// Bytes in files that are open but in no folder.
 #[derive(Default)]
 struct Nameless {
-    all: u64,
+    on_disk: u64,
     in_memory: u64,
 }
 
@@ -117,9 +117,10 @@ fn nameless_files(members: &[i32]) -> Nameless {
     for entry in members.iter().flat_map(|process| fs::read_dir(format!("/proc/{process}/fd"))).flatten().flatten() {
         let Ok(file) = fs::metadata(entry.path()) else { continue };
         if file.is_file() && file.nlink() == 0 && seen.insert((file.dev(), file.ino())) {
-            bytes.all += file.blocks() * 512;
             if fs::read_link(entry.path()).is_ok_and(|name| name.to_string_lossy().starts_with("/memfd:")) {
                 bytes.in_memory += file.blocks() * 512;
+            } else {
+                bytes.on_disk += file.blocks() * 512;
             }
         }
     }

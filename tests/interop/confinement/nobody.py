@@ -6,6 +6,7 @@ Runs a program as `nobody`. The system calls in CALLS fail for it, as where a po
 import ctypes
 import os
 import platform
+import signal
 import struct
 import sys
 
@@ -23,4 +24,7 @@ assert ctypes.CDLL(None).prctl(PR_SET_SECCOMP, FILTER, struct.pack("HP", len(ste
 os.setgroups([])
 os.setgid(NOBODY)
 os.setuid(NOBODY)
+# Python ignores these, and the program would inherit that.
+for ignored in [signal.SIGPIPE, signal.SIGXFSZ]:
+    signal.signal(ignored, signal.SIG_DFL)
 os.execv(sys.argv[2], sys.argv[2:])
