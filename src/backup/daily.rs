@@ -68,13 +68,16 @@ impl Backup {
         let draft = Draft { path: folder.join(DRAFT), last: earlier.first(), store, config };
         _ = fs::remove_dir_all(&draft.path);
         let (round, damage) = draft.fill().inspect_err(|_| _ = fs::remove_dir_all(&draft.path))?;
-        let path = folder.join(format!("{}-{round}", now.strftime(TIME)));
         // Another of the same round has the same rows.
         let (same, older): (Vec<_>, Vec<_>) = earlier.iter().partition(|backup| backup.round == round);
-        same.iter().try_for_each(|backup| fs::remove_dir_all(&backup.path))?;
+        // It goes only once this one is in place, so this one needs another name.
+        let is_taken = |path: &PathBuf| same.iter().any(|backup| backup.path == *path);
+        let minutes = (0..).map(|later| now + Duration::from_secs(60 * later));
+        let mut paths = minutes.map(|at| folder.join(format!("{}-{round}", at.strftime(TIME))));
+        let path = paths.find(|path| !is_taken(path)).expect("the names never run out");
         fs::rename(&draft.path, &path).and_then(|()| sync_folder(&folder)).map_err(BackupError::at(&path))?;
         Changes::of(&folder).remove_before(round)?;
-        for old in older.iter().skip(config.limits.backups.saturating_sub(1)) {
+        for old in same.iter().chain(older.iter().skip(config.limits.backups.saturating_sub(1))) {
             fs::remove_dir_all(&old.path).map_err(BackupError::at(&old.path))?;
         }
         Ok(damage)

@@ -5,20 +5,24 @@ use std::{
     io::{self, BufReader, Read},
     os::unix::fs::{DirBuilderExt, symlink},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use super::{BackupError, END, FOLDERS, HOME, ROWS, SUM, WORKSPACES, rows};
+use super::{BackupError, END, FOLDERS, HOME, ROWS, SUM, WORKSPACES, apply, rows};
 use crate::{
     config::Config,
-    domain::Timestamp,
+    domain::{RequestId, TaskId, Timestamp},
     store::{
         Archive, Batch, Store, Sum, pinned, private_folder,
         tables::{COUNTERS, PAIRED, SCHEDULES},
     },
+    workspace,
 };
 
 /// Rows in one commit.
 const GROUP: u64 = 1000;
+/// A folder whose number is further ahead of the last id is no job's, but one such as `outbox/r20300131`.
+const AHEAD: u64 = 100_000;
 
 #[derive(Debug, Default)]
 pub struct Imported {
@@ -27,7 +31,7 @@ pub struct Imported {
     pub set_aside: Vec<PathBuf>,
 }
 
-pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupError> {
+pub fn import(config: &Arc<Config>, export: impl Read) -> Result<Imported, BackupError> {
     let (home, target) = (config.home.root(), config.home.store());
     // Holding the store keeps a service from starting on a half-restored home.
     let unused = Store::open(&target)?;
@@ -40,7 +44,15 @@ pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupErro
     let stage = tempfile::Builder::new().prefix(".import").tempdir_in(home)?;
     let (unpacked, store) = (stage.path().join("unpacked"), stage.path().join("store"));
     tar::Archive::new(BufReader::new(export)).unpack(&unpacked).map_err(|it| BackupError::Invalid(it.to_string()))?;
-    let mut imported = Imported { rows: restore_rows(&unpacked, &store)?, ..Imported::default() };
+    let (restored, rows) = restore_rows(&unpacked, &store)?;
+    let mut imported = Imported { rows, ..Imported::default() };
+    // What the store that makes way has archived would pass for this one's work.
+    for volume in Archive::new(&unused, config.home.archive()).volumes()? {
+        let path = config.home.archive().join(volume.path());
+        if path.exists() && !unpacked.join(HOME).join("archive").join(volume.path()).exists() {
+            imported.move_aside(&path).map_err(BackupError::at(&path))?;
+        }
+    }
     for folder in FOLDERS {
         let root = if folder.starts_with("store/") { stage.path() } else { home };
         imported.merge(&unpacked.join(HOME).join(folder), &root.join(folder))?;
@@ -51,6 +63,17 @@ pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupErro
         let workspace = agent.map_or_else(|| home.join(WORKSPACES).join(entry.file_name()), |it| it.workspace.clone());
         imported.merge(&entry.path(), &workspace)?;
     }
+    // A job that got the id of a folder would find another's files there.
+    let folders = workspace::all_roots(config).flat_map(|(_, root)| workspace::job_folders(&root));
+    let names = Vec::from_iter(folders.map(|(_, name)| name));
+    let given = COUNTERS.get(&restored, &())?.unwrap_or_default();
+    let last = |kind: char, given: u64| {
+        let numbers = names.iter().filter_map(|name| name.strip_prefix(kind)?.parse::<u64>().ok());
+        numbers.filter(|number| *number < given + AHEAD).max().unwrap_or(0)
+    };
+    apply(&restored, config, |txn| txn.skip_ids(RequestId(last('r', given.request)), TaskId(last('t', given.task))))?;
+    restored.settle()?;
+    drop(restored);
     // The readable state is that of the store which makes way. Without this file, a service rebuilds it.
     config.agents.values().for_each(|agent| _ = fs::remove_file(agent.status_file()));
     // Nor are the backups this store's, and a repair must not mix the two.
@@ -66,7 +89,8 @@ pub fn import(config: &Config, export: impl Read) -> Result<Imported, BackupErro
     Ok(imported)
 }
 
-fn restore_rows(unpacked: &Path, dir: &Path) -> Result<u64, BackupError> {
+/// Gives the new store, and counts its rows.
+fn restore_rows(unpacked: &Path, dir: &Path) -> Result<(Store, u64), BackupError> {
     let invalid = |what: &str| BackupError::Invalid(what.into());
     let end = fs::read_to_string(unpacked.join(END)).map_err(|_| invalid("its end is missing"))?;
     let rows = File::open(unpacked.join(ROWS)).map_err(|_| invalid("it has no rows"))?;
@@ -97,7 +121,7 @@ fn restore_rows(unpacked: &Path, dir: &Path) -> Result<u64, BackupError> {
     if let Some(volume) = archive.volumes()?.iter().find(|volume| archive.open(volume).is_err()) {
         return Err(invalid(&format!("its archive/{} is damaged", volume.path().display())));
     }
-    Ok(count)
+    Ok((store, count))
 }
 
 impl Imported {
@@ -129,13 +153,23 @@ impl Imported {
             if same {
                 return Ok(());
             }
-            let mut aside = to.to_path_buf();
-            while aside.symlink_metadata().is_ok() {
-                aside.as_mut_os_string().push(".before-import");
-            }
-            fs::rename(to, &aside)?;
-            self.set_aside.push(aside);
+            self.move_aside(to)?;
         }
-        if is_link { symlink(fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
+        if is_link {
+            return symlink(fs::read_link(from)?, to);
+        }
+        // Retention goes by a file's age.
+        fs::copy(from, to)?;
+        File::open(to)?.set_modified(from.metadata()?.modified()?)
+    }
+
+    fn move_aside(&mut self, path: &Path) -> io::Result<()> {
+        let mut aside = path.to_path_buf();
+        while aside.symlink_metadata().is_ok() {
+            aside.as_mut_os_string().push(".before-import");
+        }
+        fs::rename(path, &aside)?;
+        self.set_aside.push(aside);
+        Ok(())
     }
 }

@@ -19,7 +19,7 @@ mod readable;
 mod repair;
 mod rows;
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, sync::Arc};
 
 pub use daily::Backup;
 pub use export::Export;
@@ -27,7 +27,12 @@ pub use import::{Imported, import};
 pub use readable::{TASK_LOG, TRANSCRIPTS, transcript_folder, transcript_name, transcripts};
 pub use repair::{Repaired, repair};
 
-use crate::{ledger::LedgerError, store::StoreError};
+use crate::{
+    config::Config,
+    domain::Timestamp,
+    ledger::{LedgerError, Moment, Txn},
+    store::{Store, StoreError, tables::COUNTERS},
+};
 
 const ROWS: &str = "rows.jsonl";
 const HOME: &str = "home";
@@ -51,6 +56,20 @@ pub enum BackupError {
     File { path: PathBuf, source: io::Error },
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+/// Applies a command to a store that no service has.
+fn apply<T>(
+    store: &Store,
+    config: &Arc<Config>,
+    command: impl FnOnce(&mut Txn) -> Result<T, LedgerError>,
+) -> Result<T, BackupError> {
+    let uptime = COUNTERS.get(store, &())?.unwrap_or_default().uptime;
+    let mut txn = Txn::begin(store, config.clone(), Moment { at: Timestamp::now(), uptime })?;
+    let output = txn.apply(command)?;
+    txn.commit()?;
+    store.sync()?;
+    Ok(output)
 }
 
 impl BackupError {

@@ -1,6 +1,7 @@
 //! `repair`: making a damaged store, its pinned files and its archive whole again, as far as any copy allows.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeSet,
     fs::{self, File},
     io::{self, Write},
@@ -11,17 +12,16 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Backup, BackupError,
+    Backup, BackupError, apply,
     daily::{ARCHIVE, FILES},
     readable, rows,
 };
 use crate::{
     config::Config,
     domain::Timestamp,
-    ledger::{LedgerError, Mended, Moment, Txn},
+    ledger::Mended,
     store::{
-        Archive, Changes, Hold, Line, Salvage, Store, StoreError, Volume, pinned, private_folder, sync_folder,
-        tables::COUNTERS,
+        Archive, Changes, Hold, Image, Line, Salvage, Store, StoreError, Volume, pinned, private_folder, sync_folder,
     },
 };
 
@@ -111,26 +111,15 @@ impl Repair<'_> {
         self.archive(&draft)?;
         if !is_whole {
             let (history, readable) = (draft.with_archive(self.config.home.archive()), readable::read(self.config));
-            self.done.mended = Some(self.apply(&draft, |txn| txn.mend(&history, counters, readable))?);
+            self.done.mended = Some(apply(&draft, self.config, |txn| txn.mend(&history, counters, readable))?);
         }
         Ok(hold.replace(draft, &self.aside)?)
     }
 
-    fn apply<T>(
-        &self,
-        store: &Store,
-        command: impl FnOnce(&mut Txn) -> Result<T, LedgerError>,
-    ) -> Result<T, BackupError> {
-        let uptime = COUNTERS.get(store, &())?.unwrap_or_default().uptime;
-        let mut txn = Txn::begin(store, self.config.clone(), Moment { at: Timestamp::now(), uptime })?;
-        let output = txn.apply(command)?;
-        txn.commit()?;
-        store.sync()?;
-        Ok(output)
-    }
-
     fn archive(&mut self, store: &Store) -> Result<(), BackupError> {
         let archive = Archive::new(store, self.config.home.archive());
+        let backups = self.backups.clone();
+        let image = LazyCell::new(|| backups.iter().find_map(Backup::image));
         for volume in archive.volumes()? {
             let Err(error) = archive.open(&volume) else { continue };
             self.found(&error);
@@ -145,10 +134,10 @@ impl Repair<'_> {
                 self.done.restored.push(path);
                 continue;
             }
-            let content = self.lines_of(store, &volume, &damaged, copies.first())?;
+            let content = Self::lines_of(store, &volume, &damaged, copies.first(), (*image).as_ref())?;
             self.put(&path, &content)?;
             let volume = Volume::named(&volume.table, &volume.name).with(content.as_slice())?;
-            self.apply(store, |txn| txn.record_volumes(vec![volume]))?;
+            apply(store, self.config, |txn| txn.record_volumes(vec![volume]))?;
             self.done.partial_volumes.push(path);
         }
         Ok(())
@@ -156,17 +145,17 @@ impl Repair<'_> {
 
     /// What is left of a volume. Later lines win, so those of a backup come after the damaged file's.
     fn lines_of(
-        &self,
         store: &Store,
         volume: &Volume,
         damaged: &[u8],
         copy: Option<&Vec<u8>>,
+        backup: Option<&Image>,
     ) -> Result<Vec<u8>, BackupError> {
         let lines =
             [damaged, copy.map_or(&[], Vec::as_slice)].into_iter().flat_map(|it| it.split(|byte| *byte == b'\n'));
         let mut lines = Vec::from_iter(lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok()));
         // What was archived since the last backup is among that one's rows.
-        for line in self.backups.iter().find_map(Backup::image).iter().flat_map(|image| image.lines()) {
+        for line in backup.into_iter().flat_map(|image| image.lines(&volume.table)) {
             if Volume::of(&line.key).path() == volume.path() && !store.has(&line.key)? {
                 lines.push(line);
             }
@@ -202,7 +191,7 @@ impl Repair<'_> {
             }
         }
         let gone = self.done.gone_files.clone();
-        if gone.is_empty() { Ok(()) } else { self.apply(store, |txn| txn.give_up_files(gone)) }
+        if gone.is_empty() { Ok(()) } else { apply(store, self.config, |txn| txn.give_up_files(gone)) }
     }
 
     fn put(&self, path: &Path, content: &[u8]) -> Result<(), BackupError> {

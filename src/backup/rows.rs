@@ -5,11 +5,13 @@ use std::{
     io::{self, BufReader, Read, Write},
 };
 
-use regex::bytes::Regex;
+use memchr::memmem::Finder;
+use serde_json::from_slice;
 
 use crate::{
     config::Config,
-    store::{Line, Seal, Store, StoreError, tables::GONE},
+    domain::*,
+    store::{Line, Seal, Store, StoreError, pinned, tables::*},
 };
 
 pub(super) struct Copied {
@@ -20,11 +22,11 @@ pub(super) struct Copied {
 
 /// Writes every row as a line of JSON. Commits go on meanwhile.
 pub(super) fn write(store: &Store, config: &Config, mut out: impl Write) -> Result<Copied, StoreError> {
-    // By its JSON, so that no record that gains a `FileRef` can be missed.
-    let reference = Regex::new(r#""sha256":"([0-9a-f]{64})","bytes":"#).expect("it is a valid pattern");
+    let reference = Finder::new(r#""sha256":""#);
     let (mut files, mut count) = (BTreeSet::new(), 0);
     let seal = store.snapshot(|key, json| {
-        files.extend(reference.captures_iter(json).map(|found| String::from_utf8_lossy(&found[1]).into_owned()));
+        let held = reference.find(json).and_then(|_| files_of(key, json).ok()).unwrap_or_default();
+        files.extend(held.into_iter().map(|file| file.sha256).filter(|hash| pinned::is_hash(hash)));
         out.write_all(b"{\"key\":")?;
         serde_json::to_writer(&mut out, &String::from_utf8_lossy(key)).map_err(io::Error::from)?;
         [b",\"value\":".as_slice(), json, b"}\n"].iter().try_for_each(|part| out.write_all(part))?;
@@ -34,6 +36,21 @@ pub(super) fn write(store: &Store, config: &Config, mut out: impl Write) -> Resu
     out.flush()?;
     GONE.get(store, &())?.unwrap_or_default().files.iter().for_each(|hash| _ = files.remove(hash));
     Ok(Copied { seal, files })
+}
+
+/// The pinned files that a row holds. It goes by the row's type, because a report or a workflow's step may hold any
+/// JSON, also some that looks like a file's.
+fn files_of(key: &[u8], json: &[u8]) -> serde_json::Result<Vec<FileRef>> {
+    Ok(match key {
+        _ if JOURNAL.has(key) => from_slice::<Entry>(json)?.body.pinned().cloned().collect(),
+        _ if INBOX.has(key) => from_slice::<Queued>(json)?.input.files.into_iter().map(|it| it.file).collect(),
+        _ if ASIDES.has(key) => from_slice::<Aside>(json)?.speech.files.unwrap_or_default(),
+        _ if MESSAGES.has(key) => from_slice::<ChatMessage>(json)?.files,
+        _ if OUTBOX.has(key) => from_slice::<Letter>(json)?.files,
+        _ if REQUESTS.has(key) => from_slice::<Request>(json).map(|it| [it.files, it.sent].concat())?,
+        _ if TASKS.has(key) => from_slice::<Task>(json).map(|it| [it.artifacts(), it.files.as_slice()].concat())?,
+        _ => Vec::new(),
+    })
 }
 
 pub(super) fn read(lines: impl Read) -> impl Iterator<Item = serde_json::Result<Line>> {

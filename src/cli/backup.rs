@@ -40,7 +40,7 @@ pub async fn export(cx: &Context, Args { file }: Args) -> Result {
 pub fn import(cx: &Context, Args { file }: &Args) -> Result {
     let export =
         File::open(file).map_err(|error| Failure::invalid(format!("cannot read {}: {error}", file.display())))?;
-    let imported = backup::import(&*cx.config()?, export).map_err(|error| match error {
+    let imported = backup::import(&cx.config()?, export).map_err(|error| match error {
         BackupError::Invalid(_) => Failure::invalid(format!("{}: {error}", file.display())),
         BackupError::Store(StoreError::Locked(_)) => Failure::failed(format!("{error}: stop the service first")),
         other => other.into(),

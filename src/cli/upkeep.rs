@@ -15,6 +15,8 @@ use crate::{
 
 /// Ids in one line for people. `--json` has them all.
 const LISTED: usize = 200;
+/// The same for what takes a line each.
+const LINES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct PruneArgs {
@@ -41,9 +43,9 @@ fn describe(repaired: &Repaired) -> String {
     if damage.is_empty() {
         return "The store, its files and the archive are whole. Nothing was changed.".into();
     }
-    let mut lines = Vec::from_iter(damage.iter().map(|damage| format!("Damaged: {damage}.")));
+    let mut lines = first_lines(damage, |damage| format!("Damaged: {damage}."));
     lines.extend(rows.map(|rows| format!("Built the store anew, with {rows} rows.")));
-    lines.extend(restored.iter().map(|path| format!("Restored {} from a backup.", path.display())));
+    lines.extend(first_lines(restored, |path| format!("Restored {} from a backup.", path.display())));
     if let Some(mended) = mended {
         let Mended { recovered_steps: steps, .. } = mended;
         lines.push("Some of the store's changes are lost.".into());
@@ -60,12 +62,17 @@ fn describe(repaired: &Repaired) -> String {
         );
     }
     lines.extend(list("Pinned files that are gone", gone_files));
-    lines.extend(partial_volumes.iter().map(|path| format!("Lines of {} may be gone or changed.", path.display())));
+    lines.extend(first_lines(partial_volumes, |path| format!("Lines of {} may be gone or changed.", path.display())));
     if mended.is_none() && gone_files.is_empty() && partial_volumes.is_empty() {
         lines.push("Nothing is lost. Open work goes on at the next start.".into());
     }
     lines.extend(set_aside.iter().map(|path| format!("The damaged files are in {}.", path.display())));
     lines.join("\n")
+}
+
+fn first_lines<T>(all: &[T], line: impl Fn(&T) -> String) -> Vec<String> {
+    let more = (all.len() > LINES).then(|| format!("  and {} more", all.len() - LINES));
+    all.iter().take(LINES).map(line).chain(more).collect()
 }
 
 fn list(title: &str, ids: &[impl Display]) -> Option<String> {
@@ -91,6 +98,7 @@ pub async fn prune(cx: &Context, PruneArgs { dry_run, days }: PruneArgs) -> Resu
             ("files in outbox/", freed.output_files),
             ("transcripts", freed.transcripts),
             ("cached files", freed.cache),
+            ("files in the HOME of guests' commands", freed.command_homes),
         ] {
             lines.extend((files + bytes > 0).then(|| format!("  {what}: {files} ({})", size(bytes))));
         }

@@ -39,7 +39,7 @@ impl Write for Pipe {
     }
 }
 
-/// Gives everything that the home keeps, less its secrets, as a tar file for `clawcrew import`.
+/// Gives the store, its files, the archive and the workspaces as a tar file for `clawcrew import`.
 #[utoipa::path(get, path = "/api/v1/export", responses((status = 200, content_type = "application/x-tar")))]
 async fn export(State(gateway): State<Gateway>) -> Result<Response> {
     let (config, store, paused) = (gateway.config(), gateway.store().clone(), gateway.runtime.pause_upkeep().await);

@@ -140,7 +140,8 @@ impl Txn {
     fn old_requests(&self, after: RequestId, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
         let mut next = Sweep::Approvals(ApprovalId(0));
         let requests = REQUESTS.scan(&()).after(&after).limit(PAGE).read(self)?;
-        for request in requests.into_iter().take_while(|request| request.created < cutoff) {
+        // One that was stamped by a clock that ran ahead says nothing about those after it.
+        for request in requests.into_iter().take_while(|it| it.created < cutoff || it.created > self.now.at) {
             next = Sweep::Requests(request.id);
             let tasks = super::briefing::load(self, REQUEST_TASKS.scan(&request.id).read(self)?)?;
             let mut ends = tasks.iter().map(|task| task.ended).chain([request.outcome.as_ref().map(|it| it.at)]);

@@ -67,7 +67,8 @@ pub fn is_prepared(config: &Config, file: &FileRef) -> bool {
     cached(config, file).exists()
 }
 
-fn folder(config: &Config) -> PathBuf {
+/// The cache.
+pub fn folder(config: &Config) -> PathBuf {
     config.home.root().join("cache/pictures")
 }
 

@@ -2,6 +2,8 @@
 
 mod copies;
 mod freeing;
+mod needs;
+mod walk;
 
 use std::{sync::Arc, time::Duration};
 

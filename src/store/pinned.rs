@@ -18,7 +18,11 @@ pub fn hash_of(mut content: impl Read) -> io::Result<String> {
 /// Those in a folder.
 pub fn hashes(folder: &Path) -> impl Iterator<Item = String> + use<> {
     let names = fs::read_dir(folder).into_iter().flatten().filter_map(|file| file.ok()?.file_name().into_string().ok());
-    names.filter(|name| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    names.filter(|name| is_hash(name))
+}
+
+pub fn is_hash(name: &str) -> bool {
+    name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Opens one, having read it through.

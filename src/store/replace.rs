@@ -77,12 +77,18 @@ impl Hold {
         drop(draft);
         wait_for_sled(&self.dir.join(DRAFT))?;
         private_folder(aside)?;
+        // Nothing is moved, so that a repair that is cut short here finds all of it again.
+        let keep = |path: &Path| {
+            let kept = aside.join(path.strip_prefix(&self.dir).map_err(io::Error::other)?);
+            private_folder(kept.parent().unwrap_or(aside))?;
+            fs::hard_link(path, &kept).or_else(|_| fs::copy(path, &kept).map(drop))
+        };
         for entry in fs::read_dir(&self.dir)? {
             let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
             if name == "blobs" {
-                fs::rename(path, aside.join(name))?;
+                fs::read_dir(&path).into_iter().flatten().try_for_each(|blob| keep(&blob?.path()))?;
             } else if ["db", "conf", LOG, MARK].iter().any(|it| name == *it) || is_snapshot(&path) {
-                fs::hard_link(&path, aside.join(&name)).or_else(|_| fs::copy(&path, aside.join(&name)).map(drop))?;
+                keep(&path)?;
             }
         }
         sync_folder(aside)?;

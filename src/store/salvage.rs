@@ -30,10 +30,12 @@ impl Image {
         self.rows.insert(key.into(), json.into());
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = Line> {
+    /// Those of a table.
+    pub fn lines(&self, table: &str) -> impl Iterator<Item = Line> {
         let line =
             |(key, json): (&IVec, &IVec)| Some(Line { key: row::text(key), value: serde_json::from_slice(json).ok()? });
-        self.rows.iter().filter_map(line)
+        let [first, end] = ['/', '0'].map(|next| IVec::from(format!("{table}{next}").as_str()));
+        self.rows.range::<IVec, _>(first..end).filter_map(line)
     }
 
     pub fn is_whole(&self) -> bool {

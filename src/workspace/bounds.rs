@@ -123,7 +123,7 @@ impl Workspace {
         let Some(apart) = &self.0.apart else { return state.join("home") };
         // That folder's path ends with its area, the agent and the chat.
         let name = |levels_up| apart.path.iter().nth_back(levels_up).unwrap_or_default();
-        state.join("homes").join(name(2)).join(name(0))
+        state.join(super::HOMES).join(name(2)).join(name(0))
     }
 
     /// A place in the workspace, in an allowed skill or in the `HOME` of commands.

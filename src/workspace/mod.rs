@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod handover;
 mod instructions;
+mod job_folders;
 mod moving;
 mod notes;
 mod pages;
@@ -34,13 +35,14 @@ use cap_std::{ambient_authority, fs::Dir};
 pub use checkup::findings;
 pub use error::WorkspaceError;
 pub use instructions::InstructionPart;
+pub use job_folders::{all_roots, job_folders};
 pub use moving::identity;
-pub use notes::write_memos;
+pub use notes::{is_memo, write_memos};
 pub use pages::{OpenFile, PAGE_CHARS, Version};
 use parking_lot::Mutex;
 pub use protected::Protected;
 pub use search::Hit;
-pub use skills::Skill;
+pub use skills::{SKILL_FOLDERS, Skill};
 pub use versions::Versioned;
 
 use crate::{
@@ -53,6 +55,8 @@ pub type Result<T> = std::result::Result<T, WorkspaceError>;
 /// The folders of the home that hold the files of guest chats and of rehearsals.
 pub const GUESTS: &str = "guests";
 pub const REHEARSALS: &str = "rehearsals";
+/// In an agent's state folder: the `HOME` of commands for each of those.
+pub const HOMES: &str = "homes";
 
 /// Clones share one memory of what has been read, so open one for each turn.
 #[derive(Clone)]

@@ -55,7 +55,7 @@ pub fn write_memos(config: &Arc<Config>, memos: Vec<Memo>) {
 
 /// Whether a line of the notes is one of those that [`write_memos`] adds, such as `- 14:02 t7 from writer: …`. The
 /// files are plain text that people edit, so only its form can tell.
-pub(super) fn is_memo(line: &str) -> bool {
+pub fn is_memo(line: &str) -> bool {
     let mut words = line.split(' ');
     let mut next = || words.next().unwrap_or_default();
     let is_number = |text: &str| text.parse::<u64>().is_ok();

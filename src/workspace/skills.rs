@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Where a workspace keeps skills. The first skill of a name wins.
-pub(super) const SKILL_FOLDERS: [&str; 2] = ["skills", ".agents/skills"];
+pub const SKILL_FOLDERS: [&str; 2] = ["skills", ".agents/skills"];
 pub(super) const SKILL_FILE: &str = "SKILL.md";
 const MAX_DEPTH: usize = 6;
 const MAX_FOLDERS: usize = 2000;

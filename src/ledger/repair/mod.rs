@@ -52,7 +52,7 @@ impl Txn {
         self.recover(history, readable, &mut mended)?;
         self.count_ids(history, known, &mut mended)?;
         self.forget_open_work()?;
-        self.mend_chats()?;
+        self.mend_chats(history)?;
         self.mend_tasks(history, &mut mended)?;
         self.mend_requests(history, &mut mended)?;
         SESSIONS.scan(&()).read(self)?.into_iter().try_for_each(|session| self.mend_session(session))?;
@@ -70,6 +70,19 @@ impl Txn {
         let mut gone = GONE.get(self, &())?.unwrap_or_default();
         gone.files.extend(hashes);
         self.put(&GONE, &(), gone);
+        Ok(())
+    }
+
+    /// Leaves the ids up to these unused.
+    pub fn skip_ids(&mut self, request: RequestId, task: TaskId) -> Result<()> {
+        let (mut gone, Counters { request: last_request, task: last_task, .. }) =
+            (GONE.get(self, &())?.unwrap_or_default(), self.counters);
+        if request.0 > last_request || task.0 > last_task {
+            gone.requests.extend((request.0 > last_request).then_some((last_request + 1, request.0)));
+            gone.tasks.extend((task.0 > last_task).then_some((last_task + 1, task.0)));
+            (self.counters.request, self.counters.task) = (last_request.max(request.0), last_task.max(task.0));
+            self.put(&GONE, &(), gone);
+        }
         Ok(())
     }
 
@@ -114,15 +127,25 @@ impl Txn {
         Ok(())
     }
 
-    /// Has each chat go on after its last message.
-    fn mend_chats(&mut self) -> Result<()> {
+    /// Has each chat go on after its last message. Its readers count on numbers without gaps, so a notice fills each.
+    fn mend_chats(&mut self, history: &Store) -> Result<()> {
         let chats = CHATS.scan(&()).read(self)?.into_iter().map(|chat| chat.address);
         let asking = REQUESTS.scan(&()).read(self)?.into_iter().map(|request| request.origin.address);
         let sessions: HashSet<SessionKey> = SESSIONS.scan(&()).read(self)?.into_iter().map(|it| it.key).collect();
         for address in chats.chain(asking).collect::<HashSet<_>>() {
             let mut chat = self.chat(&address)?;
-            let last = MESSAGES.scan(&address).reverse().first(self)?;
-            chat.messages = chat.messages.max(last.map_or(0, |message| message.seq));
+            let kept = Vec::from_iter(MESSAGES.scan(&address).read(self)?.into_iter().map(|it| (it.seq, it.at)));
+            chat.messages = chat.messages.max(kept.last().map_or(0, |(seq, _)| *seq));
+            let ends = kept.iter().skip(1).map(|(seq, _)| *seq).chain([chat.messages + 1]);
+            for (&(before, at), end) in kept.iter().zip(ends) {
+                for seq in before + 1..end {
+                    if MESSAGES.get(history, &(address.clone(), seq))?.is_some() {
+                        continue;
+                    }
+                    let notice = self.notice("A message was lost here, when the store was damaged.");
+                    self.put(&MESSAGES, &(address.clone(), seq), ChatMessage { seq, at, ..notice });
+                }
+            }
             chat.sessions.retain(|key| sessions.contains(key));
             self.put(&CHATS, &address, chat);
         }

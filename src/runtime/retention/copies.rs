@@ -1,21 +1,24 @@
-//! The folders `inbox/<id>/` and `outbox/<id>/` of work that has left the store.
+//! What lies in `inbox/` and `outbox/` for work that has left the store.
 //!
-//! They lie among an agent's own files, so no link is followed, and a file goes only if it is known to be what was
-//! handed in or out.
+//! These are among an agent's own files, so one goes only if it is known to be what was handed in or out.
 
 use std::{
+    cell::LazyCell,
     collections::{HashMap, HashSet},
-    fs,
     io::Read,
-    path::{Path, PathBuf},
+    ops::RangeInclusive,
+    path::Path,
+    time::Duration,
 };
 
-use cap_std::{ambient_authority, fs::Dir};
+use cap_std::fs::Dir;
 use zip::ZipArchive;
 
 use super::{
     Amount, Freed, Result,
-    freeing::{Needs, Plan},
+    freeing::Plan,
+    needs::Needs,
+    walk::{Branch, Found, entries},
 };
 use crate::{
     domain::*,
@@ -24,15 +27,15 @@ use crate::{
     workspace::{self, Blobs},
 };
 
-const INBOX: &str = "inbox";
-const OUTBOX: &str = "outbox";
-/// In `inbox/`: the pictures that tools gave.
+/// In `inbox/`: the pictures that tools gave, and the files of opened search hits, in folders named for their hashes.
 const PICTURES: &str = "pictures";
-const MAX_DEPTH: usize = 32;
+const EARLIER: &str = "earlier";
+/// Files are stamped by a clock that may be this far behind.
+const COARSE: Duration = Duration::from_secs(2);
 
 /// What a request or task that has ended had to do with an agent's files.
 struct Work {
-    ended: Timestamp,
+    span: RangeInclusive<Timestamp>,
     received: Vec<FileRef>,
     handed_out: Vec<FileRef>,
 }
@@ -40,38 +43,45 @@ struct Work {
 pub(super) fn free(plan: Plan, rows: &Txn, history: &Store, needs: &Needs, freed: &mut Freed) -> Result {
     let files = rows.config.home.files();
     let has_copy = |hash: &str| pinned::open(&files.join(hash)).is_ok();
-    for agent in rows.config.agents.values() {
-        let apart = [workspace::GUESTS, workspace::REHEARSALS].map(|it| rows.config.home.root().join(it));
-        let apart = apart.iter().flat_map(|area| fs::read_dir(area.join(agent.id.as_str())).into_iter().flatten());
-        for path in [agent.workspace.clone()].into_iter().chain(apart.flatten().map(|chat| chat.path())) {
-            let Ok(root) = Dir::open_ambient_dir(&path, ambient_authority()) else { continue };
-            let noted = notes(&root);
-            for (place, name) in
-                [INBOX, OUTBOX].into_iter().flat_map(|it| folders(&root, it).map(move |name| (it, name)))
-            {
-                let folder = format!("{place}/{name}");
-                let walk = Walk { root: &root, plan };
-                if place == INBOX && name == PICTURES {
-                    let is_spare = |hash: &str| !needs.has(hash) && has_copy(hash);
-                    walk.free(
-                        folder.as_ref(),
-                        &|file| file.hash().is_some_and(|hash| is_spare(&hash)),
-                        &mut freed.inbox_copies,
-                    );
+    let hashes = LazyCell::new(|| Vec::from_iter(pinned::hashes(&files)));
+    for (agent, root) in workspace::all_roots(&rows.config) {
+        let walk = Walk { root: &root, plan, needs };
+        for (place, name) in workspace::job_folders(&root) {
+            let folder = Path::new(place).join(&name);
+            if needs.covers(&folder) {
+                continue;
+            } else if (place, name.as_str()) == (INBOX_FOLDER, PICTURES) {
+                let is_spare = |file: &Found| file.hash().is_some_and(|hash| !needs.has(&hash) && has_copy(&hash));
+                walk.free(&folder, &is_spare, &mut freed.inbox_copies);
+            } else if (place, name.as_str()) == (INBOX_FOLDER, EARLIER) {
+                for copy in entries(&root, &folder) {
+                    let start = copy.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                    let packed = LazyCell::new(|| {
+                        let mut packed = Contents::default();
+                        let named = hashes.iter().find(|hash| hash.starts_with(&start));
+                        named.into_iter().for_each(|hash| packed.add_members(&files.join(hash)));
+                        packed
+                    });
+                    let is_it =
+                        |file: &Found| start.len() >= 12 && file.hash().is_some_and(|it| it.starts_with(&start));
+                    walk.free_whole(&copy, &|file| is_it(file) || packed.has(file), &mut freed.inbox_copies);
                 }
-                if needs.has(&folder) || noted.has(&folder) {
+            } else if let Some(Work { span, received, handed_out }) = archived(rows, history, &name, agent)? {
+                if place == INBOX_FOLDER {
+                    // The requester's copy of a result may be the last one.
+                    let is_spare =
+                        |file: &FileRef| plan.is_thorough || !handed_out.contains(file) || has_copy(&file.sha256);
+                    let received = Contents::of(&files, received.into_iter().filter(is_spare));
+                    walk.free(&folder, &|file| received.has(file), &mut freed.inbox_copies);
                     continue;
                 }
-                let Some(work) = archived(rows, history, &name, &agent.id)? else { continue };
-                if place == INBOX {
-                    let received = contents(&files, &work.received);
-                    walk.free(folder.as_ref(), &|file| file.is_among(&received), &mut freed.inbox_copies);
-                } else if plan.is_thorough {
-                    walk.free(folder.as_ref(), &|file| file.modified <= work.ended, &mut freed.output_files);
-                } else {
-                    let kept = Vec::from_iter(work.handed_out.into_iter().filter(|file| has_copy(&file.sha256)));
-                    let kept = contents(&files, &kept);
-                    walk.free(folder.as_ref(), &|file| file.is_among(&kept), &mut freed.output_files);
+                let kept = Contents::of(&files, handed_out.into_iter().filter(|file| has_copy(&file.sha256)));
+                let is_own =
+                    |file: &Found| span.contains(&file.modified()) || span.contains(&file.changed()) || kept.has(file);
+                // Otherwise somebody has gone on working there, and may need all of it.
+                if Branch::at(&root, &folder).files.iter().all(is_own) {
+                    let is_spare = |file: &Found| if plan.is_thorough { is_own(file) } else { kept.has(file) };
+                    walk.free(&folder, &is_spare, &mut freed.output_files);
                 }
             }
         }
@@ -79,104 +89,79 @@ pub(super) fn free(plan: Plan, rows: &Txn, history: &Store, needs: &Needs, freed
     Ok(())
 }
 
-/// The folders that the instructions and memory at the top of a workspace name. Those are in prompts too.
-fn notes(root: &Dir) -> Needs {
-    let mut noted = Needs::new();
-    for entry in root.entries().into_iter().flatten().flatten() {
-        let is_note = entry.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
-        if is_note && entry.file_name().as_encoded_bytes().ends_with(b".md") {
-            noted.read(&root.read(entry.file_name()).unwrap_or_default());
-        }
-    }
-    noted
-}
-
-fn folders(root: &Dir, place: &str) -> impl Iterator<Item = String> + use<> {
-    let is_real = root.symlink_metadata(place).is_ok_and(|found| found.is_dir());
-    let entries = is_real.then(|| root.read_dir(place).ok()).flatten().into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.filter_map(|entry| entry.file_name().into_string().ok())
-}
-
 /// The work that a folder is named for, if it is in the archive and no longer in the store.
 fn archived(rows: &Txn, history: &Store, name: &str, agent: &AgentId) -> Result<Option<Work>> {
     if let Some(id) = name.parse::<TaskId>().ok().filter(|id| id.to_string() == name) {
         let task = if TASKS.get(rows, &id)?.is_none() { TASKS.get(history, &id)? } else { None };
-        let Some(Task { ended: Some(ended), agent: worker, files, report, .. }) = task else { return Ok(None) };
+        let Some(Task { created, ended: Some(ended), agent: worker, files, report, .. }) = task else {
+            return Ok(None);
+        };
         let handed_out = report.map(|report| report.artifacts).unwrap_or_default();
         let received = if worker == *agent { files } else { handed_out.clone() };
-        return Ok(Some(Work { ended, received, handed_out }));
+        return Ok(Some(Work { span: created - COARSE..=ended, received, handed_out }));
     }
     let Some(id) = name.parse::<RequestId>().ok().filter(|id| id.to_string() == name) else { return Ok(None) };
     let request = if REQUESTS.get(rows, &id)?.is_none() { REQUESTS.get(history, &id)? } else { None };
-    let Some(Request { outcome: Some(outcome), session, opening, files, .. }) = request else { return Ok(None) };
+    let Some(Request { created, outcome: Some(outcome), session, opening, files, sent, .. }) = request else {
+        return Ok(None);
+    };
     let asked = SESSIONS.get(history, &session)?.map_or(Ok(None), |it| JOURNAL.get(history, &(it.number, opening)))?;
     let received = asked.iter().flat_map(|entry| entry.body.files()).map(|it| it.file.clone()).collect();
-    Ok(Some(Work { ended: outcome.at, received, handed_out: files }))
+    Ok(Some(Work { span: created - COARSE..=outcome.at, received, handed_out: [files, sent].concat() }))
+}
+
+/// Hashes, by size.
+#[derive(Default)]
+struct Contents(HashMap<u64, HashSet<String>>);
+
+impl Contents {
+    /// Those of files that are pinned in `store`, and of the files in pinned folders.
+    fn of(store: &Path, files: impl Iterator<Item = FileRef>) -> Self {
+        let mut contents = Self::default();
+        for file in files {
+            if file.is_folder() {
+                contents.add_members(&store.join(&file.sha256));
+            }
+            contents.0.entry(file.bytes).or_default().insert(file.sha256);
+        }
+        contents
+    }
+
+    fn add_members(&mut self, folder: &Path) {
+        let Some(mut packed) = pinned::open(folder).ok().and_then(|file| ZipArchive::new(file).ok()) else { return };
+        for index in 0..packed.len() {
+            let Ok(member) = packed.by_index(index) else { continue };
+            let bytes = member.size();
+            self.0.entry(bytes).or_default().extend(pinned::hash_of(member.take(bytes.min(Blobs::MAX_BYTES))).ok());
+        }
+    }
+
+    fn has(&self, file: &Found) -> bool {
+        self.0.get(&file.metadata.len()).is_some_and(|hashes| file.hash().is_some_and(|hash| hashes.contains(&hash)))
+    }
 }
 
 struct Walk<'a> {
     root: &'a Dir,
     plan: Plan,
-}
-
-struct Found<'a> {
-    root: &'a Dir,
-    path: PathBuf,
-    bytes: u64,
-    modified: Timestamp,
-}
-
-impl Found<'_> {
-    fn hash(&self) -> Option<String> {
-        pinned::hash_of(self.root.open(&self.path).ok()?).ok()
-    }
-
-    fn is_among(&self, contents: &Contents) -> bool {
-        contents.get(&self.bytes).is_some_and(|hashes| self.hash().is_some_and(|hash| hashes.contains(&hash)))
-    }
-}
-
-/// Hashes, by size.
-type Contents = HashMap<u64, HashSet<String>>;
-
-/// Those of files that are pinned in `store`, and of the files in pinned folders.
-fn contents(store: &Path, files: &[FileRef]) -> Contents {
-    let mut contents = Contents::new();
-    for file in files {
-        contents.entry(file.bytes).or_default().insert(file.sha256.clone());
-        let packed = file.is_folder().then(|| pinned::open(&store.join(&file.sha256)).ok()).flatten();
-        let Some(mut packed) = packed.and_then(|file| ZipArchive::new(file).ok()) else { continue };
-        for index in 0..packed.len() {
-            let Ok(member) = packed.by_index(index) else { continue };
-            let bytes = member.size();
-            contents.entry(bytes).or_default().extend(pinned::hash_of(member.take(bytes.min(Blobs::MAX_BYTES))).ok());
-        }
-    }
-    contents
+    needs: &'a Needs,
 }
 
 impl Walk<'_> {
-    /// Removes a folder's old files that are spare, and then the folder if that leaves it empty.
+    /// Removes what is old and spare in a folder, and then the folder if that leaves it empty.
     fn free(&self, folder: &Path, is_spare: &dyn Fn(&Found) -> bool, freed: &mut Amount) {
-        let Self { root, plan } = *self;
-        for entry in root.read_dir(folder).into_iter().flatten().flatten() {
-            let path = folder.join(entry.file_name());
-            let Ok(metadata) = root.symlink_metadata(&path) else { continue };
-            if metadata.is_dir() && path.components().count() < MAX_DEPTH {
-                self.free(&path, is_spare, freed);
-            } else if let Some(modified) =
-                metadata.modified().ok().and_then(|at| at.into_std().try_into().ok()).filter(|_| metadata.is_file())
-            {
-                let file = Found { root, path, bytes: metadata.len(), modified };
-                let goes = file.modified < plan.cutoff && is_spare(&file);
-                if goes && (plan.dry_run || root.remove_file(&file.path).is_ok()) {
-                    freed.add(file.bytes);
-                }
-            }
+        entries(self.root, folder).iter().for_each(|path| self.free_whole(path, is_spare, freed));
+        if !self.plan.dry_run {
+            _ = self.root.remove_dir(folder);
         }
-        if !plan.dry_run {
-            _ = root.remove_dir(folder);
+    }
+
+    /// A folder goes whole or not at all: what was left of a project would be of no use.
+    fn free_whole(&self, path: &Path, is_spare: &dyn Fn(&Found) -> bool, freed: &mut Amount) {
+        let branch = Branch::at(self.root, path);
+        let goes = |file: &Found| file.modified() < self.plan.cutoff && is_spare(file);
+        if !self.needs.covers(path) && branch.files.iter().all(goes) {
+            branch.remove(self.plan.dry_run, freed);
         }
     }
 }

@@ -1,32 +1,35 @@
 //! Freeing the files that nothing needs.
-//!
-//! What is needed is read from the text of every row, not from its fields, so a record that gains a field needs no
-//! change here.
 
 use std::{
     collections::HashSet,
     fs::{self, Metadata},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use regex::bytes::Regex;
+use cap_std::{ambient_authority, fs::Dir};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Result, copies};
+use super::{
+    Result, copies,
+    needs::Needs,
+    walk::{Branch, entries},
+};
 use crate::{
     backup,
     config::Config,
-    domain::Timestamp,
+    domain::{Origin, Timestamp},
     ledger::{Moment, Sweep, Txn},
+    pictures,
     runtime::state_files,
     store::{
         Archive, Rows, Store,
-        tables::{COUNTERS, REQUESTS, SESSIONS, TASKS},
+        tables::{COUNTERS, REQUESTS, SCHEDULES, SESSIONS, TASKS},
     },
+    workspace::{self, GUESTS, REHEARSALS},
 };
 
 /// sled's file, as a multiple of the size of its rows: about what a new one is, and from where `prune` and retention
@@ -64,13 +67,16 @@ pub struct Freed {
     /// With what left `tasks.jsonl`.
     pub transcripts: Amount,
     pub cache: Amount,
+    /// What commands kept in the `HOME` of a guest chat or a rehearsal.
+    pub command_homes: Amount,
     /// By which sled's file shrank. A dry run gives an estimate.
     pub store_bytes: u64,
 }
 
 impl Freed {
     pub fn bytes(&self) -> u64 {
-        let amounts = [self.pinned_files, self.inbox_copies, self.output_files, self.transcripts, self.cache];
+        let amounts =
+            [self.pinned_files, self.inbox_copies, self.output_files, self.transcripts, self.cache, self.command_homes];
         self.store_bytes + amounts.iter().map(|amount| amount.bytes).sum::<u64>()
     }
 }
@@ -85,29 +91,6 @@ pub(super) struct Plan {
     /// For `prune`: the results of archived work go too.
     pub is_thorough: bool,
     pub dry_run: bool,
-}
-
-/// What some text names.
-#[derive(Clone)]
-pub(super) struct Needs {
-    pattern: Regex,
-    /// Hashes of pinned files, and folders such as `inbox/t2`.
-    names: HashSet<Vec<u8>>,
-}
-
-impl Needs {
-    pub fn new() -> Self {
-        let pattern = Regex::new("(?:in|out)box/[rt][0-9]+|[0-9a-f]{64}").expect("it is a valid pattern");
-        Self { pattern, names: HashSet::new() }
-    }
-
-    pub fn read(&mut self, text: &[u8]) {
-        self.names.extend(self.pattern.find_iter(text).map(|found| found.as_bytes().to_vec()));
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.names.contains(name.as_bytes())
-    }
 }
 
 impl Plan {
@@ -128,7 +111,12 @@ impl Plan {
         struct Numbered {
             number: u64,
         }
-        let (mut needs, mut sessions, mut live) = (Needs::new(), HashSet::new(), 0);
+        #[derive(Deserialize)]
+        struct Asked {
+            origin: Origin,
+        }
+        let (mut needs, mut sessions, mut chats, mut live) =
+            (Needs::of_notes(config), HashSet::new(), HashSet::new(), 0);
         let last_session = COUNTERS.get(store, &())?.unwrap_or_default().serial;
         store.snapshot(|key, json| {
             if !rows.source().1.is_some_and(|batch| batch.deletes(key)) {
@@ -136,6 +124,8 @@ impl Plan {
                 live += (key.len() + json.len()) as u64;
                 if SESSIONS.has(key) {
                     sessions.insert(serde_json::from_slice::<Numbered>(json).map_err(std::io::Error::from)?.number);
+                } else if self.is_thorough && (REQUESTS.has(key) || SCHEDULES.has(key)) {
+                    chats.insert(serde_json::from_slice::<Asked>(json).map_err(std::io::Error::from)?.origin.address);
                 }
             }
             Ok(())
@@ -156,7 +146,12 @@ impl Plan {
         }
         copies::free(self, &rows, &store.with_archive(config.home.archive()), &needs, &mut freed)?;
         self.free_pinned(store, config, needs, &mut freed.pinned_files)?;
-        self.free_cache(&config.home.root().join("cache"), &mut freed.cache);
+        for file in fs::read_dir(pictures::folder(config)).into_iter().flatten().flatten() {
+            self.remove_if_old(&file.path(), &mut freed.cache);
+        }
+        if self.is_thorough {
+            self.free_homes(config, &chats.iter().map(workspace::folder_name).collect(), &mut freed.command_homes);
+        }
 
         let (size, _) = store.sizes()?;
         if size > SMALL && size > live * if self.is_thorough { LARGE } else { BLOATED } {
@@ -195,12 +190,18 @@ impl Plan {
         Ok(())
     }
 
-    fn free_cache(self, folder: &Path, freed: &mut Amount) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                self.free_cache(&entry.path(), freed);
-            } else {
-                self.remove_if_old(&entry.path(), freed);
+    /// `in_use` names the folders of the chats that still have a request or a schedule in the store.
+    fn free_homes(self, config: &Config, in_use: &HashSet<String>, freed: &mut Amount) {
+        for agent in config.agents.values() {
+            let Ok(root) = Dir::open_ambient_dir(agent.state_dir.join(workspace::HOMES), ambient_authority()) else {
+                continue;
+            };
+            let homes = [GUESTS, REHEARSALS].into_iter().flat_map(|area| entries(&root, Path::new(area)));
+            let is_spare = |home: &PathBuf| home.file_name().is_some_and(|it| !in_use.contains(&*it.to_string_lossy()));
+            for home in homes.filter(is_spare).map(|home| Branch::at(&root, home)) {
+                if home.files.iter().all(|file| file.modified() < self.cutoff) {
+                    home.remove(self.dry_run, freed);
+                }
             }
         }
     }

@@ -47,6 +47,8 @@ fn retention_frees_copies_and_keeps_results_and_all_that_is_in_use() {
     let mut service = with_files(&team, &model);
     let (home, abandoned) = (service.home.clone(), upload(&service, "b.txt", "never sent"));
     home.write("workspaces/worker/outbox/t1/scratch.txt", "its only copy").write("elsewhere/same.txt", "unchanged");
+    let file = |name: &str| fs::File::open(home.path("workspaces/worker/outbox/t1").join(name)).unwrap();
+    file("scratch.txt").set_modified(file("result.md").metadata().unwrap().modified().unwrap()).unwrap();
     std::os::unix::fs::symlink(home.path("elsewhere"), home.path("workspaces/boss/inbox/r1/link")).unwrap();
     home.save(&team.set("store.retentionDays", json!(0.00001)));
     service.restart();
@@ -82,7 +84,7 @@ fn prune_frees_the_rest_and_a_dry_run_says_the_same_and_frees_nothing() {
     (planned["dryRun"], planned["before"]) = (false.into(), freed["before"].clone());
     assert_eq!(planned, freed);
     assert_eq!(contents(&home), ["Write for the room", "hang", "成果 t2"]);
-    assert_eq!(names(&home.path("workspaces/worker/outbox/t1")), ["later.txt"]);
+    assert_eq!(names(&home.path("workspaces/worker/outbox/t1")), ["later.txt", "result.md"]);
     let backup = names(&home.path("backups")).remove(0);
     assert!(
         home.path(&pinned(&waiting).replace("store", &format!("backups/{backup}"))).exists(),

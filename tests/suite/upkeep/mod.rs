@@ -2,6 +2,7 @@
 
 mod damage;
 mod freeing;
+mod keeping;
 mod repair;
 mod uploads;
 

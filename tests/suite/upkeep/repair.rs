@@ -70,6 +70,7 @@ fn a_damaged_db_is_named_and_repaired_with_nothing_lost() {
 fn a_damaged_log_costs_one_commit_and_open_work_is_ended_with_a_notice() {
     let model = crew(&Gate::new());
     let mut service = busy(&Team::new(&model, &["boss", "worker"]), &model);
+    service.ask("late", "Hello first");
     service.ask("late", "Hello, needle");
     service.ask("late", "Hello again");
     service.kill();
@@ -79,7 +80,9 @@ fn a_damaged_log_costs_one_commit_and_open_work_is_ended_with_a_notice() {
     assert_eq!((&mended["endedRequests"], &mended["endedTasks"]), (&json!(["r2"]), &json!(["t2"])), "{mended}");
     service.restart();
     assert!(service.wait_for_notice("other", "the store was damaged").contains("\"hang\" was stopped"));
-    assert_eq!(service.texts("late", "user"), ["Hello again"], "what came after the damage is kept");
+    assert_eq!(service.texts("late", "user"), ["Hello first", "Hello again"], "what came after the damage is kept");
+    let next = service.list("/api/v1/rooms/late/messages?after=2&limit=1");
+    assert!(next[0]["text"].as_str().unwrap().contains("was lost here"), "a reader gets past the gap");
     assert_eq!(service.list("/api/v1/schedules").len(), 1);
     service.wait_until_idle();
     assert_eq!(service.get("/api/v1/tasks/t2")["state"], "failed");
