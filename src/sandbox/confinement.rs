@@ -96,6 +96,6 @@ impl Confinement {
     }
 
     pub fn refusals(&self) -> Vec<String> {
-        self.watch.iter().flat_map(Watch::refusals).chain(self.proxy.refusals()).collect()
+        self.proxy.gate().refusals()
     }
 }

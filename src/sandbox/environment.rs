@@ -40,6 +40,11 @@ pub(super) fn of_agent<'a>(agent: &'a Agent, home: &Path, temp: &Path) -> impl I
         ("TMPDIR", temp.into()),
         ("PATH", env::join_paths(folders).unwrap_or_else(|_| service_path())),
         ("NPM_CONFIG_PREFIX", home.join(".local").into()),
+        // Java reads neither HOME nor TMPDIR.
+        (
+            "JAVA_TOOL_OPTIONS",
+            format!("-Duser.home=\"{}\" -Djava.io.tmpdir=\"{}\"", home.display(), temp.display()).into(),
+        ),
         // Debian refuses `pip install --user` to protect the user's own home and the system, and neither is in reach.
         ("PIP_BREAK_SYSTEM_PACKAGES", "1".into()),
         ("PIP_ROOT_USER_ACTION", "ignore".into()),

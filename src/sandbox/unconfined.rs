@@ -40,10 +40,6 @@ impl Watch {
         match *self {}
     }
 
-    pub fn refusals(&self) -> Vec<String> {
-        match *self {}
-    }
-
     pub fn is_empty(&self) -> bool {
         match *self {}
     }

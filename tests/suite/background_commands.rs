@@ -61,6 +61,15 @@ fn a_command_runs_where_and_how_it_was_asked_or_not_at_all() {
 }
 
 #[test]
+fn a_model_is_told_what_network_its_commands_have() {
+    for (exec, told) in [(json!({}), "reaches the internet"), (json!({"network": "none"}), "has no internet")] {
+        let model = FakeModel::start(|_| Answer::text("Hello."));
+        Team::new(&model, &["boss"]).set("tools.exec", exec).serve().ask("lab", "Hello");
+        assert!(model.requests()[0].tool("exec").to_string().contains(told));
+    }
+}
+
+#[test]
 fn what_an_agent_installs_lasts_and_is_its_own_and_poses_as_nothing_allowed() {
     let model = FakeModel::start(|_| Answer::text("Unused."));
     let team = Team::new(&model, &["boss", "other"]);

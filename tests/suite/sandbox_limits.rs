@@ -231,8 +231,11 @@ async fn a_command_cannot_call_lock_or_signal_what_is_not_its_own() {
     let call = sandbox::clear(&ann, &format!("echo > /dev/tcp/127.0.0.1/{port}"), None).unwrap().command.run();
     let call = call.await.unwrap();
     assert!(!call.exit.is_success() && call.refusals[0].contains("tools.exec.allowHosts"), "{call:?}");
+    // It is given a socket, since programs make one just to learn the machine's address.
+    let udp = sandbox::clear(&ann, &format!("echo > /dev/udp/127.0.0.1/{port}"), None).unwrap().command.run();
+    let udp = udp.await.unwrap();
+    assert!(!udp.exit.is_success() && udp.stderr.text().contains("connect: ") && udp.refusals.is_empty(), "{udp:?}");
     for script in [
-        &format!("echo > /dev/udp/127.0.0.1/{port}"),
         "chmod 000 ../bob/AGENTS.md",
         "ln -s ../bob/AGENTS.md link && chmod 000 link",
         "touch -c -d @1 ../bob/AGENTS.md",

@@ -46,11 +46,13 @@ const CHANGES: &[c_long] = &[
     SYS_rename,
 ];
 /// The libc crate does not name it for every target.
-const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+pub const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+/// The flags with which opening a file may change it.
+const WRITES: [c_int; 4] = [O_WRONLY, O_RDWR, O_CREAT, O_TRUNC];
 
 pub fn add_rules(filter: &mut Filter) {
     for (call, flags) in OPENS {
-        for writes in [O_WRONLY, O_RDWR, O_CREAT, O_TRUNC] {
+        for writes in WRITES {
             filter.rule(*call, &[has(*flags, writes)], ASK);
         }
     }
@@ -138,6 +140,8 @@ impl Call {
         };
         named.is_file = matches!(call, Self::Open { .. } | Self::Truncate(_) | Self::Link { .. });
         match call {
+            // A command whose /tmp is redirected is asked about its reads too.
+            Self::Open { flags, .. } if WRITES.iter().all(|bit| flags.bits() & bit.cast_unsigned() == 0) => None,
             Self::Open { flags, .. } if flags.contains(OFlags::PATH) || named.path == OsStr::new("/dev/null") => None,
             Self::Open { flags, .. } if flags.contains(OFlags::TMPFILE) => {
                 Some((Named { path: named.path.join("unnamed"), ..named }, Self::OpenUnnamed))

@@ -143,6 +143,9 @@ impl Filter {
         for (family, protocol) in [(AF_INET, 0), (AF_INET, IPPROTO_TCP), (AF_INET6, 0), (AF_INET6, IPPROTO_TCP)] {
             self.rule(SYS_socket, &[is(0, family), kind(SOCK_STREAM), is(2, protocol)], ALLOW);
         }
+        for (family, protocol) in [(AF_INET, 0), (AF_INET, IPPROTO_UDP), (AF_INET6, 0), (AF_INET6, IPPROTO_UDP)] {
+            self.rule(SYS_socket, &[is(0, family), kind(SOCK_DGRAM), is(2, protocol)], ASK);
+        }
         // It lists the machine's addresses, which dev servers print.
         self.rule(SYS_socket, &[is(0, AF_NETLINK), is(2, NETLINK_ROUTE)], ALLOW);
         self.all(&[SYS_socket, SYS_socketpair], fail(EACCES));

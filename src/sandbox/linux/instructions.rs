@@ -176,7 +176,10 @@ impl Supervisor {
         if !self.guard.has(&entry.real) {
             return Ok(());
         }
-        self.guard.workspace.before_changing(&entry.real).map_err(|refusal| self.refuse(refusal.to_string()))
+        // Python tries this whenever a skill's script imports another, and does without.
+        let is_bytecode = entry.real.iter().any(|name| name == "__pycache__");
+        let refused = |why: String| if is_bytecode { Errno::ACCESS } else { self.refuse(why) };
+        self.guard.workspace.before_changing(&entry.real).map_err(|refusal| refused(refusal.to_string()))
     }
 
     fn permit_new(&self, entry: &Entry) -> Result<()> {
@@ -184,12 +187,13 @@ impl Supervisor {
     }
 
     fn open_for(&self, caller: &Caller, entry: Entry, flags: OFlags, mode: Mode) -> Result<Option<Reply>> {
+        // Opening a socket fails in the same way as a pipe with no reader, but for good.
+        let waits = !flags.contains(OFlags::NONBLOCK) && entry.kind() == Ok(FileType::Fifo);
         // Our copy is closed before the command goes on, as a file that is open for writing cannot be run.
         let open = move |caller: &Caller| {
             caller.give(&entry.open(flags, mode)?, None, flags.contains(OFlags::CLOEXEC)).map(Reply::Value)
         };
-        let lacks_reader =
-            move |opened: &Result<Reply>| matches!(opened, Err(Errno::NXIO)) && !flags.contains(OFlags::NONBLOCK);
+        let lacks_reader = move |opened: &Result<Reply>| waits && matches!(opened, Err(Errno::NXIO));
         let opened = open(caller);
         if !lacks_reader(&opened) || std::sync::Arc::strong_count(&self.network.waiting) > MAX_WAITING {
             return opened.map(Some);

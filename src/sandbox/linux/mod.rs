@@ -141,7 +141,6 @@ impl Jail {
             },
             family: Arc::default(),
             job: peers,
-            refusals: Arc::default(),
         };
         Ok(Some((Self { supervisor, limits, line }, entry)))
     }
@@ -173,9 +172,7 @@ impl Jail {
 
         let (stopped, _stop) = io::pipe()?;
         let (stopped, passed) = (Arc::new(stopped), Arc::new(OnceLock::new()));
-        let refusals = supervisor.refusals.clone();
-        let watch =
-            Watch { listener: listener.clone(), family: family.clone(), passed: passed.clone(), refusals, _stop };
+        let watch = Watch { listener: listener.clone(), family: family.clone(), passed: passed.clone(), _stop };
         let also_stopped = stopped.clone();
         spawn("limits", move || limits.watch(&family, &also_stopped, &passed))?;
         spawn("supervisor", move || supervisor.run(&listener, &stopped))?;
@@ -207,7 +204,6 @@ pub(super) struct Watch {
     listener: Arc<OwnedFd>,
     family: Arc<Family>,
     passed: Arc<OnceLock<Limit>>,
-    refusals: Arc<Mutex<Vec<String>>>,
     _stop: PipeWriter,
 }
 
@@ -215,10 +211,6 @@ impl Watch {
     /// The limit that it was ended for.
     pub fn passed(&self) -> Option<Limit> {
         self.passed.get().copied()
-    }
-
-    pub fn refusals(&self) -> Vec<String> {
-        self.refusals.lock().clone()
     }
 
     /// Whether no process is under the filter any more.

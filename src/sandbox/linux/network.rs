@@ -96,6 +96,10 @@ impl Supervisor {
             _ => return Err(Errno::AFNOSUPPORT),
         };
         let (ip, port) = ip.zip(rest.first_chunk()).ok_or(Errno::INVAL)?;
+        if speaks(&caller.file_of(caller.int(0))?, "UNIX") {
+            // It stands in for a UDP socket.
+            return Err(Errno::NETUNREACH);
+        }
         let asked = SocketAddr::new(ip, u16::from_be_bytes(*port));
         self.judge_address(SocketAddr::new(ip.to_canonical(), asked.port()))?;
         Ok((asked.into(), None))
@@ -142,16 +146,35 @@ impl Supervisor {
             let socket = caller.copy_of(caller.int(0))?;
             let address = SocketAddr::try_from(rustix::net::getsockname(&socket)?).ok();
             if let Some(address) = address.filter(|it| !it.ip().to_canonical().is_loopback() || it.port() == 0) {
-                return Err(self.refuse(PAGE.fill("no network", &[("address", &address)])));
+                return Err(self.refuse(PAGE.fill("open server", &[("address", &address)])));
             }
             rustix::net::listen(&socket, caller.int(1))?;
             (socket, DONE)
         };
-        let mut servers = self.job.servers.lock();
-        servers.push_front(rustix::fs::fstat(socket)?.st_ino);
-        servers.truncate(MAX_SERVERS);
+        // The call may name any file, and a file on a disk can have the same inode number as another's socket.
+        if speaks(&socket, "TCP") {
+            let mut servers = self.job.servers.lock();
+            servers.push_front(rustix::fs::fstat(socket)?.st_ino);
+            servers.truncate(MAX_SERVERS);
+        }
         Ok(reply)
     }
+}
+
+/// Flask, Java and others make a UDP socket only to learn the machine's address, and stop if they get none. They are
+/// given a kind of socket that a command may make anyway, and that sends nothing to any network.
+pub fn in_place_of_udp(caller: &Caller) -> Result<Reply> {
+    let asked = SocketFlags::from_bits_retain(caller.int(1).cast_unsigned());
+    let flags = asked & SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let fd = rustix::net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+    Ok(Reply::Fd { fd, close_on_exec: asked.contains(SocketFlags::CLOEXEC) })
+}
+
+/// Whether a file is a socket whose protocol's name starts so. This needs no copy of it, which Docker would refuse.
+fn speaks(file: &OwnedFd, protocol: &str) -> bool {
+    let mut name = [0_u8; 32];
+    let found = rustix::fs::getxattr(path_through(file), "system.sockprotoname", &mut name[..]);
+    found.is_ok() && name.starts_with(protocol.as_bytes())
 }
 
 /// The socket that the caller wants connected or bound. Where we may not copy it, a new one takes its place.

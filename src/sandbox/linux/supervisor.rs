@@ -8,7 +8,6 @@ use std::{
     sync::Arc,
 };
 
-use parking_lot::Mutex;
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::{Errno, Result},
@@ -19,15 +18,12 @@ use super::{
     caller::{Caller, Reply, errno, path_through},
     file_calls,
     instructions::Guard,
-    network::Network,
+    network::{self, Network},
     private_tmp::View,
     processes::Family,
     shared_memory, tmp_calls,
 };
 use crate::sandbox::grants::Grants;
-
-/// More would tell a model nothing new.
-const MAX_REFUSALS: usize = 5;
 
 pub struct Supervisor {
     /// Where the command may write, by real paths.
@@ -43,7 +39,6 @@ pub struct Supervisor {
     pub network: Network,
     pub family: Arc<Family>,
     pub job: Arc<Peers>,
-    pub refusals: Arc<Mutex<Vec<String>>>,
 }
 
 impl Supervisor {
@@ -75,6 +70,7 @@ impl Supervisor {
         }
         let reply = match caller.call {
             libc::SYS_connect => return self.connect(caller),
+            libc::SYS_socket => network::in_place_of_udp(caller),
             libc::SYS_listen => self.listen(caller),
             call if attributes::CALLS.contains(&call) => self.change_attribute(caller),
             call if file_calls::includes(call) => match self.change_file(caller)? {
@@ -101,10 +97,7 @@ impl Supervisor {
 
     /// Adds to the command's output, since programs seldom say more than "permission denied".
     pub fn refuse(&self, why: String) -> Errno {
-        let mut refusals = self.refusals.lock();
-        if refusals.len() < MAX_REFUSALS && !refusals.contains(&why) {
-            refusals.push(why);
-        }
+        self.network.gate.refuse(why);
         Errno::ACCESS
     }
 }

@@ -17,6 +17,7 @@ use rustix::{
 
 use super::{
     caller::{Caller, DONE, Reply, checked},
+    file_calls::SYS_RENAMEAT,
     filter::{ASK, Filter, fail, is},
     supervisor::Supervisor,
 };
@@ -33,25 +34,23 @@ const AT_CALLS: [c_long; 9] = [
     SYS_unlinkat,
     SYS_renameat2,
 ];
-/// The `renameat` that x86-64 and ARM64 have besides. It is `renameat2` without flags.
-const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 #[cfg(target_arch = "x86_64")]
-const OLD_CALLS: [c_long; 9] =
-    [SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_mkdir, SYS_unlink, SYS_rmdir, SYS_rename];
+const OLD_CALLS: [c_long; 10] =
+    [SYS_open, SYS_creat, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_mkdir, SYS_unlink, SYS_rmdir, SYS_rename];
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_CALLS: [c_long; 0] = [];
 /// Holds a `stat` or a `statx`.
 type Facts = [u64; 32];
 
 pub fn add_rules(filter: &mut Filter) {
-    AT_CALLS.iter().chain(&[RENAMEAT]).for_each(|call| filter.rule(*call, &[is(0, AT_FDCWD)], ASK));
+    AT_CALLS.iter().chain(&[SYS_RENAMEAT]).for_each(|call| filter.rule(*call, &[is(0, AT_FDCWD)], ASK));
     filter.all(&OLD_CALLS, ASK);
     // Programs that copy a file ask for these, and would not find it.
     filter.all(&[SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr], fail(EOPNOTSUPP));
 }
 
 pub fn includes(call: c_long) -> bool {
-    AT_CALLS.contains(&call) || call == RENAMEAT || OLD_CALLS.contains(&call)
+    AT_CALLS.contains(&call) || call == SYS_RENAMEAT || OLD_CALLS.contains(&call)
 }
 
 /// The same request as one of [`AT_CALLS`].
@@ -60,10 +59,11 @@ fn in_at_form(caller: &Caller) -> Caller {
     let [a, b, c, d, ..] = caller.args;
     let here = AT_FDCWD as u64;
     let (call, args) = match caller.call {
-        RENAMEAT => (SYS_renameat2, [a, b, c, d, 0, 0]),
+        SYS_RENAMEAT => (SYS_renameat2, [a, b, c, d, 0, 0]),
         #[cfg(target_arch = "x86_64")]
         call if OLD_CALLS.contains(&call) => match call {
             SYS_open => (SYS_openat, [here, a, b, c, 0, 0]),
+            SYS_creat => (SYS_openat, [here, a, (O_CREAT | O_WRONLY | O_TRUNC) as u64, b, 0, 0]),
             SYS_stat => (SYS_newfstatat, [here, a, b, 0, 0, 0]),
             SYS_lstat => (SYS_newfstatat, [here, a, b, AT_SYMLINK_NOFOLLOW as u64, 0, 0]),
             SYS_access => (SYS_faccessat, [here, a, b, 0, 0, 0]),

@@ -16,6 +16,7 @@ use url::Host;
 use super::{keys::Key, route::Upstream};
 use crate::config::{Exec, ExecNetwork, HostRule};
 
+/// More would tell a model nothing new.
 const MAX_REFUSALS: usize = 5;
 
 /// Where a command asks to connect.
@@ -105,11 +106,10 @@ impl Gate {
     }
 
     /// Whether the command may connect there itself. The servers of its own task are the sandbox's to judge.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub fn admits(&self, address: SocketAddr) -> bool {
         let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-        self.0.network == ExecNetwork::Any
-            || self.0.address == Some(address)
-            || Target::from(address).is_among(&self.0.allow_hosts)
+        self.0.address == Some(address) || Target::from(address).is_among(&self.0.allow_hosts)
     }
 
     /// What the command was refused since this was last asked. Most programs do not show what a proxy tells them.
@@ -123,7 +123,7 @@ impl Gate {
         refusals
     }
 
-    pub(super) fn refuse(&self, words: String) {
+    pub fn refuse(&self, words: String) {
         let refusals = &mut self.0.record.lock().refusals;
         if refusals.len() < MAX_REFUSALS && !refusals.contains(&words) {
             refusals.push(words);

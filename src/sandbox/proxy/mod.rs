@@ -56,6 +56,7 @@ impl Proxy {
         let gate = Gate::new(exec, address, keys.hidden, upstream);
         let variables = keys.variables.into_iter().map(|(name, value)| (name, value.expose().into())).collect();
         let mut proxy = Self { gate, variables, files: Vec::new() };
+        proxy.prepare_node(temp)?;
         if let (Some(listener), Some(address)) = (listener, address) {
             proxy.advertise(address, temp)?;
             listener.set_nonblocking(true)?;
@@ -67,15 +68,19 @@ impl Proxy {
     fn advertise(&mut self, address: SocketAddr, temp: &Path) -> io::Result<()> {
         self.set(&PROXY_VARIABLES, format!("http://{}@{address}", self.gate.login()));
         self.set(&["NO_PROXY", "no_proxy"], self.gate.direct_hosts().join(","));
+        if self.gate.has_keys() {
+            let bundle = self.keep(temp, ".pem", tls::Authority::get()?.bundle.as_bytes())?;
+            self.set(&TRUST_VARIABLES, bundle);
+        }
+        Ok(())
+    }
+
+    fn prepare_node(&mut self, temp: &Path) -> io::Result<()> {
         let preload = self.keep(temp, ".cjs", include_bytes!("node.cjs"))?;
         let given = self.variables.iter().rfind(|(name, _)| name == "NODE_OPTIONS");
         let given = given.map(|(_, options)| options.to_string_lossy()).unwrap_or_default();
         let options = format!("--require {} {given}", serde_json::json!(preload.to_string_lossy()));
         self.set(&["NODE_OPTIONS"], options.trim_end());
-        if self.gate.has_keys() {
-            let bundle = self.keep(temp, ".pem", tls::Authority::get()?.bundle.as_bytes())?;
-            self.set(&TRUST_VARIABLES, bundle);
-        }
         Ok(())
     }
 
@@ -99,14 +104,6 @@ impl Proxy {
 
     pub fn gate(&self) -> Gate {
         self.gate.clone()
-    }
-}
-
-impl std::ops::Deref for Proxy {
-    type Target = Gate;
-
-    fn deref(&self) -> &Gate {
-        &self.gate
     }
 }
 

@@ -1,8 +1,23 @@
-// Loaded into every Node program that a command runs. Node's own fetch, http and net ignore HTTPS_PROXY, and the
-// sandbox lets them reach nothing else, so this carries each of their connections through the proxy.
+// Loaded into every Node program that a command runs.
 'use strict';
+
+// Node asks /proc for its size, which a command cannot read, and build tools stop at the error. Its peak stands in.
+try {
+  process.memoryUsage();
+} catch {
+  const rss = () => process.resourceUsage().maxRSS * 1024;
+  const usage = () => {
+    const heap = require('v8').getHeapStatistics();
+    const external = heap.external_memory || 0;
+    return { rss: rss(), heapTotal: heap.total_heap_size, heapUsed: heap.used_heap_size, external, arrayBuffers: 0 };
+  };
+  process.memoryUsage = Object.assign(usage, { rss });
+}
+
+// Node's own fetch, http and net ignore HTTPS_PROXY, so the rest carries their connections through the service's
+// proxy. One that the command has set itself is left to its programs.
 const net = require('net');
-const proxy = process.env.HTTPS_PROXY && new URL(process.env.HTTPS_PROXY);
+const proxy = /^http:\/\/command:\w+@127\.0\.0\.1:\d+$/.test(process.env.HTTPS_PROXY) && new URL(process.env.HTTPS_PROXY);
 const direct = ['', '0.0.0.0', '::', ...(process.env.NO_PROXY || '').split(',')];
 const connect = net.Socket.prototype.connect;
 

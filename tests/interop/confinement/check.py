@@ -1,6 +1,7 @@
 """Usage: check.py [KERNEL or CHECK]..."""
 
 import os
+import shutil
 import socket
 import sys
 import traceback
@@ -53,7 +54,8 @@ def network(without):
                 has(service.exec(f"{curl} http://{host}/ping"), "tools.exec.allowHosts")
         assert not asked, asked
         for code, refusal in [
-            (f"socket(AF_INET, SOCK_DGRAM).sendto(b'x', ('{PRIVATE}', 53))", "PermissionError"),
+            (f"socket(AF_INET, SOCK_DGRAM).sendto(b'x', ('{PRIVATE}', 53))", "not connected"),
+            (f"socket(AF_INET, SOCK_DGRAM).connect(('{PUBLIC}', 80))", "unreachable"),
             ("socket(AF_UNIX, SOCK_DGRAM)", "PermissionError"),
             (f"socket().sendto(b'x', MSG_FASTOPEN, ('{PRIVATE}', 80))", "not supported"),
         ]:
@@ -65,7 +67,10 @@ def network(without):
         for curl in [DIRECT, "curl -sS"]:
             has(service.exec(f"{curl} http://{PUBLIC}/ping"), "tools.exec.network")
         assert not asked, asked
+        if "pidfd_getfd" not in without:
+            has(service.exec("python3 -m http.server 8124"), "listen on 127.0.0.1")
     with Service(without, {"network": "any"}) as service:
+        assert service.exec("node -p 'process.memoryUsage().rss > 0'") == "true"
         assert service.exec("curl -s http://private.test/ping http://localhost:8000/ping") == "pongpong"
         assert service.python("import socket; socket.socket(type=socket.SOCK_DGRAM); print('made')") == "made"
 
@@ -93,6 +98,24 @@ def dev_server(without):
             {"command": "kill $(cat pid) && echo stopped"},
         ])
         assert (page, stopped.split()[0]) == ("hello", "stopped"), (started, page, stopped)
+
+
+def runtimes(without):
+    with Service(without) as service:
+        sizes = "const { rss, heapUsed } = process.memoryUsage(); rss > heapUsed && heapUsed > 0"
+        assert (said := service.exec(f"HTTPS_PROXY=no:url:// node -p '{sizes}'")) == "true", said
+        # As Flask and Streamlit learn the address that they print.
+        probe = f"import socket; print(socket.socket(type=socket.SOCK_DGRAM).connect_ex(('{PRIVATE}', 1)) != 0)"
+        assert (said := service.python(probe)) == "True", said
+        has(service.python("import socket; socket.socket(socket.AF_UNIX).bind('s'); open('s', 'w')"), "No such device")
+        assert (said := service.exec("echo a > a; tar cf '/tmp/a.tar' a && tar tf '/tmp/a.tar'")) == "a", said
+        if shutil.which("java", path="/usr/bin"):
+            java = """class A { public static void main(String[] none) throws Exception {
+                java.io.File.createTempFile("one", "");
+                java.net.NetworkInterface.getNetworkInterfaces();
+                System.out.println(new java.io.File(System.getProperty("user.home"), ".m2").mkdir());
+            } }"""
+            assert (said := service.exec(f"echo '{java}' > A.java; java A.java")).startswith("true"), said
 
 
 def attributes(without):
@@ -162,7 +185,7 @@ def limits(without):
         assert service.request([{"command": "rm -f [0-9]*; echo tidy"}]) == ["tidy"]
 
 
-CHECKS = [packages, operators_proxy, network, unix_sockets, dev_server, attributes, temp, limits]
+CHECKS = [packages, operators_proxy, network, unix_sockets, dev_server, runtimes, attributes, temp, limits]
 failed = []
 world.build()
 try:

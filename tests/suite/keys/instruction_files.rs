@@ -112,6 +112,28 @@ async fn all_other_writes_work_as_they_do_anywhere() {
 }
 
 #[tokio::test]
+async fn reading_them_is_no_change_also_where_the_sandbox_stands_in_for_tmp() {
+    // A /tmp of the command's own needs one of these to spare, so this is as on a machine with no namespaces.
+    let exec = json!({"readPaths": ["/var/tmp", "/mnt", "/media", "/srv"]});
+    let desk = Desk::new(&json!({"agents": {"list": [{"id": "ann"}]}, "tools": {"exec": exec}}));
+    FILES.iter().for_each(|file| desk.put(&format!("workspaces/ann/{file}"), "rules"));
+    let script = "cat AGENTS.md skills/tea/brew.sh > '/tmp/copy' && cat /tmp/copy && ls skills";
+    for workspace in [desk.open("ann", &origin("member", Reach::Team)), desk.workspace("ann")] {
+        assert_eq!(run(&workspace, script).await.as_deref(), Ok("rulesrulestea\n"));
+        assert_eq!(workspace.untold_changes(), None);
+    }
+}
+
+#[tokio::test]
+async fn a_model_is_told_of_a_refused_change_but_not_of_pythons_cache() {
+    let desk = desk();
+    let member = desk.open("ann", &origin("member", Reach::Team));
+    let script = "mkdir skills/tea/__pycache__ || mkdir skills/tea/new";
+    let output = sandbox::clear(&member, script, None).unwrap().command.run().await.unwrap();
+    assert!(matches!(&output.refusals[..], [only] if only.starts_with("skills/tea/new ")), "{output:?}");
+}
+
+#[tokio::test]
 async fn an_operators_command_changes_them_and_their_old_text_is_kept() {
     let desk = desk();
     let operator = desk.workspace("ann");
