@@ -17,6 +17,9 @@ use serde_json::value::RawValue;
 use super::{Result, Store, StoreError, log::chain, private_file, private_folder, sync_folder, tables::VOLUMES};
 use crate::domain::{Address, ChatMessage, text};
 
+/// Of a number in a key.
+const DIGITS: usize = 16;
+
 /// A row outside sled: in the archive, or in an export.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Line {
@@ -206,8 +209,12 @@ impl Archive {
         let mut volumes = self.names(table)?;
         volumes.sort_by(|a, b| if reverse { b.cmp(a) } else { a.cmp(b) });
         let numbered = |bound: &Bound<String>| match bound {
-            Bound::Included(key) | Bound::Excluded(key) if number_of(key).is_some() => Bound::Included(volume_of(key)),
-            _ => Bound::Unbounded,
+            // The bound just after a key has a `0` where the key has its last `/`.
+            Bound::Included(key) | Bound::Excluded(key) => match text::head(key, table.len() + 1 + DIGITS) {
+                start if number_of(start).is_some() => Bound::Included(volume_of(start)),
+                _ => Bound::Unbounded,
+            },
+            Bound::Unbounded => Bound::Unbounded,
         };
         let wanted = (numbered(&bounds.0), numbered(&bounds.1));
         for volume in volumes.iter().filter(|volume| wanted.contains(*volume)) {
@@ -248,7 +255,7 @@ fn address_in(key: &str) -> Option<Address> {
 }
 
 fn number(part: &str) -> Option<u64> {
-    u64::from_str_radix(part, 16).ok().filter(|_| part.len() == 16)
+    u64::from_str_radix(part, 16).ok().filter(|_| part.len() == DIGITS)
 }
 
 /// Rows keyed by number go 256 numbers to a file. Others are spread over 256 files by the parts that are not numbers.
