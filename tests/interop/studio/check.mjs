@@ -12,6 +12,6 @@ await withService({ ...UNUSED_MODEL, skills: { load: { extraDirs: [skills] } } }
   const [left, top, right, bottom] = box.split(" ").map(Number);
   assert.ok(left >= 48 && top >= 48 && right <= 552 && bottom <= 752 && right - left > 450, box);
   assert.match(await invoke("read", { path: "海报.png" }), /picture/);
-  await assert.rejects(exec(`${draw} --headline \u{10fffd}`), /no installed font/);
+  await assert.rejects(exec(`${draw} --headline \u{10fffd}`), /no font here can draw \u{10fffd}/u);
 });
 console.log("The studio's skill draws a poster in the sandbox, inside its margins.");

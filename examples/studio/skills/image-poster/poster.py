@@ -8,18 +8,32 @@ import sys
 from PIL import Image, ImageDraw, ImageFont
 
 
-def find_font(text: str) -> str:
-    """A font file that has every character of the text."""
+def fonts_with(letters: set[str]) -> list[str]:
     if not shutil.which("fc-list"):
         sys.exit("fontconfig is not installed: give a font file with --font")
-    pattern = ":charset=" + " ".join(f"{ord(letter):x}" for letter in set(text) if not letter.isspace())
+    pattern = ":charset=" + " ".join(f"{ord(letter):x}" for letter in letters)
     listed = subprocess.run(["fc-list", "-f", "%{file}\\n", pattern], capture_output=True, check=True, text=True)
-    for path in sorted(listed.stdout.splitlines()):
-        font = ImageFont.truetype(path, 32)
-        # Some fonts list a character, such as ℃, and draw nothing for it.
-        if all(font.getmask(letter).getbbox() for letter in text if not letter.isspace()):
-            return path
-    sys.exit("no installed font has all these characters: use plainer ones, install a font, or give --font")
+    return sorted(listed.stdout.splitlines())
+
+
+def blanks(path: str, letters: set[str]) -> set[str]:
+    """Some fonts list a character, such as ℃, and draw nothing for it."""
+    font = ImageFont.truetype(path, 32)
+    return {letter for letter in letters if not font.getmask(letter).getbbox()}
+
+
+def choose_font(text: str, given: str | None) -> str:
+    """A font file that draws every character of the text."""
+    letters = {letter for letter in text if not letter.isspace()}
+    fonts = [given] if given else fonts_with(letters)
+    if fonts:
+        best = min(fonts, key=lambda path: len(blanks(path, letters)))
+        lacking = blanks(best, letters)
+        if not lacking:
+            return best
+    else:
+        lacking = {letter for letter in letters if not fonts_with({letter})} or letters
+    sys.exit(f"no font here can draw {' '.join(sorted(lacking))}: use other characters, or install a font")
 
 
 def fitted(path: str, text: str, size: float, width: int) -> ImageFont.FreeTypeFont:
@@ -43,7 +57,7 @@ def main() -> None:
     inner_width, inner_height = width - 2 * args.margin, height - 2 * args.margin
     if min(inner_width, inner_height) <= 0:
         sys.exit("--margin leaves no room")
-    font = args.font or find_font(args.headline + "".join(args.line))
+    font = choose_font(args.headline + "".join(args.line), args.font)
 
     poster = Image.new("RGB", (width, height), args.background)
     draw = ImageDraw.Draw(poster)
