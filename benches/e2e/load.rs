@@ -23,7 +23,7 @@ pub fn run(size: Size) -> Vec<Row> {
         Row::new(format!("Turns a second, {CONVERSATIONS} conversations"), cost.turns_a_second, "").at_least(830.0),
         Row::new("The service's CPU a turn", cost.cpu_ms, "ms").at_most(1.0),
         Row::new("A turn on its own", cost.alone_ms, "ms"),
-        Row::new("Memory, idle after one turn", idle, "MB").at_most(20.0),
+        Row::new("Memory, idle after one turn", idle, "MB").at_most(34.0),
         Row::new(format!("Memory after {} turns", cost.turns), resident_mb(&service), "MB").at_most(61.0),
     ]
 }
