@@ -184,6 +184,10 @@ impl Toolbox {
         self.specs.iter().any(|spec| spec.name == name)
     }
 
+    pub fn makes_files(&self) -> bool {
+        self.has("write") || self.has("exec")
+    }
+
     /// The tool and the arguments of a call, or why it does not run.
     pub fn prepare(&self, call: &ToolCall) -> Result<(Arc<dyn Tool>, Args), String> {
         let Some((tool, usable)) = self.tools.iter().find(|(tool, _)| tool.name() == call.name) else {

@@ -30,7 +30,7 @@ impl<'a> Clock<'a> {
     }
 
     /// The line that goes under an entry: under each input, and under a result that comes much later.
-    pub fn footer(&mut self, entry: &Entry, has_files: bool) -> Option<String> {
+    pub fn footer(&mut self, entry: &Entry, can_write: bool) -> Option<String> {
         let Body::Input(input) = &entry.body else {
             return matches!(entry.body, Body::Result(_)).then(|| self.update(entry.at))?.map(|now| format!("[{now}]"));
         };
@@ -40,7 +40,7 @@ impl<'a> Clock<'a> {
             Some(written) => SYSTEM.fill("sent earlier", &[("time", &text::moment(written, self.zone)), ("now", &now)]),
             None => SYSTEM.fill("sent", &[("time", &now)]),
         };
-        if let Some(folder) = input.folder.as_ref().filter(|_| has_files) {
+        if let Some(folder) = input.folder.as_ref().filter(|_| can_write) {
             footer.extend([" ", &SYSTEM.fill("own folder", &[("folder", folder)])]);
         }
         Some(format!("[{footer}]"))

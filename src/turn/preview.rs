@@ -62,6 +62,7 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             room: room.unwrap_or(u64::MAX),
             gallery: &gallery,
             can_read: toolbox.has("read"),
+            can_write: toolbox.makes_files(),
             zone: Some(&scope.config.timezone),
         };
         let messages = view.messages(&news.entries, news.opening.as_ref());

@@ -41,6 +41,8 @@ pub struct View<'a> {
     pub gallery: &'a Gallery,
     /// The model can page through what was cut.
     pub can_read: bool,
+    /// It can make files, and so needs to know its folder.
+    pub can_write: bool,
     /// The zone in which it is told the time. A rehearsal is not told.
     pub zone: Option<&'a jiff::tz::TimeZone>,
 }
@@ -76,7 +78,7 @@ impl View<'_> {
                 Body::Summary(_) | Body::Picture(_) | Body::Reset => continue,
             };
             if let Message::User { text, .. } | Message::Tool(ToolResult { text, .. }, _) = &mut message
-                && let Some(footer) = clock.as_mut().and_then(|clock| clock.footer(entry, self.can_read))
+                && let Some(footer) = clock.as_mut().and_then(|clock| clock.footer(entry, self.can_write))
             {
                 text.extend(["\n", &footer]);
             }

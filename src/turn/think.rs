@@ -45,7 +45,8 @@ impl Runner<'_> {
         let _permit = self.permit(self.machine.model_permits).await?;
         let spend = Spend::of_call(Usage::default(), Some(Price::default()));
         self.reserve(Estimate { model: model::REHEARSAL_MODEL.into(), spend }).await?;
-        let view = View { room: REHEARSAL_ROOM, gallery: &Gallery::default(), can_read: false, zone: None };
+        let view =
+            View { room: REHEARSAL_ROOM, gallery: &Gallery::default(), can_read: false, can_write: false, zone: None };
         Ok(model::rehearse(&self.scope.agent.id, &self.prompt(toolbox, system, view)?))
     }
 
@@ -66,7 +67,13 @@ impl Runner<'_> {
                 too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(prompt::room(&self.scope.config, &model));
             let gallery = self.gallery(&model, room).await?;
             let zone = self.scope.config.timezone.clone();
-            let view = View { room, gallery: &gallery, can_read: toolbox.has("read"), zone: Some(&zone) };
+            let view = View {
+                room,
+                gallery: &gallery,
+                can_read: toolbox.has("read"),
+                can_write: toolbox.makes_files(),
+                zone: Some(&zone),
+            };
             let permit = self.permit(self.machine.model_permits).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
             let mut size = prompt.estimate_tokens();
