@@ -50,6 +50,9 @@ pub enum OutageCause {
     NoCredit,
 }
 
+/// What a guest hears of a model's failure. What a provider says of a key or an account is not for strangers.
+pub const NO_MODEL_FOR_GUESTS: &str = "The model is not available just now.";
+
 impl OutageCause {
     /// It will not pass by itself.
     pub fn needs_operator(self) -> bool {

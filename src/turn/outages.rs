@@ -43,7 +43,7 @@ impl Runner<'_> {
                 Err(last) => last,
             };
             let Some((model, error)) = attempts.down().filter(|_| !self.scope.config.limits.outage.is_zero()) else {
-                return Err(Stop::Failed(last.to_string()));
+                return Err(self.model_failed(last.to_string()));
             };
             if !error.may_be_the_request() || self.scope.origin.holds_connection() && answered == 0 {
                 return Err(self.wait_out(error, &last).await);
@@ -53,9 +53,18 @@ impl Runner<'_> {
             }
             answered += 1;
             if answered == PINGS {
-                return Err(Stop::Failed(format!("{error}. The model does answer other requests")));
+                return Err(self.model_failed(format!("{error}. The model does answer other requests")));
             }
         }
+    }
+
+    /// A guest's task gets the plain words too, as its report is read by a model that answers the guest.
+    fn model_failed(&self, why: String) -> Stop {
+        if !self.scope.origin.access.is_guest() {
+            return Stop::Failed(why);
+        }
+        tracing::warn!("the model failed a guest: {}", self.scope.config.redact(&why));
+        Stop::Failed(NO_MODEL_FOR_GUESTS.into())
     }
 
     /// What the turn waits for, if it runs as a probe.
@@ -83,7 +92,7 @@ impl Runner<'_> {
     /// Leaves the turn to the ledger. `last` is the failure of the last fallback.
     async fn wait_out(&self, error: &ModelError, last: &ModelError) -> Stop {
         let text = if last.model == error.model { error.to_string() } else { format!("{error}; {last}") };
-        let Some(cause) = error.outage() else { return Stop::Failed(text) };
+        let Some(cause) = error.outage() else { return self.model_failed(text) };
         let down = ModelDown { model: error.model.clone(), cause };
         let command = Command::AwaitProvider { down, error: self.scope.config.redact(&text) };
         self.port.apply(vec![command]).await.err().unwrap_or(Stop::Over)

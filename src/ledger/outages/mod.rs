@@ -26,7 +26,7 @@ impl Txn {
     pub fn await_provider(&mut self, token: &Token, down: ModelDown, error: &str) -> Result<()> {
         let (turn, request) = (self.turn(token)?, REQUESTS.need(self, &token.job.request)?);
         if self.config.limits.outage.is_zero() || request.origin.holds_connection() && request.outcome.is_none() {
-            return self.fail(token, error);
+            return self.fail(token, if request.origin.access.is_guest() { NO_MODEL_FOR_GUESTS } else { error });
         }
         let (key, now) = (&token.session, self.now.uptime);
         let upstream = self.upstream(key, &down.model);

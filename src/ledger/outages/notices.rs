@@ -23,9 +23,8 @@ impl Txn {
         if !self.knows_of_outage(&key)? {
             self.put(&OUTAGE_CHATS, &key, (chat.clone(), request.id));
             if first {
-                // What a provider says of a key or an account is not for strangers.
                 let text = if request.origin.access.is_guest() {
-                    format!("The model is not available just now. Your messages are kept, for up to {limit}.")
+                    format!("{NO_MODEL_FOR_GUESTS} Your messages are kept, for up to {limit}.")
                 } else {
                     format!("The provider {upstream} {cause}: {}\nWork waits for up to {limit}.", outage.error)
                 };

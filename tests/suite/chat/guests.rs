@@ -196,3 +196,18 @@ fn an_operator_hears_of_a_refused_key_and_the_guest_hears_no_detail() {
     assert!(crew.chat.wait_for_post(DIRECT, "refuses the key").text.contains("4711"));
     assert!(!crew.chat.wait_for_post(GUEST, "not available").text.contains("4711"));
 }
+
+#[test]
+fn a_guest_does_not_hear_what_the_provider_said_of_a_failure_that_is_no_outage() {
+    for (status, minutes) in [(400, 360), (401, 0)] {
+        let crew = open_to_all::<Telegram>(
+            move |_: &Request| Answer::error(status, "account 4711 is locked"),
+            |team| team.set("agents.defaults.outageMinutes", json!(minutes)),
+        );
+        let to_guest = outcome(&crew, 2, "Hello");
+        assert!(to_guest.contains("not available") && !to_guest.contains("4711"), "{to_guest}");
+        assert!(!crew.chat.wait_for_post(GUEST, "not available").text.contains("4711"));
+        wait_until("the cause in the log", || crew.service.log().contains("4711"));
+        assert!(outcome(&crew, 1, "Hello").contains("4711"));
+    }
+}
