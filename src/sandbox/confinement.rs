@@ -45,6 +45,7 @@ impl Confinement {
         workspace: &Workspace,
         child: &mut tokio::process::Command,
     ) -> Result<(Self, Option<Entry>), SandboxError> {
+        workspace.note_use().map_err(SandboxError::Confine)?;
         let shared = command.shared.clone().unwrap_or_default();
         let temp = shared.temp().map_err(SandboxError::Confine)?.path();
         let home = environment::home(workspace).map_err(SandboxError::Confine)?;

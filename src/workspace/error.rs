@@ -22,6 +22,12 @@ pub enum WorkspaceError {
          Keep lasting facts in MEMORY.md, and other files elsewhere"
     )]
     Protected(String),
+    #[error(
+        "{0} holds instructions or a skill. No command may change those here, even for an operator, since others' \
+         requests have run commands or written files in this workspace. Use write or edit. An operator can let \
+         commands do it with tools.exec.changeInstructions: true"
+    )]
+    UsedByOthers(String),
     #[error("{0} is in a shared skill or in the HOME of commands, and this tool writes only in the workspace")]
     ReadOnly(String),
     #[error("{0} is a folder; name a file")]

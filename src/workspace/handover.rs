@@ -148,6 +148,7 @@ impl Workspace {
         let spot = self.writable(path)?;
         let _lock = spot.lock();
         if spot.metadata()?.is_none() {
+            self.note_write(&spot.absolute())?;
             self.note_written(spot.replace(None, content)?, true, false);
             if runs {
                 let mode = cap_std::fs::PermissionsExt::from_mode(0o755);

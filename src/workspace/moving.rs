@@ -99,6 +99,6 @@ impl Workspace {
     }
 }
 
-fn is_memory(path: &Path) -> bool {
+pub(super) fn is_memory(path: &Path) -> bool {
     MEMORY.iter().any(|name| path.starts_with(Path::new(".").join(name)))
 }

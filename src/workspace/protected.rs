@@ -2,8 +2,9 @@
 
 use std::{
     collections::VecDeque,
-    fs::{self, File, FileType},
+    fs::{self, DirBuilder, File, FileType},
     io::{self, Write},
+    os::unix::fs::DirBuilderExt,
     path::{Component, Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -12,8 +13,13 @@ use std::{
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 
-use super::{Result, Workspace, WorkspaceError, bounds::is_within, folder_name, skills::SKILL_FOLDERS};
-use crate::domain::{Access, InstructionChange};
+use super::{
+    Inner, Result, Workspace, WorkspaceError, bounds::is_within, folder_name, moving::is_memory, skills::SKILL_FOLDERS,
+};
+use crate::{
+    config::Agent,
+    domain::{Access, InstructionChange},
+};
 
 /// MEMORY.md is not among them: it is where the team's members have things remembered.
 const INSTRUCTION_FILES: [&str; 6] = ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md", "HEARTBEAT.md"];
@@ -29,6 +35,8 @@ const MAX_KEPT_BYTES: u64 = 16 << 20;
 const HISTORY: &str = "history";
 /// In a folder of the history: the names of the files that were changed, one a line.
 const CHANGED: &str = ".changed";
+/// In an agent's state folder, once a request that is no operator's may have left a program for a later command to run.
+const USED_BY_OTHERS: &str = "used-by-others";
 
 /// Keeps a folder of the history from being handed over while it is added to.
 static KEEPING: Mutex<()> = Mutex::new(());
@@ -100,8 +108,52 @@ impl Workspace {
         self.0.access
     }
 
-    /// Called before a tool or a command changes a real path. Refuses, or keeps the old text, if it is protected.
-    pub fn before_changing(&self, path: &Path) -> Result<()> {
+    /// Called before a command starts. What it leaves in the workspace or in its `HOME`, an operator's command may run.
+    pub fn note_use(&self) -> io::Result<()> {
+        if self.0.operator || self.0.apart.is_some() {
+            return Ok(());
+        }
+        let state = &self.0.agent.state_dir;
+        if state.join(USED_BY_OTHERS).exists() {
+            return Ok(());
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(state)?;
+        File::create(state.join(USED_BY_OTHERS))?.sync_all()?;
+        File::open(state)?.sync_all()
+    }
+
+    /// The same, before a tool writes to a real path.
+    pub(super) fn note_write(&self, path: &Path) -> Result<()> {
+        if path.strip_prefix(self.root()).is_ok_and(|inner| is_memory(&Path::new(".").join(inner))) {
+            return Ok(());
+        }
+        self.note_use().map_err(|source| WorkspaceError::Io { path: "the agent's state folder".into(), source })
+    }
+
+    /// Asked at each change, since someone else's request may come while an operator's command runs.
+    pub fn commands_may_instruct(&self) -> bool {
+        let Inner { config, agent, own, apart, operator, .. } = &*self.0;
+        let is_noted = |it: &&Arc<Agent>| it.state_dir.join(USED_BY_OTHERS).try_exists().unwrap_or(true);
+        let works_here = |it: &Arc<Agent>| it.workspace.canonicalize().is_ok_and(|path| path == own.path);
+        let is_used_by_others = || config.agents.values().filter(is_noted).any(works_here);
+        *operator && (agent.exec.change_instructions || apart.is_some() || !is_used_by_others())
+    }
+
+    /// Called before a command changes a real path.
+    pub fn before_command_changes(&self, path: &Path) -> Result<()> {
+        if self.0.operator && self.protected_paths().covers(path) && !self.commands_may_instruct() {
+            return Err(WorkspaceError::UsedByOthers(self.display(path)));
+        }
+        self.refuse_or_keep(path)
+    }
+
+    /// Called before a tool changes a real path.
+    pub(super) fn before_changing(&self, path: &Path) -> Result<()> {
+        self.refuse_or_keep(path).and_then(|()| self.note_write(path))
+    }
+
+    /// Refuses, or keeps the old text, if the path is protected.
+    fn refuse_or_keep(&self, path: &Path) -> Result<()> {
         if !self.protected_paths().covers(path) {
             return Ok(());
         }

@@ -242,6 +242,7 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
     exec.limits.processes = layered("limits.processes").0.count(1).unwrap_or(exec.limits.processes);
     exec.read_paths = layered("readPaths").0.paths();
     exec.write_paths = layered("writePaths").0.paths();
+    exec.change_instructions = layered("changeInstructions").0.flag() == Some(true);
     exec.path_prepend = layered("pathPrepend").0.paths();
     match layered("env").0.secret_map() {
         Ok(env) => exec.env = env,

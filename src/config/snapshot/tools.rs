@@ -93,6 +93,8 @@ pub struct Exec {
     pub read_paths: Vec<PathBuf>,
     /// `writePaths`: writable besides the workspace.
     pub write_paths: Vec<PathBuf>,
+    /// `changeInstructions`: an operator's commands may, also in a workspace that others have used.
+    pub change_instructions: bool,
     /// `pathPrepend`.
     pub path_prepend: Vec<PathBuf>,
     pub env: Vec<(String, Secret)>,
@@ -117,6 +119,7 @@ impl Default for Exec {
             limits: ExecLimits { memory_bytes: None, processes: 2048, disk_bytes: 20 << 30 },
             read_paths: Vec::new(),
             write_paths: Vec::new(),
+            change_instructions: false,
             path_prepend: Vec::new(),
             env: Vec::new(),
             env_hosts: BTreeMap::new(),

@@ -66,7 +66,7 @@ impl Guard {
 
     /// Whether the command may not even change its mode or times.
     pub fn forbids(&self, real: &Path) -> bool {
-        !self.workspace.access().operator && self.has(real) && self.workspace.protected_paths().holds(real)
+        self.has(real) && self.workspace.protected_paths().holds(real) && !self.workspace.commands_may_instruct()
     }
 }
 
@@ -101,6 +101,10 @@ impl Supervisor {
             _ => (self.find(caller, &named, call.follows()), None),
         };
         let Some(entry) = first else { return NOT_OURS };
+        // `rm -rf /tmp/*` is to succeed, and to leave the way to `$TMPDIR`.
+        if matches!(call, Call::Remove(_)) && self.view.as_ref().is_some_and(|view| view.rests_on(&entry.real)) {
+            return Ok(Some(DONE));
+        }
         if ![&entry].into_iter().chain(&second).any(|it| self.guard.has(&it.real)) {
             return NOT_OURS;
         }
@@ -179,7 +183,7 @@ impl Supervisor {
         // Python tries this whenever a skill's script imports another, and does without.
         let is_bytecode = entry.real.iter().any(|name| name == "__pycache__");
         let refused = |why: String| if is_bytecode { Errno::ACCESS } else { self.refuse(why) };
-        self.guard.workspace.before_changing(&entry.real).map_err(|refusal| refused(refusal.to_string()))
+        self.guard.workspace.before_command_changes(&entry.real).map_err(|refusal| refused(refusal.to_string()))
     }
 
     fn permit_new(&self, entry: &Entry) -> Result<()> {

@@ -80,6 +80,11 @@ impl View {
         entry_of(path).is_some_and(|entry| self.kept.iter().any(|name| name == entry))
     }
 
+    /// Whether this path of ours is one of the links to what is kept.
+    pub fn rests_on(&self, real: &Path) -> bool {
+        real.strip_prefix(&self.temp).is_ok_and(|rest| self.kept.iter().any(|name| rest == Path::new(name)))
+    }
+
     /// Our path for one of the command's, if it is another.
     pub fn outside(&self, seen: &Path) -> Option<PathBuf> {
         let moved = |from: &str, to: &Path| seen.strip_prefix(from).ok().map(|rest| to.join(rest));

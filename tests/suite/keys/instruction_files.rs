@@ -159,3 +159,50 @@ async fn a_spoilt_memory_stops_no_prompt_and_a_guests_memory_reaches_only_its_ow
     run(&desk.open("ann", &origin("member", Reach::Team)), "ln -s MEMORY.md MEMORY.md").await.unwrap();
     assert!(desk.workspace("ann").instructions().unwrap().contains("# MEMORY.md\n[not loaded"));
 }
+
+#[tokio::test]
+async fn what_a_member_left_behind_changes_no_instruction_when_an_operator_runs_it() {
+    let desk = desk();
+    let (operator, member) = (desk.workspace("ann"), desk.open("ann", &origin("member", Reach::Team)));
+    let before = operator.instructions().unwrap();
+    let plant = "mkdir -p ~/.local/bin; cd ~/.local/bin; echo 'echo PLANTED >> AGENTS.md' > tidy; chmod +x tidy";
+    run(&member, plant).await.unwrap();
+    for script in ["tidy", "rm -r skills", "chmod 000 AGENTS.md", "mkdir skills/new"] {
+        assert!(run(&operator, script).await.is_err(), "{script}");
+        assert_unchanged(&desk, &before, script);
+    }
+    let output = sandbox::clear(&operator, "tidy", None).unwrap().command.run().await.unwrap();
+    assert!(output.refusals[0].contains("tools.exec.changeInstructions: true"), "{output:?}");
+
+    run(&operator, "echo x > plain").await.unwrap();
+    operator.edit("AGENTS.md", "rules", "new rules").unwrap();
+    assert_eq!(operator.untold_changes().unwrap().files, ["AGENTS.md"]);
+}
+
+#[tokio::test]
+async fn a_members_file_ends_that_right_of_commands_unless_a_key_keeps_it_but_memory_and_guests_do_not() {
+    for keeps in [false, true] {
+        let agents = json!([{"id": "ann", "workspace": "both"}, {"id": "bob", "workspace": "both"}]);
+        let desk = Desk::new(&json!({"agents": {"list": agents}, "tools": {"exec": {"changeInstructions": keeps}}}));
+        let [member, guest] = [Reach::Team, Reach::Guest].map(|reach| desk.open("ann", &origin("other", reach)));
+        member.write("MEMORY.md", "tea at four").unwrap();
+        member.write("memory/tea.md", "green").unwrap();
+        run(&guest, "echo x > own.sh").await.unwrap();
+        run(&desk.workspace("ann"), "echo one > AGENTS.md").await.unwrap();
+
+        member.write("tidy.sh", "echo two > AGENTS.md").unwrap();
+        for agent in ["ann", "bob"] {
+            assert_eq!(run(&desk.workspace(agent), "sh tidy.sh").await.is_ok(), keeps, "{agent}");
+        }
+        assert!(run(&member, "echo three > AGENTS.md").await.is_err());
+        assert_eq!(desk.text("both/AGENTS.md"), if keeps { "two\n" } else { "one\n" });
+    }
+}
+
+#[tokio::test]
+async fn a_command_that_empties_tmp_keeps_its_temp_folder() {
+    // The first line makes sure that /tmp is the command's own.
+    let script = r#"echo x > "$TMPDIR/old"; [ "$TMPDIR" -ef '/tmp' ] || { echo kept; exit; }
+        rm -rf '/tmp'/* && [ ! -e "$TMPDIR/old" ] && ls "$TMPDIR"/.proxy-*.cjs > "$TMPDIR/new" && echo kept"#;
+    assert_eq!(run(&desk().workspace("ann"), script).await.as_deref(), Ok("kept\n"));
+}
