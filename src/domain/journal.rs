@@ -72,6 +72,9 @@ pub struct Input {
     /// Where the job that it starts should keep its files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub folder: Option<String>,
+    /// For the model alone, since `text` may also be shown to people.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub advice: Option<String>,
 }
 
 impl From<String> for Input {

@@ -125,10 +125,8 @@ impl Txn {
         let tasks: Vec<Task> = settled.iter().map(|owed| TASKS.need(self, &owed.task)).collect::<Result<_, _>>()?;
         let request = REQUESTS.need(self, &job.request)?;
         let mut results = briefing::results(&tasks, &request);
-        if job.task.is_none()
-            && let Some(files) = self.gather_files(&request, &tasks)?
-        {
-            results.text.extend(["\n", &files]);
+        if job.task.is_none() {
+            results.advice = self.gather_files(&request, &tasks)?;
         }
         Ok(results)
     }

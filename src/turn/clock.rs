@@ -29,7 +29,7 @@ impl<'a> Clock<'a> {
         Self { zone, told: None }
     }
 
-    /// The line that goes under an entry: under each input, and under a result that comes much later.
+    /// What goes under an entry: under each input, and under a result that comes much later.
     pub fn footer(&mut self, entry: &Entry, can_write: bool) -> Option<String> {
         let Body::Input(input) = &entry.body else {
             return matches!(entry.body, Body::Result(_)).then(|| self.update(entry.at))?.map(|now| format!("[{now}]"));
@@ -43,7 +43,7 @@ impl<'a> Clock<'a> {
         if let Some(folder) = input.folder.as_ref().filter(|_| can_write) {
             footer.extend([" ", &SYSTEM.fill("own folder", &[("folder", folder)])]);
         }
-        Some(format!("[{footer}]"))
+        Some(format!("{}[{footer}]", input.advice.as_ref().map(|advice| format!("{advice}\n")).unwrap_or_default()))
     }
 
     /// The present, if the model no longer knows it.

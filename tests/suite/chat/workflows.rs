@@ -114,7 +114,10 @@ fn a_schedule_loses_the_rights_that_the_config_takes_from_its_creator() {
     };
     let other_owner = json!({"ownerAllowFrom": ["telegram:99"]});
     for (change, words) in [
-        (&(|it: &mut Value| it["commands"] = other_owner.clone()) as &dyn Fn(&mut Value), "only an operator's request"),
+        (
+            &(|it: &mut Value| it["commands"] = other_owner.clone()) as &dyn Fn(&mut Value),
+            "only an operator (commands.ownerAllowFrom)",
+        ),
         (&|it| it["bindings"] = json!([]), "the group is not on the allowlist"),
         (&|it| it["channels"]["telegram"]["groupAllowFrom"] = json!(["99"]), "the sender is not among those"),
         (
