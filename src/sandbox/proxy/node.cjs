@@ -16,7 +16,7 @@ try {
 
 // Node's own fetch, http and net ignore HTTPS_PROXY, so the rest carries their connections through the service's
 // proxy. One that the command has set itself is left to its programs.
-const net = require('net');
+const net = require('node:net');
 const proxy = /^http:\/\/command:\w+@127\.0\.0\.1:\d+$/.test(process.env.HTTPS_PROXY) && new URL(process.env.HTTPS_PROXY);
 const direct = ['', '0.0.0.0', '::', ...(process.env.NO_PROXY || '').split(',')];
 const connect = net.Socket.prototype.connect;
@@ -52,7 +52,7 @@ net.Socket.prototype.connect = function (...given) {
   }
   const target = `${net.isIPv6(host) ? `[${host}]` : host}:${options.port}`;
   const login = Buffer.from(`${proxy.username}:${proxy.password}`).toString('base64');
-  const request = require('http').request({
+  const request = require('node:http').request({
     createConnection: () => net.connect(proxy.port, proxy.hostname),
     method: 'CONNECT',
     path: target,

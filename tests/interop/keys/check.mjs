@@ -59,5 +59,5 @@ try {
     console.log("keys: curl, requests, httpx, urllib and Node reach the skill's host with a key that they never hold");
   }, { SSL_CERT_FILE: cert, NODE_EXTRA_CA_CERTS: cert });
 } finally {
-  [secure, plain].forEach((server) => server.close());
+  for (const server of [secure, plain]) server.close();
 }
