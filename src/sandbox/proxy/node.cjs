@@ -7,7 +7,7 @@ try {
 } catch {
   const rss = () => process.resourceUsage().maxRSS * 1024;
   const usage = () => {
-    const heap = require('v8').getHeapStatistics();
+    const heap = require('node:v8').getHeapStatistics();
     const external = heap.external_memory || 0;
     return { rss: rss(), heapTotal: heap.total_heap_size, heapUsed: heap.used_heap_size, external, arrayBuffers: 0 };
   };

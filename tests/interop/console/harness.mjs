@@ -40,7 +40,8 @@ export const startModel = (script) =>
     const textOf = ({ content }) => (typeof content === "string" ? content : content[0].text);
     const at = messages.findLastIndex((message) => message.role === "user" && !textOf(message).startsWith("[Runtime]"));
     const results = messages.slice(at).filter((message) => message.role === "tool").map(textOf);
-    const { text = [], calls = [], status } = await script({ agent: model, asked: textOf(messages[at]), results });
+    const asked = textOf(messages[at]).replace(/\n\[Sent .*\]$/, "");
+    const { text = [], calls = [], status } = await script({ agent: model, asked, results });
     if (status) return response.writeHead(status).end(JSON.stringify({ error: { message: "The server is overloaded" } }));
     const emit = (chunk) => response.write(`data: ${JSON.stringify(chunk)}\n\n`);
     response.setHeader("content-type", "text/event-stream");

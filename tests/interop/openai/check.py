@@ -34,7 +34,7 @@ def delta_for(request):
         function = {"name": "sessions_spawn", "arguments": arguments}
         call = {"index": 0, "id": "c1", "type": "function", "function": function}
         return {"content": "Let me ask.", "tool_calls": [call]}
-    if last == "Fail":
+    if last.startswith("Fail"):
         return None
     return {"content": f"{len(request['messages']) - 1} messages"}
 
