@@ -1,9 +1,9 @@
 //! Restoring an export. It is unpacked and checked beside the home's files first, and the store moves in last.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, BufReader, Read},
-    os::unix::fs::{DirBuilderExt, symlink},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -130,7 +130,7 @@ impl Imported {
         if !from.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return Ok(());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(to).map_err(BackupError::at(to))?;
+        private_folder(to).map_err(BackupError::at(to))?;
         for entry in fs::read_dir(from)? {
             let entry = entry?;
             let (from, to, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);

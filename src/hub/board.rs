@@ -1,9 +1,7 @@
 //! One board's files. People may edit them by hand, so nothing is cached. Every function here blocks.
 
 use std::{
-    fs::DirBuilder,
     io::{self, Read, Write},
-    os::unix::fs::DirBuilderExt,
     path::PathBuf,
 };
 
@@ -15,7 +13,9 @@ use serde_json::Value;
 use crate::{
     config::Home,
     domain::{Origin, PeerKind, Timestamp, WEB, text},
-    encoding, workspace,
+    encoding,
+    store::private_folder,
+    workspace,
 };
 
 const MAX_FILE_BYTES: u64 = 2 << 20;
@@ -116,7 +116,7 @@ impl Board {
 
     /// No name and no link can lead out of this.
     fn open(&self) -> Result<Dir> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.path);
+        let made = private_folder(&self.path);
         made.and_then(|()| Dir::open_ambient_dir(&self.path, ambient_authority())).map_err(failed(&self.id))
     }
 

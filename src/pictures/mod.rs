@@ -3,9 +3,8 @@
 mod keep;
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -19,6 +18,7 @@ use crate::{
     convert::{self, ConvertError, Job, picture},
     domain::FileRef,
     model::Image,
+    store::private_folder,
     workspace::Blobs,
 };
 
@@ -78,7 +78,7 @@ fn cached(config: &Config, file: &FileRef) -> PathBuf {
 
 fn save(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
     static SWEPT: Mutex<Option<Instant>> = Mutex::new(None);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    private_folder(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(content)?;
     // After a power cut, half a file would stand for the picture.

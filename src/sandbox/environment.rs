@@ -3,14 +3,14 @@
 use std::{
     env,
     ffi::OsString,
-    fs::{DirBuilder, File},
+    fs::File,
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use crate::{
     config::{Agent, ExecSecurity},
+    store::private_folder,
     workspace::Workspace,
 };
 
@@ -71,7 +71,7 @@ fn service_path() -> OsString {
 /// A command's `HOME`, made at its first use.
 pub(super) fn home(workspace: &Workspace) -> io::Result<PathBuf> {
     let home = workspace.command_home();
-    DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
+    private_folder(&home)?;
     // git refuses to commit for nobody. Only a new file is written, never one that a command has linked there.
     if let Ok(mut file) = File::create_new(home.join(".gitconfig")) {
         let id = &workspace.agent().id;

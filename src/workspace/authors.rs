@@ -6,9 +6,8 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{
         LazyLock,
@@ -28,7 +27,10 @@ use super::{
     files::{Stamp, digest},
     instructions::{PRIVATE_FILES, PUBLIC_FILES},
 };
-use crate::domain::{Job, Session, Timestamp, text};
+use crate::{
+    domain::{Job, Session, Timestamp, text},
+    store::private_folder,
+};
 
 /// The folder of the home that holds the notes.
 pub(super) const AUTHORS: &str = "authors";
@@ -266,7 +268,7 @@ fn append(path: &Path, lines: &str) -> io::Result<()> {
     let _alone = APPENDING.lock();
     let open = || File::options().append(true).create(true).open(path);
     let mut file = open().or_else(|_| {
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+        private_folder(path.parent().unwrap_or(path))?;
         open()
     })?;
     file.write_all(lines.as_bytes())?;

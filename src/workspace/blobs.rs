@@ -1,9 +1,8 @@
 //! Uploads and artifacts, kept by the hash of their content so that nobody can change them afterwards.
 
 use std::{
-    fs::{DirBuilder, File},
+    fs::File,
     io::{self, Read, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,7 +10,10 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{Result, Workspace, WorkspaceError};
-use crate::{domain::FileRef, store::pinned};
+use crate::{
+    domain::FileRef,
+    store::{pinned, private_folder},
+};
 
 #[derive(Clone, Debug)]
 pub struct Blobs(Arc<Path>);
@@ -53,7 +55,7 @@ impl Blobs {
             return Err(WorkspaceError::TooLarge { path: name.into(), limit: Self::MAX_BYTES });
         }
         let store = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+            private_folder(&self.0)?;
             let mut draft = Hashing(tempfile::NamedTempFile::new_in(&self.0)?, Sha256::new());
             let bytes = io::copy(&mut content.take(bytes), &mut draft)?;
             let Hashing(draft, hash) = draft;

@@ -21,9 +21,7 @@ mod versions;
 
 use std::{
     collections::HashMap,
-    fs::DirBuilder,
     io,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     time::Instant,
@@ -48,6 +46,7 @@ pub use versions::Versioned;
 use crate::{
     config::{Agent, Config},
     domain::{Access, Address, Origin, Reach},
+    store::private_folder,
 };
 
 pub type Result<T> = std::result::Result<T, WorkspaceError>;
@@ -101,7 +100,7 @@ impl Folder {
 
     fn open_or_create(path: &Path) -> Result<Self> {
         let opened = Self::open(path).or_else(|_| {
-            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+            private_folder(path)?;
             Self::open(path)
         });
         opened.map_err(|source| WorkspaceError::Io { path: path.display().to_string(), source })

@@ -2,9 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    fs::{self, DirBuilder, File, FileType},
+    fs::{self, File, FileType},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Component, Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -19,6 +18,7 @@ use super::{
 use crate::{
     config::Agent,
     domain::{Access, InstructionChange},
+    store::private_folder,
 };
 
 /// MEMORY.md is not among them: it is where the team's members have things remembered.
@@ -117,7 +117,7 @@ impl Workspace {
         if state.join(USED_BY_OTHERS).exists() {
             return Ok(());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(state)?;
+        private_folder(state)?;
         File::create(state.join(USED_BY_OTHERS))?.sync_all()?;
         File::open(state)?.sync_all()
     }

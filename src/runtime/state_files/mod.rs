@@ -6,9 +6,9 @@ mod transcript;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    fs::{self, DirBuilder, File, OpenOptions},
+    fs::{self, File, OpenOptions},
     io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::Path,
     time::{Duration, Instant},
 };
@@ -23,7 +23,7 @@ use crate::{
     config::{Agent, Config},
     domain::*,
     store::{
-        Result, Store,
+        Result, Store, private_folder,
         tables::{EVENTS, MIRRORED, OPEN_TASKS, SESSIONS, TASKS},
     },
 };
@@ -168,7 +168,7 @@ fn concerned(task: &Task) -> impl Iterator<Item = AgentId> + use<> {
 fn rebuild(store: &Store, agent: &Agent) -> Result<()> {
     let dir = &agent.state_dir;
     _ = fs::remove_file(agent.status_file());
-    DirBuilder::new().recursive(true).mode(0o700).create(dir.join(TRANSCRIPTS))?;
+    private_folder(&dir.join(TRANSCRIPTS))?;
     // A log that is still there may hold tasks that have since been archived.
     let (mut log, _) = transcript::open_lines(&dir.join(TASK_LOG))?;
     let mut after = TaskId(0);
