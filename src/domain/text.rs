@@ -14,6 +14,11 @@ pub fn split(text: &str, max: usize) -> (&str, &str) {
     text.char_indices().nth(max).map_or((text, ""), |(at, _)| text.split_at(at))
 }
 
+/// All but the last `max` characters, and those.
+pub fn split_end(text: &str, max: usize) -> (&str, &str) {
+    split(text, text.chars().count().saturating_sub(max))
+}
+
 /// At most `max` characters, with `…` if more were cut.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     match split(text, max) {

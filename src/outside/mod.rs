@@ -44,7 +44,7 @@ pub async fn ask_command(program: &Program, workspace: &Workspace, task: &str) -
     if !output.exit.is_success() {
         let said = [output.stderr.text(), output.stdout.text()].into_iter().find(|said| !said.trim().is_empty());
         let said = said.unwrap_or_default();
-        let end = text::split(&said, said.chars().count().saturating_sub(600)).1;
+        let end = text::split_end(&said, 600).1;
         return Err(OutsideError::Died(format!("it {}. {end}", output.exit).trim().into()));
     }
     Ok(output.stdout.text())

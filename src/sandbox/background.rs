@@ -63,7 +63,7 @@ impl Background {
             let values: [(_, &dyn std::fmt::Display); 3] =
                 [("id", &this.id), ("command", &this.title), ("exit", &exit)];
             let (news, output) = (page!("tools/process").fill("ended", &values), config.redact(&this.output()));
-            let last_words = text::split(&output, output.chars().count().saturating_sub(LAST_WORDS)).1;
+            let last_words = text::split_end(&output, LAST_WORDS).1;
             this.end.send_replace(Some((exit, format!("{news}\n{last_words}").trim_end().into())));
             jobs::changed();
         });

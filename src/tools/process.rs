@@ -135,7 +135,7 @@ pub(super) fn lines(output: &str, offset: Option<u64>, limit: u64) -> String {
     let (all, limit) = (output.lines().count(), limit as usize);
     let first = offset.map_or(all.saturating_sub(limit), |offset| offset as usize);
     let shown = Vec::from_iter(output.lines().skip(first).take(limit)).join("\n");
-    let (cut, shown) = text::split(&shown, shown.chars().count().saturating_sub(CHARACTERS));
+    let (cut, shown) = text::split_end(&shown, CHARACTERS);
     match first + cut.lines().count() {
         0 => shown.into(),
         earlier => format!("[{earlier} earlier lines: use `offset` and `limit`]\n{shown}"),

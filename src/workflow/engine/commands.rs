@@ -113,7 +113,7 @@ impl Host<'_> {
             let stderr = output.stderr.text();
             let said = [stderr.trim(), stdout.trim()].into_iter().find(|said| !said.is_empty()).unwrap_or("no output");
             let said = &output.refusals.iter().fold(said.to_owned(), |said, refusal| format!("{said}\n[{refusal}]"));
-            let last_words = text::split(said, said.chars().count().saturating_sub(2000)).1;
+            let last_words = text::split_end(said, 2000).1;
             return Err(format!("its command {}: {last_words}", output.exit).into());
         }
         if output.stdout.is_cut() {
