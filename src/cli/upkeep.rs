@@ -7,6 +7,7 @@ use rustix::{fs::Mode, process::umask};
 use super::{Context, Failure, Result};
 use crate::{
     backup::{self, BackupError, Repaired},
+    domain::text::size,
     gateway::prune::PruneRequest,
     ledger::Mended,
     runtime::{Amount, Freed},
@@ -106,12 +107,4 @@ pub async fn prune(cx: &Context, PruneArgs { dry_run, days }: PruneArgs) -> Resu
             .extend((freed.store_bytes > 0).then(|| format!("  spare room in the store: {}", size(freed.store_bytes))));
         lines.join("\n")
     })
-}
-
-fn size(bytes: u64) -> String {
-    match bytes {
-        ..1_000 => format!("{bytes} bytes"),
-        1_000..1_000_000 => format!("{} KB", bytes / 1_000),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
 }

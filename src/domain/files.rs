@@ -70,11 +70,7 @@ impl FileRef {
             (_, kind @ ("audio" | "video")) => kind,
             _ => "file",
         };
-        match self.bytes {
-            bytes @ ..1000 => format!("{kind}, {bytes} bytes"),
-            bytes @ ..1_000_000 => format!("{kind}, {} kB", bytes / 1000),
-            bytes => format!("{kind}, {:.1} MB", bytes as f64 / 1e6),
-        }
+        format!("{kind}, {}", text::size(self.bytes))
     }
 
     fn extension(&self) -> String {

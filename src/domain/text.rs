@@ -74,6 +74,15 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// `512 bytes`, `12 kB` or `3.4 MB`.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1000 => format!("{bytes} bytes"),
+        1000..1_000_000 => format!("{} kB", bytes / 1000),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
 /// `Mon 2030-05-06 15:04`.
 pub fn moment(at: jiff::Timestamp, zone: &jiff::tz::TimeZone) -> String {
     zone.to_datetime(at).strftime("%a %Y-%m-%d %H:%M").to_string()
