@@ -52,6 +52,11 @@ impl Home {
         self.0.join("backups")
     }
 
+    /// Pictures as models get them, from every chat.
+    pub fn picture_cache(&self) -> PathBuf {
+        self.0.join("cache/pictures")
+    }
+
     /// The latest messages from chat platforms, one [`crate::domain::Heard`] a line, the oldest first.
     pub fn recent_messages(&self) -> PathBuf {
         self.0.join("recent-messages.jsonl")

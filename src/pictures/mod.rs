@@ -56,7 +56,7 @@ pub async fn prepare(config: &Config, blobs: &Blobs, file: &FileRef) -> Result<P
             Err(ConvertError::Damaged(why)) => picture::answer(Err(Unfit::Damaged(why))),
             Err(error) => return Err(Unfit::Failed(error.to_string())),
         };
-        let (folder, path) = (folder(config), path.clone());
+        let (folder, path) = (config.home.picture_cache(), path.clone());
         blocking(move || Ok(save(&folder, &path, &answer)?)).await?;
     }
     blocking(move || Ok(Prepared { fitted: open(&path)?.0, path })).await
@@ -67,13 +67,8 @@ pub fn is_prepared(config: &Config, file: &FileRef) -> bool {
     cached(config, file).exists()
 }
 
-/// The cache.
-pub fn folder(config: &Config) -> PathBuf {
-    config.home.root().join("cache/pictures")
-}
-
 fn cached(config: &Config, file: &FileRef) -> PathBuf {
-    Blobs::new(folder(config)).path(file).with_extension(config.pictures.max_side.to_string())
+    Blobs::new(config.home.picture_cache()).path(file).with_extension(config.pictures.max_side.to_string())
 }
 
 fn save(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {

@@ -218,6 +218,7 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
         home.store(),
         home.archive(),
         home.backups(),
+        home.picture_cache(),
         home.transit(),
         home.token_file(),
         home.recent_messages(),

@@ -92,7 +92,9 @@ fn a_workspace_that_is_the_home_hides_the_service_and_other_agents() {
     hidden.iter().for_each(|path| desk.put(path, "secret"));
     desk.link("door", "team/bob");
     let ann = desk.workspace("ann");
-    for path in hidden.into_iter().chain(["openclaw.json", "door/MEMORY.md", "workflows/new.lobster"]) {
+    for path in
+        hidden.into_iter().chain(["openclaw.json", "door/MEMORY.md", "workflows/new.lobster", "cache/pictures/a"])
+    {
         assert!(matches!(ann.read(path, 0), Err(WorkspaceError::Hidden(_))), "{path}");
         assert!(matches!(ann.write(path, "x"), Err(WorkspaceError::Hidden(_))), "{path}");
     }

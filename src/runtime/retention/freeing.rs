@@ -23,7 +23,6 @@ use crate::{
     config::Config,
     domain::{Origin, Timestamp},
     ledger::{Moment, Sweep, Txn},
-    pictures,
     runtime::state_files,
     store::{
         Archive, Rows, Store,
@@ -146,7 +145,7 @@ impl Plan {
         }
         copies::free(self, &rows, &store.with_archive(config.home.archive()), &needs, &mut freed)?;
         self.free_pinned(store, config, needs, &mut freed.pinned_files)?;
-        for file in fs::read_dir(pictures::folder(config)).into_iter().flatten().flatten() {
+        for file in fs::read_dir(config.home.picture_cache()).into_iter().flatten().flatten() {
             self.remove_if_old(&file.path(), &mut freed.cache);
         }
         if self.is_thorough {
