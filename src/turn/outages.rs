@@ -58,13 +58,18 @@ impl Runner<'_> {
         }
     }
 
-    /// A guest's task gets the plain words too, as its report is read by a model that answers the guest.
     fn model_failed(&self, why: String) -> Stop {
+        Stop::Failed(self.fit_to_tell(why))
+    }
+
+    /// Why a model failed. A guest's task gets the plain words too, as its report is read by a model that answers the
+    /// guest.
+    pub(super) fn fit_to_tell(&self, why: String) -> String {
         if !self.scope.origin.access.is_guest() {
-            return Stop::Failed(why);
+            return why;
         }
         tracing::warn!("the model failed a guest: {}", self.scope.config.redact(&why));
-        Stop::Failed(NO_MODEL_FOR_GUESTS.into())
+        NO_MODEL_FOR_GUESTS.into()
     }
 
     /// What the turn waits for, if it runs as a probe.
