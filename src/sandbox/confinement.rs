@@ -73,6 +73,9 @@ impl Confinement {
             Some(script) => child.args(["-c", "--", &script]),
             None => child.args(&command.args),
         };
+        if jail.is_none() {
+            workspace.note_touched(workspace.root());
+        }
         if jail.is_some() && workspace.agent().exec.network != ExecNetwork::Any {
             // It has no UDP, so the C library is to look names up over TCP.
             child.env("RES_OPTIONS", "use-vc");

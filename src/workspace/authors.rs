@@ -1,11 +1,11 @@
 //! Who wrote which version of a file. The sessions of one agent share its workspace, and this keeps one from replacing
 //! or handing out the work of another.
 //!
-//! A file tool notes the version that it wrote. What a command wrote is known only by when, so its start and end are
-//! noted. The notes lie in a file of the home, where they outlast the service and commands cannot reach them.
+//! A file tool notes the version that it wrote. For a command, its start and end are noted, and the paths that it opens
+//! for writing. The notes lie in a file of the home, where they outlast the service and commands cannot reach them.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
@@ -25,6 +25,7 @@ use super::{
     Inner, Workspace,
     bounds::Spot,
     files::{Stamp, digest},
+    handover::is_left_out,
     instructions::{PRIVATE_FILES, PUBLIC_FILES},
 };
 use crate::{
@@ -40,6 +41,8 @@ const FULL_BYTES: u64 = 512 << 10;
 const RECENT_BYTES: u64 = 8 << 10;
 /// As much of a file's start as tells that it was added to and not replaced.
 const START_BYTES: u64 = 4096;
+/// A command that writes more files than this is taken to have written anywhere.
+const MAX_TOUCHED: usize = 256;
 
 /// Tells this run of the service from an earlier one with the same process id.
 static RUN: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..));
@@ -55,6 +58,8 @@ pub(super) struct Author {
     found: Mutex<HashMap<u64, (Whose, u64, u64)>>,
     /// The time of the last note by another session that `found` takes in.
     looked_at: AtomicI64,
+    /// The paths that have been noted for its latest command.
+    touched: Mutex<HashSet<u64>>,
 }
 
 /// A digest of the session's key, the entry of its last `/new`, and a digest of its chat. The default stands for
@@ -67,6 +72,7 @@ enum Note {
     Wrote { by: AuthorId, version: u64, at: i64 },
     Read { by: AuthorId, version: u64 },
     Began { by: AuthorId, command: u32, at: i64, pid: u32, run: u32 },
+    Touched { session: u64, path: u64 },
     Ended { command: u32, at: i64 },
 }
 
@@ -92,6 +98,8 @@ pub(super) struct Authors {
     known: Vec<u64>,
     /// By id: whose, from when and until when.
     commands: HashMap<u32, (AuthorId, i64, i64)>,
+    /// Each session with each path, or folder, that one of its commands may have written.
+    touched: HashSet<(u64, u64)>,
 }
 
 /// While it lives, files that change may be the work of its session.
@@ -119,6 +127,7 @@ impl Workspace {
             made_folder: AtomicBool::new(false),
             found: Mutex::default(),
             looked_at: AtomicI64::new(0),
+            touched: Mutex::default(),
         });
     }
 
@@ -129,9 +138,22 @@ impl Workspace {
             author.made_folder.store(true, Ordering::Relaxed);
         }
         self.find_others_files(author);
+        author.touched.lock().clear();
         let command = fastrand::u32(..);
         self.0.note([Note::Began { by: author.id, command, at: file_clock(), pid: std::process::id(), run: *RUN }]);
         Writing(Some((self.clone(), command)))
+    }
+
+    /// A command is about to write the file, or put a folder, at this real path. Where the sandbox cannot tell which
+    /// files a command writes, it is the workspace's root.
+    pub fn note_touched(&self, real: &Path) {
+        let is_work = real.strip_prefix(self.root()).is_ok_and(|path| !path.iter().any(is_left_out));
+        let Some(author) = self.0.author.get().filter(|_| is_work) else { return };
+        let mut touched = author.touched.lock();
+        let path = digest(if touched.len() < MAX_TOUCHED { real } else { self.root() });
+        if touched.insert(path) {
+            self.0.note([Note::Touched { session: author.id.0, path }]);
+        }
     }
 
     /// A command that adds to another's file would make it look like its own. So what other sessions have lately
@@ -176,6 +198,7 @@ impl Workspace {
                     authors.commands.insert(command, (by, at, i64::MAX));
                     abandoned.extend((run != *RUN && !is_another_live_process(pid)).then_some((command, run)));
                 }
+                Note::Touched { session, path } => _ = authors.touched.insert((session, path)),
                 Note::Ended { command, at } => _ = authors.commands.entry(command).and_modify(|(.., end)| *end = at),
             }
         }
@@ -184,12 +207,18 @@ impl Workspace {
 
     pub(super) fn whose(&self, authors: &Authors, spot: &Spot, file: &Metadata) -> Whose {
         let Some(author) = self.0.author.get() else { return Whose::Unknown };
-        // Unlike the time of modification, this one is also new after a copy or a rename.
-        let changed = file.ctime().saturating_mul(1_000_000_000).saturating_add(file.ctime_nsec());
-        let running = authors.commands.values().filter(|(_, began, ended)| (*began..=*ended).contains(&changed));
+        let in_nanoseconds = |seconds: i64, rest: i64| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
+        // The first is also new after a copy or a rename, and the second stays when a mode is changed.
+        let changed = in_nanoseconds(file.ctime(), file.ctime_nsec());
+        let times = [changed, in_nanoseconds(file.mtime(), file.mtime_nsec())];
+        let paths = Vec::from_iter(spot.absolute().ancestors().map(digest));
+        let writers = authors.commands.values().filter(|(by, began, ended)| {
+            times.iter().any(|at| (began..=ended).contains(&at))
+                && paths.iter().any(|path| authors.touched.contains(&(by.0, *path)))
+        });
         let suspects = match authors.wrote.get(&digest(Stamp::from(file))) {
             Some(by) => vec![*by],
-            None => running.map(|(by, ..)| *by).collect(),
+            None => writers.map(|(by, ..)| *by).collect(),
         };
         let is_own = |by: &AuthorId| by.0 == author.id.0;
         let (own, others) = (suspects.iter().any(is_own), !suspects.iter().all(is_own));

@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    ffi::OsStr,
     io::{self, Read, Seek},
     path::{Path, PathBuf},
 };
@@ -21,8 +22,11 @@ use crate::{
 };
 
 const MAX_FILES_IN_FOLDER: usize = 10_000;
-/// What programs keep beside the work, and make again.
-const LEFT_OUT: [&str; 4] = [".git", ".venv", "node_modules", "__pycache__"];
+
+/// A folder that programs keep beside the work, and make again.
+pub(super) fn is_left_out(name: &OsStr) -> bool {
+    [".git", ".venv", "node_modules", "__pycache__"].iter().any(|it| name == *it)
+}
 
 /// Unpacking a Chinese archive often leaves names in GBK.
 fn name_as_text(path: &Path) -> String {
@@ -111,7 +115,7 @@ impl Workspace {
                 let spot = Spot::new(&folder.folder, &folder.path.join(&name), &shown);
                 let Ok(spot) = spot.and_then(|spot| self.visible(spot)) else { continue };
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    open.extend(LEFT_OUT.iter().all(|it| entry.file_name() != *it).then_some(name));
+                    open.extend((!is_left_out(&entry.file_name())).then_some(name));
                 } else if spot.metadata()?.as_ref().is_some_and(Metadata::is_file) {
                     files.push((name, spot));
                 }

@@ -105,6 +105,9 @@ impl Supervisor {
         if matches!(call, Call::Remove(_)) && self.view.as_ref().is_some_and(|view| view.rests_on(&entry.real)) {
             return Ok(Some(DONE));
         }
+        if !matches!(call, Call::MakeFolder(_) | Call::Remove(_)) {
+            self.guard.workspace.note_touched(&second.as_ref().unwrap_or(&entry).real);
+        }
         if ![&entry].into_iter().chain(&second).any(|it| self.guard.has(&it.real)) {
             return NOT_OURS;
         }

@@ -102,7 +102,9 @@ impl Jail {
             filter.network();
         }
         let guard = Guard::new(workspace, &grants);
-        if !guard.folders().is_empty() {
+        if guard.folders().is_empty() {
+            workspace.note_touched(workspace.root());
+        } else {
             file_calls::add_rules(&mut filter);
         }
         let redirects_shm = view.is_none() && !grants.covers("/dev/shm".as_ref());

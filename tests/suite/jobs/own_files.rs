@@ -57,6 +57,24 @@ fn so_do_commands_that_add_to_it() {
 }
 
 #[test]
+fn commands_that_run_side_by_side_on_different_files_both_hand_them_out() {
+    let model = FakeModel::start(|request| {
+        let (who, other) = if request.system.contains("alpha") { ("alpha", "beta") } else { ("beta", "alpha") };
+        let meet = |stage: &str| format!("touch {who}.{stage}; until [ -e {other}.{stage} ]; do sleep 0.02; done");
+        let command = format!("{}; printf {who} > draft.{who}; mv draft.{who} {who}.md; {}", meet("in"), meet("out"));
+        step(request, [exec(&command), Answer::text(format!("Here.\nMEDIA:{who}.md"))])
+    });
+    let service = Team::new(&model, &["boss"]).serve();
+    for room in ["alpha", "beta"] {
+        service.say(room, "ann", room);
+    }
+    service.wait_until_idle();
+    for room in ["alpha", "beta"] {
+        assert_eq!(delivered(&service, room), pairs(&[(&format!("{room}.md"), room)]));
+    }
+}
+
+#[test]
 fn an_earlier_tasks_file_goes_out_only_once_it_has_been_read() {
     let model = FakeModel::start(|request| match request.model.as_str() {
         "boss" if request.is_results() => Answer::text("Here."),
