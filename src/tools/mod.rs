@@ -18,13 +18,14 @@ mod workflow;
 mod workflow_list;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use args::{Args, Unlisted};
 use async_trait::async_trait;
 pub use handover::{MAX_FILES, pin};
 pub use mcp::mcp_tools;
 pub use memory_search::{MemorySearch, Past};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
@@ -163,7 +164,7 @@ impl Toolbox {
             });
             (tool, usable)
         });
-        Self { tools: tools.collect(), specs: specs.into(), workspace: scope.workspace.clone() }
+        Self { tools: tools.collect(), specs: shared(specs), workspace: scope.workspace.clone() }
     }
 
     pub fn empty(scope: &Scope) -> Self {
@@ -209,6 +210,19 @@ impl Toolbox {
         }
         Ok((tool.clone(), args))
     }
+}
+
+/// The same list that other open turns hold, if one does. Schemas are much of a waiting turn's memory.
+fn shared(specs: Vec<ToolSpec>) -> Arc<[ToolSpec]> {
+    const KEPT: usize = 16;
+    static RECENT: Mutex<Vec<Weak<[ToolSpec]>>> = Mutex::new(Vec::new());
+    let held = Vec::from_iter(RECENT.lock().iter().filter_map(Weak::upgrade));
+    held.into_iter().find(|held| **held == *specs).unwrap_or_else(|| {
+        let (specs, mut recent) = (Arc::from(specs), RECENT.lock());
+        recent.truncate(KEPT - 1);
+        recent.insert(0, Arc::downgrade(&specs));
+        specs
+    })
 }
 
 /// Runs file work off the async threads.
