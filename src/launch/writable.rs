@@ -1,18 +1,16 @@
 //! The folders that agents write in, and whether a path passes through one.
 
 use std::{
-    ffi::OsString,
-    fmt, fs,
+    fmt,
     path::{Path, PathBuf},
 };
 
 use crate::{
     config::{Agent, Config},
     domain::AgentId,
-    workspace::{GUESTS, REHEARSALS},
+    workspace::{GUESTS, REHEARSALS, links},
 };
 
-const MAX_LINKS: usize = 40;
 /// Where interpreters look for packages, in any folder above a script.
 const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", ".venv"];
 
@@ -91,20 +89,7 @@ pub fn real(path: &Path) -> PathBuf {
 
 /// Every place that the kernel passes on its way to an absolute `path`, and where it ends. None need exist.
 fn follow(path: &Path) -> (Vec<PathBuf>, PathBuf) {
-    let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let (mut steps, mut place, mut left, mut links) = (Vec::new(), PathBuf::new(), parts(path), 0);
-    while let Some(part) = left.pop() {
-        if part == ".." {
-            place.pop();
-        } else if part != "." {
-            place.push(part);
-            steps.push(place.clone());
-            if let Some(target) = fs::read_link(&place).ok().filter(|_| links < MAX_LINKS) {
-                links += 1;
-                place.pop();
-                left.extend(parts(&target));
-            }
-        }
-    }
-    (steps, place)
+    let mut steps = Vec::new();
+    let end = links::follow(path, |place, _| steps.push(place.to_owned()));
+    (steps, end)
 }

@@ -8,7 +8,7 @@ use std::{
 
 use cap_std::fs::{File, Metadata, OpenOptions, OpenOptionsExt};
 
-use super::{Folder, GUESTS, REHEARSALS, Result, Workspace, WorkspaceError, skills::SKILL_FOLDERS};
+use super::{Folder, GUESTS, REHEARSALS, Result, Workspace, WorkspaceError, links::MAX_LINKS, skills::SKILL_FOLDERS};
 use crate::{
     config::Config,
     domain::{name_on_disk, text},
@@ -31,7 +31,6 @@ const SERVICE_FILES: &[&str] = &[
     "logs",
     "openclaw.json.bak",
 ];
-const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
 /// A place in a folder, which need not exist.

@@ -10,6 +10,7 @@ mod files;
 mod handover;
 mod instructions;
 mod job_folders;
+pub(crate) mod links;
 mod moving;
 mod notes;
 mod pages;

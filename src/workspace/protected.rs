@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     fs::{self, File, FileType},
     io::{self, Write},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,7 +13,8 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use super::{
-    Inner, Result, Workspace, WorkspaceError, bounds::is_within, folder_name, moving::is_memory, skills::SKILL_FOLDERS,
+    Inner, Result, Workspace, WorkspaceError, bounds::is_within, folder_name, links, moving::is_memory,
+    skills::SKILL_FOLDERS,
 };
 use crate::{
     config::Agent,
@@ -27,7 +28,6 @@ const INSTRUCTION_FILES: [&str; 6] = ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENT
 const DERIVED: [&str; 5] = ["node_modules", "__pycache__", "venv", ".venv", ".git"];
 /// In one walk, those nearest to its start first.
 const MAX_ENTRIES: usize = 5000;
-const MAX_LINKS: usize = 40;
 /// An operator may link a new skill in while a turn or a command runs.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 const MAX_KEPT_BYTES: u64 = 16 << 20;
@@ -57,22 +57,7 @@ impl Protected {
 
     /// Adds each link on the way, and gives the path's end.
     fn follow(&mut self, path: &Path) -> PathBuf {
-        let parts = |path: &Path| Vec::from_iter(path.iter().rev().map(PathBuf::from));
-        let (mut real, mut left, mut links) = (PathBuf::new(), parts(path), 0);
-        while let Some(part) = left.pop() {
-            match part.components().next() {
-                Some(Component::ParentDir) => drop(real.pop()),
-                Some(Component::CurDir) => {}
-                _ => real.push(part),
-            }
-            if let Some(target) = fs::read_link(&real).ok().filter(|_| links < MAX_LINKS) {
-                links += 1;
-                self.0.insert(real.clone());
-                real.pop();
-                left.extend(parts(&target));
-            }
-        }
-        real
+        links::follow(path, |place, is_link| self.0.extend(is_link.then(|| place.to_owned())))
     }
 }
 

@@ -24,9 +24,11 @@ use super::{
     file_calls::{Call, Named},
     supervisor::Supervisor,
 };
-use crate::{sandbox::grants::Grants, workspace::Workspace};
+use crate::{
+    sandbox::grants::Grants,
+    workspace::{Workspace, links::MAX_LINKS},
+};
 
-const MAX_LINKS: usize = 40;
 /// Threads that one command may have waiting for the reader of a named pipe.
 const MAX_WAITING: usize = 64;
 
