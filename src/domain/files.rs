@@ -11,6 +11,10 @@ use super::{FileRef, Job, Task, TaskState, Verdict, text};
 /// The folders of a workspace that hold, under each job's id, what it was given and what it made.
 pub const INBOX_FOLDER: &str = "inbox";
 pub const OUTBOX_FOLDER: &str = "outbox";
+/// In the inbox: the pictures that tools gave.
+pub const PICTURES_FOLDER: &str = "pictures";
+/// In the inbox: the files of opened search hits, in folders named for their hashes.
+pub const EARLIER_FOLDER: &str = "earlier";
 /// What file systems take for one name. That is only 85 Chinese characters.
 const MAX_NAME_BYTES: usize = 255;
 

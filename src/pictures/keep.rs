@@ -2,13 +2,12 @@
 
 use crate::{
     convert::picture::format_of,
-    domain::{Attachment, FileRef, ToolOutput, text},
+    domain::{Attachment, FileRef, INBOX_FOLDER, PICTURES_FOLDER, ToolOutput, text},
     prompts::{Page, page},
     workspace::{Blobs, Result, Workspace},
 };
 
 const WORDS: Page = page!("pictures");
-const FOLDER: &str = "inbox/pictures";
 
 /// `text` with the pictures pinned, and copied to the workspace, from where the agent can send them or hand them over.
 /// Their names start with `source`. It blocks.
@@ -24,7 +23,7 @@ pub fn keep(
         let file = blobs.put(source, content)?;
         // By its content, so that no later picture takes the place of an earlier one.
         let format = format_of(content).unwrap_or("bin");
-        let path = format!("{FOLDER}/{source}-{}.{format}", text::head(&file.sha256, 10));
+        let path = format!("{INBOX_FOLDER}/{PICTURES_FOLDER}/{source}-{}.{format}", text::head(&file.sha256, 10));
         let copy = Attachment { file: FileRef { name: path.clone(), ..file }, path };
         text.push('\n');
         text += &match workspace.place(blobs, &copy) {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking};
 use crate::{
-    domain::{Attachment, FileRef, Timestamp, ToolOutput, text},
+    domain::{Attachment, EARLIER_FOLDER, FileRef, INBOX_FOLDER, Timestamp, ToolOutput, text},
     prompts::{Page, page},
     search::{HitId, Lookup, MAX_HITS, Recalled, Search},
     workspace::{Blobs, Workspace},
@@ -120,7 +120,7 @@ fn day_start(
 fn place(workspace: &Workspace, blobs: &Blobs, file: FileRef) -> String {
     let name = file.name.clone();
     let base = Path::new(&name).file_name().map_or("file".into(), |base| base.to_string_lossy());
-    let path = format!("inbox/earlier/{}/{base}", text::head(&file.sha256, 12));
+    let path = format!("{INBOX_FOLDER}/{EARLIER_FOLDER}/{}/{base}", text::head(&file.sha256, 12));
     match workspace.place(blobs, &Attachment { path: path.clone(), file }) {
         Ok(()) => WORDS.fill("file", &[("name", &name), ("path", &path)]),
         Err(error) if error.is_not_found() => WORDS.fill("lost file", &[("name", &name)]),

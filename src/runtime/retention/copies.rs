@@ -27,9 +27,6 @@ use crate::{
     workspace::{self, Blobs},
 };
 
-/// In `inbox/`: the pictures that tools gave, and the files of opened search hits, in folders named for their hashes.
-const PICTURES: &str = "pictures";
-const EARLIER: &str = "earlier";
 /// Files are stamped by a clock that may be this far behind.
 const COARSE: Duration = Duration::from_secs(2);
 
@@ -50,10 +47,10 @@ pub(super) fn free(plan: Plan, rows: &Txn, history: &Store, needs: &Needs, freed
             let folder = Path::new(place).join(&name);
             if needs.covers(&folder) {
                 continue;
-            } else if (place, name.as_str()) == (INBOX_FOLDER, PICTURES) {
+            } else if (place, name.as_str()) == (INBOX_FOLDER, PICTURES_FOLDER) {
                 let is_spare = |file: &Found| file.hash().is_some_and(|hash| !needs.has(&hash) && has_copy(&hash));
                 walk.free(&folder, &is_spare, &mut freed.inbox_copies);
-            } else if (place, name.as_str()) == (INBOX_FOLDER, EARLIER) {
+            } else if (place, name.as_str()) == (INBOX_FOLDER, EARLIER_FOLDER) {
                 for copy in entries(&root, &folder) {
                     let start = copy.file_name().unwrap_or_default().to_string_lossy().into_owned();
                     let packed = LazyCell::new(|| {
