@@ -16,6 +16,10 @@ fn main() {
 
 fn glibc() -> Option<(u32, u32)> {
     let output = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?;
-    let mut numbers = str::from_utf8(&output.stdout).ok()?.trim().strip_prefix("glibc ")?.split('.');
+    let mut numbers = str::from_utf8(&output.stdout)
+        .ok()?
+        .trim()
+        .strip_prefix("glibc ")?
+        .split('.');
     Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }

@@ -13,7 +13,10 @@ use properties::{TARGETS, Target};
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
     TARGETS.iter().find(|target| target.name == name).unwrap_or_else(|| {
-        eprintln!("Name a target: {}", Vec::from_iter(TARGETS.iter().map(|target| target.name)).join(" "));
+        eprintln!(
+            "Name a target: {}",
+            Vec::from_iter(TARGETS.iter().map(|target| target.name)).join(" ")
+        );
         std::process::exit(2)
     })
 });
@@ -26,7 +29,11 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max: usize, seed: u32| {
     if random.bool() {
         return fuzzer_mutate(data, size, max);
     }
-    let input = if random.u8(..20) == 0 { "".into() } else { String::from_utf8_lossy(&data[..size]) };
+    let input = if random.u8(..20) == 0 {
+        "".into()
+    } else {
+        String::from_utf8_lossy(&data[..size])
+    };
     let altered = TARGET.alter(&input, max, &mut random);
     data[..altered.len()].copy_from_slice(altered.as_bytes());
     altered.len()

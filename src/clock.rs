@@ -27,7 +27,10 @@ pub struct Clock {
 
 impl Clock {
     const fn new() -> Self {
-        Self { believed: None, doubted: None }
+        Self {
+            believed: None,
+            doubted: None,
+        }
     }
 
     /// The time, if the system says `system` when a clock that cannot jump says `steady`.
@@ -35,7 +38,10 @@ impl Clock {
         let by_now = |(at, then): (Timestamp, Duration)| at.checked_add(steady.saturating_sub(then)).unwrap_or(at);
         let agrees = |reading| SignedDuration::unsigned_abs(system.duration_since(by_now(reading))) < JUMP;
         if let Some(believed) = self.believed.filter(|believed| !agrees(*believed)) {
-            let doubted = self.doubted.filter(|doubted| agrees(*doubted)).unwrap_or((system, steady));
+            let doubted = self
+                .doubted
+                .filter(|doubted| agrees(*doubted))
+                .unwrap_or((system, steady));
             if steady.saturating_sub(doubted.1) < LASTING {
                 self.doubted = Some(doubted);
                 return by_now(believed);

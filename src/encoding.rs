@@ -29,7 +29,9 @@ pub fn encode(encoding: &'static Encoding, text: &str) -> Option<Vec<u8>> {
         // The library reads these and does not write them.
         "UTF-16LE" => Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         "UTF-16BE" => Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-        _ => Some(encoding.encode(text)).filter(|(.., lacking)| !lacking).map(|(bytes, ..)| bytes.into()),
+        _ => Some(encoding.encode(text))
+            .filter(|(.., lacking)| !lacking)
+            .map(|(bytes, ..)| bytes.into()),
     }
 }
 
@@ -43,7 +45,10 @@ pub fn guess(bytes: &[u8]) -> &'static Encoding {
         return UTF_8;
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + ENOUGH)], false);
+    detector.feed(
+        &bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + ENOUGH)],
+        false,
+    );
     detector.guess(None, Utf8Detection::Allow)
 }
 

@@ -34,7 +34,9 @@ pub fn client(url: &str) -> Result<&'static Client, NetError> {
     static CLIENTS: [[OnceLock<Result<Client, NetError>>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
     let route = Route::of(url);
     let slot = &CLIENTS[usize::from(route.tls)][usize::from(route.loopback)];
-    slot.get_or_init(|| Ok(route.builder().build()?)).as_ref().map_err(Clone::clone)
+    slot.get_or_init(|| Ok(route.builder().build()?))
+        .as_ref()
+        .map_err(Clone::clone)
 }
 
 /// The shared settings, for a caller that needs a client of its own for URLs with the scheme and host of `url`.
@@ -84,19 +86,34 @@ struct Route {
 
 impl Route {
     fn of(url: &str) -> Self {
-        let Ok(url) = Url::parse(url) else { return Self { tls: false, loopback: false } };
+        let Ok(url) = Url::parse(url) else {
+            return Self {
+                tls: false,
+                loopback: false,
+            };
+        };
         let loopback = url.host().is_some_and(|host| match host {
             Host::Domain(name) => name == "localhost",
             Host::Ipv4(address) => address.is_loopback(),
             Host::Ipv6(address) => address.is_loopback(),
         });
-        Self { tls: url.scheme() == "https", loopback }
+        Self {
+            tls: url.scheme() == "https",
+            loopback,
+        }
     }
 
     fn builder(self) -> ClientBuilder {
         let redirects = redirect::Policy::custom(|hop| {
-            let same_origin = hop.previous().first().is_some_and(|first| first.origin() == hop.url().origin());
-            if same_origin && hop.previous().len() <= MAX_REDIRECTS { hop.follow() } else { hop.stop() }
+            let same_origin = hop
+                .previous()
+                .first()
+                .is_some_and(|first| first.origin() == hop.url().origin());
+            if same_origin && hop.previous().len() <= MAX_REDIRECTS {
+                hop.follow()
+            } else {
+                hop.stop()
+            }
         });
         let mut builder = Client::builder()
             .user_agent(concat!("clawcrew/", env!("CARGO_PKG_VERSION")))

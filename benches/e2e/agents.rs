@@ -12,7 +12,11 @@ use crate::{
 pub fn run(size: Size) -> Vec<Row> {
     let agents = size.pick(200, 10);
     let ((usual, _), (large, memory)) = (times(agents / 10, size), times(agents, size));
-    let mut rows = vec![Row::new(format!("Memory, {agents} agents that have each done a task"), memory, "MB")];
+    let mut rows = vec![Row::new(
+        format!("Memory, {agents} agents that have each done a task"),
+        memory,
+        "MB",
+    )];
     for ((what, usual), (_, large)) in usual.into_iter().zip(large) {
         rows.push(Row::new(format!("{what}, {agents} agents"), large, "ms"));
         rows.push(Row::tenfold(what, usual, large));
@@ -25,11 +29,13 @@ fn times(agents: usize, size: Size) -> ([(&'static str, f64); 5], f64) {
     let crew = Crew::scripted(|request| Some(Answer::spawn(request.last().split_once("Call ")?.1, "Add 2 and 2.")));
     let crew = crew.configured(|team| {
         ids.iter().fold(team.allow(COORDINATOR, &["*"]), |team, id| {
-            team.agent(id, "model", json!("fake/writer")).agent(id, "description", json!("Adds small numbers"))
+            team.agent(id, "model", json!("fake/writer"))
+                .agent(id, "description", json!("Adds small numbers"))
         })
     });
     for id in &ids {
-        crew.home.write(&format!("workspaces/{id}/AGENTS.md"), format!("You are {id}.\n"));
+        crew.home
+            .write(&format!("workspaces/{id}/AGENTS.md"), format!("You are {id}.\n"));
     }
     let rounds = size.pick(7, 1);
     let check = median_ms(rounds, |_| _ = crew.home.run(&["check"]).ok());
@@ -41,7 +47,9 @@ fn times(agents: usize, size: Size) -> ([(&'static str, f64); 5], f64) {
             ask(&service, "first", QUESTION);
         })
     }));
-    let turn = median_ms(size.pick(201, 1), |round| ask(&service, &format!("turn-{round}"), QUESTION));
+    let turn = median_ms(size.pick(201, 1), |round| {
+        ask(&service, &format!("turn-{round}"), QUESTION)
+    });
     let delegation = median_ms(agents, |at| ask(&service, &ids[at], &format!("Call {}", ids[at])));
     let list = median_ms(rounds, |_| _ = service.run(&["agents", "list"]).ok());
     settle(&service);

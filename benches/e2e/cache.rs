@@ -29,23 +29,42 @@ pub fn run(_: Size) -> Vec<Row> {
         let (mut repeated, mut all) = (0, 0);
         for (at, (model, prompt)) in sent.iter().enumerate().filter(|(_, (model, _))| counts(model)) {
             let earlier = sent[..at].iter().filter(|earlier| earlier.0 == *model);
-            repeated += earlier.map(|earlier| shared_tokens(&earlier.1, prompt)).max().unwrap_or(0);
+            repeated += earlier
+                .map(|earlier| shared_tokens(&earlier.1, prompt))
+                .max()
+                .unwrap_or(0);
             all += estimate_tokens(prompt);
         }
         100.0 * repeated as f64 / all as f64
     };
     vec![
-        Row::new(format!("Input that is a repeated prefix, {TURNS} turns"), share(|_| true), "%").at_least(90.0),
-        Row::new("The same, for the coordinator alone", share(|model| model == COORDINATOR), "%"),
+        Row::new(
+            format!("Input that is a repeated prefix, {TURNS} turns"),
+            share(|_| true),
+            "%",
+        )
+        .at_least(90.0),
+        Row::new(
+            "The same, for the coordinator alone",
+            share(|model| model == COORDINATOR),
+            "%",
+        ),
     ]
 }
 
 /// In the order that providers cache it: tools, then messages.
 fn prompt(request: &Request) -> String {
-    items(&request.body["tools"]).iter().chain(items(&request.body["messages"])).map(ToString::to_string).collect()
+    items(&request.body["tools"])
+        .iter()
+        .chain(items(&request.body["messages"]))
+        .map(ToString::to_string)
+        .collect()
 }
 
 fn shared_tokens(earlier: &str, later: &str) -> u64 {
-    let same = earlier.chars().zip(later.chars()).map_while(|(one, other)| (one == other).then_some(one));
+    let same = earlier
+        .chars()
+        .zip(later.chars())
+        .map_while(|(one, other)| (one == other).then_some(one));
     estimate_tokens(&same.collect::<String>())
 }

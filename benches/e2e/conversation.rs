@@ -31,7 +31,11 @@ pub fn run(size: Size) -> Vec<Row> {
         let said: Vec<&str> = [QUESTION, ANSWER].into_iter().cycle().take(2 * seen + 1).collect();
         assert_eq!(answer_in(completion(&service, Some("long"), &said).send()), ANSWER);
         let cpu_ms = Turns::taken(&service, size.pick(100, 3)).cpu_ms;
-        rows.push(Row::new(format!("The service's CPU a turn, {seen} turns in the window"), cpu_ms, "ms"));
+        rows.push(Row::new(
+            format!("The service's CPU a turn, {seen} turns in the window"),
+            cpu_ms,
+            "ms",
+        ));
         cpu_ms
     });
     rows.push(Row::tenfold("The same", usual, large));
@@ -47,7 +51,13 @@ struct Turns {
 impl Turns {
     fn taken(service: &Service, count: usize) -> Self {
         let before = settle(service);
-        let ms = median_ms(count, |turn| ask(service, "long", &format!("Question {turn}: what is 2 and 2?")));
-        Self { ms, cpu_ms: (settle(service) - before) / count as f64, memory: resident_mb(service) }
+        let ms = median_ms(count, |turn| {
+            ask(service, "long", &format!("Question {turn}: what is 2 and 2?"))
+        });
+        Self {
+            ms,
+            cpu_ms: (settle(service) - before) / count as f64,
+            memory: resident_mb(service),
+        }
     }
 }

@@ -30,6 +30,11 @@ pub fn recover(crew: &Crew, service: &mut Service, kills: usize) -> Vec<Row> {
     let slowest = times.iter().copied().fold(0.0, f64::max);
     vec![
         Row::new("Restart after kill -9 until the answer", median(times), "ms"),
-        Row::new(format!("Restart after kill -9 until the answer, slowest of {kills}"), slowest, "ms").at_most(1000.0),
+        Row::new(
+            format!("Restart after kill -9 until the answer, slowest of {kills}"),
+            slowest,
+            "ms",
+        )
+        .at_most(1000.0),
     ]
 }

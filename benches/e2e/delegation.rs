@@ -22,7 +22,11 @@ pub fn run(size: Size) -> Vec<Row> {
             })
             .collect();
         let calls = (crew.model.count() - calls) as f64 / rounds as f64;
-        (calls, median(times.iter().map(|time| time.0)), median(times.iter().map(|time| time.1)))
+        (
+            calls,
+            median(times.iter().map(|time| time.0)),
+            median(times.iter().map(|time| time.1)),
+        )
     };
     let ((calls, result, answer), (fan_out_calls, _, fan_out_answer)) = (delegate(1), delegate(3));
     vec![

@@ -16,8 +16,14 @@ pub fn run(size: Size) -> Vec<Row> {
     let service = crew.home.serve();
     let put = |name: &str, bytes: &[u8]| _ = crew.home.write(&format!("workspaces/{COORDINATOR}/{name}"), bytes);
     let read = |name: &str, offset: usize| {
-        let reply = service.post("/tools/invoke", json!({"tool": "read", "args": {"path": name, "offset": offset}}));
-        reply.expect(200)["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+        let reply = service.post(
+            "/tools/invoke",
+            json!({"tool": "read", "args": {"path": name, "offset": offset}}),
+        );
+        reply.expect(200)["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
     let mut rows = Vec::new();
     let workbook: fn(usize) -> Vec<u8> = made::workbook;
@@ -34,7 +40,11 @@ pub fn run(size: Size) -> Vec<Row> {
                 timed(|| assert!(read(&name, 0).contains(words)))
             }))
         };
-        let (tenth, whole, what) = (first_page(count / 10), first_page(count), format!("a {count}-{unit} {kind}"));
+        let (tenth, whole, what) = (
+            first_page(count / 10),
+            first_page(count),
+            format!("a {count}-{unit} {kind}"),
+        );
         let later = (1..=20).map(|page| timed(|| drop(read(&format!("{count}-0.{kind}"), page * 12_000))));
         rows.push(Row::new(format!("The first page of {what}"), whole, "ms").at_most(2000.0));
         rows.push(Row::tenfold(&format!("The first page of {what}"), tenth, whole));
@@ -44,13 +54,22 @@ pub fn run(size: Size) -> Vec<Row> {
         let text = "2026-12-03,瑜伽垫 加厚,412,86.5,库存不够，先暂停广告\n".repeat(lines);
         let name = format!("{lines}.csv");
         put(&name, &encoding_rs::GBK.encode(&text).0);
-        let next =
-            |offset: &usize| read(&name, *offset).rsplit_once("with offset ")?.1.trim_end_matches(']').parse().ok();
+        let next = |offset: &usize| {
+            read(&name, *offset)
+                .rsplit_once("with offset ")?
+                .1
+                .trim_end_matches(']')
+                .parse()
+                .ok()
+        };
         timed(|| assert!(std::iter::successors(Some(0), next).count() > lines / 400))
     };
     let lines = size.pick(500_000, 5000);
-    let (tenth, whole, what) =
-        (every_page(lines / 10), every_page(lines), format!("Every page of a {lines}-row GBK CSV"));
+    let (tenth, whole, what) = (
+        every_page(lines / 10),
+        every_page(lines),
+        format!("Every page of a {lines}-row GBK CSV"),
+    );
     rows.extend([Row::new(&what, whole, "ms"), Row::tenfold(&what, tenth, whole)]);
     rows
 }

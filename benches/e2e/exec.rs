@@ -25,7 +25,10 @@ pub fn run(size: Size) -> Vec<Row> {
         let call = json!({"tool": "exec", "args": {"command": script}});
         let once = |_| {
             let bare = timed(|| assert!(bash.output().unwrap().status.success()));
-            (bare, timed(|| drop(service.post("/tools/invoke", call.clone()).expect(200))))
+            (
+                bare,
+                timed(|| drop(service.post("/tools/invoke", call.clone()).expect(200))),
+            )
         };
         let (bare, confined): (Vec<f64>, Vec<f64>) = (0..times).map(once).unzip();
         let bare = median(bare);
@@ -33,7 +36,10 @@ pub fn run(size: Size) -> Vec<Row> {
     };
     let (bare, added) = compare("true", size.pick(300, 3));
     let (_, to_usual) = compare("echo echo > s && chmod +x s && ./s | cat && rm s", size.pick(100, 3));
-    let (_, to_many) = compare(&format!("touch s; chmod +x $(yes s | head -n {FILES})"), size.pick(20, 1));
+    let (_, to_many) = compare(
+        &format!("touch s; chmod +x $(yes s | head -n {FILES})"),
+        size.pick(20, 1),
+    );
     vec![
         Row::new("A bare spawn of bash", bare, "ms"),
         Row::new("What exec adds to it, the HTTP call included", added, "ms").at_most(10.0),

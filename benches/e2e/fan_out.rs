@@ -16,7 +16,9 @@ pub fn run(size: Size) -> Vec<Row> {
     });
     let service = crew.home.serve();
     let fan_out = |tasks, rounds| {
-        mean_ms(rounds, |round| ask(&service, &format!("{tasks}-{round}"), &format!("Delegate {tasks}")))
+        mean_ms(rounds, |round| {
+            ask(&service, &format!("{tasks}-{round}"), &format!("Delegate {tasks}"))
+        })
     };
     let idle_ms = settle(&service);
     let usual = fan_out(tasks / 10, rounds * 10);

@@ -22,13 +22,18 @@ pub fn run(size: Size) -> Vec<Row> {
     let chat = FakeChat::<Feishu>::start();
     let bind = |group| json!({"agentId": COORDINATOR, "match": {"channel": "feishu", "peer": Feishu::group_match(group)["peer"]}});
     let crew = Crew::new().configured(|team| {
-        team.set("channels.feishu", chat.platform.account(0)).set("bindings", (0..groups).map(bind).collect())
+        team.set("channels.feishu", chat.platform.account(0))
+            .set("bindings", (0..groups).map(bind).collect())
     });
     let service = crew.home.serve();
     chat.wait("the connection", |log| (log.open[0] == 1).then_some(()));
 
     let say = |group: u64, asks: bool| {
-        let said = Said::new(Chat::Group(group), Who::Person(group), "What is 2 and 2? 二加二是多少？");
+        let said = Said::new(
+            Chat::Group(group),
+            Who::Person(group),
+            "What is 2 and 2? 二加二是多少？",
+        );
         (Instant::now(), chat.say(if asks { said.to(Who::Bot(0)) } else { said }))
     };
     let ack_times = |sent: Vec<(Instant, u64)>| {
@@ -49,10 +54,19 @@ pub fn run(size: Size) -> Vec<Row> {
     let answers = (groups * seconds / ASKING + groups) as usize;
     chat.wait("every answer", |log| (log.attempts.len() == answers).then_some(()));
     vec![
-        Row::new(format!("Ack, {groups} groups with a message a second each: median"), median(steady.clone()), "ms"),
+        Row::new(
+            format!("Ack, {groups} groups with a message a second each: median"),
+            median(steady.clone()),
+            "ms",
+        ),
         Row::new("The same: 99th percentile", steady[steady.len() * 99 / 100], "ms").at_most(50.0),
         Row::new("The same: slowest", steady[steady.len() - 1], "ms"),
-        Row::new("Ack, all groups ask at the same moment: slowest", burst[burst.len() - 1], "ms").at_most(50.0),
+        Row::new(
+            "Ack, all groups ask at the same moment: slowest",
+            burst[burst.len() - 1],
+            "ms",
+        )
+        .at_most(50.0),
         Row::new("Memory at its peak", peak_mb(&service), "MB"),
     ]
 }

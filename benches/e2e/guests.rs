@@ -52,7 +52,9 @@ pub fn run(size: Size) -> Vec<Row> {
                 thread::sleep(PAUSE);
             }
         });
-        wait_until("the guest's backlog", || service.get("/api/v1/status")["openTasks"].as_u64() >= Some(100));
+        wait_until("the guest's backlog", || {
+            service.get("/api/v1/status")["openTasks"].as_u64() >= Some(100)
+        });
         let flooded = delegation("flooded");
         over.store(true, Ordering::Relaxed);
         flooded

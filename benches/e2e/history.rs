@@ -5,7 +5,7 @@ use std::{fs::File, sync::Arc};
 use clawcrew::{
     config::{Config, Env},
     domain::*,
-    ledger::{LedgerError, Moment, Txn},
+    ledger::{self, LedgerError, Moment, Txn},
     store::{Store, tables::SESSIONS},
 };
 
@@ -44,28 +44,51 @@ pub fn seed(home: &Home, conversations: usize) -> u64 {
     let store = Store::open(&config.home.store()).unwrap();
     let mut entries = 0;
     for number in 0..conversations {
-        let mut txn = Txn::begin(&store, config.clone(), Moment { at: Timestamp::now(), uptime: 0 }).unwrap();
+        let mut txn = Txn::begin(
+            &store,
+            config.clone(),
+            Moment {
+                at: Timestamp::now(),
+                uptime: 0,
+            },
+        )
+        .unwrap();
         entries += converse(&mut txn, &format!("old-{number}")).unwrap();
         txn.commit().unwrap();
     }
     drop(store);
-    wait_until("sled to let go of the store", || File::open(home.path("store/db")).unwrap().try_lock().is_ok());
+    wait_until("sled to let go of the store", || {
+        File::open(home.path("store/db")).unwrap().try_lock().is_ok()
+    });
     entries
 }
 
 fn converse(txn: &mut Txn, name: &str) -> Result<u64, LedgerError> {
     let key = SessionKey::new(&COORDINATOR.into(), name);
-    let reply = Reply { text: TEXT.into(), model: format!("fake/{COORDINATOR}"), ..Reply::default() };
+    let reply = Reply {
+        text: TEXT.into(),
+        model: format!("fake/{COORDINATOR}"),
+        ..Reply::default()
+    };
     let exchange = [Body::Input(TEXT.to_string().into()), Body::Reply(reply.clone())];
     let mut history: Vec<Body> = exchange.into_iter().cycle().take(ENTRIES - 2 * TURNS).collect();
     for _ in 0..TURNS {
         let inbound = Inbound::new(Address::api(name), Sender::named("ann"), TEXT);
-        let inbound = Inbound { session: Some(key.clone()), history: std::mem::take(&mut history), ..inbound };
-        txn.apply(|txn| txn.receive(inbound))?;
+        let inbound = Inbound {
+            session: Some(key.clone()),
+            history: std::mem::take(&mut history),
+            ..inbound
+        };
+        txn.apply(|txn| ledger::intake::receive(txn, inbound))?;
         let turn = SESSIONS.need(txn, &key)?.turn.unwrap();
-        let ticket = Ticket { number: turn.ticket.unwrap(), session: key.clone(), turn: turn.id, party: turn.party };
-        let claim = txn.apply(|txn| txn.claim(&ticket))?.unwrap();
-        txn.apply(|txn| txn.record(&claim.token, reply.clone(), None))?;
+        let ticket = Ticket {
+            number: turn.ticket.unwrap(),
+            session: key.clone(),
+            turn: turn.id,
+            party: turn.party,
+        };
+        let claim = txn.apply(|txn| ledger::turns::claim(txn, &ticket))?.unwrap();
+        txn.apply(|txn| ledger::turns::record(txn, &claim.token, reply.clone(), None))?;
     }
     Ok(SESSIONS.need(txn, &key)?.entries)
 }

@@ -24,7 +24,11 @@ pub fn run(size: Size) -> Vec<Row> {
     let named = COMMANDS.iter().zip(usual).zip(large);
     named
         .map(|(((command, _), usual), large)| {
-            Row::new(format!("`{command}`, {files} files (a tenth: {usual:.1} ms)"), large, "ms")
+            Row::new(
+                format!("`{command}`, {files} files (a tenth: {usual:.1} ms)"),
+                large,
+                "ms",
+            )
         })
         .collect()
 }
@@ -32,12 +36,17 @@ pub fn run(size: Size) -> Vec<Row> {
 fn times(files: usize, size: Size) -> [f64; COMMANDS.len()] {
     let (crew, rounds) = (Crew::scripted(|_| Some(Answer::text(ANSWER))), size.pick(9, 1));
     for file in 0..files {
-        crew.home.write(&format!("hub/shared/note-{file}.md"), "---\nagent: writer\n---\n\nThe sum is 4.\n");
+        crew.home.write(
+            &format!("hub/shared/note-{file}.md"),
+            "---\nagent: writer\n---\n\nThe sum is 4.\n",
+        );
     }
     let service = crew.home.serve();
     COMMANDS.map(|(command, calls)| {
         let before = crew.model.count();
-        let time = median_ms(rounds, |round| _ = service.ask("lab", &command.replace('#', &round.to_string())));
+        let time = median_ms(rounds, |round| {
+            _ = service.ask("lab", &command.replace('#', &round.to_string()))
+        });
         assert_eq!(crew.model.count() - before, calls * rounds, "{command}");
         time
     })

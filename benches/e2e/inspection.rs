@@ -35,13 +35,25 @@ pub fn run(size: Size) -> Vec<Row> {
     let (small, large) = (times(1, size.pick(5, 1), size), times(conversations, fan_outs, size));
     let mut rows = vec![
         Row::new("The large store: tasks", (fan_outs * TASKS) as f64, ""),
-        Row::new("The large store: journal entries besides", (conversations * ENTRIES) as f64, ""),
+        Row::new(
+            "The large store: journal entries besides",
+            (conversations * ENTRIES) as f64,
+            "",
+        ),
     ];
     for ((state, small), large) in ["up", "down"].into_iter().zip(small).zip(large) {
         for ((command, small), large) in COMMANDS.iter().zip(small).zip(large) {
-            rows.push(Row::new(format!("`{command}`, service {state} (small store: {small:.1} ms)"), large, "ms"));
+            rows.push(Row::new(
+                format!("`{command}`, service {state} (small store: {small:.1} ms)"),
+                large,
+                "ms",
+            ));
         }
-        let worst = small.iter().zip(large).map(|(small, large)| large / small).fold(0.0, f64::max);
+        let worst = small
+            .iter()
+            .zip(large)
+            .map(|(small, large)| large / small)
+            .fold(0.0, f64::max);
         rows.push(Row::new(format!("Service {state}: large against small, at worst"), worst, "×").at_most(3.0));
     }
     rows

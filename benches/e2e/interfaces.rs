@@ -16,7 +16,9 @@ pub fn run(size: Size) -> Vec<Row> {
     [("A turn", QUESTION), ("A delegation", "Delegate 1")]
         .into_iter()
         .flat_map(|(work, text)| {
-            times(text, size).into_iter().map(move |(way, time)| Row::new(format!("{work}: {way}"), time, "ms"))
+            times(text, size)
+                .into_iter()
+                .map(move |(way, time)| Row::new(format!("{work}: {way}"), time, "ms"))
         })
         .collect()
 }
@@ -35,7 +37,10 @@ fn times(text: &str, size: Size) -> Vec<(&'static str, f64)> {
     let room = median_ms(rounds, |round| {
         service.say(&name("room", round), "ann", text);
         assert_eq!(
-            events.find(|event| event.data["message"]["kind"] == "reply").unwrap().data["message"]["text"],
+            events
+                .find(|event| event.data["message"]["kind"] == "reply")
+                .unwrap()
+                .data["message"]["text"],
             ANSWER
         );
     });
@@ -57,10 +62,14 @@ fn times(text: &str, size: Size) -> Vec<(&'static str, f64)> {
 
 /// A run of `send`, and one line's share of a run of `chat`.
 fn commands(home: &Home, text: &str, size: Size) -> (f64, f64) {
-    let send = median_ms(size.pick(15, 1), |_| assert_eq!(home.run(&["send", text]).ok().trim(), ANSWER));
+    let send = median_ms(size.pick(15, 1), |_| {
+        assert_eq!(home.run(&["send", text]).ok().trim(), ANSWER)
+    });
     let lines = size.pick(TURNS, 2);
     let chat = timed(|| {
-        let printed = home.run_with_input(&["chat", "--name", "ann"], &format!("{text}\n").repeat(lines)).ok();
+        let printed = home
+            .run_with_input(&["chat", "--name", "ann"], &format!("{text}\n").repeat(lines))
+            .ok();
         assert_eq!(printed.matches(ANSWER).count(), lines, "{printed}");
     });
     (send, chat / lines as f64)

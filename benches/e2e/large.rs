@@ -36,7 +36,9 @@ fn times(bytes: usize, rounds: usize) -> ([f64; 5], f64) {
     let text = LINE.repeat(bytes / LINE.len()) + "The end.";
     let said = text.clone();
     let crew = Crew::scripted(move |request| answer(request, &said));
-    crew.home.write(&format!("workspaces/main/{FILE}"), &text).write(&format!("workspaces/writer/{FILE}"), &text);
+    crew.home
+        .write(&format!("workspaces/main/{FILE}"), &text)
+        .write(&format!("workspaces/writer/{FILE}"), &text);
     let service = crew.home.serve();
     let times = WAYS.map(|(way, _)| {
         let (asked, expected) = match way {
@@ -45,7 +47,10 @@ fn times(bytes: usize, rounds: usize) -> ([f64; 5], f64) {
             _ => (way, ANSWER),
         };
         mean_ms(rounds, |_| {
-            assert!(answer_in(completion(&service, None, &[asked]).send()).starts_with(expected), "{way}");
+            assert!(
+                answer_in(completion(&service, None, &[asked]).send()).starts_with(expected),
+                "{way}"
+            );
         })
     });
     assert!(service.tasks().iter().all(|task| task["state"] == "completed"));
@@ -54,9 +59,10 @@ fn times(bytes: usize, rounds: usize) -> ([f64; 5], f64) {
 
 fn answer(request: &Request, text: &str) -> Option<Answer> {
     Some(match request.last() {
-        task if request.is_task() && task.contains("Send a file") => {
-            Answer::call("task_report", json!({"status": "completed", "summary": "Done.", "artifacts": [FILE]}))
-        }
+        task if request.is_task() && task.contains("Send a file") => Answer::call(
+            "task_report",
+            json!({"status": "completed", "summary": "Done.", "artifacts": [FILE]}),
+        ),
         _ if request.is_task() => Answer::report("completed", text),
         "answer" => Answer::text(text),
         "report" => Answer::spawn("writer", "Report at length."),

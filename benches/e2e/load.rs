@@ -20,11 +20,21 @@ pub fn run(size: Size) -> Vec<Row> {
     let idle = resident_mb(&service);
     let cost = Cost::of(&service, size);
     vec![
-        Row::new(format!("Turns a second, {CONVERSATIONS} conversations"), cost.turns_a_second, "").at_least(830.0),
+        Row::new(
+            format!("Turns a second, {CONVERSATIONS} conversations"),
+            cost.turns_a_second,
+            "",
+        )
+        .at_least(830.0),
         Row::new("The service's CPU a turn", cost.cpu_ms, "ms").at_most(1.0),
         Row::new("A turn on its own", cost.alone_ms, "ms"),
         Row::new("Memory, idle after one turn", idle, "MB").at_most(34.0),
-        Row::new(format!("Memory after {} turns", cost.turns), resident_mb(&service), "MB").at_most(61.0),
+        Row::new(
+            format!("Memory after {} turns", cost.turns),
+            resident_mb(&service),
+            "MB",
+        )
+        .at_most(61.0),
     ]
 }
 
@@ -58,7 +68,12 @@ impl Cost {
         let turns = rounds * CONVERSATIONS * length;
         let cpu_ms = (settle(service) - before) / turns as f64;
         let alone_ms = median((0..rounds).flat_map(|round| talk(&format!("alone-{round}"))));
-        Self { turns, turns_a_second: (CONVERSATIONS * length) as f64 / round_ms * 1e3, cpu_ms, alone_ms }
+        Self {
+            turns,
+            turns_a_second: (CONVERSATIONS * length) as f64 / round_ms * 1e3,
+            cpu_ms,
+            alone_ms,
+        }
     }
 
     /// The cost of a turn in `service` against one on an empty store, and the memory that it has taken at most.
@@ -67,8 +82,18 @@ impl Cost {
         let empty = Self::of(&crew.home.serve(), size);
         vec![
             Row::new("The service's CPU a turn", full.cpu_ms, "ms"),
-            Row::new("The service's CPU a turn, against an empty store", full.cpu_ms / empty.cpu_ms, "×").at_most(1.5),
-            Row::new("A turn on its own, against an empty store", full.alone_ms / empty.alone_ms, "×").at_most(1.5),
+            Row::new(
+                "The service's CPU a turn, against an empty store",
+                full.cpu_ms / empty.cpu_ms,
+                "×",
+            )
+            .at_most(1.5),
+            Row::new(
+                "A turn on its own, against an empty store",
+                full.alone_ms / empty.alone_ms,
+                "×",
+            )
+            .at_most(1.5),
             Row::new("Memory at its peak", peak_mb(service), "MB").at_most(150.0),
         ]
     }

@@ -106,14 +106,24 @@ fn main() -> ExitCode {
     let (flags, names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     let flagged = |flag: &str| flags.iter().any(|given| given == flag);
     // Cargo passes `--bench` only under `cargo bench`, so a plain `cargo test --all-targets` stays quick.
-    let size = if flagged("--bench") && !flagged("--quick") { Size::Full } else { Size::Quick };
+    let size = if flagged("--bench") && !flagged("--quick") {
+        Size::Full
+    } else {
+        Size::Quick
+    };
     let known: Vec<&str> = SCENARIOS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
         eprintln!("there is no scenario \"{unknown}\": choose from {}", known.join(", "));
         return ExitCode::from(2);
     }
     report::print_heading();
-    let wanted = |name: &str| if names.is_empty() { name != SOAK } else { names.iter().any(|it| it == name) };
+    let wanted = |name: &str| {
+        if names.is_empty() {
+            name != SOAK
+        } else {
+            names.iter().any(|it| it == name)
+        }
+    };
     for (name, run) in SCENARIOS.iter().filter(|(name, _)| wanted(name)) {
         run(size).iter().for_each(|row| row.print(name, size));
     }

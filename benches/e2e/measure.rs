@@ -44,7 +44,11 @@ pub fn mean_ms(rounds: usize, mut work: impl FnMut(usize)) -> f64 {
 fn cpu_ms(service: &Service) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{}/stat", service.pid())).unwrap();
     let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
-    after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * TICK_MS).sum()
+    after_name
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() * TICK_MS)
+        .sum()
 }
 
 /// Waits until the service has done what it does in the background too, and gives its CPU time in ms.

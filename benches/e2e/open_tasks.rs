@@ -20,7 +20,9 @@ pub fn run(size: Size) -> Vec<Row> {
         service.say(&format!("room-{room}"), "ann", &format!("Delegate {TASKS_A_ROOM}"));
     }
     let tasks = rooms * TASKS_A_ROOM;
-    wait_until("the tasks to be open", || service.get("/api/v1/status")["openTasks"] == tasks);
+    wait_until("the tasks to be open", || {
+        service.get("/api/v1/status")["openTasks"] == tasks
+    });
 
     let mut rows = vec![Row::new("Open tasks", tasks as f64, "")];
     rows.extend(Cost::against_empty(&service, size));

@@ -26,7 +26,10 @@ pub fn run(size: Size) -> Vec<Row> {
     }
     let read = |round: usize| {
         let call = json!({"tool": "read", "args": {"path": format!("{round}.jpg")}});
-        assert_eq!(service.post("/tools/invoke", call).expect(200)["result"]["content"][1]["type"], "image");
+        assert_eq!(
+            service.post("/tools/invoke", call).expect(200)["result"]["content"][1]["type"],
+            "image"
+        );
     };
     vec![
         Row::new("Reading a 12-megapixel photo", median_ms(rounds, read), "ms").at_most(1000.0),

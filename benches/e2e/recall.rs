@@ -38,7 +38,11 @@ pub fn run(size: Size) -> Vec<Row> {
     let messages = size.pick(1_000_000, 2000);
     let (tenth, full) = (measure(messages / 10, size), measure(messages, size));
     let mut rows = vec![
-        Row::new(format!("Making the index of {messages} messages"), full.making / 1e3, "s"),
+        Row::new(
+            format!("Making the index of {messages} messages"),
+            full.making / 1e3,
+            "s",
+        ),
         Row::tenfold("Making the index", tenth.making, full.making),
         Row::new("The first search after a start", full.first, "ms"),
         Row::new("A search that first indexes a new exchange", full.fresh, "ms").at_most(100.0),
@@ -46,7 +50,11 @@ pub fn run(size: Size) -> Vec<Row> {
     ];
     let total = |times: &Times| times.searches.iter().map(|(_, ms)| ms).sum();
     rows.push(Row::tenfold("All searches", total(&tenth), total(&full)));
-    rows.extend(full.searches.into_iter().map(|(what, ms)| Row::new(what, ms, "ms").at_most(100.0)));
+    rows.extend(
+        full.searches
+            .into_iter()
+            .map(|(what, ms)| Row::new(what, ms, "ms").at_most(100.0)),
+    );
     rows
 }
 
@@ -82,7 +90,13 @@ fn measure(messages: usize, size: Size) -> Times {
         searches.push((format!("memory_search, {what}"), median_ms(rounds, |_| tool(words))));
     }
     settle(&service);
-    Times { making, first, fresh, idle: resident_mb(&service), searches }
+    Times {
+        making,
+        first,
+        fresh,
+        idle: resident_mb(&service),
+        searches,
+    }
 }
 
 fn session() -> SessionKey {
@@ -94,7 +108,10 @@ fn seed(home: &Home, requests: u64) {
     let words = [ENGLISH, CHINESE].map(|words| Vec::from_iter(words.split(' ')));
     let (store, mut lines) = (Store::open(&home.path("store")).unwrap(), Vec::new());
     for number in 1..=requests {
-        let (id, at) = (RequestId(number), now - jiff::SignedDuration::from_mins((requests - number) as i64));
+        let (id, at) = (
+            RequestId(number),
+            now - jiff::SignedDuration::from_mins((requests - number) as i64),
+        );
         let origin = Origin::operator(room.clone(), false);
         lines.push(REQUESTS.line(&id, &Request::new(id, origin, String::new(), session(), at)));
         let speakers = [(MessageKind::User, "ann"), (MessageKind::Reply, COORDINATOR)];
@@ -102,22 +119,36 @@ fn seed(home: &Home, requests: u64) {
             let words = &words[number as usize % 2];
             let some = Vec::from_iter((0..5).map(|_| words[random.usize(..words.len())]));
             let text = match number % 2 {
-                0 => format!("The client approved the spring sale of B0C{number}: see to its {}.", some.join(", ")),
+                0 => format!(
+                    "The client approved the spring sale of B0C{number}: see to its {}.",
+                    some.join(", ")
+                ),
                 _ => format!("客户确认了春季促销的订单{number}，请跟进{}。", some.join("和")),
             };
             let message = json!({"seq": seq, "at": at, "kind": kind, "sender": sender, "text": text, "request": id});
             lines.push(MESSAGES.line(&(room.clone(), seq), &serde_json::from_value(message).unwrap()));
         }
         if number % GROUP == 0 || number == requests {
-            Archive::new(&store, home.path("archive")).add(&std::mem::take(&mut lines)).unwrap();
+            Archive::new(&store, home.path("archive"))
+                .add(&std::mem::take(&mut lines))
+                .unwrap();
         }
     }
     let mut batch = Batch::new(&store);
     let chat: Chat =
         serde_json::from_value(json!({"address": room, "messages": 2 * requests, "updated": now})).unwrap();
     batch.put(&CHATS, &room, chat);
-    batch.put(&COUNTERS, &(), Counters { request: requests, ..Counters::default() });
+    batch.put(
+        &COUNTERS,
+        &(),
+        Counters {
+            request: requests,
+            ..Counters::default()
+        },
+    );
     batch.commit().unwrap();
     drop((batch, store));
-    wait_until("sled to let go of the store", || File::open(home.path("store/db")).unwrap().try_lock().is_ok());
+    wait_until("sled to let go of the store", || {
+        File::open(home.path("store/db")).unwrap().try_lock().is_ok()
+    });
 }

@@ -12,15 +12,26 @@ pub struct Row {
 
 impl Row {
     pub fn new(what: impl Into<String>, value: f64, unit: &'static str) -> Self {
-        Self { what: what.into(), value, unit, target: None }
+        Self {
+            what: what.into(),
+            value,
+            unit,
+            target: None,
+        }
     }
 
     pub fn at_most(self, limit: f64) -> Self {
-        Self { target: Some((format!("≤ {limit}"), self.value <= limit)), ..self }
+        Self {
+            target: Some((format!("≤ {limit}"), self.value <= limit)),
+            ..self
+        }
     }
 
     pub fn at_least(self, limit: f64) -> Self {
-        Self { target: Some((format!("≥ {limit}"), self.value >= limit)), ..self }
+        Self {
+            target: Some((format!("≥ {limit}"), self.value >= limit)),
+            ..self
+        }
     }
 
     /// How much longer a job takes at ten times the size.
@@ -39,7 +50,13 @@ impl Row {
             Some((target, _)) if size == Size::Quick => (target.as_str(), "n/a"),
             Some((target, met)) => (target.as_str(), if *met { "yes" } else { "NO" }),
         };
-        print_line([scenario, &self.what, &format!("{:.decimals$} {}", self.value, self.unit), target, verdict]);
+        print_line([
+            scenario,
+            &self.what,
+            &format!("{:.decimals$} {}", self.value, self.unit),
+            target,
+            verdict,
+        ]);
     }
 }
 

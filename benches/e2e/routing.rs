@@ -19,7 +19,9 @@ const AGENTS: usize = 200;
 
 pub fn run(size: Size) -> Vec<Row> {
     let count = size.pick(10_000, 400);
-    let agents: Vec<_> = (0..AGENTS).map(|n| json!({"id": format!("agent-{n}"), "model": "ollama/any"})).collect();
+    let agents: Vec<_> = (0..AGENTS)
+        .map(|n| json!({"id": format!("agent-{n}"), "model": "ollama/any"}))
+        .collect();
     let binding = |n: usize| {
         let terms = json!({"channel": "feishu", "peer": {"kind": "group", "id": format!("oc_{n}")}});
         json!({"agentId": format!("agent-{}", n % AGENTS), "match": terms})
@@ -37,7 +39,10 @@ pub fn run(size: Size) -> Vec<Row> {
     let config = load();
     let decisions = (0..count).map(|n| {
         let address = Address::new("feishu", "default", PeerKind::Group, &format!("oc_{n}"));
-        let inbound = Inbound { mentioned: true, ..Inbound::new(address, Sender::named("ou_1"), "@agent-199 hello") };
+        let inbound = Inbound {
+            mentioned: true,
+            ..Inbound::new(address, Sender::named("ou_1"), "@agent-199 hello")
+        };
         timed(|| {
             let route = routing::route(&config, &inbound);
             assert_eq!(route.agent, config.agents[n % AGENTS].id);
@@ -48,7 +53,16 @@ pub fn run(size: Size) -> Vec<Row> {
         })
     });
     vec![
-        Row::new(format!("Route one message among {count} bindings"), median(decisions) * 1e3, "µs").at_most(1000.0),
-        Row::new(format!("Load a config of {AGENTS} agents and {count} bindings"), loading, "ms"),
+        Row::new(
+            format!("Route one message among {count} bindings"),
+            median(decisions) * 1e3,
+            "µs",
+        )
+        .at_most(1000.0),
+        Row::new(
+            format!("Load a config of {AGENTS} agents and {count} bindings"),
+            loading,
+            "ms",
+        ),
     ]
 }

@@ -8,8 +8,10 @@ use crate::{
     team::{COORDINATOR, Crew},
 };
 
-const QUERIES: [&str; 2] =
-    ["which poster did the client approve for the spring sale", "客户确认的春季促销海报是哪一张"];
+const QUERIES: [&str; 2] = [
+    "which poster did the client approve for the spring sale",
+    "客户确认的春季促销海报是哪一张",
+];
 
 pub fn run(size: Size) -> Vec<Row> {
     let notes = size.pick(10_000, 100);
@@ -26,7 +28,8 @@ pub fn run(size: Size) -> Vec<Row> {
         let crew = Crew::new();
         for first in (0..notes).step_by(per_file) {
             let lines: String = (first..first + per_file).map(note).collect();
-            crew.home.write(&format!("workspaces/{COORDINATOR}/memory/{first:05}.md"), lines);
+            crew.home
+                .write(&format!("workspaces/{COORDINATOR}/memory/{first:05}.md"), lines);
         }
         let service = crew.home.serve();
         let search = |round: usize| {
@@ -36,8 +39,12 @@ pub fn run(size: Size) -> Vec<Row> {
         let what = format!("{notes} notes in {} files", notes / per_file);
         rows.push(Row::new(format!("The first search of {what}"), search(0), "ms"));
         rows.push(
-            Row::new(format!("Later searches of {what}"), median((0..size.pick(40, 2)).map(search)), "ms")
-                .at_most(20.0),
+            Row::new(
+                format!("Later searches of {what}"),
+                median((0..size.pick(40, 2)).map(search)),
+                "ms",
+            )
+            .at_most(20.0),
         );
     }
     rows

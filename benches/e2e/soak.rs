@@ -35,9 +35,14 @@ pub fn run(size: Size) -> Vec<Row> {
         let mut times = Vec::new();
         while times.is_empty() || began.elapsed() < length * sample / SAMPLES {
             thread::sleep((Duration::from_secs(1) * asked / REQUESTS_A_SECOND).saturating_sub(began.elapsed()));
-            let conversation = asked.is_multiple_of(2).then(|| format!("lasting-{}", asked / 2 % CONVERSATIONS));
-            let call =
-                completion(&service, conversation.as_deref(), &[if asked % 5 == 0 { "Delegate 2" } else { QUESTION }]);
+            let conversation = asked
+                .is_multiple_of(2)
+                .then(|| format!("lasting-{}", asked / 2 % CONVERSATIONS));
+            let call = completion(
+                &service,
+                conversation.as_deref(),
+                &[if asked % 5 == 0 { "Delegate 2" } else { QUESTION }],
+            );
             times.push(timed(|| assert_eq!(answer_in(call.send()), ANSWER)));
             asked += 1;
         }
@@ -50,10 +55,25 @@ pub fn run(size: Size) -> Vec<Row> {
     }
     let (middle, end) = (samples[samples.len() / 2 - 1], samples[samples.len() - 1]);
     for (at, what) in ["Memory", "The store", "A request's time"].into_iter().enumerate() {
-        rows.push(Row::new(format!("{what} at the end, against half way"), end[at] / middle[at], "×").at_most(1.2));
+        rows.push(
+            Row::new(
+                format!("{what} at the end, against half way"),
+                end[at] / middle[at],
+                "×",
+            )
+            .at_most(1.2),
+        );
     }
-    rows.push(Row::new("The archive at the end", size_mb(&crew.home.path("archive")), "MB"));
-    rows.push(Row::new("Readable state at the end", size_mb(&crew.home.path("agents")), "MB"));
+    rows.push(Row::new(
+        "The archive at the end",
+        size_mb(&crew.home.path("archive")),
+        "MB",
+    ));
+    rows.push(Row::new(
+        "Readable state at the end",
+        size_mb(&crew.home.path("agents")),
+        "MB",
+    ));
     rows
 }
 

@@ -17,7 +17,9 @@ pub fn run(size: Size) -> Vec<Row> {
         service.terminate();
         took
     };
-    let twice = (0..size.pick(15, 1)).map(|_| Crew::new()).map(|crew| (first_reply(&crew), first_reply(&crew)));
+    let twice = (0..size.pick(15, 1))
+        .map(|_| Crew::new())
+        .map(|crew| (first_reply(&crew), first_reply(&crew)));
     let (fresh, used): (Vec<f64>, Vec<f64>) = twice.unzip();
     vec![
         Row::new("Start until the first reply, no store yet", median(fresh), "ms").at_most(56.0),

@@ -30,12 +30,17 @@ pub fn run(size: Size) -> Vec<Row> {
     let cpu_ms = settle(&service);
     let open = |number: usize| {
         crew.model.wait_for_count(number - number % BURST);
-        (Instant::now(), completion(&service, Some(&format!("slow-{number}")), &["Slowly"]).start())
+        (
+            Instant::now(),
+            completion(&service, Some(&format!("slow-{number}")), &["Slowly"]).start(),
+        )
     };
     let pending: Vec<_> = (0..streams).map(open).collect();
     crew.model.wait_for_count(streams);
     let at_once = crew.model.peak();
-    let meanwhile = median_ms(size.pick(51, 1), |round| ask(&service, &format!("quick-{round}"), QUESTION));
+    let meanwhile = median_ms(size.pick(51, 1), |round| {
+        ask(&service, &format!("quick-{round}"), QUESTION)
+    });
     let slowest = pending.into_iter().fold(0.0, |slowest: f64, (asked, pending)| {
         assert_eq!(answer_in(pending.wait().unwrap()), WORD.repeat(words));
         slowest.max(ms(asked.elapsed()))
@@ -43,10 +48,18 @@ pub fn run(size: Size) -> Vec<Row> {
     let cpu_ms = settle(&service) - cpu_ms;
     vec![
         Row::new("Streams at once, of 10 words a second each", at_once as f64, "").at_least(streams as f64),
-        Row::new("The slowest answer, against the model's own time", slowest / ms(PACE) / words as f64, "×")
-            .at_most(1.2),
+        Row::new(
+            "The slowest answer, against the model's own time",
+            slowest / ms(PACE) / words as f64,
+            "×",
+        )
+        .at_most(1.2),
         Row::new("Another turn meanwhile", meanwhile, "ms"),
-        Row::new("The service's CPU a word", cpu_ms * 1e3 / (streams * words) as f64, "µs"),
+        Row::new(
+            "The service's CPU a word",
+            cpu_ms * 1e3 / (streams * words) as f64,
+            "µs",
+        ),
         Row::new("Memory at its peak", peak_mb(&service), "MB").at_most(150.0),
     ]
 }

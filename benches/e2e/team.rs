@@ -47,19 +47,28 @@ impl Crew {
             first(request).unwrap_or_else(|| answer(request, hang.load(Ordering::SeqCst)))
         });
         let home = Team::new(&model, &AGENTS).write();
-        for (agent, file) in AGENTS.iter().flat_map(|agent| ["AGENTS", "SOUL", "TOOLS", "MEMORY"].map(|it| (agent, it)))
+        for (agent, file) in AGENTS
+            .iter()
+            .flat_map(|agent| ["AGENTS", "SOUL", "TOOLS", "MEMORY"].map(|it| (agent, it)))
         {
             home.write(
                 &format!("workspaces/{agent}/{file}.md"),
                 format!("This is the {file} file of the {agent} agent.\n"),
             );
         }
-        Self { model: model.unrecorded(), home, hanging, reviews }
+        Self {
+            model: model.unrecorded(),
+            home,
+            hanging,
+            reviews,
+        }
     }
 
     /// Changes the saved config.
     pub fn configured(self, change: impl FnOnce(Team) -> Team) -> Self {
-        self.home.save(&change(Team(serde_json::from_str(&self.home.read("openclaw.json")).unwrap())));
+        self.home.save(&change(Team(
+            serde_json::from_str(&self.home.read("openclaw.json")).unwrap(),
+        )));
         self
     }
 
@@ -76,11 +85,22 @@ impl Crew {
 
 fn answer(request: &Request, hang: bool) -> Answer {
     if request.model != COORDINATOR {
-        return if hang { Answer::hang() } else { Answer::report("completed", "The sum is 4.") };
+        return if hang {
+            Answer::hang()
+        } else {
+            Answer::report("completed", "The sum is 4.")
+        };
     }
-    match request.last().split_once("Delegate ").and_then(|(_, count)| count.parse().ok()) {
+    match request
+        .last()
+        .split_once("Delegate ")
+        .and_then(|(_, count)| count.parse().ok())
+    {
         Some(count) => (0..count).fold(Answer::text(""), |answer, task: usize| {
-            answer.and_spawn(AGENTS[1 + task % 3], &format!("Add 2 and 2, and report it as sum {task}."))
+            answer.and_spawn(
+                AGENTS[1 + task % 3],
+                &format!("Add 2 and 2, and report it as sum {task}."),
+            )
         }),
         None => Answer::text(ANSWER),
     }
@@ -88,17 +108,26 @@ fn answer(request: &Request, hang: bool) -> Answer {
 
 /// One message over the OpenAI-compatible route, which returns with the final answer.
 pub fn ask(service: &Service, conversation: &str, text: &str) {
-    assert_eq!(answer_in(completion(service, Some(conversation), &[text]).send()), ANSWER);
+    assert_eq!(
+        answer_in(completion(service, Some(conversation), &[text]).send()),
+        ANSWER
+    );
 }
 
 /// The call for what a user and the team said in turn. Without a conversation, it stands alone.
 pub fn completion(service: &Service, conversation: Option<&str>, said: &[&str]) -> Call {
     let roles = ["user", "assistant"].into_iter().cycle();
-    let messages: Value = roles.zip(said).map(|(role, text)| json!({"role": role, "content": text})).collect();
+    let messages: Value = roles
+        .zip(said)
+        .map(|(role, text)| json!({"role": role, "content": text}))
+        .collect();
     let body = json!({"model": "openclaw", "user": conversation, "messages": messages});
     service.call("POST", "/v1/chat/completions").json(&body)
 }
 
 pub fn answer_in(reply: Reply) -> String {
-    reply.expect(200)["choices"][0]["message"]["content"].as_str().unwrap().into()
+    reply.expect(200)["choices"][0]["message"]["content"]
+        .as_str()
+        .unwrap()
+        .into()
 }

@@ -56,11 +56,15 @@ impl Crew {
     fn new(delay: Duration, workers: usize, slots: usize) -> Self {
         let model = FakeModel::start(move |request| match request.last().split_once("Delegate ") {
             _ if request.model == "builder" => Answer::report("completed", "The sum is 4.").delay(delay),
-            Some((_, count)) => (0..count.parse().unwrap())
-                .fold(Answer::text(""), |answer, task: usize| answer.and_spawn("builder", &format!("Sum {task}"))),
+            Some((_, count)) => (0..count.parse().unwrap()).fold(Answer::text(""), |answer, task: usize| {
+                answer.and_spawn("builder", &format!("Sum {task}"))
+            }),
             None => Answer::text(ANSWER),
         });
-        let (model, nats) = (model.unrecorded(), Nats::with("jetstream { store_dir: \"./jetstream\" }"));
+        let (model, nats) = (
+            model.unrecorded(),
+            Nats::with("jetstream { store_dir: \"./jetstream\" }"),
+        );
         let team = Team::new(&model, &["main", "builder"]).set("nats.url", json!(nats.url()));
         let service = team.clone().agent("builder", "remote", json!(workers > 0)).serve();
         let team = team.set("agents.defaults.maxConcurrent", json!(slots));
@@ -68,7 +72,12 @@ impl Crew {
         if workers > 0 {
             wait_for_workers(&service, workers);
         }
-        Self { service, _workers: started, _nats: nats, _model: model }
+        Self {
+            service,
+            _workers: started,
+            _nats: nats,
+            _model: model,
+        }
     }
 
     /// Tasks a second, while each of several conversations fans out again and again.

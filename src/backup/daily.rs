@@ -44,7 +44,11 @@ impl Backup {
             let name = folder.file_name().into_string().ok()?;
             let (time, round) = name.rsplit_once('-')?;
             let at = TimeZone::UTC.to_timestamp(DateTime::strptime(TIME, time).ok()?).ok()?;
-            Some(Self { path: folder.path(), at, round: round.parse().ok()? })
+            Some(Self {
+                path: folder.path(),
+                at,
+                round: round.parse().ok()?,
+            })
         }));
         all.sort_by_key(|backup| std::cmp::Reverse(backup.round));
         all
@@ -53,7 +57,11 @@ impl Backup {
     /// Whether it is time for one: a day has passed, or the last one and the changes since do not hold everything.
     pub fn is_due(store: &Store, config: &Config, now: Timestamp) -> bool {
         let is_stale = |last: &Self| {
-            let kept = Changes::of(&config.home.backups()).rounds().iter().filter(|it| **it > last.round).count();
+            let kept = Changes::of(&config.home.backups())
+                .rounds()
+                .iter()
+                .filter(|it| **it > last.round)
+                .count();
             let rounds = store.seal().round.saturating_sub(last.round);
             // One from the future was made under a wrong clock, and must not hold the next ones back.
             now.duration_since(last.at).unsigned_abs() >= EVERY || (kept as u64) < rounds || rounds >= MOST_ROUNDS
@@ -65,7 +73,12 @@ impl Backup {
     /// the archive, for which it keeps the earlier copy.
     pub fn take(store: &Store, config: &Config, now: Timestamp) -> Result<Vec<String>, BackupError> {
         let (folder, earlier) = (config.home.backups(), Self::all(&config.home));
-        let draft = Draft { path: folder.join(DRAFT), last: earlier.first(), store, config };
+        let draft = Draft {
+            path: folder.join(DRAFT),
+            last: earlier.first(),
+            store,
+            config,
+        };
         _ = fs::remove_dir_all(&draft.path);
         let (round, damage) = draft.fill().inspect_err(|_| _ = fs::remove_dir_all(&draft.path))?;
         // Another of the same round has the same rows.
@@ -75,9 +88,14 @@ impl Backup {
         let minutes = (0..).map(|later| now + Duration::from_secs(60 * later));
         let mut paths = minutes.map(|at| folder.join(format!("{}-{round}", at.strftime(TIME))));
         let path = paths.find(|path| !is_taken(path)).expect("the names never run out");
-        fs::rename(&draft.path, &path).and_then(|()| sync_folder(&folder)).map_err(BackupError::at(&path))?;
+        fs::rename(&draft.path, &path)
+            .and_then(|()| sync_folder(&folder))
+            .map_err(BackupError::at(&path))?;
         Changes::of(&folder).remove_before(round)?;
-        for old in same.iter().chain(older.iter().skip(config.limits.backups.saturating_sub(1))) {
+        for old in same
+            .iter()
+            .chain(older.iter().skip(config.limits.backups.saturating_sub(1)))
+        {
             fs::remove_dir_all(&old.path).map_err(BackupError::at(&old.path))?;
         }
         Ok(damage)
@@ -115,18 +133,32 @@ impl Draft<'_> {
         let (folder, mut damage) = (self.config.home.files(), Vec::new());
         copied.files.extend(pinned::hashes(&folder));
         for hash in &copied.files {
-            let source = pinned::open(&folder.join(hash)).inspect_err(|error| damage.push(error.to_string())).ok();
-            self.add(&Path::new(FILES).join(hash), source, |copy| Ok(pinned::hash_of(copy)? == *hash))?;
+            let source = pinned::open(&folder.join(hash))
+                .inspect_err(|error| damage.push(error.to_string()))
+                .ok();
+            self.add(&Path::new(FILES).join(hash), source, |copy| {
+                Ok(pinned::hash_of(copy)? == *hash)
+            })?;
         }
         let archive = Archive::new(self.store, self.config.home.archive());
         for volume in archive.volumes()? {
-            let source = archive.open(&volume).inspect_err(|error| damage.push(error.to_string())).ok().flatten();
+            let source = archive
+                .open(&volume)
+                .inspect_err(|error| damage.push(error.to_string()))
+                .ok()
+                .flatten();
             let is_same = |copy: &File| Ok(volume.bytes > 0 && volume.starts(copy)?);
             self.add(&Path::new(ARCHIVE).join(volume.path()), source, is_same)?;
         }
-        let tables = fs::read_dir(self.path.join(ARCHIVE)).into_iter().flatten().flatten().map(|it| it.path());
+        let tables = fs::read_dir(self.path.join(ARCHIVE))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path());
         let folders = tables.chain([FILES, ARCHIVE, "."].map(|name| self.path.join(name)));
-        folders.filter(|folder| folder.is_dir()).try_for_each(|folder| sync_folder(&folder))?;
+        folders
+            .filter(|folder| folder.is_dir())
+            .try_for_each(|folder| sync_folder(&folder))?;
         Ok((copied.seal.round, damage))
     }
 
@@ -145,9 +177,13 @@ impl Draft<'_> {
         if old.as_ref().is_some_and(|old| fs::hard_link(old, &path).is_ok()) {
             return Ok(());
         }
-        let Some(mut source) = source.or_else(|| File::open(old?).ok()) else { return Ok(()) };
+        let Some(mut source) = source.or_else(|| File::open(old?).ok()) else {
+            return Ok(());
+        };
         rows::leave_room(self.store, self.config, source.metadata()?.len())?;
         let mut copy = private_file(&path)?;
-        io::copy(&mut source, &mut copy).and_then(|_| copy.sync_data()).map_err(BackupError::at(&path))
+        io::copy(&mut source, &mut copy)
+            .and_then(|_| copy.sync_data())
+            .map_err(BackupError::at(&path))
     }
 }

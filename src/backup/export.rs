@@ -25,9 +25,18 @@ impl Export {
         let mut copied = rows::write(store, config, BufWriter::new(&rows))?;
         let (files, archive) = (config.home.files(), Archive::new(store, config.home.archive()));
         copied.files.extend(pinned::hashes(&files));
-        copied.files.iter().try_for_each(|hash| pinned::open(&files.join(hash)).map(drop))?;
-        archive.volumes()?.iter().try_for_each(|volume| archive.open(volume).map(drop))?;
-        Ok(Self { rows, sum: copied.seal.sum })
+        copied
+            .files
+            .iter()
+            .try_for_each(|hash| pinned::open(&files.join(hash)).map(drop))?;
+        archive
+            .volumes()?
+            .iter()
+            .try_for_each(|volume| archive.open(volume).map(drop))?;
+        Ok(Self {
+            rows,
+            sum: copied.seal.sum,
+        })
     }
 
     pub fn write(mut self, config: &Config, out: impl Write) -> Result<(), BackupError> {
@@ -41,12 +50,25 @@ impl Export {
             add(&mut tar, &home.root().join(folder), &Path::new(HOME).join(folder), &[])?;
         }
         // A workspace may hold the home, or be it.
-        let private =
-            [home.store(), home.backups(), home.token_file(), home.root().join(".env"), home.root().join("logins")];
-        let private = private.iter().chain(&config.sources).filter_map(|path| path.canonicalize().ok());
+        let private = [
+            home.store(),
+            home.backups(),
+            home.token_file(),
+            home.root().join(".env"),
+            home.root().join("logins"),
+        ];
+        let private = private
+            .iter()
+            .chain(&config.sources)
+            .filter_map(|path| path.canonicalize().ok());
         let private: Vec<PathBuf> = private.collect();
         for agent in config.agents.values() {
-            add(&mut tar, &agent.workspace, &Path::new(WORKSPACES).join(agent.id.as_str()), &private)?;
+            add(
+                &mut tar,
+                &agent.workspace,
+                &Path::new(WORKSPACES).join(agent.id.as_str()),
+                &private,
+            )?;
         }
         let sum = serde_json::to_string(&self.sum).map_err(io::Error::from)?;
         for (name, content) in [(SUM, sum), (END, self.sum.rows.to_string())] {
@@ -78,7 +100,8 @@ fn add(tar: &mut tar::Builder<impl Write>, folder: &Path, name: &Path, skip: &[P
         if kind.is_dir() {
             add(tar, &path, &name, skip)?;
         } else if kind.is_symlink() {
-            tar.append_path_with_name(&path, &name).map_err(BackupError::at(&path))?;
+            tar.append_path_with_name(&path, &name)
+                .map_err(BackupError::at(&path))?;
         } else if kind.is_file() {
             add_file(tar, &path, &name).map_err(BackupError::at(&path))?;
         }

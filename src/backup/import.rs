@@ -12,6 +12,7 @@ use super::{BackupError, END, FOLDERS, HOME, ROWS, SUM, WORKSPACES, apply, rows}
 use crate::{
     config::Config,
     domain::{RequestId, TaskId, Timestamp},
+    ledger,
     store::{
         Archive, Batch, Store, Sum, pinned, private_folder,
         tables::{COUNTERS, PAIRED, SCHEDULES},
@@ -43,9 +44,14 @@ pub fn import(config: &Arc<Config>, export: impl Read) -> Result<Imported, Backu
     }
     let stage = tempfile::Builder::new().prefix(".import").tempdir_in(home)?;
     let (unpacked, store) = (stage.path().join("unpacked"), stage.path().join("store"));
-    tar::Archive::new(BufReader::new(export)).unpack(&unpacked).map_err(|it| BackupError::Invalid(it.to_string()))?;
+    tar::Archive::new(BufReader::new(export))
+        .unpack(&unpacked)
+        .map_err(|it| BackupError::Invalid(it.to_string()))?;
     let (restored, rows) = restore_rows(&unpacked, &store)?;
-    let mut imported = Imported { rows, ..Imported::default() };
+    let mut imported = Imported {
+        rows,
+        ..Imported::default()
+    };
     // What the store that makes way has archived would pass for this one's work.
     for volume in Archive::new(&unused, config.home.archive()).volumes()? {
         let path = config.home.archive().join(volume.path());
@@ -54,13 +60,20 @@ pub fn import(config: &Arc<Config>, export: impl Read) -> Result<Imported, Backu
         }
     }
     for folder in FOLDERS {
-        let root = if folder.starts_with("store/") { stage.path() } else { home };
+        let root = if folder.starts_with("store/") {
+            stage.path()
+        } else {
+            home
+        };
         imported.merge(&unpacked.join(HOME).join(folder), &root.join(folder))?;
     }
     for entry in fs::read_dir(unpacked.join(WORKSPACES)).into_iter().flatten() {
         let entry = entry?;
         let agent = config.agents.get(entry.file_name().to_string_lossy().as_ref());
-        let workspace = agent.map_or_else(|| home.join(WORKSPACES).join(entry.file_name()), |it| it.workspace.clone());
+        let workspace = agent.map_or_else(
+            || home.join(WORKSPACES).join(entry.file_name()),
+            |it| it.workspace.clone(),
+        );
         imported.merge(&entry.path(), &workspace)?;
     }
     // A job that got the id of a folder would find another's files there.
@@ -68,17 +81,27 @@ pub fn import(config: &Arc<Config>, export: impl Read) -> Result<Imported, Backu
     let names = Vec::from_iter(folders.map(|(_, name)| name));
     let given = COUNTERS.get(&restored, &())?.unwrap_or_default();
     let last = |kind: char, given: u64| {
-        let numbers = names.iter().filter_map(|name| name.strip_prefix(kind)?.parse::<u64>().ok());
+        let numbers = names
+            .iter()
+            .filter_map(|name| name.strip_prefix(kind)?.parse::<u64>().ok());
         numbers.filter(|number| *number < given + AHEAD).max().unwrap_or(0)
     };
-    apply(&restored, config, |txn| txn.skip_ids(RequestId(last('r', given.request)), TaskId(last('t', given.task))))?;
+    apply(&restored, config, |txn| {
+        ledger::repair::skip_ids(txn, RequestId(last('r', given.request)), TaskId(last('t', given.task)))
+    })?;
     restored.settle()?;
     drop(restored);
     // The readable state is that of the store which makes way. Without this file, a service rebuilds it.
-    config.agents.values().for_each(|agent| _ = fs::remove_file(agent.status_file()));
+    config
+        .agents
+        .values()
+        .for_each(|agent| _ = fs::remove_file(agent.status_file()));
     // Nor are the backups this store's, and a repair must not mix the two.
     let earlier = Vec::from_iter(fs::read_dir(config.home.backups()).into_iter().flatten().flatten());
-    let aside = config.home.backups().join(format!("before-import.{}", Timestamp::now().as_millisecond()));
+    let aside = config
+        .home
+        .backups()
+        .join(format!("before-import.{}", Timestamp::now().as_millisecond()));
     for entry in earlier {
         private_folder(&aside).and_then(|()| fs::rename(entry.path(), aside.join(entry.file_name())))?;
     }
@@ -113,8 +136,10 @@ fn restore_rows(unpacked: &Path, dir: &Path) -> Result<(Store, u64), BackupError
     if fs::read(unpacked.join(SUM)).is_ok_and(|written| serde_json::from_slice(&written).ok() != Some(sum)) {
         return Err(invalid("its rows are not those that were written"));
     }
-    let (files, archive) =
-        (unpacked.join(HOME).join("store/files"), Archive::new(&store, unpacked.join(HOME).join("archive")));
+    let (files, archive) = (
+        unpacked.join(HOME).join("store/files"),
+        Archive::new(&store, unpacked.join(HOME).join("archive")),
+    );
     if let Some(hash) = pinned::hashes(&files).find(|hash| pinned::open(&files.join(hash)).is_err()) {
         return Err(invalid(&format!("its pinned file {hash} is damaged")));
     }
@@ -137,7 +162,8 @@ impl Imported {
             if kind.is_dir() {
                 self.merge(&from, &to)?;
             } else {
-                self.place(&from, &to, kind.is_symlink()).map_err(BackupError::at(&to))?;
+                self.place(&from, &to, kind.is_symlink())
+                    .map_err(BackupError::at(&to))?;
             }
         }
         Ok(())

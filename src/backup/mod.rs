@@ -65,7 +65,14 @@ fn apply<T>(
     command: impl FnOnce(&mut Txn) -> Result<T, LedgerError>,
 ) -> Result<T, BackupError> {
     let uptime = COUNTERS.get(store, &())?.unwrap_or_default().uptime;
-    let mut txn = Txn::begin(store, config.clone(), Moment { at: Timestamp::now(), uptime })?;
+    let mut txn = Txn::begin(
+        store,
+        config.clone(),
+        Moment {
+            at: Timestamp::now(),
+            uptime,
+        },
+    )?;
     let output = txn.apply(command)?;
     txn.commit()?;
     store.sync()?;
@@ -74,6 +81,9 @@ fn apply<T>(
 
 impl BackupError {
     fn at(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
-        |source| Self::File { path: path.into(), source }
+        |source| Self::File {
+            path: path.into(),
+            source,
+        }
     }
 }

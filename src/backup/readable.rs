@@ -22,7 +22,9 @@ const IN_A_FOLDER: u64 = 4000;
 /// The key for people to recognise, and the number to keep two sessions apart.
 pub fn transcript_name(key: &SessionKey, number: u64) -> String {
     let rest = key.as_str().splitn(3, ':').last().unwrap_or_default();
-    let safe = text::head(rest, 56).chars().map(|it| if it.is_alphanumeric() || it == '_' { it } else { '-' });
+    let safe = text::head(rest, 56)
+        .chars()
+        .map(|it| if it.is_alphanumeric() || it == '_' { it } else { '-' });
     format!("{}.{number}.jsonl", safe.collect::<String>())
 }
 
@@ -36,7 +38,13 @@ pub fn transcript_folder(state_dir: &Path, number: u64) -> PathBuf {
 
 /// An agent's transcripts, with their sessions' numbers.
 pub fn transcripts(state_dir: &Path) -> Vec<(u64, PathBuf)> {
-    let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let list = |folder: PathBuf| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
     let is_folder = |path: &PathBuf| path.extension().is_none();
     let (folders, files): (Vec<_>, Vec<_>) = list(state_dir.join(TRANSCRIPTS)).partition(is_folder);
     let number = |path: &Path| path.to_str()?.strip_suffix(".jsonl")?.rsplit('.').next()?.parse().ok();
@@ -56,15 +64,27 @@ pub(super) fn read(config: &Config) -> Readable {
         for (number, path) in transcripts(&agent.state_dir) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let entries = lines(&path).into_iter().filter_map(entry).collect();
-            found.push(Transcript { agent: agent.id.clone(), number, name, entries });
+            found.push(Transcript {
+                agent: agent.id.clone(),
+                number,
+                name,
+                entries,
+            });
         }
     }
-    Readable { tasks: tasks.into_values().collect(), transcripts: found, name_of: transcript_name }
+    Readable {
+        tasks: tasks.into_values().collect(),
+        transcripts: found,
+        name_of: transcript_name,
+    }
 }
 
 fn lines(path: &Path) -> Vec<Value> {
     let bytes = fs::read(path).unwrap_or_default();
-    bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    bytes
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
 }
 
 /// The line names only the requester's agent, so the ledger finds its session.

@@ -19,9 +19,10 @@ use super::{
 use crate::{
     config::Config,
     domain::Timestamp,
-    ledger::Mended,
+    ledger::{self, Mended},
     store::{
-        Archive, Changes, Hold, Image, Line, Salvage, Store, StoreError, Volume, pinned, private_folder, sync_folder,
+        Archive, ArchivedRow, Changes, Hold, Image, Salvage, Store, StoreError, Volume, pinned, private_folder,
+        sync_folder,
     },
 };
 
@@ -56,8 +57,15 @@ pub fn repair(config: &Arc<Config>) -> Result<Repaired, BackupError> {
     let (home, now) = (&config.home, Timestamp::now());
     let (hold, changes) = (Hold::take(&home.store())?, Changes::of(&home.backups()));
     let open = || Store::open_held(hold.clone(), (config.limits.backups > 0).then(|| changes.clone()));
-    let aside = home.store().join(format!("damaged-{}", now.strftime("%Y-%m-%dT%H%M%S%.3fZ")));
-    let mut repair = Repair { config, backups: Backup::all(home), aside, done: Repaired::default() };
+    let aside = home
+        .store()
+        .join(format!("damaged-{}", now.strftime("%Y-%m-%dT%H%M%S%.3fZ")));
+    let mut repair = Repair {
+        config,
+        backups: Backup::all(home),
+        aside,
+        done: Repaired::default(),
+    };
     let store = match open().and_then(|store| store.snapshot(|_, _| Ok(())).map(|_| store)) {
         Ok(store) => repair.archive(&store).map(|()| store)?,
         Err(error) if is_damage(&error) => {
@@ -72,10 +80,15 @@ pub fn repair(config: &Arc<Config>) -> Result<Repaired, BackupError> {
     if !done.damage.is_empty() {
         // These are made again from the store.
         _ = fs::remove_dir_all(home.store().join("search"));
-        config.agents.values().for_each(|agent| _ = fs::remove_file(agent.status_file()));
+        config
+            .agents
+            .values()
+            .for_each(|agent| _ = fs::remove_file(agent.status_file()));
         if config.limits.backups > 0 {
             let taken = Backup::take(&store, config, now);
-            taken.inspect_err(|error| tracing::error!("no backup of the repaired store was taken: {error}")).ok();
+            taken
+                .inspect_err(|error| tracing::error!("no backup of the repaired store was taken: {error}"))
+                .ok();
         }
     }
     done.set_aside = aside.exists().then_some(aside);
@@ -101,7 +114,11 @@ impl Repair<'_> {
     /// Builds a new store beside the damaged one, and only then puts it in its place.
     fn rows(&mut self, hold: &Hold, changes: &Changes) -> Result<(), BackupError> {
         let backup = self.backups.iter().find_map(|backup| {
-            let damage = || self.done.damage.push(format!("{}: this backup cannot be read", backup.path.display()));
+            let damage = || {
+                self.done
+                    .damage
+                    .push(format!("{}: this backup cannot be read", backup.path.display()))
+            };
             backup.image().ok_or_else(damage).ok()
         });
         let salvage = Salvage::gather(hold, changes, backup)?;
@@ -110,8 +127,13 @@ impl Repair<'_> {
         let draft = salvage.into_draft(hold)?;
         self.archive(&draft)?;
         if !is_whole {
-            let (history, readable) = (draft.with_archive(self.config.home.archive()), readable::read(self.config));
-            self.done.mended = Some(apply(&draft, self.config, |txn| txn.mend(&history, counters, readable))?);
+            let (history, readable) = (
+                draft.with_archive(self.config.home.archive()),
+                readable::read(self.config),
+            );
+            self.done.mended = Some(apply(&draft, self.config, |txn| {
+                ledger::repair::repair_rows(txn, &history, counters, readable)
+            })?);
         }
         Ok(hold.replace(draft, &self.aside)?)
     }
@@ -128,7 +150,9 @@ impl Repair<'_> {
             let copy = |backup: &Backup| fs::read(backup.path.join(ARCHIVE).join(volume.path())).ok();
             let copies = Vec::from_iter(self.backups.iter().filter_map(copy));
             // A copy is how the volume started, and the damage may lie in that part.
-            let mut patched = copies.iter().map(|copy| [copy, damaged.get(copy.len()..).unwrap_or_default()].concat());
+            let mut patched = copies
+                .iter()
+                .map(|copy| [copy, damaged.get(copy.len()..).unwrap_or_default()].concat());
             if let Some(whole) = patched.find(|content| volume.starts(content.as_slice()).unwrap_or(false)) {
                 self.put(&path, &whole)?;
                 self.done.restored.push(path);
@@ -137,7 +161,9 @@ impl Repair<'_> {
             let content = Self::lines_of(store, &volume, &damaged, copies.first(), (*image).as_ref())?;
             self.put(&path, &content)?;
             let volume = Volume::named(&volume.table, &volume.name).with(content.as_slice())?;
-            apply(store, self.config, |txn| txn.record_volumes(vec![volume]))?;
+            apply(store, self.config, |txn| {
+                ledger::retention::record_volumes(txn, vec![volume])
+            })?;
             self.done.partial_volumes.push(path);
         }
         Ok(())
@@ -151,9 +177,10 @@ impl Repair<'_> {
         copy: Option<&Vec<u8>>,
         backup: Option<&Image>,
     ) -> Result<Vec<u8>, BackupError> {
-        let lines =
-            [damaged, copy.map_or(&[], Vec::as_slice)].into_iter().flat_map(|it| it.split(|byte| *byte == b'\n'));
-        let mut lines = Vec::from_iter(lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok()));
+        let lines = [damaged, copy.map_or(&[], Vec::as_slice)]
+            .into_iter()
+            .flat_map(|it| it.split(|byte| *byte == b'\n'));
+        let mut lines = Vec::from_iter(lines.filter_map(|line| serde_json::from_slice::<ArchivedRow>(line).ok()));
         // What was archived since the last backup is among that one's rows.
         for line in backup.into_iter().flat_map(|image| image.lines(&volume.table)) {
             if Volume::of(&line.key).path() == volume.path() && !store.has(&line.key)? {
@@ -161,7 +188,10 @@ impl Repair<'_> {
             }
         }
         let mut content = Vec::new();
-        for line in lines.iter().filter(|line| Volume::of(&line.key).path() == volume.path()) {
+        for line in lines
+            .iter()
+            .filter(|line| Volume::of(&line.key).path() == volume.path())
+        {
             serde_json::to_writer(&mut content, line).map_err(io::Error::from)?;
             content.push(b'\n');
         }
@@ -169,11 +199,17 @@ impl Repair<'_> {
     }
 
     fn pinned_files(&mut self, store: &Store) -> Result<(), BackupError> {
-        let (folder, needed) = (self.config.home.files(), rows::write(store, self.config, io::sink())?.files);
+        let (folder, needed) = (
+            self.config.home.files(),
+            rows::write(store, self.config, io::sink())?.files,
+        );
         let mut hashes = BTreeSet::from_iter(needed.into_iter().chain(pinned::hashes(&folder)));
         // The whole folder may be gone, with the results of archived work.
         let last = self.backups.first().filter(|_| !folder.exists());
-        hashes.extend(last.into_iter().flat_map(|backup| pinned::hashes(&backup.path.join(FILES))));
+        hashes.extend(
+            last.into_iter()
+                .flat_map(|backup| pinned::hashes(&backup.path.join(FILES))),
+        );
         for hash in hashes {
             let path = folder.join(&hash);
             let Err(error) = pinned::open(&path) else { continue };
@@ -191,7 +227,11 @@ impl Repair<'_> {
             }
         }
         let gone = self.done.gone_files.clone();
-        if gone.is_empty() { Ok(()) } else { apply(store, self.config, |txn| txn.give_up_files(gone)) }
+        if gone.is_empty() {
+            Ok(())
+        } else {
+            apply(store, self.config, |txn| ledger::repair::give_up_files(txn, gone))
+        }
     }
 
     fn put(&self, path: &Path, content: &[u8]) -> Result<(), BackupError> {
@@ -218,7 +258,10 @@ impl Repair<'_> {
             return Ok(());
         }
         let home = &self.config.home;
-        let within = path.strip_prefix(home.store()).or(path.strip_prefix(home.root())).map_err(io::Error::other)?;
+        let within = path
+            .strip_prefix(home.store())
+            .or(path.strip_prefix(home.root()))
+            .map_err(io::Error::other)?;
         let aside = self.aside.join(within);
         private_folder(aside.parent().unwrap_or(&aside))?;
         fs::hard_link(path, &aside).or_else(|_| fs::copy(path, &aside).map(drop))

@@ -11,7 +11,7 @@ use serde_json::from_slice;
 use crate::{
     config::Config,
     domain::*,
-    store::{Line, Seal, Store, StoreError, pinned, tables::*},
+    store::{ArchivedRow, Seal, Store, StoreError, pinned, tables::*},
 };
 
 pub(super) struct Copied {
@@ -25,16 +25,33 @@ pub(super) fn write(store: &Store, config: &Config, mut out: impl Write) -> Resu
     let reference = Finder::new(r#""sha256":""#);
     let (mut files, mut count) = (BTreeSet::new(), 0);
     let seal = store.snapshot(|key, json| {
-        let held = reference.find(json).and_then(|_| files_of(key, json).ok()).unwrap_or_default();
-        files.extend(held.into_iter().map(|file| file.sha256).filter(|hash| pinned::is_hash(hash)));
+        let held = reference
+            .find(json)
+            .and_then(|_| files_of(key, json).ok())
+            .unwrap_or_default();
+        files.extend(
+            held.into_iter()
+                .map(|file| file.sha256)
+                .filter(|hash| pinned::is_hash(hash)),
+        );
         out.write_all(b"{\"key\":")?;
         serde_json::to_writer(&mut out, &String::from_utf8_lossy(key)).map_err(io::Error::from)?;
-        [b",\"value\":".as_slice(), json, b"}\n"].iter().try_for_each(|part| out.write_all(part))?;
+        [b",\"value\":".as_slice(), json, b"}\n"]
+            .iter()
+            .try_for_each(|part| out.write_all(part))?;
         count += 1;
-        if count % 256 == 0 { leave_room(store, config, 0) } else { Ok(()) }
+        if count % 256 == 0 {
+            leave_room(store, config, 0)
+        } else {
+            Ok(())
+        }
     })?;
     out.flush()?;
-    GONE.get(store, &())?.unwrap_or_default().files.iter().for_each(|hash| _ = files.remove(hash));
+    GONE.get(store, &())?
+        .unwrap_or_default()
+        .files
+        .iter()
+        .for_each(|hash| _ = files.remove(hash));
     Ok(Copied { seal, files })
 }
 
@@ -43,24 +60,33 @@ pub(super) fn write(store: &Store, config: &Config, mut out: impl Write) -> Resu
 fn files_of(key: &[u8], json: &[u8]) -> serde_json::Result<Vec<FileRef>> {
     Ok(match key {
         _ if JOURNAL.has(key) => from_slice::<Entry>(json)?.body.pinned().cloned().collect(),
-        _ if INBOX.has(key) => from_slice::<Queued>(json)?.input.files.into_iter().map(|it| it.file).collect(),
+        _ if INBOX.has(key) => from_slice::<Queued>(json)?
+            .input
+            .files
+            .into_iter()
+            .map(|it| it.file)
+            .collect(),
         _ if ASIDES.has(key) => from_slice::<Aside>(json)?.speech.files.unwrap_or_default(),
         _ if MESSAGES.has(key) => from_slice::<ChatMessage>(json)?.files,
-        _ if OUTBOX.has(key) => from_slice::<Letter>(json)?.files,
+        _ if OUTBOX.has(key) => from_slice::<OutboxItem>(json)?.files,
         _ if REQUESTS.has(key) => from_slice::<Request>(json).map(|it| [it.files, it.sent].concat())?,
         _ if TASKS.has(key) => from_slice::<Task>(json).map(|it| [it.artifacts(), it.files.as_slice()].concat())?,
         _ => Vec::new(),
     })
 }
 
-pub(super) fn read(lines: impl Read) -> impl Iterator<Item = serde_json::Result<Line>> {
+pub(super) fn read(lines: impl Read) -> impl Iterator<Item = serde_json::Result<ArchivedRow>> {
     serde_json::Deserializer::from_reader(BufReader::new(lines)).into_iter()
 }
 
 /// A copy shares the store's disk, and must leave it its reserve.
 pub(super) fn leave_room(store: &Store, config: &Config, bytes: u64) -> Result<(), StoreError> {
     if store.free_bytes()? < config.limits.min_free_bytes + bytes {
-        return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a copy of its rows").into());
+        return Err(io::Error::new(
+            io::ErrorKind::StorageFull,
+            "the disk has no room for a copy of its rows",
+        )
+        .into());
     }
     Ok(())
 }

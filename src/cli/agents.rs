@@ -30,7 +30,11 @@ pub async fn run(cx: &Context, command: Command) -> Result {
     match command {
         Command::List => {
             let config = cx.config()?;
-            let agents: Vec<_> = config.agents.values().map(|agent| AgentProfile::of(&config, agent)).collect();
+            let agents: Vec<_> = config
+                .agents
+                .values()
+                .map(|agent| AgentProfile::of(&config, agent))
+                .collect();
             cx.show(&agents, |agents| list(agents))
         }
         Command::Show { id } => cx.show(&cx.get(&format!("/api/v1/agents/{}", segment(id))).await?, show),
@@ -55,18 +59,33 @@ fn name(agent: &AgentProfile) -> String {
 fn list(agents: &[AgentProfile]) -> String {
     let row = |agent: &AgentProfile| {
         let about = text::one_line(agent.description.as_deref().unwrap_or(&agent.name), 70);
-        [name(agent), agent.model.clone().unwrap_or_else(|| "none".into()), joined(&agent.delegates_to, ", "), about]
+        [
+            name(agent),
+            agent.model.clone().unwrap_or_else(|| "none".into()),
+            joined(&agent.delegates_to, ", "),
+            about,
+        ]
     };
     table(&["AGENT", "MODEL", "DELEGATES TO", "ABOUT"], agents.iter().map(row))
 }
 
-fn show(AgentView { profile, busy, tasks, today }: &AgentView) -> String {
+fn show(
+    AgentView {
+        profile,
+        busy,
+        tasks,
+        today,
+    }: &AgentView,
+) -> String {
     fields([
         ("Agent", name(profile)),
         ("Name", profile.name.clone()),
         ("About", profile.description.clone().unwrap_or_default()),
         ("State", if *busy { "has work to do" } else { "idle" }.into()),
-        ("Model", joined(profile.model.iter().chain(&profile.fallbacks), ", then ")),
+        (
+            "Model",
+            joined(profile.model.iter().chain(&profile.fallbacks), ", then "),
+        ),
         ("Problem", profile.problem.clone().unwrap_or_default()),
         ("Delegates to", joined(&profile.delegates_to, ", ")),
         ("Workspace", profile.workspace.clone()),
@@ -77,8 +96,20 @@ fn show(AgentView { profile, busy, tasks, today }: &AgentView) -> String {
 }
 
 fn record(tasks: &TaskRecord) -> String {
-    let Some(mean) = tasks.mean_duration_ms else { return "none has ended yet".into() };
-    let states = joined(tasks.by_state.iter().map(|(state, count)| format!("{count} {state}")), ", ");
-    let rate = tasks.success_rate.map(|rate| format!("{:.0}% success, ", rate * 100.0)).unwrap_or_default();
-    format!("{states}\n{rate}{} on average\n{}", text::duration(mean), spend(&tasks.usage))
+    let Some(mean) = tasks.mean_duration_ms else {
+        return "none has ended yet".into();
+    };
+    let states = joined(
+        tasks.by_state.iter().map(|(state, count)| format!("{count} {state}")),
+        ", ",
+    );
+    let rate = tasks
+        .success_rate
+        .map(|rate| format!("{:.0}% success, ", rate * 100.0))
+        .unwrap_or_default();
+    format!(
+        "{states}\n{rate}{} on average\n{}",
+        text::duration(mean),
+        spend(&tasks.usage)
+    )
 }

@@ -15,7 +15,11 @@ pub enum Command {
 
 pub async fn run(cx: &Context, command: Command) -> Result {
     let (id, verb, done) = match command {
-        Command::List => return cx.show(&cx.get::<Vec<_>>("/api/v1/approvals?limit=10000").await?, |all| list(all)),
+        Command::List => {
+            return cx.show(&cx.get::<Vec<_>>("/api/v1/approvals?limit=10000").await?, |all| {
+                list(all)
+            });
+        }
         Command::Approve { id } => (id, "approve", "Approved"),
         Command::Deny { id } => (id, "deny", "Denied"),
     };
@@ -28,6 +32,13 @@ fn list(approvals: &[ApprovalView]) -> String {
     if approvals.is_empty() {
         return "Nothing waits for approval.".into();
     }
-    let entry = |it: &ApprovalView| format!("{} {} asks: {}", it.id, it.agent_id, it.question.replace('\n', "\n    "));
+    let entry = |it: &ApprovalView| {
+        format!(
+            "{} {} asks: {}",
+            it.id,
+            it.agent_id,
+            it.question.replace('\n', "\n    ")
+        )
+    };
     joined(approvals.iter().map(entry), "\n")
 }

@@ -21,15 +21,25 @@ pub async fn locate(api: &Client, home: &Home, files: &[FileView]) -> Result<Vec
     }
     let agents: Vec<AgentProfile> = api.get("/api/v1/agents").await?;
     let folders = |agent: &AgentProfile| {
-        let rehearsals =
-            home.root().join(REHEARSALS).join(agent.id.as_str()).read_dir().into_iter().flatten().flatten();
+        let rehearsals = home
+            .root()
+            .join(REHEARSALS)
+            .join(agent.id.as_str())
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
         std::iter::once(PathBuf::from(&agent.workspace)).chain(rehearsals.map(|folder| folder.path()))
     };
     let place = |file: &FileView| {
         let mut originals = agents.iter().flat_map(folders).map(|folder| folder.join(&file.name));
         match originals.find(|path| holds(path, file)) {
             Some(path) => path.display().to_string(),
-            None => format!("{} (pinned as {})", file.name, home.files().join(&file.sha256).display()),
+            None => format!(
+                "{} (pinned as {})",
+                file.name,
+                home.files().join(&file.sha256).display()
+            ),
         }
     };
     Ok(files.iter().map(place).collect())
@@ -37,7 +47,10 @@ pub async fn locate(api: &Client, home: &Home, files: &[FileView]) -> Result<Vec
 
 fn holds(path: &Path, file: &FileView) -> bool {
     let mut hash = Sha256::new();
-    path.metadata().is_ok_and(|found| found.is_file() && found.len() == file.bytes)
-        && File::open(path).and_then(|mut content| std::io::copy(&mut content, &mut hash)).is_ok()
+    path.metadata()
+        .is_ok_and(|found| found.is_file() && found.len() == file.bytes)
+        && File::open(path)
+            .and_then(|mut content| std::io::copy(&mut content, &mut hash))
+            .is_ok()
         && format!("{:x}", hash.finalize()) == file.sha256
 }

@@ -24,17 +24,26 @@ pub async fn export(cx: &Context, Args { file }: Args) -> Result {
     let bytes = cx.with_api(async |api| {
         // An earlier export stays whole until this one is.
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).map_err(cannot)?;
-        let mut chunks = api.call(Method::GET, "/api/v1/export", Vec::new()).await?.into_data_stream();
+        let mut chunks = api
+            .call(Method::GET, "/api/v1/export", Vec::new())
+            .await?
+            .into_data_stream();
         while let Some(chunk) = chunks.next().await {
             let chunk =
                 chunk.map_err(|error| Failure::failed(format!("the export broke off ({error}): see the log")))?;
             draft.write_all(&chunk).map_err(cannot)?;
         }
         draft.as_file().sync_all().map_err(cannot)?;
-        Ok(draft.persist(&path).map_err(|failed| cannot(failed.error))?.metadata()?.len())
+        Ok(draft
+            .persist(&path)
+            .map_err(|failed| cannot(failed.error))?
+            .metadata()?
+            .len())
     });
     let bytes = bytes.await?;
-    cx.show(&json!({"file": path, "bytes": bytes}), |_| format!("Wrote {} ({bytes} bytes).", file.display()))
+    cx.show(&json!({"file": path, "bytes": bytes}), |_| {
+        format!("Wrote {} ({bytes} bytes).", file.display())
+    })
 }
 
 pub fn import(cx: &Context, Args { file }: &Args) -> Result {
@@ -46,8 +55,14 @@ pub fn import(cx: &Context, Args { file }: &Args) -> Result {
         other => other.into(),
     })?;
     cx.show(&json!({"rows": imported.rows, "setAside": imported.set_aside}), |_| {
-        let kept =
-            imported.set_aside.iter().map(|path| format!("\nKept the file that was there as {}", path.display()));
-        format!("Restored {} rows. Open tasks go on at the next start.{}", imported.rows, kept.collect::<String>())
+        let kept = imported
+            .set_aside
+            .iter()
+            .map(|path| format!("\nKept the file that was there as {}", path.display()));
+        format!(
+            "Restored {} rows. Open tasks go on at the next start.{}",
+            imported.rows,
+            kept.collect::<String>()
+        )
     })
 }

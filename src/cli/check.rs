@@ -70,7 +70,11 @@ pub fn run(cx: &Context, args: Args) -> Result {
             .iter()
             .flat_map(|config| config.agents.values().map(|agent| agent_line(config, agent)))
             .collect(),
-        accounts: config.iter().flat_map(|config| &config.accounts).map(|account| account_line(account)).collect(),
+        accounts: config
+            .iter()
+            .flat_map(|config| &config.accounts)
+            .map(|account| account_line(account))
+            .collect(),
         model_note: config.and_then(|config| config.model_note.as_deref()),
         findings,
     };
@@ -88,21 +92,43 @@ fn agent_line<'a>(config: &Config, agent: &'a Agent) -> AgentLine<'a> {
         Runtime::Model => agent.models.iter().flatten().next().map(|model| model.name.as_str()),
         Runtime::Acp(program) | Runtime::Command(program) => Some(program.command.as_str()),
     };
-    AgentLine { id: &agent.id, default: agent.id == config.coordinator, runs_on, workspace: &agent.workspace }
+    AgentLine {
+        id: &agent.id,
+        default: agent.id == config.coordinator,
+        runs_on,
+        workspace: &agent.workspace,
+    }
 }
 
 fn account_line(account: &Account) -> AccountLine<'_> {
-    AccountLine { channel: &account.channel, id: &account.id, off: account.connection.as_ref().err() }
+    AccountLine {
+        channel: &account.channel,
+        id: &account.id,
+        off: account.connection.as_ref().err(),
+    }
 }
 
 fn describe(report: &Report<'_>) -> String {
     let mut text = String::new();
-    for AgentLine { id, default, runs_on, workspace } in &report.agents {
-        let (role, runs_on) = (if *default { " (coordinator)" } else { "" }, runs_on.unwrap_or("no usable model"));
+    for AgentLine {
+        id,
+        default,
+        runs_on,
+        workspace,
+    } in &report.agents
+    {
+        let (role, runs_on) = (
+            if *default { " (coordinator)" } else { "" },
+            runs_on.unwrap_or("no usable model"),
+        );
         _ = writeln!(text, "agent {id}{role}: {runs_on}, in {}", workspace.display());
     }
     for AccountLine { channel, id, off } in &report.accounts {
-        _ = writeln!(text, "channel {channel}, account {id}: {}", if off.is_some() { "off" } else { "on" });
+        _ = writeln!(
+            text,
+            "channel {channel}, account {id}: {}",
+            if off.is_some() { "off" } else { "on" }
+        );
     }
     report.model_note.inspect(|note| _ = writeln!(text, "{note}"));
     let kinds = [
@@ -120,6 +146,12 @@ fn describe(report: &Report<'_>) -> String {
         }
     }
     let verdict = if report.ok { "is valid" } else { "cannot be used" };
-    let counts = if counts.is_empty() { String::new() } else { format!(": {}", counts.join(", ")) };
-    format!("{text}\n{} {verdict}{counts}.", report.config.display()).trim_start().into()
+    let counts = if counts.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", counts.join(", "))
+    };
+    format!("{text}\n{} {verdict}{counts}.", report.config.display())
+        .trim_start()
+        .into()
 }

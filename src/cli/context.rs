@@ -14,7 +14,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{
     Failure, Result,
     client::{Client, parse},
-    host::Host,
+    host::Service,
     output,
 };
 use crate::{
@@ -49,7 +49,11 @@ pub enum Holder {
 
 impl Context {
     pub(super) fn new(named: Option<PathBuf>, json: bool) -> Result<Self> {
-        let named = named.or_else(|| std::env::var_os("CLAWCREW_CONFIG").filter(|it| !it.is_empty()).map(Into::into));
+        let named = named.or_else(|| {
+            std::env::var_os("CLAWCREW_CONFIG")
+                .filter(|it| !it.is_empty())
+                .map(Into::into)
+        });
         let is_default = named.is_none();
         let path = named.unwrap_or_else(|| "~/.clawcrew/openclaw.json".into());
         let homeless = || Failure::invalid("HOME is not set: name the config with --config or CLAWCREW_CONFIG");
@@ -57,7 +61,11 @@ impl Context {
             Ok(rest) => std::env::home_dir().ok_or_else(homeless)?.join(rest),
             Err(_) => std::path::absolute(path)?,
         };
-        Ok(Self { config_path, json, is_default })
+        Ok(Self {
+            config_path,
+            json,
+            is_default,
+        })
     }
 
     pub fn home(&self) -> Home {
@@ -72,7 +80,11 @@ impl Context {
     /// `anywhere` and the folder is empty: a slip in the name must not put a second team into somebody's home.
     pub fn ensure_team(&self, anywhere: bool) -> Result {
         let home = self.home();
-        let is_empty = || home.root().read_dir().map_or(true, |mut entries| entries.next().is_none());
+        let is_empty = || {
+            home.root()
+                .read_dir()
+                .map_or(true, |mut entries| entries.next().is_none())
+        };
         if self.config_path.symlink_metadata().is_ok() || !(self.is_default || anywhere && is_empty()) {
             return Ok(());
         }
@@ -80,14 +92,21 @@ impl Context {
         output::note(format_args!("Wrote an example team to {}.", home.root().display()));
         let theirs = home.root().with_file_name(".openclaw").join("openclaw.json");
         if self.is_default && theirs.is_file() {
-            output::note(format_args!("To use your OpenClaw team instead, set CLAWCREW_CONFIG={}", theirs.display()));
+            output::note(format_args!(
+                "To use your OpenClaw team instead, set CLAWCREW_CONFIG={}",
+                theirs.display()
+            ));
         }
         Ok(())
     }
 
     /// Prints `value`: as JSON with `--json`, and otherwise as `for_people` words it.
     pub fn show<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result {
-        if self.json { output::json(value) } else { output::say(for_people(value)) }
+        if self.json {
+            output::json(value)
+        } else {
+            output::say(for_people(value))
+        }
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -119,7 +138,7 @@ impl Context {
 
     /// Makes calls that need the team at work: to the running service, or else to one that runs for just that long.
     /// `config` is asked only in the second case.
-    pub async fn errand<T>(
+    pub async fn dispatch<T>(
         &self,
         rehearse: bool,
         config: Loader<'_>,
@@ -128,7 +147,7 @@ impl Context {
         loop {
             match self.holder(rehearse, config).await? {
                 Holder::Us(runtime) => {
-                    let host = Host::start(runtime, Role::Errand, None).await?;
+                    let host = Service::start(runtime, Role::Dispatch, None).await?;
                     let result = calls(&host.client()).await;
                     host.stop().await;
                     return result;
@@ -139,7 +158,7 @@ impl Context {
                         "{other} is rehearsing: end it first. Only `send --rehearse` can join it"
                     )));
                 }
-                Holder::Other(other) if other.rehearsal && !rehearse && other.role == Role::Errand => {
+                Holder::Other(other) if other.rehearsal && !rehearse && other.role == Role::Dispatch => {
                     tokio::time::sleep(POLL).await;
                 }
                 Holder::Other(other) => match calls(&Client::Remote(other.clone())).await {
@@ -152,7 +171,7 @@ impl Context {
 
     /// Whether it was a command that has since ended. It answers every call that it takes, so the call is still to do.
     fn has_finished(&self, other: &Presence) -> bool {
-        other.role == Role::Errand && Presence::find(&self.home()).is_none_or(|now| now.token != other.token)
+        other.role == Role::Dispatch && Presence::find(&self.home()).is_none_or(|now| now.token != other.token)
     }
 
     /// Finds the process that runs the home, or else opens its store.
@@ -163,7 +182,13 @@ impl Context {
                 return Ok(Holder::Other(other));
             }
             let config = loaded.map_or_else(config, Ok)?;
-            match open(config.clone(), Options { rehearse, ..Options::default() }) {
+            match open(
+                config.clone(),
+                Options {
+                    rehearse,
+                    ..Options::default()
+                },
+            ) {
                 Err(StoreError::Locked(_)) if started.elapsed() < PATIENCE => tokio::time::sleep(POLL).await,
                 opened => return Ok(Holder::Us(opened?)),
             }
@@ -176,7 +201,7 @@ impl Context {
         let started = Instant::now();
         loop {
             match self.holder(rehearse, config).await? {
-                Holder::Other(other) if other.role == Role::Errand && started.elapsed() < PATIENCE => {
+                Holder::Other(other) if other.role == Role::Dispatch && started.elapsed() < PATIENCE => {
                     tokio::time::sleep(POLL).await;
                 }
                 holder => return Ok(holder),

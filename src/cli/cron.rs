@@ -75,20 +75,26 @@ pub async fn run(cx: &Context, action: Action) -> Result {
     match action {
         Action::Add(add) => {
             let added: ScheduleView = cx.post(SCHEDULES, &add.schedule()?).await?;
-            cx.show(&added, |added| format!("Added {}: {}. Next: {}", added.id, added.when, next(added)))
+            cx.show(&added, |added| {
+                format!("Added {}: {}. Next: {}", added.id, added.when, next(added))
+            })
         }
-        Action::List => cx.show(&cx.get::<Vec<ScheduleView>>(SCHEDULES).await?, |schedules| list(schedules)),
+        Action::List => cx.show(&cx.get::<Vec<ScheduleView>>(SCHEDULES).await?, |schedules| {
+            list(schedules)
+        }),
         Action::Remove { id } => {
-            let removed: ScheduleView =
-                parse(&cx.fetch(Method::DELETE, &format!("{SCHEDULES}/{id}"), Vec::new()).await?)?;
+            let removed: ScheduleView = parse(
+                &cx.fetch(Method::DELETE, &format!("{SCHEDULES}/{id}"), Vec::new())
+                    .await?,
+            )?;
             cx.show(&removed, |removed| format!("Removed {id}: {}", removed.name))
         }
         Action::Run { id } => {
-            let errand = async |api: &Client| {
+            let dispatch = async |api: &Client| {
                 let run: RunView = api.post(&format!("{SCHEDULES}/{id}/run"), &json!({})).await?;
                 follow(cx, api, run.id, false).await
             };
-            cx.errand(false, &|| cx.config(), errand).await
+            cx.dispatch(false, &|| cx.config(), dispatch).await
         }
     }
 }
@@ -96,10 +102,20 @@ pub async fn run(cx: &Context, action: Action) -> Result {
 impl Add {
     fn schedule(self) -> Result<NewSchedule> {
         let is_path = |name: &&String| std::path::Path::new(name).is_file();
-        let path = self.workflow.as_ref().filter(is_path).map(std::path::absolute).transpose()?;
+        let path = self
+            .workflow
+            .as_ref()
+            .filter(is_path)
+            .map(std::path::absolute)
+            .transpose()?;
         Ok(NewSchedule {
             name: self.name,
-            timing: Timing { cron: self.cron, every: self.every, at: self.at, tz: self.tz },
+            timing: Timing {
+                cron: self.cron,
+                every: self.every,
+                at: self.at,
+                tz: self.tz,
+            },
             message: self.message,
             agent_id: self.agent.as_ref().map(AgentId::from),
             workflow: path.map(|path| path.to_string_lossy().into()).or(self.workflow),
@@ -118,10 +134,23 @@ fn next(schedule: &ScheduleView) -> String {
 
 fn list(schedules: &[ScheduleView]) -> String {
     let rows = schedules.iter().map(|it| {
-        let chat =
-            if it.chat.channel == WEB { it.chat.peer.clone() } else { format!("{} {}", it.chat.channel, it.chat.peer) };
-        let last = it.problem.clone().or(it.last_run_id.zip(it.last_state).map(|(id, state)| format!("{id} {state}")));
-        [it.id.to_string(), text::one_line(&it.name, 40), it.when.clone(), next(it), chat, last.unwrap_or_default()]
+        let chat = if it.chat.channel == WEB {
+            it.chat.peer.clone()
+        } else {
+            format!("{} {}", it.chat.channel, it.chat.peer)
+        };
+        let last = it.problem.clone().or(it
+            .last_run_id
+            .zip(it.last_state)
+            .map(|(id, state)| format!("{id} {state}")));
+        [
+            it.id.to_string(),
+            text::one_line(&it.name, 40),
+            it.when.clone(),
+            next(it),
+            chat,
+            last.unwrap_or_default(),
+        ]
     });
     if schedules.is_empty() {
         "There are no schedules.".into()

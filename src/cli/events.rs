@@ -25,9 +25,16 @@ impl Events {
     pub async fn open(api: &Client, filter: EventFilter) -> Result<Self> {
         let path = with_query("/api/v1/events", &filter)?;
         let bytes = api.call(Method::GET, &path, Vec::new()).await?.into_data_stream();
-        let lines = FramedRead::new(StreamReader::new(bytes.map_err(std::io::Error::other)), LinesCodec::new());
+        let lines = FramedRead::new(
+            StreamReader::new(bytes.map_err(std::io::Error::other)),
+            LinesCodec::new(),
+        );
         let lines = lines.scan((), |(), line| std::future::ready(line.ok())).boxed();
-        Ok(Self { lines, coming: filter.after, last: filter.after })
+        Ok(Self {
+            lines,
+            coming: filter.after,
+            last: filter.after,
+        })
     }
 
     /// None when the service has gone. It may be cancelled.

@@ -49,6 +49,10 @@ impl Failure {
 impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
         let error: &dyn std::error::Error = &error;
-        if error.is::<ConfigError>() { Self::invalid(error) } else { Self::failed(error) }
+        if error.is::<ConfigError>() {
+            Self::invalid(error)
+        } else {
+            Self::failed(error)
+        }
     }
 }

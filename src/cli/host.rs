@@ -26,13 +26,13 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 /// Each caller and each model call takes a socket, and the usual limit is only 1,024.
 const OPEN_FILES: u64 = 65_536;
 
-pub struct Host {
+pub struct Service {
     gateway: Gateway,
     server: Server,
     _watch: AbortOnDropHandle<()>,
 }
 
-impl Host {
+impl Service {
     /// `port` overrides the config's.
     pub async fn start(runtime: Runtime, role: Role, port: Option<u16>) -> Result<Self> {
         allow_more_files();
@@ -46,18 +46,22 @@ impl Host {
                 started => started,
             },
             // It listens only so that other commands still work meanwhile.
-            Role::Errand => Server::start(&gateway, (Ipv4Addr::LOCALHOST, 0).into(), role),
+            Role::Dispatch => Server::start(&gateway, (Ipv4Addr::LOCALHOST, 0).into(), role),
         }?;
         // Trying the team out in a terminal must not answer real people with a stand-in.
         if role == Role::Serve || (role == Role::Chat && !gateway.runtime.rehearses()) {
             gateway.runtime.enable_channels();
         }
-        if role == Role::Errand {
+        if role == Role::Dispatch {
             gateway.runtime.leave_schedules();
         }
         gateway.runtime.start().await?;
         let watch = AbortOnDropHandle::new(tokio::spawn(apply_saves(gateway.clone(), watch)));
-        Ok(Self { gateway, server, _watch: watch })
+        Ok(Self {
+            gateway,
+            server,
+            _watch: watch,
+        })
     }
 
     pub fn client(&self) -> Client {
@@ -74,7 +78,7 @@ impl Host {
 
     /// Drains. Unfinished work goes on at the next start.
     pub async fn stop(mut self) {
-        if self.presence().role == Role::Errand
+        if self.presence().role == Role::Dispatch
             && let Ok(mut signals) = Signals::listen()
         {
             // Another command may have attached, and would be left without its answer.
@@ -96,7 +100,11 @@ async fn apply_saves(gateway: Gateway, mut watch: Watch) {
                     tracing::warn!("gateway.port and gateway.bind take effect at the next start");
                 }
                 log_findings(&config);
-                gateway.runtime.reload(config.into()).await.map_err(|error| error.to_string())
+                gateway
+                    .runtime
+                    .reload(config.into())
+                    .await
+                    .map_err(|error| error.to_string())
             }
             Err(error) => Err(error.to_string()),
         };
@@ -109,8 +117,13 @@ async fn apply_saves(gateway: Gateway, mut watch: Watch) {
 }
 
 pub fn log_findings(config: &Config) {
-    let warnings = config.findings.iter().filter(|finding| finding.severity == Severity::Warning);
-    warnings.chain(&leftovers(config)).for_each(|finding| tracing::warn!("{finding}"));
+    let warnings = config
+        .findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Warning);
+    warnings
+        .chain(&leftovers(config))
+        .for_each(|finding| tracing::warn!("{finding}"));
     config.model_note.iter().for_each(|note| tracing::info!("{note}"));
 }
 
@@ -123,7 +136,9 @@ pub fn no_model(config: &Config) -> Option<&str> {
 /// Refuses a team that could answer nobody, unless it is to rehearse.
 pub fn require_model(config: &Config, rehearse: bool) -> Result {
     match no_model(config).filter(|_| !rehearse) {
-        Some(why) => Err(Failure::failed(format!("{why}\nTo try the team without a model, add --rehearse."))),
+        Some(why) => Err(Failure::failed(format!(
+            "{why}\nTo try the team without a model, add --rehearse."
+        ))),
         None => Ok(()),
     }
 }
@@ -133,7 +148,10 @@ pub fn allow_more_files() {
     if current.is_some_and(|current| current < OPEN_FILES) {
         _ = setrlimit(
             Resource::Nofile,
-            Rlimit { current: Some(maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES)), maximum },
+            Rlimit {
+                current: Some(maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES)),
+                maximum,
+            },
         );
     }
 }

@@ -37,19 +37,27 @@ pub fn run(cx: &Context, args: Args) -> Result {
         Action::Ls => cx.show(&board.list()?, |files| list(files)),
         Action::Show { file } => {
             let text = board.read(&file)?;
-            cx.show(&json!({"text": text, "versions": board.versions(&file)?}), |_| text.clone())
+            cx.show(&json!({"text": text, "versions": board.versions(&file)?}), |_| {
+                text.clone()
+            })
         }
         Action::Clear => count("cleared", board.clear()?),
         Action::Restore => count("restored", board.restore()?),
-        Action::Boards => {
-            cx.show(&Vec::from_iter(Board::all(&cx.home()).into_iter().map(|it| it.id)), |ids| ids.join("\n"))
-        }
+        Action::Boards => cx.show(
+            &Vec::from_iter(Board::all(&cx.home()).into_iter().map(|it| it.id)),
+            |ids| ids.join("\n"),
+        ),
     }
 }
 
 fn list(files: &[FileInfo]) -> String {
     let row = |it: &FileInfo| {
-        [it.name.clone(), it.agent.clone().unwrap_or_default(), it.bytes.to_string(), format!("{:.0}", it.modified)]
+        [
+            it.name.clone(),
+            it.agent.clone().unwrap_or_default(),
+            it.bytes.to_string(),
+            format!("{:.0}", it.modified),
+        ]
     };
     if files.is_empty() {
         "The hub is empty.".into()

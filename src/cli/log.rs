@@ -18,11 +18,17 @@ pub(super) fn start(is_service: bool) -> Result {
             .map_err(|_| Failure::invalid("CLAWCREW_LOG must be off, error, warn, info, debug or trace"))?,
     };
     // Libraries' own detail may hold headers and URLs, and so secrets.
-    let targets = Targets::new().with_target("clawcrew", level).with_default(level.min(LevelFilter::WARN));
+    let targets = Targets::new()
+        .with_target("clawcrew", level)
+        .with_default(level.min(LevelFilter::WARN));
     // This one warns with the URLs of servers. We report its failures ourselves.
     let targets = targets.with_target("async_nats", LevelFilter::OFF);
     let colour = is_service && stderr().is_terminal() && super::output::colour_allowed();
-    let lines = fmt::layer().with_writer(|| Sink).with_ansi(colour).with_target(false).log_internal_errors(false);
+    let lines = fmt::layer()
+        .with_writer(|| Sink)
+        .with_ansi(colour)
+        .with_target(false)
+        .log_internal_errors(false);
     Ok(tracing_subscriber::registry().with(lines).with(targets).try_init()?)
 }
 

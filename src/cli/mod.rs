@@ -1,7 +1,7 @@
 //! The commands. Each is a file with its arguments and a `run`, plus its lines in [`Command`].
 //!
 //! A command that inspects or steers calls a route through [`Context::get`] or [`Context::post`], which work whether
-//! or not a service runs. One that needs the team at work uses [`Context::errand`].
+//! or not a service runs. One that needs the team at work uses [`Context::dispatch`].
 
 mod agents;
 mod approvals;

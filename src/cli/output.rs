@@ -16,10 +16,12 @@ pub fn say(text: impl Display) -> Result {
 /// Writes to stdout as it is. A reader that has left ends the command, quietly and well.
 pub fn write(bytes: &[u8]) -> Result {
     let mut out = io::stdout().lock();
-    out.write_all(bytes).and_then(|()| out.flush()).map_err(|error| match error.kind() {
-        ErrorKind::BrokenPipe => Failure::Quiet(0),
-        _ => Failure::failed(format!("cannot write the output: {error}")),
-    })
+    out.write_all(bytes)
+        .and_then(|()| out.flush())
+        .map_err(|error| match error.kind() {
+            ErrorKind::BrokenPipe => Failure::Quiet(0),
+            _ => Failure::failed(format!("cannot write the output: {error}")),
+        })
 }
 
 /// Prints a remark on stderr.

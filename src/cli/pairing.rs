@@ -25,30 +25,56 @@ pub async fn run(cx: &Context, command: Command) -> Result {
     match command {
         Command::List { channel } => {
             let mut all: Vec<PairingView> = cx.get("/api/v1/pairing").await?;
-            all.retain(|pairing| channel.as_deref().is_none_or(|channel| channel_name(channel) == pairing.channel));
+            all.retain(|pairing| {
+                channel
+                    .as_deref()
+                    .is_none_or(|channel| channel_name(channel) == pairing.channel)
+            });
             cx.show(&all, |all| match all.as_slice() {
                 [] => "Nobody waits, and nobody was approved.".into(),
                 all => all.iter().map(line).collect(),
             })
         }
         Command::Approve { mut words } => {
-            let body = ApprovePairing { code: words.pop().unwrap_or_default(), channel: words.pop() };
+            let body = ApprovePairing {
+                code: words.pop().unwrap_or_default(),
+                channel: words.pop(),
+            };
             let approved: PairingView = cx.post("/api/v1/pairing/approve", &body).await?;
             cx.show(&approved, |approved| format!("Approved {}.", who(approved)))
         }
         Command::Revoke { channel, sender_id } => {
-            let revoked: Vec<PairingView> =
-                cx.post("/api/v1/pairing/revoke", &RevokePairing { channel, sender_id }).await?;
-            cx.show(&revoked, |revoked| revoked.iter().map(|it| format!("Revoked {}.\n", who(it))).collect())
+            let revoked: Vec<PairingView> = cx
+                .post("/api/v1/pairing/revoke", &RevokePairing { channel, sender_id })
+                .await?;
+            cx.show(&revoked, |revoked| {
+                revoked.iter().map(|it| format!("Revoked {}.\n", who(it))).collect()
+            })
         }
     }
 }
 
 fn line(pairing: &PairingView) -> String {
-    format!("{:8}  {}\n", pairing.code.as_deref().unwrap_or("approved"), who(pairing))
+    format!(
+        "{:8}  {}\n",
+        pairing.code.as_deref().unwrap_or("approved"),
+        who(pairing)
+    )
 }
 
-fn who(PairingView { channel, account_id, sender_id, sender_name, .. }: &PairingView) -> String {
-    let name = if sender_name == sender_id { String::new() } else { format!(" ({})", text::one_line(sender_name, 40)) };
+fn who(
+    PairingView {
+        channel,
+        account_id,
+        sender_id,
+        sender_name,
+        ..
+    }: &PairingView,
+) -> String {
+    let name = if sender_name == sender_id {
+        String::new()
+    } else {
+        format!(" ({})", text::one_line(sender_name, 40))
+    };
     format!("{sender_id}{name} on {channel}/{account_id}")
 }

@@ -30,13 +30,31 @@ pub fn run(cx: &Context, Command::Debug(args): Command) -> Result {
 }
 
 fn describe(explained: &Explanation) -> String {
-    let Explanation { agent_id, matched_by, session_key, sender, reach, .. } = explained;
+    let Explanation {
+        agent_id,
+        matched_by,
+        session_key,
+        sender,
+        reach,
+        ..
+    } = explained;
     let mut text = format!("agent:    {agent_id} ({matched_by})\nsession:  {session_key}\n");
-    let reason = explained.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let reason = explained
+        .reason
+        .as_ref()
+        .map(|reason| format!(": {reason}"))
+        .unwrap_or_default();
     _ = writeln!(text, "decision: {}{reason}", explained.admission.replace('_', " "));
-    let standing = if explained.operator { "an operator" } else { "not an operator" };
+    let standing = if explained.operator {
+        "an operator"
+    } else {
+        "not an operator"
+    };
     _ = writeln!(text, "sender:   {sender}, {standing}; reach {reach:?}");
-    explained.account_off.iter().for_each(|why| _ = writeln!(text, "account:  off: {why}"));
+    explained
+        .account_off
+        .iter()
+        .for_each(|why| _ = writeln!(text, "account:  off: {why}"));
     text.push('\n');
     let verdict = |won| if won { "won " } else { "lost" };
     let mut misses = 0;
@@ -44,18 +62,38 @@ fn describe(explained: &Explanation) -> String {
         misses += usize::from(binding.tier.is_none());
         if binding.tier.is_some() || misses <= MISSES_SHOWN {
             let (outcome, agent) = (verdict(binding.won), &binding.agent_id);
-            _ = writeln!(text, "{outcome} bindings[{}] → {agent}: {}", binding.index, binding.reason);
+            _ = writeln!(
+                text,
+                "{outcome} bindings[{}] → {agent}: {}",
+                binding.index, binding.reason
+            );
         }
     }
     if misses > MISSES_SHOWN {
-        _ = writeln!(text, "{} more bindings do not match. --json says why.", misses - MISSES_SHOWN);
+        _ = writeln!(
+            text,
+            "{} more bindings do not match. --json says why.",
+            misses - MISSES_SHOWN
+        );
     }
     for route in &explained.routes {
-        let notify = route.notify.as_ref().map(|agent| format!(", notifying {agent}")).unwrap_or_default();
+        let notify = route
+            .notify
+            .as_ref()
+            .map(|agent| format!(", notifying {agent}"))
+            .unwrap_or_default();
         let (outcome, agent) = (verdict(route.won), &route.agent_id);
-        _ = writeln!(text, "{outcome} route \"{}\" → {agent}{notify}: {}", route.keyword, route.reason);
+        _ = writeln!(
+            text,
+            "{outcome} route \"{}\" → {agent}{notify}: {}",
+            route.keyword, route.reason
+        );
     }
-    format!("{}\n\nA binding for exactly this chat:\n  {},", text.trim_end(), explained.binding_to_paste)
+    format!(
+        "{}\n\nA binding for exactly this chat:\n  {},",
+        text.trim_end(),
+        explained.binding_to_paste
+    )
 }
 
 #[derive(Serialize)]
@@ -80,11 +118,27 @@ fn describe_recent(config: &Config, messages: &[Recent]) -> String {
                 or describe a message with --channel."
             .into();
     }
-    let describe = |Recent { heard, binding_to_paste }: &Recent| {
-        let Heard { address, place, sender, agent, why, .. } = heard;
-        let at = config.timezone.to_datetime(heard.at).strftime("%Y-%m-%d %H:%M:%S").to_string();
-        let mut line =
-            format!("{at}  {} account {}  {} {}", address.channel, address.account, address.kind, address.peer);
+    let describe = |Recent {
+                        heard,
+                        binding_to_paste,
+                    }: &Recent| {
+        let Heard {
+            address,
+            place,
+            sender,
+            agent,
+            why,
+            ..
+        } = heard;
+        let at = config
+            .timezone
+            .to_datetime(heard.at)
+            .strftime("%Y-%m-%d %H:%M:%S")
+            .to_string();
+        let mut line = format!(
+            "{at}  {} account {}  {} {}",
+            address.channel, address.account, address.kind, address.peer
+        );
         let known = [
             ("name", &place.name),
             ("thread", &address.thread),
@@ -93,7 +147,9 @@ fn describe_recent(config: &Config, messages: &[Recent]) -> String {
             ("team", &place.team),
         ];
         for (label, value) in known {
-            value.iter().for_each(|value| _ = write!(line, "  {label} {}", text::one_line(value, 80)));
+            value
+                .iter()
+                .for_each(|value| _ = write!(line, "  {label} {}", text::one_line(value, 80)));
         }
         let (name, said) = (text::one_line(&sender.name, 40), text::one_line(&heard.preview, 80));
         format!(

@@ -27,16 +27,36 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result {
-    let filter = SearchFilter { q: args.words.join(" "), limit: Some(args.limit), before: args.before };
+    let filter = SearchFilter {
+        q: args.words.join(" "),
+        limit: Some(args.limit),
+        before: args.before,
+    };
     let hits: Vec<HitView> = cx.get(&with_query("/api/v1/search", &filter)?).await?;
     cx.show(&hits, |hits| {
-        let Some(last) = hits.last() else { return "Nothing holds all of those words.".into() };
+        let Some(last) = hits.last() else {
+            return "Nothing holds all of those words.".into();
+        };
         let query = Query::new(&filter.q);
         let rows = hits.iter().map(|hit| {
-            let (id, chat) = (hit.id.clone().unwrap_or_default(), format!("{}:{}", hit.chat.channel, hit.chat.peer));
-            [id, word(&hit.kind), time(hit.at), chat, hit.sender.clone(), query.excerpt(&hit.text, SHOWN_CHARS)]
+            let (id, chat) = (
+                hit.id.clone().unwrap_or_default(),
+                format!("{}:{}", hit.chat.channel, hit.chat.peer),
+            );
+            [
+                id,
+                word(&hit.kind),
+                time(hit.at),
+                chat,
+                hit.sender.clone(),
+                query.excerpt(&hit.text, SHOWN_CHARS),
+            ]
         });
         let list = table(&["ID", "KIND", "WHEN", "CHAT", "FROM", "TEXT"], rows);
-        if hits.len() < args.limit { list } else { format!("{list}\nFor older ones, add --before {}", last.cursor) }
+        if hits.len() < args.limit {
+            list
+        } else {
+            format!("{list}\nFor older ones, add --before {}", last.cursor)
+        }
     })
 }

@@ -55,12 +55,16 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     let usable = || {
         let config = cx.config()?;
         host::require_model(&config, args.rehearse)?;
-        config.model_note.iter().filter(|_| !args.rehearse).for_each(output::note);
+        config
+            .model_note
+            .iter()
+            .filter(|_| !args.rehearse)
+            .for_each(output::note);
         Ok(config)
     };
     let conversation = Some(args.session.unwrap_or_else(|| Address::one_off().peer));
     let id = Some(uuid::Uuid::new_v4().to_string());
-    let errand = async |api: &Client| {
+    let dispatch = async |api: &Client| {
         let mut question = Question {
             id: id.clone(),
             text: text.clone(),
@@ -73,21 +77,33 @@ pub async fn run(cx: &Context, args: Args) -> Result {
             question.files.push(upload(api, path).await?);
         }
         let answer = ask(api, &question).await?;
-        print(cx, &answer, &artifacts::locate(api, &cx.home(), &answer.files).await.unwrap_or_default())
+        print(
+            cx,
+            &answer,
+            &artifacts::locate(api, &cx.home(), &answer.files)
+                .await
+                .unwrap_or_default(),
+        )
     };
-    cx.errand(args.rehearse, &usable, errand).await.map_err(|failure| match failure {
-        // Whoever simply sends it again may pay twice.
-        Failure::Unreachable(why) => Failure::Unreachable(format!(
-            "{why}. If the request got through, it goes on at the next start: look at `clawcrew sessions list`"
-        )),
-        other => other,
-    })
+    cx.dispatch(args.rehearse, &usable, dispatch)
+        .await
+        .map_err(|failure| match failure {
+            // Whoever simply sends it again may pay twice.
+            Failure::Unreachable(why) => Failure::Unreachable(format!(
+                "{why}. If the request got through, it goes on at the next start: look at `clawcrew sessions list`"
+            )),
+            other => other,
+        })
 }
 
 fn read_stdin() -> Result<String> {
     let text = std::io::read_to_string(std::io::stdin());
     let text = text.map_err(|error| Failure::invalid(format!("cannot read the text from stdin: {error}")))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into())
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .trim_end()
+        .into())
 }
 
 async fn upload(api: &Client, path: &Path) -> Result<FileView> {
@@ -96,7 +112,10 @@ async fn upload(api: &Client, path: &Path) -> Result<FileView> {
     let mut content = Vec::new();
     let read = File::open(path).and_then(|file| file.take(Blobs::MAX_BYTES + 1).read_to_end(&mut content));
     if read.map_err(|error| unusable(&error))? as u64 > Blobs::MAX_BYTES {
-        return Err(unusable(&format_args!("it is larger than {} MiB", Blobs::MAX_BYTES >> 20)));
+        return Err(unusable(&format_args!(
+            "it is larger than {} MiB",
+            Blobs::MAX_BYTES >> 20
+        )));
     }
     let route = with_query("/api/v1/files", &json!({"name": path.to_string_lossy()}))?;
     parse(&api.fetch(Method::POST, &route, content).await?)
@@ -121,7 +140,10 @@ async fn ask(api: &Client, question: &Question) -> Result<FinalAnswer> {
 
 /// Tells stderr what waits for an approval, and a person there also who takes which task.
 async fn show_progress(mut events: Events, question: &Question) -> Infallible {
-    let ours = question.conversation.as_deref().map(|name| ChatView::from(Address::api(name)));
+    let ours = question
+        .conversation
+        .as_deref()
+        .map(|name| ChatView::from(Address::api(name)));
     let is_ours = |chat: &ChatView| Some(chat) == ours.as_ref();
     while let Some(event) = events.next().await {
         match event {
@@ -129,7 +151,9 @@ async fn show_progress(mut events: Events, question: &Question) -> Infallible {
                 output::note(format_args!("· {}", message.text));
             }
             EventView::Approval { approval } if approval.approved.is_none() && is_ours(&approval.chat) => {
-                let ApprovalView { id, agent_id, question, .. } = approval;
+                let ApprovalView {
+                    id, agent_id, question, ..
+                } = approval;
                 output::note(format_args!("{agent_id} needs approval: {question}"));
                 output::note(format_args!(
                     "Decide with `clawcrew approvals approve {id}` or `clawcrew approvals deny {id}`."
@@ -145,6 +169,13 @@ fn print(cx: &Context, answer: &FinalAnswer, files: &[String]) -> Result {
     if cx.json || answer.ending == Ending::Answered {
         cx.show(answer, |answer| answer.text.clone())?;
     }
-    files.iter().filter(|_| !cx.json).for_each(|file| output::note(format_args!("file: {file}")));
-    if answer.ending == Ending::Answered { Ok(()) } else { Err(Failure::failed(&answer.text)) }
+    files
+        .iter()
+        .filter(|_| !cx.json)
+        .for_each(|file| output::note(format_args!("file: {file}")));
+    if answer.ending == Ending::Answered {
+        Ok(())
+    } else {
+        Err(Failure::failed(&answer.text))
+    }
 }

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, stderr};
 use super::{
     Context, Failure, Result,
     context::Holder,
-    host::{self, Host, Signals},
+    host::{self, Service, Signals},
     output,
 };
 use crate::gateway::{agents, presence::Role};
@@ -24,12 +24,17 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     cx.ensure_team(false)?;
     // Workflows that use no agent need no model, and their schedules need a service.
     let excused = args.rehearse || !crate::config::workflow_files(&cx.home().workflows()).is_empty();
-    let usable = || cx.config().and_then(|config| host::require_model(&config, excused).map(|()| config));
+    let usable = || {
+        cx.config()
+            .and_then(|config| host::require_model(&config, excused).map(|()| config))
+    };
     let runtime = match cx.lasting_holder(args.rehearse, &usable).await? {
         Holder::Us(runtime) => runtime,
         Holder::Other(other) => {
             let home = cx.home().root().display().to_string();
-            return Err(Failure::failed(format!("{other} already holds {home}: stop it, or use another --config")));
+            return Err(Failure::failed(format!(
+                "{other} already holds {home}: stop it, or use another --config"
+            )));
         }
     };
     let config = runtime.config();
@@ -37,12 +42,19 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     if args.rehearse {
         tracing::info!("rehearsing: a stand-in answers, and no model is called");
     } else {
-        let problems = config.agents.values().filter_map(|agent| Some((&agent.id, agents::problem(agent)?)));
+        let problems = config
+            .agents
+            .values()
+            .filter_map(|agent| Some((&agent.id, agents::problem(agent)?)));
         problems.for_each(|(agent, why)| tracing::warn!("{agent} cannot answer: {why}"));
     }
     let mut signals = Signals::listen()?;
-    let host = Host::start(runtime, Role::Serve, args.port).await?;
-    tracing::info!("listening on {} with the team of {}", host.presence().url(), config.path.display());
+    let host = Service::start(runtime, Role::Serve, args.port).await?;
+    tracing::info!(
+        "listening on {} with the team of {}",
+        host.presence().url(),
+        config.path.display()
+    );
     if config.gateway.listen.ip().is_unspecified() {
         tracing::info!("gateway.bind opens that port on every address of this machine");
     }

@@ -48,10 +48,27 @@ pub enum Command {
 
 pub async fn run(cx: &Context, command: Command) -> Result {
     match command {
-        Command::List { open, request, before, limit } => {
-            let filter = TaskFilter { limit: Some(limit), before, open: Some(open), request, room: None };
+        Command::List {
+            open,
+            request,
+            before,
+            limit,
+        } => {
+            let filter = TaskFilter {
+                limit: Some(limit),
+                before,
+                open: Some(open),
+                request,
+                room: None,
+            };
             let tasks: Vec<TaskView> = cx.get(&with_query("/api/v1/tasks", &filter)?).await?;
-            cx.show(&tasks, |tasks| if tasks.is_empty() { "No tasks.".into() } else { tree(tasks) })?;
+            cx.show(&tasks, |tasks| {
+                if tasks.is_empty() {
+                    "No tasks.".into()
+                } else {
+                    tree(tasks)
+                }
+            })?;
             if let Some(oldest) = tasks.last().filter(|_| tasks.len() == limit && !cx.json) {
                 output::note(format_args!("For older tasks, add --before {}.", oldest.id));
             }
@@ -66,10 +83,19 @@ pub async fn run(cx: &Context, command: Command) -> Result {
             cx.show(&task, |_| format!("Cancelled {id} and all below it."))
         }
         Command::Retry { id, fresh } => {
-            let route = with_query(&format!("/api/v1/tasks/{id}/retry"), &RetryOptions { fresh: Some(fresh) })?;
+            let route = with_query(
+                &format!("/api/v1/tasks/{id}/retry"),
+                &RetryOptions { fresh: Some(fresh) },
+            )?;
             let task: TaskView = cx.post(&route, &()).await?;
-            let when = if Presence::find(&cx.home()).is_some() { "" } else { ", once the service starts" };
-            cx.show(&task, |task| format!("{} tries {id} again as {}{when}.", task.agent_id, task.id))
+            let when = if Presence::find(&cx.home()).is_some() {
+                ""
+            } else {
+                ", once the service starts"
+            };
+            cx.show(&task, |task| {
+                format!("{} tries {id} again as {}{when}.", task.agent_id, task.id)
+            })
         }
     }
 }
@@ -77,14 +103,27 @@ pub async fn run(cx: &Context, command: Command) -> Result {
 async fn describe(cx: &Context, api: &Client, id: TaskId) -> Result<(TaskView, String)> {
     let task: TaskView = api.get(&format!("/api/v1/tasks/{id}")).await?;
     let RequestTree { request, tasks, .. } = api.get(&format!("/api/v1/requests/{}", task.request_id)).await?;
-    let files = task.report.as_ref().map(|report| report.artifacts.as_slice()).unwrap_or_default();
-    let marks = task.timeline.iter().map(|mark| format!("{}  {} {}", time(mark.at), word(&mark.kind), mark.note));
+    let files = task
+        .report
+        .as_ref()
+        .map(|report| report.artifacts.as_slice())
+        .unwrap_or_default();
+    let marks = task
+        .timeline
+        .iter()
+        .map(|mark| format!("{}  {} {}", time(mark.at), word(&mark.kind), mark.note));
     let ending = task.ended_at.map(|at| format!("{}  {}", time(at), task.state));
     let about = [
-        ("Task", format!("{id}, {} after {}", task.state, text::duration(task.duration_ms))),
+        (
+            "Task",
+            format!("{id}, {} after {}", task.state, text::duration(task.duration_ms)),
+        ),
         ("Waits for", joined(task.waiting_on.iter().map(|on| &on.text), "")),
         ("Agent", format!("{}, for {}", task.agent_id, task.requester_id)),
-        ("Request", format!("{} from {}: {}", request.id, request.sender, request.title)),
+        (
+            "Request",
+            format!("{} from {}: {}", request.id, request.sender, request.title),
+        ),
         ("Retry of", joined(task.retry_of, "")),
         ("Asked", task.task.clone()),
         ("Given", joined(task.files.iter().map(|file| &file.name), "\n")),
@@ -119,11 +158,17 @@ fn tree(tasks: &[TaskView]) -> String {
     let listed: HashSet<TaskId> = tasks.iter().map(|task| task.id).collect();
     let mut children = Children::new();
     for task in tasks {
-        children.entry(task.parent_id.filter(|parent| listed.contains(parent))).or_default().insert(task.id, task);
+        children
+            .entry(task.parent_id.filter(|parent| listed.contains(parent)))
+            .or_default()
+            .insert(task.id, task);
     }
     let mut rows = Vec::new();
     branch(&children, None, "", &mut rows);
-    table(&["TASK", "REQUEST", "AGENT", "STATE", "TIME", "TOKENS", "COST", "TITLE"], rows)
+    table(
+        &["TASK", "REQUEST", "AGENT", "STATE", "TIME", "TOKENS", "COST", "TITLE"],
+        rows,
+    )
 }
 
 type Children<'a> = BTreeMap<Option<TaskId>, BTreeMap<TaskId, &'a TaskView>>;
@@ -140,7 +185,9 @@ fn branch(children: &Children<'_>, parent: Option<TaskId>, indent: &str, rows: &
             format!("{indent}{twig}{}", task.id),
             task.request_id.to_string(),
             task.agent_id.to_string(),
-            task.waiting_on.as_ref().map_or(task.state.to_string(), |on| format!("{} on {}", task.state, on.kind)),
+            task.waiting_on
+                .as_ref()
+                .map_or(task.state.to_string(), |on| format!("{} on {}", task.state, on.kind)),
             text::duration(task.duration_ms),
             task.usage.tokens.to_string(),
             task.usage.cost(),

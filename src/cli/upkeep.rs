@@ -40,21 +40,42 @@ pub fn repair(cx: &Context) -> Result {
 }
 
 fn describe(repaired: &Repaired) -> String {
-    let Repaired { damage, rows, restored, mended, gone_files, partial_volumes, set_aside } = repaired;
+    let Repaired {
+        damage,
+        rows,
+        restored,
+        mended,
+        gone_files,
+        partial_volumes,
+        set_aside,
+    } = repaired;
     if damage.is_empty() {
         return "The store, its files and the archive are whole. Nothing was changed.".into();
     }
     let mut lines = first_lines(damage, |damage| format!("Damaged: {damage}."));
     lines.extend(rows.map(|rows| format!("Built the store anew, with {rows} rows.")));
-    lines.extend(first_lines(restored, |path| format!("Restored {} from a backup.", path.display())));
+    lines.extend(first_lines(restored, |path| {
+        format!("Restored {} from a backup.", path.display())
+    }));
     if let Some(mended) = mended {
-        let Mended { recovered_steps: steps, .. } = mended;
+        let Mended {
+            recovered_steps: steps, ..
+        } = mended;
         lines.push("Some of the store's changes are lost.".into());
         lines.extend((*steps > 0).then(|| format!("Steps taken from transcripts: {steps}")));
-        lines.extend(list("Requests put together from what was left", &mended.recovered_requests));
+        lines.extend(list(
+            "Requests put together from what was left",
+            &mended.recovered_requests,
+        ));
         lines.extend(list("Tasks taken from tasks.jsonl", &mended.recovered_tasks));
-        lines.extend(list("Open requests that were ended, with a notice to their chats", &mended.ended_requests));
-        lines.extend(list("Open tasks that were ended, and can be retried", &mended.ended_tasks));
+        lines.extend(list(
+            "Open requests that were ended, with a notice to their chats",
+            &mended.ended_requests,
+        ));
+        lines.extend(list(
+            "Open tasks that were ended, and can be retried",
+            &mended.ended_tasks,
+        ));
         lines.extend(list("Requests that are gone", &mended.gone_requests));
         lines.extend(list("Tasks that are gone", &mended.gone_tasks));
         lines.push(
@@ -63,11 +84,17 @@ fn describe(repaired: &Repaired) -> String {
         );
     }
     lines.extend(list("Pinned files that are gone", gone_files));
-    lines.extend(first_lines(partial_volumes, |path| format!("Lines of {} may be gone or changed.", path.display())));
+    lines.extend(first_lines(partial_volumes, |path| {
+        format!("Lines of {} may be gone or changed.", path.display())
+    }));
     if mended.is_none() && gone_files.is_empty() && partial_volumes.is_empty() {
         lines.push("Nothing is lost. Open work goes on at the next start.".into());
     }
-    lines.extend(set_aside.iter().map(|path| format!("The damaged files are in {}.", path.display())));
+    lines.extend(
+        set_aside
+            .iter()
+            .map(|path| format!("The damaged files are in {}.", path.display())),
+    );
     lines.join("\n")
 }
 
@@ -78,7 +105,11 @@ fn first_lines<T>(all: &[T], line: impl Fn(&T) -> String) -> Vec<String> {
 
 fn list(title: &str, ids: &[impl Display]) -> Option<String> {
     let shown = Vec::from_iter(ids.iter().take(LISTED).map(ToString::to_string)).join(", ");
-    let more = if ids.len() > LISTED { format!(" and {} more", ids.len() - LISTED) } else { String::new() };
+    let more = if ids.len() > LISTED {
+        format!(" and {} more", ids.len() - LISTED)
+    } else {
+        String::new()
+    };
     (!ids.is_empty()).then(|| format!("{title}: {shown}{more}"))
 }
 
@@ -88,9 +119,16 @@ pub async fn prune(cx: &Context, PruneArgs { dry_run, days }: PruneArgs) -> Resu
     }
     let freed: Freed = cx.post("/api/v1/prune", &PruneRequest { dry_run, days }).await?;
     cx.show(&freed, |freed| {
-        let (archived, frees) = if dry_run { ("Would archive", "Would free about") } else { ("Archived", "Freed") };
+        let (archived, frees) = if dry_run {
+            ("Would archive", "Would free about")
+        } else {
+            ("Archived", "Freed")
+        };
         let mut lines = vec![
-            format!("{archived} {} rows of work that ended before {:.0}.", freed.archived_rows, freed.before),
+            format!(
+                "{archived} {} rows of work that ended before {:.0}.",
+                freed.archived_rows, freed.before
+            ),
             format!("{frees} {}.", size(freed.bytes())),
         ];
         for (what, Amount { files, bytes }) in [

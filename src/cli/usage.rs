@@ -17,7 +17,10 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> Result {
-    let filter = UsageFilter { days: Some(args.days), requests: Some(args.requests) };
+    let filter = UsageFilter {
+        days: Some(args.days),
+        requests: Some(args.requests),
+    };
     cx.show(&cx.get(&with_query("/api/v1/usage", &filter)?).await?, show)
 }
 
@@ -27,7 +30,10 @@ fn show(usage: &UsageView) -> String {
         return format!("No model was called from {period}.");
     }
     let agents = usage.agents.iter().map(|it| (it.agent_id.to_string(), it.usage));
-    let requests = usage.requests.iter().map(|it| (format!("{} {}", it.id, text::one_line(&it.title, 30)), it.usage));
+    let requests = usage
+        .requests
+        .iter()
+        .map(|it| (format!("{} {}", it.id, text::one_line(&it.title, 30)), it.usage));
     let mut parts = vec![
         format!("Usage from {period}\n"),
         by("AGENT", agents.chain([("(all)".into(), usage.total)])),
@@ -45,7 +51,18 @@ fn by(what: &str, rows: impl Iterator<Item = (String, SpendView)>) -> String {
     let row = |(name, usage): (String, SpendView)| {
         let [calls, input, output] = [usage.calls, usage.input_tokens, usage.output_tokens].map(|it| it.to_string());
         let cached = share(usage.cached_tokens, usage.input_tokens);
-        [name, calls, input, output, cached, share(usage.coordination_tokens, usage.tokens), usage.cost()]
+        [
+            name,
+            calls,
+            input,
+            output,
+            cached,
+            share(usage.coordination_tokens, usage.tokens),
+            usage.cost(),
+        ]
     };
-    table(&[what, "CALLS", "INPUT", "OUTPUT", "CACHE HITS", "COORDINATION", "COST"], rows.map(row))
+    table(
+        &[what, "CALLS", "INPUT", "OUTPUT", "CACHE HITS", "COORDINATION", "COST"],
+        rows.map(row),
+    )
 }

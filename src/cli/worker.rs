@@ -30,7 +30,10 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     let nats = config.nats.clone().map_err(Failure::invalid)?;
     // A config that is shared with the service also warns of what only the service needs.
     let own = |key: &str| agent.key.as_deref().is_some_and(|own| key.starts_with(own)) || key.starts_with("nats");
-    let warnings = config.findings.iter().filter(|it| it.severity == Severity::Warning && own(&it.key));
+    let warnings = config
+        .findings
+        .iter()
+        .filter(|it| it.severity == Severity::Warning && own(&it.key));
     warnings.for_each(|finding| tracing::warn!("{finding}"));
     host::allow_more_files();
     let (mut signals, mut watch) = (Signals::listen()?, config::watch(&config, Env::process()));
@@ -69,12 +72,20 @@ pub fn describe(remote: &RemoteAgent) -> Vec<String> {
     let workers = remote.workers.iter().map(|worker| {
         let stopping = if worker.stopping { ", stopping" } else { "" };
         let (name, version, slots, silent) = (&worker.name, &worker.version, worker.slots, worker.silent_seconds);
-        format!("{name} ({version}) runs {} of {slots}, heard {silent} s ago{stopping}", count(worker.turns, "turn"))
+        format!(
+            "{name} ({version}) runs {} of {slots}, heard {silent} s ago{stopping}",
+            count(worker.turns, "turn")
+        )
     });
     let lines = workers
         .chain(remote.workers.is_empty().then(|| "no worker is online".into()))
         .chain((remote.waiting > 0).then(|| format!("{} waiting", count(remote.waiting, "turn"))))
-        .chain(remote.refused_version.iter().map(|version| format!("a worker of version {version} was refused")))
+        .chain(
+            remote
+                .refused_version
+                .iter()
+                .map(|version| format!("a worker of version {version} was refused")),
+        )
         .chain(remote.problem.clone());
     lines.map(|line| format!("{}: {line}", remote.agent)).collect()
 }
@@ -85,7 +96,9 @@ fn no_workspace(error: WorkspaceError) -> Failure {
 
 /// A worker that could only fail its tasks must take none.
 fn usable(config: &Config, id: &str) -> Result<Arc<Agent>> {
-    let agent = config.agent(id).ok_or_else(|| Failure::invalid(briefing::no_such_agent(config, id)))?;
+    let agent = config
+        .agent(id)
+        .ok_or_else(|| Failure::invalid(briefing::no_such_agent(config, id)))?;
     match agent.models_for(true) {
         Err(why) if agent.runtime == Runtime::Model => Err(Failure::failed(format!("{id} cannot answer: {why}"))),
         _ => Ok(agent.clone()),

@@ -30,9 +30,12 @@ impl Env {
         let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
         // Backwards, because the last line for a name wins.
         for (name, value) in lines.rev().filter_map(|line| line.split_once('=')) {
-            let quoted =
-                ['"', '\''].into_iter().find_map(|quote| value.trim_start().strip_prefix(quote)?.split_once(quote));
-            let value = quoted.or_else(|| value.split_once(" #")).map_or(value, |(value, _)| value);
+            let quoted = ['"', '\'']
+                .into_iter()
+                .find_map(|quote| value.trim_start().strip_prefix(quote)?.split_once(quote));
+            let value = quoted
+                .or_else(|| value.split_once(" #"))
+                .map_or(value, |(value, _)| value);
             self.set_default(name.trim_start_matches("export ").trim(), value.trim());
         }
     }
@@ -42,8 +45,12 @@ impl Env {
         let mut done = Substituted::default();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
-            let Some((inside, tail)) = after.split_once('}') else { break };
-            let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, text)| (name, Some(text)));
+            let Some((inside, tail)) = after.split_once('}') else {
+                break;
+            };
+            let (name, default) = inside
+                .split_once(":-")
+                .map_or((inside, None), |(name, text)| (name, Some(text)));
             done.text.push_str(before);
             let value = if !is_variable_name(name) {
                 None
@@ -52,7 +59,12 @@ impl Env {
                 None
             } else {
                 let value = self.get(name).or(default);
-                if value.is_some() { &mut done.used } else { &mut done.unset }.push(name);
+                if value.is_some() {
+                    &mut done.used
+                } else {
+                    &mut done.unset
+                }
+                .push(name);
                 value
             };
             match value {
@@ -76,12 +88,19 @@ pub(super) struct Substituted<'a> {
 
 pub(super) fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(variables: I) -> Self {
-        Self(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        Self(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        )
     }
 }
 

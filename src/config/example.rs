@@ -62,10 +62,14 @@ pub fn write_team(config_path: &Path) -> io::Result<Vec<PathBuf>> {
     let existing = fs::read(config_path).ok();
     let belongs = |name: &str| {
         let id = name.split(['/', '.']).nth(1).unwrap_or_default();
-        existing.as_ref().is_none_or(|text| String::from_utf8_lossy(text).contains(&format!("agents/{id}.json5")))
+        existing
+            .as_ref()
+            .is_none_or(|text| String::from_utf8_lossy(text).contains(&format!("agents/{id}.json5")))
     };
-    let files =
-        FILES.iter().filter(|(name, _)| belongs(name)).map(|(name, text)| (config_path.with_file_name(name), *text));
+    let files = FILES
+        .iter()
+        .filter(|(name, _)| belongs(name))
+        .map(|(name, text)| (config_path.with_file_name(name), *text));
     let mut written = Vec::new();
     // The config goes last, so that a first run that is cut short is finished by the next.
     for (path, text) in files.chain([(config_path.into(), CONFIG)]) {
@@ -79,15 +83,18 @@ pub fn write_team(config_path: &Path) -> io::Result<Vec<PathBuf>> {
 pub fn add_agent(config: &Config, id: &str, description: Option<&str>) -> Result<Added, AddError> {
     let spelt = spell_agent_id(id).map_err(AddError::BadId)?;
     if spelt.as_str() != id {
-        return Err(AddError::BadId(format!("an agent's id has only letters, digits, - and _. Try \"{spelt}\"")));
+        return Err(AddError::BadId(format!(
+            "an agent's id has only letters, digits, - and _. Try \"{spelt}\""
+        )));
     }
     if let Some(agent) = config.agent(id) {
         return Err(AddError::Exists(agent.id.clone()));
     }
     let (folder, file) = (format!("workspaces/{id}"), format!("agents/{id}.json5"));
     let (workspace, entry_file) = (config.home.root().join(&folder), config.home.root().join(&file));
-    let job =
-        description.map_or("You do the tasks that your role is named for.".into(), |job| format!("Your job: {job}"));
+    let job = description.map_or("You do the tasks that your role is named for.".into(), |job| {
+        format!("Your job: {job}")
+    });
     let instructions = format!(
         "# {id}\n\n{job}\n\n\
          - Save what you make as a file, and report it as an artifact with your evidence.\n\
@@ -97,7 +104,10 @@ pub fn add_agent(config: &Config, id: &str, description: Option<&str>) -> Result
         ("AGENTS.md", instructions.as_str()),
         ("SOUL.md", "Careful and brief. Say what you could not do.\n"),
         ("TOOLS.md", "Read a file before you edit it.\n"),
-        ("MEMORY.md", "# Memory\n\nKeep what will matter in later tasks here, one line each.\n"),
+        (
+            "MEMORY.md",
+            "# Memory\n\nKeep what will matter in later tasks here, one line each.\n",
+        ),
     ] {
         create(&workspace.join(name), text)?;
     }
@@ -106,7 +116,13 @@ pub fn add_agent(config: &Config, id: &str, description: Option<&str>) -> Result
         entry["description"] = description.into();
     }
     create(&entry_file, &format!("{entry:#}\n"))?;
-    Ok(Added { instruction: instruction(config, id, &file), id: spelt, workspace, entry_file, entry })
+    Ok(Added {
+        instruction: instruction(config, id, &file),
+        id: spelt,
+        workspace,
+        entry_file,
+        entry,
+    })
 }
 
 fn instruction(config: &Config, id: &str, file: &str) -> String {
@@ -131,7 +147,10 @@ fn create(path: &Path, text: &str) -> io::Result<bool> {
     if path.symlink_metadata().is_ok() {
         return Ok(false);
     }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     let write = || {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
@@ -141,6 +160,9 @@ fn create(path: &Path, text: &str) -> io::Result<bool> {
     match write() {
         Ok(_) => Ok(true),
         Err(_) if path.is_file() => Ok(false),
-        Err(error) => Err(io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))),
+        Err(error) => Err(io::Error::new(
+            error.kind(),
+            format!("cannot write {}: {error}", path.display()),
+        )),
     }
 }

@@ -29,7 +29,13 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn about_file(severity: Severity, file: PathBuf, message: String) -> Self {
-        Self { severity, file, line: None, key: String::new(), message }
+        Self {
+            severity,
+            file,
+            line: None,
+            key: String::new(),
+            message,
+        }
     }
 }
 
@@ -55,7 +61,10 @@ pub struct ConfigError {
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let errors = self.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let errors = self
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error);
         f.write_str(&errors.map(Finding::to_string).collect::<Vec<_>>().join("\n"))
     }
 }

@@ -70,7 +70,10 @@ impl Home {
             read => read.map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))?,
         };
         // The service may be in the middle of the last line.
-        Ok(lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        Ok(lines
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect())
     }
 
     pub fn token_file(&self) -> PathBuf {
@@ -82,10 +85,20 @@ pub const WORKFLOW_EXTENSIONS: [&str; 4] = ["lobster", "yaml", "yml", "json"];
 
 /// The workflow files of a folder, with their names, in order.
 pub fn workflow_files(folder: &Path) -> Vec<(String, PathBuf)> {
-    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let mut files = Vec::from_iter(paths.filter_map(|path| {
-        let name = path.file_stem()?.to_str().filter(|name| !name.starts_with('.'))?.to_string();
-        WORKFLOW_EXTENSIONS.contains(&path.extension()?.to_str()?).then_some((name, path))
+        let name = path
+            .file_stem()?
+            .to_str()
+            .filter(|name| !name.starts_with('.'))?
+            .to_string();
+        WORKFLOW_EXTENSIONS
+            .contains(&path.extension()?.to_str()?)
+            .then_some((name, path))
     }));
     files.sort();
     files

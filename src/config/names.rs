@@ -7,7 +7,9 @@ const MAX_ID_CHARS: usize = 64;
 
 /// Text as it is compared: in lower case, with accents composed and full-width letters made plain.
 pub fn fold(text: &str) -> String {
-    icu_normalizer::ComposingNormalizerBorrowed::new_nfkc().normalize(text).to_lowercase()
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfkc()
+        .normalize(text)
+        .to_lowercase()
 }
 
 /// Our name for a channel.
@@ -33,7 +35,9 @@ pub fn peer_kind(written: &str) -> Option<PeerKind> {
 
 /// The id of a person or a chat in lower case, without wrappings such as `user:`, `telegram:`, `@` or `<@…>`.
 pub fn bare_id(written: &str) -> String {
-    const KINDS: [&str; 9] = ["user", "dm", "chat", "group", "channel", "room", "guild", "role", "open_id"];
+    const KINDS: [&str; 9] = [
+        "user", "dm", "chat", "group", "channel", "room", "guild", "role", "open_id",
+    ];
     let lowered = fold(written.trim());
     let mut id = lowered.as_str();
     while let Some((prefix, rest)) = id.split_once(':')
@@ -41,7 +45,9 @@ pub fn bare_id(written: &str) -> String {
     {
         id = rest;
     }
-    let mention = ["<@!", "<@&", "<@", "<#"].iter().find_map(|start| id.strip_prefix(start)?.strip_suffix('>'));
+    let mention = ["<@!", "<@&", "<@", "<#"]
+        .iter()
+        .find_map(|start| id.strip_prefix(start)?.strip_suffix('>'));
     mention.unwrap_or(id.trim_start_matches('@')).into()
 }
 

@@ -21,7 +21,11 @@ impl Secret {
 
     /// `text` with this secret blanked out.
     pub fn redact(&self, text: &str) -> String {
-        if self.0.is_empty() { text.into() } else { text.replace(&self.0, "[secret]") }
+        if self.0.is_empty() {
+            text.into()
+        } else {
+            text.replace(&self.0, "[secret]")
+        }
     }
 }
 

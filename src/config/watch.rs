@@ -28,13 +28,21 @@ pub struct Watch {
 
 /// Watches the files that `config` was read from.
 pub fn watch(config: &Config, env: Env) -> Watch {
-    Watch { path: config.path.clone(), env, stamps: watched(&config.path, &config.sources) }
+    Watch {
+        path: config.path.clone(),
+        env,
+        stamps: watched(&config.path, &config.sources),
+    }
 }
 
 /// A `.env` that is not there yet may be the very mend that the config waits for, and limits on commands may
 /// be copied in later.
 fn watched(config: &Path, sources: &[PathBuf]) -> IndexMap<PathBuf, Stamp> {
-    stamps(sources.iter().chain(&[DOTENV, EXEC_APPROVALS].map(|name| config.with_file_name(name))))
+    stamps(
+        sources
+            .iter()
+            .chain(&[DOTENV, EXEC_APPROVALS].map(|name| config.with_file_name(name))),
+    )
 }
 
 impl Watch {
@@ -50,8 +58,12 @@ impl Watch {
             last = now;
         }
         let loaded = Config::load(&self.path, &self.env);
-        self.stamps =
-            watched(&self.path, loaded.as_ref().map_or_else(|error| &error.sources, |config| &config.sources));
+        self.stamps = watched(
+            &self.path,
+            loaded
+                .as_ref()
+                .map_or_else(|error| &error.sources, |config| &config.sources),
+        );
         // A save during the load must count as a change, so the stamps from before it are the ones kept.
         for (path, stamp) in &mut self.stamps {
             *stamp = last.get(path).copied().unwrap_or(*stamp);

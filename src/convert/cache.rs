@@ -29,7 +29,11 @@ impl<K, V> Drop for Entry<K, V> {
 
 impl<K: Clone + PartialEq + Send + Sync, V: Send + Sync> Cache<K, V> {
     pub const fn new(max_bytes: usize, bytes: fn(&V) -> usize) -> Self {
-        Self { entries: Mutex::new(Vec::new()), max_bytes, bytes }
+        Self {
+            entries: Mutex::new(Vec::new()),
+            max_bytes,
+            bytes,
+        }
     }
 
     /// The value for `key`, which is made once however many ask at a time, and kept for `life`. Errors are not kept.
@@ -42,7 +46,11 @@ impl<K: Clone + PartialEq + Send + Sync, V: Send + Sync> Cache<K, V> {
         if life.is_zero() {
             return make.await.map(Arc::new);
         }
-        let value = self.slot(key, life).get_or_try_init(|| async { make.await.map(Arc::new) }).await?.clone();
+        let value = self
+            .slot(key, life)
+            .get_or_try_init(|| async { make.await.map(Arc::new) })
+            .await?
+            .clone();
         let mut total = 0;
         self.entries.lock().retain(|entry| {
             let before = total;
@@ -58,14 +66,21 @@ impl<K: Clone + PartialEq + Send + Sync, V: Send + Sync> Cache<K, V> {
 
     fn slot(&'static self, key: K, life: Duration) -> Arc<OnceCell<Arc<V>>> {
         let mut entries = self.entries.lock();
-        let known = entries.iter().position(|entry| entry.key == key).map(|at| entries.remove(at));
+        let known = entries
+            .iter()
+            .position(|entry| entry.key == key)
+            .map(|at| entries.remove(at));
         let entry = known.unwrap_or_else(|| {
             let expired = key.clone();
             let timer = tokio::spawn(async move {
                 tokio::time::sleep(life).await;
                 self.forget(&expired);
             });
-            Entry { key, value: Arc::default(), timer: timer.abort_handle() }
+            Entry {
+                key,
+                value: Arc::default(),
+                timer: timer.abort_handle(),
+            }
         });
         let value = entry.value.clone();
         entries.insert(0, entry);

@@ -49,22 +49,33 @@ pub async fn run(job: Job, input: Vec<u8>) -> Result<Vec<u8>, ConvertError> {
         return Err(ConvertError::over(MAX_INPUT_BYTES));
     }
     let _turn = CHILDREN.acquire().await;
-    let command = Command::new(program().map_err(failed)?, [SUBCOMMAND, &serde_json::to_string(&job).map_err(failed)?]);
+    let command = Command::new(
+        program().map_err(failed)?,
+        [SUBCOMMAND, &serde_json::to_string(&job).map_err(failed)?],
+    );
     // A thread for each core of a large machine would use up the memory on stacks.
     let command = command.env([("RAYON_NUM_THREADS", "4")]).cwd("/");
-    let output = command.stdin(input).timeout(TIME).max_output(MAX_OUTPUT_BYTES).run().await.map_err(failed)?;
+    let output = command
+        .stdin(input)
+        .timeout(TIME)
+        .max_output(MAX_OUTPUT_BYTES)
+        .run()
+        .await
+        .map_err(failed)?;
     let complaint = output.stderr.text();
     match output.exit {
-        Exit::Code(0) if output.stdout.is_cut() => {
-            Err(ConvertError::TooLarge(format!("it holds over {} MB of text", MAX_OUTPUT_BYTES >> 20)))
-        }
+        Exit::Code(0) if output.stdout.is_cut() => Err(ConvertError::TooLarge(format!(
+            "it holds over {} MB of text",
+            MAX_OUTPUT_BYTES >> 20
+        ))),
         Exit::Code(0) => Ok(output.stdout.bytes()),
         exit if exit == Exit::Code(REFUSED.into()) => {
             Err(serde_json::from_str(complaint.lines().last().unwrap_or_default()).unwrap_or_else(failed))
         }
-        Exit::TimedOut | Exit::Signal(libc::SIGXCPU) => {
-            Err(ConvertError::TooLarge(format!("it takes over {} seconds", TIME.as_secs())))
-        }
+        Exit::TimedOut | Exit::Signal(libc::SIGXCPU) => Err(ConvertError::TooLarge(format!(
+            "it takes over {} seconds",
+            TIME.as_secs()
+        ))),
         exit if exit == Exit::Signal(libc::SIGKILL) || complaint.contains("memory allocation of") => {
             Err(ConvertError::TooLarge("it takes too much memory".into()))
         }
@@ -74,7 +85,11 @@ pub async fn run(job: Job, input: Vec<u8>) -> Result<Vec<u8>, ConvertError> {
 
 /// On Linux, the very code that is running, even after an upgrade has replaced or removed its file.
 fn program() -> io::Result<PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { env::current_exe() }
+    if cfg!(target_os = "linux") {
+        Ok("/proc/self/exe".into())
+    } else {
+        env::current_exe()
+    }
 }
 
 fn failed(error: impl ToString) -> ConvertError {
@@ -90,7 +105,10 @@ pub fn as_child() -> Option<ExitCode> {
         let job: Job = serde_json::from_slice(words.next().unwrap_or_default().as_encoded_bytes()).map_err(failed)?;
         let (mut input, mut stdout) = (Vec::new(), io::stdout());
         io::stdin().read_to_end(&mut input).map_err(failed)?;
-        stdout.write_all(&job.work(&input)?).and_then(|()| stdout.flush()).map_err(failed)
+        stdout
+            .write_all(&job.work(&input)?)
+            .and_then(|()| stdout.flush())
+            .map_err(failed)
     };
     Some(answer().map_or_else(
         |error| {

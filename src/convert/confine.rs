@@ -9,11 +9,21 @@ pub fn enter(time: Duration, memory_bytes: u64) -> Result<(), Box<dyn Error>> {
     #[cfg(target_os = "linux")]
     std::fs::write("/proc/self/oom_score_adj", "1000").ok();
     // With no descriptor to be had, no file or socket can be opened on any system.
-    let limits =
-        [(Resource::Cpu, time.as_secs()), (Resource::Data, memory_bytes), (Resource::Core, 0), (Resource::Nofile, 0)];
+    let limits = [
+        (Resource::Cpu, time.as_secs()),
+        (Resource::Data, memory_bytes),
+        (Resource::Core, 0),
+        (Resource::Nofile, 0),
+    ];
     for (resource, limit) in limits {
         let limit = Some(getrlimit(resource).current.map_or(limit, |present| present.min(limit)));
-        setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
+        setrlimit(
+            resource,
+            Rlimit {
+                current: limit,
+                maximum: limit,
+            },
+        )?;
     }
     #[cfg(target_os = "linux")]
     only_compute()?;
@@ -62,9 +72,15 @@ fn only_compute() -> Result<(), Box<dyn Error>> {
     };
     let thread = libc::CLONE_THREAD as u64;
     let bound = [
-        (libc::SYS_clone, vec![first_argument(SeccompCmpOp::MaskedEq(thread), thread)?]),
+        (
+            libc::SYS_clone,
+            vec![first_argument(SeccompCmpOp::MaskedEq(thread), thread)?],
+        ),
         // For `abort`.
-        (libc::SYS_tgkill, vec![first_argument(SeccompCmpOp::Eq, std::process::id().into())?]),
+        (
+            libc::SYS_tgkill,
+            vec![first_argument(SeccompCmpOp::Eq, std::process::id().into())?],
+        ),
     ];
     let rules = free.into_iter().map(|call| (call, Vec::new())).chain(bound).collect();
     // "No such call" makes the C library go from clone3, whose flags a filter cannot see, to clone.

@@ -15,7 +15,9 @@ pub fn markdown(bytes: &[u8], claimed: bool) -> Result<String, ConvertError> {
         None if bytes.starts_with(ZIP) && !claimed => return Err(ConvertError::Archive),
         None if bytes.starts_with(ZIP) => return Err(ConvertError::damaged("its list of parts is missing or wrong")),
         None => {
-            return Err(ConvertError::damaged("it is not what its name says; company software may have encrypted it"));
+            return Err(ConvertError::damaged(
+                "it is not what its name says; company software may have encrypted it",
+            ));
         }
     };
     if markdown.trim().is_empty() {
@@ -32,11 +34,19 @@ fn left_out(bytes: &[u8]) -> String {
         ("charts or text boxes", &["xl/drawings/drawing"]),
     ];
     let has = |name: &&str| bytes.starts_with(ZIP) && memchr::memmem::find(bytes, name.as_bytes()).is_some();
-    let kinds = Vec::from_iter(PARTS.iter().filter(|(_, names)| names.iter().any(has)).map(|(kind, _)| *kind));
+    let kinds = Vec::from_iter(
+        PARTS
+            .iter()
+            .filter(|(_, names)| names.iter().any(has))
+            .map(|(kind, _)| *kind),
+    );
     if kinds.is_empty() {
         return String::new();
     }
-    format!("\n\n[not shown: any {} in this file. It is a ZIP, which exec can unpack]", kinds.join(", "))
+    format!(
+        "\n\n[not shown: any {} in this file. It is a ZIP, which exec can unpack]",
+        kinds.join(", ")
+    )
 }
 
 fn with_anydoc(bytes: &[u8], format: Format) -> Result<String, ConvertError> {

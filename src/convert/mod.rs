@@ -64,19 +64,34 @@ impl ConvertError {
 /// bytes decide, since many an exported `.xls` is plain text.
 pub fn is_document(start: &[u8], claimed: &str) -> bool {
     let start = &start[..start.len().min(START_BYTES)];
-    [ZIP, COMPOUND, PDF, b"{\\rtf"].iter().any(|mark| start.trim_ascii_start().starts_with(mark))
+    [ZIP, COMPOUND, PDF, b"{\\rtf"]
+        .iter()
+        .any(|mark| start.trim_ascii_start().starts_with(mark))
         || claimed.contains("pdf") && memchr::memmem::find(start, PDF).is_some()
         || claims_document(claimed) && crate::encoding::is_binary(start)
 }
 
 fn claims_document(media_type: &str) -> bool {
-    ["pdf", "msword", "ms-excel", "ms-powerpoint", "officedocument", "opendocument"]
-        .iter()
-        .any(|word| media_type.contains(word))
+    [
+        "pdf",
+        "msword",
+        "ms-excel",
+        "ms-powerpoint",
+        "officedocument",
+        "opendocument",
+    ]
+    .iter()
+    .any(|word| media_type.contains(word))
 }
 
 /// The whole of a document as Markdown.
 pub async fn document(bytes: Vec<u8>, claimed: &str) -> Result<String, ConvertError> {
-    let markdown = run(Job::Document { claimed: claims_document(claimed) }, bytes).await?;
+    let markdown = run(
+        Job::Document {
+            claimed: claims_document(claimed),
+        },
+        bytes,
+    )
+    .await?;
     String::from_utf8(markdown).map_err(|error| ConvertError::Failed(error.to_string()))
 }

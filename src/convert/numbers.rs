@@ -22,7 +22,10 @@ impl NumberFormat {
                 ';' => break,
                 '0' | '#' | '?' | ',' | '.' => {
                     // Only a dash or a space may part digits, as in a postcode.
-                    std::mem::take(&mut format.suffix).chars().all(|it| " -".contains(it)).then_some(())?;
+                    std::mem::take(&mut format.suffix)
+                        .chars()
+                        .all(|it| " -".contains(it))
+                        .then_some(())?;
                     body.push(character);
                     continue;
                 }
@@ -32,7 +35,11 @@ impl NumberFormat {
                 '[' => {
                     let inside: String = rest.by_ref().take_while(|it| *it != ']').collect();
                     (!inside.starts_with(['<', '>', '='])).then_some(())?;
-                    inside.strip_prefix('$').and_then(|it| it.split('-').next()).unwrap_or_default().into()
+                    inside
+                        .strip_prefix('$')
+                        .and_then(|it| it.split('-').next())
+                        .unwrap_or_default()
+                        .into()
                 }
                 '/' | '@' | '!' | 'A'..='Z' | 'a'..='z' => return None,
                 other => {
@@ -40,13 +47,22 @@ impl NumberFormat {
                     other.into()
                 }
             };
-            if body.is_empty() { &mut format.prefix } else { &mut format.suffix }.push_str(&literal);
+            if body.is_empty() {
+                &mut format.prefix
+            } else {
+                &mut format.suffix
+            }
+            .push_str(&literal);
         }
         // The prefix is used for negative numbers too.
         format.prefix.retain(|it| !"+▲△↑".contains(it));
         // As in `"profit "0;"loss "0`, the words of the first section may be untrue of a negative number.
         let negative = rest.as_str().split(';').next().unwrap_or_default();
-        let mut letters = format.prefix.chars().chain(format.suffix.chars()).filter(|it| it.is_alphabetic());
+        let mut letters = format
+            .prefix
+            .chars()
+            .chain(format.suffix.chars())
+            .filter(|it| it.is_alphabetic());
         (negative.is_empty() || letters.all(|it| negative.contains(it))).then_some(())?;
         format.digits = body.split('.').next()?.matches('0').count();
         (!body.is_empty() && !body.ends_with(',') && !body.contains(",.")).then_some(format)
@@ -56,7 +72,11 @@ impl NumberFormat {
         let number = plain(value.abs() * if self.percent { 100.0 } else { 1.0 });
         let zeros = "0".repeat(self.digits.saturating_sub(number.find('.').unwrap_or(number.len())));
         let sign = if value < 0.0 { "-" } else { "" };
-        format!("{sign}{}{zeros}{number}{}", self.prefix.trim_start(), self.suffix.trim_end())
+        format!(
+            "{sign}{}{zeros}{number}{}",
+            self.prefix.trim_start(),
+            self.suffix.trim_end()
+        )
     }
 }
 
@@ -78,7 +98,9 @@ fn plain(value: f64) -> String {
     if text.len() <= 15 || value.fract() == 0.0 {
         return text;
     }
-    format!("{value:.14e}").parse::<f64>().map_or(text, |rounded| rounded.to_string())
+    format!("{value:.14e}")
+        .parse::<f64>()
+        .map_or(text, |rounded| rounded.to_string())
 }
 
 fn moment(value: &ExcelDateTime) -> String {
@@ -86,8 +108,16 @@ fn moment(value: &ExcelDateTime) -> String {
     const END: f64 = 2_958_466.0;
     let days = value.as_f64();
     if value.is_duration() || (0.0..1.0).contains(&days) {
-        let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, (days.abs() * 86_400.0).round() as u64);
-        return format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+        let (sign, seconds) = (
+            if days < 0.0 { "-" } else { "" },
+            (days.abs() * 86_400.0).round() as u64,
+        );
+        return format!(
+            "{sign}{:02}:{:02}:{:02}",
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        );
     }
     if !(0.0..END).contains(&days) {
         return plain(days);

@@ -14,7 +14,11 @@ pub struct Paged {
 impl Paged {
     pub fn new(text: String) -> Self {
         let marks = text.char_indices().step_by(STRIDE).map(|(at, _)| at).collect();
-        Self { marks, characters: text.chars().count(), text }
+        Self {
+            marks,
+            characters: text.chars().count(),
+            text,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -24,13 +28,20 @@ impl Paged {
     /// Up to `size` characters from `offset` on, then how to get the rest if there is any.
     pub fn page(&self, offset: usize, size: usize) -> String {
         let Some(mark) = self.marks.get(offset / STRIDE).filter(|_| offset < self.characters) else {
-            return if offset == 0 { "[no text]".into() } else { text::past_the_end(offset) };
+            return if offset == 0 {
+                "[no text]".into()
+            } else {
+                text::past_the_end(offset)
+            };
         };
         match text::split_page(text::split(self.text.split_at(*mark).1, offset % STRIDE).1, size) {
             (page, "") => page.into(),
             (page, _) => {
                 let next = offset + page.chars().count();
-                format!("{page}\n[{} more characters: go on with offset {next}]", self.characters - next)
+                format!(
+                    "{page}\n[{} more characters: go on with offset {next}]",
+                    self.characters - next
+                )
             }
         }
     }

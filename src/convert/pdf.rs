@@ -20,7 +20,10 @@ pub fn markdown(bytes: &[u8]) -> Result<String, ConvertError> {
         remove_page_numbers: false,
         ..MarkdownOptions::default()
     };
-    let options = PdfOptions { markdown, ..PdfOptions::default() };
+    let options = PdfOptions {
+        markdown,
+        ..PdfOptions::default()
+    };
     let whole = pdf_inspector::process_pdf_mem_with_options(bytes, options).map_err(explain)?;
     if whole.page_count == 0 {
         return Err(ConvertError::damaged("no page was found"));
@@ -57,9 +60,15 @@ fn with_unicode_maps(bytes: &[u8]) -> Option<Vec<u8>> {
         let is_utf16 = |name: &str| name.starts_with("Uni") && (name.contains("-UCS2-") || name.contains("-UTF16-"));
         str::from_utf8(name).is_ok_and(is_utf16) && !font.has(b"ToUnicode")
     };
-    let mut document = Document::load_mem(bytes).ok().filter(|document| !document.is_encrypted())?;
+    let mut document = Document::load_mem(bytes)
+        .ok()
+        .filter(|document| !document.is_encrypted())?;
     let map = document.add_object(Stream::new(Dictionary::new(), SAME.into()));
-    let fonts = document.objects.values_mut().filter_map(|object| object.as_dict_mut().ok()).filter(lacks_map);
+    let fonts = document
+        .objects
+        .values_mut()
+        .filter_map(|object| object.as_dict_mut().ok())
+        .filter(lacks_map);
     let (count, mut mended) = (fonts.map(|font| font.set("ToUnicode", map)).count(), Vec::new());
     (count > 0 && document.save_to(&mut mended).is_ok()).then_some(mended)
 }
@@ -70,14 +79,22 @@ fn confirm(bytes: &[u8], suspects: BTreeSet<u32>) -> Result<Vec<u32>, ConvertErr
         return Ok(Vec::new());
     }
     let from_zero = Vec::from_iter(suspects.iter().map(|page| page.saturating_sub(1)));
-    Ok(pdf_inspector::extract_pages_markdown_mem(bytes, Some(&from_zero)).map_err(explain)?.pages_needing_ocr)
+    Ok(pdf_inspector::extract_pages_markdown_mem(bytes, Some(&from_zero))
+        .map_err(explain)?
+        .pages_needing_ocr)
 }
 
 fn page_by_page(bytes: &[u8]) -> Result<String, ConvertError> {
-    let pages = pdf_inspector::extract_pages_markdown_mem(bytes, None).map_err(explain)?.pages;
+    let pages = pdf_inspector::extract_pages_markdown_mem(bytes, None)
+        .map_err(explain)?
+        .pages;
     let pages = pages.iter().filter(|page| !page.needs_ocr);
     let pages = Vec::from_iter(pages.map(|page| format!("{PAGE_MARK}{} -->\n\n{}", page.page + 1, page.markdown)));
-    if pages.is_empty() { Err(ConvertError::Scan) } else { Ok(pages.join("\n")) }
+    if pages.is_empty() {
+        Err(ConvertError::Scan)
+    } else {
+        Ok(pages.join("\n"))
+    }
 }
 
 /// `2, 5-7`.

@@ -48,7 +48,11 @@ pub enum Unfit {
 
 impl From<ImageError> for Unfit {
     fn from(error: ImageError) -> Self {
-        if matches!(error, ImageError::Limits(_)) { Self::TooLarge } else { Self::Damaged(error.to_string()) }
+        if matches!(error, ImageError::Limits(_)) {
+            Self::TooLarge
+        } else {
+            Self::Damaged(error.to_string())
+        }
     }
 }
 
@@ -67,7 +71,11 @@ pub fn format_of(content: &[u8]) -> Option<&'static str> {
 /// The child's answer: what came of the picture as a line of JSON, and then the bytes of its parts.
 pub fn answer(outcome: Result<(Fitted, Vec<u8>), Unfit>) -> Vec<u8> {
     let line = serde_json::json!(outcome.as_ref().map(|(fitted, _)| fitted));
-    [format!("{line}\n").into_bytes(), outcome.map(|(_, data)| data).unwrap_or_default()].concat()
+    [
+        format!("{line}\n").into_bytes(),
+        outcome.map(|(_, data)| data).unwrap_or_default(),
+    ]
+    .concat()
 }
 
 /// Gives the parts' bytes one after another. No side of a part is longer than `max_side`.
@@ -93,7 +101,14 @@ pub fn fit(content: &[u8], max_side: u32) -> Result<(Fitted, Vec<u8>), Unfit> {
     let is_ready = orientation == Orientation::NoTransforms && width.max(height) <= max_side;
     if usual && is_ready && content.len() <= LOSSLESS_BYTES {
         let parts = vec![(format.to_mime_type().into(), content.len())];
-        return Ok((Fitted { original, scaled: original, parts }, content.into()));
+        return Ok((
+            Fitted {
+                original,
+                scaled: original,
+                parts,
+            },
+            content.into(),
+        ));
     }
     let (scale, slices) = plan(width.min(height), width.max(height), max_side);
     let scaled = |side: u32| ((f64::from(side) * scale).round() as u32).max(1);
@@ -104,12 +119,22 @@ pub fn fit(content: &[u8], max_side: u32) -> Result<(Fitted, Vec<u8>), Unfit> {
             (width, height) if height > width => picture.crop_imm(0, start, width, length),
             (_, height) => picture.crop_imm(start, 0, length, height),
         };
-        let size = (scaled(slice.width()).min(max_side), scaled(slice.height()).min(max_side));
+        let size = (
+            scaled(slice.width()).min(max_side),
+            scaled(slice.height()).min(max_side),
+        );
         let (format, bytes) = encode(&shrink(slice, size), format == ImageFormat::Jpeg)?;
         parts.push((format.to_mime_type().into(), bytes.len()));
         data.extend(bytes);
     }
-    Ok((Fitted { original, scaled: (scaled(original.0), scaled(original.1)), parts }, data))
+    Ok((
+        Fitted {
+            original,
+            scaled: (scaled(original.0), scaled(original.1)),
+            parts,
+        },
+        data,
+    ))
 }
 
 /// The scale, and where along the long side each slice starts and how long it is.
@@ -118,11 +143,15 @@ fn plan(short: u32, long: u32, max_side: u32) -> (f64, Vec<(u32, u32)>) {
         return ((f64::from(max_side) / f64::from(long)).min(1.0), vec![(0, long)]);
     }
     // Slices overlap by a twentieth, so that a line of text that one of them cuts is whole in the next.
-    let length = max_side.max(short).max((u64::from(long) * 20).div_ceil(u64::from(MAX_PARTS) * 19) as u32);
+    let length = max_side
+        .max(short)
+        .max((u64::from(long) * 20).div_ceil(u64::from(MAX_PARTS) * 19) as u32);
     let overlap = length / 20;
     let count = (long - overlap).div_ceil(length - overlap);
     let step = (long - overlap).div_ceil(count);
-    let slices = (0..count).map(|index| index * step).map(|start| (start, (step + overlap).min(long - start)));
+    let slices = (0..count)
+        .map(|index| index * step)
+        .map(|start| (start, (step + overlap).min(long - start)));
     (f64::from(max_side) / f64::from(length), slices.collect())
 }
 

@@ -35,7 +35,10 @@ pub fn markdown(bytes: &[u8]) -> Result<String, ConvertError> {
         })?;
         read_binary(book, &xls::Formats::read(bytes).unwrap_or_default())?
     } else if memchr::memmem::rfind(bytes, b"xl/workbook.bin").is_some() {
-        read_binary(Xlsb::new(Cursor::new(bytes)).map_err(ConvertError::damaged)?, &xls::Formats::default())?
+        read_binary(
+            Xlsb::new(Cursor::new(bytes)).map_err(ConvertError::damaged)?,
+            &xls::Formats::default(),
+        )?
     } else {
         read_xlsx(bytes).map_err(ConvertError::damaged)?
     };
@@ -44,7 +47,10 @@ pub fn markdown(bytes: &[u8]) -> Result<String, ConvertError> {
 }
 
 fn worksheets<'a>(book: &impl Reader<Cursor<&'a [u8]>>) -> Vec<Sheet> {
-    let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    let sheets = book
+        .sheets_metadata()
+        .iter()
+        .filter(|sheet| sheet.typ == SheetType::WorkSheet);
     Vec::from_iter(sheets.map(|sheet| Sheet {
         name: sheet.name.clone(),
         hidden: sheet.visible != SheetVisible::Visible,
@@ -71,14 +77,19 @@ fn read_binary<'a>(
         let (top, left) = formulas.start().unwrap_or_default();
         for (row, column, formula) in formulas.used_cells() {
             let place = (top + row as u32, left + column as u32);
-            calculated |= cells.get_value(place).is_some_and(|value| !value.to_string().is_empty());
+            calculated |= cells
+                .get_value(place)
+                .is_some_and(|value| !value.to_string().is_empty());
             found.extend((!calculated).then(|| (place, formula.clone())));
         }
         lacking.push(found);
     }
     // Programs that write these formats give every formula an empty text as its result.
     if !calculated {
-        sheets.iter_mut().zip(lacking).for_each(|(sheet, formulas)| sheet.show_formulas(formulas));
+        sheets
+            .iter_mut()
+            .zip(lacking)
+            .for_each(|(sheet, formulas)| sheet.show_formulas(formulas));
     }
     Ok(sheets)
 }
@@ -87,10 +98,16 @@ fn read_xlsx(bytes: &[u8]) -> Result<Vec<Sheet>, XlsxError> {
     // The library gives a cell's format or its formula, so the file is read twice, side by side.
     let (sheets, formulas) = thread::scope(|scope| {
         let formulas = scope.spawn(|| uncalculated(bytes));
-        (values(bytes), formulas.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        (
+            values(bytes),
+            formulas.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
     });
     let mut sheets = sheets?;
-    sheets.iter_mut().zip(formulas?).for_each(|(sheet, formulas)| sheet.show_formulas(formulas));
+    sheets
+        .iter_mut()
+        .zip(formulas?)
+        .for_each(|(sheet, formulas)| sheet.show_formulas(formulas));
     Ok(sheets)
 }
 
@@ -99,11 +116,17 @@ fn values(bytes: &[u8]) -> Result<Vec<Sheet>, XlsxError> {
     let mut sheets = worksheets(&book);
     for sheet in &mut sheets {
         let mut cells = book.worksheet_cells_reader(&sheet.name)?;
-        let codes = cells.styles().iter().map(|style| style.number_format.as_ref().map(|it| it.format_code.as_str()));
+        let codes = cells
+            .styles()
+            .iter()
+            .map(|style| style.number_format.as_ref().map(|it| it.format_code.as_str()));
         let formats = Vec::from_iter(codes.map(|code| code.and_then(NumberFormat::parse)));
         while let Some((cell, style)) = cells.next_cell_with_style_id()? {
             let format = formats.get(style).and_then(Option::as_ref);
-            sheet.set(cell.get_position(), numbers::show(&cell.get_value().clone().into(), format));
+            sheet.set(
+                cell.get_position(),
+                numbers::show(&cell.get_value().clone().into(), format),
+            );
         }
     }
     Ok(sheets)
@@ -125,7 +148,10 @@ fn uncalculated(bytes: &[u8]) -> Result<Vec<Vec<(Place, String)>>, XlsxError> {
         sheets.push(found);
     }
     let lacking = |(place, formula, zero): (Place, String, bool)| (!(zero && calculated)).then_some((place, formula));
-    Ok(sheets.into_iter().map(|found| found.into_iter().filter_map(lacking).collect()).collect())
+    Ok(sheets
+        .into_iter()
+        .map(|found| found.into_iter().filter_map(lacking).collect())
+        .collect())
 }
 
 impl Sheet {
@@ -134,7 +160,10 @@ impl Sheet {
             return;
         }
         if text.contains(['|', '\n', '\r']) {
-            text = text.replace('|', "\\|").replace("\r\n", "\n").replace(['\n', '\r'], "<br>");
+            text = text
+                .replace('|', "\\|")
+                .replace("\r\n", "\n")
+                .replace(['\n', '\r'], "<br>");
         }
         let cells = self.rows.entry(row).or_default();
         cells.resize(cells.len().max(column as usize + 1), String::new());
@@ -143,13 +172,19 @@ impl Sheet {
 
     fn show_formulas(&mut self, formulas: Vec<(Place, String)>) {
         self.shows_formulas = !formulas.is_empty();
-        formulas.into_iter().for_each(|(place, formula)| self.set(place, format!("={formula}")));
+        formulas
+            .into_iter()
+            .for_each(|(place, formula)| self.set(place, format!("={formula}")));
     }
 
     /// How many rows above the header are titles, which are no part of the table.
     fn titles(&self) -> usize {
         let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
-        self.rows.values().take(6).position(|cells| filled(cells) > 1).unwrap_or(0)
+        self.rows
+            .values()
+            .take(6)
+            .position(|cells| filled(cells) > 1)
+            .unwrap_or(0)
     }
 
     fn table(&self) -> String {
@@ -162,7 +197,10 @@ impl Sheet {
             text.extend([title.concat().as_str(), "\n\n"]);
         }
         let rows = || self.rows.values().skip(titles);
-        let left = rows().filter_map(|cells| cells.iter().position(|cell| !cell.is_empty())).min().unwrap_or(0);
+        let left = rows()
+            .filter_map(|cells| cells.iter().position(|cell| !cell.is_empty()))
+            .min()
+            .unwrap_or(0);
         let right = rows().map(Vec::len).max().unwrap_or(0);
         for (number, cells) in rows().enumerate() {
             // Only the header must have every column.

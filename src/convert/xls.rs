@@ -34,7 +34,9 @@ impl Formats {
         for (kind, body) in records(&stream) {
             match kind {
                 FORMAT => drop(codes.insert(word(body, 0)?, string(body.get(4..)?))),
-                XF => formats.styles.push(codes.get(&word(body, 2)?).and_then(|code| NumberFormat::parse(code))),
+                XF => formats
+                    .styles
+                    .push(codes.get(&word(body, 2)?).and_then(|code| NumberFormat::parse(code))),
                 BOUND_SHEET => {
                     let start = u32::from_le_bytes(*body.first_chunk()?);
                     formats.sheets.push(styles_in(stream.get(start as usize..)?)?);
@@ -46,7 +48,9 @@ impl Formats {
     }
 
     pub fn of(&self, sheet: usize, place: Place) -> Option<&NumberFormat> {
-        self.styles.get(usize::from(*self.sheets.get(sheet)?.get(&place)?))?.as_ref()
+        self.styles
+            .get(usize::from(*self.sheets.get(sheet)?.get(&place)?))?
+            .as_ref()
     }
 }
 

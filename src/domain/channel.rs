@@ -88,12 +88,15 @@ pub struct Batch {
     /// The account's own small values, such as a cursor. None removes one.
     pub values: Vec<(String, Option<String>)>,
     /// Chats where a person sent something with nothing in it to read, which still frees what is held for them.
-    pub stirred: Vec<Address>,
+    pub to_advance: Vec<Address>,
 }
 
 impl Batch {
     pub fn of(messages: Vec<Received>) -> Self {
-        Self { messages, ..Self::default() }
+        Self {
+            messages,
+            ..Self::default()
+        }
     }
 
     pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {

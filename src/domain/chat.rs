@@ -46,7 +46,13 @@ pub struct Address {
 
 impl Address {
     pub fn new(channel: &str, account: &str, kind: PeerKind, peer: &str) -> Self {
-        Self { channel: channel.into(), account: account.into(), kind, peer: peer.into(), thread: None }
+        Self {
+            channel: channel.into(),
+            account: account.into(),
+            kind,
+            peer: peer.into(),
+            thread: None,
+        }
     }
 
     pub fn room(name: &str) -> Self {
@@ -70,12 +76,19 @@ impl Address {
     }
 
     pub fn is_one_off(&self) -> bool {
-        self.channel == API && self.peer.strip_prefix(ONE_OFF).is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+        self.channel == API
+            && self
+                .peer
+                .strip_prefix(ONE_OFF)
+                .is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
     }
 
     /// The chat as a whole, which its threads share.
     pub fn without_thread(&self) -> Self {
-        Self { thread: None, ..self.clone() }
+        Self {
+            thread: None,
+            ..self.clone()
+        }
     }
 
     /// Stands for it at the end of the key of a session that is kept for this chat alone.
@@ -110,7 +123,11 @@ pub struct Sender {
 
 impl Sender {
     pub fn named(name: &str) -> Self {
-        Self { id: name.into(), name: name.into(), ..Self::default() }
+        Self {
+            id: name.into(),
+            name: name.into(),
+            ..Self::default()
+        }
     }
 }
 

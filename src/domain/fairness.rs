@@ -35,7 +35,10 @@ pub struct FairQueue<K, T> {
 
 impl<K, T> Default for FairQueue<K, T> {
     fn default() -> Self {
-        Self { keys: VecDeque::new(), queues: HashMap::new() }
+        Self {
+            keys: VecDeque::new(),
+            queues: HashMap::new(),
+        }
     }
 }
 
@@ -78,6 +81,10 @@ pub struct GuestUsage {
 
 impl GuestUsage {
     pub fn spent_on(&self, day: Date) -> Spend {
-        if self.day == Some(day) { self.spend } else { Spend::default() }
+        if self.day == Some(day) {
+            self.spend
+        } else {
+            Spend::default()
+        }
     }
 }

@@ -23,8 +23,15 @@ pub fn name_on_disk(name: &str) -> Cow<'_, str> {
     if name.len() <= MAX_NAME_BYTES {
         return name.into();
     }
-    let extension = name.rsplit_once('.').map(|(_, it)| format!(".{it}")).filter(|it| it.len() <= 16);
-    let start: String = name.char_indices().take_while(|(at, _)| *at < 200).map(|(_, letter)| letter).collect();
+    let extension = name
+        .rsplit_once('.')
+        .map(|(_, it)| format!(".{it}"))
+        .filter(|it| it.len() <= 16);
+    let start: String = name
+        .char_indices()
+        .take_while(|(at, _)| *at < 200)
+        .map(|(_, letter)| letter)
+        .collect();
     format!("{start}~{:012x}{}", text::digest([name]), extension.unwrap_or_default()).into()
 }
 
@@ -46,12 +53,17 @@ impl FileRef {
 
     /// The name of the pinned bytes, for whoever gets them as one file.
     pub fn download_name(&self) -> Cow<'_, str> {
-        self.name.strip_suffix('/').map_or(Cow::Borrowed(&self.name), |folder| format!("{folder}.zip").into())
+        self.name
+            .strip_suffix('/')
+            .map_or(Cow::Borrowed(&self.name), |folder| format!("{folder}.zip").into())
     }
 
     /// Its name without the job's folder that it lay in, which means nothing in another workspace.
     pub fn own_name(&self) -> &str {
-        let is_id = |id: &str| id.strip_prefix(['t', 'r']).is_some_and(|number| number.parse::<u64>().is_ok());
+        let is_id = |id: &str| {
+            id.strip_prefix(['t', 'r'])
+                .is_some_and(|number| number.parse::<u64>().is_ok())
+        };
         match self.name.splitn(3, '/').collect::<Vec<_>>()[..] {
             [INBOX_FOLDER | OUTBOX_FOLDER, id, rest] if is_id(id) && !rest.is_empty() => rest,
             [INBOX_FOLDER | OUTBOX_FOLDER, id, ""] if is_id(id) => "files/",
@@ -78,7 +90,11 @@ impl FileRef {
     }
 
     fn extension(&self) -> String {
-        Path::new(&self.name).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+        Path::new(&self.name)
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
     }
 }
 
@@ -115,7 +131,9 @@ pub fn latest_artifacts<'a>(tasks: impl IntoIterator<Item = &'a Task, IntoIter: 
             }
         }
         let given = task.files.iter().map(|file| file.sha256.as_str());
-        given.chain([task.session.as_str()]).for_each(|tie| later.entry(tie).or_default().push(task));
+        given
+            .chain([task.session.as_str()])
+            .for_each(|tie| later.entry(tie).or_default().push(task));
     }
     latest.reverse();
     latest
@@ -125,7 +143,10 @@ pub fn latest_artifacts<'a>(tasks: impl IntoIterator<Item = &'a Task, IntoIter: 
 /// last review rejected them.
 pub fn accepted_artifacts(tasks: &[Task]) -> Vec<FileRef> {
     let mut verdicts = HashMap::new();
-    for (task, verdict) in tasks.iter().filter_map(|task| Some((task, task.report.as_ref()?.verdict?))) {
+    for (task, verdict) in tasks
+        .iter()
+        .filter_map(|task| Some((task, task.report.as_ref()?.verdict?)))
+    {
         verdicts.extend(task.files.iter().map(|file| (&file.sha256, verdict)));
     }
     let mut files = latest_artifacts(tasks.iter().filter(|task| task.state == TaskState::Completed));

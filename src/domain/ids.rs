@@ -78,11 +78,15 @@ impl SessionKey {
 
     /// Whether an agent keeps it for a chat's hub turns.
     pub fn is_hub(&self) -> bool {
-        self.parts().is_some_and(|(_, rest)| rest.trim_start_matches("rehearsal:").starts_with("hub:"))
+        self.parts()
+            .is_some_and(|(_, rest)| rest.trim_start_matches("rehearsal:").starts_with("hub:"))
     }
 
     fn parts(&self) -> Option<(&str, &str)> {
-        self.0.strip_prefix("agent:")?.split_once(':').filter(|(agent, rest)| !agent.is_empty() && !rest.is_empty())
+        self.0
+            .strip_prefix("agent:")?
+            .split_once(':')
+            .filter(|(agent, rest)| !agent.is_empty() && !rest.is_empty())
     }
 }
 

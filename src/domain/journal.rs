@@ -45,7 +45,11 @@ impl Body {
 
     /// Every pinned file that it refers to.
     pub fn pinned(&self) -> impl Iterator<Item = &FileRef> {
-        let pictures = if let Self::Result(result) = self { result.pictures.as_slice() } else { &[] };
+        let pictures = if let Self::Result(result) = self {
+            result.pictures.as_slice()
+        } else {
+            &[]
+        };
         self.files().iter().map(|attachment| &attachment.file).chain(pictures)
     }
 
@@ -79,7 +83,10 @@ pub struct Input {
 
 impl From<String> for Input {
     fn from(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 }
 
@@ -113,7 +120,10 @@ pub struct Reply {
 impl Reply {
     /// What it says, with the files that it names in place of their lines.
     pub fn speech(&self) -> Speech {
-        Speech { text: split_media(&self.text).0, files: self.media.as_ref().map(|media| media.files.clone()) }
+        Speech {
+            text: split_media(&self.text).0,
+            files: self.media.as_ref().map(|media| media.files.clone()),
+        }
     }
 }
 

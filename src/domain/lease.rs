@@ -46,7 +46,7 @@ pub struct Hold {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Away {
+pub struct Placement {
     /// The workspace in which it last took a step.
     pub site: Option<String>,
     /// The latest one.
@@ -59,7 +59,7 @@ pub struct Away {
     pub left: Vec<(String, String)>,
 }
 
-impl Away {
+impl Placement {
     /// Notes what was written at `site`. A file that is `left` there outdates any copy of it that was kept.
     pub fn note_files(&mut self, site: &str, made: &[FileRef], left: &[String]) {
         let copied: HashSet<&String> = made.iter().map(|file| &file.name).collect();
@@ -70,16 +70,29 @@ impl Away {
             self.files.retain(|kept| kept.name != file.name);
             self.files.push(file.clone());
         }
-        let oldest = self.files.drain(..self.files.len().saturating_sub(MAX_KEPT)).map(|file| file.name);
+        let oldest = self
+            .files
+            .drain(..self.files.len().saturating_sub(MAX_KEPT))
+            .map(|file| file.name);
         let names = oldest.chain(left.iter().filter(|name| !copied.contains(name)).cloned());
-        self.left.extend(names.map(|name| (text::head(&name, 500).into(), site.into())));
+        self.left
+            .extend(names.map(|name| (text::head(&name, 500).into(), site.into())));
         self.left.drain(..self.left.len().saturating_sub(MAX_LEFT));
     }
 
     /// What the session must be told while it works at `site`.
     pub fn warning_at(&self, site: &str) -> Option<String> {
-        let names: Vec<&str> = self.left.iter().filter(|(_, at)| at != site).map(|(name, _)| name.as_str()).collect();
-        let more = if self.left.len() == MAX_LEFT { " and perhaps others" } else { "" };
+        let names: Vec<&str> = self
+            .left
+            .iter()
+            .filter(|(_, at)| at != site)
+            .map(|(name, _)| name.as_str())
+            .collect();
+        let more = if self.left.len() == MAX_LEFT {
+            " and perhaps others"
+        } else {
+            ""
+        };
         (!names.is_empty()).then(|| {
             format!(
                 "This session has moved to another machine, and files that were too large or too many did not come \
@@ -104,18 +117,23 @@ pub struct Lease {
 impl Session {
     /// The lease that has the right to write its turn.
     pub fn live_lease(&self) -> Option<&Lease> {
-        let (lease, turn) = (self.away.as_ref()?.lease.as_ref()?, self.turn.as_ref()?);
+        let (lease, turn) = (self.placement.as_ref()?.lease.as_ref()?, self.turn.as_ref()?);
         (lease.token.holds(turn) && turn.ticket == Some(lease.ticket)).then_some(lease)
     }
 
     /// The live lease, if this is the agent's session and the hold shows it.
     pub fn lease_of(&self, agent: &AgentId, hold: &Hold) -> Option<&Lease> {
-        self.live_lease().filter(|it| self.agent == *agent && it.id == hold.lease && it.ticket == hold.ticket.number)
+        self.live_lease()
+            .filter(|it| self.agent == *agent && it.id == hold.lease && it.ticket == hold.ticket.number)
     }
 
     /// Whether the hold's turn goes on, perhaps waiting for a person, and nobody has been given it since.
     pub fn was_left_with(&self, hold: &Hold) -> bool {
-        let lease = self.away.as_ref().and_then(|away| away.lease.as_ref()).filter(|lease| lease.id == hold.lease);
+        let lease = self
+            .placement
+            .as_ref()
+            .and_then(|placement| placement.lease.as_ref())
+            .filter(|lease| lease.id == hold.lease);
         lease
             .zip(self.turn.as_ref())
             .is_some_and(|(lease, turn)| (turn.id, turn.attempt) == (lease.token.turn, lease.token.attempt))

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Address, AgentId, FileRef, RequestId, TaskId, Timestamp, is_default};
 
-/// A message that a platform has not yet taken in full. A chat's letters go out in the order of their numbers.
+/// A message that a platform has not yet taken in full. A chat's items go out in the order of their numbers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Letter {
+pub struct OutboxItem {
     pub number: u64,
     pub chat: Address,
-    pub kind: LetterKind,
+    pub kind: OutboxKind,
     /// Markdown.
     pub text: String,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -23,7 +23,7 @@ pub struct Letter {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum LetterKind {
+pub enum OutboxKind {
     Reply {
         request: RequestId,
         author: AgentId,
@@ -33,7 +33,7 @@ pub enum LetterKind {
     Status(RequestId),
 }
 
-/// How far a letter has got: through its text part by part, then file by file.
+/// How far an item has got: through its text part by part, then file by file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
@@ -70,10 +70,10 @@ pub enum Waiting {
 
 /// A delivery that ended in some other way than posted once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Mishap {
+pub struct DeliveryFailure {
     pub at: Timestamp,
     pub chat: Address,
-    pub kind: MishapKind,
+    pub kind: DeliveryFailureKind,
     pub why: String,
     /// The start of the message.
     pub preview: String,
@@ -81,7 +81,7 @@ pub struct Mishap {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum MishapKind {
+pub enum DeliveryFailureKind {
     /// Nobody knows how many times it arrived.
     Uncertain,
     Refused,

@@ -28,7 +28,10 @@ pub struct Access {
 }
 
 impl Access {
-    pub const OPERATOR: Self = Self { operator: true, reach: Reach::Team };
+    pub const OPERATOR: Self = Self {
+        operator: true,
+        reach: Reach::Team,
+    };
 
     /// An operator is no guest, even in a guest chat.
     pub fn is_guest(self) -> bool {
@@ -61,7 +64,14 @@ impl Origin {
     /// A holder of the token, with no message to reply to.
     pub fn operator(address: Address, rehearsal: bool) -> Self {
         let sender = Sender::named("operator");
-        Self { address, message_id: None, sender, access: Access::OPERATOR, rehearsal, unattended: false }
+        Self {
+            address,
+            message_id: None,
+            sender,
+            access: Access::OPERATOR,
+            rehearsal,
+            unattended: false,
+        }
     }
 }
 
@@ -162,7 +172,10 @@ impl Request {
 
     /// The job of answering the chat.
     pub fn job(&self) -> Job {
-        Job { request: self.id, task: None }
+        Job {
+            request: self.id,
+            task: None,
+        }
     }
 
     pub fn total(&self) -> Spend {

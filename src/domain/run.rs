@@ -23,7 +23,8 @@ pub fn check_depth<'a>(what: &str, values: impl IntoIterator<Item = &'a Value>) 
         }
     }
     let fit = values.into_iter().all(|value| fits(value, MAX_DEPTH));
-    fit.then_some(()).ok_or_else(|| format!("{what} is nested more than {MAX_DEPTH} deep"))
+    fit.then_some(())
+        .ok_or_else(|| format!("{what} is nested more than {MAX_DEPTH} deep"))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +49,15 @@ pub struct Run {
 
 impl Run {
     pub fn new(source: Source, args: Map<String, Value>, starter: Starter) -> Self {
-        Self { task: None, source, args, cwd: None, has_variables: false, starter, said: None }
+        Self {
+            task: None,
+            source,
+            args,
+            cwd: None,
+            has_variables: false,
+            starter,
+            said: None,
+        }
     }
 }
 
@@ -120,11 +129,24 @@ impl StepEntry {
     /// The ledger sets `seq` and `at`.
     pub fn new(key: &str, state: StepState) -> Self {
         let (at, key, reason) = (Timestamp::UNIX_EPOCH, key.into(), String::new());
-        Self { seq: 0, at, key, state, failures: 0, reason, task: None, approval: None, value: Value::Null }
+        Self {
+            seq: 0,
+            at,
+            key,
+            state,
+            failures: 0,
+            reason,
+            task: None,
+            approval: None,
+            value: Value::Null,
+        }
     }
 
     pub fn done(key: &str, value: Value) -> Self {
-        Self { value, ..Self::new(key, StepState::Completed) }
+        Self {
+            value,
+            ..Self::new(key, StepState::Completed)
+        }
     }
 
     /// The step that it is about.

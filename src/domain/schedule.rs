@@ -60,31 +60,48 @@ impl Timing {
     pub fn resolve(&self, now: Timestamp, home_zone: &TimeZone) -> Result<When, String> {
         let zone = zone(self.tz.as_deref(), home_zone)?;
         let when = match (&self.cron, &self.every, &self.at) {
-            (Some(expression), None, None) => {
-                When::Cron { expression: expression.trim().into(), zone: self.tz.clone() }
-            }
-            (None, Some(every), None) => When::Every { ms: interval(every)?, from: now },
+            (Some(expression), None, None) => When::Cron {
+                expression: expression.trim().into(),
+                zone: self.tz.clone(),
+            },
+            (None, Some(every), None) => When::Every {
+                ms: interval(every)?,
+                from: now,
+            },
             (None, None, Some(at)) => When::At(instant(at.trim(), now, &zone)?),
             _ => return Err("give exactly one of cron, every and at".into()),
         };
-        when.next(now, home_zone)?.map(|_| when.clone()).ok_or_else(|| format!("\"{when}\" has no time in the future"))
+        when.next(now, home_zone)?
+            .map(|_| when.clone())
+            .ok_or_else(|| format!("\"{when}\" has no time in the future"))
     }
 }
 
 fn zone(name: Option<&str>, home_zone: &TimeZone) -> Result<TimeZone, String> {
     let unknown = |name| format!("there is no time zone \"{name}\": use an IANA name such as Asia/Shanghai");
-    name.map_or(Ok(home_zone.clone()), |name| TimeZone::get(name).map_err(|_| unknown(name)))
+    name.map_or(Ok(home_zone.clone()), |name| {
+        TimeZone::get(name).map_err(|_| unknown(name))
+    })
 }
 
 fn interval(text: &str) -> Result<u64, String> {
-    let length = text.trim().parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let ms = length.ok().and_then(|length| u64::try_from(length.as_millis()).ok()).filter(|ms| *ms >= 1000);
+    let length = text
+        .trim()
+        .parse::<Span>()
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let ms = length
+        .ok()
+        .and_then(|length| u64::try_from(length.as_millis()).ok())
+        .filter(|ms| *ms >= 1000);
     ms.ok_or_else(|| format!("\"{text}\" is not an interval of a second or more, such as 30s, 10m, 2h or 1d"))
 }
 
 fn instant(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, String> {
     let local = || zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    let delayed = || now.checked_add(SignedDuration::from_millis(interval(text).ok()?.try_into().ok()?)).ok();
+    let delayed = || {
+        now.checked_add(SignedDuration::from_millis(interval(text).ok()?.try_into().ok()?))
+            .ok()
+    };
     let at = text.parse().ok().or_else(local).or_else(delayed);
     at.ok_or_else(|| format!("\"{text}\" is neither a time such as 2030-01-31T09:00 nor a delay such as 20m"))
 }
@@ -101,12 +118,18 @@ impl When {
                 offset.and_then(|offset| from.checked_add(SignedDuration::from_millis(offset)).ok())
             }
             Self::Cron { expression, zone: name } => {
-                let cron = CronParser::builder().sloppy_ranges(true).build().parse(expression).map_err(|error| {
-                    format!("\"{expression}\" is not a cron expression such as \"0 9 * * 1-5\": {error}")
-                })?;
+                let cron = CronParser::builder()
+                    .sloppy_ranges(true)
+                    .build()
+                    .parse(expression)
+                    .map_err(|error| {
+                        format!("\"{expression}\" is not a cron expression such as \"0 9 * * 1-5\": {error}")
+                    })?;
                 let second = Timestamp::from_second(after.as_second()).map_err(|error| error.to_string())?;
                 let start = second.to_zoned_datetime(zone(name.as_deref(), home_zone)?);
-                cron.iter_after(start).map(|slot| slot.timestamp()).find(|slot| *slot > after)
+                cron.iter_after(start)
+                    .map(|slot| slot.timestamp())
+                    .find(|slot| *slot > after)
             }
         })
     }
@@ -115,7 +138,10 @@ impl When {
 impl fmt::Display for When {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Cron { expression, zone: Some(zone) } => write!(f, "{expression} ({zone})"),
+            Self::Cron {
+                expression,
+                zone: Some(zone),
+            } => write!(f, "{expression} ({zone})"),
             Self::Cron { expression, zone: None } => f.write_str(expression),
             Self::Every { ms, .. } => write!(f, "every {}", text::duration(*ms)),
             Self::At(at) => write!(f, "at {at:.0}"),

@@ -19,7 +19,10 @@ fn each(value: &Value) -> &[Value] {
 
 pub fn check(schema: &Value) -> Result<(), String> {
     let Value::Object(rules) = schema else {
-        return schema.is_boolean().then_some(()).ok_or_else(|| format!("{schema} is not a schema"));
+        return schema
+            .is_boolean()
+            .then_some(())
+            .ok_or_else(|| format!("{schema} is not a schema"));
     };
     for (keyword, rule) in rules {
         let well_formed = match keyword.as_str() {
@@ -64,7 +67,9 @@ fn validate_at(schema: &Value, value: &Value, at: &str) -> Result<(), String> {
         }
     }
     for (name, inner) in value.as_object().into_iter().flatten() {
-        let rule = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+        let rule = schema["properties"]
+            .get(name)
+            .unwrap_or(&schema["additionalProperties"]);
         validate_at(rule, inner, &format!("{at}/{name}"))?;
     }
     let mut items = value.as_array().into_iter().flatten().enumerate();
@@ -72,32 +77,43 @@ fn validate_at(schema: &Value, value: &Value, at: &str) -> Result<(), String> {
 }
 
 fn holds(keyword: &str, rule: &Value, value: &Value) -> bool {
-    let met = || each(rule).iter().filter(|schema| validate(schema, value).is_ok()).count();
+    let met = || {
+        each(rule)
+            .iter()
+            .filter(|schema| validate(schema, value).is_ok())
+            .count()
+    };
     let same = |other: &Value| other == value || other.as_f64().is_some_and(|n| Some(n) == value.as_f64());
     match (keyword, value) {
-        ("type", _) => each(rule).iter().any(|name| is_type(name.as_str().unwrap_or_default(), value)),
+        ("type", _) => each(rule)
+            .iter()
+            .any(|name| is_type(name.as_str().unwrap_or_default(), value)),
         ("enum", _) => each(rule).iter().any(same),
         ("const", _) => same(rule),
         ("allOf", _) => met() == each(rule).len(),
         ("anyOf", _) => met() > 0,
         ("oneOf", _) => met() == 1,
         ("not", _) => met() == 0,
-        ("required", Value::Object(fields)) => {
-            each(rule).iter().filter_map(Value::as_str).all(|n| fields.contains_key(n))
-        }
+        ("required", Value::Object(fields)) => each(rule)
+            .iter()
+            .filter_map(Value::as_str)
+            .all(|n| fields.contains_key(n)),
         ("pattern", Value::String(text)) => {
             Regex::new(rule.as_str().unwrap_or_default()).is_ok_and(|p| p.is_match(text))
         }
         ("uniqueItems", Value::Array(items)) => {
             rule == false || std::collections::HashSet::<&Value>::from_iter(items).len() == items.len()
         }
-        _ => rule.as_f64().zip(measure(keyword, value)).is_none_or(|(bound, size)| match keyword {
-            "exclusiveMinimum" => size > bound,
-            "exclusiveMaximum" => size < bound,
-            "multipleOf" => ((size / bound).round() - size / bound).abs() < 1e-9,
-            _ if keyword.starts_with("min") => size >= bound,
-            _ => size <= bound,
-        }),
+        _ => rule
+            .as_f64()
+            .zip(measure(keyword, value))
+            .is_none_or(|(bound, size)| match keyword {
+                "exclusiveMinimum" => size > bound,
+                "exclusiveMaximum" => size < bound,
+                "multipleOf" => ((size / bound).round() - size / bound).abs() < 1e-9,
+                _ if keyword.starts_with("min") => size >= bound,
+                _ => size <= bound,
+            }),
     }
 }
 

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentId, ApprovalId, Away, Input, Party, RequestId, SessionKey, Spend, Stall, TaskId, Timestamp, TurnId,
-    WaitingOn, is_default,
+    Address, AgentId, ApprovalId, Input, Party, Placement, RequestId, SessionKey, Spend, Stall, TaskId, Timestamp,
+    TurnId, WaitingOn, is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,8 +40,8 @@ pub struct Session {
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
     /// Tasks that it started and whose results it has not been given.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub owed: Vec<Owed>,
+    #[serde(rename = "owed", default, skip_serializing_if = "is_default")]
+    pub pending: Vec<PendingResult>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub background: Vec<super::BackgroundRow>,
     /// Digests of its latest delegations with their requests, for the guard against loops that span turns.
@@ -50,20 +50,23 @@ pub struct Session {
     #[serde(default, skip_serializing_if = "is_default")]
     pub turn: Option<Turn>,
     /// Set once a worker has had one of its turns.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub away: Option<Away>,
+    #[serde(rename = "away", default, skip_serializing_if = "is_default")]
+    pub placement: Option<Placement>,
 }
 
 impl Session {
     /// Nobody can come back to it.
     pub fn is_one_off(&self) -> bool {
         self.chat.is_one_off()
-            && [self.chat.peer.clone(), self.chat.tag()].iter().any(|it| self.key.as_str().ends_with(it))
+            && [self.chat.peer.clone(), self.chat.tag()]
+                .iter()
+                .any(|it| self.key.as_str().ends_with(it))
     }
 
     /// Whether the job has tasks that the session has yet to hear about, or a command that it waits for.
     pub fn awaits(&self, job: Job) -> bool {
-        self.owed.iter().any(|owed| owed.job == job) || self.background.iter().any(|it| it.awaited && it.job == job)
+        self.pending.iter().any(|pending| pending.job == job)
+            || self.background.iter().any(|it| it.awaited && it.job == job)
     }
 }
 
@@ -77,23 +80,24 @@ pub struct Job {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Owed {
+pub struct PendingResult {
     pub task: TaskId,
     pub job: Job,
     /// The turn that started it. The tasks of one turn wake their owner together.
     pub batch: TurnId,
     /// Of its agent, text and files, to notice a repeat.
     pub digest: u64,
-    pub state: OwedState,
+    pub state: PendingState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum OwedState {
+pub enum PendingState {
     Open,
     Completed,
     /// It ended in any other way, which wakes the owner early.
-    Troubled,
+    #[serde(rename = "troubled")]
+    Unsuccessful,
 }
 
 /// The input of a turn, kept while the session is busy with another.

@@ -55,7 +55,9 @@ impl Speech {
         let said = HashSet::<&str>::from_iter(later.split("\n\n").map(str::trim));
         let opens_it = |words: &str| words.ends_with(['.', '!', '?', '。', '！', '？']) && later.starts_with(words);
         // A blank line in code divides nothing.
-        let paragraphs = self.text.splitn(if self.text.contains("```") { 1 } else { usize::MAX }, "\n\n");
+        let paragraphs = self
+            .text
+            .splitn(if self.text.contains("```") { 1 } else { usize::MAX }, "\n\n");
         let is_new = |words: &&str| !said.contains(words.trim()) && !opens_it(words.trim());
         if later.trim() == self.text.trim() {
             String::new()
@@ -112,8 +114,13 @@ pub fn split_media(text: &str) -> (String, Option<Vec<String>>) {
     for line in text.lines() {
         let bare = line.trim();
         in_code ^= bare.starts_with("```") || bare.starts_with("~~~");
-        let named = bare.strip_prefix("MEDIA").and_then(|rest| rest.strip_prefix([':', '：'])).filter(|_| !in_code);
-        match named.map(|path| path.trim().trim_matches(['"', '\'', '`', '“', '”'])).filter(|path| !path.is_empty())
+        let named = bare
+            .strip_prefix("MEDIA")
+            .and_then(|rest| rest.strip_prefix([':', '：']))
+            .filter(|_| !in_code);
+        match named
+            .map(|path| path.trim().trim_matches(['"', '\'', '`', '“', '”']))
+            .filter(|path| !path.is_empty())
         {
             None => kept.push(line),
             Some(link) if is_link(link) => kept.push(link),
@@ -142,8 +149,12 @@ pub fn without_narration(text: &str) -> &str {
     let starts = Vec::from_iter(SENTENCE_END.find_iter(rest).map(|found| found.end()));
     for start in starts.into_iter().rev().chain([0]) {
         let (before, last) = rest.split_at(start);
-        let clauses = last.trim_end().trim_end_matches(['.', '!', ':', '。', '！', '：', '…', '~', '～']);
-        let announces = clauses.split([',', '，', '—']).all(|clause| NARRATION.is_match(clause.trim()));
+        let clauses = last
+            .trim_end()
+            .trim_end_matches(['.', '!', ':', '。', '！', '：', '…', '~', '～']);
+        let announces = clauses
+            .split([',', '，', '—'])
+            .all(|clause| NARRATION.is_match(clause.trim()));
         if last.len() > 240 || last.contains(['?', '？']) || !announces {
             break;
         }

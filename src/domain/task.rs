@@ -69,7 +69,11 @@ pub enum Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Approved { "approved" } else { "rejected" })
+        f.pad(if *self == Self::Approved {
+            "approved"
+        } else {
+            "rejected"
+        })
     }
 }
 
@@ -97,8 +101,12 @@ pub struct Report {
 
 impl Report {
     /// What an agent may say. Only the runtime says `timed_out` and `cancelled`.
-    pub const STATUSES: [TaskState; 4] =
-        [TaskState::Completed, TaskState::NeedsInput, TaskState::OutOfScope, TaskState::Failed];
+    pub const STATUSES: [TaskState; 4] = [
+        TaskState::Completed,
+        TaskState::NeedsInput,
+        TaskState::OutOfScope,
+        TaskState::Failed,
+    ];
 
     pub fn new(status: TaskState, summary: impl Into<String>) -> Self {
         Self {
@@ -169,12 +177,17 @@ pub struct Task {
 impl Task {
     /// The job of doing this task.
     pub fn job(&self) -> Job {
-        Job { request: self.request, task: Some(self.id) }
+        Job {
+            request: self.request,
+            task: Some(self.id),
+        }
     }
 
     /// From its start to its end, or to `now`.
     pub fn duration_ms(&self, now: Timestamp) -> u64 {
-        self.started.map_or(0, |started| self.ended.unwrap_or(now).duration_since(started).as_millis().max(0) as u64)
+        self.started.map_or(0, |started| {
+            self.ended.unwrap_or(now).duration_since(started).as_millis().max(0) as u64
+        })
     }
 
     /// Whether it is an agent's own piece of work, which its chat and the agent's notes are told of. A run, a bare

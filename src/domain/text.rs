@@ -11,7 +11,9 @@ pub fn head(text: &str, max: usize) -> &str {
 
 /// The first `max` characters, and the rest.
 pub fn split(text: &str, max: usize) -> (&str, &str) {
-    text.char_indices().nth(max).map_or((text, ""), |(at, _)| text.split_at(at))
+    text.char_indices()
+        .nth(max)
+        .map_or((text, ""), |(at, _)| text.split_at(at))
 }
 
 /// All but the last `max` characters, and those.
@@ -59,7 +61,9 @@ pub fn split_tokens(text: &str, tokens: u64) -> (&str, &str) {
 /// The name that `wrong` is most likely a misspelling of.
 pub fn nearest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = head(wrong, 100).to_lowercase();
-    let distances = names.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
+    let distances = names
+        .into_iter()
+        .map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
     let (distance, name) = distances.min_by_key(|(distance, _)| *distance)?;
     (distance <= (wrong.chars().count() / 3).max(1) + 1).then_some(name)
 }
@@ -95,7 +99,10 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
         hash.update((part.len() as u64).to_le_bytes());
         hash.update(part);
     }
-    hash.finalize().iter().take(6).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+    hash.finalize()
+        .iter()
+        .take(6)
+        .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
 }
 
 /// `size` characters from `offset` on, then how to get the rest if there is any.
@@ -103,7 +110,11 @@ pub fn page(text: &str, offset: usize, size: usize) -> String {
     match split(split(text, offset).1, size) {
         (part, "") => part.into(),
         (part, rest) => {
-            format!("{part}\n[{} more characters: go on with offset {}]", rest.chars().count(), offset + size)
+            format!(
+                "{part}\n[{} more characters: go on with offset {}]",
+                rest.chars().count(),
+                offset + size
+            )
         }
     }
 }
@@ -111,7 +122,9 @@ pub fn page(text: &str, offset: usize, size: usize) -> String {
 /// Up to `size` characters, and the rest. It cuts after a line if one ends late enough, so that no row is torn.
 pub fn split_page(text: &str, size: usize) -> (&str, &str) {
     let (page, rest) = split(text, size);
-    let line_end = page.rfind('\n').filter(|end| !rest.is_empty() && *end >= page.len() / 2);
+    let line_end = page
+        .rfind('\n')
+        .filter(|end| !rest.is_empty() && *end >= page.len() / 2);
     line_end.map_or((page, rest), |end| text.split_at(end + 1))
 }
 

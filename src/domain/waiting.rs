@@ -83,7 +83,9 @@ pub struct Upstream {
 impl fmt::Display for Upstream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.provider)?;
-        self.workers_of.iter().try_for_each(|agent| write!(f, " (on the workers of {agent})"))
+        self.workers_of
+            .iter()
+            .try_for_each(|agent| write!(f, " (on the workers of {agent})"))
     }
 }
 

@@ -31,7 +31,10 @@ struct AgentFile {
 impl From<Option<Versioned>> for AgentFile {
     fn from(file: Option<Versioned>) -> Self {
         let (text, version) = file.map(|file| (file.text, file.version)).unzip();
-        Self { text: text.unwrap_or_default(), version }
+        Self {
+            text: text.unwrap_or_default(),
+            version,
+        }
     }
 }
 
@@ -42,7 +45,10 @@ async fn show_agent_file(
     State(gateway): State<Gateway>,
     Path((id, name)): Path<(String, String)>,
 ) -> Result<Json<AgentFile>> {
-    with_file(&gateway, &id, &name, |workspace, name| Ok(workspace.read_versioned(name)?)).await
+    with_file(&gateway, &id, &name, |workspace, name| {
+        Ok(workspace.read_versioned(name)?)
+    })
+    .await
 }
 
 /// Saves one of those files. The agent's next turn has it.

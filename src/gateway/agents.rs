@@ -61,7 +61,10 @@ impl AgentProfile {
             model: models.next(),
             fallbacks: models.collect(),
             problem: problem(agent).map(Into::into),
-            delegates_to: policy::spawnable(config, &agent.id).into_iter().map(|other| other.id.clone()).collect(),
+            delegates_to: policy::spawnable(config, &agent.id)
+                .into_iter()
+                .map(|other| other.id.clone())
+                .collect(),
             workspace: agent.workspace.display().to_string(),
             agent_dir: agent.state_dir.display().to_string(),
             budgets: agent.budgets.into(),
@@ -71,7 +74,10 @@ impl AgentProfile {
 
 /// Why an agent cannot answer. One that is a program needs no model, and a remote one none here.
 pub fn problem(agent: &Agent) -> Option<&str> {
-    agent.models_for(false).err().filter(|_| agent.runtime == Runtime::Model && !agent.remote)
+    agent
+        .models_for(false)
+        .err()
+        .filter(|_| agent.runtime == Runtime::Model && !agent.remote)
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -123,14 +129,25 @@ fn view(store: &Store, config: &Config, agent: &Agent) -> Result<AgentView> {
 
 /// The agent with this id, in any letter case.
 pub(super) fn find<'a>(config: &'a Config, id: &str) -> Result<&'a Arc<Agent>> {
-    config.agent(id).ok_or_else(|| ApiError::not_found(briefing::no_such_agent(config, &text::clip(id, 100))))
+    config
+        .agent(id)
+        .ok_or_else(|| ApiError::not_found(briefing::no_such_agent(config, &text::clip(id, 100))))
 }
 
 /// Lists the team, in the order of the config.
 #[utoipa::path(get, path = "/api/v1/agents", responses((status = 200, body = [AgentView])))]
 async fn list_agents(State(gateway): State<Gateway>) -> Result<Json<Vec<AgentView>>> {
     let config = gateway.config();
-    gateway.read(|store| config.agents.values().map(|agent| view(store, &config, agent)).collect()).await.map(Json)
+    gateway
+        .read(|store| {
+            config
+                .agents
+                .values()
+                .map(|agent| view(store, &config, agent))
+                .collect()
+        })
+        .await
+        .map(Json)
 }
 
 /// Shows an agent.
@@ -138,5 +155,8 @@ async fn list_agents(State(gateway): State<Gateway>) -> Result<Json<Vec<AgentVie
     responses((status = 200, body = AgentView)))]
 async fn show_agent(State(gateway): State<Gateway>, Path(id): Path<String>) -> Result<Json<AgentView>> {
     let config = gateway.config();
-    gateway.read(|store| view(store, &config, find(&config, &id)?)).await.map(Json)
+    gateway
+        .read(|store| view(store, &config, find(&config, &id)?))
+        .await
+        .map(Json)
 }

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     domain::*,
+    ledger,
     store::tables::{APPROVALS, OPEN_APPROVALS},
 };
 
@@ -64,8 +65,12 @@ async fn list_approvals(
 ) -> Result<Json<Vec<ApprovalView>>> {
     let scan = OPEN_APPROVALS.scan(&()).after(&page.after.unwrap_or(ApprovalId(0)));
     let scan = scan.limit(extract::page_size(page.limit, 100));
-    let waiting =
-        gateway.read(|store| scan.read(store)?.iter().map(|id| Ok(APPROVALS.need(store, id)?.into())).collect());
+    let waiting = gateway.read(|store| {
+        scan.read(store)?
+            .iter()
+            .map(|id| Ok(APPROVALS.need(store, id)?.into()))
+            .collect()
+    });
     waiting.await.map(Json)
 }
 
@@ -73,12 +78,22 @@ async fn list_approvals(
 #[utoipa::path(post, path = "/api/v1/approvals/{id}/approve", params(("id" = ApprovalId, Path)),
     responses((status = 200, body = ApprovalView), (status = 409, description = "It is already decided.")))]
 async fn approve(State(gateway): State<Gateway>, Path(id): Path<ApprovalId>) -> Result<Json<ApprovalView>> {
-    Ok(Json(gateway.steer(move |txn| txn.decide(id, true, OPERATOR)).await?.into()))
+    Ok(Json(
+        gateway
+            .steer(move |txn| ledger::approvals::decide(txn, id, true, OPERATOR))
+            .await?
+            .into(),
+    ))
 }
 
 /// Refuses the call. Its agent is told, and goes on.
 #[utoipa::path(post, path = "/api/v1/approvals/{id}/deny", params(("id" = ApprovalId, Path)),
     responses((status = 200, body = ApprovalView), (status = 409, description = "It is already decided.")))]
 async fn deny(State(gateway): State<Gateway>, Path(id): Path<ApprovalId>) -> Result<Json<ApprovalView>> {
-    Ok(Json(gateway.steer(move |txn| txn.decide(id, false, OPERATOR)).await?.into()))
+    Ok(Json(
+        gateway
+            .steer(move |txn| ledger::approvals::decide(txn, id, false, OPERATOR))
+            .await?
+            .into(),
+    ))
 }

@@ -12,13 +12,18 @@ use super::{
 use crate::{
     config::channel_name,
     domain::{Pairing, Timestamp},
-    ledger::pending_pairings,
+    ledger::{self, pending_pairings},
     runtime::ChannelStatus,
     store::tables::PAIRED,
 };
 
-pub(super) const ROUTES: Routes =
-    routes![show_channels, restart_account, list_pairings, approve_pairing, revoke_pairing];
+pub(super) const ROUTES: Routes = routes![
+    show_channels,
+    restart_account,
+    list_pairings,
+    approve_pairing,
+    revoke_pairing
+];
 
 /// Shows each account's health, and the messages that wait, were refused or are uncertain.
 #[utoipa::path(get, path = "/api/v1/channels", responses((status = 200, body = ChannelStatus)))]
@@ -34,7 +39,9 @@ async fn restart_account(
     State(gateway): State<Gateway>,
     Path((channel, account)): Path<(String, String)>,
 ) -> Result<Json<ChannelStatus>> {
-    gateway.runtime.restart_account(&channel_name(&channel), &account.to_lowercase())?;
+    gateway
+        .runtime
+        .restart_account(&channel_name(&channel), &account.to_lowercase())?;
     show_channels(State(gateway)).await
 }
 
@@ -68,8 +75,18 @@ impl PairingView {
 #[utoipa::path(get, path = "/api/v1/pairing", responses((status = 200, body = [PairingView])))]
 async fn list_pairings(State(gateway): State<Gateway>) -> Result<Json<Vec<PairingView>>> {
     let all = gateway.read(|store| {
-        let waiting = pending_pairings(store, Timestamp::now())?.into_iter().map(|it| PairingView::new(it, true));
-        Ok(waiting.chain(PAIRED.scan(&()).read(store)?.into_iter().map(|it| PairingView::new(it, false))).collect())
+        let waiting = pending_pairings(store, Timestamp::now())?
+            .into_iter()
+            .map(|it| PairingView::new(it, true));
+        Ok(waiting
+            .chain(
+                PAIRED
+                    .scan(&())
+                    .read(store)?
+                    .into_iter()
+                    .map(|it| PairingView::new(it, false)),
+            )
+            .collect())
     });
     all.await.map(Json)
 }
@@ -88,7 +105,9 @@ async fn approve_pairing(
     JsonBody(body): JsonBody<ApprovePairing>,
 ) -> Result<Json<PairingView>> {
     let channel = body.channel.as_deref().map(channel_name);
-    let pairing = gateway.steer(move |txn| txn.approve_pairing(channel.as_deref(), &body.code)).await?;
+    let pairing = gateway
+        .steer(move |txn| ledger::chats::pairing::approve_pairing(txn, channel.as_deref(), &body.code))
+        .await?;
     Ok(Json(PairingView::new(pairing, false)))
 }
 
@@ -106,6 +125,13 @@ async fn revoke_pairing(
     State(gateway): State<Gateway>,
     JsonBody(body): JsonBody<RevokePairing>,
 ) -> Result<Json<Vec<PairingView>>> {
-    let revoked = gateway.steer(move |txn| txn.revoke_pairing(&channel_name(&body.channel), &body.sender_id)).await?;
-    Ok(Json(revoked.into_iter().map(|pairing| PairingView::new(pairing, false)).collect()))
+    let revoked = gateway
+        .steer(move |txn| ledger::chats::pairing::revoke_pairing(txn, &channel_name(&body.channel), &body.sender_id))
+        .await?;
+    Ok(Json(
+        revoked
+            .into_iter()
+            .map(|pairing| PairingView::new(pairing, false))
+            .collect(),
+    ))
 }

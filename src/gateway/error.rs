@@ -40,7 +40,12 @@ pub struct ErrorDetail {
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl Display) -> Self {
-        Self { status, code: None, message: message.to_string(), spent: false }
+        Self {
+            status,
+            code: None,
+            message: message.to_string(),
+            spent: false,
+        }
     }
 
     pub fn invalid(message: impl Display) -> Self {
@@ -58,7 +63,10 @@ impl ApiError {
 
     /// Says more exactly than the status what went wrong.
     pub fn code(self, code: &'static str) -> Self {
-        Self { code: Some(code), ..self }
+        Self {
+            code: Some(code),
+            ..self
+        }
     }
 
     /// Tells clients not to send the call again by themselves.
@@ -78,19 +86,35 @@ impl ApiError {
             _ if self.spent || self.status.is_server_error() => "server_error",
             _ => "invalid_request_error",
         };
-        let by_status = || self.status.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "_");
+        let by_status = || {
+            self.status
+                .canonical_reason()
+                .unwrap_or_default()
+                .to_lowercase()
+                .replace(' ', "_")
+        };
         let code = self.code.map_or_else(by_status, Into::into);
-        ErrorBody { error: ErrorDetail { message: self.message.clone(), kind: kind.into(), code } }
+        ErrorBody {
+            error: ErrorDetail {
+                message: self.message.clone(),
+                kind: kind.into(),
+                code,
+            },
+        }
     }
 
     pub(super) fn response(&self) -> Response {
         let mut response = (self.status, Json(self.body())).into_response();
         if self.spent {
             // OpenAI's clients obey this before they look at the status.
-            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+            response
+                .headers_mut()
+                .insert("x-should-retry", HeaderValue::from_static("false"));
         }
         if self.status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
@@ -145,17 +169,26 @@ pub(super) fn no_such_method(request: Request, _: Gateway) -> BoxFuture<'static,
 
 fn unrouted(status: StatusCode, request: &Request, fault: &str) -> BoxFuture<'static, Response> {
     let (method, path) = (request.method(), text::clip(request.uri().path(), 200));
-    let refusal = ApiError::new(status, format!("{method} {path} {fault}: /openapi.json lists the routes"));
+    let refusal = ApiError::new(
+        status,
+        format!("{method} {path} {fault}: /openapi.json lists the routes"),
+    );
     Box::pin(std::future::ready(refusal.response()))
 }
 
 /// Gives the refusals of axum's extractors, which are plain text, our shape.
 pub(super) async fn as_json(response: Response) -> Response {
     let status = response.status();
-    if status.as_u16() < 400 || response.headers().get(header::CONTENT_TYPE).is_some_and(|it| it == "application/json")
+    if status.as_u16() < 400
+        || response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|it| it == "application/json")
     {
         return response;
     }
-    let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    let said = axum::body::to_bytes(response.into_body(), 4096)
+        .await
+        .unwrap_or_default();
     ApiError::new(status, String::from_utf8_lossy(&said)).response()
 }

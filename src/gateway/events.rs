@@ -80,24 +80,42 @@ impl EventView {
     /// The event's view and its chat, unless retention has taken its subject.
     fn of(store: &Store, event: Event) -> Result<Option<(Address, Self)>> {
         Ok(match event {
-            Event::Message(chat, seq) => MESSAGES
-                .get(store, &(chat.clone(), seq))?
-                .map(|message| (chat.clone(), Self::Message { chat: chat.into(), message: message.into() })),
+            Event::Message(chat, seq) => MESSAGES.get(store, &(chat.clone(), seq))?.map(|message| {
+                (
+                    chat.clone(),
+                    Self::Message {
+                        chat: chat.into(),
+                        message: message.into(),
+                    },
+                )
+            }),
             Event::Task(id) => {
-                let Some(task) = TASKS.get(store, &id)? else { return Ok(None) };
-                REQUESTS
-                    .get(store, &task.request)?
-                    .map(|it| (it.origin.address, Self::Task { task: Box::new(task.into()) }))
+                let Some(task) = TASKS.get(store, &id)? else {
+                    return Ok(None);
+                };
+                REQUESTS.get(store, &task.request)?.map(|it| {
+                    (
+                        it.origin.address,
+                        Self::Task {
+                            task: Box::new(task.into()),
+                        },
+                    )
+                })
             }
-            Event::Request(id) => REQUESTS
+            Event::Request(id) => REQUESTS.get(store, &id)?.map(|request| {
+                (
+                    request.origin.address.clone(),
+                    Self::Request {
+                        request: Box::new(request.into()),
+                    },
+                )
+            }),
+            Event::Session(key) => SESSIONS
+                .get(store, &key)?
+                .map(|it| (it.chat.clone(), Self::Session { session: it.into() })),
+            Event::Approval(id) => APPROVALS
                 .get(store, &id)?
-                .map(|request| (request.origin.address.clone(), Self::Request { request: Box::new(request.into()) })),
-            Event::Session(key) => {
-                SESSIONS.get(store, &key)?.map(|it| (it.chat.clone(), Self::Session { session: it.into() }))
-            }
-            Event::Approval(id) => {
-                APPROVALS.get(store, &id)?.map(|it| (it.chat.clone(), Self::Approval { approval: it.into() }))
-            }
+                .map(|it| (it.chat.clone(), Self::Approval { approval: it.into() })),
         })
     }
 
@@ -111,8 +129,12 @@ impl EventView {
             Self::Approval { .. } => "approval",
             Self::Delta { .. } => "delta",
         };
-        let frame = id.into_iter().fold(sse::Event::default(), |frame, id| frame.id(id.to_string()));
-        Ok(frame.event(name).data(serde_json::to_string(self).map_err(ApiError::internal)?))
+        let frame = id
+            .into_iter()
+            .fold(sse::Event::default(), |frame, id| frame.id(id.to_string()));
+        Ok(frame
+            .event(name)
+            .data(serde_json::to_string(self).map_err(ApiError::internal)?))
     }
 }
 
@@ -142,7 +164,14 @@ async fn follow_events(
     let (cursor, gap) = gateway.read(|store| start(store, after)).await?;
     let closing = gateway.closing.clone().cancelled_owned();
     let room = filter.room.as_deref().map(Address::room);
-    let feed = Feed { gateway, room, cursor, behind: true, news, deltas };
+    let feed = Feed {
+        gateway,
+        room,
+        cursor,
+        behind: true,
+        news,
+        deltas,
+    };
     let frames = stream::try_unfold(feed, async |mut feed| {
         let frames = feed.next().await?;
         Ok::<_, ApiError>(Some((stream::iter(frames).map(Ok), feed)))
@@ -205,13 +234,28 @@ impl Feed {
     }
 
     fn waiting_deltas(&mut self) -> Result<Vec<sse::Event>> {
-        let waiting: Vec<Delta> = (0..self.deltas.len()).filter_map(|_| self.deltas.try_recv().ok()).collect();
+        let waiting: Vec<Delta> = (0..self.deltas.len())
+            .filter_map(|_| self.deltas.try_recv().ok())
+            .collect();
         waiting.into_iter().filter_map(|delta| self.delta(delta)).collect()
     }
 
-    fn delta(&self, Delta { chat, agent, request, text }: Delta) -> Option<Result<sse::Event>> {
+    fn delta(
+        &self,
+        Delta {
+            chat,
+            agent,
+            request,
+            text,
+        }: Delta,
+    ) -> Option<Result<sse::Event>> {
         self.wants(&chat).then(|| {
-            let delta = DeltaView { chat: chat.into(), agent_id: agent, request_id: request, text };
+            let delta = DeltaView {
+                chat: chat.into(),
+                agent_id: agent,
+                request_id: request,
+                text,
+            };
             EventView::Delta { delta }.frame(None)
         })
     }

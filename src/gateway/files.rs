@@ -44,7 +44,11 @@ impl FileView {
 
 impl From<FileRef> for FileView {
     fn from(file: FileRef) -> Self {
-        Self { name: file.download_name().into(), sha256: file.sha256, bytes: file.bytes }
+        Self {
+            name: file.download_name().into(),
+            sha256: file.sha256,
+            bytes: file.bytes,
+        }
     }
 }
 
@@ -65,7 +69,10 @@ async fn upload_file(
 ) -> Result<(StatusCode, Json<FileView>)> {
     let name = file_name(name.as_deref().unwrap_or("upload"))?;
     let Incoming { content, bytes } = extract::body(&gateway, request, Blobs::MAX_BYTES).await?;
-    Ok((StatusCode::CREATED, Json(gateway.pin_from(name, content, bytes).await?.into())))
+    Ok((
+        StatusCode::CREATED,
+        Json(gateway.pin_from(name, content, bytes).await?.into()),
+    ))
 }
 
 /// Gives a file, always as an attachment.
@@ -78,24 +85,42 @@ async fn download_file(
 ) -> Result<Response> {
     let file = gateway.pinned(name.as_deref().unwrap_or(&sha256), &sha256)?;
     let (blobs, wanted) = (gateway.runtime.blobs().clone(), file.clone());
-    let content = tokio::task::spawn_blocking(move || blobs.open(&wanted)).await.map_err(ApiError::internal)??;
+    let content = tokio::task::spawn_blocking(move || blobs.open(&wanted))
+        .await
+        .map_err(ApiError::internal)??;
     let content = tokio::fs::File::from_std(content);
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
-    let encode = |byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") };
+    let encode = |byte| {
+        if plain(byte) {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
     let encoded: String = file.name.bytes().map(encode).collect();
     // A model wrote it, so a browser must never run it with this site's rights.
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{encoded}")),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename*=UTF-8''{encoded}"),
+        ),
         (header::CONTENT_SECURITY_POLICY, "sandbox".into()),
         (header::CONTENT_LENGTH, file.bytes.to_string()),
     ];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(content, 1 << 16))).into_response())
+    Ok((
+        headers,
+        Body::from_stream(ReaderStream::with_capacity(content, 1 << 16)),
+    )
+        .into_response())
 }
 
 /// The last part of a path.
 fn file_name(path: &str) -> Result<String> {
-    let name = path.rsplit(['/', '\\']).next().filter(|name| !matches!(*name, "." | ".."));
+    let name = path
+        .rsplit(['/', '\\'])
+        .next()
+        .filter(|name| !matches!(*name, "." | ".."));
     extract::name("a file's name", name.unwrap_or_default()).map(Into::into)
 }
 
@@ -111,9 +136,11 @@ impl Gateway {
             return Err(ApiError::new(StatusCode::INSUFFICIENT_STORAGE, message));
         }
         let blobs = self.runtime.blobs().clone();
-        Ok(tokio::task::spawn_blocking(move || blobs.copy_in(&name, content, bytes))
-            .await
-            .map_err(ApiError::internal)??)
+        Ok(
+            tokio::task::spawn_blocking(move || blobs.copy_in(&name, content, bytes))
+                .await
+                .map_err(ApiError::internal)??,
+        )
     }
 
     /// The files that a caller names, if they were uploaded.
@@ -131,14 +158,27 @@ impl Gateway {
     }
 
     fn pinned(&self, name: &str, sha256: &str) -> Result<FileRef> {
-        let file = FileRef { name: file_name(name)?, sha256: sha256.into(), bytes: 0 };
-        let found = self.runtime.blobs().path(&file).metadata().ok().filter(|found| found.is_file());
+        let file = FileRef {
+            name: file_name(name)?,
+            sha256: sha256.into(),
+            bytes: 0,
+        };
+        let found = self
+            .runtime
+            .blobs()
+            .path(&file)
+            .metadata()
+            .ok()
+            .filter(|found| found.is_file());
         let missing = || {
             ApiError::not_found(format!(
                 "no file has the hash given for {}: upload it first. Files of old work are not kept",
                 file.name
             ))
         };
-        Ok(FileRef { bytes: found.ok_or_else(missing)?.len(), ..file })
+        Ok(FileRef {
+            bytes: found.ok_or_else(missing)?.len(),
+            ..file
+        })
     }
 }

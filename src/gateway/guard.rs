@@ -25,7 +25,11 @@ pub(super) struct Guard {
 }
 
 pub(super) fn new_token() -> Secret {
-    Secret::new(format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple()))
+    Secret::new(format!(
+        "{}{}",
+        uuid::Uuid::new_v4().simple(),
+        uuid::Uuid::new_v4().simple()
+    ))
 }
 
 /// The token in the home's `gateway.token`, which is written if there is none.
@@ -82,7 +86,9 @@ impl Stamp {
             headers.append(header::VARY, HeaderValue::from_static("origin"));
         }
         headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        headers
+            .entry(header::CACHE_CONTROL)
+            .or_insert(HeaderValue::from_static("no-store"));
         response
     }
 }
@@ -94,21 +100,30 @@ impl Guard {
         let answer = match &site {
             Err(refusal) => Some(refusal.response()),
             Ok(Some(_)) if request.method() == Method::OPTIONS => Some(preflight(headers)),
-            Ok(_) if needs_token => {
-                self.check_token(gateway.token(&config).ok(), headers).err().map(|it| it.response())
-            }
+            Ok(_) if needs_token => self
+                .check_token(gateway.token(&config).ok(), headers)
+                .err()
+                .map(|it| it.response()),
             Ok(_) => None,
         };
-        Ruling { answer, stamp: Stamp(site.ok().flatten()) }
+        Ruling {
+            answer,
+            stamp: Stamp(site.ok().flatten()),
+        }
     }
 
     fn check_token(&self, operator: Option<Secret>, headers: &HeaderMap) -> Result<()> {
         // Digests are of one length, so the time taken tells nothing of a token's length either.
         let knows = |given: &str| {
             let given = Sha256::digest(given);
-            operator.iter().chain([&self.local]).any(|token| Sha256::digest(token.expose()).ct_eq(&given).into())
+            operator
+                .iter()
+                .chain([&self.local])
+                .any(|token| Sha256::digest(token.expose()).ct_eq(&given).into())
         };
-        let header = headers.get(header::AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
+        let header = headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| str::from_utf8(value.as_bytes()).ok());
         let message = match header.and_then(|value| value.split_once(' ')) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && knows(token.trim()) => return Ok(()),
             Some(_) => "the token is wrong",
@@ -120,18 +135,33 @@ impl Guard {
 
     /// Gives the Origin if it is another site's, and listed.
     fn check_site(&self, config: &Config, headers: &HeaderMap) -> Result<Option<HeaderValue>> {
-        let listed = || config.gateway.allowed_origins.iter().map(|origin| origin.trim_end_matches('/'));
+        let listed = || {
+            config
+                .gateway
+                .allowed_origins
+                .iter()
+                .map(|origin| origin.trim_end_matches('/'))
+        };
         let refuse = |what: &str| {
             let message = format!("this {what} is not allowed: list its origin in gateway.controlUi.allowedOrigins");
             Err(ApiError::new(StatusCode::FORBIDDEN, message))
         };
-        let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-        let is_ours = |origin: &str| origin.split_once("://").is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(host));
+        let host = headers
+            .get(header::HOST)
+            .and_then(|host| host.to_str().ok())
+            .unwrap_or_default();
+        let is_ours = |origin: &str| {
+            origin
+                .split_once("://")
+                .is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(host))
+        };
         // A page can point its own name at 127.0.0.1, and would then pass for the same origin.
         if self.loopback && !is_local(host) && !listed().any(is_ours) {
             return refuse("Host");
         }
-        let Some(value) = headers.get(header::ORIGIN) else { return Ok(None) };
+        let Some(value) = headers.get(header::ORIGIN) else {
+            return Ok(None);
+        };
         match value.to_str().unwrap_or_default() {
             origin if is_ours(origin) => Ok(None),
             origin if listed().any(|it| it == "*" || it.eq_ignore_ascii_case(origin)) => Ok(Some(value.clone())),
@@ -142,15 +172,25 @@ impl Guard {
 
 /// Whether no DNS server has a say in where the host points.
 fn is_local(host: &str) -> bool {
-    let Ok(authority) = host.parse::<Authority>() else { return false };
+    let Ok(authority) = host.parse::<Authority>() else {
+        return false;
+    };
     let name = authority.host().trim_matches(['[', ']']);
     name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok()
 }
 
 /// A browser asks this without the token, before it lets a page call.
 fn preflight(asked: &HeaderMap) -> Response {
-    let allowed = [(header::ACCESS_CONTROL_ALLOW_METHODS, "*"), (header::ACCESS_CONTROL_MAX_AGE, "600")];
+    let allowed = [
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "*"),
+        (header::ACCESS_CONTROL_MAX_AGE, "600"),
+    ];
     let headers = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
-    (StatusCode::NO_CONTENT, allowed, headers.map(|it| [(header::ACCESS_CONTROL_ALLOW_HEADERS, it)]), ())
+    (
+        StatusCode::NO_CONTENT,
+        allowed,
+        headers.map(|it| [(header::ACCESS_CONTROL_ALLOW_HEADERS, it)]),
+        (),
+    )
         .into_response()
 }

@@ -29,11 +29,15 @@ struct HubFile {
 }
 
 async fn on_disk<T: Send + 'static>(read: impl FnOnce() -> Result<T, HubError> + Send + 'static) -> Result<Json<T>> {
-    tokio::task::spawn_blocking(read).await.map_err(ApiError::internal)?.map(Json).map_err(|error| match error {
-        HubError::Missing { .. } | HubError::NoBoard(_) => ApiError::not_found(error),
-        HubError::Io { .. } => ApiError::internal(error),
-        _ => ApiError::invalid(error),
-    })
+    tokio::task::spawn_blocking(read)
+        .await
+        .map_err(ApiError::internal)?
+        .map(Json)
+        .map_err(|error| match error {
+            HubError::Missing { .. } | HubError::NoBoard(_) => ApiError::not_found(error),
+            HubError::Io { .. } => ApiError::internal(error),
+            _ => ApiError::invalid(error),
+        })
 }
 
 /// Lists the boards and their files.
@@ -41,7 +45,15 @@ async fn on_disk<T: Send + 'static>(read: impl FnOnce() -> Result<T, HubError> +
 async fn list_boards(State(gateway): State<Gateway>) -> Result<Json<Vec<BoardView>>> {
     let home = gateway.config().home.clone();
     on_disk(move || {
-        Board::all(&home).into_iter().map(|board| Ok(BoardView { files: board.list()?, id: board.id })).collect()
+        Board::all(&home)
+            .into_iter()
+            .map(|board| {
+                Ok(BoardView {
+                    files: board.list()?,
+                    id: board.id,
+                })
+            })
+            .collect()
     })
     .await
 }
@@ -56,7 +68,10 @@ async fn show_hub_file(
     let home = gateway.config().home.clone();
     on_disk(move || {
         let board = Board::named(&home, &board)?;
-        Ok(HubFile { text: board.read(&name)?, versions: board.versions(&name)? })
+        Ok(HubFile {
+            text: board.read(&name)?,
+            versions: board.versions(&name)?,
+        })
     })
     .await
 }

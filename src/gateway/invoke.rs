@@ -62,14 +62,30 @@ async fn invoke_tool(
     body: Result<JsonBody<Invocation>>,
 ) -> (StatusCode, Json<InvocationOutcome>) {
     let error = match async { invoke(&gateway, body?.0).await }.await {
-        Ok(result) => return (StatusCode::OK, Json(InvocationOutcome { ok: true, result: Some(result), error: None })),
+        Ok(result) => {
+            return (
+                StatusCode::OK,
+                Json(InvocationOutcome {
+                    ok: true,
+                    result: Some(result),
+                    error: None,
+                }),
+            );
+        }
         Err(error) => error,
     };
     let mut shown = json!({"type": error.body().error.code, "message": error.to_string()});
     if error.status() == StatusCode::FORBIDDEN {
         shown["requiresApproval"] = true.into();
     }
-    (error.status(), Json(InvocationOutcome { ok: false, result: None, error: Some(shown) }))
+    (
+        error.status(),
+        Json(InvocationOutcome {
+            ok: false,
+            result: None,
+            error: Some(shown),
+        }),
+    )
 }
 
 async fn invoke(gateway: &Gateway, asked: Invocation) -> Result<Value> {
@@ -81,9 +97,21 @@ async fn invoke(gateway: &Gateway, asked: Invocation) -> Result<Value> {
     if let Some(action) = asked.action {
         args.entry("action").or_insert(action.into());
     }
-    let call = ToolCall { id: String::new(), name: asked.tool, arguments: Value::from(args).to_string() };
-    let invoked = gateway.stopped.run_until_cancelled(gateway.runtime.invoke(session, call)).await;
-    let stopped = || ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the service stopped; the outcome is unknown");
+    let call = ToolCall {
+        id: String::new(),
+        name: asked.tool,
+        arguments: Value::from(args).to_string(),
+    };
+    let invoked = gateway
+        .stopped
+        .run_until_cancelled(gateway.runtime.invoke(session, call))
+        .await;
+    let stopped = || {
+        ApiError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the service stopped; the outcome is unknown",
+        )
+    };
     let invoked = invoked.ok_or_else(stopped)?.map_err(|error| match error {
         InvokeError::Unavailable(_) => ApiError::not_found(error),
         InvokeError::NeedsApproval(_) => ApiError::new(StatusCode::FORBIDDEN, error).code("tool_call_blocked"),
@@ -95,7 +123,9 @@ async fn invoke(gateway: &Gateway, asked: Invocation) -> Result<Value> {
         let prepared = pictures::prepare(&gateway.config(), gateway.runtime.blobs(), picture).await;
         match async { prepared?.images(usize::MAX).await }.await {
             Ok(images) => content.extend(
-                images.iter().map(|it| json!({"type": "image", "data": it.base64(), "mimeType": it.media_type})),
+                images
+                    .iter()
+                    .map(|it| json!({"type": "image", "data": it.base64(), "mimeType": it.media_type})),
             ),
             Err(why) => content.push(json!({"type": "text", "text": format!("{} is not shown: {why}", picture.name)})),
         }
@@ -108,12 +138,18 @@ async fn invoke(gateway: &Gateway, asked: Invocation) -> Result<Value> {
 }
 
 fn session(config: &Config, asked: &Invocation) -> Result<SessionKey> {
-    let agent = asked.agent_id.as_deref().map(|id| agents::find(config, id)).transpose()?.map(|agent| &agent.id);
+    let agent = asked
+        .agent_id
+        .as_deref()
+        .map(|id| agents::find(config, id))
+        .transpose()?
+        .map(|agent| &agent.id);
     let name = extract::name("sessionKey", asked.session_key.as_deref().unwrap_or(MAIN_SESSION))?;
     match SessionKey::parse(name) {
-        Some(key) if agent.is_some_and(|agent| *agent != key.agent()) => {
-            Err(ApiError::invalid(format!("sessionKey belongs to {}, and agentId names another agent", key.agent())))
-        }
+        Some(key) if agent.is_some_and(|agent| *agent != key.agent()) => Err(ApiError::invalid(format!(
+            "sessionKey belongs to {}, and agentId names another agent",
+            key.agent()
+        ))),
         Some(key) => Ok(key),
         None => Ok(SessionKey::new(agent.unwrap_or(&config.coordinator), name)),
     }

@@ -56,10 +56,24 @@ pub struct OutageView {
 /// The providers that work waits for.
 pub(super) fn current(store: &Store) -> Result<Vec<OutageView>> {
     let mut views = Vec::new();
-    for Outage { upstream, cause, error, since, .. } in OUTAGES.scan(&()).read(store)? {
+    for Outage {
+        upstream,
+        cause,
+        error,
+        since,
+        ..
+    } in OUTAGES.scan(&()).read(store)?
+    {
         let waiting = WAITERS.scan(&upstream).read(store)?.len();
         let Upstream { provider, workers_of } = upstream;
-        views.extend((waiting > 0).then_some(OutageView { provider, workers_of, cause, error, since, waiting }));
+        views.extend((waiting > 0).then_some(OutageView {
+            provider,
+            workers_of,
+            cause,
+            error,
+            since,
+            waiting,
+        }));
     }
     Ok(views)
 }

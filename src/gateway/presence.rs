@@ -22,7 +22,7 @@ pub enum Role {
     Serve,
     Chat,
     /// A command such as `send`, which ends when its work does.
-    Errand,
+    Dispatch,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,7 +51,9 @@ impl Presence {
     /// The process that runs the home now, if there is one.
     pub fn find(home: &Home) -> Option<Self> {
         let file = File::open(path(home)).ok()?;
-        let Err(TryLockError::WouldBlock) = file.try_lock_shared() else { return None };
+        let Err(TryLockError::WouldBlock) = file.try_lock_shared() else {
+            return None;
+        };
         serde_json::from_reader(BufReader::new(file)).ok()
     }
 
@@ -64,7 +66,10 @@ impl Presence {
         let mut draft = tempfile::NamedTempFile::new_in(home.store())?;
         draft.write_all(&serde_json::to_vec(self)?)?;
         draft.as_file().lock()?;
-        Ok(Announcement { _lock: draft.persist(path(home))?, path: path(home) })
+        Ok(Announcement {
+            _lock: draft.persist(path(home))?,
+            path: path(home),
+        })
     }
 }
 
@@ -73,7 +78,7 @@ impl fmt::Display for Presence {
         let who = match self.role {
             Role::Serve => "`clawcrew serve`",
             Role::Chat => "`clawcrew chat`",
-            Role::Errand => "a clawcrew command",
+            Role::Dispatch => "a clawcrew command",
         };
         write!(f, "{who} (pid {}, {})", self.pid, self.url())
     }

@@ -9,9 +9,9 @@ use super::{
     route::{Routes, routes},
 };
 use crate::{
+    adapters::model::Message,
     config::{Config, Runtime},
     domain::*,
-    model::Message,
     routing,
     store::{
         Store,
@@ -56,7 +56,15 @@ struct WithheldTool {
 }
 
 impl From<Preview> for PromptView {
-    fn from(Preview { prompt, preamble, instructions, toolbox, model }: Preview) -> Self {
+    fn from(
+        Preview {
+            prompt,
+            preamble,
+            instructions,
+            toolbox,
+            model,
+        }: Preview,
+    ) -> Self {
         let part = |kind, name: &str, text: String| PromptPart {
             kind,
             name: name.into(),
@@ -65,22 +73,47 @@ impl From<Preview> for PromptView {
         };
         let mut parts = vec![part("system", "Preamble", preamble)];
         parts.extend(instructions.iter().map(|it| part("system", it.name, it.to_string())));
-        parts.extend(prompt.tools.iter().map(|it| part("tool", &it.name, serde_json::json!(it).to_string())));
+        parts.extend(
+            prompt
+                .tools
+                .iter()
+                .map(|it| part("tool", &it.name, serde_json::json!(it).to_string())),
+        );
         parts.extend(prompt.messages.iter().map(|message| {
             let (role, text) = match message {
                 Message::User { text, .. } => ("user", text.clone()),
                 Message::Tool(result, _) => ("tool", result.text.clone()),
                 Message::Assistant(reply) => {
-                    let calls = reply.calls.iter().map(|call| format!("\n{}({})", call.name, call.arguments));
-                    ("assistant", format!("{}{}", reply.text, calls.collect::<String>()).trim_start().into())
+                    let calls = reply
+                        .calls
+                        .iter()
+                        .map(|call| format!("\n{}({})", call.name, call.arguments));
+                    (
+                        "assistant",
+                        format!("{}{}", reply.text, calls.collect::<String>())
+                            .trim_start()
+                            .into(),
+                    )
                 }
             };
-            PromptPart { tokens: message.estimate_tokens(), ..part("message", role, text) }
+            PromptPart {
+                tokens: message.estimate_tokens(),
+                ..part("message", role, text)
+            }
         }));
         parts.extend(prompt.tail.clone().map(|tail| part("tail", "Open tasks", tail)));
-        let withheld = toolbox.withheld().map(|(name, why)| WithheldTool { name: name.into(), why: why.into() });
+        let withheld = toolbox.withheld().map(|(name, why)| WithheldTool {
+            name: name.into(),
+            why: why.into(),
+        });
         let (model, max_tokens) = model.unzip();
-        Self { model, tokens: prompt.estimate_tokens(), max_tokens, parts, withheld: withheld.collect() }
+        Self {
+            model,
+            tokens: prompt.estimate_tokens(),
+            max_tokens,
+            parts,
+            withheld: withheld.collect(),
+        }
     }
 }
 
@@ -108,18 +141,32 @@ impl Setting {
         let Some(key) = &self.session else {
             let origin = Origin::operator(Address::room("general"), false);
             let bound = routing::route(config, &Inbound::new(origin.address.clone(), origin.sender.clone(), "")).agent;
-            return Ok(Stage { session: None, origin, delegated: self.task, stands_in: bound != *agent });
+            return Ok(Stage {
+                session: None,
+                origin,
+                delegated: self.task,
+                stands_in: bound != *agent,
+            });
         };
         let name = text::clip(key.as_str(), 200);
         let session = SESSIONS.get(store, key)?.filter(|session| session.agent == *agent);
         let session = session.ok_or_else(|| ApiError::not_found(format!("{agent} has no session \"{name}\"")))?;
         // Its rights are those of the request that it works for, or last did.
         let latest = JOURNAL.scan(&session.number).reverse().limit(100).read(store)?;
-        let id = session.turn.as_ref().map(|turn| turn.job.request).or(latest.iter().find_map(|entry| entry.request));
+        let id = session
+            .turn
+            .as_ref()
+            .map(|turn| turn.job.request)
+            .or(latest.iter().find_map(|entry| entry.request));
         let request = id.map(|id| REQUESTS.get(store, &id)).transpose()?.flatten();
         let request = request.ok_or_else(|| ApiError::not_found(format!("\"{name}\" has no recent request")))?;
         let (delegated, stands_in) = (session.owner.is_some(), request.fallback.is_some());
-        Ok(Stage { session: Some(session), origin: request.origin, delegated, stands_in })
+        Ok(Stage {
+            session: Some(session),
+            origin: request.origin,
+            delegated,
+            stands_in,
+        })
     }
 }
 
@@ -134,13 +181,22 @@ async fn show_prompt(
     let config = gateway.config();
     let agent = agents::find(&config, &id)?.clone();
     if agent.runtime != Runtime::Model {
-        return Err(ApiError::invalid(format!("{} is a program, which builds its own prompt and tools", agent.id)));
+        return Err(ApiError::invalid(format!(
+            "{} is a program, which builds its own prompt and tools",
+            agent.id
+        )));
     }
-    let Stage { session, origin, delegated, stands_in } =
-        gateway.read(|store| setting.stage(store, &config, &agent.id)).await?;
+    let Stage {
+        session,
+        origin,
+        delegated,
+        stands_in,
+    } = gateway.read(|store| setting.stage(store, &config, &agent.id)).await?;
     let scope = Scope {
         workspace: Workspace::open(&config, &agent, &origin, delegated)?,
-        session: setting.session.unwrap_or_else(|| routing::session_key(&config, &agent.id, &origin.address)),
+        session: setting
+            .session
+            .unwrap_or_else(|| routing::session_key(&config, &agent.id, &origin.address)),
         job: None,
         blobs: gateway.runtime.blobs().clone(),
         received: Vec::new(),
@@ -150,6 +206,10 @@ async fn show_prompt(
         origin,
         delegated,
     };
-    let preview = gateway.runtime.preview(&scope, session.as_ref()).await.map_err(ApiError::internal)?;
+    let preview = gateway
+        .runtime
+        .preview(&scope, session.as_ref())
+        .await
+        .map_err(ApiError::internal)?;
     Ok(Json(preview.into()))
 }

@@ -27,9 +27,16 @@ pub struct PruneRequest {
 /// Archives finished work, and frees its files and the store's spare room.
 #[utoipa::path(post, path = "/api/v1/prune", request_body = PruneRequest, responses((status = 200, body = Freed)))]
 async fn prune(State(gateway): State<Gateway>, JsonBody(asked): JsonBody<PruneRequest>) -> Result<Json<Freed>> {
-    let age = asked.days.map(|days| Duration::try_from_secs_f64(days * 24.0 * 3600.0)).transpose();
+    let age = asked
+        .days
+        .map(|days| Duration::try_from_secs_f64(days * 24.0 * 3600.0))
+        .transpose();
     let age = age.map_err(|_| ApiError::invalid("days must be a number, 0 or more"))?;
     // A caller that hangs up must not let a sweep start while this one's files are still being freed.
     let pruned = tokio::spawn(async move { gateway.runtime.prune(age, asked.dry_run).await });
-    pruned.await.map_err(ApiError::internal)?.map(Json).map_err(ApiError::internal)
+    pruned
+        .await
+        .map_err(ApiError::internal)?
+        .map(Json)
+        .map_err(ApiError::internal)
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     domain::*,
-    ledger::Receipt,
+    ledger::{self, Receipt},
     store::{
         Store,
         tables::{MESSAGES, OPEN_REQUESTS, REQUESTS},
@@ -132,10 +132,18 @@ async fn list_requests(
     State(gateway): State<Gateway>,
     Query(page): Query<RequestPage>,
 ) -> Result<Json<Vec<RequestView>>> {
-    let (before, limit) = (page.before.unwrap_or(RequestId(u64::MAX)), extract::page_size(page.limit, 100));
+    let (before, limit) = (
+        page.before.unwrap_or(RequestId(u64::MAX)),
+        extract::page_size(page.limit, 100),
+    );
     let requests = gateway.read_history(|store| match &page.room {
         Some(room) => {
-            let open = OPEN_REQUESTS.scan(&Address::room(room)).before(&before).reverse().limit(limit).read(store)?;
+            let open = OPEN_REQUESTS
+                .scan(&Address::room(room))
+                .before(&before)
+                .reverse()
+                .limit(limit)
+                .read(store)?;
             open.iter().map(|id| Ok(REQUESTS.need(store, id)?)).collect()
         }
         None => Ok(REQUESTS.scan(&()).before(&before).reverse().limit(limit).read(store)?),
@@ -155,7 +163,9 @@ async fn show_request(State(gateway): State<Gateway>, Path(id): Path<RequestId>)
 #[utoipa::path(post, path = "/api/v1/requests/{id}/cancel", params(("id" = RequestId, Path)),
     responses((status = 200, body = RequestTree), (status = 409, description = "It has already ended.")))]
 async fn cancel_request(State(gateway): State<Gateway>, Path(id): Path<RequestId>) -> Result<Json<RequestTree>> {
-    gateway.steer(move |txn| txn.cancel_request(id, OPERATOR)).await?;
+    gateway
+        .steer(move |txn| ledger::requests::cancel_request(txn, id, OPERATOR))
+        .await?;
     gateway.read(|store| tree(store, id)).await.map(Json)
 }
 
@@ -181,17 +191,28 @@ pub(super) fn from_caller(conversation: Option<&str>, id: Option<String>, text: 
         (None, Some(id)) => Address::one_off_for(id),
         (None, None) => Address::one_off(),
     };
-    Ok(Inbound { id, ..Inbound::new(address, Sender::named("operator"), text) })
+    Ok(Inbound {
+        id,
+        ..Inbound::new(address, Sender::named("operator"), text)
+    })
 }
 
 fn tree(store: &Store, id: RequestId) -> Result<RequestTree> {
-    let request = REQUESTS.get(store, &id)?.ok_or_else(|| ApiError::not_found(format!("there is no request {id}")))?;
+    let request = REQUESTS
+        .get(store, &id)?
+        .ok_or_else(|| ApiError::not_found(format!("there is no request {id}")))?;
     let answer = last_word(store, &request)?.map(|message| message.text);
-    Ok(RequestTree { request: request.into(), answer, tasks: tasks::of_request(store, id)? })
+    Ok(RequestTree {
+        request: request.into(),
+        answer,
+        tasks: tasks::of_request(store, id)?,
+    })
 }
 
 fn last_word(store: &Store, request: &Request) -> Result<Option<ChatMessage>> {
-    let Some(seq) = request.outcome.as_ref().and_then(|outcome| outcome.message) else { return Ok(None) };
+    let Some(seq) = request.outcome.as_ref().and_then(|outcome| outcome.message) else {
+        return Ok(None);
+    };
     Ok(MESSAGES.get(store, &(request.origin.address.clone(), seq))?)
 }
 
@@ -200,7 +221,13 @@ impl Gateway {
     pub(super) async fn final_answer(&self, receipt: Receipt) -> Result<FinalAnswer> {
         let Some(id) = receipt.request else {
             let (text, usage) = (receipt.answer.unwrap_or_default(), Spend::default().into());
-            return Ok(FinalAnswer { request_id: None, ending: Ending::Answered, text, files: Vec::new(), usage });
+            return Ok(FinalAnswer {
+                request_id: None,
+                ending: Ending::Answered,
+                text,
+                files: Vec::new(),
+                usage,
+            });
         };
         let request = tokio::select! {
             biased;
@@ -210,13 +237,22 @@ impl Gateway {
                 return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message).spent());
             }
         };
-        let ending = request.outcome.as_ref().map_or(Ending::Stopped, |outcome| outcome.ending);
+        let ending = request
+            .outcome
+            .as_ref()
+            .map_or(Ending::Stopped, |outcome| outcome.ending);
         // It was synced together with the outcome.
         let (text, files) = match last_word(self.store(), &request)? {
             Some(message) => (message.text, FileView::all(message.files)),
             None if ending == Ending::Stopped => (format!("request {id} was stopped"), Vec::new()),
             None => Default::default(),
         };
-        Ok(FinalAnswer { request_id: Some(id), ending, text, files, usage: request.total().into() })
+        Ok(FinalAnswer {
+            request_id: Some(id),
+            ending,
+            text,
+            files,
+            usage: request.total().into(),
+        })
     }
 }

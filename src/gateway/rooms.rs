@@ -38,8 +38,22 @@ pub struct ChatView {
 }
 
 impl From<Address> for ChatView {
-    fn from(Address { channel, account, kind, peer, thread }: Address) -> Self {
-        Self { channel, account, kind, peer, thread }
+    fn from(
+        Address {
+            channel,
+            account,
+            kind,
+            peer,
+            thread,
+        }: Address,
+    ) -> Self {
+        Self {
+            channel,
+            account,
+            kind,
+            peer,
+            thread,
+        }
     }
 }
 
@@ -125,8 +139,12 @@ struct RoomPage {
 /// Lists rooms by name.
 #[utoipa::path(get, path = "/api/v1/rooms", params(RoomPage), responses((status = 200, body = [RoomView])))]
 async fn list_rooms(State(gateway): State<Gateway>, Query(page): Query<RoomPage>) -> Result<Json<Vec<RoomView>>> {
-    let Address { channel, account, kind, .. } = Address::room("");
-    let mut scan = CHATS.scan(&(channel, account, kind.to_string())).limit(extract::page_size(page.limit, 1000));
+    let Address {
+        channel, account, kind, ..
+    } = Address::room("");
+    let mut scan = CHATS
+        .scan(&(channel, account, kind.to_string()))
+        .limit(extract::page_size(page.limit, 1000));
     if let Some(name) = &page.after {
         scan = scan.after(name);
     }
@@ -136,7 +154,9 @@ async fn list_rooms(State(gateway): State<Gateway>, Query(page): Query<RoomPage>
         updated_at: chat.updated,
         agent_id: chat.agent,
     };
-    gateway.read(|store| Ok(Json(scan.read(store)?.into_iter().map(view).collect()))).await
+    gateway
+        .read(|store| Ok(Json(scan.read(store)?.into_iter().map(view).collect())))
+        .await
 }
 
 /// A page of a log, oldest first.
@@ -162,7 +182,11 @@ impl LogPage {
         let count = size.min(last - after);
         let scan = scan.after(&after).before(&(after + count + 1));
         let rows = gateway.read(|store| Ok(scan.clone().read(store)?)).await?;
-        if rows.len() as u64 == count { Ok(rows) } else { gateway.read_history(|store| Ok(scan.read(store)?)).await }
+        if rows.len() as u64 == count {
+            Ok(rows)
+        } else {
+            gateway.read_history(|store| Ok(scan.read(store)?)).await
+        }
     }
 }
 
@@ -197,21 +221,31 @@ async fn post_message(
         ..Inbound::new(address, sender, message.text)
     };
     let receipt = gateway.receive(inbound).await?;
-    let accepted =
-        Accepted { seq: receipt.seq, request_id: receipt.request, answer: receipt.answer, repeat: receipt.repeat };
+    let accepted = Accepted {
+        seq: receipt.seq,
+        request_id: receipt.request,
+        answer: receipt.answer,
+        repeat: receipt.repeat,
+    };
     Ok((StatusCode::ACCEPTED, Json(accepted)))
 }
 
 impl Gateway {
     /// Takes in a caller's message.
     pub(super) async fn receive(&self, inbound: Inbound) -> Result<Receipt> {
-        inbound.id.iter().try_for_each(|id| extract::name("a message's id", id).map(drop))?;
+        inbound
+            .id
+            .iter()
+            .try_for_each(|id| extract::name("a message's id", id).map(drop))?;
         if inbound.text.trim().is_empty() && inbound.files.is_empty() {
             return Err(ApiError::invalid("the message is empty: give it text or a file"));
         }
         // A platform's refused message is dropped in silence, but a caller can be told.
         if let Admission::Refused(why) = routing::route(&self.config(), &inbound).admission {
-            return Err(ApiError::new(StatusCode::FORBIDDEN, format!("the message is not admitted: {why}")));
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                format!("the message is not admitted: {why}"),
+            ));
         }
         Ok(self.runtime.receive(inbound).await?)
     }

@@ -38,7 +38,13 @@ pub(super) struct Route {
 
 impl Route {
     pub const fn new<P: Path + SchemaReferences>(handle: Handle) -> Self {
-        Self { path: P::path, methods: P::methods, operation: P::operation, schemas: P::schemas, handle }
+        Self {
+            path: P::path,
+            methods: P::methods,
+            operation: P::operation,
+            schemas: P::schemas,
+            handle,
+        }
     }
 }
 
@@ -67,9 +73,15 @@ impl Handler<(), ()> for Endpoint {
     type Future = BoxFuture<'static, Response>;
 
     fn call(self, request: Request, (): ()) -> Self::Future {
-        let Self { handle, needs_token, gateway, guard } = self;
-        let Ruling { answer, stamp } =
-            guard.map(|guard| guard.rule(&gateway, &request, needs_token)).unwrap_or_default();
+        let Self {
+            handle,
+            needs_token,
+            gateway,
+            guard,
+        } = self;
+        let Ruling { answer, stamp } = guard
+            .map(|guard| guard.rule(&gateway, &request, needs_token))
+            .unwrap_or_default();
         let response = match answer {
             Some(answer) => Box::pin(std::future::ready(answer)),
             None => handle(request, gateway),
@@ -79,8 +91,12 @@ impl Handler<(), ()> for Endpoint {
 }
 
 pub(super) fn router(gateway: &Gateway, guard: Option<Arc<Guard>>) -> Router {
-    let endpoint =
-        |handle: Handle, needs_token| Endpoint { handle, needs_token, gateway: gateway.clone(), guard: guard.clone() };
+    let endpoint = |handle: Handle, needs_token| Endpoint {
+        handle,
+        needs_token,
+        gateway: gateway.clone(),
+        guard: guard.clone(),
+    };
     let mut router = Router::new().fallback(endpoint(error::no_such_route, true));
     for (table, needs_token) in [(PRIVATE, true), (PUBLIC, false)] {
         for route in table.iter().copied().flatten() {

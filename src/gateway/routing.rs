@@ -56,16 +56,46 @@ struct RoutedMessage {
 
 impl RoutedMessage {
     fn new(config: &Config, heard: Heard) -> Self {
-        let Heard { at, address, place, sender, preview, mentioned, agent, admitted, why } = heard;
-        let inbound = Inbound { place, mentioned, ..Inbound::new(address, sender, preview) };
+        let Heard {
+            at,
+            address,
+            place,
+            sender,
+            preview,
+            mentioned,
+            agent,
+            admitted,
+            why,
+        } = heard;
+        let inbound = Inbound {
+            place,
+            mentioned,
+            ..Inbound::new(address, sender, preview)
+        };
         let (mut explanation, mut misses) = (routing::explain(config, &inbound), 0);
         explanation.bindings.retain(|binding| {
             misses += usize::from(binding.tier.is_none());
             binding.tier.is_some() || misses <= MISSES
         });
-        let Inbound { address, place, sender, text: preview, .. } = inbound;
+        let Inbound {
+            address,
+            place,
+            sender,
+            text: preview,
+            ..
+        } = inbound;
         let (chat, chat_name) = (address.into(), place.name);
-        Self { at, chat, chat_name, sender: sender.name, preview, agent_id: agent, admitted, why, explanation }
+        Self {
+            at,
+            chat,
+            chat_name,
+            sender: sender.name,
+            preview,
+            agent_id: agent,
+            admitted,
+            why,
+            explanation,
+        }
     }
 }
 
@@ -76,30 +106,45 @@ async fn recent_routes(State(gateway): State<Gateway>) -> Result<Json<Vec<Routed
     let mut heard = config.home.heard().map_err(ApiError::internal)?;
     heard.extend(gateway.read(said_in_rooms).await?);
     heard.sort_by_key(|heard| Reverse(heard.at));
-    Ok(Json(heard.into_iter().take(RECENT).map(|heard| RoutedMessage::new(&config, heard)).collect()))
+    Ok(Json(
+        heard
+            .into_iter()
+            .take(RECENT)
+            .map(|heard| RoutedMessage::new(&config, heard))
+            .collect(),
+    ))
 }
 
 /// The messages of rooms that opened the latest requests.
 fn said_in_rooms(store: &Store) -> Result<Vec<Heard>> {
     let requests = REQUESTS.scan(&()).reverse().limit(RECENT).read(store)?;
-    let rooms: HashSet<_> = requests.iter().map(|it| &it.origin.address).filter(|it| it.channel == WEB).collect();
+    let rooms: HashSet<_> = requests
+        .iter()
+        .map(|it| &it.origin.address)
+        .filter(|it| it.channel == WEB)
+        .collect();
     let mut heard = Vec::new();
     for room in rooms {
         let messages = MESSAGES.scan(room).reverse().limit(LOOK_BACK).read(store)?;
-        heard.extend(messages.into_iter().filter(|it| it.kind == MessageKind::User).filter_map(|message| {
-            let request = requests.iter().find(|request| Some(request.id) == message.request)?;
-            Some(Heard {
-                at: message.at,
-                address: room.clone(),
-                place: Place::default(),
-                sender: request.origin.sender.clone(),
-                preview: text::one_line(&message.text, 200),
-                mentioned: true,
-                agent: request.agent.clone(),
-                admitted: true,
-                why: "rooms admit every operator".into(),
-            })
-        }));
+        heard.extend(
+            messages
+                .into_iter()
+                .filter(|it| it.kind == MessageKind::User)
+                .filter_map(|message| {
+                    let request = requests.iter().find(|request| Some(request.id) == message.request)?;
+                    Some(Heard {
+                        at: message.at,
+                        address: room.clone(),
+                        place: Place::default(),
+                        sender: request.origin.sender.clone(),
+                        preview: text::one_line(&message.text, 200),
+                        mentioned: true,
+                        agent: request.agent.clone(),
+                        admitted: true,
+                        why: "rooms admit every operator".into(),
+                    })
+                }),
+        );
     }
     Ok(heard)
 }

@@ -102,7 +102,9 @@ impl StepView {
             failed_attempts: entry.failures,
             task_id: entry.task.or_else(|| entry.value["taskId"].as_str()?.parse().ok()),
             approval_id: entry.approval,
-            stdout: entry.value["stdout"].as_str().map(|stdout| text::clip(stdout, SHOWN).into()),
+            stdout: entry.value["stdout"]
+                .as_str()
+                .map(|stdout| text::clip(stdout, SHOWN).into()),
             at: entry.at,
         })
     }
@@ -136,20 +138,48 @@ pub(super) fn rests(store: &Store, id: TaskId) -> Result<bool> {
 }
 
 fn waits(store: &Store, run: &Task) -> Result<Vec<Wait>> {
-    let wait = |kind: &str, text| Wait { kind: kind.into(), text, approval_id: None, task_id: None, question: None };
+    let wait = |kind: &str, text| Wait {
+        kind: kind.into(),
+        text,
+        approval_id: None,
+        task_id: None,
+        question: None,
+    };
     let mut waits = Vec::new();
     for approval in approvals(store, run)? {
-        let gate = GATES.get(store, &approval.id)?.unwrap_or(Gate { prompt: approval.question, ..Gate::default() });
-        let kind = if gate.response_schema.is_some() { "input" } else { "approval" };
+        let gate = GATES.get(store, &approval.id)?.unwrap_or(Gate {
+            prompt: approval.question,
+            ..Gate::default()
+        });
+        let kind = if gate.response_schema.is_some() {
+            "input"
+        } else {
+            "approval"
+        };
         let text = format!("{kind} {}: {}", approval.id, text::one_line(&gate.prompt, 200));
-        waits.push(Wait { approval_id: Some(approval.id), question: Some(gate), ..wait(kind, text) });
+        waits.push(Wait {
+            approval_id: Some(approval.id),
+            question: Some(gate),
+            ..wait(kind, text)
+        });
     }
-    let owed = SESSIONS.need(store, &run.session)?.owed.into_iter().filter(|owed| owed.state == OwedState::Open);
-    for task in briefing::load(store, owed.map(|owed| owed.task))? {
+    let pending = SESSIONS
+        .need(store, &run.session)?
+        .pending
+        .into_iter()
+        .filter(|pending| pending.state == PendingState::Open);
+    for task in briefing::load(store, pending.map(|pending| pending.task))? {
         let text = format!("{}'s task {}: {}", task.agent, task.id, task.title());
-        waits.push(Wait { task_id: Some(task.id), ..wait("task", text) });
+        waits.push(Wait {
+            task_id: Some(task.id),
+            ..wait("task", text)
+        });
     }
-    let last = STEPS.scan(&run.id).reverse().first(store)?.filter(|last| waits.is_empty() && last.state.is_open());
+    let last = STEPS
+        .scan(&run.id)
+        .reverse()
+        .first(store)?
+        .filter(|last| waits.is_empty() && last.state.is_open());
     waits.extend(last.map(|last| wait("step", format!("step {}", last.step()))));
     Ok(waits)
 }
@@ -168,38 +198,73 @@ pub(super) fn view(store: &Store, id: TaskId) -> Result<RunView> {
         summary: run.report.is_some().then_some(report.summary),
         remarks: report.anomalies,
         artifacts: FileView::all(report.artifacts),
-        waits_for: if run.state.is_open() { waits(store, &run)? } else { Vec::new() },
+        waits_for: if run.state.is_open() {
+            waits(store, &run)?
+        } else {
+            Vec::new()
+        },
     })
 }
 
 /// The output and the cost of a run that has ended.
 pub(super) fn outcome(store: &Store, id: TaskId) -> Result<(Vec<Value>, Value)> {
-    let last = STEPS.scan(&id).reverse().first(store)?.filter(|last| last.key == OUTCOME_KEY);
+    let last = STEPS
+        .scan(&id)
+        .reverse()
+        .first(store)?
+        .filter(|last| last.key == OUTCOME_KEY);
     let mut outcome = last.map(|last| last.value).unwrap_or_default();
-    Ok((serde_json::from_value(outcome["output"].take()).unwrap_or_default(), outcome["cost"].take()))
+    Ok((
+        serde_json::from_value(outcome["output"].take()).unwrap_or_default(),
+        outcome["cost"].take(),
+    ))
 }
 
 pub(super) fn detail(store: &Store, id: TaskId) -> Result<RunDetail> {
     let run = view(store, id)?;
-    let log: IndexMap<String, StepEntry> =
-        STEPS.scan(&id).read(store)?.into_iter().map(|it| (it.key.clone(), it)).collect();
+    let log: IndexMap<String, StepEntry> = STEPS
+        .scan(&id)
+        .read(store)?
+        .into_iter()
+        .map(|it| (it.key.clone(), it))
+        .collect();
     let mut steps = IndexMap::<String, StepView>::new();
     for mut step in log.values().filter_map(StepView::of) {
         if step.state.is_open() && !run.state.is_open() {
             step.state = StepState::Cancelled;
         }
         // A wait is logged after its step, and says more.
-        if steps.get(&step.key).is_none_or(|own| own.state.is_open() || step.state.is_open()) {
-            let stdout = steps.get(&step.key).and_then(|own| own.stdout.clone()).or(step.stdout.take());
+        if steps
+            .get(&step.key)
+            .is_none_or(|own| own.state.is_open() || step.state.is_open())
+        {
+            let stdout = steps
+                .get(&step.key)
+                .and_then(|own| own.stdout.clone())
+                .or(step.stdout.take());
             steps.insert(step.key.clone(), StepView { stdout, ..step });
         }
     }
     let args = RUNS.need(store, &id)?.args;
-    let known = Known { args: Some(&args), agents: None };
-    let workflow =
-        log.get(SOURCE_KEY).and_then(|source| Workflow::parse("", &plain(&source.value["text"]), known).ok());
-    let scope = Scope { args: args.clone().into(), ..Scope::default() };
+    let known = Known {
+        args: Some(&args),
+        agents: None,
+    };
+    let workflow = log
+        .get(SOURCE_KEY)
+        .and_then(|source| Workflow::parse("", &plain(&source.value["text"]), known).ok());
+    let scope = Scope {
+        args: args.clone().into(),
+        ..Scope::default()
+    };
     let graph = workflow.map(|(workflow, _)| workflow.graph(&scope)).unwrap_or_default();
     let (output, cost) = outcome(store, id)?;
-    Ok(RunDetail { run, steps: steps.into_values().collect(), mermaid: graph.mermaid(), graph, output, cost })
+    Ok(RunDetail {
+        run,
+        steps: steps.into_values().collect(),
+        mermaid: graph.mermaid(),
+        graph,
+        output,
+        cost,
+    })
 }

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     config::workflow_files,
     domain::*,
+    ledger,
     store::tables::{OPEN_TASKS, REQUEST_TASKS, RUNS, STEPS},
 };
 
@@ -70,7 +71,12 @@ pub struct Progress {
 /// Lists the names of the operator's workflows.
 #[utoipa::path(get, path = "/api/v1/workflows", responses((status = 200, body = [String])))]
 async fn list_workflows(State(gateway): State<Gateway>) -> Json<Vec<String>> {
-    Json(workflow_files(&gateway.config().home.workflows()).into_iter().map(|(name, _)| name).collect())
+    Json(
+        workflow_files(&gateway.config().home.workflows())
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect(),
+    )
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -86,7 +92,10 @@ struct RunPage {
 /// Lists runs, newest first.
 #[utoipa::path(get, path = "/api/v1/runs", params(RunPage), responses((status = 200, body = [RunView])))]
 async fn list_runs(State(gateway): State<Gateway>, Query(page): Query<RunPage>) -> Result<Json<Vec<RunView>>> {
-    let (limit, before) = (extract::page_size(page.limit, 50), page.before.unwrap_or(TaskId(u64::MAX)));
+    let (limit, before) = (
+        extract::page_size(page.limit, 50),
+        page.before.unwrap_or(TaskId(u64::MAX)),
+    );
     let runs = gateway.read_history(|store| {
         let ids = if page.open == Some(true) {
             let mut ids = OPEN_TASKS.scan(&()).read(store)?;
@@ -104,7 +113,10 @@ async fn list_runs(State(gateway): State<Gateway>, Query(page): Query<RunPage>) 
                 .filter_map(|run| run.task)
                 .collect()
         };
-        ids.into_iter().take(limit).map(|id| run_views::view(store, id)).collect()
+        ids.into_iter()
+            .take(limit)
+            .map(|id| run_views::view(store, id))
+            .collect()
     });
     runs.await.map(Json)
 }
@@ -118,7 +130,11 @@ async fn start_run(
     if new.workflow.trim().is_empty() {
         return Err(ApiError::invalid("name the `workflow` to run"));
     }
-    let room = new.room.as_deref().map(|room| extract::name("room", room).map(Address::room)).transpose()?;
+    let room = new
+        .room
+        .as_deref()
+        .map(|room| extract::name("room", room).map(Address::room))
+        .transpose()?;
     let origin = Origin {
         rehearsal: gateway.runtime.rehearses(),
         unattended: !new.attended,
@@ -131,8 +147,10 @@ async fn start_run(
     };
     let services = gateway.runtime.services().clone();
     let started = gateway.steer(move |txn| {
-        let id = txn.open_run(origin, &txn.config.coordinator.clone(), run)?;
-        new.env.into_iter().for_each(|env| services.environments.keep(txn, id, env));
+        let id = ledger::runs::open_run(txn, origin, &txn.config.coordinator.clone(), run)?;
+        new.env
+            .into_iter()
+            .for_each(|env| services.environments.keep(txn, id, env));
         Ok(id)
     });
     let id = started.await?;
@@ -140,13 +158,19 @@ async fn start_run(
 }
 
 pub(super) fn operator_in(address: Address) -> Origin {
-    Origin { sender: Sender::named(OPERATOR), ..Origin::operator(address, false) }
+    Origin {
+        sender: Sender::named(OPERATOR),
+        ..Origin::operator(address, false)
+    }
 }
 
 /// Shows a run with its graph and the state of each step.
 #[utoipa::path(get, path = "/api/v1/runs/{id}", params(("id" = TaskId, Path)), responses((status = 200, body = RunDetail)))]
 async fn show_run(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<RunDetail>> {
-    gateway.read_history(|store| run_views::detail(store, id)).await.map(Json)
+    gateway
+        .read_history(|store| run_views::detail(store, id))
+        .await
+        .map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -168,13 +192,22 @@ async fn follow_run(
     loop {
         // Read first, so that the steps of a run at rest are all of them.
         let rests = run_views::rests(store, id)?;
-        let entries = follow.after.map_or(Ok(Vec::new()), |after| STEPS.scan(&id).after(&after).read(store))?;
+        let entries = follow
+            .after
+            .map_or(Ok(Vec::new()), |after| STEPS.scan(&id).after(&after).read(store))?;
         if rests || !entries.is_empty() {
             let progress = gateway.read(|store| {
                 let (output, cost) = run_views::outcome(store, id)?;
                 let seq = entries.last().map(|entry| entry.seq).or(follow.after).unwrap_or(0);
                 let steps = entries.iter().filter_map(StepView::of).collect();
-                Ok(Progress { run: run_views::view(store, id)?, steps, seq, rests, output, cost })
+                Ok(Progress {
+                    run: run_views::view(store, id)?,
+                    steps,
+                    seq,
+                    rests,
+                    output,
+                    cost,
+                })
             });
             return progress.await.map(Json);
         }
@@ -201,18 +234,24 @@ async fn answer(
     let services = gateway.runtime.services().clone();
     let run = gateway.steer(move |txn| {
         let approval = match answer.response {
-            Some(response) => txn.answer_gate(id, answer.approved, Some(response), &Sender::named(&by))?,
-            None => txn.decide(id, answer.approved, &by)?,
+            Some(response) => {
+                ledger::gates::answer_gate(txn, id, answer.approved, Some(response), &Sender::named(&by))?
+            }
+            None => ledger::approvals::decide(txn, id, answer.approved, &by)?,
         };
         let first = REQUEST_TASKS.scan(&approval.job.request).first(txn)?;
         for task in [first, approval.job.task].into_iter().flatten() {
             let Some(run) = RUNS.get(txn, &task)? else { continue };
             // A run that began without variables, such as an agent's, must not get an operator's keys.
             let env = answer.env.filter(|_| run.has_variables);
-            env.into_iter().for_each(|env| services.environments.keep(txn, task, env));
+            env.into_iter()
+                .for_each(|env| services.environments.keep(txn, task, env));
             return Ok(Some(task));
         }
         Ok(None)
     });
-    run.await?.map(|run| run_views::view(gateway.store(), run)).transpose().map(Json)
+    run.await?
+        .map(|run| run_views::view(gateway.store(), run))
+        .transpose()
+        .map(Json)
 }

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     config::channel_name,
     domain::*,
+    ledger,
     store::{
         Store,
         tables::{CHATS, SCHEDULES, TASKS},
@@ -73,7 +74,11 @@ fn view(store: &Store, schedule: Schedule) -> Result<ScheduleView> {
         name: schedule.name,
         when: schedule.when.to_string(),
         does: schedule.run.source.title(),
-        agent_id: if let Source::Message { agent, .. } = schedule.run.source { agent } else { schedule.agent },
+        agent_id: if let Source::Message { agent, .. } = schedule.run.source {
+            agent
+        } else {
+            schedule.agent
+        },
         chat: schedule.origin.address.into(),
         next_at: schedule.next,
         last_run_id: schedule.last,
@@ -86,7 +91,14 @@ fn view(store: &Store, schedule: Schedule) -> Result<ScheduleView> {
 #[utoipa::path(get, path = "/api/v1/schedules", responses((status = 200, body = [ScheduleView])))]
 async fn list_schedules(State(gateway): State<Gateway>) -> Result<Json<Vec<ScheduleView>>> {
     gateway
-        .read(|store| SCHEDULES.scan(&()).read(store)?.into_iter().map(|it| view(store, it)).collect())
+        .read(|store| {
+            SCHEDULES
+                .scan(&())
+                .read(store)?
+                .into_iter()
+                .map(|it| view(store, it))
+                .collect()
+        })
         .await
         .map(Json)
 }
@@ -99,11 +111,17 @@ async fn add_schedule(
 ) -> Result<(StatusCode, Json<ScheduleView>)> {
     let (config, origin) = (gateway.config(), operator_in(chat(&gateway, &new)?));
     let source = match (new.message.filter(|text| !text.trim().is_empty()), new.workflow) {
-        (Some(text), None) => Source::Message { agent: new.agent_id.unwrap_or(config.coordinator.clone()), text },
+        (Some(text), None) => Source::Message {
+            agent: new.agent_id.unwrap_or(config.coordinator.clone()),
+            text,
+        },
         (None, Some(name)) => {
             // A wrong file should show now, not at the first slot.
             let agents = Vec::from_iter(config.agents.keys().map(AgentId::to_string));
-            let known = Known { args: Some(&new.args), agents: Some(&agents) };
+            let known = Known {
+                args: Some(&new.args),
+                agents: Some(&agents),
+            };
             let path = file::locate(&config.home.workflows(), &name).map_err(ApiError::invalid)?;
             file::read(&path)
                 .and_then(|text| file::check_tree(&path, &text, known, &file::read))
@@ -113,8 +131,9 @@ async fn add_schedule(
         _ => return Err(ApiError::invalid("give either a message or a workflow")),
     };
     let run = Run::new(source, new.args, Starter::Operator);
-    let added =
-        gateway.steer(move |txn| txn.add_schedule(new.name, &new.timing, run, config.coordinator.clone(), origin));
+    let added = gateway.steer(move |txn| {
+        ledger::schedules::add_schedule(txn, new.name, &new.timing, run, config.coordinator.clone(), origin)
+    });
     let added = added.await?;
     Ok((StatusCode::CREATED, Json(view(gateway.store(), added)?)))
 }
@@ -122,31 +141,54 @@ async fn add_schedule(
 fn chat(gateway: &Gateway, new: &NewSchedule) -> Result<Address> {
     let (config, to) = (gateway.config(), extract::name("to", &new.to)?);
     let channel = new.channel.as_deref().map(channel_name);
-    let Some(channel) = channel.as_deref().filter(|channel| *channel != WEB) else { return Ok(Address::room(to)) };
+    let Some(channel) = channel.as_deref().filter(|channel| *channel != WEB) else {
+        return Ok(Address::room(to));
+    };
     let named = |account: &str| new.account.as_ref().is_none_or(|id| id.eq_ignore_ascii_case(account));
-    let accounts = Vec::from_iter(config.accounts.iter().filter(|it| it.channel == channel && named(&it.id)));
+    let accounts = Vec::from_iter(
+        config
+            .accounts
+            .iter()
+            .filter(|it| it.channel == channel && named(&it.id)),
+    );
     let account = match accounts[..] {
         [only] => only,
-        [] => return Err(ApiError::invalid(format!("the config has no such account of the channel \"{channel}\""))),
+        [] => {
+            return Err(ApiError::invalid(format!(
+                "the config has no such account of the channel \"{channel}\""
+            )));
+        }
         _ => config
             .account(channel, DEFAULT_ACCOUNT)
             .ok_or_else(|| ApiError::invalid(format!("name one of {channel}'s accounts")))?,
     };
-    let kinds = [("user:", PeerKind::Direct), ("group:", PeerKind::Group), ("channel:", PeerKind::Channel)];
-    let at =
-        |kind, peer: &str| Address { thread: new.thread.clone(), ..Address::new(channel, &account.id, kind, peer) };
-    let spelt = kinds.iter().find_map(|(prefix, kind)| Some(at(*kind, to.strip_prefix(prefix)?)));
+    let kinds = [
+        ("user:", PeerKind::Direct),
+        ("group:", PeerKind::Group),
+        ("channel:", PeerKind::Channel),
+    ];
+    let at = |kind, peer: &str| Address {
+        thread: new.thread.clone(),
+        ..Address::new(channel, &account.id, kind, peer)
+    };
+    let spelt = kinds
+        .iter()
+        .find_map(|(prefix, kind)| Some(at(*kind, to.strip_prefix(prefix)?)));
     let has_written = |chat: &Address| CHATS.get(gateway.store(), chat).is_ok_and(|it| it.is_some());
     let found = spelt.or_else(|| kinds.iter().map(|(_, kind)| at(*kind, to)).find(has_written));
     found.ok_or_else(|| {
-        ApiError::invalid(format!("{to} has never written, so say what it is: user:{to}, group:{to} or channel:{to}"))
+        ApiError::invalid(format!(
+            "{to} has never written, so say what it is: user:{to}, group:{to} or channel:{to}"
+        ))
     })
 }
 
 /// Removes a schedule. A run that it has started goes on.
 #[utoipa::path(delete, path = "/api/v1/schedules/{id}", params(("id" = ScheduleId, Path)), responses((status = 200, body = ScheduleView)))]
 async fn remove_schedule(State(gateway): State<Gateway>, Path(id): Path<ScheduleId>) -> Result<Json<ScheduleView>> {
-    let removed = gateway.steer(move |txn| txn.remove_schedule(id)).await?;
+    let removed = gateway
+        .steer(move |txn| ledger::schedules::remove_schedule(txn, id))
+        .await?;
     view(gateway.store(), removed).map(Json)
 }
 
@@ -156,6 +198,8 @@ async fn run_schedule(
     State(gateway): State<Gateway>,
     Path(id): Path<ScheduleId>,
 ) -> Result<(StatusCode, Json<RunView>)> {
-    let run = gateway.steer(move |txn| txn.run_schedule(id)).await?;
+    let run = gateway
+        .steer(move |txn| ledger::schedules::run_schedule(txn, id))
+        .await?;
     Ok((StatusCode::ACCEPTED, Json(run_views::view(gateway.store(), run)?)))
 }

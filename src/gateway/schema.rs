@@ -35,7 +35,9 @@ fn description() -> openapi::OpenApi {
     for route in PRIVATE.iter().chain(PUBLIC).copied().flatten() {
         // OpenAPI has no mark for a parameter that may hold slashes.
         let path = (route.path)().replace("{*", "{");
-        description.paths.add_path_operation(path, (route.methods)(), (route.operation)());
+        description
+            .paths
+            .add_path_operation(path, (route.methods)(), (route.operation)());
         (route.schemas)(&mut schemas);
     }
     let components = description.components.get_or_insert_default();

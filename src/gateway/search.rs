@@ -75,9 +75,10 @@ impl HitView {
         let request = item.request.map(|id| id.to_string());
         let (kind, id, seq, state) = match item.subject {
             Subject::Task { id, state, .. } => (HitKind::Task, Some(id.to_string()), None, Some(state)),
-            Subject::Message { seq, kind: MessageKind::User } if request.is_some() => {
-                (HitKind::Request, request, Some(seq), None)
-            }
+            Subject::Message {
+                seq,
+                kind: MessageKind::User,
+            } if request.is_some() => (HitKind::Request, request, Some(seq), None),
             Subject::Message { seq, .. } => (HitKind::Message, request, Some(seq), None),
         };
         Self {
@@ -105,11 +106,17 @@ async fn search_history(
 ) -> Result<Json<Vec<HitView>>> {
     let query = Arc::new(search::Query::new(&filter.q));
     if query.terms().is_empty() {
-        return Err(ApiError::invalid("there is nothing to search for: give a word or a number"));
+        return Err(ApiError::invalid(
+            "there is nothing to search for: give a word or a number",
+        ));
     }
     let limit = filter.limit.unwrap_or(USUAL_HITS).min(MAX_HITS);
-    let items =
-        gateway.runtime.search().all(query.clone(), filter.before, limit).await.map_err(|error| match error {
+    let items = gateway
+        .runtime
+        .search()
+        .all(query.clone(), filter.before, limit)
+        .await
+        .map_err(|error| match error {
             SearchError::NoRoom => ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error),
             SearchError::Stopping => ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error),
             _ => ApiError::internal(error),

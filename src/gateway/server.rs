@@ -42,7 +42,10 @@ impl Server {
         let (listener, bound) = listen(address).map_err(|source| ServeError::Listen { address, source })?;
         let config = gateway.config();
         let unwritable = |path: PathBuf| |source| ServeError::Write { path, source };
-        let guard = Guard { local: guard::new_token(), loopback: bound.ip().is_loopback() };
+        let guard = Guard {
+            local: guard::new_token(),
+            loopback: bound.ip().is_loopback(),
+        };
         gateway.token(&config).map_err(unwritable(config.home.token_file()))?;
         gateway.runtime.keep_secret(guard.local.clone());
         let token = guard.local.expose().into();
@@ -53,15 +56,26 @@ impl Server {
             address: reachable(bound),
             token,
         };
-        let announcement = presence.announce(&config.home).map_err(unwritable(config.home.store()))?;
+        let announcement = presence
+            .announce(&config.home)
+            .map_err(unwritable(config.home.store()))?;
         let router = route::router(gateway, Some(Arc::new(guard)));
         let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
         // Given a plain router, axum would rebuild its routes for every connection.
         let serve = axum::serve(listener, router.into_make_service());
         let serving = TaskTracker::new();
-        serving.spawn(serve.with_graceful_shutdown(gateway.closing.clone().cancelled_owned()).into_future());
+        serving.spawn(
+            serve
+                .with_graceful_shutdown(gateway.closing.clone().cancelled_owned())
+                .into_future(),
+        );
         serving.close();
-        Ok(Self { gateway: gateway.clone(), presence, announcement: Some(announcement), serving })
+        Ok(Self {
+            gateway: gateway.clone(),
+            presence,
+            announcement: Some(announcement),
+            serving,
+        })
     }
 
     pub fn presence(&self) -> &Presence {
@@ -77,7 +91,11 @@ impl Server {
 }
 
 fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     // A restart must not have to wait for the last run's connections to time out.
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
@@ -87,7 +105,11 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 
 fn reachable(mut bound: SocketAddr) -> SocketAddr {
     if bound.ip().is_unspecified() {
-        bound.set_ip(if bound.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        bound.set_ip(if bound.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
     bound
 }

@@ -57,7 +57,7 @@ impl From<Session> for SessionView {
     fn from(session: Session) -> Self {
         let state = match &session.turn {
             Some(turn) if turn.ticket.is_some() => SessionState::Working,
-            None if session.owed.is_empty() => SessionState::Idle,
+            None if session.pending.is_empty() => SessionState::Idle,
             _ => SessionState::Waiting,
         };
         Self {
@@ -69,7 +69,7 @@ impl From<Session> for SessionView {
             rehearsal: session.rehearsal,
             entries: session.entries,
             queued: session.queued,
-            awaits: session.owed.iter().map(|owed| owed.task).collect(),
+            awaits: session.pending.iter().map(|pending| pending.task).collect(),
             created_at: session.created,
             updated_at: session.updated,
         }
@@ -137,22 +137,43 @@ impl From<Entry> for EntryView {
             is_error: false,
         };
         match entry.body {
-            Body::Input(Input { text, files, .. }) => {
-                Self { files: FileView::all(files.into_iter().map(|it| it.file)), ..plain(EntryKind::Input, text) }
-            }
+            Body::Input(Input { text, files, .. }) => Self {
+                files: FileView::all(files.into_iter().map(|it| it.file)),
+                ..plain(EntryKind::Input, text)
+            },
             Body::Reply(reply) => {
-                let calls =
-                    reply.calls.into_iter().map(|ToolCall { id, name, arguments }| CallView { id, name, arguments });
-                Self { model: Some(reply.model), calls: calls.collect(), ..plain(EntryKind::Reply, reply.text) }
+                let calls = reply
+                    .calls
+                    .into_iter()
+                    .map(|ToolCall { id, name, arguments }| CallView { id, name, arguments });
+                Self {
+                    model: Some(reply.model),
+                    calls: calls.collect(),
+                    ..plain(EntryKind::Reply, reply.text)
+                }
             }
-            Body::Result(ToolResult { call_id, name, text, is_error, pictures }) => {
+            Body::Result(ToolResult {
+                call_id,
+                name,
+                text,
+                is_error,
+                pictures,
+            }) => {
                 let files = FileView::all(pictures);
-                Self { tool: Some(name), call_id: Some(call_id), is_error, files, ..plain(EntryKind::Result, text) }
+                Self {
+                    tool: Some(name),
+                    call_id: Some(call_id),
+                    is_error,
+                    files,
+                    ..plain(EntryKind::Result, text)
+                }
             }
             Body::Summary(text) => plain(EntryKind::Summary, text),
-            Body::Picture(note) => {
-                Self { model: Some(note.model), is_error: note.failed, ..plain(EntryKind::Summary, note.text) }
-            }
+            Body::Picture(note) => Self {
+                model: Some(note.model),
+                is_error: note.failed,
+                ..plain(EntryKind::Summary, note.text)
+            },
             Body::Reset => plain(EntryKind::Reset, String::new()),
         }
     }
@@ -177,12 +198,24 @@ async fn list_sessions(
     let mut scan = SESSIONS.scan(&()).limit(extract::page_size(filter.limit, 100));
     if let Some(agent) = &filter.agent {
         // Every key that starts `agent:<id>:` lies between these two.
-        scan = scan.from(&format!("agent:{agent}:\0")).before(&format!("agent:{agent};"));
+        scan = scan
+            .from(&format!("agent:{agent}:\0"))
+            .before(&format!("agent:{agent};"));
     }
-    if let Some(key) = filter.after.filter(|key| filter.agent.is_none_or(|agent| agent == key.agent())) {
+    if let Some(key) = filter
+        .after
+        .filter(|key| filter.agent.is_none_or(|agent| agent == key.agent()))
+    {
         scan = scan.after(&key);
     }
-    Ok(Json(gateway.read(|store| Ok(scan.read(store)?)).await?.into_iter().map(Into::into).collect()))
+    Ok(Json(
+        gateway
+            .read(|store| Ok(scan.read(store)?))
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect(),
+    ))
 }
 
 fn find(store: &Store, key: &SessionKey) -> Result<Session> {
@@ -206,6 +239,8 @@ async fn show_transcript(
     Query(page): Query<LogPage>,
 ) -> Result<Json<Vec<EntryView>>> {
     let session = gateway.read_history(|store| find(store, &key)).await?;
-    let entries = page.read(&gateway, JOURNAL.scan(&session.number), session.entries).await?;
+    let entries = page
+        .read(&gateway, JOURNAL.scan(&session.number), session.entries)
+        .await?;
     Ok(Json(entries.into_iter().map(Into::into).collect()))
 }

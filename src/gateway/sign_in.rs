@@ -32,8 +32,12 @@ pub(super) struct Codes(Mutex<VecDeque<(String, Timestamp)>>);
 impl Codes {
     fn take(&self, given: &str) -> bool {
         let mut codes = self.0.lock();
-        let found = codes.iter().position(|(code, _)| code.as_bytes().ct_eq(given.as_bytes()).into());
-        found.and_then(|at| codes.remove(at)).is_some_and(|(_, ends)| Timestamp::now() < ends)
+        let found = codes
+            .iter()
+            .position(|(code, _)| code.as_bytes().ct_eq(given.as_bytes()).into());
+        found
+            .and_then(|at| codes.remove(at))
+            .is_some_and(|(_, ends)| Timestamp::now() < ends)
     }
 }
 
@@ -65,7 +69,10 @@ impl Gateway {
     pub fn sign_in_link(&self, presence: &Presence) -> SignInLink {
         let code = uuid::Uuid::new_v4().simple().to_string();
         let expires_at = Timestamp::now() + SignedDuration::from_mins(MINUTES);
-        let link = SignInLink { url: format!("{}/#code={code}", presence.url()), expires_at };
+        let link = SignInLink {
+            url: format!("{}/#code={code}", presence.url()),
+            expires_at,
+        };
         let mut codes = self.codes.0.lock();
         if codes.len() == MAX_CODES {
             codes.pop_front();
@@ -79,8 +86,15 @@ impl Gateway {
 #[utoipa::path(post, path = "/api/v1/sign-in/links",
     responses((status = 200, body = SignInLink), (status = 409, description = "No service is running.")))]
 async fn make_link(State(gateway): State<Gateway>) -> Result<Json<SignInLink>> {
-    let stopped = || ApiError::new(StatusCode::CONFLICT, "the service is not running: start it with `clawcrew serve`");
-    Ok(Json(gateway.sign_in_link(&Presence::find(&gateway.config().home).ok_or_else(stopped)?)))
+    let stopped = || {
+        ApiError::new(
+            StatusCode::CONFLICT,
+            "the service is not running: start it with `clawcrew serve`",
+        )
+    };
+    Ok(Json(gateway.sign_in_link(
+        &Presence::find(&gateway.config().home).ok_or_else(stopped)?,
+    )))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -106,5 +120,7 @@ async fn sign_in(
         return Err(ApiError::new(StatusCode::UNAUTHORIZED, message));
     }
     let token = gateway.token(&gateway.config()).map_err(ApiError::internal)?;
-    Ok(Json(SignedIn { token: token.expose().into() }))
+    Ok(Json(SignedIn {
+        token: token.expose().into(),
+    }))
 }

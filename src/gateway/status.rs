@@ -66,7 +66,10 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
     let coordinator = &config.agents[&config.coordinator];
     let running = gateway.runtime.is_running();
     let presence = Presence::find(&config.home);
-    let warnings = config.findings.iter().filter(|finding| finding.severity == Severity::Warning);
+    let warnings = config
+        .findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Warning);
     let status = gateway.read(|store| {
         let disk_free_bytes = store.free_bytes()?;
         Ok(StatusView {
@@ -78,17 +81,30 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
             rehearsal: gateway.runtime.rehearses(),
             config: config.path.display().to_string(),
             config_error: gateway.config_error.lock().clone(),
-            warnings: gateway.runtime.store_problems().into_iter().chain(warnings.map(ToString::to_string)).collect(),
+            warnings: gateway
+                .runtime
+                .store_problems()
+                .into_iter()
+                .chain(warnings.map(ToString::to_string))
+                .collect(),
             coordinator: config.coordinator.clone(),
             agents: config.agents.len(),
-            model: coordinator.models.iter().flatten().next().map(|model| model.name.clone()),
+            model: coordinator
+                .models
+                .iter()
+                .flatten()
+                .next()
+                .map(|model| model.name.clone()),
             model_note: config.model_note.clone(),
             model_problem: agents::problem(coordinator).map(Into::into),
             open_requests: OPEN_REQUESTS.scan(&()).read(store)?.len(),
             open_tasks: OPEN_TASKS.scan(&()).read(store)?.len(),
             open_approvals: OPEN_APPROVALS.scan(&()).read(store)?.len(),
             outages: outages::current(store)?,
-            today: DAILY_TOTAL.get(store, &usage::day_of(&config, now))?.unwrap_or_default().into(),
+            today: DAILY_TOTAL
+                .get(store, &usage::day_of(&config, now))?
+                .unwrap_or_default()
+                .into(),
             disk_free_bytes,
             disk_full: disk_free_bytes < config.limits.min_free_bytes,
             channels: gateway.runtime.channel_status()?,

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     domain::*,
-    ledger::briefing,
+    ledger::{self, briefing},
     store::{
         Store,
         tables::{OPEN_TASKS, REQUEST_TASKS, TASKS},
@@ -118,7 +118,11 @@ impl From<Task> for TaskView {
             ended_at: task.ended,
             timeout_ms: task.clock.limit_ms,
             usage: task.spend.into(),
-            timeline: task.marks.into_iter().map(|Mark { at, kind, note }| MarkView { at, kind, note }).collect(),
+            timeline: task
+                .marks
+                .into_iter()
+                .map(|Mark { at, kind, note }| MarkView { at, kind, note })
+                .collect(),
             late: task.late,
         }
     }
@@ -126,7 +130,17 @@ impl From<Task> for TaskView {
 
 impl From<Report> for ReportView {
     fn from(
-        Report { status, summary, notes, artifacts, evidence, stats, anomalies, missing, verdict }: Report,
+        Report {
+            status,
+            summary,
+            notes,
+            artifacts,
+            evidence,
+            stats,
+            anomalies,
+            missing,
+            verdict,
+        }: Report,
     ) -> Self {
         Self {
             status,
@@ -158,7 +172,10 @@ pub struct TaskFilter {
 
 impl TaskFilter {
     fn read(&self, store: &Store) -> Result<Vec<Task>> {
-        let (limit, before) = (extract::page_size(self.limit, 100), self.before.unwrap_or(TaskId(u64::MAX)));
+        let (limit, before) = (
+            extract::page_size(self.limit, 100),
+            self.before.unwrap_or(TaskId(u64::MAX)),
+        );
         let open = self.open == Some(true);
         let mut ids = match (self.request, &self.room) {
             (Some(_), Some(_)) => return Err(ApiError::invalid("give `request` or `room`, not both")),
@@ -168,20 +185,36 @@ impl TaskFilter {
             _ => return Ok(TASKS.scan(&()).before(&before).reverse().limit(limit).read(store)?),
         };
         ids.sort_by_key(|id| Reverse(*id));
-        let tasks = ids.iter().filter(|id| **id < before).map(|id| Ok(TASKS.need(store, id)?));
-        tasks.filter(|task| !open || task.as_ref().map_or(true, |task| task.state.is_open())).take(limit).collect()
+        let tasks = ids
+            .iter()
+            .filter(|id| **id < before)
+            .map(|id| Ok(TASKS.need(store, id)?));
+        tasks
+            .filter(|task| !open || task.as_ref().map_or(true, |task| task.state.is_open()))
+            .take(limit)
+            .collect()
     }
 }
 
 /// A request's tasks, oldest first.
 pub(super) fn of_request(store: &Store, request: RequestId) -> Result<Vec<TaskView>> {
-    Ok(briefing::load(store, REQUEST_TASKS.scan(&request).read(store)?)?.into_iter().map(Into::into).collect())
+    Ok(briefing::load(store, REQUEST_TASKS.scan(&request).read(store)?)?
+        .into_iter()
+        .map(Into::into)
+        .collect())
 }
 
 /// Lists tasks, newest first.
 #[utoipa::path(get, path = "/api/v1/tasks", params(TaskFilter), responses((status = 200, body = [TaskView])))]
 async fn list_tasks(State(gateway): State<Gateway>, Query(filter): Query<TaskFilter>) -> Result<Json<Vec<TaskView>>> {
-    Ok(Json(gateway.read_history(|store| filter.read(store)).await?.into_iter().map(Into::into).collect()))
+    Ok(Json(
+        gateway
+            .read_history(|store| filter.read(store))
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect(),
+    ))
 }
 
 /// Shows a task.
@@ -189,14 +222,22 @@ async fn list_tasks(State(gateway): State<Gateway>, Query(filter): Query<TaskFil
     responses((status = 200, body = TaskView)))]
 async fn show_task(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<TaskView>> {
     let task = gateway.read_history(|store| Ok(TASKS.get(store, &id)?)).await?;
-    Ok(Json(task.ok_or_else(|| ApiError::not_found(format!("there is no task {id}")))?.into()))
+    Ok(Json(
+        task.ok_or_else(|| ApiError::not_found(format!("there is no task {id}")))?
+            .into(),
+    ))
 }
 
 /// Cancels a task and all below it. Its requester hears.
 #[utoipa::path(post, path = "/api/v1/tasks/{id}/cancel", params(("id" = TaskId, Path)),
     responses((status = 200, body = TaskView), (status = 409, description = "It has already ended.")))]
 async fn cancel_task(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<TaskView>> {
-    Ok(Json(gateway.steer(move |txn| txn.cancel_task(id, OPERATOR)).await?.into()))
+    Ok(Json(
+        gateway
+            .steer(move |txn| ledger::tasks::cancel_task(txn, id, OPERATOR))
+            .await?
+            .into(),
+    ))
 }
 
 #[derive(Serialize, Deserialize, IntoParams)]
@@ -214,5 +255,10 @@ async fn retry_task(
     Path(id): Path<TaskId>,
     Query(options): Query<RetryOptions>,
 ) -> Result<Json<TaskView>> {
-    Ok(Json(gateway.steer(move |txn| txn.retry_task(id, options.fresh == Some(true))).await?.into()))
+    Ok(Json(
+        gateway
+            .steer(move |txn| ledger::tasks::retry_task(txn, id, options.fresh == Some(true)))
+            .await?
+            .into(),
+    ))
 }

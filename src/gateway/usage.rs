@@ -62,7 +62,12 @@ impl SpendView {
     /// The cost for people to read.
     pub fn cost(&self) -> String {
         let nano_usd = (self.priced_usd * 1e9).round() as u64;
-        Spend { nano_usd, unpriced_calls: self.unpriced_calls, ..Spend::default() }.cost()
+        Spend {
+            nano_usd,
+            unpriced_calls: self.unpriced_calls,
+            ..Spend::default()
+        }
+        .cost()
     }
 }
 
@@ -75,7 +80,13 @@ pub struct AgentSpend {
 
 impl AgentSpend {
     pub(super) fn all(spend: BTreeMap<AgentId, Spend>) -> Vec<Self> {
-        spend.into_iter().map(|(agent_id, spend)| Self { agent_id, usage: spend.into() }).collect()
+        spend
+            .into_iter()
+            .map(|(agent_id, spend)| Self {
+                agent_id,
+                usage: spend.into(),
+            })
+            .collect()
     }
 }
 
@@ -104,8 +115,19 @@ pub struct BudgetsView {
 
 impl From<Budgets> for BudgetsView {
     fn from(budgets: Budgets) -> Self {
-        let view = |Budget { model_calls, tokens, usd }| BudgetView { model_calls, tokens, usd };
-        Self { request: view(budgets.request), daily: view(budgets.daily) }
+        let view = |Budget {
+                        model_calls,
+                        tokens,
+                        usd,
+                    }| BudgetView {
+            model_calls,
+            tokens,
+            usd,
+        };
+        Self {
+            request: view(budgets.request),
+            daily: view(budgets.daily),
+        }
     }
 }
 
@@ -150,17 +172,33 @@ async fn show_usage(State(gateway): State<Gateway>, Query(filter): Query<UsageFi
     let config = gateway.config();
     let to = day_of(&config, Timestamp::now());
     let from = to.saturating_sub(i64::from(days - 1).days());
-    let latest = REQUESTS.scan(&()).reverse().limit(extract::page_size(filter.requests, 20));
-    let (daily, mut requests) =
-        gateway.read(|store| Ok((DAILY.scan(&()).from(&from).read(store)?, latest.read(store)?))).await?;
+    let latest = REQUESTS
+        .scan(&())
+        .reverse()
+        .limit(extract::page_size(filter.requests, 20));
+    let (daily, mut requests) = gateway
+        .read(|store| Ok((DAILY.scan(&()).from(&from).read(store)?, latest.read(store)?)))
+        .await?;
     requests.retain(|request| !request.origin.rehearsal && day_of(&config, request.created) >= from);
     let days = daily.chunk_by(|a, b| a.day == b.day).map(|rows| {
         let (usage, agents) = sum(rows);
-        DayUsage { day: rows[0].day, usage, agents }
+        DayUsage {
+            day: rows[0].day,
+            usage,
+            agents,
+        }
     });
     let (total, agents) = sum(&daily);
     let requests = requests.into_iter().map(Into::into).collect();
-    Ok(Json(UsageView { from, to, total, agents, days: days.collect(), requests, budgets: config.budgets.into() }))
+    Ok(Json(UsageView {
+        from,
+        to,
+        total,
+        agents,
+        days: days.collect(),
+        requests,
+        budgets: config.budgets.into(),
+    }))
 }
 
 /// In all, and by agent.

@@ -40,7 +40,12 @@ pub enum HubError {
     #[error("the hub is empty: /save FILE PROMPT puts an answer on it")]
     Empty,
     #[error("{what} holds {} KB, and the limit is {} KB: {advice}", .bytes.div_ceil(1024), .limit >> 10)]
-    TooLarge { what: String, bytes: u64, limit: u64, advice: &'static str },
+    TooLarge {
+        what: String,
+        bytes: u64,
+        limit: u64,
+        advice: &'static str,
+    },
     #[error("the hub already has {MAX_FILES} files: /hub clear moves them aside")]
     Full,
     #[error("nothing has been cleared, so there is nothing to restore")]
@@ -52,13 +57,20 @@ pub enum HubError {
 type Result<T> = std::result::Result<T, HubError>;
 
 fn failed(name: &str) -> impl Fn(io::Error) -> HubError {
-    move |source| HubError::Io { name: name.into(), source }
+    move |source| HubError::Io {
+        name: name.into(),
+        source,
+    }
 }
 
 /// The name under which a file is kept: `.md` is added where it is left out.
 pub fn file_name(given: &str) -> Result<String> {
     let odd = |c: char| c.is_control() || "/\\:*?\"<>|$".contains(c);
-    let name = if is_markdown(given) { given.into() } else { format!("{given}.md") };
+    let name = if is_markdown(given) {
+        given.into()
+    } else {
+        format!("{given}.md")
+    };
     if name.starts_with(['.', '@']) || name.contains(odd) || name.len() > MAX_NAME_BYTES {
         return Err(HubError::Name(text::one_line(given, 60)));
     }
@@ -66,7 +78,8 @@ pub fn file_name(given: &str) -> Result<String> {
 }
 
 pub(super) fn is_markdown(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("md"))
+    name.rsplit_once('.')
+        .is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("md"))
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -91,15 +104,30 @@ impl Board {
     pub fn of(home: &Home, origin: &Origin) -> Self {
         let chat = &origin.address;
         let shares = chat.channel == WEB || chat.kind == PeerKind::Direct && origin.access.operator;
-        let id = if shares { "shared".into() } else { workspace::folder_name(chat) };
-        Self::at(home, if origin.rehearsal { format!("rehearsal-{id}") } else { id })
+        let id = if shares {
+            "shared".into()
+        } else {
+            workspace::folder_name(chat)
+        };
+        Self::at(
+            home,
+            if origin.rehearsal {
+                format!("rehearsal-{id}")
+            } else {
+                id
+            },
+        )
     }
 
     /// Every board, the shared one first.
     pub fn all(home: &Home) -> Vec<Self> {
-        let folders = std::fs::read_dir(home.root().join("hub")).into_iter().flatten().flatten();
-        let names =
-            folders.filter(|entry| entry.path().is_dir()).filter_map(|entry| entry.file_name().into_string().ok());
+        let folders = std::fs::read_dir(home.root().join("hub"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names = folders
+            .filter(|entry| entry.path().is_dir())
+            .filter_map(|entry| entry.file_name().into_string().ok());
         let mut ids = Vec::from_iter(names.filter(|name| name != "shared" && !name.starts_with('.')));
         ids.sort();
         ids.insert(0, "shared".into());
@@ -107,17 +135,24 @@ impl Board {
     }
 
     pub fn named(home: &Home, id: &str) -> Result<Self> {
-        Self::all(home).into_iter().find(|board| board.id == id).ok_or_else(|| HubError::NoBoard(id.into()))
+        Self::all(home)
+            .into_iter()
+            .find(|board| board.id == id)
+            .ok_or_else(|| HubError::NoBoard(id.into()))
     }
 
     fn at(home: &Home, id: String) -> Self {
-        Self { path: home.root().join("hub").join(&id), id }
+        Self {
+            path: home.root().join("hub").join(&id),
+            id,
+        }
     }
 
     /// No name and no link can lead out of this.
     fn open(&self) -> Result<Dir> {
         let made = private_folder(&self.path);
-        made.and_then(|()| Dir::open_ambient_dir(&self.path, ambient_authority())).map_err(failed(&self.id))
+        made.and_then(|()| Dir::open_ambient_dir(&self.path, ambient_authority()))
+            .map_err(failed(&self.id))
     }
 
     /// Oldest first, which is the order of a discussion.
@@ -126,7 +161,9 @@ impl Board {
         let mut files = files_in(&dir).map_err(failed(&self.id))?;
         for file in &mut files {
             let mut start = Vec::new();
-            dir.open(&file.name).and_then(|it| it.take(1024).read_to_end(&mut start)).map_err(failed(&file.name))?;
+            dir.open(&file.name)
+                .and_then(|it| it.take(1024).read_to_end(&mut start))
+                .map_err(failed(&file.name))?;
             file.agent = author(&encoding::decode(&start));
         }
         Ok(files)
@@ -140,8 +177,13 @@ impl Board {
         let Some(found) = dir.metadata(name).ok().filter(|found| found.is_file()) else {
             let files = files_in(dir).map_err(failed(&self.id))?;
             let near = text::nearest(name, files.iter().map(|file| file.name.as_str()));
-            let hint = near.map_or(": /hub ls lists its files".into(), |near| format!(": did you mean {near}?"));
-            return Err(HubError::Missing { name: name.into(), hint });
+            let hint = near.map_or(": /hub ls lists its files".into(), |near| {
+                format!(": did you mean {near}?")
+            });
+            return Err(HubError::Missing {
+                name: name.into(),
+                hint,
+            });
         };
         check_size(name, found.len(), MAX_FILE_BYTES, "shorten it")?;
         Ok(encoding::decode(&dir.read(name).map_err(failed(name))?).replace("\r\n", "\n"))
@@ -151,14 +193,27 @@ impl Board {
     pub fn context(&self, names: &[String]) -> Result<String> {
         let dir = self.open()?;
         let names: Vec<String> = match names.iter().any(|name| name == "*") {
-            true => files_in(&dir).map_err(failed(&self.id))?.into_iter().map(|file| file.name).collect(),
+            true => files_in(&dir)
+                .map_err(failed(&self.id))?
+                .into_iter()
+                .map(|file| file.name)
+                .collect(),
             false => names.iter().map(|name| file_name(name)).collect::<Result<_>>()?,
         };
         if names.is_empty() {
             return Err(HubError::Empty);
         }
-        let bytes = names.iter().filter_map(|name| dir.metadata(name).ok()).map(|found| found.len()).sum();
-        check_size("what you asked to share", bytes, MAX_CONTEXT_BYTES, "name fewer files, as in /hub FILE PROMPT")?;
+        let bytes = names
+            .iter()
+            .filter_map(|name| dir.metadata(name).ok())
+            .map(|found| found.len())
+            .sum();
+        check_size(
+            "what you asked to share",
+            bytes,
+            MAX_CONTEXT_BYTES,
+            "name fewer files, as in /hub FILE PROMPT",
+        )?;
         let mut out = String::from("=== Shared files from the hub ===\n");
         for name in &names {
             out += &format!("\n--- {name} ---\n{}\n", self.read_in(&dir, name)?.trim_end());
@@ -169,7 +224,9 @@ impl Board {
     /// Saves `body` under front matter, and gives the name that it got. What it replaces is kept as a version.
     pub fn save(&self, name: &str, front_matter: &[(String, String)], body: &str) -> Result<String> {
         let name = file_name(name)?;
-        let fields = front_matter.iter().map(|(key, value)| format!("{}: {}\n", scalar(key), scalar(value)));
+        let fields = front_matter
+            .iter()
+            .map(|(key, value)| format!("{}: {}\n", scalar(key), scalar(value)));
         let content = format!("---\n{}---\n\n{}\n", String::from_iter(fields), body.trim_end());
         check_size(&name, content.len() as u64, MAX_FILE_BYTES, "ask for a shorter answer")?;
         let (dir, _writing) = (self.open()?, WRITING.lock());
@@ -195,7 +252,10 @@ impl Board {
     /// A file's earlier contents, oldest first, as paths within the board.
     pub fn versions(&self, name: &str) -> Result<Vec<String>> {
         let folder = format!("{VERSIONS}/{}", file_name(name)?);
-        Ok(numbers(&self.open()?, &folder).into_iter().map(|number| format!("{folder}/{number}.md")).collect())
+        Ok(numbers(&self.open()?, &folder)
+            .into_iter()
+            .map(|number| format!("{folder}/{number}.md"))
+            .collect())
     }
 
     /// Moves every file aside, and gives their number.
@@ -215,7 +275,10 @@ impl Board {
     /// Undoes the last [`Self::clear`]. A newer file of the same name becomes a version.
     pub fn restore(&self) -> Result<usize> {
         let (dir, _writing) = (self.open()?, WRITING.lock());
-        let folder = format!("{TRASH}/{}", numbers(&dir, TRASH).pop().ok_or(HubError::NothingCleared)?);
+        let folder = format!(
+            "{TRASH}/{}",
+            numbers(&dir, TRASH).pop().ok_or(HubError::NothingCleared)?
+        );
         let restore = || {
             let cleared = dir.open_dir(&folder)?;
             let files = files_in(&cleared)?;
@@ -230,17 +293,33 @@ impl Board {
 }
 
 fn check_size(what: &str, bytes: u64, limit: u64, advice: &'static str) -> Result<()> {
-    if bytes > limit { Err(HubError::TooLarge { what: what.into(), bytes, limit, advice }) } else { Ok(()) }
+    if bytes > limit {
+        Err(HubError::TooLarge {
+            what: what.into(),
+            bytes,
+            limit,
+            advice,
+        })
+    } else {
+        Ok(())
+    }
 }
 
 fn files_in(dir: &Dir) -> io::Result<Vec<FileInfo>> {
     let mut files = Vec::new();
     for entry in dir.entries()? {
-        let Ok(name) = entry?.file_name().into_string() else { continue };
+        let Ok(name) = entry?.file_name().into_string() else {
+            continue;
+        };
         let shown = is_markdown(&name) && !name.starts_with('.');
         if let Some(found) = dir.metadata(&name).ok().filter(|found| shown && found.is_file()) {
             let modified = found.modified()?.into_std().try_into().unwrap_or_default();
-            files.push(FileInfo { name, bytes: found.len(), modified, agent: None });
+            files.push(FileInfo {
+                name,
+                bytes: found.len(),
+                modified,
+                agent: None,
+            });
         }
     }
     files.sort_by(|a, b| (a.modified, &a.name).cmp(&(b.modified, &b.name)));
@@ -260,7 +339,12 @@ fn keep_version(dir: &Dir, name: &str) -> io::Result<()> {
 
 /// The numbers that a folder's entries are named by, in order.
 fn numbers(dir: &Dir, folder: &str) -> Vec<u64> {
-    let names = dir.read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let names = dir
+        .read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name());
     let mut numbers = Vec::from_iter(names.filter_map(|name| name.to_str()?.trim_end_matches(".md").parse().ok()));
     numbers.sort_unstable();
     numbers
@@ -276,12 +360,18 @@ fn scalar(text: &str) -> String {
         && text.ends_with(char::is_alphanumeric)
         && text.chars().all(|c| c.is_alphanumeric() || "-_.:+ ".contains(c))
         && !text.contains(": ");
-    if bare { text.into() } else { Value::from(text).to_string() }
+    if bare {
+        text.into()
+    } else {
+        Value::from(text).to_string()
+    }
 }
 
 fn author(start: &str) -> Option<String> {
     let mut lines = start.trim_start_matches('\u{feff}').lines().map(str::trim_end);
     (lines.next()? == "---").then_some(())?;
-    let name = lines.take_while(|line| *line != "---").find_map(|line| line.strip_prefix("agent:"))?;
+    let name = lines
+        .take_while(|line| *line != "---")
+        .find_map(|line| line.strip_prefix("agent:"))?;
     Some(name.trim().trim_matches(['"', '\'']).into())
 }

@@ -61,7 +61,11 @@ pub struct Seat {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Next {
-    Agent { agent: AgentId, save: Option<String>, prompt: String },
+    Agent {
+        agent: AgentId,
+        save: Option<String>,
+        prompt: String,
+    },
     Workflow(String),
 }
 
@@ -75,8 +79,17 @@ impl HubCommand {
         let save = Some(words.file_name()?);
         let agent = words.mention()?.or(before);
         // `/save b.md /hub a.md …` reads one file and saves another.
-        let files = if words.keyword("/hub") { or_all(words.files()?) } else { Vec::new() };
-        Ok(Self::Ask { agent: words.mention()?.or(agent), files, save, prompt: words.prompt()? })
+        let files = if words.keyword("/hub") {
+            or_all(words.files()?)
+        } else {
+            Vec::new()
+        };
+        Ok(Self::Ask {
+            agent: words.mention()?.or(agent),
+            files,
+            save,
+            prompt: words.prompt()?,
+        })
     }
 
     pub fn parse_hub(text: &str, resolve: Resolve<'_>) -> Result<Self, String> {
@@ -96,7 +109,12 @@ impl HubCommand {
         }
         let before = words.mention()?;
         let files = or_all(words.files()?);
-        Ok(Self::Ask { agent: words.mention()?.or(before), files, save: None, prompt: words.prompt()? })
+        Ok(Self::Ask {
+            agent: words.mention()?.or(before),
+            files,
+            save: None,
+            prompt: words.prompt()?,
+        })
     }
 }
 
@@ -119,7 +137,11 @@ impl<'a> Words<'a> {
     fn next_as<T>(&mut self, read: impl FnOnce(&'a str) -> Option<T>) -> Option<T> {
         let text = self.rest.trim_start();
         let word = text.split(char::is_whitespace).next()?;
-        let end = ARROWS.iter().filter_map(|arrow| word.find(arrow)).min().unwrap_or(word.len());
+        let end = ARROWS
+            .iter()
+            .filter_map(|arrow| word.find(arrow))
+            .min()
+            .unwrap_or(word.len());
         let (word, rest) = text.split_at(end);
         let value = read(Some(word).filter(|word| !word.is_empty())?)?;
         self.rest = rest;
@@ -131,16 +153,24 @@ impl<'a> Words<'a> {
     }
 
     fn arrow(&mut self) -> bool {
-        let after = ARROWS.iter().find_map(|arrow| self.rest.trim_start().strip_prefix(arrow));
+        let after = ARROWS
+            .iter()
+            .find_map(|arrow| self.rest.trim_start().strip_prefix(arrow));
         after.map(|rest| self.rest = rest).is_some()
     }
 
     fn mention(&mut self) -> Result<Option<AgentId>, String> {
-        self.next_as(|word| word.strip_prefix('@')).map(self.resolve).transpose()
+        self.next_as(|word| word.strip_prefix('@'))
+            .map(self.resolve)
+            .transpose()
     }
 
     fn file_name(&mut self) -> Result<String, String> {
-        named(self.markdown_name().or_else(|| self.next_as(Some)).ok_or_else(|| format!("Name a file.\n{USAGE}"))?)
+        named(
+            self.markdown_name()
+                .or_else(|| self.next_as(Some))
+                .ok_or_else(|| format!("Name a file.\n{USAGE}"))?,
+        )
     }
 
     fn files(&mut self) -> Result<Vec<String>, String> {
@@ -150,7 +180,10 @@ impl<'a> Words<'a> {
     /// Takes `FILE.md`, and a comma or the like after it. Mistaking that for the prompt would share every file.
     fn markdown_name(&mut self) -> Option<&'a str> {
         let text = self.rest.trim_start();
-        match text.split_at(text.find(|c: char| c.is_whitespace() || PAUSES.contains(&c)).unwrap_or(text.len())) {
+        match text.split_at(
+            text.find(|c: char| c.is_whitespace() || PAUSES.contains(&c))
+                .unwrap_or(text.len()),
+        ) {
             (name, rest) if is_markdown(name) => {
                 self.rest = rest.trim_start_matches(PAUSES);
                 Some(name)
@@ -161,7 +194,11 @@ impl<'a> Words<'a> {
 
     fn prompt(&self) -> Result<String, String> {
         let prompt = self.rest.trim();
-        if prompt.is_empty() { Err(format!("Say what the agent should do.\n{USAGE}")) } else { Ok(prompt.into()) }
+        if prompt.is_empty() {
+            Err(format!("Say what the agent should do.\n{USAGE}"))
+        } else {
+            Ok(prompt.into())
+        }
     }
 
     fn trigger(&mut self) -> Result<HubCommand, String> {
@@ -170,11 +207,19 @@ impl<'a> Words<'a> {
         let next = match self.mention()? {
             Some(agent) => {
                 let save = self.next_as(|word| word.strip_prefix("save=")).map(named).transpose()?;
-                Next::Agent { agent, save, prompt: self.prompt()? }
+                Next::Agent {
+                    agent,
+                    save,
+                    prompt: self.prompt()?,
+                }
             }
             None => {
                 self.keyword("run");
-                Next::Workflow(self.next_as(Some).ok_or("Name a workflow: /hub on FILE run WORKFLOW")?.into())
+                Next::Workflow(
+                    self.next_as(Some)
+                        .ok_or("Name a workflow: /hub on FILE run WORKFLOW")?
+                        .into(),
+                )
             }
         };
         Ok(HubCommand::Trigger(file, Some(next)))
@@ -205,15 +250,26 @@ impl<'a> Words<'a> {
             None => Some(if template == Template::Debate { 2 } else { 1 }),
         };
         let rounds = rounds.ok_or_else(|| format!("rounds= takes a number from 1 to {MAX_ROUNDS}"))?;
-        Ok(Some(HubCommand::Play { template, seats, rounds, files: self.files()?, prompt: self.prompt()? }))
+        Ok(Some(HubCommand::Play {
+            template,
+            seats,
+            rounds,
+            files: self.files()?,
+            prompt: self.prompt()?,
+        }))
     }
 
     fn seats(&mut self, template: Template, marked: bool) -> Result<Vec<Seat>, String> {
         let (mut seats, resolve) = (Vec::new(), self.resolve);
         let seat = |word: &str| -> Result<Seat, String> {
-            let (name, role) = word.split_once([':', '：']).map_or((word, None), |(name, role)| (name, Some(role)));
+            let (name, role) = word
+                .split_once([':', '：'])
+                .map_or((word, None), |(name, role)| (name, Some(role)));
             let role = role.filter(|role| !role.is_empty()).map(String::from);
-            Ok(Seat { agent: resolve(name.trim_start_matches('@'))?, role })
+            Ok(Seat {
+                agent: resolve(name.trim_start_matches('@'))?,
+                role,
+            })
         };
         while seats.len() <= MAX_SEATS && (template != Template::Debate || seats.len() < 3) {
             // After an arrow or an `@` the word must be an agent. A bare word may as well start the prompt.

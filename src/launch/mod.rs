@@ -14,7 +14,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use words::{Kind, Line, Word};
+use words::{CommandLine, Kind, Word};
 use writable::{Folder, Writable};
 
 use crate::{
@@ -60,7 +60,10 @@ pub fn server(config: &Config, server: &McpServer, program: &Program) -> Result<
                  an agent may have written through the server. Delete that, or set cwd",
                 planted.path()
             );
-            return Err(Changeable { key: format!("{}.cwd", server.key), problem });
+            return Err(Changeable {
+                key: format!("{}.cwd", server.key),
+                problem,
+            });
         }
     }
     if let Some(folder) = launch.writable.holder(&launch.cwd) {
@@ -74,9 +77,18 @@ pub fn agent(config: &Config, agent: &Agent, program: &Program, workspace: &Path
     let key = format!("{}.runtime", agent.key.as_deref().unwrap_or_default());
     let mut launch = Launch::new(config, key, program, workspace);
     // Coding agents run the hooks and servers that the settings in their working folder name.
-    if let Some(folder) = launch.writable.holders(&launch.cwd).find(|folder| !folder.is_only_for(agent)) {
+    if let Some(folder) = launch
+        .writable
+        .holders(&launch.cwd)
+        .find(|folder| !folder.is_only_for(agent))
+    {
         let advice = "Give the agent a workspace of its own and no other cwd, or a sandbox";
-        return Err(launch.refuse("cwd", "its working folder, whose settings and scripts it may run,", folder, advice));
+        return Err(launch.refuse(
+            "cwd",
+            "its working folder, whose settings and scripts it may run,",
+            folder,
+            advice,
+        ));
     }
     if let (Some(folder), Some(runner)) = (launch.writable.holder(&launch.cwd), launch.line.runs_code_from_cwd()) {
         if !matches!(agent.runtime, Runtime::Acp(_)) {
@@ -95,10 +107,13 @@ pub fn agent(config: &Config, agent: &Agent, program: &Program, workspace: &Path
 
 /// What `check` says of the programs that would not start.
 pub fn findings(config: &Config) -> Vec<Finding> {
-    let servers = config.mcp_servers.iter().filter_map(|settings| match &settings.transport {
-        McpTransport::Stdio(program) => server(config, settings, program).err(),
-        McpTransport::Http { .. } => None,
-    });
+    let servers = config
+        .mcp_servers
+        .iter()
+        .filter_map(|settings| match &settings.transport {
+            McpTransport::Stdio(program) => server(config, settings, program).err(),
+            McpTransport::Http { .. } => None,
+        });
     let unconfined = config.agents.values().filter(|it| it.exec.sandbox.is_none());
     let agents = unconfined.filter_map(|it| agent(config, it, it.runtime.program()?, &it.workspace).err());
     let finding = |Changeable { key, problem }| Finding {
@@ -115,7 +130,7 @@ struct Launch<'a> {
     /// Where the config has it.
     key: String,
     program: &'a Program,
-    line: Line<'a>,
+    line: CommandLine<'a>,
     cwd: PathBuf,
     writable: Writable,
 }
@@ -123,18 +138,30 @@ struct Launch<'a> {
 impl<'a> Launch<'a> {
     fn new(config: &Config, key: String, program: &'a Program, folder: &Path) -> Self {
         let cwd = program.cwd.as_deref().unwrap_or(folder).into();
-        Self { key, program, line: Line::new(program), cwd, writable: Writable::of(config) }
+        Self {
+            key,
+            program,
+            line: CommandLine::new(program),
+            cwd,
+            writable: Writable::of(config),
+        }
     }
 
     fn command(&self) -> Result<Command, Changeable> {
         // The program looks up others in its PATH too, so folders that agents can fill are left out of it.
-        let path = self.variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        let path = self
+            .variable("PATH")
+            .unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
         let is_safe = |folder: &PathBuf| folder.is_absolute() && self.writable.holder(folder).is_none();
         let (safe, left_out): (Vec<_>, Vec<_>) = env::split_paths(&path).partition(is_safe);
         let find = |name: &str| {
             let folders = safe.iter().chain(&left_out);
             let mut files = folders.map(|folder| self.cwd.join(folder).join(name));
-            if name.contains('/') { Some(self.cwd.join(name)) } else { files.find(|file| file.is_file()) }
+            if name.contains('/') {
+                Some(self.cwd.join(name))
+            } else {
+                files.find(|file| file.is_file())
+            }
         };
         if let Some(file) = find(&self.program.command) {
             self.check_code("command", "its program", &file)?;
@@ -158,14 +185,23 @@ impl<'a> Launch<'a> {
                 return Err(self.refuse("command", "its HOME, whose settings it loads,", folder, "Set env.HOME"));
             }
             for packages in self.line.package_folders().map(|folder| home.join(folder)) {
-                if let Some(folder) = self.writable.holder(&packages).or(self.writable.inside(&packages).next()) {
+                if let Some(folder) = self
+                    .writable
+                    .holder(&packages)
+                    .or(self.writable.inside(&packages).next())
+                {
                     return Err(self.refuse("command", "the folder of its packages", folder, "Set env.HOME"));
                 }
             }
         }
         // An empty PATH would mean the working folder.
-        let path = env::join_paths(safe).ok().filter(|path| !path.is_empty()).unwrap_or_else(|| "/usr/bin:/bin".into());
-        Ok(Command::configured(self.program, &self.cwd).cwd(&self.cwd).env([("PATH", path)]))
+        let path = env::join_paths(safe)
+            .ok()
+            .filter(|path| !path.is_empty())
+            .unwrap_or_else(|| "/usr/bin:/bin".into());
+        Ok(Command::configured(self.program, &self.cwd)
+            .cwd(&self.cwd)
+            .env([("PATH", path)]))
     }
 
     /// A word that may name a file. Nothing tells code from data, so any that agents can change is refused, except the
@@ -177,14 +213,21 @@ impl<'a> Launch<'a> {
         if word.kind == Kind::Code {
             return self.check_code(key, what, &path);
         }
-        let holder = self.writable.holder(&path).filter(|_| !is_plain && !self.is_data(&path));
+        let holder = self
+            .writable
+            .holder(&path)
+            .filter(|_| !is_plain && !self.is_data(&path));
         holder.map_or(Ok(()), |folder| Err(self.refuse(key, what, folder, IF_DATA)))
     }
 
     /// What a shell makes of a path that starts with `~/` or with a variable.
     fn expanded(&self, text: &str) -> Option<PathBuf> {
         let (start, rest) = text.split_once('/')?;
-        let folder = match if start == "~" { "HOME" } else { start.strip_prefix('$')?.trim_matches(['{', '}']) } {
+        let folder = match if start == "~" {
+            "HOME"
+        } else {
+            start.strip_prefix('$')?.trim_matches(['{', '}'])
+        } {
             "PWD" => self.cwd.clone(),
             name => self.cwd.join(self.variable(name)?),
         };
@@ -204,12 +247,18 @@ impl<'a> Launch<'a> {
 
     fn is_data(&self, path: &Path) -> bool {
         let climbs = path.components().any(|part| part == Component::ParentDir);
-        !climbs && self.program.data_paths.iter().any(|data| path.starts_with(data) || writable::real(data) == path)
+        !climbs
+            && self
+                .program
+                .data_paths
+                .iter()
+                .any(|data| path.starts_with(data) || writable::real(data) == path)
     }
 
     fn variable(&self, name: &str) -> Option<OsString> {
         let own = self.program.env.iter().find(|(own, _)| own == name);
-        own.map(|(_, value)| value.expose().into()).or_else(|| env::var_os(name))
+        own.map(|(_, value)| value.expose().into())
+            .or_else(|| env::var_os(name))
     }
 
     fn home(&self) -> Option<PathBuf> {
@@ -219,7 +268,10 @@ impl<'a> Launch<'a> {
     fn refuse(&self, key: &str, what: &str, folder: &Folder, advice: &str) -> Changeable {
         let problem =
             format!("is not started: it would run unconfined, and {what} can be changed in {folder}. {advice}");
-        Changeable { key: format!("{}.{key}", self.key), problem }
+        Changeable {
+            key: format!("{}.{key}", self.key),
+            problem,
+        }
     }
 }
 

@@ -6,8 +6,12 @@ const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "fish"];
 /// Their arguments hold another command.
 const WRAPPERS: [&str; 7] = ["env", "nice", "nohup", "timeout", "stdbuf", "sudo", "xvfb-run"];
 /// The first argument that is no option is a script.
-const INTERPRETERS: [&str; 10] = ["python", "node", "ruby", "perl", "php", "lua", "java", "tsx", "source", "."];
-const SCRIPTS: [&str; 12] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "php", "lua", "jar"];
+const INTERPRETERS: [&str; 10] = [
+    "python", "node", "ruby", "perl", "php", "lua", "java", "tsx", "source", ".",
+];
+const SCRIPTS: [&str; 12] = [
+    "sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "php", "lua", "jar",
+];
 /// They take programs, plug-ins or settings from the working folder. With each, where under `HOME` it keeps packages.
 const RUNNERS: [(&str, &[&str]); 21] = [
     ("npx", &[".npm", ".npmrc"]),
@@ -50,7 +54,16 @@ const PROJECT_FILES: [&str; 14] = [
     "Makefile",
 ];
 const PYTHON_PACKAGES: &str = ".local/lib";
-const NODE_LOADS: [&str; 8] = ["-e", "-p", "-r", "--eval", "--print", "--require", "--import", "--loader"];
+const NODE_LOADS: [&str; 8] = [
+    "-e",
+    "-p",
+    "-r",
+    "--eval",
+    "--print",
+    "--require",
+    "--import",
+    "--loader",
+];
 
 /// Something that may be a path.
 pub struct Word {
@@ -67,18 +80,31 @@ pub enum Kind {
     Code,
 }
 
-pub struct Line<'a> {
+pub struct CommandLine<'a> {
     program: &'a Program,
     /// The command and its arguments. Those of a shell or another wrapper are cut into words.
     words: Vec<&'a str>,
     wraps: bool,
 }
 
-impl<'a> Line<'a> {
+impl<'a> CommandLine<'a> {
     pub fn new(program: &'a Program) -> Self {
-        let wraps = SHELLS.iter().chain(&WRAPPERS).any(|wrapper| *wrapper == name(&program.command));
-        let args = program.args.iter().flat_map(|arg| if wraps { pieces(arg).collect() } else { vec![arg.as_str()] });
-        Self { program, words: [program.command.as_str()].into_iter().chain(args).collect(), wraps }
+        let wraps = SHELLS
+            .iter()
+            .chain(&WRAPPERS)
+            .any(|wrapper| *wrapper == name(&program.command));
+        let args = program.args.iter().flat_map(|arg| {
+            if wraps {
+                pieces(arg).collect()
+            } else {
+                vec![arg.as_str()]
+            }
+        });
+        Self {
+            program,
+            words: [program.command.as_str()].into_iter().chain(args).collect(),
+            wraps,
+        }
     }
 
     /// The words that may be programs that a wrapper runs.
@@ -92,9 +118,17 @@ impl<'a> Line<'a> {
             let mut options = rest.iter().take_while(|word| word.starts_with('-'));
             let option = match name(word) {
                 // Isolated, it leaves the working folder out.
-                "python" if options.clone().any(|option| option.starts_with("-I") || option.starts_with("-P")) => None,
+                "python"
+                    if options
+                        .clone()
+                        .any(|option| option.starts_with("-I") || option.starts_with("-P")) =>
+                {
+                    None
+                }
                 "python" => {
-                    let mut own = rest.iter().take_while(|word| !word.contains('/') && kind(word) != Kind::Code);
+                    let mut own = rest
+                        .iter()
+                        .take_while(|word| !word.contains('/') && kind(word) != Kind::Code);
                     own.find(|option| is_short(option) && option.contains(['m', 'c']))
                 }
                 "node" => options.find(|option| NODE_LOADS.contains(&option.split('=').next().unwrap_or_default())),
@@ -109,7 +143,10 @@ impl<'a> Line<'a> {
         self.programs()
             .flat_map(|(word, _)| match name(word) {
                 "python" => &[PYTHON_PACKAGES][..],
-                name => RUNNERS.iter().find(|(runner, _)| *runner == name).map_or(&[][..], |(_, folders)| folders),
+                name => RUNNERS
+                    .iter()
+                    .find(|(runner, _)| *runner == name)
+                    .map_or(&[][..], |(_, folders)| folders),
             })
             .copied()
     }
@@ -119,7 +156,11 @@ impl<'a> Line<'a> {
         let mut found = Vec::new();
         for (program, rest) in self.programs() {
             let options = rest.iter().take_while(|word| word.starts_with('-')).count();
-            let has = |letter| rest[..options].iter().any(|option| is_short(option) && option.contains(letter));
+            let has = |letter| {
+                rest[..options]
+                    .iter()
+                    .any(|option| is_short(option) && option.contains(letter))
+            };
             match rest.get(options) {
                 Some(module) if name(program) == "python" && has('m') => {
                     found.push(word(&module.replace('.', "/"), Kind::Plain));
@@ -150,7 +191,7 @@ pub fn of_variable(name: &str, value: &str) -> Vec<Word> {
     paths_in(value).collect()
 }
 
-/// Whether a file of this name in the working folder could change what [`Line::runs_code_from_cwd`] runs.
+/// Whether a file of this name in the working folder could change what [`CommandLine::runs_code_from_cwd`] runs.
 pub fn is_project_file(name: &str) -> bool {
     PROJECT_FILES.contains(&name) || name.ends_with(".py")
 }
@@ -159,19 +200,26 @@ pub fn is_project_file(name: &str) -> bool {
 fn paths_in(text: &str) -> impl Iterator<Item = Word> {
     let value = text.split_once('=').map(|(_, value)| value);
     let attached = text.find('/').filter(|_| is_short(text)).map(|at| text.split_at(at).1);
-    let words = pieces(text).flat_map(|piece| piece.split([':', ',', '='])).filter(|piece| !piece.is_empty());
+    let words = pieces(text)
+        .flat_map(|piece| piece.split([':', ',', '=']))
+        .filter(|piece| !piece.is_empty());
     let all = [text].into_iter().chain(value).chain(attached).chain(words);
     // A sentence may mention a script without running it.
     let is_sentence = text.contains(' ') && !text.starts_with('-');
-    all.filter(|text| !text.is_empty()).map(move |text| word(text, if is_sentence { Kind::Plain } else { kind(text) }))
+    all.filter(|text| !text.is_empty())
+        .map(move |text| word(text, if is_sentence { Kind::Plain } else { kind(text) }))
 }
 
 fn word(text: &str, kind: Kind) -> Word {
-    Word { text: text.into(), kind }
+    Word {
+        text: text.into(),
+        kind,
+    }
 }
 
 fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|letter: char| letter.is_whitespace() || "\"'`;&|()<>".contains(letter)).filter(|it| !it.is_empty())
+    text.split(|letter: char| letter.is_whitespace() || "\"'`;&|()<>".contains(letter))
+        .filter(|it| !it.is_empty())
 }
 
 fn kind(text: &str) -> Kind {
@@ -190,5 +238,9 @@ fn is_short(option: &str) -> bool {
 /// A program's name without its folder and version: `python` for `/usr/bin/python3.12`.
 fn name(program: &str) -> &str {
     let file = program.rsplit('/').next().unwrap_or(program);
-    if file == "." { file } else { file.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.') }
+    if file == "." {
+        file
+    } else {
+        file.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.')
+    }
 }

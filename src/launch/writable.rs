@@ -43,12 +43,22 @@ impl Writable {
     pub fn of(config: &Config) -> Self {
         let (home, mut folders) = (real(config.home.root()), Vec::new());
         for agent in config.agents.values() {
-            let mut add = |path: &Path, role| folders.push(Folder { path: real(path), agent: agent.id.clone(), role });
+            let mut add = |path: &Path, role| {
+                folders.push(Folder {
+                    path: real(path),
+                    agent: agent.id.clone(),
+                    role,
+                })
+            };
             add(&agent.workspace, "workspace");
             add(&agent.state_dir, "state folder");
             add(&home.join(GUESTS).join(agent.id.as_str()), "folder for guests");
             add(&home.join(REHEARSALS).join(agent.id.as_str()), "folder for rehearsals");
-            agent.exec.write_paths.iter().for_each(|path| add(path, "tools.exec.writePaths"));
+            agent
+                .exec
+                .write_paths
+                .iter()
+                .for_each(|path| add(path, "tools.exec.writePaths"));
         }
         Self { folders, home }
     }
@@ -61,7 +71,10 @@ impl Writable {
     pub fn holders<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Folder> + use<'a> {
         let (steps, end) = follow(path);
         self.folders.iter().filter(move |folder| {
-            end.starts_with(&folder.path) || steps.iter().any(|it| it.starts_with(&folder.path) && *it != folder.path)
+            end.starts_with(&folder.path)
+                || steps
+                    .iter()
+                    .any(|it| it.starts_with(&folder.path) && *it != folder.path)
         })
     }
 
@@ -74,10 +87,18 @@ impl Writable {
     /// folders above it hold the workspaces, and are nobody's source tree.
     pub fn beside(&self, file: &Path) -> impl Iterator<Item = &Folder> {
         let file = real(file);
-        let own = file.parent().filter(|folder| !self.home.starts_with(folder)).map(Path::to_owned);
-        let libraries = own.as_deref().filter(|own| own.ends_with("bin")).map(|bin| bin.with_file_name("lib"));
+        let own = file
+            .parent()
+            .filter(|folder| !self.home.starts_with(folder))
+            .map(Path::to_owned);
+        let libraries = own
+            .as_deref()
+            .filter(|own| own.ends_with("bin"))
+            .map(|bin| bin.with_file_name("lib"));
         let libraries = libraries.filter(|folder| !self.home.starts_with(folder));
-        let above = file.ancestors().flat_map(|folder| PACKAGE_FOLDERS.map(|name| folder.join(name)));
+        let above = file
+            .ancestors()
+            .flat_map(|folder| PACKAGE_FOLDERS.map(|name| folder.join(name)));
         let places: Vec<_> = own.into_iter().chain(libraries).chain(above).collect();
         places.into_iter().flat_map(|place| self.inside(&place))
     }

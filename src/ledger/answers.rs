@@ -1,6 +1,6 @@
 //! What agents say, on its way to people and requesters: answers, remarks before them, and words beside tool calls.
 
-use super::{Result, Txn, briefing, calls::Applied};
+use super::{Result, Txn, briefing, calls::Applied, requests, sessions, turns};
 use crate::{
     domain::*,
     prompts::{Page, page},
@@ -30,156 +30,205 @@ fn chooses(request: &Request, token: &Token, speech: &Speech) -> bool {
     token.job.task.is_none() && speech.files.iter().flatten().any(|file| request.files.contains(file))
 }
 
-impl Txn {
-    /// Keeps what a job says on the way, for its answer. Words that only announce a step stay in the journal alone.
-    pub(super) fn set_aside(&mut self, key: &SessionKey, job: Job, speech: Speech) -> Result<()> {
-        self.hold(key, job, Speech { text: without_narration(&speech.text).into(), ..speech })
-    }
+/// Keeps what a job says on the way, for its answer. Words that only announce a step stay in the journal alone.
+pub(super) fn set_aside(txn: &mut Txn, key: &SessionKey, job: Job, speech: Speech) -> Result<()> {
+    hold(
+        txn,
+        key,
+        job,
+        Speech {
+            text: without_narration(&speech.text).into(),
+            ..speech
+        },
+    )
+}
 
-    fn hold(&mut self, key: &SessionKey, job: Job, speech: Speech) -> Result<()> {
-        if speech.is_empty() {
-            return Ok(());
+fn hold(txn: &mut Txn, key: &SessionKey, job: Job, speech: Speech) -> Result<()> {
+    if speech.is_empty() {
+        return Ok(());
+    }
+    let number = txn.serial();
+    let session = txn.edit(&SESSIONS, key, |session| {
+        session.asides += 1;
+        session.number
+    })?;
+    txn.put(&ASIDES, &(session, number), Aside { number, job, speech });
+    Ok(())
+}
+
+pub(super) fn has_asides(txn: &Txn, session: &Session, job: Job) -> Result<bool> {
+    Ok(ASIDES
+        .scan(&session.number)
+        .read(txn)?
+        .iter()
+        .any(|aside| aside.job == job))
+}
+
+/// All that a job has set aside, as one.
+pub(super) fn take_asides(txn: &mut Txn, session: &Session, job: Job) -> Result<Speech> {
+    let mut all = Speech::default();
+    if session.asides > 0 {
+        for aside in ASIDES
+            .scan(&session.number)
+            .read(txn)?
+            .into_iter()
+            .filter(|aside| aside.job == job)
+        {
+            txn.delete(&ASIDES, &(session.number, aside.number));
+            txn.edit(&SESSIONS, &session.key, |session| session.asides -= 1)?;
+            all = aside.speech.after(all);
         }
-        let number = self.serial();
-        let session = self.edit(&SESSIONS, key, |session| {
-            session.asides += 1;
-            session.number
+    }
+    Ok(all)
+}
+
+/// Posts what a chat's agent has set aside, when its turn ends with no answer to put that in.
+pub(super) fn post_asides(txn: &mut Txn, token: &Token) -> Result<()> {
+    let session = SESSIONS.need(txn, &token.session)?;
+    if token.job.task.is_some() || session.asides == 0 {
+        return Ok(());
+    }
+    let speech = take_asides(txn, &session, token.job)?;
+    post_early(txn, &REQUESTS.need(txn, &token.job.request)?, token, speech)
+}
+
+/// Sends an answer back, once, if it names a file that cannot be sent. Gives the turn if it did.
+pub(super) fn refuse_missing_files(txn: &mut Txn, token: &Token, problems: &[String]) -> Result<Option<Turn>> {
+    if problems.is_empty() || turns::held_turn(txn, token)?.repairs > 0 {
+        return Ok(None);
+    }
+    let text = WORDS.fill("files missing", &[("problems", &problems.join("\n"))]);
+    sessions::append(txn, &token.session, Some(token.job.request), Body::Input(text.into()))?;
+    turns::edit_turn(txn, &token.session, |turn| {
+        (turn.steps, turn.repairs, turn.deaths) = (turn.steps + 1, 1, 0);
+        Some(turn.clone())
+    })
+}
+
+/// The `message` tool.
+pub(super) fn remark(txn: &mut Txn, token: &Token, speech: Speech) -> Result<Applied> {
+    let request = REQUESTS.need(txn, &token.job.request)?;
+    if request.remarks >= MAX_REMARKS {
+        return Ok(Applied::error(
+            WORDS.fill("too many remarks", &[("limit", &MAX_REMARKS)]),
+        ));
+    }
+    txn.edit(&REQUESTS, &request.id, |request| request.remarks += 1)?;
+    let speech = match token.job.task {
+        None => speech.after(take_asides(txn, &SESSIONS.need(txn, &token.session)?, token.job)?),
+        Some(_) => speech,
+    };
+    let chose = chooses(&request, token, &speech).then(|| WORDS.part("no file goes out"));
+    post_early(txn, &request, token, speech)?;
+    let outcome = WORDS.part(if hears_only_the_answer(&request) {
+        "held"
+    } else {
+        "sent"
+    });
+    Ok(Applied::ok(
+        [outcome, chose.unwrap_or_default()].join("\n").trim_end().into(),
+    ))
+}
+
+/// Says something before the answer, or keeps it for the answer where nothing else is heard.
+pub(super) fn post_early(txn: &mut Txn, request: &Request, token: &Token, speech: Speech) -> Result<()> {
+    if let Some(files) = &speech.files {
+        let chose = chooses(request, token, &speech);
+        txn.edit(&REQUESTS, &request.id, |request| {
+            request.sent.retain(|file| !files.contains(file));
+            request.sent.extend(files.iter().cloned());
+            request.files.retain(|file| !chose && !files.contains(file));
         })?;
-        self.put(&ASIDES, &(session, number), Aside { number, job, speech });
-        Ok(())
     }
+    if hears_only_the_answer(request) {
+        return hold(txn, &request.session, request.job(), speech.text.into());
+    }
+    post_speech(txn, request, &token.session.agent(), token.job.task, speech).map(drop)
+}
 
-    pub(super) fn has_asides(&self, session: &Session, job: Job) -> Result<bool> {
-        Ok(ASIDES.scan(&session.number).read(self)?.iter().any(|aside| aside.job == job))
+/// Posts a request's answer, and ends it.
+pub(super) fn answer_request(txn: &mut Txn, id: RequestId, Speech { text, files }: Speech) -> Result<()> {
+    let request = REQUESTS.need(txn, &id)?;
+    let mut files = files.unwrap_or_else(|| {
+        if text.trim() == NO_REPLY {
+            Vec::new()
+        } else {
+            request.files.clone()
+        }
+    });
+    files.retain(|file| !request.sent.contains(file));
+    if hears_only_the_answer(&request) {
+        files.splice(..0, request.sent.iter().cloned());
     }
+    if files != request.files {
+        txn.edit(&REQUESTS, &id, |request| request.files = files.clone())?;
+    }
+    let seq = post_speech(
+        txn,
+        &request,
+        &request.agent,
+        None,
+        Speech {
+            text: text.clone(),
+            files: Some(files),
+        },
+    )?;
+    requests::end_request(txn, id, Ending::Answered, seq, &text)
+}
 
-    /// All that a job has set aside, as one.
-    pub(super) fn take_asides(&mut self, session: &Session, job: Job) -> Result<Speech> {
-        let mut all = Speech::default();
-        if session.asides > 0 {
-            for aside in ASIDES.scan(&session.number).read(self)?.into_iter().filter(|aside| aside.job == job) {
-                self.delete(&ASIDES, &(session.number, aside.number));
-                self.edit(&SESSIONS, &session.key, |session| session.asides -= 1)?;
-                all = aside.speech.after(all);
-            }
-        }
-        Ok(all)
+/// Gives the message's `seq`, unless there was nothing to post.
+pub(super) fn post_speech(
+    txn: &mut Txn,
+    request: &Request,
+    agent: &AgentId,
+    task: Option<TaskId>,
+    speech: Speech,
+) -> Result<Option<u64>> {
+    if speech.is_empty() {
+        return Ok(None);
     }
+    let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
+    let text = if speech.is_silent() {
+        label.into()
+    } else {
+        format!("{label}{}", speech.text)
+    };
+    let reply = ChatMessage {
+        request: Some(request.id),
+        task,
+        files: speech.files.unwrap_or_default(),
+        ..requests::new_message(txn, MessageKind::Reply, agent.as_str(), text)
+    };
+    requests::post(txn, &request.origin.address, reply).map(Some)
+}
 
-    /// Posts what a chat's agent has set aside, when its turn ends with no answer to put that in.
-    pub(super) fn post_asides(&mut self, token: &Token) -> Result<()> {
-        let session = SESSIONS.need(self, &token.session)?;
-        if token.job.task.is_some() || session.asides == 0 {
-            return Ok(());
-        }
-        let speech = self.take_asides(&session, token.job)?;
-        self.post_early(&REQUESTS.need(self, &token.job.request)?, token, speech)
+/// Brings the files of a request's answer up to date with tasks that have just `ended`, and tells its agent of them.
+pub(super) fn gather_files(txn: &mut Txn, request: &Request, ended: &[Task]) -> Result<Option<String>> {
+    if ended
+        .iter()
+        .all(|task| task.artifacts().is_empty() && task.files.is_empty())
+    {
+        return Ok(None);
     }
-
-    /// Sends an answer back, once, if it names a file that cannot be sent. Gives the turn if it did.
-    pub(super) fn refuse_missing_files(&mut self, token: &Token, problems: &[String]) -> Result<Option<Turn>> {
-        if problems.is_empty() || self.turn(token)?.repairs > 0 {
-            return Ok(None);
-        }
-        let text = WORDS.fill("files missing", &[("problems", &problems.join("\n"))]);
-        self.append(&token.session, Some(token.job.request), Body::Input(text.into()))?;
-        self.edit_turn(&token.session, |turn| {
-            (turn.steps, turn.repairs, turn.deaths) = (turn.steps + 1, 1, 0);
-            Some(turn.clone())
-        })
-    }
-
-    /// The `message` tool.
-    pub(super) fn remark(&mut self, token: &Token, speech: Speech) -> Result<Applied> {
-        let request = REQUESTS.need(self, &token.job.request)?;
-        if request.remarks >= MAX_REMARKS {
-            return Ok(Applied::error(WORDS.fill("too many remarks", &[("limit", &MAX_REMARKS)])));
-        }
-        self.edit(&REQUESTS, &request.id, |request| request.remarks += 1)?;
-        let speech = match token.job.task {
-            None => speech.after(self.take_asides(&SESSIONS.need(self, &token.session)?, token.job)?),
-            Some(_) => speech,
-        };
-        let chose = chooses(&request, token, &speech).then(|| WORDS.part("no file goes out"));
-        self.post_early(&request, token, speech)?;
-        let outcome = WORDS.part(if hears_only_the_answer(&request) { "held" } else { "sent" });
-        Ok(Applied::ok([outcome, chose.unwrap_or_default()].join("\n").trim_end().into()))
-    }
-
-    /// Says something before the answer, or keeps it for the answer where nothing else is heard.
-    pub(super) fn post_early(&mut self, request: &Request, token: &Token, speech: Speech) -> Result<()> {
-        if let Some(files) = &speech.files {
-            let chose = chooses(request, token, &speech);
-            self.edit(&REQUESTS, &request.id, |request| {
-                request.sent.retain(|file| !files.contains(file));
-                request.sent.extend(files.iter().cloned());
-                request.files.retain(|file| !chose && !files.contains(file));
-            })?;
-        }
-        if hears_only_the_answer(request) {
-            return self.hold(&request.session, request.job(), speech.text.into());
-        }
-        self.post_speech(request, &token.session.agent(), token.job.task, speech).map(drop)
-    }
-
-    /// Posts a request's answer, and ends it.
-    pub(super) fn answer_request(&mut self, id: RequestId, Speech { text, files }: Speech) -> Result<()> {
-        let request = REQUESTS.need(self, &id)?;
-        let mut files =
-            files.unwrap_or_else(|| if text.trim() == NO_REPLY { Vec::new() } else { request.files.clone() });
-        files.retain(|file| !request.sent.contains(file));
-        if hears_only_the_answer(&request) {
-            files.splice(..0, request.sent.iter().cloned());
-        }
-        if files != request.files {
-            self.edit(&REQUESTS, &id, |request| request.files = files.clone())?;
-        }
-        let seq =
-            self.post_speech(&request, &request.agent, None, Speech { text: text.clone(), files: Some(files) })?;
-        self.end_request(id, Ending::Answered, seq, &text)
-    }
-
-    /// Gives the message's `seq`, unless there was nothing to post.
-    pub(super) fn post_speech(
-        &mut self,
-        request: &Request,
-        agent: &AgentId,
-        task: Option<TaskId>,
-        speech: Speech,
-    ) -> Result<Option<u64>> {
-        if speech.is_empty() {
-            return Ok(None);
-        }
-        let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
-        let text = if speech.is_silent() { label.into() } else { format!("{label}{}", speech.text) };
-        let reply = ChatMessage {
-            request: Some(request.id),
-            task,
-            files: speech.files.unwrap_or_default(),
-            ..self.message(MessageKind::Reply, agent.as_str(), text)
-        };
-        self.post(&request.origin.address, reply).map(Some)
-    }
-
-    /// Brings the files of a request's answer up to date with tasks that have just `ended`, and tells its agent of them.
-    pub(super) fn gather_files(&mut self, request: &Request, ended: &[Task]) -> Result<Option<String>> {
-        if ended.iter().all(|task| task.artifacts().is_empty() && task.files.is_empty()) {
-            return Ok(None);
-        }
-        let unheard = SESSIONS.need(self, &request.session)?.owed;
-        let mut tasks = briefing::load(self, REQUEST_TASKS.scan(&request.id).read(self)?)?;
-        tasks.retain(|task| task.parent.is_none() && !task.detached && unheard.iter().all(|it| it.task != task.id));
-        let is_news = |file: &FileRef| ended.iter().any(|it| it.artifacts().contains(file) || it.files.contains(file));
-        let mut files = accepted_artifacts(&tasks);
-        files.retain(|file| (request.files.contains(file) || is_news(file)) && !request.sent.contains(file));
-        let copies = Vec::from_iter(tasks.iter().flat_map(briefing::artifacts));
-        let paths = files.iter().filter_map(|file| Some(copies.iter().rfind(|it| it.file == *file)?.path.as_str()));
-        let paths = Vec::from_iter(paths).join(", ");
-        self.edit(&REQUESTS, &request.id, |request| request.files = files)?;
-        Ok(match (copies.is_empty(), paths.is_empty()) {
-            (true, _) => None,
-            (false, true) => Some(WORDS.part("no file goes out").into()),
-            (false, false) => Some(WORDS.fill("files go out", &[("paths", &paths)])),
-        })
-    }
+    let unheard = SESSIONS.need(txn, &request.session)?.pending;
+    let mut tasks = briefing::load(txn, REQUEST_TASKS.scan(&request.id).read(txn)?)?;
+    tasks.retain(|task| task.parent.is_none() && !task.detached && unheard.iter().all(|it| it.task != task.id));
+    let is_news = |file: &FileRef| {
+        ended
+            .iter()
+            .any(|it| it.artifacts().contains(file) || it.files.contains(file))
+    };
+    let mut files = accepted_artifacts(&tasks);
+    files.retain(|file| (request.files.contains(file) || is_news(file)) && !request.sent.contains(file));
+    let copies = Vec::from_iter(tasks.iter().flat_map(briefing::artifacts));
+    let paths = files
+        .iter()
+        .filter_map(|file| Some(copies.iter().rfind(|it| it.file == *file)?.path.as_str()));
+    let paths = Vec::from_iter(paths).join(", ");
+    txn.edit(&REQUESTS, &request.id, |request| request.files = files)?;
+    Ok(match (copies.is_empty(), paths.is_empty()) {
+        (true, _) => None,
+        (false, true) => Some(WORDS.part("no file goes out").into()),
+        (false, false) => Some(WORDS.fill("files go out", &[("paths", &paths)])),
+    })
 }

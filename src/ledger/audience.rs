@@ -37,12 +37,20 @@ pub enum Reader {
 
 impl Reader {
     pub fn of(rows: &impl Rows, task: &Task) -> Result<Self> {
-        Ok(match task.parent.map(|parent| RUNS.get(rows, &parent)).transpose()?.flatten().map(|run| run.source) {
-            None => Self::Requester(task.owner.agent()),
-            Some(Source::Message { .. }) => Self::Schedule,
-            Some(Source::Hub { .. }) => Self::People,
-            Some(Source::File(_)) => Self::Workflow,
-        })
+        Ok(
+            match task
+                .parent
+                .map(|parent| RUNS.get(rows, &parent))
+                .transpose()?
+                .flatten()
+                .map(|run| run.source)
+            {
+                None => Self::Requester(task.owner.agent()),
+                Some(Source::Message { .. }) => Self::Schedule,
+                Some(Source::Hub { .. }) => Self::People,
+                Some(Source::File(_)) => Self::Workflow,
+            },
+        )
     }
 }
 
@@ -63,14 +71,25 @@ impl Audience {
                 colleagues: Vec::new(),
             });
         }
-        let Group { place, title, .. } =
-            GROUPS.get(rows, &(chat.channel.clone(), chat.peer.clone()))?.unwrap_or_default();
+        let Group { place, title, .. } = GROUPS
+            .get(rows, &(chat.channel.clone(), chat.peer.clone()))?
+            .unwrap_or_default();
         let chat_name = title.or(place.name.clone());
-        let place = Place { roles: roles.into(), ..place };
-        let asked = Inbound { place, ..Inbound::new(chat.clone(), origin.sender.clone(), "") };
+        let place = Place {
+            roles: roles.into(),
+            ..place
+        };
+        let asked = Inbound {
+            place,
+            ..Inbound::new(chat.clone(), origin.sender.clone(), "")
+        };
         let speakers = other_speakers(config, &asked).into_iter().map(|(_, route)| route.agent);
         let colleagues =
             speakers.filter(|other| reader == Reader::People && policy::may_hand_over(config, agent, other));
-        Ok(Self { colleagues: colleagues.collect(), chat_name, reader })
+        Ok(Self {
+            colleagues: colleagues.collect(),
+            chat_name,
+            reader,
+        })
     }
 }

@@ -26,7 +26,10 @@ pub fn load(rows: &impl Rows, ids: impl IntoIterator<Item = TaskId>) -> Result<V
 pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Input {
     let mut lines = Vec::new();
     if !inbound.context.is_empty() {
-        lines.push(format!("[Said here meanwhile, not to you:\n{}]", inbound.context.join("\n")));
+        lines.push(format!(
+            "[Said here meanwhile, not to you:\n{}]",
+            inbound.context.join("\n")
+        ));
     }
     if let Some(quoted) = &inbound.quoted {
         lines.push(format!("[In reply to: {}]", text::clip(quoted, 2000)));
@@ -36,40 +39,72 @@ pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Inpu
         PeerKind::Group | PeerKind::Channel => format!("{}: {text}", text::one_line(&inbound.sender.name, 60)),
     });
     let folder = Some(Job { request, task: None }.folder());
-    Input { written: inbound.written, folder, ..with_files(lines.join("\n"), &request.to_string(), &inbound.files) }
+    Input {
+        written: inbound.written,
+        folder,
+        ..with_files(lines.join("\n"), &request.to_string(), &inbound.files)
+    }
 }
 
 pub(super) fn assignment(task: &Task, reader: &Reader) -> Input {
-    let from = if *reader == Reader::Schedule { "a schedule".into() } else { task.owner.agent().to_string() };
+    let from = if *reader == Reader::Schedule {
+        "a schedule".into()
+    } else {
+        task.owner.agent().to_string()
+    };
     let text = format!("[Task {} from {from}]\n{}", task.id, task.text);
     let folder = matches!(task.kind, TaskKind::Spawn | TaskKind::Send).then(|| task.job().folder());
-    Input { folder, ..with_files(text, &task.id.to_string(), &task.files) }
+    Input {
+        folder,
+        ..with_files(text, &task.id.to_string(), &task.files)
+    }
 }
 
 fn with_files(text: String, folder: &str, files: &[FileRef]) -> Input {
     let files = attachments(folder, files);
-    let text = if files.is_empty() { text } else { format!("{text}\nFiles: {}", paths(&files)) };
-    Input { text, files, ..Input::default() }
+    let text = if files.is_empty() {
+        text
+    } else {
+        format!("{text}\nFiles: {}", paths(&files))
+    };
+    Input {
+        text,
+        files,
+        ..Input::default()
+    }
 }
 
 /// Places for files under `inbox/<folder>`, whatever their authors called them.
 fn attachments(folder: &str, files: &[FileRef]) -> Vec<Attachment> {
     let mut placed: Vec<Attachment> = Vec::new();
     for (index, file) in files.iter().enumerate() {
-        let parts = Path::new(file.own_name()).components().filter(|part| matches!(part, Component::Normal(_)));
+        let parts = Path::new(file.own_name())
+            .components()
+            .filter(|part| matches!(part, Component::Normal(_)));
         let parts = Vec::from_iter(parts.map(|part| name_on_disk(&part.as_os_str().to_string_lossy()).into_owned()));
-        let name = if parts.is_empty() { "file".into() } else { parts.join("/") };
+        let name = if parts.is_empty() {
+            "file".into()
+        } else {
+            parts.join("/")
+        };
         let mut path = format!("{INBOX_FOLDER}/{folder}/{name}");
         if placed.iter().any(|other| other.path == path) {
             path = format!("{INBOX_FOLDER}/{folder}/{index}/{name}");
         }
-        placed.push(Attachment { path, file: file.clone() });
+        placed.push(Attachment {
+            path,
+            file: file.clone(),
+        });
     }
     placed
 }
 
 fn paths(files: &[Attachment]) -> String {
-    files.iter().map(|it| format!("{} ({})", it.path, it.file.description())).collect::<Vec<_>>().join(", ")
+    files
+        .iter()
+        .map(|it| format!("{} ({})", it.path, it.file.description()))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A task's artifacts, with the places of its requester's copies.
@@ -92,10 +127,17 @@ pub(super) fn results(tasks: &[Task], request: &Request) -> Input {
             }
         });
     }
-    let given_up = request.failures.iter().filter(|(_, failures)| failures.len() >= MAX_FAILURES);
+    let given_up = request
+        .failures
+        .iter()
+        .filter(|(_, failures)| failures.len() >= MAX_FAILURES);
     let given_up = given_up.filter(|(agent, _)| tasks.iter().any(|task| task.agent == **agent));
     parts.extend(given_up.map(|(agent, failures)| gave_up(agent, failures)));
-    Input { text: parts.join("\n"), files: tasks.iter().flat_map(artifacts).collect(), ..Input::default() }
+    Input {
+        text: parts.join("\n"),
+        files: tasks.iter().flat_map(artifacts).collect(),
+        ..Input::default()
+    }
 }
 
 fn heading(task: &Task) -> String {
@@ -118,9 +160,11 @@ fn heading(task: &Task) -> String {
 fn report_body(report: &Report) -> String {
     let mut lines = vec![report.summary.clone()];
     lines.extend((!report.notes.is_empty()).then(|| format!("It also wrote:\n{}", report.notes)));
-    for (name, items) in
-        [("Missing", &report.missing), ("Anomalies", &report.anomalies), ("Evidence", &report.evidence)]
-    {
+    for (name, items) in [
+        ("Missing", &report.missing),
+        ("Anomalies", &report.anomalies),
+        ("Evidence", &report.evidence),
+    ] {
         if !items.is_empty() {
             lines.push(format!("{name}: {}", items.join("; ")));
         }
@@ -132,8 +176,16 @@ fn report_body(report: &Report) -> String {
 /// The report of a specialist that a person addressed directly.
 pub fn report_for_people(report: &Report) -> String {
     let speaks = !report.notes.is_empty() && report.summary.trim() != NO_REPLY;
-    let summary = if speaks { format!("{}\n\n{}", report.notes, report.summary) } else { report.summary.clone() };
-    let report = &Report { summary, notes: String::new(), ..report.clone() };
+    let summary = if speaks {
+        format!("{}\n\n{}", report.notes, report.summary)
+    } else {
+        report.summary.clone()
+    };
+    let report = &Report {
+        summary,
+        notes: String::new(),
+        ..report.clone()
+    };
     match report.verdict {
         Some(verdict) => format!("Verdict: {verdict}. {}", report_body(report)),
         None => report_body(report),
@@ -143,12 +195,18 @@ pub fn report_for_people(report: &Report) -> String {
 /// A task for `tasks show`. The report comes first, so that offsets match its preview.
 pub(super) fn whole_task(task: &Task) -> String {
     let report = task.report.iter().map(report_body);
-    report.chain([heading(task), format!("Task: {}", task.text)]).collect::<Vec<_>>().join("\n")
+    report
+        .chain([heading(task), format!("Task: {}", task.text)])
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// A session's latest tasks, newest first.
 pub(super) fn recent_tasks(rows: &impl Rows, session: &Session) -> Result<Vec<Task>> {
-    load(rows, OWNED_TASKS.scan(&session.number).reverse().limit(LISTED).read(rows)?)
+    load(
+        rows,
+        OWNED_TASKS.scan(&session.number).reverse().limit(LISTED).read(rows)?,
+    )
 }
 
 /// For `tasks list`. It holds no times, so that asking again without news gives the same answer.
@@ -157,27 +215,47 @@ pub(super) fn task_list(rows: &impl Rows, session: &Session) -> Result<String> {
         .iter()
         .map(|task| format!("{} sessionKey: {}", line(task), task.session))
         .collect();
-    Ok(if lines.is_empty() { "You have no tasks.".into() } else { lines.join("\n") })
+    Ok(if lines.is_empty() {
+        "You have no tasks.".into()
+    } else {
+        lines.join("\n")
+    })
 }
 
 /// The tasks that a session has yet to hear about, for the tail of its every model request.
 pub fn open_tasks(rows: &impl Rows, session: &Session) -> Result<Option<String>> {
-    let tasks = load(rows, session.owed.iter().map(|owed| owed.task).take(LISTED))?;
-    let rest: Vec<String> = session.owed.iter().skip(LISTED).map(|owed| owed.task.to_string()).collect();
-    let lines = tasks.iter().map(line).chain((!rest.is_empty()).then(|| format!("and {}", rest.join(", "))));
+    let tasks = load(rows, session.pending.iter().map(|pending| pending.task).take(LISTED))?;
+    let rest: Vec<String> = session
+        .pending
+        .iter()
+        .skip(LISTED)
+        .map(|pending| pending.task.to_string())
+        .collect();
+    let lines = tasks
+        .iter()
+        .map(line)
+        .chain((!rest.is_empty()).then(|| format!("and {}", rest.join(", "))));
     let lines = lines.collect::<Vec<_>>().join("\n");
     Ok((!tasks.is_empty()).then(|| format!("Your open tasks (their results will wake you; do not poll):\n{lines}")))
 }
 
 pub(super) fn line(task: &Task) -> String {
-    let on = task.waiting_on.as_ref().map(|on| format!(" for {on}")).unwrap_or_default();
+    let on = task
+        .waiting_on
+        .as_ref()
+        .map(|on| format!(" for {on}"))
+        .unwrap_or_default();
     format!("{} {} {}{on}: {}", task.id, task.agent, task.state, task.title())
 }
 
 /// How a task ended, in a line.
 pub(super) fn ending(task: &Task, now: Timestamp) -> String {
     let (agent, id, took) = (&task.agent, task.id, text::duration(task.duration_ms(now)));
-    let why = task.report.as_ref().map(|report| text::one_line(&report.summary, 300)).unwrap_or_default();
+    let why = task
+        .report
+        .as_ref()
+        .map(|report| text::one_line(&report.summary, 300))
+        .unwrap_or_default();
     match task.state {
         TaskState::Completed => format!("{agent} completed {id} in {took}"),
         state => format!("{agent}'s {id} ended as {state}: {why}"),
@@ -197,7 +275,13 @@ pub(super) fn progress(request: &Request, open: &[Task], now: Timestamp) -> Stri
 
 pub(super) fn list(tasks: &[Task]) -> String {
     let more = (tasks.len() > LISTED).then(|| format!("and {} more", tasks.len() - LISTED));
-    tasks.iter().take(LISTED).map(line).chain(more).collect::<Vec<_>>().join("\n")
+    tasks
+        .iter()
+        .take(LISTED)
+        .map(line)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub(super) fn gave_up(agent: &AgentId, failures: &[String]) -> String {
@@ -212,6 +296,9 @@ pub fn no_such_agent(config: &Config, name: &str) -> String {
     let ids = || config.agents.keys().map(AgentId::as_str);
     match text::nearest(name, ids()) {
         Some(near) => format!("there is no agent \"{name}\": did you mean \"{near}\"?"),
-        None => format!("there is no agent \"{name}\": the agents are {}", ids().collect::<Vec<_>>().join(", ")),
+        None => format!(
+            "there is no agent \"{name}\": the agents are {}",
+            ids().collect::<Vec<_>>().join(", ")
+        ),
     }
 }

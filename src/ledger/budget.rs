@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Txn};
+use super::{Result, Txn, guests, tasks, turns};
 use crate::{
     config::Budget,
     domain::*,
@@ -17,120 +17,149 @@ pub struct Estimate {
     pub spend: Spend,
 }
 
-impl Txn {
-    /// Charges a call to every budget. If one cannot bear it, the turn ends with the reason and this is false.
-    pub fn reserve(&mut self, token: &Token, estimate: &Estimate) -> Result<bool> {
-        let turn = self.turn(token)?;
-        let day = self.today();
-        if let Some(why) = self.refusal(token, &turn, day, estimate)? {
-            self.fail(token, &why)?;
-            return Ok(false);
-        }
-        self.charge(token, day, Spend::default(), estimate.spend)?;
-        self.edit_turn(&token.session, |turn| turn.reserved = Some(Reservation { day, spend: estimate.spend }))?;
-        self.resume(token)?;
-        Ok(true)
+/// Charges a call to every budget. If one cannot bear it, the turn ends with the reason and this is false.
+pub fn reserve(txn: &mut Txn, token: &Token, estimate: &Estimate) -> Result<bool> {
+    let turn = turns::held_turn(txn, token)?;
+    let day = today_of(txn);
+    if let Some(why) = budget_refusal(txn, token, &turn, day, estimate)? {
+        turns::fail(txn, token, &why)?;
+        return Ok(false);
     }
+    charge(txn, token, day, Spend::default(), estimate.spend)?;
+    turns::edit_turn(txn, &token.session, |turn| {
+        turn.reserved = Some(Reservation {
+            day,
+            spend: estimate.spend,
+        })
+    })?;
+    turns::resume(txn, token)?;
+    Ok(true)
+}
 
-    /// Notes a call that failed. What it `used` counts all the same.
-    pub(super) fn call_failed(&mut self, token: &Token, error: &str, used: Spend) -> Result<()> {
-        let probes = self.turn(token)?.waiting_on.is_some();
-        self.settle_reservation(token, used)?;
-        // Hours of probes would push all else out of the task's timeline.
-        self.mark(token.job.task.filter(|_| !probes), MarkKind::Retry, error)
+/// Notes a call that failed. What it `used` counts all the same.
+pub(super) fn call_failed(txn: &mut Txn, token: &Token, error: &str, used: Spend) -> Result<()> {
+    let probes = turns::held_turn(txn, token)?.waiting_on.is_some();
+    settle_reservation(txn, token, used)?;
+    // Hours of probes would push all else out of the task's timeline.
+    tasks::mark(txn, token.job.task.filter(|_| !probes), MarkKind::Retry, error)
+}
+
+/// Replaces what was set aside for the call in flight with what it really used.
+pub(super) fn settle_reservation(txn: &mut Txn, token: &Token, used: Spend) -> Result<()> {
+    match turns::edit_turn(txn, &token.session, |turn| turn.reserved.take())? {
+        Some(reserved) => charge(txn, token, reserved.day, reserved.spend, used),
+        None => Ok(()),
     }
+}
 
-    /// Replaces what was set aside for the call in flight with what it really used.
-    pub(super) fn settle_reservation(&mut self, token: &Token, used: Spend) -> Result<()> {
-        match self.edit_turn(&token.session, |turn| turn.reserved.take())? {
-            Some(reserved) => self.charge(token, reserved.day, reserved.spend, used),
-            None => Ok(()),
-        }
-    }
+pub(super) fn today_of(txn: &Txn) -> Date {
+    txn.config.timezone.to_datetime(txn.now.at).date()
+}
 
-    pub(super) fn today(&self) -> Date {
-        self.config.timezone.to_datetime(self.now.at).date()
-    }
-
-    fn charge(&mut self, token: &Token, day: Date, refund: Spend, cost: Spend) -> Result<()> {
-        let correct = |spend: &mut Spend| {
-            *spend -= refund;
-            *spend += cost;
-        };
-        let agent = token.session.agent();
-        let (rehearsal, guest, began_with) = self.edit(&REQUESTS, &token.job.request, |request| {
-            correct(request.spend.entry(agent.clone()).or_default());
-            let Origin { rehearsal, access, address, .. } = &request.origin;
-            (*rehearsal, access.is_guest().then(|| address.clone()), request.began_with)
+fn charge(txn: &mut Txn, token: &Token, day: Date, refund: Spend, cost: Spend) -> Result<()> {
+    let correct = |spend: &mut Spend| {
+        *spend -= refund;
+        *spend += cost;
+    };
+    let agent = token.session.agent();
+    let (rehearsal, guest, began_with) = txn.edit(&REQUESTS, &token.job.request, |request| {
+        correct(request.spend.entry(agent.clone()).or_default());
+        let Origin {
+            rehearsal,
+            access,
+            address,
+            ..
+        } = &request.origin;
+        (
+            *rehearsal,
+            access.is_guest().then(|| address.clone()),
+            request.began_with,
+        )
+    })?;
+    if let Some(first) = began_with
+        && REQUESTS.get(txn, &first)?.is_some()
+    {
+        txn.edit(&REQUESTS, &first, |first| {
+            correct(first.spent_onward.entry(agent.clone()).or_default())
         })?;
-        if let Some(first) = began_with
-            && REQUESTS.get(self, &first)?.is_some()
-        {
-            self.edit(&REQUESTS, &first, |first| correct(first.spent_onward.entry(agent.clone()).or_default()))?;
-        }
-        if let Some(task) = token.job.task {
-            self.edit(&TASKS, &task, |task| correct(&mut task.spend))?;
-        }
-        if !rehearsal {
-            let (mut own, mut all) = self.spent_on(day, &agent)?;
-            correct(&mut own);
-            correct(&mut all);
-            self.put(&DAILY, &(day, agent.clone()), DailySpend { day, agent, spend: own });
-            self.put(&DAILY_TOTAL, &day, all);
-            guest.map_or(Ok(()), |chat| self.charge_guest(&chat, day, correct))?;
-        }
-        Ok(())
     }
+    if let Some(task) = token.job.task {
+        txn.edit(&TASKS, &task, |task| correct(&mut task.spend))?;
+    }
+    if !rehearsal {
+        let (mut own, mut all) = spent_on(txn, day, &agent)?;
+        correct(&mut own);
+        correct(&mut all);
+        txn.put(&DAILY, &(day, agent.clone()), DailySpend { day, agent, spend: own });
+        txn.put(&DAILY_TOTAL, &day, all);
+        guest.map_or(Ok(()), |chat| guests::charge_guest(txn, &chat, day, correct))?;
+    }
+    Ok(())
+}
 
-    /// By one agent, and by all.
-    fn spent_on(&self, day: Date, agent: &AgentId) -> Result<(Spend, Spend)> {
-        let own = DAILY.get(self, &(day, agent.clone()))?.map(|daily| daily.spend);
-        Ok((own.unwrap_or_default(), DAILY_TOTAL.get(self, &day)?.unwrap_or_default()))
-    }
+/// By one agent, and by all.
+fn spent_on(txn: &Txn, day: Date, agent: &AgentId) -> Result<(Spend, Spend)> {
+    let own = DAILY.get(txn, &(day, agent.clone()))?.map(|daily| daily.spend);
+    Ok((own.unwrap_or_default(), DAILY_TOTAL.get(txn, &day)?.unwrap_or_default()))
+}
 
-    /// By one agent, and by all. Requests that agents make of each other in a group count as the person's who began.
-    fn spent_for(&self, request: &Request, agent: &AgentId) -> Result<(Spend, Spend)> {
-        let first = request.began_with.map_or(Ok(None), |first| REQUESTS.get(self, &first))?;
-        let first = first.as_ref().unwrap_or(request);
-        let (mut own, mut all) = (Spend::default(), Spend::default());
-        for (by, spend) in first.spend.iter().chain(&first.spent_onward) {
-            all += *spend;
-            if by == agent {
-                own += *spend;
-            }
+/// By one agent, and by all. Requests that agents make of each other in a group count as the person's who began.
+fn spent_for(txn: &Txn, request: &Request, agent: &AgentId) -> Result<(Spend, Spend)> {
+    let first = request.began_with.map_or(Ok(None), |first| REQUESTS.get(txn, &first))?;
+    let first = first.as_ref().unwrap_or(request);
+    let (mut own, mut all) = (Spend::default(), Spend::default());
+    for (by, spend) in first.spend.iter().chain(&first.spent_onward) {
+        all += *spend;
+        if by == agent {
+            own += *spend;
         }
-        Ok((own, all))
     }
+    Ok((own, all))
+}
 
-    fn refusal(&self, token: &Token, turn: &Turn, day: Date, estimate: &Estimate) -> Result<Option<String>> {
-        let steps = self.config.limits.max_steps;
-        if turn.steps >= steps {
-            return Ok(Some(format!(
-                "it used all {steps} steps of one turn. Split the work, or raise agents.defaults.maxSteps."
-            )));
-        }
-        // Work that is under way may use half of the reserve.
-        if let Err(full) = self.check_disk(self.config.limits.min_free_bytes / 2) {
-            return Ok(Some(full.to_string()));
-        }
-        let agent = token.session.agent();
-        let request = REQUESTS.need(self, &token.job.request)?;
-        let (all, own) = (self.config.budgets, self.config.agents.get(&agent).map(|it| it.budgets).unwrap_or_default());
-        let (own_share, total) = self.spent_for(&request, &agent)?;
-        let mut checks = vec![(all.request, total, None, "request"), (own.request, own_share, Some(&agent), "request")];
-        if !request.origin.rehearsal {
-            let (by_agent, by_all) = self.spent_on(day, &agent)?;
-            checks.extend([(all.daily, by_all, None, "daily"), (own.daily, by_agent, Some(&agent), "daily")]);
-            if request.origin.access.is_guest() {
-                let spent = self.guest_usage(&request.origin.address)?.spent_on(day);
-                checks.push((self.config.guests.daily, spent, None, "guest.daily"));
-            }
-        }
-        Ok(checks.into_iter().find_map(|(budget, spent, agent, period)| {
-            let whose = agent.map(|agent| format!("{agent}'s ")).unwrap_or_default();
-            exceeded(budget, spent, estimate, &format!("{whose}budgets.{period}"), period != "request")
-        }))
+fn budget_refusal(txn: &Txn, token: &Token, turn: &Turn, day: Date, estimate: &Estimate) -> Result<Option<String>> {
+    let steps = txn.config.limits.max_steps;
+    if turn.steps >= steps {
+        return Ok(Some(format!(
+            "it used all {steps} steps of one turn. Split the work, or raise agents.defaults.maxSteps."
+        )));
     }
+    // Work that is under way may use half of the reserve.
+    if let Err(full) = txn.check_disk(txn.config.limits.min_free_bytes / 2) {
+        return Ok(Some(full.to_string()));
+    }
+    let agent = token.session.agent();
+    let request = REQUESTS.need(txn, &token.job.request)?;
+    let (all, own) = (
+        txn.config.budgets,
+        txn.config.agents.get(&agent).map(|it| it.budgets).unwrap_or_default(),
+    );
+    let (own_share, total) = spent_for(txn, &request, &agent)?;
+    let mut checks = vec![
+        (all.request, total, None, "request"),
+        (own.request, own_share, Some(&agent), "request"),
+    ];
+    if !request.origin.rehearsal {
+        let (by_agent, by_all) = spent_on(txn, day, &agent)?;
+        checks.extend([
+            (all.daily, by_all, None, "daily"),
+            (own.daily, by_agent, Some(&agent), "daily"),
+        ]);
+        if request.origin.access.is_guest() {
+            let spent = guests::guest_usage(txn, &request.origin.address)?.spent_on(day);
+            checks.push((txn.config.guests.daily, spent, None, "guest.daily"));
+        }
+    }
+    Ok(checks.into_iter().find_map(|(budget, spent, agent, period)| {
+        let whose = agent.map(|agent| format!("{agent}'s ")).unwrap_or_default();
+        exceeded(
+            budget,
+            spent,
+            estimate,
+            &format!("{whose}budgets.{period}"),
+            period != "request",
+        )
+    }))
 }
 
 /// Why `budget`, which the config calls `key`, cannot bear one more call.
@@ -138,12 +167,19 @@ fn exceeded(budget: Budget, spent: Spend, estimate: &Estimate, key: &str, daily:
     let mut after = spent;
     after += estimate.spend;
     let (field, limit, used) = match budget {
-        Budget { model_calls: Some(limit), .. } if after.calls > limit => {
-            ("modelCalls", format!("{limit} model calls"), spent.calls.to_string())
-        }
-        Budget { tokens: Some(limit), .. } if after.tokens() > limit => {
+        Budget {
+            model_calls: Some(limit),
+            ..
+        } if after.calls > limit => ("modelCalls", format!("{limit} model calls"), spent.calls.to_string()),
+        Budget {
+            tokens: Some(limit), ..
+        } if after.tokens() > limit => {
             let next = estimate.spend.tokens();
-            ("tokens", format!("{limit} tokens"), format!("{}, and the next call needs about {next}", spent.tokens()))
+            (
+                "tokens",
+                format!("{limit} tokens"),
+                format!("{}, and the next call needs about {next}", spent.tokens()),
+            )
         }
         Budget { usd: Some(_), .. } if estimate.spend.usd().is_none() => {
             return Some(format!(
@@ -155,10 +191,20 @@ fn exceeded(budget: Budget, spent: Spend, estimate: &Estimate, key: &str, daily:
         Budget { usd: Some(limit), .. } if after.priced_usd() > limit => (
             "usd",
             format!("${limit}"),
-            format!("{}, and the next call needs about {}", spent.cost(), estimate.spend.cost()),
+            format!(
+                "{}, and the next call needs about {}",
+                spent.cost(),
+                estimate.spend.cost()
+            ),
         ),
         _ => return None,
     };
-    let way_on = if daily { "wait until tomorrow" } else { "send a new message, which has a budget of its own" };
-    Some(format!("the budget of {limit} is used up (spent: {used}). To go on, {way_on}, or raise {key}.{field}."))
+    let way_on = if daily {
+        "wait until tomorrow"
+    } else {
+        "send a new message, which has a budget of its own"
+    };
+    Some(format!(
+        "the budget of {limit} is used up (spent: {used}). To go on, {way_on}, or raise {key}.{field}."
+    ))
 }

@@ -1,6 +1,6 @@
 //! Starting tasks: who may ask whom, in which session, and within which limits.
 
-use super::{Result, Txn, briefing, calls::Applied, tasks::MAX_FAILURES};
+use super::{Result, Txn, briefing, calls::Applied, deadlines, reaping, requests, sessions, tasks::MAX_FAILURES};
 use crate::{
     domain::*,
     policy,
@@ -12,7 +12,7 @@ const MAX_REPEATS: usize = 3;
 const REMEMBERED: usize = 16;
 
 /// A decision, or the refusal to tell the model.
-type Verdict<T> = std::result::Result<T, String>;
+type Allowed<T> = std::result::Result<T, String>;
 
 /// A task that policy has allowed.
 pub(super) struct NewTask {
@@ -31,216 +31,259 @@ pub(super) struct NewTask {
     pub retry_of: Option<TaskId>,
 }
 
-impl Txn {
-    pub(super) fn delegate(&mut self, token: &Token, delegation: Delegation) -> Result<Applied> {
-        let owner = SESSIONS.need(self, &token.session)?;
-        let request = REQUESTS.need(self, &token.job.request)?;
-        let parent = token.job.task.map(|id| TASKS.need(self, &id)).transpose()?;
-        let (kind, session) = match self.target(&owner, &request, parent.as_ref(), &delegation.to)? {
-            Ok(target) => target,
-            Err(refusal) => return Ok(Applied::error(refusal)),
-        };
-        let seconds = delegation.timeout_seconds.map(|seconds| seconds.saturating_mul(1000));
-        let new = NewTask {
-            kind,
-            owner: owner.key.clone(),
-            job: token.job,
-            batch: token.turn,
-            session,
-            text: delegation.text,
-            label: delegation.label,
-            files: delegation.files,
-            limit_ms: seconds.or(self.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
-            detached: delegation.detached,
-            retry_of: None,
-        };
-        let digest = new.digest();
-        if let Some(open) = owner.owed.iter().find(|owed| owed.digest == digest) {
-            let id = open.task;
-            return Ok(Applied::ok(format!("Already started as {id}. Its result will wake you; do not ask again.")));
-        }
-        if let Err(refusal) = self.check_limits(&owner, &request, parent.as_ref(), &new) {
-            return Ok(Applied::error(refusal));
-        }
-        let asked = digest.wrapping_add(request.id.0);
-        if owner.asked.iter().filter(|earlier| **earlier == asked).count() >= MAX_REPEATS {
-            return Ok(Applied::error(format!(
-                "You have had this very task done {MAX_REPEATS} times for this request. Use its result, or change it."
-            )));
-        }
-        self.edit(&SESSIONS, &owner.key, |owner| {
-            if owner.asked.len() == REMEMBERED {
-                owner.asked.remove(0);
-            }
-            owner.asked.push(asked);
-        })?;
-        let id = self.start_task(new)?;
-        Ok(if delegation.detached {
-            Applied::ok(format!("Sent as {id}. Its answer will be recorded and will not wake you."))
-        } else if delegation.more {
-            Applied::ok(format!("Started {id}. Its result will wake you."))
-        } else {
-            Applied::waiting(format!("Started {id}."))
-        })
+pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> Result<Applied> {
+    let owner = SESSIONS.need(txn, &token.session)?;
+    let request = REQUESTS.need(txn, &token.job.request)?;
+    let parent = token.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
+    let (kind, session) = match resolve_target(txn, &owner, &request, parent.as_ref(), &delegation.to)? {
+        Ok(target) => target,
+        Err(refusal) => return Ok(Applied::error(refusal)),
+    };
+    let seconds = delegation.timeout_seconds.map(|seconds| seconds.saturating_mul(1000));
+    let new = NewTask {
+        kind,
+        owner: owner.key.clone(),
+        job: token.job,
+        batch: token.turn,
+        session,
+        text: delegation.text,
+        label: delegation.label,
+        files: delegation.files,
+        limit_ms: seconds.or(txn.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
+        detached: delegation.detached,
+        retry_of: None,
+    };
+    let digest = new.digest();
+    if let Some(open) = owner.pending.iter().find(|pending| pending.digest == digest) {
+        let id = open.task;
+        return Ok(Applied::ok(format!(
+            "Already started as {id}. Its result will wake you; do not ask again."
+        )));
     }
+    if let Err(refusal) = check_limits(txn, &owner, &request, parent.as_ref(), &new) {
+        return Ok(Applied::error(refusal));
+    }
+    let asked = digest.wrapping_add(request.id.0);
+    if owner.asked.iter().filter(|earlier| **earlier == asked).count() >= MAX_REPEATS {
+        return Ok(Applied::error(format!(
+            "You have had this very task done {MAX_REPEATS} times for this request. Use its result, or change it."
+        )));
+    }
+    txn.edit(&SESSIONS, &owner.key, |owner| {
+        if owner.asked.len() == REMEMBERED {
+            owner.asked.remove(0);
+        }
+        owner.asked.push(asked);
+    })?;
+    let id = start_task(txn, new)?;
+    Ok(if delegation.detached {
+        Applied::ok(format!(
+            "Sent as {id}. Its answer will be recorded and will not wake you."
+        ))
+    } else if delegation.more {
+        Applied::ok(format!("Started {id}. Its result will wake you."))
+    } else {
+        Applied::waiting(format!("Started {id}."))
+    })
+}
 
-    /// The session that a delegation goes to.
-    pub(super) fn target(
-        &self,
-        owner: &Session,
-        request: &Request,
-        parent: Option<&Task>,
-        to: &Target,
-    ) -> Result<Verdict<(TaskKind, SessionKey)>> {
-        let requester = parent.map(|task| &task.owner);
-        let key = match to {
-            Target::Spawn(name) => {
-                let allowed = policy::may_spawn(&self.config, &owner.agent, name).map_err(|it| it.to_string());
-                return Ok(allowed.map(|agent| (TaskKind::Spawn, SessionKey::subagent(&agent))));
-            }
-            Target::Agent(name) => match requester.filter(|key| key.agent().as_str().eq_ignore_ascii_case(name)) {
-                Some(requester) => Ok(requester.clone()),
-                None => match policy::may_send(&self.config, &owner.agent, name) {
-                    Ok(agent) => Ok(self.kept_session(owner, request, &agent)),
-                    Err(refusal) => Err(format!("{refusal}{}", self.rework_hint(owner, name)?)),
-                },
+/// The session that a delegation goes to.
+pub(super) fn resolve_target(
+    txn: &Txn,
+    owner: &Session,
+    request: &Request,
+    parent: Option<&Task>,
+    to: &Target,
+) -> Result<Allowed<(TaskKind, SessionKey)>> {
+    let requester = parent.map(|task| &task.owner);
+    let key = match to {
+        Target::Spawn(name) => {
+            let allowed = policy::may_spawn(&txn.config, &owner.agent, name).map_err(|it| it.to_string());
+            return Ok(allowed.map(|agent| (TaskKind::Spawn, SessionKey::subagent(&agent))));
+        }
+        Target::Agent(name) => match requester.filter(|key| key.agent().as_str().eq_ignore_ascii_case(name)) {
+            Some(requester) => Ok(requester.clone()),
+            None => match policy::may_send(&txn.config, &owner.agent, name) {
+                Ok(agent) => Ok(kept_session(owner, request, &agent)),
+                Err(refusal) => Err(format!("{refusal}{}", rework_hint(txn, owner, name)?)),
             },
-            Target::Task(id) => match TASKS.get(self, id)?.filter(|task| task.owner == owner.key) {
-                Some(task) if task.kind == TaskKind::Run => Err(format!("{id} is a workflow's run: start it again.")),
-                Some(task) => self.reachable(owner, request, &task.session)?,
-                None => Err(format!("You have given no task {id}. The tasks tool lists those that you have.")),
-            },
-            Target::Session(key) if Some(key) == requester => Ok(key.clone()),
-            Target::Session(key) => self.reachable(owner, request, key)?,
-        };
-        Ok(key.and_then(|key| match key {
-            key if key == owner.key => Err("That is your own session.".into()),
-            key if !self.config.agents.contains_key(&key.agent()) => {
-                Err(briefing::no_such_agent(&self.config, key.agent().as_str()))
-            }
-            key => Ok((TaskKind::Send, key)),
-        }))
-    }
-
-    /// The session that `agent` keeps for one sender in one chat, until that sender is reset.
-    fn kept_session(&self, owner: &Session, request: &Request, agent: &AgentId) -> SessionKey {
-        let chat = request.origin.address.tag();
-        SessionKey::new(agent, format_args!("from:{}:{}-{}-{chat}", owner.agent, owner.number, owner.reset_at))
-    }
-
-    fn reachable(&self, owner: &Session, request: &Request, key: &SessionKey) -> Result<Verdict<SessionKey>> {
-        let origin = &request.origin;
-        // Another chat's session gets the same answer as one that does not exist.
-        let visible =
-            |it: &Session| it.rehearsal == origin.rehearsal && (origin.access.operator || it.chat == origin.address);
-        Ok(match SESSIONS.get(self, key)?.filter(visible) {
-            None => Err(format!("This chat has no session {key}. Use the sessionKey of a task's result, or agentId.")),
-            Some(target) if target.owner.as_ref() == Some(&owner.key) => Ok(target.key),
-            Some(target) => policy::may_send(&self.config, &owner.agent, target.agent.as_str())
-                .map(|_| target.key)
-                .map_err(|refusal| refusal.to_string()),
-        })
-    }
-
-    fn rework_hint(&self, owner: &Session, agent: &str) -> Result<String> {
-        let tasks = briefing::recent_tasks(self, owner)?;
-        let latest = tasks.iter().find(|task| task.agent.as_str().eq_ignore_ascii_case(agent));
-        Ok(latest.map_or_else(String::new, |task| {
-            format!(" To go on with your task {}, pass sessionKey \"{}\" instead.", task.id, task.session)
-        }))
-    }
-
-    pub(super) fn check_limits(
-        &self,
-        owner: &Session,
-        request: &Request,
-        parent: Option<&Task>,
-        new: &NewTask,
-    ) -> Verdict<()> {
-        let limits = &self.config.limits;
-        let agent = new.session.agent();
-        let (hops, depth) = distance(request, parent, new.kind);
-        let open = owner.owed.iter().filter(|owed| owed.state == OwedState::Open).count();
-        match request.failures.get(&agent) {
-            Some(failures) if failures.len() >= MAX_FAILURES => Err(briefing::gave_up(&agent, failures)),
-            _ if depth > limits.max_spawn_depth => Err(format!(
-                "agents.defaults.subagents.maxSpawnDepth allows {} levels of tasks. Do this yourself, or report back.",
-                limits.max_spawn_depth
+        },
+        Target::Task(id) => match TASKS.get(txn, id)?.filter(|task| task.owner == owner.key) {
+            Some(task) if task.kind == TaskKind::Run => Err(format!("{id} is a workflow's run: start it again.")),
+            Some(task) => reachable(txn, owner, request, &task.session)?,
+            None => Err(format!(
+                "You have given no task {id}. The tasks tool lists those that you have."
             )),
-            _ if hops > limits.max_hops => Err(format!(
-                "budgets.request.hops lets a request pass through {} agents. Do this yourself, or report back.",
-                limits.max_hops
-            )),
-            _ if open >= limits.max_children => Err(format!(
-                "agents.defaults.subagents.maxChildrenPerAgent allows {} open tasks. Wait for results, then go on.",
-                limits.max_children
-            )),
-            _ => Ok(()),
+        },
+        Target::Session(key) if Some(key) == requester => Ok(key.clone()),
+        Target::Session(key) => reachable(txn, owner, request, key)?,
+    };
+    Ok(key.and_then(|key| match key {
+        key if key == owner.key => Err("That is your own session.".into()),
+        key if !txn.config.agents.contains_key(&key.agent()) => {
+            Err(briefing::no_such_agent(&txn.config, key.agent().as_str()))
         }
-    }
+        key => Ok((TaskKind::Send, key)),
+    }))
+}
 
-    pub(super) fn start_task(&mut self, new: NewTask) -> Result<TaskId> {
-        self.counters.task += 1;
-        let id = TaskId(self.counters.task);
-        let request = REQUESTS.need(self, &new.job.request)?;
-        let parent = new.job.task.map(|id| TASKS.need(self, &id)).transpose()?;
-        let (hops, depth) = distance(&request, parent.as_ref(), new.kind);
-        let owed = Owed { task: id, job: new.job, batch: new.batch, digest: new.digest(), state: OwedState::Open };
-        let owner_number = self.edit(&SESSIONS, &new.owner, |owner| {
-            owner.owed.extend((!new.detached).then_some(owed));
-            owner.number
-        })?;
-        let chat = &request.origin.address;
-        self.open_session(&new.session, chat, Some(&new.owner), request.origin.rehearsal)?;
-        let task = Task {
-            id,
-            kind: new.kind,
-            request: request.id,
-            parent: new.job.task,
-            owner: new.owner,
-            agent: new.session.agent(),
-            session: new.session,
-            opening: 0,
-            text: new.text,
-            label: new.label,
-            files: new.files,
-            hops,
-            depth,
-            detached: new.detached,
-            retry_of: new.retry_of,
-            state: TaskState::Queued,
-            waiting_on: None,
-            clock: TaskClock { limit_ms: new.limit_ms, used_ms: 0, since: None, held: false, holds: 0 },
-            created: self.now.at,
-            started: None,
-            ended: None,
-            spend: Spend::default(),
-            marks: Vec::new(),
-            report: None,
-            late: None,
-        };
-        self.put(&OPEN_TASKS, &(chat.clone(), id), id);
-        self.put(&REQUEST_TASKS, &(request.id, id), id);
-        self.put(&OWNED_TASKS, &(owner_number, id), id);
-        self.enqueue(&task.session, task.job(), briefing::assignment(&task, &super::Reader::of(self, &task)?))?;
-        if task.is_shown() {
-            let took = format!("{} took {id} from {}: {}", task.agent, task.owner.agent(), task.title());
-            self.tell(&request, Some(id), took)?;
-        }
-        self.put(&TASKS, &id, task);
-        self.set_held(Some(id), true)?;
-        self.watch(request.id)?;
-        self.emit(Event::Task(id));
-        Ok(id)
+/// The session that `agent` keeps for one sender in one chat, until that sender is reset.
+fn kept_session(owner: &Session, request: &Request, agent: &AgentId) -> SessionKey {
+    let chat = request.origin.address.tag();
+    SessionKey::new(
+        agent,
+        format_args!("from:{}:{}-{}-{chat}", owner.agent, owner.number, owner.reset_at),
+    )
+}
+
+fn reachable(txn: &Txn, owner: &Session, request: &Request, key: &SessionKey) -> Result<Allowed<SessionKey>> {
+    let origin = &request.origin;
+    // Another chat's session gets the same answer as one that does not exist.
+    let visible =
+        |it: &Session| it.rehearsal == origin.rehearsal && (origin.access.operator || it.chat == origin.address);
+    Ok(match SESSIONS.get(txn, key)?.filter(visible) {
+        None => Err(format!(
+            "This chat has no session {key}. Use the sessionKey of a task's result, or agentId."
+        )),
+        Some(target) if target.owner.as_ref() == Some(&owner.key) => Ok(target.key),
+        Some(target) => policy::may_send(&txn.config, &owner.agent, target.agent.as_str())
+            .map(|_| target.key)
+            .map_err(|refusal| refusal.to_string()),
+    })
+}
+
+fn rework_hint(txn: &Txn, owner: &Session, agent: &str) -> Result<String> {
+    let tasks = briefing::recent_tasks(txn, owner)?;
+    let latest = tasks
+        .iter()
+        .find(|task| task.agent.as_str().eq_ignore_ascii_case(agent));
+    Ok(latest.map_or_else(String::new, |task| {
+        format!(
+            " To go on with your task {}, pass sessionKey \"{}\" instead.",
+            task.id, task.session
+        )
+    }))
+}
+
+pub(super) fn check_limits(
+    txn: &Txn,
+    owner: &Session,
+    request: &Request,
+    parent: Option<&Task>,
+    new: &NewTask,
+) -> Allowed<()> {
+    let limits = &txn.config.limits;
+    let agent = new.session.agent();
+    let (hops, depth) = distance(request, parent, new.kind);
+    let open = owner
+        .pending
+        .iter()
+        .filter(|pending| pending.state == PendingState::Open)
+        .count();
+    match request.failures.get(&agent) {
+        Some(failures) if failures.len() >= MAX_FAILURES => Err(briefing::gave_up(&agent, failures)),
+        _ if depth > limits.max_spawn_depth => Err(format!(
+            "agents.defaults.subagents.maxSpawnDepth allows {} levels of tasks. Do this yourself, or report back.",
+            limits.max_spawn_depth
+        )),
+        _ if hops > limits.max_hops => Err(format!(
+            "budgets.request.hops lets a request pass through {} agents. Do this yourself, or report back.",
+            limits.max_hops
+        )),
+        _ if open >= limits.max_children => Err(format!(
+            "agents.defaults.subagents.maxChildrenPerAgent allows {} open tasks. Wait for results, then go on.",
+            limits.max_children
+        )),
+        _ => Ok(()),
     }
+}
+
+pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
+    txn.counters.task += 1;
+    let id = TaskId(txn.counters.task);
+    let request = REQUESTS.need(txn, &new.job.request)?;
+    let parent = new.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
+    let (hops, depth) = distance(&request, parent.as_ref(), new.kind);
+    let pending = PendingResult {
+        task: id,
+        job: new.job,
+        batch: new.batch,
+        digest: new.digest(),
+        state: PendingState::Open,
+    };
+    let owner_number = txn.edit(&SESSIONS, &new.owner, |owner| {
+        owner.pending.extend((!new.detached).then_some(pending));
+        owner.number
+    })?;
+    let chat = &request.origin.address;
+    sessions::open_session(txn, &new.session, chat, Some(&new.owner), request.origin.rehearsal)?;
+    let task = Task {
+        id,
+        kind: new.kind,
+        request: request.id,
+        parent: new.job.task,
+        owner: new.owner,
+        agent: new.session.agent(),
+        session: new.session,
+        opening: 0,
+        text: new.text,
+        label: new.label,
+        files: new.files,
+        hops,
+        depth,
+        detached: new.detached,
+        retry_of: new.retry_of,
+        state: TaskState::Queued,
+        waiting_on: None,
+        clock: TaskClock {
+            limit_ms: new.limit_ms,
+            used_ms: 0,
+            since: None,
+            held: false,
+            holds: 0,
+        },
+        created: txn.now.at,
+        started: None,
+        ended: None,
+        spend: Spend::default(),
+        marks: Vec::new(),
+        report: None,
+        late: None,
+    };
+    txn.put(&OPEN_TASKS, &(chat.clone(), id), id);
+    txn.put(&REQUEST_TASKS, &(request.id, id), id);
+    txn.put(&OWNED_TASKS, &(owner_number, id), id);
+    sessions::enqueue(
+        txn,
+        &task.session,
+        task.job(),
+        briefing::assignment(&task, &super::Reader::of(txn, &task)?),
+    )?;
+    if task.is_shown() {
+        let took = format!("{} took {id} from {}: {}", task.agent, task.owner.agent(), task.title());
+        requests::tell(txn, &request, Some(id), took)?;
+    }
+    txn.put(&TASKS, &id, task);
+    deadlines::set_held(txn, Some(id), true)?;
+    reaping::watch(txn, request.id)?;
+    txn.emit(Event::Task(id));
+    Ok(id)
 }
 
 impl NewTask {
     /// The same for two tasks that would do the same thing.
     pub(super) fn digest(&self) -> u64 {
         let agent = self.session.agent();
-        let to = if self.kind == TaskKind::Send { self.session.as_str() } else { agent.as_str() };
-        text::digest([to, self.text.trim()].into_iter().chain(self.files.iter().map(|file| file.sha256.as_str())))
+        let to = if self.kind == TaskKind::Send {
+            self.session.as_str()
+        } else {
+            agent.as_str()
+        };
+        text::digest(
+            [to, self.text.trim()]
+                .into_iter()
+                .chain(self.files.iter().map(|file| file.sha256.as_str())),
+        )
     }
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::{Result, Txn};
+use super::{Result, Txn, budget, chats::groups, requests};
 use crate::{
     domain::*,
     routing::{self, ChatCommand},
@@ -11,68 +11,75 @@ use crate::{
 
 const MINUTE_MS: u64 = 60_000;
 
-impl Txn {
-    /// The channel and id of the chat that an address is a thread or one bot's view of.
-    fn whole_chat(&self, chat: &Address) -> Result<(String, String)> {
-        // On Discord a thread has an id of its own.
-        let may_have_parent = chat.kind != PeerKind::Direct && !chat.is_built_in();
-        let parent = if may_have_parent { self.group(chat)?.place.parent_peer } else { None };
-        Ok((chat.channel.clone(), parent.unwrap_or_else(|| chat.peer.clone())))
-    }
+/// The channel and id of the chat that an address is a thread or one bot's view of.
+fn whole_chat(txn: &Txn, chat: &Address) -> Result<(String, String)> {
+    // On Discord a thread has an id of its own.
+    let may_have_parent = chat.kind != PeerKind::Direct && !chat.is_built_in();
+    let parent = if may_have_parent {
+        groups::load_group(txn, chat)?.place.parent_peer
+    } else {
+        None
+    };
+    Ok((chat.channel.clone(), parent.unwrap_or_else(|| chat.peer.clone())))
+}
 
-    pub(super) fn party(&self, origin: &Origin) -> Result<Party> {
-        let (channel, peer) = self.whole_chat(&origin.address)?;
-        Ok(Party { chat: text::digest([channel.as_str(), &peer]), guest: origin.access.is_guest() })
-    }
+pub(super) fn party_of(txn: &Txn, origin: &Origin) -> Result<Party> {
+    let (channel, peer) = whole_chat(txn, &origin.address)?;
+    Ok(Party {
+        chat: text::digest([channel.as_str(), &peer]),
+        guest: origin.access.is_guest(),
+    })
+}
 
-    pub(super) fn guest_usage(&self, chat: &Address) -> Result<GuestUsage> {
-        Ok(GUEST_USAGE.get(self, &self.whole_chat(chat)?)?.unwrap_or_default())
-    }
+pub(super) fn guest_usage(txn: &Txn, chat: &Address) -> Result<GuestUsage> {
+    Ok(GUEST_USAGE.get(txn, &whole_chat(txn, chat)?)?.unwrap_or_default())
+}
 
-    fn edit_guest_usage<T>(&mut self, chat: &Address, change: impl FnOnce(&mut GuestUsage) -> T) -> Result<T> {
-        let (key, mut usage) = (self.whole_chat(chat)?, self.guest_usage(chat)?);
-        let output = change(&mut usage);
-        self.put(&GUEST_USAGE, &key, usage);
-        Ok(output)
-    }
+fn edit_guest_usage<T>(txn: &mut Txn, chat: &Address, change: impl FnOnce(&mut GuestUsage) -> T) -> Result<T> {
+    let (key, mut usage) = (whole_chat(txn, chat)?, guest_usage(txn, chat)?);
+    let output = change(&mut usage);
+    txn.put(&GUEST_USAGE, &key, usage);
+    Ok(output)
+}
 
-    pub(super) fn charge_guest(&mut self, chat: &Address, day: Date, correct: impl Fn(&mut Spend)) -> Result<()> {
-        let today = self.today();
-        self.edit_guest_usage(chat, |usage| {
-            // A call that began before midnight must not bring its day back.
-            if day == today {
-                (usage.spend, usage.day) = (usage.spent_on(day), Some(day));
-                correct(&mut usage.spend);
-            }
-        })
-    }
-
-    /// Counts a guest's message. If it is one too many, this gives the reason, and a flood's first one is answered.
-    pub(super) fn throttle(&mut self, message: &Received) -> Result<Option<String>> {
-        let (chat, now, limit) = (&message.address, self.now.uptime, self.config.guests.messages_per_minute);
-        let told = self.edit_guest_usage(chat, |usage| {
-            let passed = now.saturating_sub(usage.minute);
-            if passed >= MINUTE_MS || usage.messages == 0 {
-                // A flood is over once the chat has kept to the limit for a minute.
-                usage.told &= usage.messages > limit && passed < 2 * MINUTE_MS;
-                (usage.minute, usage.messages) = (now, 0);
-            }
-            usage.messages = usage.messages.saturating_add(1);
-            (usage.messages > limit).then(|| std::mem::replace(&mut usage.told, true))
-        })?;
-        let Some(told) = told else { return Ok(None) };
-        let why = format!("this chat may send {} a minute", text::count(limit as usize, "message"));
-        let why = format!("{why} (budgets.guest.messagesPerMinute)");
-        if !told {
-            let text = format!("Too many messages: {why}. Further ones are not read. Wait a minute, then send again.");
-            self.post(chat, self.notice(&text))?;
+pub(super) fn charge_guest(txn: &mut Txn, chat: &Address, day: Date, correct: impl Fn(&mut Spend)) -> Result<()> {
+    let today = budget::today_of(txn);
+    edit_guest_usage(txn, chat, |usage| {
+        // A call that began before midnight must not bring its day back.
+        if day == today {
+            (usage.spend, usage.day) = (usage.spent_on(day), Some(day));
+            correct(&mut usage.spend);
         }
-        Ok((!self.stops_work(message)?).then_some(why))
-    }
+    })
+}
 
-    fn stops_work(&self, message: &Received) -> Result<bool> {
-        let chat = &message.address;
-        Ok(matches!(routing::parse(&self.config, &message.text).command, Some(ChatCommand::Stop(_)))
-            && (OPEN_REQUESTS.scan(chat).first(self)?.is_some() || OPEN_TASKS.scan(chat).first(self)?.is_some()))
+/// Counts a guest's message. If it is one too many, this gives the reason, and a flood's first one is answered.
+pub(super) fn throttle(txn: &mut Txn, message: &Received) -> Result<Option<String>> {
+    let (chat, now, limit) = (&message.address, txn.now.uptime, txn.config.guests.messages_per_minute);
+    let told = edit_guest_usage(txn, chat, |usage| {
+        let passed = now.saturating_sub(usage.minute);
+        if passed >= MINUTE_MS || usage.messages == 0 {
+            // A flood is over once the chat has kept to the limit for a minute.
+            usage.told &= usage.messages > limit && passed < 2 * MINUTE_MS;
+            (usage.minute, usage.messages) = (now, 0);
+        }
+        usage.messages = usage.messages.saturating_add(1);
+        (usage.messages > limit).then(|| std::mem::replace(&mut usage.told, true))
+    })?;
+    let Some(told) = told else { return Ok(None) };
+    let why = format!("this chat may send {} a minute", text::count(limit as usize, "message"));
+    let why = format!("{why} (budgets.guest.messagesPerMinute)");
+    if !told {
+        let text = format!("Too many messages: {why}. Further ones are not read. Wait a minute, then send again.");
+        requests::post(txn, chat, requests::new_notice(txn, &text))?;
     }
+    Ok((!stops_work(txn, message)?).then_some(why))
+}
+
+fn stops_work(txn: &Txn, message: &Received) -> Result<bool> {
+    let chat = &message.address;
+    Ok(matches!(
+        routing::parse(&txn.config, &message.text).command,
+        Some(ChatCommand::Stop(_))
+    ) && (OPEN_REQUESTS.scan(chat).first(txn)?.is_some() || OPEN_TASKS.scan(chat).first(txn)?.is_some()))
 }

@@ -1,6 +1,6 @@
 //! A message comes in: it is handled once, admitted or not, and becomes a command or a request.
 
-use super::{LedgerError, NewRequest, Result, Txn, briefing};
+use super::{LedgerError, NewRequest, Result, Txn, approvals, briefing, chat_commands, requests, runs, sessions};
 use crate::{
     domain::*,
     policy,
@@ -30,130 +30,176 @@ pub(super) enum Handled {
     Answered(String),
 }
 
-impl Txn {
-    /// Takes in a message. Once this has committed, the message may be acknowledged.
-    pub fn receive(&mut self, inbound: Inbound) -> Result<Receipt> {
-        self.sync();
-        let seen_key = inbound.id.clone().map(|id| (inbound.address.without_thread(), id));
-        if let Some(seen) = seen_key.as_ref().map_or(Ok(None), |key| SEEN.get(self, key))? {
-            return Ok(Receipt { seq: seen.seq, request: seen.request, answer: seen.answer, repeat: true });
-        }
-        let route = routing::route(&self.config, &inbound);
-        let receipt = match route.admission {
-            Admission::Admitted => self.admit(inbound, &route)?,
-            _ => Receipt::default(),
-        };
-        if let Some(key) = seen_key {
-            let (chat, id) = key.clone();
-            let (seq, request, answer) = (receipt.seq, receipt.request, receipt.answer.clone());
-            self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq, request, answer });
-        }
-        Ok(receipt)
-    }
-
-    pub(super) fn admit(&mut self, mut inbound: Inbound, route: &Route) -> Result<Receipt> {
-        if inbound.text.len() > MAX_MESSAGE_BYTES {
-            let limit = MAX_MESSAGE_BYTES >> 20;
-            return Err(LedgerError::Invalid(format!("the message is longer than {limit} MiB: send it as a file")));
-        }
-        inbound.text = self.config.redact(&inbound.text);
-        let chat = inbound.address.clone();
-        let mut said = self.message(MessageKind::User, &inbound.sender.name, inbound.text.clone());
-        said.files = inbound.files.clone();
-        let parsed = routing::parse(&self.config, &inbound.text);
-        let seq = self.post(&chat, said)?;
-        Ok(match self.handle(inbound, route, parsed)? {
-            Handled::Started(request) => {
-                self.edit(&MESSAGES, &(chat, seq), |said| said.request = Some(request))?;
-                Receipt { seq: Some(seq), request: Some(request), ..Receipt::default() }
-            }
-            Handled::Answered(text) => {
-                self.post(&chat, self.notice(&text))?;
-                Receipt { seq: Some(seq), answer: Some(text), ..Receipt::default() }
-            }
-        })
-    }
-
-    fn handle(&mut self, inbound: Inbound, route: &Route, parsed: Parsed) -> Result<Handled> {
-        if let Some(command) = &parsed.command {
-            let started = self.run_from_chat(&inbound, route, parsed.agent.clone(), command)?;
-            return started.map_or_else(|| self.run_chat_command(&inbound, route, command), Ok);
-        }
-        self.check_disk(self.config.limits.min_free_bytes)?;
-        let (agent, notify) = match routing::addressee(&self.config, route, &parsed) {
-            Ok(addressee) => self.addressee(&inbound, route, addressee)?,
-            Err(refusal) => return Ok(Handled::Answered(refusal.to_string())),
-        };
-        if !self.config.agents.contains_key(&agent) {
-            return Err(LedgerError::NotFound(briefing::no_such_agent(&self.config, agent.as_str())));
-        }
-        let session = match &inbound.session {
-            Some(key) if key.agent() == agent => key.for_rehearsal(inbound.rehearsal),
-            _ => self.chat_session(&agent, &inbound),
-        };
-        match SESSIONS.get(self, &session)? {
-            Some(known) if known.rehearsal != inbound.rehearsal => {
-                return Err(LedgerError::Invalid(format!("{session} is a rehearsal's session: name another")));
-            }
-            Some(known) if known.queued >= MAX_QUEUED => {
-                return Err(LedgerError::Busy(format!(
-                    "{MAX_QUEUED} messages are already waiting for {agent} in this chat: wait, or send /stop"
-                )));
-            }
-            Some(_) => {}
-            None => {
-                self.open_chat_session(&session, &inbound.address, inbound.rehearsal)?;
-                for mut earlier in inbound.history.iter().cloned() {
-                    if let Body::Input(Input { text, .. }) | Body::Reply(Reply { text, .. }) = &mut earlier {
-                        *text = self.config.redact(text);
-                    }
-                    self.append(&session, None, earlier)?;
-                }
-            }
-        }
-        let id = self.next_request();
-        let request = NewRequest {
-            title: text::one_line(&parsed.text, 80),
-            input: briefing::message(&inbound, &parsed.text, id),
-            session,
-            fallback: (agent != route.agent).then(|| self.chat_session(&route.agent, &inbound)),
-            notify: notify.map(|agent| self.chat_session(&agent, &inbound)),
-            roles: inbound.place.roles.clone(),
-            origin: origin(inbound, route.access),
-            hops: 0,
-            began_with: None,
-        };
-        self.ask(id, request)?;
-        self.explain_wait(id)?;
-        Ok(Handled::Started(id))
-    }
-
-    /// Who is asked, and who learns the outcome.
-    fn addressee(&self, inbound: &Inbound, route: &Route, addressee: Addressee) -> Result<(AgentId, Option<AgentId>)> {
-        let by_caller = inbound.session.as_ref().map(SessionKey::agent).or_else(|| inbound.agent.clone());
-        Ok(match (addressee, by_caller) {
-            (Addressee::Named(agent), _) | (_, Some(agent)) => (agent, None),
-            (Addressee::Keyword(keyword), None) => (keyword.agent.clone(), keyword.notify.clone()),
-            (Addressee::Usual, None) => (self.answering(&inbound.address, route)?, None),
-        })
-    }
-
-    /// The agent that `/agent` chose, while the sender may address it; otherwise the chat's bound agent.
-    pub(super) fn answering(&self, chat: &Address, route: &Route) -> Result<AgentId> {
-        let chosen = self.chat(chat)?.agent.filter(|agent| {
-            self.config.agents.contains_key(agent)
-                && policy::may_address(&self.config, route.access, &route.agent, agent).is_ok()
+/// Takes in a message. Once this has committed, the message may be acknowledged.
+pub fn receive(txn: &mut Txn, inbound: Inbound) -> Result<Receipt> {
+    txn.sync();
+    let seen_key = inbound.id.clone().map(|id| (inbound.address.without_thread(), id));
+    if let Some(seen) = seen_key.as_ref().map_or(Ok(None), |key| SEEN.get(txn, key))? {
+        return Ok(Receipt {
+            seq: seen.seq,
+            request: seen.request,
+            answer: seen.answer,
+            repeat: true,
         });
-        Ok(chosen.unwrap_or_else(|| route.agent.clone()))
     }
+    let route = routing::route(&txn.config, &inbound);
+    let receipt = match route.admission {
+        Admission::Admitted => admit(txn, inbound, &route)?,
+        _ => Receipt::default(),
+    };
+    if let Some(key) = seen_key {
+        let (chat, id) = key.clone();
+        let (seq, request, answer) = (receipt.seq, receipt.request, receipt.answer.clone());
+        txn.put(
+            &SEEN,
+            &key,
+            Seen {
+                chat,
+                id,
+                at: txn.now.at,
+                seq,
+                request,
+                answer,
+            },
+        );
+    }
+    Ok(receipt)
+}
 
-    /// The session in which `agent` talks to the message's chat.
-    pub(super) fn chat_session(&self, agent: &AgentId, inbound: &Inbound) -> SessionKey {
-        routing::session_key(&self.config, agent, &inbound.address).for_rehearsal(inbound.rehearsal)
+pub(super) fn admit(txn: &mut Txn, mut inbound: Inbound, route: &Route) -> Result<Receipt> {
+    if inbound.text.len() > MAX_MESSAGE_BYTES {
+        let limit = MAX_MESSAGE_BYTES >> 20;
+        return Err(LedgerError::Invalid(format!(
+            "the message is longer than {limit} MiB: send it as a file"
+        )));
     }
+    inbound.text = txn.config.redact(&inbound.text);
+    let chat = inbound.address.clone();
+    let mut said = requests::new_message(txn, MessageKind::User, &inbound.sender.name, inbound.text.clone());
+    said.files = inbound.files.clone();
+    let parsed = routing::parse(&txn.config, &inbound.text);
+    let seq = requests::post(txn, &chat, said)?;
+    Ok(match handle(txn, inbound, route, parsed)? {
+        Handled::Started(request) => {
+            txn.edit(&MESSAGES, &(chat, seq), |said| said.request = Some(request))?;
+            Receipt {
+                seq: Some(seq),
+                request: Some(request),
+                ..Receipt::default()
+            }
+        }
+        Handled::Answered(text) => {
+            requests::post(txn, &chat, requests::new_notice(txn, &text))?;
+            Receipt {
+                seq: Some(seq),
+                answer: Some(text),
+                ..Receipt::default()
+            }
+        }
+    })
+}
+
+fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Result<Handled> {
+    if let Some(command) = &parsed.command {
+        let started = runs::run_from_chat(txn, &inbound, route, parsed.agent.clone(), command)?;
+        return started.map_or_else(|| chat_commands::run_chat_command(txn, &inbound, route, command), Ok);
+    }
+    txn.check_disk(txn.config.limits.min_free_bytes)?;
+    let (agent, notify) = match routing::addressee(&txn.config, route, &parsed) {
+        Ok(named) => addressee(txn, &inbound, route, named)?,
+        Err(refusal) => return Ok(Handled::Answered(refusal.to_string())),
+    };
+    if !txn.config.agents.contains_key(&agent) {
+        return Err(LedgerError::NotFound(briefing::no_such_agent(
+            &txn.config,
+            agent.as_str(),
+        )));
+    }
+    let session = match &inbound.session {
+        Some(key) if key.agent() == agent => key.for_rehearsal(inbound.rehearsal),
+        _ => chat_session(txn, &agent, &inbound),
+    };
+    match SESSIONS.get(txn, &session)? {
+        Some(known) if known.rehearsal != inbound.rehearsal => {
+            return Err(LedgerError::Invalid(format!(
+                "{session} is a rehearsal's session: name another"
+            )));
+        }
+        Some(known) if known.queued >= MAX_QUEUED => {
+            return Err(LedgerError::Busy(format!(
+                "{MAX_QUEUED} messages are already waiting for {agent} in this chat: wait, or send /stop"
+            )));
+        }
+        Some(_) => {}
+        None => {
+            sessions::open_chat_session(txn, &session, &inbound.address, inbound.rehearsal)?;
+            for mut earlier in inbound.history.iter().cloned() {
+                if let Body::Input(Input { text, .. }) | Body::Reply(Reply { text, .. }) = &mut earlier {
+                    *text = txn.config.redact(text);
+                }
+                sessions::append(txn, &session, None, earlier)?;
+            }
+        }
+    }
+    let id = requests::next_request(txn);
+    let request = NewRequest {
+        title: text::one_line(&parsed.text, 80),
+        input: briefing::message(&inbound, &parsed.text, id),
+        session,
+        fallback: (agent != route.agent).then(|| chat_session(txn, &route.agent, &inbound)),
+        notify: notify.map(|agent| chat_session(txn, &agent, &inbound)),
+        roles: inbound.place.roles.clone(),
+        origin: origin(inbound, route.access),
+        hops: 0,
+        began_with: None,
+    };
+    requests::ask(txn, id, request)?;
+    approvals::explain_wait(txn, id)?;
+    Ok(Handled::Started(id))
+}
+
+/// Who is asked, and who learns the outcome.
+fn addressee(txn: &Txn, inbound: &Inbound, route: &Route, addressee: Addressee) -> Result<(AgentId, Option<AgentId>)> {
+    let by_caller = inbound
+        .session
+        .as_ref()
+        .map(SessionKey::agent)
+        .or_else(|| inbound.agent.clone());
+    Ok(match (addressee, by_caller) {
+        (Addressee::Named(agent), _) | (_, Some(agent)) => (agent, None),
+        (Addressee::Keyword(keyword), None) => (keyword.agent.clone(), keyword.notify.clone()),
+        (Addressee::Usual, None) => (answering(txn, &inbound.address, route)?, None),
+    })
+}
+
+/// The agent that `/agent` chose, while the sender may address it; otherwise the chat's bound agent.
+pub(super) fn answering(txn: &Txn, chat: &Address, route: &Route) -> Result<AgentId> {
+    let chosen = requests::load_chat(txn, chat)?.agent.filter(|agent| {
+        txn.config.agents.contains_key(agent)
+            && policy::may_address(&txn.config, route.access, &route.agent, agent).is_ok()
+    });
+    Ok(chosen.unwrap_or_else(|| route.agent.clone()))
+}
+
+/// The session in which `agent` talks to the message's chat.
+pub(super) fn chat_session(txn: &Txn, agent: &AgentId, inbound: &Inbound) -> SessionKey {
+    routing::session_key(&txn.config, agent, &inbound.address).for_rehearsal(inbound.rehearsal)
 }
 
 pub(super) fn origin(inbound: Inbound, access: Access) -> Origin {
-    let Inbound { address, id, sender, rehearsal, .. } = inbound;
-    Origin { address, message_id: id, sender, access, rehearsal, unattended: false }
+    let Inbound {
+        address,
+        id,
+        sender,
+        rehearsal,
+        ..
+    } = inbound;
+    Origin {
+        address,
+        message_id: id,
+        sender,
+        access,
+        rehearsal,
+        unattended: false,
+    }
 }

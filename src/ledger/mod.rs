@@ -1,43 +1,43 @@
-//! The one decider. Every state change is a command: a method of [`Txn`], applied in order by one writer thread.
+//! The one decider. Every state change is a command: a function over a [`Txn`], applied in order by one writer thread.
 //!
 //! A command reads no clock and no network. It changes rows and leaves [effects](crate::domain::Effect); its changes
 //! commit together or not at all.
 
 mod answers;
-mod approvals;
+pub mod approvals;
 mod audience;
-mod background;
+pub mod background;
 pub mod briefing;
-mod budget;
-mod calls;
+pub mod budget;
+pub mod calls;
 mod chat_commands;
-mod chats;
-mod commands;
+pub mod chats;
+pub mod commands;
 mod deadlines;
 mod delegate;
-mod direct;
-mod gates;
+pub mod direct;
+pub mod gates;
 mod guests;
-mod intake;
-mod leases;
-mod memos;
-mod outages;
-mod reaping;
-mod repair;
-mod requests;
-mod retention;
-mod runs;
-mod schedules;
+pub mod intake;
+pub mod leases;
+pub mod memos;
+pub mod outages;
+pub mod reaping;
+pub mod repair;
+pub mod requests;
+pub mod retention;
+pub mod runs;
+pub mod schedules;
 mod sessions;
-mod tasks;
-mod turns;
+pub mod tasks;
+pub mod turns;
 mod txn;
 mod writer;
 
 pub use audience::{Audience, Reader};
 pub use budget::Estimate;
 pub use chats::{Fetched, pending_pairings};
-pub use commands::{Command, News};
+pub use commands::{Command, Unread};
 pub use direct::Invoked;
 pub use intake::{MAX_MESSAGE_BYTES, Receipt};
 pub use leases::Numbered;

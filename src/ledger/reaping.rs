@@ -1,6 +1,6 @@
 //! The reaper's commands: deadlines, progress notices and orphans.
 
-use super::{Result, Txn, briefing};
+use super::{Result, Txn, briefing, deadlines, outages, requests, sessions, tasks};
 use crate::{
     domain::*,
     store::tables::{OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, SESSIONS, TASKS, TIMERS},
@@ -9,97 +9,111 @@ use crate::{
 /// Timers fired by one command, so that a backlog never holds up people's messages for long.
 const TIMERS_AT_ONCE: usize = 64;
 
-impl Txn {
-    /// Fires timers that are due. Gives the uptime of the next one. While `rehearsing`, real work stands still.
-    pub fn fire_timers(&mut self, rehearsing: bool) -> Result<Option<u64>> {
-        for _ in 0..TIMERS_AT_ONCE {
-            match TIMERS.scan(&()).first(self)? {
-                Some((due, timer)) if due <= self.now.uptime => {
-                    self.clear_timer(due, &timer);
-                    match timer {
-                        Timer::Deadline(task) => self.time_out(task)?,
-                        Timer::Progress(request) => self.show_progress(request, rehearsing)?,
-                        Timer::Probe(upstream) => self.probe(&upstream, rehearsing)?,
-                    }
+/// Fires timers that are due. Gives the uptime of the next one. While `rehearsing`, real work stands still.
+pub fn fire_timers(txn: &mut Txn, rehearsing: bool) -> Result<Option<u64>> {
+    for _ in 0..TIMERS_AT_ONCE {
+        match TIMERS.scan(&()).first(txn)? {
+            Some((due, timer)) if due <= txn.now.uptime => {
+                deadlines::clear_timer(txn, due, &timer);
+                match timer {
+                    Timer::Deadline(task) => time_out(txn, task)?,
+                    Timer::Progress(request) => show_progress(txn, request, rehearsing)?,
+                    Timer::Probe(upstream) => outages::probe(txn, &upstream, rehearsing)?,
                 }
-                next => return Ok(next.map(|(due, _)| due)),
             }
+            next => return Ok(next.map(|(due, _)| due)),
         }
-        Ok(Some(self.now.uptime))
     }
+    Ok(Some(txn.now.uptime))
+}
 
-    fn time_out(&mut self, id: TaskId) -> Result<()> {
-        let limit = text::duration(TASKS.need(self, &id)?.clock.limit_ms.unwrap_or_default());
-        let why = format!("no result within {limit}; runTimeoutSeconds sets that limit");
-        self.settle(id, Report::new(TaskState::TimedOut, why))
+fn time_out(txn: &mut Txn, id: TaskId) -> Result<()> {
+    let limit = text::duration(TASKS.need(txn, &id)?.clock.limit_ms.unwrap_or_default());
+    let why = format!("no result within {limit}; runTimeoutSeconds sets that limit");
+    tasks::settle(txn, id, Report::new(TaskState::TimedOut, why))
+}
+
+/// Makes sure that a request's chat hears from it, should it take long.
+pub(super) fn watch(txn: &mut Txn, id: RequestId) -> Result<()> {
+    let request = REQUESTS.need(txn, &id)?;
+    if let Some(every) = txn.config.limits.progress_every
+        && request.outcome.is_none()
+        && request.progress_at.is_none()
+    {
+        let due = txn.now.uptime + (every.as_millis() as u64).max(1);
+        txn.put(
+            &REQUESTS,
+            &id,
+            Request {
+                progress_at: Some(due),
+                ..request
+            },
+        );
+        deadlines::set_timer(txn, due, Timer::Progress(id));
     }
+    Ok(())
+}
 
-    /// Makes sure that a request's chat hears from it, should it take long.
-    pub(super) fn watch(&mut self, id: RequestId) -> Result<()> {
-        let request = REQUESTS.need(self, &id)?;
-        if let Some(every) = self.config.limits.progress_every
-            && request.outcome.is_none()
-            && request.progress_at.is_none()
+fn show_progress(txn: &mut Txn, id: RequestId, rehearsing: bool) -> Result<()> {
+    txn.edit(&REQUESTS, &id, |request| request.progress_at = None)?;
+    let request = REQUESTS.need(txn, &id)?;
+    if request.origin.rehearsal || !rehearsing {
+        let mut tasks = briefing::load(txn, REQUEST_TASKS.scan(&id).read(txn)?)?;
+        tasks.retain(|task| task.state.is_open());
+        // The chat knows what the work waits for, and the end of the wait sets the timer again.
+        let for_a_provider = request.waiting_on.is_some() || tasks.iter().any(|task| task.waiting_on.is_some());
+        if for_a_provider || waits_for_a_person(txn, &request, &tasks)? {
+            return Ok(());
+        }
+        requests::tell(txn, &request, None, briefing::progress(&request, &tasks, txn.now.at))?;
+    }
+    watch(txn, id)
+}
+
+/// It goes by the request's own rows, so its cost does not grow with what other requests wait for.
+fn waits_for_a_person(txn: &Txn, request: &Request, open: &[Task]) -> Result<bool> {
+    let is_parked = |turn: Turn, job| turn.job == job && turn.ticket.is_none();
+    for task in open
+        .iter()
+        .filter(|task| task.state == TaskState::Waiting && task.clock.held)
+    {
+        // A run has no turn while its question is open.
+        if SESSIONS
+            .need(txn, &task.session)?
+            .turn
+            .is_none_or(|turn| is_parked(turn, task.job()))
         {
-            let due = self.now.uptime + (every.as_millis() as u64).max(1);
-            self.put(&REQUESTS, &id, Request { progress_at: Some(due), ..request });
-            self.set_timer(due, Timer::Progress(id));
+            return Ok(true);
         }
-        Ok(())
     }
+    Ok(SESSIONS
+        .need(txn, &request.session)?
+        .turn
+        .is_some_and(|turn| is_parked(turn, request.job())))
+}
 
-    fn show_progress(&mut self, id: RequestId, rehearsing: bool) -> Result<()> {
-        self.edit(&REQUESTS, &id, |request| request.progress_at = None)?;
-        let request = REQUESTS.need(self, &id)?;
-        if request.origin.rehearsal || !rehearsing {
-            let mut tasks = briefing::load(self, REQUEST_TASKS.scan(&id).read(self)?)?;
-            tasks.retain(|task| task.state.is_open());
-            // The chat knows what the work waits for, and the end of the wait sets the timer again.
-            let for_a_provider = request.waiting_on.is_some() || tasks.iter().any(|task| task.waiting_on.is_some());
-            if for_a_provider || self.waits_for_a_person(&request, &tasks)? {
-                return Ok(());
-            }
-            self.tell(&request, None, briefing::progress(&request, &tasks, self.now.at))?;
-        }
-        self.watch(id)
+/// Ends the work of agents that have left the config, and the work that they were waiting for.
+pub fn reap_orphans(txn: &mut Txn) -> Result<()> {
+    let roster: Vec<AgentId> = txn.config.agents.keys().cloned().collect();
+    let before = ROSTER.get(txn, &())?.unwrap_or_default();
+    if before == roster {
+        return Ok(());
     }
-
-    /// It goes by the request's own rows, so its cost does not grow with what other requests wait for.
-    fn waits_for_a_person(&self, request: &Request, open: &[Task]) -> Result<bool> {
-        let is_parked = |turn: Turn, job| turn.job == job && turn.ticket.is_none();
-        for task in open.iter().filter(|task| task.state == TaskState::Waiting && task.clock.held) {
-            // A run has no turn while its question is open.
-            if SESSIONS.need(self, &task.session)?.turn.is_none_or(|turn| is_parked(turn, task.job())) {
-                return Ok(true);
-            }
-        }
-        Ok(SESSIONS.need(self, &request.session)?.turn.is_some_and(|turn| is_parked(turn, request.job())))
+    txn.put(&ROSTER, &(), roster);
+    let config = txn.config.clone();
+    let gone = |agent: &AgentId| (!config.agents.contains_key(agent)).then(|| format!("{agent} has left the config"));
+    if before.iter().all(|agent| gone(agent).is_none()) {
+        return Ok(());
     }
-
-    /// Ends the work of agents that have left the config, and the work that they were waiting for.
-    pub fn reap_orphans(&mut self) -> Result<()> {
-        let roster: Vec<AgentId> = self.config.agents.keys().cloned().collect();
-        let before = ROSTER.get(self, &())?.unwrap_or_default();
-        if before == roster {
-            return Ok(());
+    for id in OPEN_REQUESTS.scan(&()).read(txn)? {
+        if let Some(why) = gone(&REQUESTS.need(txn, &id)?.agent) {
+            sessions::interrupt(txn, id, &why)?;
         }
-        self.put(&ROSTER, &(), roster);
-        let config = self.config.clone();
-        let gone =
-            |agent: &AgentId| (!config.agents.contains_key(agent)).then(|| format!("{agent} has left the config"));
-        if before.iter().all(|agent| gone(agent).is_none()) {
-            return Ok(());
-        }
-        for id in OPEN_REQUESTS.scan(&()).read(self)? {
-            if let Some(why) = gone(&REQUESTS.need(self, &id)?.agent) {
-                self.interrupt(id, &why)?;
-            }
-        }
-        for id in OPEN_TASKS.scan(&()).read(self)? {
-            if let Some(why) = gone(&TASKS.need(self, &id)?.agent) {
-                self.settle(id, Report::new(TaskState::Failed, why))?;
-            }
-        }
-        Ok(())
     }
+    for id in OPEN_TASKS.scan(&()).read(txn)? {
+        if let Some(why) = gone(&TASKS.need(txn, &id)?.agent) {
+            tasks::settle(txn, id, Report::new(TaskState::Failed, why))?;
+        }
+    }
+    Ok(())
 }

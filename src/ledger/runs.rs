@@ -2,7 +2,15 @@
 
 use serde_json::{Map, Value};
 
-use super::{LedgerError, Result, Txn, briefing, calls::Applied, delegate::NewTask, intake::Handled};
+use super::{
+    LedgerError, Result, Txn, approvals, briefing,
+    calls::Applied,
+    deadlines,
+    delegate::{self, NewTask},
+    gates,
+    intake::{self, Handled},
+    requests, sessions, tasks, turns,
+};
 use crate::{
     domain::*,
     policy,
@@ -16,275 +24,349 @@ const MAX_VALUE_NAME: usize = 500;
 /// Characters of a run's output that are posted to a chat.
 const POSTED: usize = 20_000;
 
-impl Txn {
-    /// `/run`, `/save` and `/hub`.
-    pub(super) fn run_from_chat(
-        &mut self,
-        inbound: &Inbound,
-        route: &Route,
-        named: Option<AgentId>,
-        command: &ChatCommand,
-    ) -> Result<Option<Handled>> {
-        let (source, args) = match command {
-            ChatCommand::Run(text) => match run_arguments(text) {
-                Ok((name, args)) => (Source::File(name), args),
-                Err(usage) => return Ok(Some(Handled::Answered(usage))),
+/// `/run`, `/save` and `/hub`.
+pub(super) fn run_from_chat(
+    txn: &mut Txn,
+    inbound: &Inbound,
+    route: &Route,
+    named: Option<AgentId>,
+    command: &ChatCommand,
+) -> Result<Option<Handled>> {
+    let (source, args) = match command {
+        ChatCommand::Run(text) => match run_arguments(text) {
+            Ok((name, args)) => (Source::File(name), args),
+            Err(usage) => return Ok(Some(Handled::Answered(usage))),
+        },
+        ChatCommand::Save(text) | ChatCommand::Hub(text) => {
+            let agent = named.map_or_else(|| intake::answering(txn, &inbound.address, route), Ok)?;
+            let (saves, text) = (matches!(command, ChatCommand::Save(_)), text.clone());
+            (Source::Hub { saves, text, agent }, Map::new())
+        }
+        _ => return Ok(None),
+    };
+    let starter = if route.access.operator {
+        Starter::Operator
+    } else {
+        Starter::Person
+    };
+    let origin = super::intake::origin(inbound.clone(), route.access);
+    let task = open_run(txn, origin, &route.agent, Run::new(source, args, starter))?;
+    Ok(Some(Handled::Started(TASKS.need(txn, &task)?.request)))
+}
+
+/// Starts a run under a request of its own, which it answers.
+pub fn open_run(txn: &mut Txn, origin: Origin, agent: &AgentId, run: Run) -> Result<TaskId> {
+    check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
+    txn.check_disk(txn.config.limits.min_free_bytes)?;
+    if !txn.config.agents.contains_key(agent) {
+        return Err(LedgerError::NotFound(briefing::no_such_agent(
+            &txn.config,
+            agent.as_str(),
+        )));
+    }
+    if OPEN_REQUESTS.scan(&origin.address).limit(MAX_OPEN).read(txn)?.len() == MAX_OPEN {
+        return Err(LedgerError::Busy(format!(
+            "this chat has {MAX_OPEN} requests open: wait, or send /stop"
+        )));
+    }
+    let (owner, title) = (
+        chat_session(agent, "runs", &origin),
+        text::one_line(&run.source.title(), 80),
+    );
+    let request = Request::new(requests::next_request(txn), origin, title, owner.clone(), txn.now.at);
+    let job = request.job();
+    requests::open_request(txn, request)?;
+    // No model waits for it, and it is nobody's delegation, so it uses up no hop.
+    let id = start_run(txn, run_task(owner, job, TurnId(0), &run, true), run)?;
+    txn.edit(&TASKS, &id, |task| task.hops = 0)?;
+    Ok(id)
+}
+
+/// The `workflow` tool.
+pub(super) fn run_for_agent(txn: &mut Txn, token: &Token, run: Run) -> Result<Applied> {
+    let (owner, new) = (
+        SESSIONS.need(txn, &token.session)?,
+        run_task(token.session.clone(), token.job, token.turn, &run, false),
+    );
+    if let Some(open) = owner.pending.iter().find(|pending| pending.digest == new.digest()) {
+        return Ok(Applied::ok(format!(
+            "Already started as {}. Its result will wake you.",
+            open.task
+        )));
+    }
+    let parent = token.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
+    match delegate::check_limits(
+        txn,
+        &owner,
+        &REQUESTS.need(txn, &token.job.request)?,
+        parent.as_ref(),
+        &new,
+    ) {
+        Ok(()) => Ok(Applied::waiting(format!("Started {}.", start_run(txn, new, run)?))),
+        Err(refusal) => Ok(Applied::error(refusal)),
+    }
+}
+
+fn run_task(owner: SessionKey, job: Job, batch: TurnId, run: &Run, detached: bool) -> NewTask {
+    let title = run.source.title();
+    NewTask {
+        kind: TaskKind::Run,
+        session: SessionKey::new(&owner.agent(), format_args!("run:{}", uuid::Uuid::new_v4())),
+        text: if run.args.is_empty() {
+            title.clone()
+        } else {
+            format!("{title} {}", Value::from(run.args.clone()))
+        },
+        label: Some(text::one_line(&title, 80)),
+        files: Vec::new(),
+        limit_ms: None,
+        retry_of: None,
+        owner,
+        job,
+        batch,
+        detached,
+    }
+}
+
+fn start_run(txn: &mut Txn, new: NewTask, run: Run) -> Result<TaskId> {
+    let id = delegate::start_task(txn, new)?;
+    txn.put(&RUNS, &id, Run { task: Some(id), ..run });
+    Ok(id)
+}
+
+/// The run that a token works for, if the token still has the right to write.
+pub(super) fn run_of(txn: &Txn, token: &Token) -> Result<TaskId> {
+    turns::held_turn(txn, token)?.job.task.ok_or(LedgerError::Stale)
+}
+
+pub fn log_steps(txn: &mut Txn, token: &Token, entries: Vec<StepEntry>) -> Result<()> {
+    let turn = turns::held_turn(txn, token)?;
+    let run = turn.job.task.ok_or(LedgerError::Stale)?;
+    if turn.deaths > 0 && entries.iter().any(|entry| !entry.state.is_open()) {
+        turns::edit_turn(txn, &token.session, |turn| turn.deaths = 0)?;
+    }
+    for entry in entries {
+        let seq = txn.serial();
+        txn.put(
+            &STEPS,
+            &(run, seq),
+            StepEntry {
+                seq,
+                at: txn.now.at,
+                ..entry
             },
-            ChatCommand::Save(text) | ChatCommand::Hub(text) => {
-                let agent = named.map_or_else(|| self.answering(&inbound.address, route), Ok)?;
-                let (saves, text) = (matches!(command, ChatCommand::Save(_)), text.clone());
-                (Source::Hub { saves, text, agent }, Map::new())
-            }
-            _ => return Ok(None),
-        };
-        let starter = if route.access.operator { Starter::Operator } else { Starter::Person };
-        let origin = super::intake::origin(inbound.clone(), route.access);
-        let task = self.open_run(origin, &route.agent, Run::new(source, args, starter))?;
-        Ok(Some(Handled::Started(TASKS.need(self, &task)?.request)))
-    }
-
-    /// Starts a run under a request of its own, which it answers.
-    pub fn open_run(&mut self, origin: Origin, agent: &AgentId, run: Run) -> Result<TaskId> {
-        check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
-        self.check_disk(self.config.limits.min_free_bytes)?;
-        if !self.config.agents.contains_key(agent) {
-            return Err(LedgerError::NotFound(briefing::no_such_agent(&self.config, agent.as_str())));
-        }
-        if OPEN_REQUESTS.scan(&origin.address).limit(MAX_OPEN).read(self)?.len() == MAX_OPEN {
-            return Err(LedgerError::Busy(format!("this chat has {MAX_OPEN} requests open: wait, or send /stop")));
-        }
-        let (owner, title) = (chat_session(agent, "runs", &origin), text::one_line(&run.source.title(), 80));
-        let request = Request::new(self.next_request(), origin, title, owner.clone(), self.now.at);
-        let job = request.job();
-        self.open_request(request)?;
-        // No model waits for it, and it is nobody's delegation, so it uses up no hop.
-        let id = self.start_run(self.run_task(owner, job, TurnId(0), &run, true), run)?;
-        self.edit(&TASKS, &id, |task| task.hops = 0)?;
-        Ok(id)
-    }
-
-    /// The `workflow` tool.
-    pub(super) fn run_for_agent(&mut self, token: &Token, run: Run) -> Result<Applied> {
-        let (owner, new) = (
-            SESSIONS.need(self, &token.session)?,
-            self.run_task(token.session.clone(), token.job, token.turn, &run, false),
         );
-        if let Some(open) = owner.owed.iter().find(|owed| owed.digest == new.digest()) {
-            return Ok(Applied::ok(format!("Already started as {}. Its result will wake you.", open.task)));
-        }
-        let parent = token.job.task.map(|id| TASKS.need(self, &id)).transpose()?;
-        match self.check_limits(&owner, &REQUESTS.need(self, &token.job.request)?, parent.as_ref(), &new) {
-            Ok(()) => Ok(Applied::waiting(format!("Started {}.", self.start_run(new, run)?))),
-            Err(refusal) => Ok(Applied::error(refusal)),
-        }
     }
+    txn.emit(Event::Task(run));
+    Ok(())
+}
 
-    fn run_task(&self, owner: SessionKey, job: Job, batch: TurnId, run: &Run, detached: bool) -> NewTask {
-        let title = run.source.title();
-        NewTask {
-            kind: TaskKind::Run,
-            session: SessionKey::new(&owner.agent(), format_args!("run:{}", uuid::Uuid::new_v4())),
-            text: if run.args.is_empty() {
-                title.clone()
-            } else {
-                format!("{title} {}", Value::from(run.args.clone()))
+/// Ends the task or the question that a step no longer waits for.
+pub fn drop_step(txn: &mut Txn, token: &Token, entry: &StepEntry) -> Result<()> {
+    run_of(txn, token)?;
+    entry.task.map_or(Ok(()), |task| {
+        tasks::withdraw(txn, task, "its workflow no longer waits for it")
+    })?;
+    entry
+        .approval
+        .map_or(Ok(()), |id| gates::close_gates(txn, |approval| approval.id == id))
+}
+
+/// Starts a child task of a run, with the run's rights.
+pub fn assign(txn: &mut Txn, token: &Token, assignment: Assignment) -> Result<TaskId> {
+    let (
+        run,
+        Assignment {
+            delegation,
+            limit_ms,
+            manner,
+        },
+    ) = (TASKS.need(txn, &run_of(txn, token)?)?, assignment);
+    let (owner, request) = (
+        SESSIONS.need(txn, &token.session)?,
+        REQUESTS.need(txn, &token.job.request)?,
+    );
+    let (mut kind, mut session) = match RUNS.need(txn, &run.id)?.starter {
+        _ if matches!(manner, Manner::Prompt(_)) => (TaskKind::Prompt, SessionKey::subagent(&run.agent)),
+        Starter::Agent => {
+            delegate::resolve_target(txn, &owner, &request, None, &delegation.to)?.map_err(LedgerError::Invalid)?
+        }
+        Starter::Operator | Starter::Person => target_for_people(txn, &owner, &request.origin, &delegation.to)?,
+    };
+    if manner == Manner::Hub {
+        (kind, session) = (TaskKind::Send, chat_session(&session.agent(), "hub", &request.origin));
+        sessions::open_chat_session(txn, &session, &request.origin.address, request.origin.rehearsal)?;
+    }
+    let new = NewTask {
+        kind,
+        owner: owner.key.clone(),
+        job: token.job,
+        // Each task wakes the run by itself, since a race may need only one.
+        batch: TurnId(txn.serial()),
+        session,
+        text: delegation.text,
+        label: delegation.label,
+        files: delegation.files,
+        limit_ms: limit_ms.or(txn.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
+        detached: delegation.detached,
+        retry_of: None,
+    };
+    delegate::check_limits(txn, &owner, &request, Some(&run), &new).map_err(LedgerError::Invalid)?;
+    let id = delegate::start_task(txn, new)?;
+    if let Manner::Prompt(choice) = manner {
+        txn.put(&PROMPTS, &id, choice);
+    }
+    Ok(id)
+}
+
+/// A person's run reaches whom that person could by `@name`, and an operator's any session as well.
+fn target_for_people(txn: &mut Txn, owner: &Session, origin: &Origin, to: &Target) -> Result<(TaskKind, SessionKey)> {
+    let name = match to {
+        Target::Spawn(name) | Target::Agent(name) => name.clone(),
+        Target::Session(key) => key.agent().to_string(),
+        Target::Task(id) => {
+            return target_for_people(
+                txn,
+                owner,
+                origin,
+                &Target::Session(tasks::known_task(txn, *id)?.session),
+            );
+        }
+    };
+    let agent = match routing::split_agent(&txn.config, &format!("@{name}")) {
+        (Some(agent), "") => agent,
+        _ => return Err(LedgerError::NotFound(briefing::no_such_agent(&txn.config, &name))),
+    };
+    policy::may_address(&txn.config, origin.access, &owner.agent, &agent)
+        .map_err(|refusal| LedgerError::Invalid(refusal.to_string()))?;
+    Ok(match to {
+        Target::Spawn(_) | Target::Task(_) => (TaskKind::Spawn, SessionKey::subagent(&agent)),
+        Target::Agent(_) => (
+            TaskKind::Send,
+            SessionKey::new(&agent, format_args!("from:run:{}", owner.number)),
+        ),
+        Target::Session(key) => {
+            let key = key.for_rehearsal(origin.rehearsal);
+            let known = SESSIONS.get(txn, &key)?;
+            if key.agent() != agent || !origin.access.operator && known.is_none_or(|it| it.chat != origin.address) {
+                return Err(LedgerError::Invalid(format!("this chat has no session {key}")));
+            }
+            // If it is new, it is one that people may talk to later, not a task's.
+            sessions::open_session(txn, &key, &origin.address, None, origin.rehearsal)?;
+            (TaskKind::Send, key)
+        }
+    })
+}
+
+/// Posts to a run's chat, as an agent's answer or as a notice.
+pub fn post_for_run(txn: &mut Txn, token: &Token, agent: Option<AgentId>, text: &str) -> Result<()> {
+    let (run, request) = (run_of(txn, token)?, REQUESTS.need(txn, &token.job.request)?);
+    let Some(agent) = agent else {
+        return requests::alert(txn, &request, Some(run), text.into());
+    };
+    let mut said = Said::Nothing;
+    if text.trim() != NO_REPLY {
+        let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
+        let reply = requests::new_message(txn, MessageKind::Reply, agent.as_str(), format!("{label}{text}"));
+        said = Said::Message(requests::post(
+            txn,
+            &request.origin.address,
+            ChatMessage {
+                request: Some(request.id),
+                ..reply
             },
-            label: Some(text::one_line(&title, 80)),
-            files: Vec::new(),
-            limit_ms: None,
-            retry_of: None,
-            owner,
-            job,
-            batch,
-            detached,
+        )?);
+    }
+    txn.edit(&RUNS, &run, |run| run.said = Some(said))
+}
+
+/// Gives a value that runs keep, and replaces it if `new` is given. Null removes it.
+pub fn swap_value(txn: &mut Txn, token: &Token, space: String, name: String, new: Option<Value>) -> Result<Value> {
+    run_of(txn, token)?;
+    if name.is_empty() || name.len() > MAX_VALUE_NAME {
+        return Err(LedgerError::Invalid(format!(
+            "a state key must have from 1 to {MAX_VALUE_NAME} bytes"
+        )));
+    }
+    let key = (space, name);
+    let before = VALUES.get(txn, &key)?.unwrap_or_default();
+    match new {
+        Some(Value::Null) => txn.delete(&VALUES, &key),
+        Some(value) => txn.put(&VALUES, &key, value),
+        None => {}
+    }
+    Ok(before)
+}
+
+/// Ends a turn of a run that waits for tasks or for a person.
+pub fn park_run(txn: &mut Txn, token: &Token) -> Result<()> {
+    run_of(txn, token)?;
+    turns::wait(txn, token)?;
+    let asks = !approvals::open_approvals(txn, |approval| approval.job == token.job)?.is_empty();
+    deadlines::set_held(txn, token.job.task, asks)
+}
+
+pub fn finish_run(txn: &mut Txn, token: &Token, mut report: Report) -> Result<()> {
+    let run = run_of(txn, token)?;
+    // The engine reads its tasks from their rows, so it needs no waking for those that have ended.
+    txn.edit(&SESSIONS, &token.session, |session| {
+        session
+            .pending
+            .retain(|pending| pending.job != token.job || pending.state == PendingState::Open);
+    })?;
+    sessions::end_turn(txn, &token.session, "")?;
+    report.summary = txn.config.redact(&report.summary);
+    txn.sync();
+    tasks::settle(txn, run, report)
+}
+
+/// Tidies up after a run, however it ended. If no agent waits for it, this answers its request.
+pub(super) fn run_ended(txn: &mut Txn, task: &Task, request: &Request) -> Result<()> {
+    gates::close_gates(txn, |approval| approval.job == task.job())?;
+    // A wake-up may have been queued behind the turn that was just ended.
+    sessions::abandon(txn, &task.session, task.job(), "the run has ended")?;
+    let Some(report) = task
+        .report
+        .as_ref()
+        .filter(|_| task.detached && request.outcome.is_none())
+    else {
+        return Ok(());
+    };
+    let (run, completed) = (RUNS.need(txn, &task.id)?, task.state == TaskState::Completed);
+    let summary = text::clip(&report.summary, POSTED);
+    let text = match (&run.source, run.said.filter(|_| completed)) {
+        (_, Some(_)) if report.artifacts.is_empty() => None,
+        (_, Some(_)) => Some(format!("Files from {}", task.id)),
+        (Source::Hub { .. }, None) => Some(
+            summary
+                .strip_prefix("step \"ask\" failed: ")
+                .unwrap_or(&summary)
+                .to_string(),
+        ),
+        (_, None) => {
+            let head = format!("{} ({}) {}", request.title, task.id, task.state);
+            let lines = [head, summary.to_string()]
+                .into_iter()
+                .chain(report.anomalies.iter().cloned());
+            Some(Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n"))
         }
-    }
-
-    fn start_run(&mut self, new: NewTask, run: Run) -> Result<TaskId> {
-        let id = self.start_task(new)?;
-        self.put(&RUNS, &id, Run { task: Some(id), ..run });
-        Ok(id)
-    }
-
-    /// The run that a token works for, if the token still has the right to write.
-    pub(super) fn run_of(&self, token: &Token) -> Result<TaskId> {
-        self.turn(token)?.job.task.ok_or(LedgerError::Stale)
-    }
-
-    pub fn log_steps(&mut self, token: &Token, entries: Vec<StepEntry>) -> Result<()> {
-        let turn = self.turn(token)?;
-        let run = turn.job.task.ok_or(LedgerError::Stale)?;
-        if turn.deaths > 0 && entries.iter().any(|entry| !entry.state.is_open()) {
-            self.edit_turn(&token.session, |turn| turn.deaths = 0)?;
-        }
-        for entry in entries {
-            let seq = self.serial();
-            self.put(&STEPS, &(run, seq), StepEntry { seq, at: self.now.at, ..entry });
-        }
-        self.emit(Event::Task(run));
-        Ok(())
-    }
-
-    /// Ends the task or the question that a step no longer waits for.
-    pub fn drop_step(&mut self, token: &Token, entry: &StepEntry) -> Result<()> {
-        self.run_of(token)?;
-        entry.task.map_or(Ok(()), |task| self.withdraw(task, "its workflow no longer waits for it"))?;
-        entry.approval.map_or(Ok(()), |id| self.close_gates(|approval| approval.id == id))
-    }
-
-    /// Starts a child task of a run, with the run's rights.
-    pub fn assign(&mut self, token: &Token, assignment: Assignment) -> Result<TaskId> {
-        let (run, Assignment { delegation, limit_ms, manner }) = (TASKS.need(self, &self.run_of(token)?)?, assignment);
-        let (owner, request) = (SESSIONS.need(self, &token.session)?, REQUESTS.need(self, &token.job.request)?);
-        let (mut kind, mut session) = match RUNS.need(self, &run.id)?.starter {
-            _ if matches!(manner, Manner::Prompt(_)) => (TaskKind::Prompt, SessionKey::subagent(&run.agent)),
-            Starter::Agent => self.target(&owner, &request, None, &delegation.to)?.map_err(LedgerError::Invalid)?,
-            Starter::Operator | Starter::Person => self.target_for_people(&owner, &request.origin, &delegation.to)?,
-        };
-        if manner == Manner::Hub {
-            (kind, session) = (TaskKind::Send, chat_session(&session.agent(), "hub", &request.origin));
-            self.open_chat_session(&session, &request.origin.address, request.origin.rehearsal)?;
-        }
-        let new = NewTask {
-            kind,
-            owner: owner.key.clone(),
-            job: token.job,
-            // Each task wakes the run by itself, since a race may need only one.
-            batch: TurnId(self.serial()),
-            session,
-            text: delegation.text,
-            label: delegation.label,
-            files: delegation.files,
-            limit_ms: limit_ms.or(self.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
-            detached: delegation.detached,
-            retry_of: None,
-        };
-        self.check_limits(&owner, &request, Some(&run), &new).map_err(LedgerError::Invalid)?;
-        let id = self.start_task(new)?;
-        if let Manner::Prompt(choice) = manner {
-            self.put(&PROMPTS, &id, choice);
-        }
-        Ok(id)
-    }
-
-    /// A person's run reaches whom that person could by `@name`, and an operator's any session as well.
-    fn target_for_people(&mut self, owner: &Session, origin: &Origin, to: &Target) -> Result<(TaskKind, SessionKey)> {
-        let name = match to {
-            Target::Spawn(name) | Target::Agent(name) => name.clone(),
-            Target::Session(key) => key.agent().to_string(),
-            Target::Task(id) => {
-                return self.target_for_people(owner, origin, &Target::Session(self.known_task(*id)?.session));
-            }
-        };
-        let agent = match routing::split_agent(&self.config, &format!("@{name}")) {
-            (Some(agent), "") => agent,
-            _ => return Err(LedgerError::NotFound(briefing::no_such_agent(&self.config, &name))),
-        };
-        policy::may_address(&self.config, origin.access, &owner.agent, &agent)
-            .map_err(|refusal| LedgerError::Invalid(refusal.to_string()))?;
-        Ok(match to {
-            Target::Spawn(_) | Target::Task(_) => (TaskKind::Spawn, SessionKey::subagent(&agent)),
-            Target::Agent(_) => (TaskKind::Send, SessionKey::new(&agent, format_args!("from:run:{}", owner.number))),
-            Target::Session(key) => {
-                let key = key.for_rehearsal(origin.rehearsal);
-                let known = SESSIONS.get(self, &key)?;
-                if key.agent() != agent || !origin.access.operator && known.is_none_or(|it| it.chat != origin.address) {
-                    return Err(LedgerError::Invalid(format!("this chat has no session {key}")));
-                }
-                // If it is new, it is one that people may talk to later, not a task's.
-                self.open_session(&key, &origin.address, None, origin.rehearsal)?;
-                (TaskKind::Send, key)
-            }
-        })
-    }
-
-    /// Posts to a run's chat, as an agent's answer or as a notice.
-    pub fn post_for_run(&mut self, token: &Token, agent: Option<AgentId>, text: &str) -> Result<()> {
-        let (run, request) = (self.run_of(token)?, REQUESTS.need(self, &token.job.request)?);
-        let Some(agent) = agent else { return self.alert(&request, Some(run), text.into()) };
-        let mut said = Said::Nothing;
-        if text.trim() != NO_REPLY {
-            let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
-            let reply = self.message(MessageKind::Reply, agent.as_str(), format!("{label}{text}"));
-            said =
-                Said::Message(self.post(&request.origin.address, ChatMessage { request: Some(request.id), ..reply })?);
-        }
-        self.edit(&RUNS, &run, |run| run.said = Some(said))
-    }
-
-    /// Gives a value that runs keep, and replaces it if `new` is given. Null removes it.
-    pub fn swap_value(&mut self, token: &Token, space: String, name: String, new: Option<Value>) -> Result<Value> {
-        self.run_of(token)?;
-        if name.is_empty() || name.len() > MAX_VALUE_NAME {
-            return Err(LedgerError::Invalid(format!("a state key must have from 1 to {MAX_VALUE_NAME} bytes")));
-        }
-        let key = (space, name);
-        let before = VALUES.get(self, &key)?.unwrap_or_default();
-        match new {
-            Some(Value::Null) => self.delete(&VALUES, &key),
-            Some(value) => self.put(&VALUES, &key, value),
-            None => {}
-        }
-        Ok(before)
-    }
-
-    /// Ends a turn of a run that waits for tasks or for a person.
-    pub fn park_run(&mut self, token: &Token) -> Result<()> {
-        self.run_of(token)?;
-        self.wait(token)?;
-        let asks = !self.open_approvals(|approval| approval.job == token.job)?.is_empty();
-        self.set_held(token.job.task, asks)
-    }
-
-    pub fn finish_run(&mut self, token: &Token, mut report: Report) -> Result<()> {
-        let run = self.run_of(token)?;
-        // The engine reads its tasks from their rows, so it needs no waking for those that have ended.
-        self.edit(&SESSIONS, &token.session, |session| {
-            session.owed.retain(|owed| owed.job != token.job || owed.state == OwedState::Open);
-        })?;
-        self.end_turn(&token.session, "")?;
-        report.summary = self.config.redact(&report.summary);
-        self.sync();
-        self.settle(run, report)
-    }
-
-    /// Tidies up after a run, however it ended. If no agent waits for it, this answers its request.
-    pub(super) fn run_ended(&mut self, task: &Task, request: &Request) -> Result<()> {
-        self.close_gates(|approval| approval.job == task.job())?;
-        // A wake-up may have been queued behind the turn that was just ended.
-        self.abandon(&task.session, task.job(), "the run has ended")?;
-        let Some(report) = task.report.as_ref().filter(|_| task.detached && request.outcome.is_none()) else {
-            return Ok(());
-        };
-        let (run, completed) = (RUNS.need(self, &task.id)?, task.state == TaskState::Completed);
-        let summary = text::clip(&report.summary, POSTED);
-        let text = match (&run.source, run.said.filter(|_| completed)) {
-            (_, Some(_)) if report.artifacts.is_empty() => None,
-            (_, Some(_)) => Some(format!("Files from {}", task.id)),
-            (Source::Hub { .. }, None) => {
-                Some(summary.strip_prefix("step \"ask\" failed: ").unwrap_or(&summary).to_string())
-            }
-            (_, None) => {
-                let head = format!("{} ({}) {}", request.title, task.id, task.state);
-                let lines = [head, summary.to_string()].into_iter().chain(report.anomalies.iter().cloned());
-                Some(Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n"))
-            }
-        };
-        let notice = text.map(|text| ChatMessage {
-            request: Some(request.id),
-            task: Some(task.id),
-            files: report.artifacts.clone(),
-            ..self.notice(&text)
-        });
-        let posted = notice.map(|notice| self.post(&request.origin.address, notice)).transpose()?;
-        let (ending, message) = match (task.state, run.said) {
-            (TaskState::Completed, Some(Said::Message(seq))) => (Ending::Answered, Some(seq)),
-            (TaskState::Completed, _) => (Ending::Answered, posted),
-            (TaskState::Cancelled, _) => (Ending::Stopped, posted),
-            _ => (Ending::Failed, posted),
-        };
-        self.end_request(request.id, ending, message, &summary)
-    }
+    };
+    let notice = text.map(|text| ChatMessage {
+        request: Some(request.id),
+        task: Some(task.id),
+        files: report.artifacts.clone(),
+        ..requests::new_notice(txn, &text)
+    });
+    let posted = notice
+        .map(|notice| requests::post(txn, &request.origin.address, notice))
+        .transpose()?;
+    let (ending, message) = match (task.state, run.said) {
+        (TaskState::Completed, Some(Said::Message(seq))) => (Ending::Answered, Some(seq)),
+        (TaskState::Completed, _) => (Ending::Answered, posted),
+        (TaskState::Cancelled, _) => (Ending::Stopped, posted),
+        _ => (Ending::Failed, posted),
+    };
+    requests::end_request(txn, request.id, ending, message, &summary)
 }
 
 /// A session that an agent keeps for one purpose in one chat.
@@ -304,6 +386,8 @@ fn run_arguments(text: &str) -> Result<(String, Map<String, Value>), String> {
         return Ok((name.into(), args));
     }
     let words = shlex::split(rest).ok_or_else(|| usage("A quote is never closed. "))?;
-    let pairs = words.iter().map(|word| word.split_once('=').map(|(key, value)| (key.into(), value.into())));
+    let pairs = words
+        .iter()
+        .map(|word| word.split_once('=').map(|(key, value)| (key.into(), value.into())));
     Ok((name.into(), pairs.collect::<Option<_>>().ok_or_else(|| usage(""))?))
 }

@@ -1,6 +1,6 @@
 //! Schedules. A slot starts its run and moves on to the next slot in one commit, so it fires once.
 
-use super::{LedgerError, Result, Txn, briefing, calls::Applied};
+use super::{LedgerError, Result, Txn, briefing, calls::Applied, chats::groups, requests, runs};
 use crate::{
     domain::*,
     policy,
@@ -15,29 +15,50 @@ const AGENTS_INTERVAL_SECONDS: i64 = 60;
 /// Slots fired by one command.
 const AT_ONCE: usize = 16;
 
-impl Txn {
-    pub fn add_schedule(
-        &mut self,
-        name: Option<String>,
-        timing: &Timing,
-        run: Run,
-        agent: AgentId,
-        origin: Origin,
-    ) -> Result<Schedule> {
-        check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
-        let when = timing.resolve(self.now.at, &self.config.timezone).map_err(LedgerError::Invalid)?;
-        let asked = if let Source::Message { agent, .. } = &run.source { agent } else { &agent };
-        if !self.config.agents.contains_key(asked) {
-            return Err(LedgerError::Invalid(briefing::no_such_agent(&self.config, asked.as_str())));
-        }
-        if SCHEDULES.scan(&()).read(self)?.len() >= MAX_SCHEDULES {
-            return Err(LedgerError::Conflict(format!("there are {MAX_SCHEDULES} schedules already: remove one")));
-        }
-        self.counters.schedule += 1;
-        let (id, name) = (ScheduleId(self.counters.schedule), name.unwrap_or_else(|| run.source.title()));
-        let (name, origin) = (text::one_line(&name, 80), Origin { message_id: None, ..origin });
-        self.sync();
-        self.plan(Schedule {
+pub fn add_schedule(
+    txn: &mut Txn,
+    name: Option<String>,
+    timing: &Timing,
+    run: Run,
+    agent: AgentId,
+    origin: Origin,
+) -> Result<Schedule> {
+    check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
+    let when = timing
+        .resolve(txn.now.at, &txn.config.timezone)
+        .map_err(LedgerError::Invalid)?;
+    let asked = if let Source::Message { agent, .. } = &run.source {
+        agent
+    } else {
+        &agent
+    };
+    if !txn.config.agents.contains_key(asked) {
+        return Err(LedgerError::Invalid(briefing::no_such_agent(
+            &txn.config,
+            asked.as_str(),
+        )));
+    }
+    if SCHEDULES.scan(&()).read(txn)?.len() >= MAX_SCHEDULES {
+        return Err(LedgerError::Conflict(format!(
+            "there are {MAX_SCHEDULES} schedules already: remove one"
+        )));
+    }
+    txn.counters.schedule += 1;
+    let (id, name) = (
+        ScheduleId(txn.counters.schedule),
+        name.unwrap_or_else(|| run.source.title()),
+    );
+    let (name, origin) = (
+        text::one_line(&name, 80),
+        Origin {
+            message_id: None,
+            ..origin
+        },
+    );
+    txn.sync();
+    plan_next(
+        txn,
+        Schedule {
             id,
             name,
             when,
@@ -48,186 +69,233 @@ impl Txn {
             next: None,
             last: None,
             problem: None,
-        })
-    }
+        },
+    )
+}
 
-    pub fn remove_schedule(&mut self, id: ScheduleId) -> Result<Schedule> {
-        let schedule = self.known_schedule(id)?;
-        schedule.next.inspect(|slot| self.delete(&SLOTS, &slot_key(*slot, id)));
-        self.delete(&SCHEDULES, &id);
-        self.sync();
-        Ok(schedule)
-    }
+pub fn remove_schedule(txn: &mut Txn, id: ScheduleId) -> Result<Schedule> {
+    let schedule = known_schedule(txn, id)?;
+    schedule.next.inspect(|slot| txn.delete(&SLOTS, &slot_key(*slot, id)));
+    txn.delete(&SCHEDULES, &id);
+    txn.sync();
+    Ok(schedule)
+}
 
-    /// Starts a schedule's run now. Its slots stay as they are.
-    pub fn run_schedule(&mut self, id: ScheduleId) -> Result<TaskId> {
-        let schedule = self.known_schedule(id)?;
-        let last = schedule.last.map(|task| TASKS.get(self, &task)).transpose()?.flatten();
-        if let Some(open) = last.filter(|task| task.state.is_open()) {
-            return Err(LedgerError::Conflict(format!("its last run, {}, is still {}", open.id, open.state)));
+/// Starts a schedule's run now. Its slots stay as they are.
+pub fn run_schedule(txn: &mut Txn, id: ScheduleId) -> Result<TaskId> {
+    let schedule = known_schedule(txn, id)?;
+    let last = schedule.last.map(|task| TASKS.get(txn, &task)).transpose()?.flatten();
+    if let Some(open) = last.filter(|task| task.state.is_open()) {
+        return Err(LedgerError::Conflict(format!(
+            "its last run, {}, is still {}",
+            open.id, open.state
+        )));
+    }
+    let origin = Origin {
+        access: rights_now(txn, &schedule)?,
+        ..schedule.origin
+    };
+    let task = runs::open_run(txn, origin, &schedule.agent, schedule.run)?;
+    txn.edit(&SCHEDULES, &id, |schedule| {
+        (schedule.last, schedule.problem) = (Some(task), None)
+    })?;
+    txn.sync();
+    Ok(task)
+}
+
+/// What an agent scheduled runs only while the config would still let it be asked for, and gains no rights.
+fn rights_now(
+    txn: &Txn,
+    Schedule {
+        run,
+        agent,
+        origin,
+        roles,
+        ..
+    }: &Schedule,
+) -> Result<Access> {
+    let Some(agent) = txn
+        .config
+        .agents
+        .get(agent)
+        .filter(|_| run.starter != Starter::Operator)
+    else {
+        return Ok(origin.access);
+    };
+    let place = Place {
+        roles: roles.clone(),
+        ..groups::load_group(txn, &origin.address)?.place
+    };
+    let asked = Inbound {
+        place,
+        mentioned: true,
+        ..Inbound::new(origin.address.clone(), origin.sender.clone(), "")
+    };
+    let route = routing::route(&txn.config, &asked);
+    let access = Access {
+        operator: origin.access.operator && route.access.operator,
+        ..route.access
+    };
+    let may_use = |tool| policy::may_use_tool(&txn.config, agent, tool, false);
+    let why = match route.admission {
+        Admission::Refused(why) => why,
+        _ if access.reach == Reach::Guest => "this is not a team chat".into(),
+        _ => match policy::may_address(&txn.config, access, &route.agent, &agent.id)
+            .and_then(|()| may_use("cron"))
+            .and_then(|()| {
+                if run.starter == Starter::Agent {
+                    may_use("workflow")
+                } else {
+                    Ok(())
+                }
+            }) {
+            Ok(()) => return Ok(access),
+            Err(refusal) => refusal.to_string(),
+        },
+    };
+    Err(LedgerError::Conflict(format!(
+        "{} could no longer ask for it: {why}",
+        origin.sender.name
+    )))
+}
+
+/// Fires the slots that are due. Gives the uptime of the next one, if the wall clock keeps its pace.
+pub fn fire_schedules(txn: &mut Txn) -> Result<Option<u64>> {
+    if SLOTS.scan(&()).first(txn)?.is_some() && PLANNED.get(txn, &())?.is_none_or(|at| at > txn.now.at) {
+        replan(txn)?;
+    }
+    for _ in 0..AT_ONCE {
+        match SLOTS.scan(&()).first(txn)? {
+            Some((slot, id)) if slot <= txn.now.at => fire(txn, slot, id)?,
+            next => return Ok(next.map(|(slot, _)| uptime_at(txn, slot))),
         }
-        let origin = Origin { access: self.rights_now(&schedule)?, ..schedule.origin };
-        let task = self.open_run(origin, &schedule.agent, schedule.run)?;
-        self.edit(&SCHEDULES, &id, |schedule| (schedule.last, schedule.problem) = (Some(task), None))?;
-        self.sync();
-        Ok(task)
     }
+    Ok(Some(txn.now.uptime))
+}
 
-    /// What an agent scheduled runs only while the config would still let it be asked for, and gains no rights.
-    fn rights_now(&self, Schedule { run, agent, origin, roles, .. }: &Schedule) -> Result<Access> {
-        let Some(agent) = self.config.agents.get(agent).filter(|_| run.starter != Starter::Operator) else {
-            return Ok(origin.access);
+/// Brings back the slots that were planned while the clock was ahead of where it is now. A schedule may still
+/// pass over one slot, so that the one that has just fired does not fire again.
+fn replan(txn: &mut Txn) -> Result<()> {
+    let zone = txn.config.timezone.clone();
+    for schedule in SCHEDULES.scan(&()).read(txn)? {
+        let after = |time: Timestamp| schedule.when.next(time, &zone).ok().flatten();
+        let second = after(txn.now.at).and_then(after);
+        if let Some(slot) = schedule.next.filter(|slot| second.is_some_and(|second| second < *slot)) {
+            txn.delete(&SLOTS, &slot_key(slot, schedule.id));
+            plan_next(txn, schedule)?;
+        }
+    }
+    txn.put(&PLANNED, &(), txn.now.at);
+    Ok(())
+}
+
+fn fire(txn: &mut Txn, slot: Timestamp, id: ScheduleId) -> Result<()> {
+    txn.delete(&SLOTS, &slot_key(slot, id));
+    match run_schedule(txn, id) {
+        Ok(_) => {}
+        Err(error @ (LedgerError::Store(_) | LedgerError::Bug)) => return Err(error),
+        Err(refusal) => tell_of_problem(txn, id, format!("a slot was skipped: {refusal}"))?,
+    }
+    // Counting from now makes all the slots that were missed into this one.
+    let schedule = plan_next(txn, SCHEDULES.need(txn, &id)?)?;
+    if schedule.next.is_none() && schedule.problem.is_none() {
+        txn.delete(&SCHEDULES, &id);
+    }
+    Ok(())
+}
+
+/// Tells the chat once, however many slots the problem lasts for.
+fn tell_of_problem(txn: &mut Txn, id: ScheduleId, problem: String) -> Result<()> {
+    let schedule = SCHEDULES.need(txn, &id)?;
+    if schedule.problem.is_none() {
+        requests::post(
+            txn,
+            &schedule.origin.address,
+            requests::new_notice(txn, &format!("Schedule {id} ({}): {problem}.", schedule.name)),
+        )?;
+    }
+    txn.edit(&SCHEDULES, &id, |schedule| schedule.problem = Some(problem))
+}
+
+/// Stores a schedule with its next slot.
+fn plan_next(txn: &mut Txn, mut schedule: Schedule) -> Result<Schedule> {
+    let next = schedule.when.next(txn.now.at, &txn.config.timezone);
+    schedule.next = next.clone().unwrap_or_default();
+    if PLANNED.get(txn, &())?.is_some_and(|at| at < txn.now.at) {
+        txn.put(&PLANNED, &(), txn.now.at);
+    }
+    if let Some(slot) = schedule.next {
+        txn.put(&SLOTS, &slot_key(slot, schedule.id), (slot, schedule.id));
+        txn.effects.push(Effect::Alarm(uptime_at(txn, slot)));
+    }
+    txn.put(&SCHEDULES, &schedule.id, schedule.clone());
+    next.err()
+        .map_or(Ok(()), |why| tell_of_problem(txn, schedule.id, why))?;
+    Ok(SCHEDULES.need(txn, &schedule.id)?)
+}
+
+fn uptime_at(txn: &Txn, slot: Timestamp) -> u64 {
+    txn.now.uptime + slot.duration_since(txn.now.at).as_millis().max(0) as u64 + 1
+}
+
+fn known_schedule(txn: &Txn, id: ScheduleId) -> Result<Schedule> {
+    SCHEDULES
+        .get(txn, &id)?
+        .ok_or_else(|| LedgerError::NotFound(format!("there is no schedule {id}")))
+}
+
+/// The `cron` tool. An agent sees only the schedules that agents made in the chat at hand.
+pub(super) fn schedule_for_agent(txn: &mut Txn, token: &Token, action: ScheduleAction) -> Result<Applied> {
+    let Request { origin, roles, .. } = REQUESTS.need(txn, &token.job.request)?;
+    let mut own = SCHEDULES.scan(&()).read(txn)?;
+    own.retain(|it| it.origin.address == origin.address && it.run.starter != Starter::Operator);
+    let zone = txn.config.timezone.clone();
+    // Times are given as the model is told the present.
+    let line = |it: &Schedule| {
+        let when = match (&it.when, it.next) {
+            (When::At(at), _) => format!("at {}", text::moment(*at, &zone)),
+            (when, Some(next)) => format!("{when}, next {}", text::moment(next, &zone)),
+            (when, None) => when.to_string(),
         };
-        let place = Place { roles: roles.clone(), ..self.group(&origin.address)?.place };
-        let asked =
-            Inbound { place, mentioned: true, ..Inbound::new(origin.address.clone(), origin.sender.clone(), "") };
-        let route = routing::route(&self.config, &asked);
-        let access = Access { operator: origin.access.operator && route.access.operator, ..route.access };
-        let may_use = |tool| policy::may_use_tool(&self.config, agent, tool, false);
-        let why = match route.admission {
-            Admission::Refused(why) => why,
-            _ if access.reach == Reach::Guest => "this is not a team chat".into(),
-            _ => match policy::may_address(&self.config, access, &route.agent, &agent.id)
-                .and_then(|()| may_use("cron"))
-                .and_then(|()| if run.starter == Starter::Agent { may_use("workflow") } else { Ok(()) })
-            {
-                Ok(()) => return Ok(access),
-                Err(refusal) => refusal.to_string(),
-            },
-        };
-        Err(LedgerError::Conflict(format!("{} could no longer ask for it: {why}", origin.sender.name)))
-    }
-
-    /// Fires the slots that are due. Gives the uptime of the next one, if the wall clock keeps its pace.
-    pub fn fire_schedules(&mut self) -> Result<Option<u64>> {
-        if SLOTS.scan(&()).first(self)?.is_some() && PLANNED.get(self, &())?.is_none_or(|at| at > self.now.at) {
-            self.replan()?;
+        format!("{} {when}: {}", it.id, it.name)
+    };
+    let done = match action {
+        ScheduleAction::List if own.is_empty() => Ok("This chat has no schedules.".into()),
+        ScheduleAction::List => Ok(Vec::from_iter(own.iter().map(line)).join("\n")),
+        ScheduleAction::Add { .. } if own.len() >= AGENTS_MAX => Err(LedgerError::Invalid(format!(
+            "This chat has {AGENTS_MAX} schedules: remove one"
+        ))),
+        ScheduleAction::Add { timing, .. } if fires_too_often(txn, &timing) => {
+            Err(LedgerError::Invalid("Slots must be a minute or more apart".into()))
         }
-        for _ in 0..AT_ONCE {
-            match SLOTS.scan(&()).first(self)? {
-                Some((slot, id)) if slot <= self.now.at => self.fire(slot, id)?,
-                next => return Ok(next.map(|(slot, _)| self.uptime_at(slot))),
-            }
+        ScheduleAction::Add { timing, run } => add_schedule(txn, None, &timing, *run, token.session.agent(), origin)
+            .and_then(|it| {
+                txn.edit(&SCHEDULES, &it.id, |it| it.roles = roles)
+                    .map(|()| format!("Added {}", line(&it)))
+            }),
+        ScheduleAction::Remove(id) | ScheduleAction::Run(id) if own.iter().all(|it| it.id != id) => {
+            Err(LedgerError::NotFound(format!("This chat has no schedule {id}")))
         }
-        Ok(Some(self.now.uptime))
+        ScheduleAction::Remove(id) => remove_schedule(txn, id).map(|_| format!("Removed {id}.")),
+        ScheduleAction::Run(id) => run_schedule(txn, id).map(|_| "Started. It answers in the chat itself.".into()),
+    };
+    match done {
+        Ok(text) => Ok(Applied::ok(text)),
+        Err(error @ (LedgerError::Store(_) | LedgerError::Bug)) => Err(error),
+        Err(refusal) => Ok(Applied::error(format!("{refusal}."))),
     }
+}
 
-    /// Brings back the slots that were planned while the clock was ahead of where it is now. A schedule may still
-    /// pass over one slot, so that the one that has just fired does not fire again.
-    fn replan(&mut self) -> Result<()> {
-        let zone = self.config.timezone.clone();
-        for schedule in SCHEDULES.scan(&()).read(self)? {
-            let after = |time: Timestamp| schedule.when.next(time, &zone).ok().flatten();
-            let second = after(self.now.at).and_then(after);
-            if let Some(slot) = schedule.next.filter(|slot| second.is_some_and(|second| second < *slot)) {
-                self.delete(&SLOTS, &slot_key(slot, schedule.id));
-                self.plan(schedule)?;
-            }
-        }
-        self.put(&PLANNED, &(), self.now.at);
-        Ok(())
-    }
-
-    fn fire(&mut self, slot: Timestamp, id: ScheduleId) -> Result<()> {
-        self.delete(&SLOTS, &slot_key(slot, id));
-        match self.run_schedule(id) {
-            Ok(_) => {}
-            Err(error @ (LedgerError::Store(_) | LedgerError::Bug)) => return Err(error),
-            Err(refusal) => self.tell_of_problem(id, format!("a slot was skipped: {refusal}"))?,
-        }
-        // Counting from now makes all the slots that were missed into this one.
-        let schedule = self.plan(SCHEDULES.need(self, &id)?)?;
-        if schedule.next.is_none() && schedule.problem.is_none() {
-            self.delete(&SCHEDULES, &id);
-        }
-        Ok(())
-    }
-
-    /// Tells the chat once, however many slots the problem lasts for.
-    fn tell_of_problem(&mut self, id: ScheduleId, problem: String) -> Result<()> {
-        let schedule = SCHEDULES.need(self, &id)?;
-        if schedule.problem.is_none() {
-            self.post(
-                &schedule.origin.address,
-                self.notice(&format!("Schedule {id} ({}): {problem}.", schedule.name)),
-            )?;
-        }
-        self.edit(&SCHEDULES, &id, |schedule| schedule.problem = Some(problem))
-    }
-
-    /// Stores a schedule with its next slot.
-    fn plan(&mut self, mut schedule: Schedule) -> Result<Schedule> {
-        let next = schedule.when.next(self.now.at, &self.config.timezone);
-        schedule.next = next.clone().unwrap_or_default();
-        if PLANNED.get(self, &())?.is_some_and(|at| at < self.now.at) {
-            self.put(&PLANNED, &(), self.now.at);
-        }
-        if let Some(slot) = schedule.next {
-            self.put(&SLOTS, &slot_key(slot, schedule.id), (slot, schedule.id));
-            self.effects.push(Effect::Alarm(self.uptime_at(slot)));
-        }
-        self.put(&SCHEDULES, &schedule.id, schedule.clone());
-        next.err().map_or(Ok(()), |why| self.tell_of_problem(schedule.id, why))?;
-        Ok(SCHEDULES.need(self, &schedule.id)?)
-    }
-
-    fn uptime_at(&self, slot: Timestamp) -> u64 {
-        self.now.uptime + slot.duration_since(self.now.at).as_millis().max(0) as u64 + 1
-    }
-
-    fn known_schedule(&self, id: ScheduleId) -> Result<Schedule> {
-        SCHEDULES.get(self, &id)?.ok_or_else(|| LedgerError::NotFound(format!("there is no schedule {id}")))
-    }
-
-    /// The `cron` tool. An agent sees only the schedules that agents made in the chat at hand.
-    pub(super) fn schedule_for_agent(&mut self, token: &Token, action: ScheduleAction) -> Result<Applied> {
-        let Request { origin, roles, .. } = REQUESTS.need(self, &token.job.request)?;
-        let mut own = SCHEDULES.scan(&()).read(self)?;
-        own.retain(|it| it.origin.address == origin.address && it.run.starter != Starter::Operator);
-        let zone = self.config.timezone.clone();
-        // Times are given as the model is told the present.
-        let line = |it: &Schedule| {
-            let when = match (&it.when, it.next) {
-                (When::At(at), _) => format!("at {}", text::moment(*at, &zone)),
-                (when, Some(next)) => format!("{when}, next {}", text::moment(next, &zone)),
-                (when, None) => when.to_string(),
-            };
-            format!("{} {when}: {}", it.id, it.name)
-        };
-        let done = match action {
-            ScheduleAction::List if own.is_empty() => Ok("This chat has no schedules.".into()),
-            ScheduleAction::List => Ok(Vec::from_iter(own.iter().map(line)).join("\n")),
-            ScheduleAction::Add { .. } if own.len() >= AGENTS_MAX => {
-                Err(LedgerError::Invalid(format!("This chat has {AGENTS_MAX} schedules: remove one")))
-            }
-            ScheduleAction::Add { timing, .. } if self.is_frantic(&timing) => {
-                Err(LedgerError::Invalid("Slots must be a minute or more apart".into()))
-            }
-            ScheduleAction::Add { timing, run } => {
-                self.add_schedule(None, &timing, *run, token.session.agent(), origin).and_then(|it| {
-                    self.edit(&SCHEDULES, &it.id, |it| it.roles = roles).map(|()| format!("Added {}", line(&it)))
-                })
-            }
-            ScheduleAction::Remove(id) | ScheduleAction::Run(id) if own.iter().all(|it| it.id != id) => {
-                Err(LedgerError::NotFound(format!("This chat has no schedule {id}")))
-            }
-            ScheduleAction::Remove(id) => self.remove_schedule(id).map(|_| format!("Removed {id}.")),
-            ScheduleAction::Run(id) => self.run_schedule(id).map(|_| "Started. It answers in the chat itself.".into()),
-        };
-        match done {
-            Ok(text) => Ok(Applied::ok(text)),
-            Err(error @ (LedgerError::Store(_) | LedgerError::Bug)) => Err(error),
-            Err(refusal) => Ok(Applied::error(format!("{refusal}."))),
-        }
-    }
-
-    fn is_frantic(&self, timing: &Timing) -> bool {
-        let zone = &self.config.timezone;
-        let Ok(when) = timing.resolve(self.now.at, zone) else { return false };
-        let slots = std::iter::successors(Some(self.now.at), |after| when.next(*after, zone).ok()?);
-        let slots = Vec::from_iter(slots.skip(1).take(3));
-        slots.windows(2).any(|pair| pair[1].duration_since(pair[0]).as_secs() < AGENTS_INTERVAL_SECONDS)
-    }
+fn fires_too_often(txn: &Txn, timing: &Timing) -> bool {
+    let zone = &txn.config.timezone;
+    let Ok(when) = timing.resolve(txn.now.at, zone) else {
+        return false;
+    };
+    let slots = std::iter::successors(Some(txn.now.at), |after| when.next(*after, zone).ok()?);
+    let slots = Vec::from_iter(slots.skip(1).take(3));
+    slots
+        .windows(2)
+        .any(|pair| pair[1].duration_since(pair[0]).as_secs() < AGENTS_INTERVAL_SECONDS)
 }
 
 fn slot_key(slot: Timestamp, id: ScheduleId) -> (u64, ScheduleId) {

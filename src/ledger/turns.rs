@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, LedgerError, Reader, Result, Txn, answers::final_speech, briefing};
+use super::{
+    Audience, LedgerError, Reader, Result, Txn,
+    answers::{self, final_speech},
+    background, briefing, budget, calls, deadlines, outages, reaping, requests, sessions, tasks,
+};
 use crate::{
     domain::*,
     store::tables::{JOURNAL, REQUESTS, SESSIONS, TASKS},
@@ -27,235 +31,312 @@ pub struct Claim {
     pub audience: Audience,
 }
 
-impl Txn {
-    /// Takes a turn over from whoever had it. None if there is nothing left to run.
-    pub fn claim(&mut self, ticket: &Ticket) -> Result<Option<Claim>> {
-        let key = &ticket.session;
-        let waiting = SESSIONS.get(self, key)?.and_then(|session| session.turn);
-        let Some(before) = waiting.filter(|turn| turn.ticket == Some(ticket.number)) else { return Ok(None) };
-        let (job, died) = (before.job, before.active);
-        let (attempt, deaths) = self.edit_turn(key, |turn| {
-            turn.attempt += 1;
-            turn.deaths += u32::from(died);
-            turn.active = true;
-            // The call may have gone out, so what was set aside for it stays spent.
-            turn.reserved = None;
-            (turn.attempt, turn.deaths)
+/// Takes a turn over from whoever had it. None if there is nothing left to run.
+pub fn claim(txn: &mut Txn, ticket: &Ticket) -> Result<Option<Claim>> {
+    let key = &ticket.session;
+    let waiting = SESSIONS.get(txn, key)?.and_then(|session| session.turn);
+    let Some(before) = waiting.filter(|turn| turn.ticket == Some(ticket.number)) else {
+        return Ok(None);
+    };
+    let (job, died) = (before.job, before.active);
+    let (attempt, deaths) = edit_turn(txn, key, |turn| {
+        turn.attempt += 1;
+        turn.deaths += u32::from(died);
+        turn.active = true;
+        // The call may have gone out, so what was set aside for it stays spent.
+        turn.reserved = None;
+        (turn.attempt, turn.deaths)
+    })?;
+    let token = Token {
+        session: key.clone(),
+        turn: before.id,
+        job,
+        attempt,
+    };
+    if deaths > MAX_DEATHS {
+        fail(
+            txn,
+            &token,
+            &format!("it was resumed {MAX_DEATHS} times and never got a step further"),
+        )?;
+        return Ok(None);
+    }
+    if died {
+        tasks::mark(txn, job.task, MarkKind::Restart, "")?;
+    }
+    tasks::set_running(txn, job.task)?;
+    if before.calls.is_none() {
+        background::tell_endings(txn, &token)?;
+    }
+    if before.calls.is_some_and(|calls| calls.next == CallState::InFlight) {
+        calls::give_up_call(txn, &token)?;
+    }
+    claimed(txn, token)
+}
+
+/// What the holder of a new token starts from. None if the turn has ended meanwhile.
+pub(super) fn claimed(txn: &Txn, token: Token) -> Result<Option<Claim>> {
+    let (session, job) = (SESSIONS.need(txn, &token.session)?, token.job);
+    let Some(turn) = session.turn.clone() else {
+        return Ok(None);
+    };
+    let request = REQUESTS.need(txn, &job.request)?;
+    let reports = job.task.is_some() || request.fallback.is_some();
+    let task = job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
+    let reader = task.as_ref().map_or(Ok(Reader::People), |task| Reader::of(txn, task))?;
+    let audience = Audience::of(
+        txn,
+        &txn.config,
+        &session.agent,
+        (&request.origin, &request.roles),
+        reader,
+    )?;
+    let (opening, kind) = task.map_or((request.opening, None), |task| (task.opening, Some(task.kind)));
+    Ok(Some(Claim {
+        token,
+        session,
+        turn,
+        origin: request.origin,
+        reports,
+        opening,
+        kind,
+        audience,
+    }))
+}
+
+/// The runner stops work for now, in a queue or for a shutdown. That is no death, and costs the task no time.
+pub fn pause(txn: &mut Txn, token: &Token) -> Result<()> {
+    let turn = held_turn(txn, token)?;
+    edit_turn(txn, &token.session, |turn| turn.active = false)?;
+    if turn.waiting_on.is_some() {
+        return Ok(());
+    }
+    tasks::mark(txn, token.job.task, MarkKind::Queued, "")?;
+    deadlines::set_held(txn, token.job.task, true)?;
+    if let Some(id) = token.job.task
+        && TASKS.need(txn, &id)?.spend.calls == 0
+    {
+        // It never got to its first model call, so it has not started after all.
+        txn.edit(&TASKS, &id, |task| {
+            (task.state, task.started, task.clock.used_ms) = (TaskState::Queued, None, 0)
         })?;
-        let token = Token { session: key.clone(), turn: before.id, job, attempt };
-        if deaths > MAX_DEATHS {
-            self.fail(&token, &format!("it was resumed {MAX_DEATHS} times and never got a step further"))?;
-            return Ok(None);
-        }
-        if died {
-            self.mark(job.task, MarkKind::Restart, "")?;
-        }
-        self.set_running(job.task)?;
-        if before.calls.is_none() {
-            self.tell_endings(&token)?;
-        }
-        if before.calls.is_some_and(|calls| calls.next == CallState::InFlight) {
-            self.give_up_call(&token)?;
-        }
-        self.claimed(token)
+        txn.emit(Event::Task(id));
     }
+    Ok(())
+}
 
-    /// What the holder of a new token starts from. None if the turn has ended meanwhile.
-    pub(super) fn claimed(&self, token: Token) -> Result<Option<Claim>> {
-        let (session, job) = (SESSIONS.need(self, &token.session)?, token.job);
-        let Some(turn) = session.turn.clone() else { return Ok(None) };
-        let request = REQUESTS.need(self, &job.request)?;
-        let reports = job.task.is_some() || request.fallback.is_some();
-        let task = job.task.map(|id| TASKS.need(self, &id)).transpose()?;
-        let reader = task.as_ref().map_or(Ok(Reader::People), |task| Reader::of(self, task))?;
-        let audience = Audience::of(self, &self.config, &session.agent, (&request.origin, &request.roles), reader)?;
-        let (opening, kind) = task.map_or((request.opening, None), |task| (task.opening, Some(task.kind)));
-        Ok(Some(Claim { token, session, turn, origin: request.origin, reports, opening, kind, audience }))
+/// Tells the chat why a turn is taking long.
+pub(super) fn announce_delay(txn: &mut Txn, token: &Token, why: &str) -> Result<()> {
+    held_turn(txn, token)?;
+    let request = REQUESTS.need(txn, &token.job.request)?;
+    // It quotes the provider, which may name the account.
+    let why = if request.origin.access.is_guest() {
+        "the model is slow to answer."
+    } else {
+        why
+    };
+    requests::tell(
+        txn,
+        &request,
+        token.job.task,
+        format!("{} is delayed: {why}", token.session.agent()),
+    )
+}
+
+/// Ends a pause, if there was one.
+pub(super) fn resume(txn: &mut Txn, token: &Token) -> Result<()> {
+    if held_turn(txn, token)?.active {
+        return Ok(());
     }
+    edit_turn(txn, &token.session, |turn| turn.active = true)?;
+    tasks::set_running(txn, token.job.task)
+}
 
-    /// The runner stops work for now, in a queue or for a shutdown. That is no death, and costs the task no time.
-    pub fn pause(&mut self, token: &Token) -> Result<()> {
-        let turn = self.turn(token)?;
-        self.edit_turn(&token.session, |turn| turn.active = false)?;
-        if turn.waiting_on.is_some() {
-            return Ok(());
-        }
-        self.mark(token.job.task, MarkKind::Queued, "")?;
-        self.set_held(token.job.task, true)?;
-        if let Some(id) = token.job.task
-            && TASKS.need(self, &id)?.spend.calls == 0
-        {
-            // It never got to its first model call, so it has not started after all.
-            self.edit(&TASKS, &id, |task| {
-                (task.state, task.started, task.clock.used_ms) = (TaskState::Queued, None, 0)
-            })?;
-            self.emit(Event::Task(id));
-        }
-        Ok(())
+/// Journals a model's reply. Gives the turn if it goes on.
+pub fn record(txn: &mut Txn, token: &Token, reply: Reply, price: Option<Price>) -> Result<Option<Turn>> {
+    let turn = match held_turn(txn, token) {
+        Err(LedgerError::Stale) => return record_late(txn, token, reply.text).map(|()| None),
+        turn => turn?,
+    };
+    let mut spend = Spend::of_call(reply.usage, price);
+    if turn.reviews
+        || reply
+            .calls
+            .iter()
+            .any(|call| COORDINATION_TOOLS.contains(&call.name.as_str()))
+    {
+        spend.coordination = spend.tokens();
     }
-
-    /// Tells the chat why a turn is taking long.
-    pub(super) fn announce_delay(&mut self, token: &Token, why: &str) -> Result<()> {
-        self.turn(token)?;
-        let request = REQUESTS.need(self, &token.job.request)?;
-        // It quotes the provider, which may name the account.
-        let why = if request.origin.access.is_guest() { "the model is slow to answer." } else { why };
-        self.tell(&request, token.job.task, format!("{} is delayed: {why}", token.session.agent()))
-    }
-
-    /// Ends a pause, if there was one.
-    pub(super) fn resume(&mut self, token: &Token) -> Result<()> {
-        if self.turn(token)?.active {
-            return Ok(());
+    budget::settle_reservation(txn, token, spend)?;
+    outages::model_answered(txn, token, &turn, &reply.model)?;
+    let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
+    let is_last = answers || reply.calls.iter().any(|call| call.name == "task_report");
+    let speech = if is_last { final_speech(&reply) } else { reply.speech() };
+    let entry = sessions::append(txn, &token.session, Some(token.job.request), Body::Reply(reply))?;
+    if answers {
+        if let Some(turn) = answers::refuse_missing_files(txn, token, &problems)? {
+            return Ok(Some(turn));
         }
-        self.edit_turn(&token.session, |turn| turn.active = true)?;
-        self.set_running(token.job.task)
+        return conclude(txn, token, speech).map(|()| None);
     }
+    answers::set_aside(txn, &token.session, token.job, speech)?;
+    reaping::watch(txn, token.job.request)?;
+    edit_turn(txn, &token.session, |turn| {
+        turn.steps += 1;
+        turn.deaths = 0;
+        turn.calls = Some(OpenCalls {
+            entry,
+            answered: 0,
+            yields: true,
+            digest: 0,
+            next: CallState::Ready,
+        });
+        Some(turn.clone())
+    })
+}
 
-    /// Journals a model's reply. Gives the turn if it goes on.
-    pub fn record(&mut self, token: &Token, reply: Reply, price: Option<Price>) -> Result<Option<Turn>> {
-        let turn = match self.turn(token) {
-            Err(LedgerError::Stale) => return self.record_late(token, reply.text).map(|()| None),
-            turn => turn?,
-        };
-        let mut spend = Spend::of_call(reply.usage, price);
-        if turn.reviews || reply.calls.iter().any(|call| COORDINATION_TOOLS.contains(&call.name.as_str())) {
-            spend.coordination = spend.tokens();
+/// Keeps an answer that came after its task had ended. It wakes nobody.
+fn record_late(txn: &mut Txn, token: &Token, text: String) -> Result<()> {
+    match token.job.task {
+        Some(id) if !text.is_empty() && !TASKS.need(txn, &id)?.state.is_open() => {
+            txn.edit(&TASKS, &id, |task| task.late = Some(text))?;
+            txn.emit(Event::Task(id));
+            Ok(())
         }
-        self.settle_reservation(token, spend)?;
-        self.model_answered(token, &turn, &reply.model)?;
-        let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
-        let is_last = answers || reply.calls.iter().any(|call| call.name == "task_report");
-        let speech = if is_last { final_speech(&reply) } else { reply.speech() };
-        let entry = self.append(&token.session, Some(token.job.request), Body::Reply(reply))?;
-        if answers {
-            if let Some(turn) = self.refuse_missing_files(token, &problems)? {
-                return Ok(Some(turn));
+        _ => Ok(()),
+    }
+}
+
+/// Replaces the entries before `window` with a summary, in what models see. The journal keeps them.
+pub fn compact(txn: &mut Txn, token: &Token, summary: String, window: u64, spend: Spend) -> Result<()> {
+    held_turn(txn, token)?;
+    budget::settle_reservation(txn, token, spend)?;
+    sessions::append(txn, &token.session, Some(token.job.request), Body::Summary(summary))?;
+    edit_turn(txn, &token.session, |turn| turn.deaths = 0)?;
+    txn.edit(&SESSIONS, &token.session, |session| session.window = window)
+}
+
+/// Ends a turn with plain words. They are its job's answer, unless the job still has tasks out.
+pub(super) fn conclude(txn: &mut Txn, token: &Token, answer: Speech) -> Result<()> {
+    let (session, request) = (SESSIONS.need(txn, &token.session)?, token.job.request);
+    let (waiting, is_blank) = (
+        session.awaits(token.job),
+        answer.text.trim().is_empty() && answer.is_empty(),
+    );
+    // Having said it all beside a call or in a message, a model often has nothing to add.
+    let has_spoken = || Ok::<_, LedgerError>(token.job.task.is_none() && REQUESTS.need(txn, &request)?.remarks > 0);
+    if is_blank && !waiting && !answers::has_asides(txn, &session, token.job)? && !has_spoken()? {
+        return fail(txn, token, "the model gave an empty answer");
+    }
+    match token.job.task {
+        Some(_) if waiting => {
+            answers::set_aside(txn, &token.session, token.job, answer)?;
+            wait(txn, token)
+        }
+        Some(task) => {
+            let artifacts = answer.files.unwrap_or_default();
+            let mut report = Report {
+                artifacts,
+                ..Report::new(TaskState::Completed, answer.text)
+            };
+            if held_turn(txn, token)?.repairs > 0 && report.artifacts.is_empty() {
+                report
+                    .anomalies
+                    .push("Its report was refused and never mended: it handed over no file.".into());
             }
-            return self.conclude(token, speech).map(|()| None);
+            sessions::end_turn(txn, &token.session, "")?;
+            tasks::settle(txn, task, report)
         }
-        self.set_aside(&token.session, token.job, speech)?;
-        self.watch(token.job.request)?;
-        self.edit_turn(&token.session, |turn| {
-            turn.steps += 1;
-            turn.deaths = 0;
-            turn.calls = Some(OpenCalls { entry, answered: 0, yields: true, digest: 0, next: CallState::Ready });
-            Some(turn.clone())
-        })
-    }
-
-    /// Keeps an answer that came after its task had ended. It wakes nobody.
-    fn record_late(&mut self, token: &Token, text: String) -> Result<()> {
-        match token.job.task {
-            Some(id) if !text.is_empty() && !TASKS.need(self, &id)?.state.is_open() => {
-                self.edit(&TASKS, &id, |task| task.late = Some(text))?;
-                self.emit(Event::Task(id));
-                Ok(())
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Replaces the entries before `window` with a summary, in what models see. The journal keeps them.
-    pub fn compact(&mut self, token: &Token, summary: String, window: u64, spend: Spend) -> Result<()> {
-        self.turn(token)?;
-        self.settle_reservation(token, spend)?;
-        self.append(&token.session, Some(token.job.request), Body::Summary(summary))?;
-        self.edit_turn(&token.session, |turn| turn.deaths = 0)?;
-        self.edit(&SESSIONS, &token.session, |session| session.window = window)
-    }
-
-    /// Ends a turn with plain words. They are its job's answer, unless the job still has tasks out.
-    pub(super) fn conclude(&mut self, token: &Token, answer: Speech) -> Result<()> {
-        let (session, request) = (SESSIONS.need(self, &token.session)?, token.job.request);
-        let (waiting, is_blank) = (session.awaits(token.job), answer.text.trim().is_empty() && answer.is_empty());
-        // Having said it all beside a call or in a message, a model often has nothing to add.
-        let has_spoken =
-            || Ok::<_, LedgerError>(token.job.task.is_none() && REQUESTS.need(self, &request)?.remarks > 0);
-        if is_blank && !waiting && !self.has_asides(&session, token.job)? && !has_spoken()? {
-            return self.fail(token, "the model gave an empty answer");
-        }
-        match token.job.task {
-            Some(_) if waiting => {
-                self.set_aside(&token.session, token.job, answer)?;
-                self.wait(token)
-            }
-            Some(task) => {
-                let artifacts = answer.files.unwrap_or_default();
-                let mut report = Report { artifacts, ..Report::new(TaskState::Completed, answer.text) };
-                if self.turn(token)?.repairs > 0 && report.artifacts.is_empty() {
-                    report.anomalies.push("Its report was refused and never mended: it handed over no file.".into());
-                }
-                self.end_turn(&token.session, "")?;
-                self.settle(task, report)
-            }
-            None => {
-                self.end_turn(&token.session, "")?;
-                let mut asides = self.take_asides(&session, token.job)?;
-                asides.files.take_if(|_| answer.files.is_some());
-                let answer = answer.after(asides);
-                if waiting {
-                    self.post_early(&REQUESTS.need(self, &request)?, token, answer)
-                } else {
-                    self.answer_request(request, answer)
-                }
+        None => {
+            sessions::end_turn(txn, &token.session, "")?;
+            let mut asides = answers::take_asides(txn, &session, token.job)?;
+            asides.files.take_if(|_| answer.files.is_some());
+            let answer = answer.after(asides);
+            if waiting {
+                answers::post_early(txn, &REQUESTS.need(txn, &request)?, token, answer)
+            } else {
+                answers::answer_request(txn, request, answer)
             }
         }
     }
+}
 
-    /// Ends a turn whose job goes on when its tasks have settled.
-    pub(super) fn wait(&mut self, token: &Token) -> Result<()> {
-        self.end_turn(&token.session, "")?;
-        self.post_asides(token)?;
-        self.set_state(token.job.task, TaskState::Waiting)
+/// Ends a turn whose job goes on when its tasks have settled.
+pub(super) fn wait(txn: &mut Txn, token: &Token) -> Result<()> {
+    sessions::end_turn(txn, &token.session, "")?;
+    answers::post_asides(txn, token)?;
+    tasks::set_state(txn, token.job.task, TaskState::Waiting)
+}
+
+/// Ends a turn with a report.
+pub(super) fn conclude_with(txn: &mut Txn, token: &Token, mut report: Report) -> Result<()> {
+    sessions::end_turn(txn, &token.session, "the report had ended the turn")?;
+    if let Some(task) = token.job.task {
+        return tasks::settle(txn, task, report);
     }
-
-    /// Ends a turn with a report.
-    pub(super) fn conclude_with(&mut self, token: &Token, mut report: Report) -> Result<()> {
-        self.end_turn(&token.session, "the report had ended the turn")?;
-        if let Some(task) = token.job.task {
-            return self.settle(task, report);
+    let id = token.job.request;
+    // An agent that has left the config meanwhile would never run the turn.
+    match REQUESTS
+        .need(txn, &id)?
+        .fallback
+        .filter(|it| txn.config.agents.contains_key(&it.session.agent()))
+    {
+        Some(fallback) if report.status == TaskState::OutOfScope => {
+            requests::hand_over(txn, id, fallback, &report.summary)
         }
-        let id = token.job.request;
-        // An agent that has left the config meanwhile would never run the turn.
-        match REQUESTS.need(self, &id)?.fallback.filter(|it| self.config.agents.contains_key(&it.session.agent())) {
-            Some(fallback) if report.status == TaskState::OutOfScope => self.hand_over(id, fallback, &report.summary),
-            _ => {
-                report.add(self.take_asides(&SESSIONS.need(self, &token.session)?, token.job)?);
-                self.abandon(&token.session, token.job, "its requester has finished")?;
-                let files = Some(report.artifacts.clone()).filter(|files| !files.is_empty());
-                self.answer_request(id, Speech { text: briefing::report_for_people(&report), files })
-            }
+        _ => {
+            report.add(answers::take_asides(
+                txn,
+                &SESSIONS.need(txn, &token.session)?,
+                token.job,
+            )?);
+            sessions::abandon(txn, &token.session, token.job, "its requester has finished")?;
+            let files = Some(report.artifacts.clone()).filter(|files| !files.is_empty());
+            answers::answer_request(
+                txn,
+                id,
+                Speech {
+                    text: briefing::report_for_people(&report),
+                    files,
+                },
+            )
         }
     }
+}
 
-    /// Ends a turn that cannot go on. Its task fails; or the chat is told, with any results that it was to review.
-    pub fn fail(&mut self, token: &Token, why: &str) -> Result<()> {
-        let turn = self.turn(token)?;
-        let why = self.config.redact(why);
-        self.end_turn(&token.session, &why)?;
-        if let Some(task) = token.job.task {
-            return self.settle(task, Report::new(TaskState::Failed, why));
-        }
-        let session = SESSIONS.need(self, &token.session)?;
-        let said = self.take_asides(&session, token.job)?;
-        self.post_speech(&REQUESTS.need(self, &token.job.request)?, &session.agent, None, said)?;
-        let mut text = format!("{} could not answer: {why}", session.agent);
-        if turn.reviews
-            && let Body::Input(results) = JOURNAL.need(self, &(session.number, turn.first))?.body
-        {
-            text = format!("{text}\n\n{}", results.text);
-        }
-        self.report_failure(token.job.request, &text)
+/// Ends a turn that cannot go on. Its task fails; or the chat is told, with any results that it was to review.
+pub fn fail(txn: &mut Txn, token: &Token, why: &str) -> Result<()> {
+    let turn = held_turn(txn, token)?;
+    let why = txn.config.redact(why);
+    sessions::end_turn(txn, &token.session, &why)?;
+    if let Some(task) = token.job.task {
+        return tasks::settle(txn, task, Report::new(TaskState::Failed, why));
     }
+    let session = SESSIONS.need(txn, &token.session)?;
+    let said = answers::take_asides(txn, &session, token.job)?;
+    answers::post_speech(
+        txn,
+        &REQUESTS.need(txn, &token.job.request)?,
+        &session.agent,
+        None,
+        said,
+    )?;
+    let mut text = format!("{} could not answer: {why}", session.agent);
+    if turn.reviews
+        && let Body::Input(results) = JOURNAL.need(txn, &(session.number, turn.first))?.body
+    {
+        text = format!("{text}\n\n{}", results.text);
+    }
+    requests::report_failure(txn, token.job.request, &text)
+}
 
-    /// The token's turn, if the token still has the right to write.
-    pub(super) fn turn(&self, token: &Token) -> Result<Turn> {
-        let turn = SESSIONS.get(self, &token.session)?.and_then(|session| session.turn);
-        turn.filter(|turn| token.holds(turn)).ok_or(LedgerError::Stale)
-    }
+/// The token's turn, if the token still has the right to write.
+pub(super) fn held_turn(txn: &Txn, token: &Token) -> Result<Turn> {
+    let turn = SESSIONS.get(txn, &token.session)?.and_then(|session| session.turn);
+    turn.filter(|turn| token.holds(turn)).ok_or(LedgerError::Stale)
+}
 
-    pub(super) fn edit_turn<T>(&mut self, key: &SessionKey, change: impl FnOnce(&mut Turn) -> T) -> Result<T> {
-        self.edit(&SESSIONS, key, |session| session.turn.as_mut().map(change))?.ok_or(LedgerError::Stale)
-    }
+pub(super) fn edit_turn<T>(txn: &mut Txn, key: &SessionKey, change: impl FnOnce(&mut Turn) -> T) -> Result<T> {
+    txn.edit(&SESSIONS, key, |session| session.turn.as_mut().map(change))?
+        .ok_or(LedgerError::Stale)
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use super::{LedgerError, Result};
+use super::{LedgerError, Result, sessions};
 use crate::{
     config::Config,
     domain::{Effect, Event, SessionKey, Timestamp},
@@ -33,7 +33,7 @@ pub struct Txn {
     pub(super) effects: Vec<Effect>,
     /// Sessions that may have a turn to start. They are looked at when the command is done, so that a cascade never
     /// starts a turn that it is about to cancel.
-    pub(super) stirred: Vec<SessionKey>,
+    pub(super) to_advance: Vec<SessionKey>,
     /// The outside world will see the current command's result.
     seen: bool,
     /// It will see that of some command of the group.
@@ -56,7 +56,7 @@ impl Txn {
             batch: Batch::new(store),
             counters: COUNTERS.get(store, &())?.unwrap_or_default(),
             effects: Vec::new(),
-            stirred: Vec::new(),
+            to_advance: Vec::new(),
             seen: false,
             needs_sync: false,
             changed: false,
@@ -80,8 +80,8 @@ impl Txn {
         self.seen = false;
         let applied = catch_unwind(AssertUnwindSafe(|| {
             command(self)?;
-            while let Some(session) = self.stirred.pop() {
-                self.advance(&session)?;
+            while let Some(session) = self.to_advance.pop() {
+                sessions::advance(self, &session)?;
             }
             Ok(())
         }));
@@ -90,7 +90,7 @@ impl Txn {
             self.batch.roll_back();
             self.counters = counters;
             self.effects.truncate(effects);
-            self.stirred.clear();
+            self.to_advance.clear();
         } else {
             self.changed |= self.batch.changed() || self.seen;
             self.needs_sync |= self.seen;
@@ -106,7 +106,14 @@ impl Txn {
     /// Makes the group's changes visible. The caller syncs them, if they need it, before using the effects.
     pub fn commit(mut self) -> Result<Vec<Effect>, StoreError> {
         if self.changed {
-            self.batch.put(&COUNTERS, &(), Counters { uptime: self.now.uptime, ..self.counters });
+            self.batch.put(
+                &COUNTERS,
+                &(),
+                Counters {
+                    uptime: self.now.uptime,
+                    ..self.counters
+                },
+            );
             self.batch.commit()?;
         }
         Ok(self.effects)
@@ -154,7 +161,10 @@ impl Txn {
     pub(super) fn check_disk(&self, reserve: u64) -> Result<()> {
         let free = self.source().0.free_bytes()?;
         if free < reserve {
-            return Err(LedgerError::DiskFull { free_mb: free >> 20, reserve_mb: reserve >> 20 });
+            return Err(LedgerError::DiskFull {
+                free_mb: free >> 20,
+                reserve_mb: reserve >> 20,
+            });
         }
         Ok(())
     }

@@ -54,7 +54,12 @@ impl Ledger {
         dispatch: impl Fn(Effect) + Send + 'static,
     ) -> Result<Self, StoreError> {
         let uptime = COUNTERS.get(&store, &())?.unwrap_or_default().uptime;
-        let shared = Arc::new(Shared { store, config: config.into(), uptime: uptime.into(), syncing: false.into() });
+        let shared = Arc::new(Shared {
+            store,
+            config: config.into(),
+            uptime: uptime.into(),
+            syncing: false.into(),
+        });
         let (commands, queue) = mpsc::channel();
         let writer = shared.clone();
         thread::Builder::new().name("ledger".into()).spawn(move || {
@@ -124,9 +129,17 @@ impl Shared {
             let now = Instant::now();
             uptime += now.duration_since(looked).min(2 * TICK);
             looked = now;
-            let now = Moment { at: clock::now(), uptime: uptime.as_millis() as u64 };
+            let now = Moment {
+                at: clock::now(),
+                uptime: uptime.as_millis() as u64,
+            };
             // Slots are waited for by uptime, so the reaper has to look again when the time of day has jumped.
-            if now.at.duration_since(std::mem::replace(&mut time, now.at)).unsigned_abs() >= clock::JUMP {
+            if now
+                .at
+                .duration_since(std::mem::replace(&mut time, now.at))
+                .unsigned_abs()
+                >= clock::JUMP
+            {
                 dispatch(Effect::Alarm(now.uptime));
             }
             self.uptime.store(now.uptime, Ordering::Relaxed);

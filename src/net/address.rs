@@ -28,7 +28,9 @@ pub fn is_public(address: IpAddr) -> bool {
 }
 
 fn is_public_v4(address: u32) -> bool {
-    !NOT_PUBLIC_V4.iter().any(|(block, bits)| (address ^ Ipv4Addr::from(*block).to_bits()) >> (32 - bits) == 0)
+    !NOT_PUBLIC_V4
+        .iter()
+        .any(|(block, bits)| (address ^ Ipv4Addr::from(*block).to_bits()) >> (32 - bits) == 0)
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
@@ -47,7 +49,10 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
 pub fn is_this_machine(address: SocketAddr) -> bool {
     let routes_to_itself = || {
         let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
-        socket.connect(address).and_then(|()| socket.local_addr()).map(|from| from.ip() == address.ip())
+        socket
+            .connect(address)
+            .and_then(|()| socket.local_addr())
+            .map(|from| from.ip() == address.ip())
     };
     address.ip().is_loopback() || address.ip().is_unspecified() || routes_to_itself().unwrap_or(false)
 }

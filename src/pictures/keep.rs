@@ -23,8 +23,17 @@ pub fn keep(
         let file = blobs.put(source, content)?;
         // By its content, so that no later picture takes the place of an earlier one.
         let format = format_of(content).unwrap_or("bin");
-        let path = format!("{INBOX_FOLDER}/{PICTURES_FOLDER}/{source}-{}.{format}", text::head(&file.sha256, 10));
-        let copy = Attachment { file: FileRef { name: path.clone(), ..file }, path };
+        let path = format!(
+            "{INBOX_FOLDER}/{PICTURES_FOLDER}/{source}-{}.{format}",
+            text::head(&file.sha256, 10)
+        );
+        let copy = Attachment {
+            file: FileRef {
+                name: path.clone(),
+                ..file
+            },
+            path,
+        };
         text.push('\n');
         text += &match workspace.place(blobs, &copy) {
             Ok(()) => WORDS.fill("saved", &[("path", &copy.path)]),

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 
 pub use crate::convert::picture::{Fitted, Unfit};
 use crate::{
+    adapters::model::Image,
     config::Config,
     convert::{self, ConvertError, Job, picture},
     domain::FileRef,
-    model::Image,
     store::private_folder,
     workspace::Blobs,
 };
@@ -27,7 +27,9 @@ const KEPT_DAYS: u32 = 30;
 
 /// Whether an attachment is meant as a picture. An SVG is text, which `read` gives.
 pub fn is_named_as_one(file: &FileRef) -> bool {
-    mime_guess::from_path(&file.name).first().is_some_and(|kind| kind.type_() == "image" && kind.subtype() != "svg")
+    mime_guess::from_path(&file.name)
+        .first()
+        .is_some_and(|kind| kind.type_() == "image" && kind.subtype() != "svg")
 }
 
 /// A picture that waits in the cache, in the form of [`picture::answer`].
@@ -46,7 +48,9 @@ impl From<io::Error> for Unfit {
 pub async fn prepare(config: &Config, blobs: &Blobs, file: &FileRef) -> Result<Prepared, Unfit> {
     let path = cached(config, file);
     if !is_prepared(config, file) {
-        let job = Job::Picture { max_side: config.pictures.max_side };
+        let job = Job::Picture {
+            max_side: config.pictures.max_side,
+        };
         let (blobs, file) = (blobs.clone(), file.clone());
         let content = blocking(move || blobs.read(&file).map_err(|error| Unfit::Failed(error.to_string()))).await?;
         let answer = match convert::run(job, content).await {
@@ -59,7 +63,13 @@ pub async fn prepare(config: &Config, blobs: &Blobs, file: &FileRef) -> Result<P
         let (folder, path) = (config.home.picture_cache(), path.clone());
         blocking(move || Ok(save(&folder, &path, &answer)?)).await?;
     }
-    blocking(move || Ok(Prepared { fitted: open(&path)?.0, path })).await
+    blocking(move || {
+        Ok(Prepared {
+            fitted: open(&path)?.0,
+            path,
+        })
+    })
+    .await
 }
 
 /// Whether [`prepare`] can do without the pinned file.
@@ -68,7 +78,9 @@ pub fn is_prepared(config: &Config, file: &FileRef) -> bool {
 }
 
 fn cached(config: &Config, file: &FileRef) -> PathBuf {
-    Blobs::new(config.home.picture_cache()).path(file).with_extension(config.pictures.max_side.to_string())
+    Blobs::new(config.home.picture_cache())
+        .path(file)
+        .with_extension(config.pictures.max_side.to_string())
 }
 
 fn save(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
@@ -79,10 +91,15 @@ fn save(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
     // After a power cut, half a file would stand for the picture.
     draft.as_file().sync_data()?;
     draft.persist(path)?;
-    if let Some(mut swept) = SWEPT.try_lock().filter(|swept| swept.is_none_or(|at| at.elapsed() > DAY)) {
+    if let Some(mut swept) = SWEPT
+        .try_lock()
+        .filter(|swept| swept.is_none_or(|at| at.elapsed() > DAY))
+    {
         *swept = Some(Instant::now());
         let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let old = fs::read_dir(folder)?.flatten().filter(|entry| age(entry) > Some(DAY * KEPT_DAYS));
+        let old = fs::read_dir(folder)?
+            .flatten()
+            .filter(|entry| age(entry) > Some(DAY * KEPT_DAYS));
         old.for_each(|entry| _ = fs::remove_file(entry.path()));
     }
     Ok(())

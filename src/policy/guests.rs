@@ -34,5 +34,8 @@ pub fn may_grant(config: &Config, access: Access, grant: Grant<'_>) -> Result<()
     if !access.is_guest() || config.guests.allow.contains(name) {
         return Ok(());
     }
-    Err(Refusal::Guest { what: grant.to_string(), name: name.into() })
+    Err(Refusal::Guest {
+        what: grant.to_string(),
+        name: name.into(),
+    })
 }

@@ -18,7 +18,11 @@ pub fn may_spawn(config: &Config, from: &AgentId, to: &str) -> Result<AgentId, R
     if spawns(config, from, &target.id) {
         return Ok(target.id.clone());
     }
-    Err(Refusal::Spawn { from: from.clone(), to: target.id.clone(), allowed: allowed() })
+    Err(Refusal::Spawn {
+        from: from.clone(),
+        to: target.id.clone(),
+        allowed: allowed(),
+    })
 }
 
 /// Whether `from` may send a message to the agent called `to`.
@@ -28,7 +32,10 @@ pub fn may_send(config: &Config, from: &AgentId, to: &str) -> Result<AgentId, Re
     match [from, &target.id].into_iter().find(|end| !takes_part(config, end)) {
         None => Ok(target.id.clone()),
         Some(_) if config.agent_to_agent.is_none() => Err(Refusal::SendingOff),
-        Some(unlisted) => Err(Refusal::Send { unlisted: unlisted.clone(), allowed: allowed() }),
+        Some(unlisted) => Err(Refusal::Send {
+            unlisted: unlisted.clone(),
+            allowed: allowed(),
+        }),
     }
 }
 
@@ -44,14 +51,25 @@ pub fn spawnable<'a>(config: &'a Config, from: &AgentId) -> Vec<&'a Agent> {
 /// The other agents that `from` may send to.
 pub fn sendable<'a>(config: &'a Config, from: &AgentId) -> Vec<&'a Agent> {
     let listed = takes_part(config, from);
-    agents(config).filter(|agent| listed && agent.id != *from && takes_part(config, &agent.id)).collect()
+    agents(config)
+        .filter(|agent| listed && agent.id != *from && takes_part(config, &agent.id))
+        .collect()
 }
 
 /// Whom an agent's tools offer. A worker's own config need not have the others, so it is told.
 pub fn peers(config: &Config, agent: &Agent) -> Peers {
-    let purpose = |other: &Agent| other.description.clone().or(other.name.clone()).filter(|_| other.id != agent.id);
+    let purpose = |other: &Agent| {
+        other
+            .description
+            .clone()
+            .or(other.name.clone())
+            .filter(|_| other.id != agent.id)
+    };
     agent.peers.clone().unwrap_or_else(|| Peers {
-        spawnable: spawnable(config, &agent.id).into_iter().map(|other| (other.id.clone(), purpose(other))).collect(),
+        spawnable: spawnable(config, &agent.id)
+            .into_iter()
+            .map(|other| (other.id.clone(), purpose(other)))
+            .collect(),
         sendable: ids(sendable(config, &agent.id)),
     })
 }
@@ -63,20 +81,38 @@ pub fn may_address(config: &Config, access: Access, bound: &AgentId, to: &AgentI
         return Ok(());
     }
     let allowed = config.agents.keys().filter(|id| reaches(id)).cloned().collect();
-    Err(Refusal::Address { bound: bound.clone(), to: to.clone(), allowed })
+    Err(Refusal::Address {
+        bound: bound.clone(),
+        to: to.clone(),
+        allowed,
+    })
 }
 
 /// `delegated` says that the session was opened for a task.
 pub fn may_use_tool(config: &Config, agent: &Agent, tool: &str, delegated: bool) -> Result<(), Refusal> {
-    let Some(rule) = tool_rule(config, agent, tool, delegated) else { return Ok(()) };
+    let Some(rule) = tool_rule(config, agent, tool, delegated) else {
+        return Ok(());
+    };
     let helper = helper(config, agent, |other| tool_rule(config, other, tool, true).is_none());
-    Err(Refusal::Tool { agent: agent.id.clone(), tool: tool.into(), rule, helper })
+    Err(Refusal::Tool {
+        agent: agent.id.clone(),
+        tool: tool.into(),
+        rule,
+        helper,
+    })
 }
 
 pub fn may_use_skill(config: &Config, agent: &Agent, skill: &str) -> Result<(), Refusal> {
-    let Some(rule) = skill_rule(config, agent, skill) else { return Ok(()) };
+    let Some(rule) = skill_rule(config, agent, skill) else {
+        return Ok(());
+    };
     let helper = helper(config, agent, |other| skill_rule(config, other, skill).is_none());
-    Err(Refusal::Skill { agent: agent.id.clone(), skill: skill.into(), rule, helper })
+    Err(Refusal::Skill {
+        agent: agent.id.clone(),
+        skill: skill.into(),
+        rule,
+        helper,
+    })
 }
 
 /// As [`may_use_tool`], without the search for who else may. For filtering lists.
@@ -94,7 +130,10 @@ fn tool_rule(config: &Config, agent: &Agent, tool: &str, delegated: bool) -> Opt
     if tool == "task_report" {
         return None;
     }
-    refusing(agent.tools.iter().chain(delegated.then_some(&config.delegated_tools)), tool)
+    refusing(
+        agent.tools.iter().chain(delegated.then_some(&config.delegated_tools)),
+        tool,
+    )
 }
 
 fn skill_rule(config: &Config, agent: &Agent, skill: &str) -> Option<Rule> {
@@ -116,11 +155,17 @@ fn refusing<'a>(rules: impl IntoIterator<Item = &'a NameRule>, name: &str) -> Op
 fn helper(config: &Config, agent: &Agent, able: impl Fn(&Agent) -> bool) -> Option<(AgentId, bool)> {
     let others = || agents(config).filter(|other| other.id != agent.id);
     let delegate = others().find(|other| spawns(config, &agent.id, &other.id) && able(other));
-    Some((delegate.or_else(|| others().find(|other| able(other)))?.id.clone(), delegate.is_some()))
+    Some((
+        delegate.or_else(|| others().find(|other| able(other)))?.id.clone(),
+        delegate.is_some(),
+    ))
 }
 
 fn spawns(config: &Config, from: &AgentId, to: &AgentId) -> bool {
-    config.agents.get(from).is_some_and(|agent| lists(&agent.allow_agents, to))
+    config
+        .agents
+        .get(from)
+        .is_some_and(|agent| lists(&agent.allow_agents, to))
 }
 
 fn takes_part(config: &Config, id: &AgentId) -> bool {
@@ -140,9 +185,12 @@ fn ids(agents: Vec<&Agent>) -> Vec<AgentId> {
 }
 
 fn find<'a>(config: &'a Config, name: &str, allowed: impl Fn() -> Vec<AgentId>) -> Result<&'a Agent, Refusal> {
-    config.agent(name.trim()).map(|agent| &**agent).ok_or_else(|| Refusal::UnknownAgent {
-        name: text::clip(name, 64).into(),
-        nearest: text::nearest(name, config.agents.keys().map(AgentId::as_str)).map(Into::into),
-        allowed: allowed(),
-    })
+    config
+        .agent(name.trim())
+        .map(|agent| &**agent)
+        .ok_or_else(|| Refusal::UnknownAgent {
+            name: text::clip(name, 64).into(),
+            nearest: text::nearest(name, config.agents.keys().map(AgentId::as_str)).map(Into::into),
+            allowed: allowed(),
+        })
 }

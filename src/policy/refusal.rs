@@ -10,20 +10,51 @@ const MAX_LISTED: usize = 40;
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("There is no agent \"{name}\".{} {}", hint(nearest), list(allowed))]
-    UnknownAgent { name: String, nearest: Option<AgentId>, allowed: Vec<AgentId> },
-    #[error("{from} is not allowed to spawn {to}: its subagents.allowAgents does not list it. {}", list(allowed))]
-    Spawn { from: AgentId, to: AgentId, allowed: Vec<AgentId> },
+    UnknownAgent {
+        name: String,
+        nearest: Option<AgentId>,
+        allowed: Vec<AgentId>,
+    },
+    #[error(
+        "{from} is not allowed to spawn {to}: its subagents.allowAgents does not list it. {}",
+        list(allowed)
+    )]
+    Spawn {
+        from: AgentId,
+        to: AgentId,
+        allowed: Vec<AgentId>,
+    },
     #[error("Messages between agents are not allowed: tools.agentToAgent.enabled is not true.")]
     SendingOff,
-    #[error("The message is not allowed: tools.agentToAgent.allow does not list {unlisted}. {}", list(allowed))]
+    #[error(
+        "The message is not allowed: tools.agentToAgent.allow does not list {unlisted}. {}",
+        list(allowed)
+    )]
     Send { unlisted: AgentId, allowed: Vec<AgentId> },
-    #[error("{to} cannot be addressed here: it is not in the subagents.allowAgents of {bound}. {}", list(allowed))]
-    Address { bound: AgentId, to: AgentId, allowed: Vec<AgentId> },
+    #[error(
+        "{to} cannot be addressed here: it is not in the subagents.allowAgents of {bound}. {}",
+        list(allowed)
+    )]
+    Address {
+        bound: AgentId,
+        to: AgentId,
+        allowed: Vec<AgentId>,
+    },
     /// `helper` is an agent that may use it, and whether this one may delegate to that one.
     #[error("{agent} is not allowed to use the tool {tool}: {rule}. {}", help(helper))]
-    Tool { agent: AgentId, tool: String, rule: Rule, helper: Option<(AgentId, bool)> },
+    Tool {
+        agent: AgentId,
+        tool: String,
+        rule: Rule,
+        helper: Option<(AgentId, bool)>,
+    },
     #[error("{agent} is not allowed to use the skill {skill}: {rule}. {}", help(helper))]
-    Skill { agent: AgentId, skill: String, rule: Rule, helper: Option<(AgentId, bool)> },
+    Skill {
+        agent: AgentId,
+        skill: String,
+        rule: Rule,
+        helper: Option<(AgentId, bool)>,
+    },
     #[error(
         "Work for a guest may not use {what}, whichever agent does it. An operator can allow that by adding \
          \"{name}\" to tools.guests.allow."
@@ -48,7 +79,10 @@ impl fmt::Display for Rule {
 }
 
 fn hint(nearest: &Option<AgentId>) -> String {
-    nearest.as_ref().map(|id| format!(" Did you mean \"{id}\"?")).unwrap_or_default()
+    nearest
+        .as_ref()
+        .map(|id| format!(" Did you mean \"{id}\"?"))
+        .unwrap_or_default()
 }
 
 fn list(allowed: &[AgentId]) -> String {

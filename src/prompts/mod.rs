@@ -7,7 +7,12 @@ use std::fmt::{Display, Write};
 /// The [`Page`] at `src/prompts/<path>.md`.
 macro_rules! page {
     ($path:literal) => {
-        $crate::prompts::Page(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/prompts/", $path, ".md")))
+        $crate::prompts::Page(include_str!(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/src/prompts/",
+            $path,
+            ".md"
+        )))
     };
 }
 pub(crate) use page;
@@ -24,7 +29,9 @@ impl Page {
 
     /// A test checks that each part that the code names is there.
     pub fn part(self, name: &str) -> &'static str {
-        self.parts().find(|(heading, _)| *heading == name).map_or("", |(_, text)| text)
+        self.parts()
+            .find(|(heading, _)| *heading == name)
+            .map_or("", |(_, text)| text)
     }
 
     /// A part with each `{blank}` filled in. Braces in a value, and those around any other word, stay as they are.

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    parcels::Parcels,
-    protocol::{Names, PARCEL_HEADER, VERSION, VERSION_HEADER},
+    protocol::{Names, TRANSFER_HEADER, VERSION, VERSION_HEADER},
+    transfers::Transfers,
 };
 use crate::{
     config::{Nats, NatsCredentials},
@@ -44,14 +44,18 @@ pub enum LinkError {
 pub(super) struct Link {
     pub client: Client,
     pub names: Names,
-    pub parcels: Parcels,
+    pub transfers: Transfers,
 }
 
 impl Link {
     /// Once this has succeeded, the client connects again by itself. `inbox` starts the subjects of answers.
     pub async fn open(nats: &Nats, names: Names, name: &str, inbox: &str) -> Result<Self, LinkError> {
         let at = nats.urls.join(", ");
-        let rejected = |why: String, key| LinkError::Rejected { at: at.clone(), why, key };
+        let rejected = |why: String, key| LinkError::Rejected {
+            at: at.clone(),
+            why,
+            key,
+        };
         let mut options = ConnectOptions::new()
             .name(name)
             .custom_inbox_prefix(inbox)
@@ -67,7 +71,11 @@ impl Link {
                 }
             });
         if let Some(tls) = &nats.tls {
-            options = tls.ca.iter().cloned().fold(options, ConnectOptions::add_root_certificates);
+            options = tls
+                .ca
+                .iter()
+                .cloned()
+                .fold(options, ConnectOptions::add_root_certificates);
             if let Some((cert, key)) = tls.identity.clone() {
                 options = options.add_client_certificate(cert, key);
             }
@@ -83,7 +91,11 @@ impl Link {
                 .credentials(&format!("{}\n", text.expose()))
                 .map_err(|_| rejected("the file is no .creds file".into(), "nats.credentials"))?,
         };
-        let servers = nats.urls.iter().map(|url| url.parse()).collect::<Result<Vec<ServerAddr>, _>>();
+        let servers = nats
+            .urls
+            .iter()
+            .map(|url| url.parse())
+            .collect::<Result<Vec<ServerAddr>, _>>();
         let servers = servers.map_err(|error| rejected(error.to_string(), "nats.url"))?;
         let client = options.connect(servers).await.map_err(|error| match error.kind() {
             ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
@@ -96,17 +108,24 @@ impl Link {
             {
                 rejected(error.to_string(), "nats.tls")
             }
-            _ => LinkError::Unreachable { at: at.clone(), why: error.to_string() },
+            _ => LinkError::Unreachable {
+                at: at.clone(),
+                why: error.to_string(),
+            },
         })?;
-        Ok(Self { parcels: Parcels::new(client.clone(), names.bucket()), client, names })
+        Ok(Self {
+            transfers: Transfers::new(client.clone(), names.bucket()),
+            client,
+            names,
+        })
     }
 
     /// What is too large for a message goes through the object store.
     pub async fn pack(&self, body: &impl Serialize) -> Result<(HeaderMap, Bytes), LinkError> {
         let (mut headers, mut payload) = (Self::headers(), serde_json::to_vec(body)?);
         if payload.len() + HEADROOM > self.client.max_payload() {
-            headers.insert(PARCEL_HEADER, "1");
-            payload = serde_json::to_vec(&self.parcels.send(&payload).await?)?;
+            headers.insert(TRANSFER_HEADER, "1");
+            payload = serde_json::to_vec(&self.transfers.send(&payload).await?)?;
         }
         Ok((headers, payload.into()))
     }
@@ -117,11 +136,11 @@ impl Link {
             VERSION => {}
             other => return Err(LinkError::Version(text::one_line(other, 40))),
         }
-        if header(PARCEL_HEADER).is_none() {
+        if header(TRANSFER_HEADER).is_none() {
             return Ok(serde_json::from_slice(&message.payload)?);
         }
-        let (parcel, _room) = (serde_json::from_slice(&message.payload)?, self.parcels.room().await);
-        Ok(serde_json::from_slice(&self.parcels.receive(&parcel).await?)?)
+        let (transfer, _room) = (serde_json::from_slice(&message.payload)?, self.transfers.room().await);
+        Ok(serde_json::from_slice(&self.transfers.receive(&transfer).await?)?)
     }
 
     pub fn headers() -> HeaderMap {

@@ -4,9 +4,9 @@
 //! Every call can be repeated and nothing lasting is kept in NATS, so any of the three may restart at any time.
 
 mod link;
-mod parcels;
 pub mod protocol;
 mod service;
+mod transfers;
 mod worker;
 
 pub use link::LinkError;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::{NameList, NameRule, Peers},
     domain::*,
-    ledger::{Claim, News, Numbered},
+    ledger::{Claim, Numbered, Unread},
     search::Lookup,
 };
 
@@ -15,8 +15,8 @@ use crate::{
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
 /// Every message has it. A call of another version gets an answer with nothing else, in every release.
 pub const VERSION_HEADER: &str = "Clawcrew-Version";
-/// The payload is a [`Parcel`] that holds the real one.
-pub const PARCEL_HEADER: &str = "Clawcrew-Parcel";
+/// The payload is a [`Transfer`] that holds the real one.
+pub const TRANSFER_HEADER: &str = "Clawcrew-Parcel";
 /// How long the service keeps a poll that it has no news for, and so the longest time between heartbeats.
 pub const POLL: Duration = Duration::from_secs(2);
 
@@ -27,7 +27,13 @@ pub struct Names(String);
 impl Names {
     pub fn of(agent: &AgentId) -> Self {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-        let spell = |byte: u8| if plain(byte) { char::from(byte).into() } else { format!("{byte:02X}") };
+        let spell = |byte: u8| {
+            if plain(byte) {
+                char::from(byte).into()
+            } else {
+                format!("{byte:02X}")
+            }
+        };
         Self(agent.as_str().bytes().map(spell).collect())
     }
 
@@ -53,11 +59,24 @@ pub enum Call {
     /// Takes up an offer. Gives a [`Handover`].
     Claim(Hold),
     /// Gives the [`Update`] since the entry `read`, or none if the turn has ended or waits.
-    Apply { hold: Hold, commands: Numbered, read: u64, opening: u64 },
-    /// Asks for a file of one of the session's entries, or else for one that its tools made or found. Gives a [`Parcel`].
-    Fetch { hold: Hold, entry: Option<u64>, file: FileRef },
+    Apply {
+        hold: Hold,
+        commands: Numbered,
+        read: u64,
+        opening: u64,
+    },
+    /// Asks for a file of one of the session's entries, or else for one that its tools made or found. Gives a [`Transfer`].
+    Fetch {
+        hold: Hold,
+        entry: Option<u64>,
+        file: FileRef,
+    },
     /// Hands in a file, so that commands under this lease may name it.
-    Store { hold: Hold, parcel: Parcel },
+    Store {
+        hold: Hold,
+        #[serde(rename = "parcel")]
+        transfer: Transfer,
+    },
     /// Tells of the commands on this machine. Gives the jobs that are over.
     Commands(HostReport),
     /// Looks into the past of the turn's chat. Gives a [`crate::search::Recalled`], whose files may then be fetched.
@@ -112,7 +131,7 @@ pub struct Handover {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Update {
-    pub news: News,
+    pub news: Unread,
     pub tail: Option<String>,
 }
 
@@ -128,7 +147,7 @@ pub struct Terms {
 
 /// Bytes that wait in the agent's object store, for one reader.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct Transfer {
     pub object: uuid::Uuid,
     pub sha256: String,
     pub bytes: u64,

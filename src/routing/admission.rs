@@ -20,9 +20,23 @@ pub fn admit(config: &Config, chat: &Chat<'_>, naming: Naming, agent: &AgentId) 
     // Bindings can be tried out before their channel is set up.
     let usual = AccessRules::default();
     let rules = chat.account.map_or(&usual, |account| &account.rules);
-    let gate = Gate { config, chat, rules, agent, operator: is_operator(config, chat, rules) };
-    let (admission, reach) = gate.decide(naming).unwrap_or_else(|reason| (Admission::Refused(reason), Reach::Guest));
-    (admission, Access { operator: gate.operator, reach })
+    let gate = Gate {
+        config,
+        chat,
+        rules,
+        agent,
+        operator: is_operator(config, chat, rules),
+    };
+    let (admission, reach) = gate
+        .decide(naming)
+        .unwrap_or_else(|reason| (Admission::Refused(reason), Reach::Guest));
+    (
+        admission,
+        Access {
+            operator: gate.operator,
+            reach,
+        },
+    )
 }
 
 fn is_operator(config: &Config, chat: &Chat<'_>, rules: &AccessRules) -> bool {
@@ -48,7 +62,11 @@ fn is(sender: &Sender, channel: &str, id: &str) -> bool {
     // A username may be all digits, and so spell somebody else's id.
     let by_id_only = has_usernames(channel) && id.chars().all(|c| c.is_ascii_digit());
     let aliases = sender.aliases.iter().filter(|_| !by_id_only);
-    id != "*" && [&sender.id].into_iter().chain(aliases).any(|own| own.trim_start_matches('@').eq_ignore_ascii_case(id))
+    id != "*"
+        && [&sender.id]
+            .into_iter()
+            .chain(aliases)
+            .any(|own| own.trim_start_matches('@').eq_ignore_ascii_case(id))
 }
 
 struct Gate<'a> {
@@ -65,11 +83,16 @@ impl<'a> Gate<'a> {
     }
 
     fn lists_sender(&self, ids: &[String]) -> bool {
-        ids.iter().any(|id| id == "*" || is(&self.chat.inbound.sender, self.channel(), id))
+        ids.iter()
+            .any(|id| id == "*" || is(&self.chat.inbound.sender, self.channel(), id))
     }
 
     fn accounts_on_channel(&self) -> usize {
-        self.config.accounts.iter().filter(|account| account.channel == self.channel()).count()
+        self.config
+            .accounts
+            .iter()
+            .filter(|account| account.channel == self.channel())
+            .count()
     }
 
     /// Err is the reason for a refusal.
@@ -81,7 +104,11 @@ impl<'a> Gate<'a> {
         if self.chat.account.is_none() && self.accounts_on_channel() > 0 {
             return Err(format!("{channel} has no account \"{}\"", self.chat.account_id));
         }
-        let decision = if self.chat.is_direct() { self.direct()? } else { self.group(naming)? };
+        let decision = if self.chat.is_direct() {
+            self.direct()?
+        } else {
+            self.group(naming)?
+        };
         if let Some(commanders) = self.config.commanders.get(channel).or(self.config.commanders.get("*"))
             && decision.0 != Admission::Unaddressed
             && !self.operator
@@ -119,15 +146,24 @@ impl<'a> Gate<'a> {
         if self.rules.group_policy == GroupPolicy::Disabled {
             return Err("groups are disabled (groupPolicy, enabled)".into());
         }
-        let (levels, listed) =
-            if self.channel() == DISCORD { self.guild_levels(naming)? } else { self.group_levels(naming)? };
+        let (levels, listed) = if self.channel() == DISCORD {
+            self.guild_levels(naming)?
+        } else {
+            self.group_levels(naming)?
+        };
         if let Some(why) = levels.iter().find_map(|level| level.off.as_ref()) {
             return Err(format!("the group is off: {why}"));
         }
-        let bots = levels.iter().find_map(|level| level.allow_bots).unwrap_or(self.rules.allow_bots);
+        let bots = levels
+            .iter()
+            .find_map(|level| level.allow_bots)
+            .unwrap_or(self.rules.allow_bots);
         self.check_bot(bots)?;
         self.check_sender(&levels)?;
-        let required = levels.iter().find_map(|level| level.require_mention).or(self.rules.require_mention);
+        let required = levels
+            .iter()
+            .find_map(|level| level.require_mention)
+            .or(self.rules.require_mention);
         let reach = match naming {
             Naming::Group => Reach::Team,
             Naming::ByCommonName if listed => Reach::Team,
@@ -140,7 +176,14 @@ impl<'a> Gate<'a> {
             AllowBots::Mentions if inbound.sender.is_bot => inbound.mentioned,
             _ => inbound.mentioned || required == Some(false) || self.text_addresses(reach),
         };
-        Ok((if addressed { Admission::Admitted } else { Admission::Unaddressed }, reach))
+        Ok((
+            if addressed {
+                Admission::Admitted
+            } else {
+                Admission::Unaddressed
+            },
+            reach,
+        ))
     }
 
     /// The entry of a map that names this chat by its id, its parent's or its name.
@@ -163,7 +206,9 @@ impl<'a> Gate<'a> {
         }
         // Telegram's General topic comes without its id.
         let thread = self.chat.inbound.address.thread.as_deref().unwrap_or("1");
-        let topic = own.or(any).and_then(|group| group.children.get(thread).or(group.children.get("*")));
+        let topic = own
+            .or(any)
+            .and_then(|group| group.children.get(thread).or(group.children.get("*")));
         let any = any.filter(|any| own.is_none() || any.off.is_none());
         Ok(([topic, own, any].into_iter().flatten().collect(), own.is_some()))
     }
@@ -177,7 +222,7 @@ impl<'a> Gate<'a> {
                 return Ok((Vec::new(), is_named));
             }
             return Err(
-                "the guild is not on the allowlist (groupPolicy): no binding or entry of guilds names it".into()
+                "the guild is not on the allowlist (groupPolicy): no binding or entry of guilds names it".into(),
             );
         };
         let channel = self.entry(&guild.children).or(guild.children.get("*"));
@@ -196,8 +241,10 @@ impl<'a> Gate<'a> {
         if listed || senders.is_none() && roles.is_none() {
             return Ok(());
         }
-        Err("the sender is not among those who may speak in this group (allowFrom, groupAllowFrom, users, roles)"
-            .into())
+        Err(
+            "the sender is not among those who may speak in this group (allowFrom, groupAllowFrom, users, roles)"
+                .into(),
+        )
     }
 
     /// Whether the text calls on this bot without the platform's own mention. Where several of our bots may hear
@@ -214,7 +261,13 @@ impl<'a> Gate<'a> {
         if matches(self.agent) {
             return true;
         }
-        let (parsed, access) = (parse(self.config, text), Access { operator: self.operator, reach });
+        let (parsed, access) = (
+            parse(self.config, text),
+            Access {
+                operator: self.operator,
+                reach,
+            },
+        );
         let for_another_bot = text.split_whitespace().next().is_some_and(|word| word.contains('@'));
         let commands =
             self.operator && !for_another_bot && !matches!(parsed.command, None | Some(ChatCommand::Unknown(_)));

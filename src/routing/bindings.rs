@@ -80,15 +80,29 @@ pub struct Chat<'a> {
 impl<'a> Chat<'a> {
     pub fn new(config: &'a Config, inbound: &'a Inbound) -> Self {
         let (address, place) = (&inbound.address, &inbound.place);
-        let account = config.account(&address.channel, &address.account).map(|account| &**account);
+        let account = config
+            .account(&address.channel, &address.account)
+            .map(|account| &**account);
         let account_id = address.account.to_lowercase();
         let peer = fold(&address.peer);
         let mut peers = Vec::new();
         if let Some(thread) = &address.thread {
             peers.push((format!("{peer}:topic:{}", thread.to_lowercase()), Tier::Peer));
         }
-        peers.push((peer, if address.thread.is_some() { Tier::ParentPeer } else { Tier::Peer }));
-        peers.extend(place.parent_peer.as_ref().map(|parent| (parent.to_lowercase(), Tier::ParentPeer)));
+        peers.push((
+            peer,
+            if address.thread.is_some() {
+                Tier::ParentPeer
+            } else {
+                Tier::Peer
+            },
+        ));
+        peers.extend(
+            place
+                .parent_peer
+                .as_ref()
+                .map(|parent| (parent.to_lowercase(), Tier::ParentPeer)),
+        );
         if let Some(name) = &place.name
             && [DISCORD, SLACK].contains(&address.channel.as_str())
         {
@@ -110,7 +124,13 @@ impl<'a> Chat<'a> {
     }
 
     pub fn has_any_role(&self, roles: &[String]) -> bool {
-        roles.iter().any(|role| self.inbound.place.roles.iter().any(|held| held.eq_ignore_ascii_case(role)))
+        roles.iter().any(|role| {
+            self.inbound
+                .place
+                .roles
+                .iter()
+                .any(|held| held.eq_ignore_ascii_case(role))
+        })
     }
 
     pub fn fit(&self, binding: &Binding) -> Result<Tier, Miss> {
@@ -130,7 +150,10 @@ impl<'a> Chat<'a> {
         };
         require(binding.guild.is_none() || binding.guild == self.guild, Miss::Guild)?;
         require(binding.team.is_none() || binding.team == self.team, Miss::Team)?;
-        require(binding.roles.is_empty() || self.has_any_role(&binding.roles), Miss::Roles)?;
+        require(
+            binding.roles.is_empty() || self.has_any_role(&binding.roles),
+            Miss::Roles,
+        )?;
         Ok(tier)
     }
 
@@ -138,8 +161,13 @@ impl<'a> Chat<'a> {
     pub fn search<'c>(&self, config: &'c Config) -> Found<'c> {
         let peers = self.peers.iter().map(|(id, _)| Anchor::Peer(id.clone()));
         let accounts = [None, Some(self.account_id.clone()), Some("*".into())].map(Anchor::Account);
-        let anchors = peers.chain(self.guild.clone().map(Anchor::Guild)).chain(self.team.clone().map(Anchor::Team));
-        let mut found = Found { winner: None, naming: Naming::Unnamed };
+        let anchors = peers
+            .chain(self.guild.clone().map(Anchor::Guild))
+            .chain(self.team.clone().map(Anchor::Team));
+        let mut found = Found {
+            winner: None,
+            naming: Naming::Unnamed,
+        };
         for binding in anchors.chain(accounts).flat_map(|anchor| config.bindings.at(&anchor)) {
             let fit = self.fit(binding);
             // Roles are the sender's, so a binding names the chat whoever speaks.
@@ -147,7 +175,9 @@ impl<'a> Chat<'a> {
                 found.naming = found.naming.max(naming(binding));
             }
             if let Ok(tier) = fit
-                && found.winner.is_none_or(|(best, earlier)| (tier, binding.position) < (best, earlier.position))
+                && found
+                    .winner
+                    .is_none_or(|(best, earlier)| (tier, binding.position) < (best, earlier.position))
             {
                 found.winner = Some((tier, binding));
             }

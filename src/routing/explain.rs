@@ -77,14 +77,21 @@ pub fn explain(config: &Config, inbound: &Inbound) -> Explanation {
     };
     let (admission, reason) = match &route.admission {
         Admission::Admitted => ("admitted", asked.as_ref().err().map(ToString::to_string)),
-        Admission::Unaddressed => ("unaddressed", Some("it does not mention the bot (requireMention)".into())),
-        Admission::NeedsPairing => {
-            ("needs_pairing", Some("the sender must be paired, or be in allowFrom (dmPolicy)".into()))
-        }
+        Admission::Unaddressed => (
+            "unaddressed",
+            Some("it does not mention the bot (requireMention)".into()),
+        ),
+        Admission::NeedsPairing => (
+            "needs_pairing",
+            Some("the sender must be paired, or be in allowFrom (dmPolicy)".into()),
+        ),
         Admission::Refused(reason) => ("refused", Some(reason.clone())),
     };
     let folded = fold(&parsed.text);
-    let hits = config.routes.iter().filter_map(|route| Some((route, keyword_in(route, &folded)?)));
+    let hits = config
+        .routes
+        .iter()
+        .filter_map(|route| Some((route, keyword_in(route, &folded)?)));
     let routes = hits.enumerate().map(|(rank, (hit, keyword))| {
         let won = rank == 0 && matches!(asked, Ok(Addressee::Keyword(_)));
         let reason = match rank {
@@ -93,7 +100,13 @@ pub fn explain(config: &Config, inbound: &Inbound) -> Explanation {
             0 => "the sender may not address its agent: the bound agent's subagents.allowAgents lacks it",
             _ => "an earlier route has a keyword in the text",
         };
-        RouteVerdict { keyword: keyword.into(), agent_id: hit.agent.clone(), notify: hit.notify.clone(), won, reason }
+        RouteVerdict {
+            keyword: keyword.into(),
+            agent_id: hit.agent.clone(),
+            notify: hit.notify.clone(),
+            won,
+            reason,
+        }
     });
     let address = &inbound.address;
     let account_off = match chat.account {
@@ -112,7 +125,12 @@ pub fn explain(config: &Config, inbound: &Inbound) -> Explanation {
         bound_agent_id: route.agent.clone(),
         matched_by,
         account_off,
-        bindings: config.bindings.all().iter().map(|binding| verdict(&chat, binding, found.winner)).collect(),
+        bindings: config
+            .bindings
+            .all()
+            .iter()
+            .map(|binding| verdict(&chat, binding, found.winner))
+            .collect(),
         routes: routes.collect(),
         binding_to_paste: binding_for(&route.agent, address, &inbound.place),
     }
@@ -133,21 +151,37 @@ fn verdict(chat: &Chat<'_>, binding: &Binding, winner: Option<(Tier, &Binding)>)
             format!("it matches by {tier}, but bindings[{}] comes first", winner.position)
         }
         (Ok(tier), Some((best, winner))) if !won => {
-            format!("it matches by {tier}, but bindings[{}] is closer, by {best}", winner.position)
+            format!(
+                "it matches by {tier}, but bindings[{}] is closer, by {best}",
+                winner.position
+            )
         }
         (Ok(tier), _) => format!("it matches by {tier}"),
     };
-    BindingVerdict { index: binding.position, agent_id: binding.agent.clone(), won, tier: fit.ok(), reason }
+    BindingVerdict {
+        index: binding.position,
+        agent_id: binding.agent.clone(),
+        won,
+        tier: fit.ok(),
+        reason,
+    }
 }
 
 fn missed(chat: &Chat<'_>, binding: &Binding, miss: Miss) -> String {
     let (address, place) = (&chat.inbound.address, &chat.inbound.place);
     let or_none = |id: &Option<String>| id.clone().unwrap_or("none".into());
-    let (kind, peer) = binding.peer.as_ref().map(|(kind, id)| (kind.to_string(), id.clone())).unwrap_or_default();
+    let (kind, peer) = binding
+        .peer
+        .as_ref()
+        .map(|(kind, id)| (kind.to_string(), id.clone()))
+        .unwrap_or_default();
     let (what, wanted, actual) = match miss {
         Miss::Channel => ("channel", binding.channel.clone(), address.channel.clone()),
         Miss::Account if binding.account.is_none() => {
-            return format!("it has no accountId, so it is for the default account, which {} is not", chat.account_id);
+            return format!(
+                "it has no accountId, so it is for the default account, which {} is not",
+                chat.account_id
+            );
         }
         Miss::Account => ("accountId", or_none(&binding.account), chat.account_id.clone()),
         Miss::PeerKind => ("peer kind", kind, address.kind.to_string()),

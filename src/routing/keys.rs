@@ -7,7 +7,9 @@ use crate::{
 
 /// The session in which `agent` talks to the people at `address`.
 pub fn session_key(config: &Config, agent: &AgentId, address: &Address) -> SessionKey {
-    let Address { channel, account, kind, .. } = address;
+    let Address {
+        channel, account, kind, ..
+    } = address;
     // Callers choose the ids of built-in chats, and WeChat's differ by case alone, so those stay as they are.
     let keeps_case = address.is_built_in() || channel == WEIXIN;
     let spell = |id: &str| if keeps_case { id.to_owned() } else { id.to_lowercase() };

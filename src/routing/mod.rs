@@ -45,7 +45,10 @@ pub fn route(config: &Config, inbound: &Inbound) -> Route {
 }
 
 fn decide(config: &Config, chat: &bindings::Chat<'_>, found: &bindings::Found<'_>) -> Route {
-    let agent = found.winner.map_or(&config.coordinator, |(_, binding)| &binding.agent).clone();
+    let agent = found
+        .winner
+        .map_or(&config.coordinator, |(_, binding)| &binding.agent)
+        .clone();
     let (admission, access) = admission::admit(config, chat, found.naming, &agent);
     let admission = match found.winner {
         Some((_, binding)) if !config.agents.contains_key(&agent) => Admission::Refused(format!(
@@ -54,7 +57,11 @@ fn decide(config: &Config, chat: &bindings::Chat<'_>, found: &bindings::Found<'_
         )),
         _ => admission,
     };
-    Route { agent, admission, access }
+    Route {
+        agent,
+        admission,
+        access,
+    }
 }
 
 /// Whom a message's text asks for.

@@ -11,7 +11,11 @@ pub fn operators_chats(config: &Config) -> Vec<Address> {
     let mut chats = Vec::new();
     for account in config.accounts.iter().filter(|account| account.connection.is_ok()) {
         let channel = &account.channel;
-        let owners = config.owners.iter().flatten().filter(|it| it.channel.as_ref().is_none_or(|only| only == channel));
+        let owners = config
+            .owners
+            .iter()
+            .flatten()
+            .filter(|it| it.channel.as_ref().is_none_or(|only| only == channel));
         for id in owners.map(|owner| &owner.id).chain(&account.rules.allow_from) {
             // A bot cannot write to a username.
             if has_usernames(channel) && !id.chars().all(|c| c.is_ascii_digit()) {

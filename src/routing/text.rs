@@ -52,8 +52,11 @@ const COMMANDS: [(&str, Constructor); 13] = [
 ];
 
 /// Telegram sends `/start` when a chat opens, and OpenClaw's users know the others.
-const SYNONYMS: [(&str, Constructor); 3] =
-    [("start", ChatCommand::Help), ("commands", ChatCommand::Help), ("reset", ChatCommand::New)];
+const SYNONYMS: [(&str, Constructor); 3] = [
+    ("start", ChatCommand::Help),
+    ("commands", ChatCommand::Help),
+    ("reset", ChatCommand::New),
+];
 
 impl ChatCommand {
     /// Every command's name, without its slash.
@@ -66,17 +69,32 @@ pub fn parse(config: &Config, text: &str) -> Parsed {
     let text = text.trim_start_matches('\u{feff}').trim();
     let (agent, rest) = split_agent(config, text);
     let Some((name, arguments)) = split_command(rest) else {
-        return Parsed { agent, command: None, text: rest.into() };
+        return Parsed {
+            agent,
+            command: None,
+            text: rest.into(),
+        };
     };
     let Some((_, build)) = COMMANDS.iter().chain(&SYNONYMS).find(|(known, _)| *known == name) else {
         let slips = if name.len() > 5 { 2 } else { 1 };
         let is_slip = ChatCommand::names().any(|known| strsim::osa_distance(text::head(&name, 20), known) <= slips);
-        return Parsed { agent, command: is_slip.then_some(ChatCommand::Unknown(name)), text: rest.into() };
+        return Parsed {
+            agent,
+            command: is_slip.then_some(ChatCommand::Unknown(name)),
+            text: rest.into(),
+        };
     };
     // The argument of `/agent` is itself an agent.
-    let (agent, arguments) =
-        if agent.is_some() || name == "agent" { (agent, arguments) } else { split_agent(config, arguments) };
-    Parsed { agent, command: Some(build(arguments.into())), text: arguments.into() }
+    let (agent, arguments) = if agent.is_some() || name == "agent" {
+        (agent, arguments)
+    } else {
+        split_agent(config, arguments)
+    };
+    Parsed {
+        agent,
+        command: Some(build(arguments.into())),
+        text: arguments.into(),
+    }
 }
 
 /// The first route that has a keyword in `text`.
@@ -87,30 +105,41 @@ pub fn keyword_route<'a>(config: &'a Config, text: &str) -> Option<&'a KeywordRo
 }
 
 pub(super) fn keyword_in<'a>(route: &'a KeywordRoute, folded: &str) -> Option<&'a str> {
-    route.keywords.iter().map(String::as_str).find(|keyword| folded.contains(keyword))
+    route
+        .keywords
+        .iter()
+        .map(String::as_str)
+        .find(|keyword| folded.contains(keyword))
 }
 
 /// `/name` or Telegram's `/name@bot` in lower case, and what follows. A path is not one.
 fn split_command(text: &str) -> Option<(String, &str)> {
     let word = text.strip_prefix(['/', '／'])?;
     let (name, rest) = word.split_at(word.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(word.len()));
-    let rest = rest
-        .strip_prefix('@')
-        .map_or(rest, |bot| bot.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_'));
+    let rest = rest.strip_prefix('@').map_or(rest, |bot| {
+        bot.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_')
+    });
     let ends = rest.chars().next().is_none_or(char::is_whitespace);
     (ends && !name.is_empty()).then(|| (name.to_lowercase(), rest.trim_start()))
 }
 
 /// The agent that `text` starts by calling, and the rest. The longest name wins, and an id beats an equal name.
 pub fn split_agent<'a>(config: &Config, text: &'a str) -> (Option<AgentId>, &'a str) {
-    let Some(called) = text.strip_prefix(['@', '＠']) else { return (None, text) };
+    let Some(called) = text.strip_prefix(['@', '＠']) else {
+        return (None, text);
+    };
     let agents = || config.agents.values();
     let by_id = agents().filter_map(|agent| Some((agent, strip_name(called, agent.id.as_str())?)));
     let by_name = agents().flat_map(|agent| other_names(agent, called).map(move |rest| (agent, rest)));
-    match by_id.chain(by_name).filter(|(_, rest)| ends_name(called, rest)).min_by_key(|(_, rest)| rest.len()) {
-        Some((agent, rest)) => {
-            (Some(agent.id.clone()), rest.trim_start_matches(|c: char| c.is_whitespace() || ",:，：、".contains(c)))
-        }
+    match by_id
+        .chain(by_name)
+        .filter(|(_, rest)| ends_name(called, rest))
+        .min_by_key(|(_, rest)| rest.len())
+    {
+        Some((agent, rest)) => (
+            Some(agent.id.clone()),
+            rest.trim_start_matches(|c: char| c.is_whitespace() || ",:，：、".contains(c)),
+        ),
         None => (None, text),
     }
 }
@@ -123,7 +152,9 @@ fn other_names<'a>(agent: &Agent, called: &'a str) -> impl Iterator<Item = &'a s
     let patterns = agent.mention_patterns.iter().filter_map(move |pattern| {
         // A pattern may have the @ in it or not.
         let with_sign = format!("@{}", text::head(called, 100));
-        let found = pattern.find(&with_sign).filter(|found| found.start() <= 1 && found.end() > 1)?;
+        let found = pattern
+            .find(&with_sign)
+            .filter(|found| found.start() <= 1 && found.end() > 1)?;
         called.split_at_checked(found.end() - 1).map(|(_, rest)| rest)
     });
     names.filter_map(move |name| strip_name(called, name)).chain(patterns)
@@ -131,7 +162,9 @@ fn other_names<'a>(agent: &Agent, called: &'a str) -> impl Iterator<Item = &'a s
 
 fn strip_name<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let mut rest = text.chars();
-    let same = name.chars().all(|wanted| rest.next().is_some_and(|c| c.to_lowercase().eq(wanted.to_lowercase())));
+    let same = name
+        .chars()
+        .all(|wanted| rest.next().is_some_and(|c| c.to_lowercase().eq(wanted.to_lowercase())));
     (same && !name.is_empty()).then_some(rest.as_str())
 }
 

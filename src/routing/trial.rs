@@ -61,24 +61,53 @@ impl Trial {
     /// The message, with what was left out filled in.
     pub fn inbound(self, config: &Config) -> Inbound {
         let channel = self.channel.as_deref().map_or(WEB.into(), channel_name);
-        let named = self.account_id.filter(|id| id != DEFAULT_ACCOUNT || config.account(&channel, id).is_some());
-        let default = config.accounts.iter().find(|account| account.channel == channel && account.is_default);
-        let account = named.as_deref().or(default.map(|account| account.id.as_str())).unwrap_or(DEFAULT_ACCOUNT);
+        let named = self
+            .account_id
+            .filter(|id| id != DEFAULT_ACCOUNT || config.account(&channel, id).is_some());
+        let default = config
+            .accounts
+            .iter()
+            .find(|account| account.channel == channel && account.is_default);
+        let account = named
+            .as_deref()
+            .or(default.map(|account| account.id.as_str()))
+            .unwrap_or(DEFAULT_ACCOUNT);
         // Some ids differ by case alone, so one that needs no unwrapping stays as it was typed.
-        let id = |typed: String| Some(bare_id(&typed)).filter(|bare| *bare != typed.to_lowercase()).unwrap_or(typed);
+        let id = |typed: String| {
+            Some(bare_id(&typed))
+                .filter(|bare| *bare != typed.to_lowercase())
+                .unwrap_or(typed)
+        };
         let peer = self.peer_id.map(id);
-        let bound =
-            |peer: &String| Some(config.bindings.at(&Anchor::Peer(peer.to_lowercase())).next()?.peer.as_ref()?.0);
-        let kind = self.peer_kind.or_else(|| peer.as_ref().and_then(bound)).unwrap_or(match &peer {
-            _ if self.guild_id.is_some() => PeerKind::Channel,
-            _ if channel == WEB => PeerKind::Group,
-            Some(_) if channel != API => PeerKind::Group,
-            _ => PeerKind::Direct,
-        });
+        let bound = |peer: &String| {
+            Some(
+                config
+                    .bindings
+                    .at(&Anchor::Peer(peer.to_lowercase()))
+                    .next()?
+                    .peer
+                    .as_ref()?
+                    .0,
+            )
+        };
+        let kind = self
+            .peer_kind
+            .or_else(|| peer.as_ref().and_then(bound))
+            .unwrap_or(match &peer {
+                _ if self.guild_id.is_some() => PeerKind::Channel,
+                _ if channel == WEB => PeerKind::Group,
+                Some(_) if channel != API => PeerKind::Group,
+                _ => PeerKind::Direct,
+            });
         let peer = peer.unwrap_or("unknown".into());
         let guessed = self.sender_id.is_none() && kind != PeerKind::Direct;
-        let sender = self.sender_id.map_or_else(|| if guessed { "unknown".into() } else { peer.clone() }, id);
-        let address = Address { thread: self.thread_id, ..Address::new(&channel, account, kind, &peer) };
+        let sender = self
+            .sender_id
+            .map_or_else(|| if guessed { "unknown".into() } else { peer.clone() }, id);
+        let address = Address {
+            thread: self.thread_id,
+            ..Address::new(&channel, account, kind, &peer)
+        };
         let mut inbound = Inbound::new(address, Sender::named(&sender), self.text.unwrap_or_default());
         inbound.mentioned = !self.no_mention;
         inbound.place = Place {
@@ -88,20 +117,36 @@ impl Trial {
             roles: self.roles,
             team: self.team_id,
         };
-        guessed.then(|| from_someone_admitted(config, &inbound)).flatten().unwrap_or(inbound)
+        guessed
+            .then(|| from_someone_admitted(config, &inbound))
+            .flatten()
+            .unwrap_or(inbound)
     }
 }
 
 /// A question about a group that names no sender should not be answered with a refusal of the sender.
 fn from_someone_admitted(config: &Config, inbound: &Inbound) -> Option<Inbound> {
     fn senders(group: &GroupRules) -> Vec<&String> {
-        group.senders.iter().flatten().chain(group.children.values().flat_map(senders)).collect()
+        group
+            .senders
+            .iter()
+            .flatten()
+            .chain(group.children.values().flat_map(senders))
+            .collect()
     }
-    let rules = config.account(&inbound.address.channel, &inbound.address.account).map(|account| &account.rules);
+    let rules = config
+        .account(&inbound.address.channel, &inbound.address.account)
+        .map(|account| &account.rules);
     let listed = rules.into_iter().flat_map(|rules| {
-        rules.group_senders.iter().chain(rules.groups.values().chain(rules.guilds.values()).flat_map(senders))
+        rules
+            .group_senders
+            .iter()
+            .chain(rules.groups.values().chain(rules.guilds.values()).flat_map(senders))
     });
     let tries = [&inbound.sender.id].into_iter().chain(listed);
-    let mut tries = tries.map(|id| Inbound { sender: Sender::named(id), ..inbound.clone() });
+    let mut tries = tries.map(|id| Inbound {
+        sender: Sender::named(id),
+        ..inbound.clone()
+    });
     tries.find(|tried| !matches!(route(config, tried).admission, Admission::Refused(_)))
 }

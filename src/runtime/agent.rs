@@ -79,7 +79,11 @@ impl Running {
     fn has_room(&self, party: Party, slots: usize, places: usize) -> bool {
         let own = self.by_party.get(&party).copied().unwrap_or(0);
         let is_full = self.turns.len() >= places;
-        if party.guest { !is_full && own < party.share_of(slots) + FEW_TURNS } else { !is_full || own < FEW_TURNS }
+        if party.guest {
+            !is_full && own < party.share_of(slots) + FEW_TURNS
+        } else {
+            !is_full || own < FEW_TURNS
+        }
     }
 
     fn end(&mut self, ticket: u64) {
@@ -92,7 +96,11 @@ impl Running {
     }
 
     fn abort(&mut self, aborted: TurnId) {
-        let tickets = self.turns.iter().filter(|(_, (turn, ..))| *turn == aborted).map(|(ticket, _)| *ticket);
+        let tickets = self
+            .turns
+            .iter()
+            .filter(|(_, (turn, ..))| *turn == aborted)
+            .map(|(ticket, _)| *ticket);
         Vec::from_iter(tickets).into_iter().for_each(|ticket| self.end(ticket));
     }
 }
@@ -103,9 +111,12 @@ impl Actor for AgentActor {
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<AgentMessage>, (): ()) -> Result<State, ActorProcessingErr> {
-        let woken = self.runtime.0.switchboard.connect_agent(&self.id, myself.clone());
+        let woken = self.runtime.0.dispatcher.connect_agent(&self.id, myself.clone());
         myself.cast(AgentMessage::Wake)?;
-        Ok(State { woken, lanes: [Lane::People, Lane::Tasks].map(|lane| (lane, Queue::default())).into() })
+        Ok(State {
+            woken,
+            lanes: [Lane::People, Lane::Tasks].map(|lane| (lane, Queue::default())).into(),
+        })
     }
 
     async fn handle(
@@ -141,11 +152,19 @@ impl AgentActor {
         let (config, store) = (self.runtime.config(), self.runtime.ledger().store());
         let slots = config.limits.max_concurrent;
         // Workers bring their own slots, and each turn that waits for one must be seen to.
-        let places = if config.is_remote(&self.id) { usize::MAX } else { slots + SPARE_TURNS };
+        let places = if config.is_remote(&self.id) {
+            usize::MAX
+        } else {
+            slots + SPARE_TURNS
+        };
         // Those that start at once need not be read again.
         let mut latest = Vec::new();
         while queue.unread {
-            latest = TICKETS.scan(&(self.id.clone(), lane)).after(&queue.cursor).limit(PAGE).read(store)?;
+            latest = TICKETS
+                .scan(&(self.id.clone(), lane))
+                .after(&queue.cursor)
+                .limit(PAGE)
+                .read(store)?;
             queue.unread = latest.len() == PAGE;
             for ticket in &latest {
                 queue.cursor = ticket.number;
@@ -164,7 +183,9 @@ impl AgentActor {
             };
             if let Some(ticket) = ticket {
                 *running.by_party.entry(party).or_default() += 1;
-                running.turns.insert(number, (ticket.turn, party, self.run(myself, ticket)));
+                running
+                    .turns
+                    .insert(number, (ticket.turn, party, self.run(myself, ticket)));
             }
         }
         Ok(())

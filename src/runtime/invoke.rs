@@ -3,7 +3,7 @@
 use super::Runtime;
 use crate::{
     domain::*,
-    ledger::{Invoked, LedgerError, briefing},
+    ledger::{self, Invoked, LedgerError, briefing},
     store::tables::SESSIONS,
     tools::{self, Scope, Toolbox},
     workspace::Workspace,
@@ -33,14 +33,26 @@ impl Runtime {
                 text::clip(&call.name, 80)
             )));
         }
-        let remote = if call.name.contains("__") { tools::mcp_tools(&scope).await } else { Vec::new() };
+        let remote = if call.name.contains("__") {
+            tools::mcp_tools(&scope).await
+        } else {
+            Vec::new()
+        };
         let toolbox = Toolbox::new(&scope, self.0.services.tools.iter().cloned().chain(remote));
-        let refusal = if toolbox.has(&call.name) { InvokeError::Failed } else { InvokeError::Unavailable };
+        let refusal = if toolbox.has(&call.name) {
+            InvokeError::Failed
+        } else {
+            InvokeError::Unavailable
+        };
         let (tool, args) = toolbox.prepare(&call).map_err(refusal)?;
         if let Some(question) = tool.approval(&scope, &args) {
             return Err(InvokeError::NeedsApproval(scope.config.redact(&question)));
         }
-        let output = |text: String, pictures| Invoked { text: scope.config.redact(&text), task: None, pictures };
+        let output = |text: String, pictures| Invoked {
+            text: scope.config.redact(&text),
+            task: None,
+            pictures,
+        };
         let outcome = tool.call(&scope, args).await;
         // No chat asked for this, so there is none to tell.
         if let Some(change) = scope.workspace.untold_changes() {
@@ -52,7 +64,11 @@ impl Runtime {
             Ok(ToolOutput::Error(text)) | Err(text) => Err(InvokeError::Failed(scope.config.redact(&text))),
             Ok(ToolOutput::Action(action)) => {
                 let Scope { origin, session, .. } = scope;
-                match self.ledger().apply(move |txn| txn.invoke(origin, session, &call.name, action)).await {
+                match self
+                    .ledger()
+                    .apply(move |txn| ledger::direct::invoke(txn, origin, session, &call.name, action))
+                    .await
+                {
                     Err(LedgerError::Invalid(refusal)) => Err(InvokeError::Failed(refusal)),
                     other => Ok(other?),
                 }
@@ -65,13 +81,20 @@ impl Runtime {
         let unknown = || InvokeError::Unavailable(briefing::no_such_agent(&config, id.as_str()));
         let agent = config.agents.get(&id).ok_or_else(unknown)?.clone();
         if agent.remote && !self.rehearses() {
-            return Err(InvokeError::Unavailable(format!("{id} is remote, so its tools run only in its own turns")));
+            return Err(InvokeError::Unavailable(format!(
+                "{id} is remote, so its tools run only in its own turns"
+            )));
         }
         let session = session.for_rehearsal(self.rehearses());
-        let known = SESSIONS.get(self.ledger().store(), &session).map_err(LedgerError::from)?;
+        let known = SESSIONS
+            .get(self.ledger().store(), &session)
+            .map_err(LedgerError::from)?;
         let delegated = known.as_ref().is_some_and(|known| known.owner.is_some());
         let rehearsal = known.map_or(self.rehearses(), |known| known.rehearsal);
-        let origin = Origin { unattended: true, ..Origin::operator(Address::api(session.as_str()), rehearsal) };
+        let origin = Origin {
+            unattended: true,
+            ..Origin::operator(Address::api(session.as_str()), rehearsal)
+        };
         let workspace = Workspace::open(&config, &agent, &origin, delegated);
         let workspace = workspace.map_err(|error| InvokeError::Failed(error.to_string()))?;
         let blobs = self.blobs().clone();

@@ -6,15 +6,15 @@
 mod agent;
 mod background;
 mod chats;
+mod dispatcher;
 mod indexing;
 mod invoke;
+mod memo_writer;
 mod reaper;
 mod retention;
 mod routine;
-mod scribe;
 mod state_files;
 mod supervisor;
-mod switchboard;
 mod workers;
 
 use std::{
@@ -34,11 +34,11 @@ use tokio::sync::{OnceCell, broadcast};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::chats::{AccountState, AccountStatus, ChannelStatus, Undelivered};
-use self::{routine::Routine, supervisor::Supervisor, switchboard::Switchboard};
+use self::{dispatcher::Dispatcher, routine::Routine, supervisor::Supervisor};
 use crate::{
     config::{Config, Secret},
     domain::*,
-    ledger::{Ledger, LedgerError, Receipt},
+    ledger::{self, Ledger, LedgerError, Receipt},
     remote::Desk,
     search::Search,
     store::{Changes, Hold, Store, StoreError, tables::REQUESTS},
@@ -64,7 +64,7 @@ pub struct Runtime(Arc<Inner>);
 struct Inner {
     services: Arc<Services>,
     search: Search,
-    switchboard: Arc<Switchboard>,
+    dispatcher: Arc<Dispatcher>,
     supervisor: OnceCell<Supervisor>,
     /// The turns that are running.
     turns: TaskTracker,
@@ -81,10 +81,10 @@ impl Runtime {
     pub fn open(config: Arc<Config>, options: Options) -> Result<Self, StoreError> {
         let changes = (config.limits.backups > 0).then(|| Changes::of(&config.home.backups()));
         let store = Store::open_held(Hold::take(&config.home.store())?, changes)?;
-        let switchboard = Arc::new(Switchboard::new());
-        let dispatcher = switchboard.clone();
+        let dispatcher = Arc::new(Dispatcher::new());
+        let effects = dispatcher.clone();
         let (blobs, halt) = (Blobs::new(config.home.files()), CancellationToken::new());
-        let ledger = Ledger::start(store, config, move |effect| dispatcher.dispatch(effect))?;
+        let ledger = Ledger::start(store, config, move |effect| effects.dispatch(effect))?;
         let search = Search::new(ledger.clone(), halt.clone());
         let services = Services {
             blobs,
@@ -93,10 +93,13 @@ impl Runtime {
             tool_permits: Permits::default(),
             parked: Default::default(),
             deltas: broadcast::Sender::new(1024),
-            events: switchboard.events.clone(),
+            events: dispatcher.events.clone(),
             engine: |services, claim, run| Box::pin(crate::workflow::drive(services, claim, run)),
             environments: Default::default(),
-            tools: [MemorySearch::over(search.clone())].into_iter().chain(options.tools).collect(),
+            tools: [MemorySearch::over(search.clone())]
+                .into_iter()
+                .chain(options.tools)
+                .collect(),
             rehearsal_only: options.rehearse,
             drain: CancellationToken::new(),
             halt,
@@ -105,7 +108,7 @@ impl Runtime {
         Ok(Self(Arc::new(Inner {
             services: services.into(),
             search,
-            switchboard,
+            dispatcher,
             supervisor: OnceCell::new(),
             desks: Mutex::default(),
             turns,
@@ -121,7 +124,7 @@ impl Runtime {
         supervisor.keep("reaper", Routine::new(self.clone(), reaper::run));
         self.reload(self.config()).await?;
         supervisor.keep("state files", Routine::new(self.clone(), state_files::run));
-        supervisor.keep("scribe", Routine::new(self.clone(), scribe::run));
+        supervisor.keep("memo_writer", Routine::new(self.clone(), memo_writer::run));
         supervisor.keep("background commands", Routine::new(self.clone(), background::run));
         supervisor.keep("retention", Routine::new(self.clone(), retention::run));
         supervisor.keep("indexing", Routine::new(self.clone(), indexing::run));
@@ -132,14 +135,24 @@ impl Runtime {
     pub async fn reload(&self, config: Arc<Config>) -> Result<(), LedgerError> {
         let before = self.config();
         self.set_config(config.clone(), &self.0.secrets.lock());
-        let Some(supervisor) = self.0.supervisor.get() else { return Ok(()) };
-        self.ledger().apply(|txn| txn.reap_orphans().and_then(|()| txn.probe_now(None))).await?;
+        let Some(supervisor) = self.0.supervisor.get() else {
+            return Ok(());
+        };
+        self.ledger()
+            .apply(|txn| ledger::reaping::reap_orphans(txn).and_then(|()| ledger::outages::probe_now(txn, None)))
+            .await?;
         for id in before.agents.keys().filter(|id| !config.agents.contains_key(*id)) {
             supervisor.dismiss(&agent::name(id));
         }
         self.connect_workers(supervisor, &before);
         for id in config.agents.keys() {
-            supervisor.keep(&agent::name(id), agent::AgentActor { runtime: self.clone(), id: id.clone() });
+            supervisor.keep(
+                &agent::name(id),
+                agent::AgentActor {
+                    runtime: self.clone(),
+                    id: id.clone(),
+                },
+            );
         }
         self.connect_channels(supervisor);
         Ok(())
@@ -155,7 +168,9 @@ impl Runtime {
     fn set_config(&self, mut config: Arc<Config>, secrets: &[Secret]) {
         for secret in secrets {
             if secret.is_worth_hiding() && !config.secrets.contains(secret) {
-                let at = config.secrets.partition_point(|other| other.expose().len() > secret.expose().len());
+                let at = config
+                    .secrets
+                    .partition_point(|other| other.expose().len() > secret.expose().len());
                 Arc::make_mut(&mut config).secrets.insert(at, secret.clone());
             }
         }
@@ -164,7 +179,12 @@ impl Runtime {
 
     /// Lets the steps in flight finish, starts no others, and syncs. The next start goes on from there.
     pub async fn shutdown(&self) {
-        let Inner { services, turns, supervisor, .. } = &*self.0;
+        let Inner {
+            services,
+            turns,
+            supervisor,
+            ..
+        } = &*self.0;
         services.drain.cancel();
         turns.close();
         if tokio::time::timeout(DRAIN, turns.wait()).await.is_err() {
@@ -177,7 +197,7 @@ impl Runtime {
         crate::sandbox::jobs::end_all(&self.config().home);
         // No turn is left, so this ends only the making of a search index.
         services.halt.cancel();
-        self.0.switchboard.chats.close();
+        self.0.dispatcher.chats.close();
         let synced = self.ledger().apply(|txn| {
             txn.sync();
             Ok(())
@@ -194,12 +214,14 @@ impl Runtime {
     /// Takes in a message. It is durable when this resolves.
     pub async fn receive(&self, mut inbound: Inbound) -> Result<Receipt, LedgerError> {
         inbound.rehearsal |= self.rehearses();
-        self.ledger().apply(move |txn| txn.receive(inbound)).await
+        self.ledger()
+            .apply(move |txn| ledger::intake::receive(txn, inbound))
+            .await
     }
 
     /// Waits until a request has its outcome.
     pub async fn outcome(&self, id: RequestId) -> Result<Request, LedgerError> {
-        let ended = self.0.switchboard.when_ended(id);
+        let ended = self.0.dispatcher.when_ended(id);
         if REQUESTS.need(self.ledger().store(), &id)?.outcome.is_some() {
             return self.ledger().read(|store| Ok(REQUESTS.need(store, &id)?)).await;
         }
@@ -214,7 +236,7 @@ impl Runtime {
 
     /// Events from now on, with their ids. Whoever lags behind finds the missed ones in the store.
     pub fn events(&self) -> broadcast::Receiver<(u64, Event)> {
-        self.0.switchboard.events.subscribe()
+        self.0.dispatcher.events.subscribe()
     }
 
     /// Replies as they are being written.
@@ -229,7 +251,7 @@ impl Runtime {
 
     /// An agent's actor, while it lives.
     pub fn agent_actor(&self, id: &AgentId) -> Option<ActorCell> {
-        self.0.switchboard.agent(id)
+        self.0.dispatcher.agent(id)
     }
 
     /// Leaves due schedules to a later start, for a process that will not stay to finish their work.

@@ -17,7 +17,7 @@ use super::Runtime;
 use crate::{
     backup::{Backup, BackupError},
     domain::Timestamp,
-    ledger::{Moment, Sweep},
+    ledger::{self, Moment, Sweep},
     store::{Archive, Changes, Volume},
 };
 
@@ -47,10 +47,17 @@ pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result {
     let mut is_doubtful = runtime.ledger().store().is_doubtful();
     while stop.run_until_cancelled(tokio::time::sleep(rest(LOOK))).await.is_some() {
         let config = runtime.config();
-        runtime.ledger().store().keep_changes((config.limits.backups > 0).then(|| Changes::of(&config.home.backups())));
+        runtime
+            .ledger()
+            .store()
+            .keep_changes((config.limits.backups > 0).then(|| Changes::of(&config.home.backups())));
         let _turn = runtime.pause_upkeep().await;
         if std::mem::take(&mut is_doubtful) || swept.elapsed() >= rest(longest) {
-            let problem = runtime.retain().await.err().map(|error| format!("old work was not cleared away: {error}"));
+            let problem = runtime
+                .retain()
+                .await
+                .err()
+                .map(|error| format!("old work was not cleared away: {error}"));
             runtime.report(0, problem.into_iter().collect());
             (swept, longest) = (Instant::now(), EVERY);
         }
@@ -70,14 +77,28 @@ impl Runtime {
     /// Damage to the store, and why the last sweep or backup failed.
     pub fn store_problems(&self) -> Vec<String> {
         let damage = self.ledger().store().check_sound().err();
-        damage.map_or_else(|| self.0.upkeep.problems.lock().concat(), |damage| vec![damage.to_string()])
+        damage.map_or_else(
+            || self.0.upkeep.problems.lock().concat(),
+            |damage| vec![damage.to_string()],
+        )
     }
 
     /// Does what retention does, at once and by the wall clock, and also frees the results of archived work.
     pub async fn prune(&self, age: Option<Duration>, dry_run: bool) -> Result<Freed> {
         let (_turn, now) = (self.pause_upkeep().await, self.moment().await?);
-        let cutoff = now.at.checked_sub(age.unwrap_or(self.config().limits.retention)).unwrap_or(Timestamp::UNIX_EPOCH);
-        let freed = self.clear_away(Plan { now, cutoff, grace: self.grace(), is_thorough: true, dry_run }).await?;
+        let cutoff = now
+            .at
+            .checked_sub(age.unwrap_or(self.config().limits.retention))
+            .unwrap_or(Timestamp::UNIX_EPOCH);
+        let freed = self
+            .clear_away(Plan {
+                now,
+                cutoff,
+                grace: self.grace(),
+                is_thorough: true,
+                dry_run,
+            })
+            .await?;
         if !dry_run {
             self.back_up().await;
         }
@@ -85,8 +106,17 @@ impl Runtime {
     }
 
     async fn retain(&self) -> Result {
-        let (cutoff, now) = self.ledger().apply(|txn| Ok((txn.retention_cutoff()?, txn.now))).await?;
-        let plan = Plan { now, cutoff, grace: self.grace(), is_thorough: false, dry_run: false };
+        let (cutoff, now) = self
+            .ledger()
+            .apply(|txn| Ok((ledger::retention::retention_cutoff(txn)?, txn.now)))
+            .await?;
+        let plan = Plan {
+            now,
+            cutoff,
+            grace: self.grace(),
+            is_thorough: false,
+            dry_run: false,
+        };
         let freed = self.clear_away(plan).await?;
         if freed.bytes() > 0 {
             tracing::info!("retention freed {} bytes", freed.bytes());
@@ -95,7 +125,11 @@ impl Runtime {
     }
 
     async fn clear_away(&self, plan: Plan) -> Result<Freed> {
-        let archived = if plan.dry_run { 0 } else { self.archive(plan.cutoff).await? };
+        let archived = if plan.dry_run {
+            0
+        } else {
+            self.archive(plan.cutoff).await?
+        };
         let (store, config) = (self.ledger().store().clone(), self.config());
         blocking(move || plan.carry_out(&store, &config, archived)).await
     }
@@ -104,16 +138,18 @@ impl Runtime {
     async fn archive(&self, cutoff: Timestamp) -> Result<u64> {
         let (ledger, mut next, mut rows) = (self.ledger(), Some(Sweep::START), 0);
         while let Some(sweep) = next.filter(|_| !self.0.services.drain.is_cancelled()) {
-            let (sweep, page) = ledger.apply(move |txn| txn.expired(&sweep, cutoff).map(|it| (sweep, it))).await?;
+            let (sweep, page) = ledger
+                .apply(move |txn| ledger::retention::expired(txn, &sweep, cutoff).map(|it| (sweep, it)))
+                .await?;
             (next, rows) = (page.next, rows + page.kept.len() as u64);
             let archive = Archive::new(ledger.store(), self.config().home.archive());
             let (volumes, archived) = blocking(move || Ok((archive.add(&page.kept)?, page.kept))).await?;
             let removed = ledger.apply(move |txn| {
-                txn.record_volumes(volumes)?;
-                txn.remove_expired(&sweep, cutoff, &archived)
+                ledger::retention::record_volumes(txn, volumes)?;
+                ledger::retention::remove_expired(txn, &sweep, cutoff, &archived)
             });
-            for mishap in removed.await? {
-                tracing::warn!("a message in {} is given up: {}", mishap.chat, mishap.why);
+            for failure in removed.await? {
+                tracing::warn!("a message in {} is given up: {}", failure.chat, failure.why);
             }
         }
         Ok(rows)
@@ -131,10 +167,14 @@ impl Runtime {
             let unrecorded = blocking(move || {
                 let volumes = archive.volumes()?.into_iter().filter(|volume| volume.bytes == 0);
                 let files = volumes.filter_map(|volume| Some((archive.open(&volume).ok()??, volume)));
-                Ok(files.map(|(file, volume)| volume.with(file)).collect::<std::io::Result<Vec<Volume>>>()?)
+                Ok(files
+                    .map(|(file, volume)| volume.with(file))
+                    .collect::<std::io::Result<Vec<Volume>>>()?)
             });
             let unrecorded = unrecorded.await?;
-            self.ledger().apply(move |txn| txn.record_volumes(unrecorded)).await?;
+            self.ledger()
+                .apply(move |txn| ledger::retention::record_volumes(txn, unrecorded))
+                .await?;
             blocking(move || Backup::take(&store, &config, now)).await.map(Some)
         };
         match take.await {
@@ -157,7 +197,11 @@ impl Runtime {
     }
 
     fn grace(&self) -> Duration {
-        if self.is_running() { GRACE.min(self.config().limits.retention) } else { Duration::ZERO }
+        if self.is_running() {
+            GRACE.min(self.config().limits.retention)
+        } else {
+            Duration::ZERO
+        }
     }
 }
 

@@ -22,7 +22,9 @@ impl Routine {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<ActorProcessingErr> + 'static,
     {
-        Self(Arc::new(move |stop| work(input.clone(), stop).map(|ended| ended.map_err(Into::into)).boxed()))
+        Self(Arc::new(move |stop| {
+            work(input.clone(), stop).map(|ended| ended.map_err(Into::into)).boxed()
+        }))
     }
 }
 

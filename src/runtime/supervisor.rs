@@ -22,14 +22,21 @@ pub(super) struct Supervisor(ActorRef<Message>);
 impl Supervisor {
     pub async fn start() -> Self {
         // Actors are unnamed, because ractor's registry of names is shared by the whole process.
-        Self(Actor::spawn(None, Root, ()).await.expect("the root's start cannot fail").0)
+        Self(
+            Actor::spawn(None, Root, ())
+                .await
+                .expect("the root's start cannot fail")
+                .0,
+        )
     }
 
     /// Keeps an actor running under this name, unless one already is.
     pub fn keep<A: Actor<Arguments = ()> + Clone>(&self, name: &str, actor: A) {
         let start: Start = Box::new(move |root| {
             let spawned = Actor::spawn_linked(None, actor.clone(), (), root);
-            spawned.map(|spawned| spawned.map(|(child, _)| child.get_cell())).boxed()
+            spawned
+                .map(|spawned| spawned.map(|(child, _)| child.get_cell()))
+                .boxed()
         });
         _ = self.0.cast(Message::Keep(name.into(), start));
     }
@@ -68,7 +75,11 @@ impl Child {
 
     fn died(&mut self, name: String, root: &ActorRef<Message>, why: &str) {
         self.actor = None;
-        self.wait = if self.started.elapsed() > HEALTHY { FIRST_WAIT } else { (self.wait * 2).min(LONGEST_WAIT) };
+        self.wait = if self.started.elapsed() > HEALTHY {
+            FIRST_WAIT
+        } else {
+            (self.wait * 2).min(LONGEST_WAIT)
+        };
         tracing::error!("{name} stopped ({why}) and restarts in {:?}", self.wait);
         drop(root.send_after(self.wait, move || Message::Restart(name)));
     }
@@ -101,7 +112,12 @@ impl Actor for Root {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Keep(name, start) if !children.contains_key(&name) => {
-                let child = Child { start, actor: None, started: Instant::now(), wait: FIRST_WAIT };
+                let child = Child {
+                    start,
+                    actor: None,
+                    started: Instant::now(),
+                    wait: FIRST_WAIT,
+                };
                 children.entry(name.clone()).or_insert(child).launch(name, &root).await;
             }
             Message::Keep(..) => {}
@@ -131,7 +147,10 @@ impl Actor for Root {
             SupervisionEvent::ActorTerminated(actor, _, reason) => (actor, reason.unwrap_or_default()),
             _ => return Ok(()),
         };
-        if let Some((name, child)) = children.iter_mut().find(|(_, child)| child.actor.as_ref() == Some(&dead)) {
+        if let Some((name, child)) = children
+            .iter_mut()
+            .find(|(_, child)| child.actor.as_ref() == Some(&dead))
+        {
             child.died(name.clone(), &root, &why);
         }
         Ok(())

@@ -21,18 +21,30 @@ fn name(id: &AgentId) -> String {
 impl Runtime {
     /// In the order of the config.
     pub fn remote_agents(&self) -> Vec<RemoteAgent> {
-        self.config().agents.values().filter(|agent| agent.remote).map(|agent| self.desk(&agent.id).status()).collect()
+        self.config()
+            .agents
+            .values()
+            .filter(|agent| agent.remote)
+            .map(|agent| self.desk(&agent.id).status())
+            .collect()
     }
 
     /// An agent that has moved to or from this machine starts afresh, so that its turns move with it.
     pub(super) fn connect_workers(&self, supervisor: &Supervisor, before: &Config) {
         let config = self.config();
-        for id in before.agents.keys().filter(|id| before.is_remote(id) != config.is_remote(id)) {
+        for id in before
+            .agents
+            .keys()
+            .filter(|id| before.is_remote(id) != config.is_remote(id))
+        {
             supervisor.dismiss(&agent::name(id));
             supervisor.dismiss(&name(id));
         }
         for agent in config.agents.values().filter(|agent| agent.remote && !self.rehearses()) {
-            supervisor.keep(&name(&agent.id), Routine::new((self.clone(), agent.id.clone()), keep_desk));
+            supervisor.keep(
+                &name(&agent.id),
+                Routine::new((self.clone(), agent.id.clone()), keep_desk),
+            );
         }
     }
 
@@ -46,14 +58,22 @@ impl Runtime {
             return turn::run(services.clone(), ticket).await;
         }
         // At a shutdown the lease stays in the ledger, and the worker goes on with the next start.
-        services.drain.run_until_cancelled(self.desk(&ticket.session.agent()).run(ticket)).await.unwrap_or(Ok(()))
+        services
+            .drain
+            .run_until_cancelled(self.desk(&ticket.session.agent()).run(ticket))
+            .await
+            .unwrap_or(Ok(()))
     }
 
     /// A rehearsing service pauses a real turn, which stops its task's clock. Once is enough.
     fn is_set_aside(&self, ticket: &Ticket) -> Result<bool, LedgerError> {
         let store = self.ledger().store();
-        let real = SESSIONS.get(store, &ticket.session)?.filter(|session| !session.rehearsal);
-        let Some(turn) = real.and_then(|session| session.turn) else { return Ok(false) };
+        let real = SESSIONS
+            .get(store, &ticket.session)?
+            .filter(|session| !session.rehearsal);
+        let Some(turn) = real.and_then(|session| session.turn) else {
+            return Ok(false);
+        };
         let task = turn.job.task.map(|id| TASKS.need(store, &id)).transpose()?;
         Ok(!turn.active && task.is_none_or(|task| task.clock.held))
     }
@@ -64,13 +84,27 @@ impl Runtime {
             return Ok(false);
         }
         let store = self.ledger().store();
-        let Some(session) = SESSIONS.get(store, &ticket.session)?.filter(|it| !it.rehearsal) else { return Ok(false) };
-        let task = session.turn.and_then(|turn| turn.job.task).map(|id| TASKS.need(store, &id)).transpose()?;
+        let Some(session) = SESSIONS.get(store, &ticket.session)?.filter(|it| !it.rehearsal) else {
+            return Ok(false);
+        };
+        let task = session
+            .turn
+            .and_then(|turn| turn.job.task)
+            .map(|id| TASKS.need(store, &id))
+            .transpose()?;
         Ok(task.is_none_or(|task| matches!(task.kind, TaskKind::Spawn | TaskKind::Send)))
     }
 
     fn desk(&self, id: &AgentId) -> Arc<Desk> {
-        let open = || Desk::new(id.clone(), self.ledger().clone(), self.blobs().clone(), self.search().clone()).into();
+        let open = || {
+            Desk::new(
+                id.clone(),
+                self.ledger().clone(),
+                self.blobs().clone(),
+                self.search().clone(),
+            )
+            .into()
+        };
         self.0.desks.lock().entry(id.clone()).or_insert_with(open).clone()
     }
 }
@@ -82,6 +116,7 @@ async fn keep_desk((runtime, id): (Runtime, AgentId), stop: CancellationToken) -
             desk.serve().await;
         }
     };
-    stop.run_until_cancelled(runtime.0.services.drain.run_until_cancelled(serve)).await;
+    stop.run_until_cancelled(runtime.0.services.drain.run_until_cancelled(serve))
+        .await;
     Ok(())
 }

@@ -58,7 +58,9 @@ fn split(script: &str) -> Result<Vec<(String, &'static str)>, String> {
             (Some('\''), _) => {}
             (_, '\\') => command.extend(characters.next()),
             (_, '$' | '`') | (None, '&' | '<' | '>' | '(' | ')' | '{' | '}' | '#') => {
-                return Err(format!("it uses the shell's {c}, and only programs joined by |, &&, || or ; can match"));
+                return Err(format!(
+                    "it uses the shell's {c}, and only programs joined by |, &&, || or ; can match"
+                ));
             }
             (None, '\'' | '"') => quote = Some(c),
             _ => {}
@@ -76,11 +78,21 @@ fn is_allowed(workspace: &Workspace, program: &str) -> bool {
     }
     let (agent, bare) = (workspace.agent(), Path::new(program).file_name().unwrap_or_default());
     let whole = |path: &str| -> PathBuf {
-        let in_home = path.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
-        in_home.unwrap_or_else(|| workspace.root().join(path)).components().collect()
+        let in_home = path
+            .strip_prefix("~/")
+            .and_then(|rest| Some(env::home_dir()?.join(rest)));
+        in_home
+            .unwrap_or_else(|| workspace.root().join(path))
+            .components()
+            .collect()
     };
-    let found = search_path(agent).into_iter().map(|folder| folder.join(bare)).find(|path| path.is_file());
-    let Some(path) = program.contains('/').then(|| whole(program)).or_else(|| found.clone()) else { return false };
+    let found = search_path(agent)
+        .into_iter()
+        .map(|folder| folder.join(bare))
+        .find(|path| path.is_file());
+    let Some(path) = program.contains('/').then(|| whole(program)).or_else(|| found.clone()) else {
+        return false;
+    };
     agent.exec.allowlist.iter().any(|pattern| {
         if !pattern.contains('/') {
             return matches(pattern.as_ref(), bare.as_ref()) && found.as_ref() == Some(&path);
@@ -91,6 +103,8 @@ fn is_allowed(workspace: &Workspace, program: &str) -> bool {
 }
 
 fn matches(pattern: &Path, path: &Path) -> bool {
-    let glob = GlobBuilder::new(&pattern.to_string_lossy()).literal_separator(true).build();
+    let glob = GlobBuilder::new(&pattern.to_string_lossy())
+        .literal_separator(true)
+        .build();
     glob.is_ok_and(|glob| glob.compile_matcher().is_match(path))
 }

@@ -43,9 +43,17 @@ impl Background {
     /// It ends with the job that [`Command::in_job`] named.
     pub async fn start(command: Command, script: &str, config: Arc<Config>) -> Result<Arc<Self>, SandboxError> {
         let (shared, limit) = (command.shared.clone().unwrap_or_default(), command.timeout);
-        let Process { group, stdin, stdout, stderr } = command.spawn().await?;
+        let Process {
+            group,
+            stdin,
+            stdout,
+            stderr,
+        } = command.spawn().await?;
         let started = Arc::new(Self {
-            id: BackgroundId { host: *jobs::HOST, number: STARTED.fetch_add(1, Ordering::Relaxed) + 1 },
+            id: BackgroundId {
+                host: *jobs::HOST,
+                number: STARTED.fetch_add(1, Ordering::Relaxed) + 1,
+            },
             title: text::one_line(&config.redact(script), 80),
             output: Captured::new(MAX_OUTPUT_BYTES).into(),
             stdin: Some(stdin).into(),
@@ -59,12 +67,18 @@ impl Background {
             let killed = Exit::Signal(libc::SIGKILL);
             let followed = this.stop.run_until_cancelled(group.follow(limit, pipes)).await;
             let (exit, refusals) = followed.and_then(Result::ok).unwrap_or((killed, Vec::new()));
-            refusals.iter().for_each(|refusal| keep(format!("\n[{refusal}]").as_bytes()));
+            refusals
+                .iter()
+                .for_each(|refusal| keep(format!("\n[{refusal}]").as_bytes()));
             let values: [(_, &dyn std::fmt::Display); 3] =
                 [("id", &this.id), ("command", &this.title), ("exit", &exit)];
-            let (news, output) = (page!("tools/process").fill("ended", &values), config.redact(&this.output()));
+            let (news, output) = (
+                page!("tools/process").fill("ended", &values),
+                config.redact(&this.output()),
+            );
             let last_words = text::split_end(&output, LAST_WORDS).1;
-            this.end.send_replace(Some((exit, format!("{news}\n{last_words}").trim_end().into())));
+            this.end
+                .send_replace(Some((exit, format!("{news}\n{last_words}").trim_end().into())));
             jobs::changed();
         });
         jobs::adopt(&shared, started.clone(), started.stop.clone().drop_guard());
@@ -89,7 +103,9 @@ impl Background {
     /// None if it still runs after that long.
     pub async fn wait(&self, longest: Duration) -> Option<Exit> {
         let mut end = self.end.subscribe();
-        tokio::time::timeout(longest, async { end.wait_for(Option::is_some).await.is_ok() }).await.ok()?;
+        tokio::time::timeout(longest, async { end.wait_for(Option::is_some).await.is_ok() })
+            .await
+            .ok()?;
         self.exit()
     }
 

@@ -26,15 +26,21 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
         policy::may_grant(workspace.config(), workspace.access(), Grant::SkillKeys(&skill.name))
             .map_err(|refusal| refusal.to_string())?;
     }
-    let source = exec.tightened.map(|file| format!(", as {file} tightens it")).unwrap_or_default();
+    let source = exec
+        .tightened
+        .map(|file| format!(", as {file} tightens it"))
+        .unwrap_or_default();
     let (script, miss) = match exec.security {
         ExecSecurity::Deny => return Err(format!("tools.exec lets {agent} run no commands{source}")),
         ExecSecurity::Full => (script.into(), None),
         ExecSecurity::Allowlist => match allowlist::admit(workspace, script) {
             Ok(admitted) => (admitted, None),
-            Err(why) => {
-                (script.into(), Some(format!("the command does not match tools.exec.allowlist{source}: {why}")))
-            }
+            Err(why) => (
+                script.into(),
+                Some(format!(
+                    "the command does not match tools.exec.allowlist{source}: {why}"
+                )),
+            ),
         },
     };
     if let (Some(miss), ExecAsk::Off) = (&miss, exec.ask) {
@@ -48,7 +54,10 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
     };
     let mut command = command.confined(workspace).timeout(exec.timeout);
     command.keys = skill.map(|skill| Keys::of_skill(workspace, skill)).unwrap_or_default();
-    Ok(Clearance { command, ask: obstacle(workspace)?.or(miss).or(always) })
+    Ok(Clearance {
+        command,
+        ask: obstacle(workspace)?.or(miss).or(always),
+    })
 }
 
 /// What keeps the sandbox from holding this workspace's commands, if anything does. It is an error where the config
@@ -56,15 +65,22 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
 pub fn obstacle(workspace: &Workspace) -> Result<Option<String>, String> {
     let agent = workspace.agent();
     match agent.exec.sandbox {
-        Some(_) if !kernel::can_confine() => {
-            Err(format!("the config demands a sandbox for {}, which needs Linux 6.2 with Landlock", agent.id))
-        }
+        Some(_) if !kernel::can_confine() => Err(format!(
+            "the config demands a sandbox for {}, which needs Linux 6.2 with Landlock",
+            agent.id
+        )),
         _ if !kernel::can_confine() => Ok(Some("this system cannot confine commands".into())),
         _ => {
-            let exposed =
-                workspace.off_limits().into_iter().find(|path| path.starts_with(workspace.root()) && path.exists());
-            Ok(exposed
-                .map(|path| format!("the sandbox cannot hide {}, which is in the workspace", workspace.display(&path))))
+            let exposed = workspace
+                .off_limits()
+                .into_iter()
+                .find(|path| path.starts_with(workspace.root()) && path.exists());
+            Ok(exposed.map(|path| {
+                format!(
+                    "the sandbox cannot hide {}, which is in the workspace",
+                    workspace.display(&path)
+                )
+            }))
         }
     }
 }
@@ -72,25 +88,44 @@ pub fn obstacle(workspace: &Workspace) -> Result<Option<String>, String> {
 /// The one skill that a script is for.
 fn skill_of<'a>(workspace: &'a Workspace, script: &str, named: Option<&str>) -> Result<Option<&'a Skill>, String> {
     // A program may be called as a skill is, so its name alone counts only where a deny list names it.
-    let program = script.split_whitespace().next().and_then(|program| workspace.denied_skill(program));
-    let program = program.filter(|denial| matches!(denial, Refusal::Skill { rule: Rule::Denies(_), .. }));
-    if let Some(denial) =
-        program.or_else(|| workspace.denied_skill(named?)).or_else(|| workspace.denied_skill_in(script))
+    let program = script
+        .split_whitespace()
+        .next()
+        .and_then(|program| workspace.denied_skill(program));
+    let program = program.filter(|denial| {
+        matches!(
+            denial,
+            Refusal::Skill {
+                rule: Rule::Denies(_),
+                ..
+            }
+        )
+    });
+    if let Some(denial) = program
+        .or_else(|| workspace.denied_skill(named?))
+        .or_else(|| workspace.denied_skill_in(script))
     {
         return Err(denial.to_string());
     }
     let skills = workspace.skills();
-    let named =
-        named.map(|name| skills.iter().find(|skill| skill.name == name).ok_or(format!("there is no skill {name}")));
+    let named = named.map(|name| {
+        skills
+            .iter()
+            .find(|skill| skill.name == name)
+            .ok_or(format!("there is no skill {name}"))
+    });
     let mentioned = skills.iter().filter(|skill| mentions(workspace, script, skill));
     let mut used: Vec<_> = named.transpose()?.into_iter().chain(mentioned).collect();
-    used.iter().try_for_each(|skill| skill.allowed()).map_err(|denial| denial.to_string())?;
+    used.iter()
+        .try_for_each(|skill| skill.allowed())
+        .map_err(|denial| denial.to_string())?;
     used.dedup_by_key(|skill| &skill.name);
     match used[..] {
         [skill] => Ok(Some(skill)),
-        [one, other, ..] if used.iter().any(|skill| !skill.keys.is_empty()) => {
-            Err(format!("run {} and {} in separate commands: a skill gets only its own keys", one.name, other.name))
-        }
+        [one, other, ..] if used.iter().any(|skill| !skill.keys.is_empty()) => Err(format!(
+            "run {} and {} in separate commands: a skill gets only its own keys",
+            one.name, other.name
+        )),
         _ => Ok(None),
     }
 }
@@ -98,5 +133,10 @@ fn skill_of<'a>(workspace: &'a Workspace, script: &str, named: Option<&str>) -> 
 fn mentions(workspace: &Workspace, script: &str, skill: &Skill) -> bool {
     [workspace.display(&skill.folder), format!("skills/{}", skill.name)]
         .iter()
-        .any(|folder| script.split(folder).skip(1).any(|after| !after.starts_with(Skill::is_name_char)))
+        .any(|folder| {
+            script
+                .split(folder)
+                .skip(1)
+                .any(|after| !after.starts_with(Skill::is_name_char))
+        })
 }

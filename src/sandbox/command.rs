@@ -60,7 +60,9 @@ impl Command {
 
     /// A program that the config names. It runs in `folder` unless the config says where.
     pub fn configured(program: &Program, folder: &Path) -> Self {
-        Self::new(&program.command, &program.args).secrets(&program.env).cwd(program.cwd.as_deref().unwrap_or(folder))
+        Self::new(&program.command, &program.args)
+            .secrets(&program.env)
+            .cwd(program.cwd.as_deref().unwrap_or(folder))
     }
 
     /// Runs it as the workspace's agent, confined as far as the kernel can. Ask [`super::clear`] first.
@@ -82,7 +84,8 @@ impl Command {
     }
 
     pub fn env(mut self, variables: impl IntoIterator<Item = (impl Into<String>, impl Into<OsString>)>) -> Self {
-        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self.env
+            .extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
         self
     }
 
@@ -129,11 +132,21 @@ impl Command {
     pub async fn run(mut self) -> Result<Output, SandboxError> {
         let (input, limit) = (std::mem::take(&mut self.stdin), self.timeout);
         let (mut stdout, mut stderr) = (Captured::new(self.max_output), Captured::new(self.max_output));
-        let Process { group, mut stdin, stdout: out, stderr: err } = self.spawn().await?;
+        let Process {
+            group,
+            mut stdin,
+            stdout: out,
+            stderr: err,
+        } = self.spawn().await?;
         // A command need not read its input.
         let feed = async move { stdin.write_all(&input).await.ok() };
         let pipes = async { _ = tokio::join!(feed, stdout.fill(out), stderr.fill(err)) };
         let (exit, refusals) = group.follow(limit, pipes).await.map_err(SandboxError::Wait)?;
-        Ok(Output { exit, stdout, stderr, refusals })
+        Ok(Output {
+            exit,
+            stdout,
+            stderr,
+            refusals,
+        })
     }
 }

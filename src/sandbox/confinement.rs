@@ -54,10 +54,20 @@ impl Confinement {
         child.envs(proxy.variables());
 
         let mut grants = Grants::new(workspace, temp, &command.readable);
-        grants.write.extend(command.socket.iter().filter_map(|path| path.canonicalize().ok()).chain([home]));
+        grants.write.extend(
+            command
+                .socket
+                .iter()
+                .filter_map(|path| path.canonicalize().ok())
+                .chain([home]),
+        );
         let moved = |path: &Path| grants.in_own_tmp(path).map(|rest| temp.join(rest));
         let asked = command.cwd.as_deref().unwrap_or(workspace.root());
-        let cwd = moved(asked).unwrap_or_else(|| asked.into()).canonicalize().ok().filter(|folder| folder.is_dir());
+        let cwd = moved(asked)
+            .unwrap_or_else(|| asked.into())
+            .canonicalize()
+            .ok()
+            .filter(|folder| folder.is_dir());
         let cwd: PathBuf = cwd.ok_or_else(|| SandboxError::Folder(asked.into()))?;
         let script = match &command.args[..] {
             [run, last_option, script] if run == "-c" && last_option == "--" => script.to_str(),
@@ -66,8 +76,15 @@ impl Confinement {
         let names_tmp = script.is_some_and(|script| script.contains("/tmp"));
         let reworded = script.and_then(|script| tmp_words::replace(script, |path| grants.in_own_tmp(path).is_some()));
 
-        let terms =
-            Terms { workspace, grants, temp, cwd: &cwd, peers: shared.peers.clone(), gate: proxy.gate(), names_tmp };
+        let terms = Terms {
+            workspace,
+            grants,
+            temp,
+            cwd: &cwd,
+            peers: shared.peers.clone(),
+            gate: proxy.gate(),
+            names_tmp,
+        };
         let (jail, entry) = Jail::new(terms).map_err(SandboxError::Confine)?.unzip();
         match reworded.filter(|_| jail.as_ref().is_some_and(|jail| !jail.has_own_tmp())) {
             Some(script) => child.args(["-c", "--", &script]),
@@ -81,11 +98,23 @@ impl Confinement {
             child.env("RES_OPTIONS", "use-vc");
         }
         child.current_dir(cwd);
-        Ok((Self { jail, watch: None, proxy, _shared: shared }, entry))
+        Ok((
+            Self {
+                jail,
+                watch: None,
+                proxy,
+                _shared: shared,
+            },
+            entry,
+        ))
     }
 
     pub fn started(&mut self, leader: i32, watchdog: PipeWriter) -> io::Result<()> {
-        self.watch = self.jail.take().map(|jail| jail.supervise(leader, watchdog)).transpose()?;
+        self.watch = self
+            .jail
+            .take()
+            .map(|jail| jail.supervise(leader, watchdog))
+            .transpose()?;
         Ok(())
     }
 

@@ -27,10 +27,26 @@ const SYSTEM: [&str; 14] = [
     "/sys/fs/cgroup",
 ];
 /// The rest of /proc tells of other processes.
-const MACHINE_FACTS: [&str; 7] = ["cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems"];
+const MACHINE_FACTS: [&str; 7] = [
+    "cpuinfo",
+    "meminfo",
+    "stat",
+    "loadavg",
+    "uptime",
+    "version",
+    "filesystems",
+];
 /// Where services keep their keys.
-const SYSTEM_SECRETS: [&str; 8] =
-    ["ssh", "ssl/private", "pki/tls/private", "letsencrypt", "systemd", "default", "sysconfig", "environment"];
+const SYSTEM_SECRETS: [&str; 8] = [
+    "ssh",
+    "ssl/private",
+    "pki/tls/private",
+    "letsencrypt",
+    "systemd",
+    "default",
+    "sysconfig",
+    "environment",
+];
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 /// What the programs in a `bin` folder need beside it, as in a virtual environment or a Node installation.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "ssl/cacert.pem", "pyvenv.cfg"];
@@ -57,10 +73,20 @@ impl Grants {
         system.iter().for_each(|path| allow_around(path, &private, &mut read));
 
         // A skill's folder that has become a link since it was found could lead anywhere.
-        let skills = workspace.skills().iter().filter(|skill| skill.denial.is_none()).map(|skill| &skill.folder);
-        read.extend(skills.filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder)).cloned());
+        let skills = workspace
+            .skills()
+            .iter()
+            .filter(|skill| skill.denial.is_none())
+            .map(|skill| &skill.folder);
+        read.extend(
+            skills
+                .filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder))
+                .cloned(),
+        );
         let granted = exec.read_paths.iter().chain(&exec.path_prepend).chain(readable);
-        real(granted.cloned(), &writable).iter().for_each(|path| allow_around(path, &private, &mut read));
+        real(granted.cloned(), &writable)
+            .iter()
+            .for_each(|path| allow_around(path, &private, &mut read));
         real(exec.write_paths.iter().cloned(), &writable)
             .iter()
             .for_each(|path| allow_around(path, &private, &mut write));
@@ -91,7 +117,9 @@ impl Grants {
 
 /// Programs installed outside the system folders, by pyenv, nvm, conda and the like, and the certificates they trust.
 fn toolchains(workspace: &Workspace) -> Vec<PathBuf> {
-    let certificates = ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"].into_iter().filter_map(env::var_os);
+    let certificates = ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"]
+        .into_iter()
+        .filter_map(env::var_os);
     let mut paths: Vec<_> = certificates.map(PathBuf::from).chain(rustup_home()).collect();
     for folder in search_path(workspace.agent()) {
         match folder.parent() {
@@ -133,7 +161,11 @@ fn allow_around(path: &Path, private: &[PathBuf], allowed: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(path).into_iter().flatten().flatten() {
         // A link is as readable as its target. And what only its owner may read, such as /etc/shadow, stays private
         // even if the service runs as that owner.
-        let is_public = || entry.metadata().is_ok_and(|found| found.permissions().mode() & 0o004 != 0);
+        let is_public = || {
+            entry
+                .metadata()
+                .is_ok_and(|found| found.permissions().mode() & 0o004 != 0)
+        };
         let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
         let entry = entry.path();
         if !is_link && !private.contains(&entry) && is_public() {

@@ -69,7 +69,13 @@ pub(super) fn shared(home: &Home, session: &SessionKey, job: Job) -> Arc<Shared>
         changed();
     }
     let shared = Arc::<Shared>::default();
-    jobs.push(Entry { home: home.clone(), session: session.clone(), job, shared: shared.clone(), background: vec![] });
+    jobs.push(Entry {
+        home: home.clone(),
+        session: session.clone(),
+        job,
+        shared: shared.clone(),
+        background: vec![],
+    });
     shared
 }
 
@@ -78,7 +84,11 @@ pub(super) fn adopt(shared: &Arc<Shared>, command: Arc<Background>, guard: DropG
     if let Some(entry) = JOBS.lock().iter_mut().find(|entry| Arc::ptr_eq(&entry.shared, shared)) {
         let ended = |(command, _): &(Arc<Background>, DropGuard)| command.exit().is_some();
         if entry.background.iter().filter(|it| ended(it)).count() >= ENDED_KEPT {
-            entry.background.iter().position(ended).map(|oldest| entry.background.remove(oldest));
+            entry
+                .background
+                .iter()
+                .position(ended)
+                .map(|oldest| entry.background.remove(oldest));
         }
         entry.background.push((command, guard));
     }
@@ -93,22 +103,43 @@ pub(super) fn changed() {
 pub fn background(home: &Home, session: &SessionKey, job: Job) -> Vec<Arc<Background>> {
     let jobs = JOBS.lock();
     let entries = jobs.iter().filter(|entry| entry.is(home, session, job));
-    entries.flat_map(|entry| &entry.background).map(|(command, _)| command.clone()).collect()
+    entries
+        .flat_map(|entry| &entry.background)
+        .map(|(command, _)| command.clone())
+        .collect()
 }
 
 pub fn report(home: &Home) -> HostReport {
     let report = |entry: &Entry| JobReport {
         session: entry.session.clone(),
         job: entry.job,
-        endings: entry.background.iter().filter_map(|(it, _)| Some((it.id.number, it.ending()?))).collect(),
+        endings: entry
+            .background
+            .iter()
+            .filter_map(|(it, _)| Some((it.id.number, it.ending()?)))
+            .collect(),
     };
-    HostReport { host: *HOST, jobs: JOBS.lock().iter().filter(|entry| entry.home == *home).map(report).collect() }
+    HostReport {
+        host: *HOST,
+        jobs: JOBS
+            .lock()
+            .iter()
+            .filter(|entry| entry.home == *home)
+            .map(report)
+            .collect(),
+    }
 }
 
 /// Resolves when it is time for the next report.
 pub async fn report_due(home: &Home) {
     let mut changed = CHANGED.subscribe();
-    let pace = |entry: &Entry| if entry.background.iter().any(|it| it.0.exit().is_none()) { BUSY } else { QUIET };
+    let pace = |entry: &Entry| {
+        if entry.background.iter().any(|it| it.0.exit().is_none()) {
+            BUSY
+        } else {
+            QUIET
+        }
+    };
     let rest = JOBS.lock().iter().filter(|entry| entry.home == *home).map(pace).min();
     _ = tokio::time::timeout(rest.unwrap_or(Duration::MAX), changed.changed()).await;
 }

@@ -75,7 +75,12 @@ pub struct Captured {
 
 impl Captured {
     pub fn new(max_bytes: usize) -> Self {
-        Self { half: max_bytes.div_ceil(2), head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+        Self {
+            half: max_bytes.div_ceil(2),
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            dropped: 0,
+        }
     }
 
     /// Reads to the end of the stream.
@@ -110,7 +115,9 @@ impl Captured {
         let head_lines = memchr::memrchr(b'\n', &self.head).map_or(&self.head[..], |end| &self.head[..=end]);
         let is_utf8 = |bytes: &[u8]| {
             let start = bytes.iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count();
-            str::from_utf8(&bytes[start..]).err().is_none_or(|error| error.error_len().is_none())
+            str::from_utf8(&bytes[start..])
+                .err()
+                .is_none_or(|error| error.error_len().is_none())
         };
         let (encoding, tail) = match is_utf8(&self.head) && is_utf8(&tail) {
             true => (encoding_rs::UTF_8, &tail[..]),

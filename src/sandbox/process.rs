@@ -47,15 +47,23 @@ pub struct Group {
 
 impl Process {
     pub(super) fn start(command: &Command) -> Result<Self, SandboxError> {
-        let failed = |source| SandboxError::Start { program: command.program.to_string_lossy().into(), source };
+        let failed = |source| SandboxError::Start {
+            program: command.program.to_string_lossy().into(),
+            source,
+        };
         let _writing = command.workspace.as_ref().map(Workspace::writing);
         let mut child = tokio::process::Command::new(&command.program);
-        child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        child
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         child.env_clear().envs(environment::inherited());
         let (confinement, entry) = match &command.workspace {
             Some(workspace) => Confinement::prepare(command, workspace, &mut child).map(|it| (Some(it.0), it.1))?,
             None => {
-                child.args(&command.args).current_dir(command.cwd.as_deref().unwrap_or(".".as_ref()));
+                child
+                    .args(&command.args)
+                    .current_dir(command.cwd.as_deref().unwrap_or(".".as_ref()));
                 (None, None)
             }
         };
@@ -82,9 +90,19 @@ impl Process {
         let mut leader = child.spawn().map_err(failed)?;
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
         let id = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let told = leader.id().filter(|_| !forks).map_or(Ok(()), |id| watchdog.tell(&id.to_string()));
+        let told = leader
+            .id()
+            .filter(|_| !forks)
+            .map_or(Ok(()), |id| watchdog.tell(&id.to_string()));
         let line = watchdog.line();
-        let mut group = Group { leader, id, ended: false, confinement, watchdog: Some(watchdog), _writing };
+        let mut group = Group {
+            leader,
+            id,
+            ended: false,
+            confinement,
+            watchdog: Some(watchdog),
+            _writing,
+        };
         told.map_err(failed)?;
         if let Some((confinement, id)) = group.confinement.as_mut().zip(id) {
             line.and_then(|line| confinement.started(id.as_raw_nonzero().get(), line))
@@ -93,7 +111,12 @@ impl Process {
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(failed(io::ErrorKind::BrokenPipe.into()));
         };
-        Ok(Self { group, stdin, stdout, stderr })
+        Ok(Self {
+            group,
+            stdin,
+            stdout,
+            stderr,
+        })
     }
 }
 
@@ -109,11 +132,18 @@ impl Group {
     pub async fn wait(&mut self) -> io::Result<Exit> {
         let status = self.leader.wait().await?;
         self.end();
-        let exit = status.code().map_or(Exit::Signal(status.signal().unwrap_or_default()), Exit::Code);
-        let Some(confinement) = &self.confinement else { return Ok(exit) };
+        let exit = status
+            .code()
+            .map_or(Exit::Signal(status.signal().unwrap_or_default()), Exit::Code);
+        let Some(confinement) = &self.confinement else {
+            return Ok(exit);
+        };
         // A shell passes on a signal as 128 and its number.
         let too_large = [Exit::Signal(libc::SIGXFSZ), Exit::Code(128 + libc::SIGXFSZ)].contains(&exit);
-        Ok(confinement.passed().or(too_large.then_some(Limit::FileSize)).map_or(exit, Exit::Over))
+        Ok(confinement
+            .passed()
+            .or(too_large.then_some(Limit::FileSize))
+            .map_or(exit, Exit::Over))
     }
 
     /// Waits for a long-lived program, and says how it ended and what it last complained of.
@@ -131,7 +161,10 @@ impl Group {
         pipes: impl Future<Output = ()>,
     ) -> io::Result<(Exit, Vec<String>)> {
         let mut pipes = std::pin::pin!(pipes);
-        let (mut closed, mut deadline) = (false, std::pin::pin!(tokio::time::sleep(limit.unwrap_or(Duration::MAX))));
+        let (mut closed, mut deadline) = (
+            false,
+            std::pin::pin!(tokio::time::sleep(limit.unwrap_or(Duration::MAX))),
+        );
         let exit = loop {
             tokio::select! {
                 exit = self.wait() => break exit?,

@@ -23,11 +23,17 @@ static PARENT: Mutex<Option<Parent>> = Mutex::new(None);
 
 impl Parent {
     fn new() -> io::Result<Self> {
-        let folder =
-            tempfile::Builder::new().prefix("clawcrew-").permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("clawcrew-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()?;
         let (path, _watchdog) = (folder.path().canonicalize()?, Watchdog::over_folder(folder.path())?);
         _ = folder.keep();
-        Ok(Self { path, made: 0, _watchdog })
+        Ok(Self {
+            path,
+            made: 0,
+            _watchdog,
+        })
     }
 
     /// The system clears out old temp folders, and anybody may then take the name.
@@ -57,7 +63,9 @@ impl Drop for Temp {
     fn drop(&mut self) {
         // Most hold nothing but the few links that the sandbox has made.
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten().take(8);
-        entries.filter(|entry| entry.path().is_symlink()).for_each(|link| _ = fs::remove_file(link.path()));
+        entries
+            .filter(|entry| entry.path().is_symlink())
+            .for_each(|link| _ = fs::remove_file(link.path()));
         if fs::remove_dir(&self.0).is_ok() {
             return;
         }
@@ -65,7 +73,11 @@ impl Drop for Temp {
         // The files may be many, and some in folders that are read-only.
         _ = std::thread::Builder::new().spawn(move || {
             fs::remove_dir_all(&path).or_else(|_| {
-                Command::new("chmod").args(["-R", "u+rwx"]).arg(&path).stderr(Stdio::null()).status()?;
+                Command::new("chmod")
+                    .args(["-R", "u+rwx"])
+                    .arg(&path)
+                    .stderr(Stdio::null())
+                    .status()?;
                 fs::remove_dir_all(&path)
             })
         });

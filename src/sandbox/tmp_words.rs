@@ -20,8 +20,10 @@ pub(super) fn replace(script: &str, is_own: impl Fn(&Path) -> bool) -> Option<St
         let whole = piece.get_match();
         replaced += rest.split_at(whole.start()).0;
         rest = rest.split_at(whole.end()).1;
-        let starts_word =
-            replaced.chars().next_back().is_none_or(|last| last.is_whitespace() || "=<>(;&|".contains(last));
+        let starts_word = replaced
+            .chars()
+            .next_back()
+            .is_none_or(|last| last.is_whitespace() || "=<>(;&|".contains(last));
         match piece.name("path").and_then(|path| path.as_str().strip_prefix("/tmp")) {
             Some(inner) if starts_word && is_own(whole.as_str().as_ref()) => replaced.extend(["\"$TMPDIR\"", inner]),
             _ => replaced += whole.as_str(),

@@ -54,7 +54,12 @@ impl Watchdog {
 
     /// `temp` lies directly in the system's temp folder.
     pub fn over_folder(temp: &Path) -> io::Result<Self> {
-        Self::over(format!("./{}", temp.file_name().ok_or(io::ErrorKind::InvalidFilename)?.to_string_lossy()))
+        Self::over(format!(
+            "./{}",
+            temp.file_name()
+                .ok_or(io::ErrorKind::InvalidFilename)?
+                .to_string_lossy()
+        ))
     }
 
     fn over(orders: String) -> io::Result<Self> {
@@ -65,10 +70,19 @@ impl Watchdog {
         let (reader, lifeline) = io::pipe()?;
         let mut shell = tokio::process::Command::new("/bin/sh");
         shell.args(["-c", SCRIPT, "clawcrew-watchdog"]).arg(env::temp_dir());
-        shell.env_clear().envs(environment::inherited().filter(|(name, _)| *name == "PATH"));
+        shell
+            .env_clear()
+            .envs(environment::inherited().filter(|(name, _)| *name == "PATH"));
         // In a group of its own, it survives a signal to the service's.
-        shell.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        let watchdog = Self { _shell: shell.spawn()?, lifeline };
+        shell
+            .stdin(reader)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0);
+        let watchdog = Self {
+            _shell: shell.spawn()?,
+            lifeline,
+        };
         watchdog.tell(&orders).map(|()| watchdog)
     }
 

@@ -36,7 +36,9 @@ const WRITER_BYTES: usize = 32 << 20;
 
 fn schema() -> Schema {
     let indexed = |tokenizer| {
-        let indexing = TextFieldIndexing::default().set_tokenizer(tokenizer).set_fieldnorms(false);
+        let indexing = TextFieldIndexing::default()
+            .set_tokenizer(tokenizer)
+            .set_fieldnorms(false);
         TextOptions::default().set_indexing_options(indexing.set_index_option(IndexRecordOption::Basic))
     };
     let mut schema = Schema::builder();
@@ -81,7 +83,9 @@ impl Writer {
     }
 
     fn of(index: &Index) -> Result<Self> {
-        let options = IndexWriterOptions::builder().memory_budget_per_thread(WRITER_BYTES).num_merge_threads(1);
+        let options = IndexWriterOptions::builder()
+            .memory_budget_per_thread(WRITER_BYTES)
+            .num_merge_threads(1);
         let writer = index.writer_with_options(options.build())?;
         // A search waits for the merges of its own small commit, so small segments are not merged with larger ones.
         let mut policy = LogMergePolicy::default();
@@ -143,13 +147,19 @@ pub(super) struct Snapshot(Searcher);
 
 impl Snapshot {
     pub fn open(folder: &Path) -> Result<Self> {
-        let reader = Index::open_in_dir(folder)?.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
+        let reader = Index::open_in_dir(folder)?
+            .reader_builder()
+            .reload_policy(ReloadPolicy::Manual)
+            .try_into()?;
         Ok(Self(reader.searcher()))
     }
 
     pub fn item(&self, found: &Match) -> Result<Item> {
         let document: TantivyDocument = self.0.doc(found.address)?;
-        let json = document.get_first(ITEM).and_then(|value| value.as_bytes()).unwrap_or_default();
+        let json = document
+            .get_first(ITEM)
+            .and_then(|value| value.as_bytes())
+            .unwrap_or_default();
         Ok(serde_json::from_slice(json).map_err(io::Error::from)?)
     }
 
@@ -158,10 +168,16 @@ impl Snapshot {
         let mut found = Vec::new();
         for (segment, number) in self.0.segment_readers().iter().zip(0..) {
             let mut docs = Vec::new();
-            each_labelled(segment, label, |doc| docs.extend((!segment.is_deleted(doc)).then_some(doc)))?;
+            each_labelled(segment, label, |doc| {
+                docs.extend((!segment.is_deleted(doc)).then_some(doc))
+            })?;
             if !docs.is_empty() {
                 let orders = segment.fast_fields().u64(ORDER_NAME)?.first_or_default_col(0);
-                let at = |doc| Match { score: 0, order: orders.get_val(doc), address: DocAddress::new(number, doc) };
+                let at = |doc| Match {
+                    score: 0,
+                    order: orders.get_val(doc),
+                    address: DocAddress::new(number, doc),
+                };
                 found.extend(docs.into_iter().map(at));
             }
         }
@@ -175,15 +191,25 @@ impl Snapshot {
     /// for each, so even terms that half of a million items hold are quick.
     pub fn best(&self, query: &Query, filter: &Filter, limit: usize) -> Result<Vec<Match>> {
         let segments = self.0.segment_readers();
-        let indexes = segments.iter().map(|segment| segment.inverted_index(TERMS)).collect::<Result<Vec<_>, _>>()?;
+        let indexes = segments
+            .iter()
+            .map(|segment| segment.inverted_index(TERMS))
+            .collect::<Result<Vec<_>, _>>()?;
         // For each term: its weight, and its words in each segment.
         let mut weighted = Vec::new();
         for term in query.terms() {
-            let words = indexes.iter().map(|index| words_for(index, term)).collect::<io::Result<Vec<_>>>()?;
+            let words = indexes
+                .iter()
+                .map(|index| words_for(index, term))
+                .collect::<io::Result<Vec<_>>>()?;
             let holders = words.iter().flatten().map(|word| u64::from(word.doc_freq)).sum();
             weighted.push((terms::weight(holders, self.0.num_docs()), words));
         }
-        let least = if filter.all_terms { weighted.iter().map(|(weight, _)| weight).sum::<u32>().max(1) } else { 1 };
+        let least = if filter.all_terms {
+            weighted.iter().map(|(weight, _)| weight).sum::<u32>().max(1)
+        } else {
+            1
+        };
         let mut best: BinaryHeap<Reverse<Match>> = BinaryHeap::new();
         for (number, (segment, index)) in segments.iter().zip(&indexes).enumerate() {
             let size = segment.max_doc() as usize;
@@ -193,7 +219,11 @@ impl Snapshot {
                 for word in &words[number] {
                     each_doc(index, word, |doc| {
                         let (score, last) = &mut scores[doc as usize];
-                        *score += if std::mem::replace(last, term) == term { 0 } else { *weight };
+                        *score += if std::mem::replace(last, term) == term {
+                            0
+                        } else {
+                            *weight
+                        };
                     })?;
                 }
             }
@@ -210,7 +240,11 @@ impl Snapshot {
                 if score < least || !wanted[doc as usize] || segment.is_deleted(doc) {
                     continue;
                 }
-                let found = Match { score, order: orders.get_val(doc), address: DocAddress::new(number as u32, doc) };
+                let found = Match {
+                    score,
+                    order: orders.get_val(doc),
+                    address: DocAddress::new(number as u32, doc),
+                };
                 let is_better = best.len() < limit || best.peek().is_some_and(|Reverse(worst)| found > *worst);
                 if is_better && filter.orders.contains(&found.order) {
                     best.push(Reverse(found));

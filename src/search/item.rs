@@ -35,8 +35,16 @@ pub struct Item {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Subject {
-    Message { seq: u64, kind: MessageKind },
-    Task { id: TaskId, state: TaskState, title: String, report: String },
+    Message {
+        seq: u64,
+        kind: MessageKind,
+    },
+    Task {
+        id: TaskId,
+        state: TaskState,
+        title: String,
+        report: String,
+    },
 }
 
 /// Whose files a request worked with. A chat's side changes with the config, and a rehearsal may be held in any chat.
@@ -62,7 +70,11 @@ impl From<Request> for Context {
             Reach::Guest => Side::Guest,
             Reach::Team | Reach::TeamGroup => Side::Team,
         };
-        Self { chat: origin.address, side, agent }
+        Self {
+            chat: origin.address,
+            side,
+            agent,
+        }
     }
 }
 
@@ -90,7 +102,12 @@ impl Label<'_> {
     pub fn text(&self) -> String {
         // Threads share their chat, and so do all of our bots in one group.
         let whole = |chat: &Address| {
-            json!([chat.channel, (chat.kind == PeerKind::Direct).then_some(&chat.account), chat.kind, chat.peer])
+            json!([
+                chat.channel,
+                (chat.kind == PeerKind::Direct).then_some(&chat.account),
+                chat.kind,
+                chat.peer
+            ])
         };
         match self {
             Self::Message(chat, seq) => json!([chat, seq]).to_string(),
@@ -98,29 +115,56 @@ impl Label<'_> {
             Self::MessagesOf(id) => format!("messages of {id}"),
             Self::TasksOf(id) => format!("tasks of {id}"),
             Self::Said { chat, rehearsal } => format!("said {} {rehearsal}", whole(chat)),
-            Self::Work { chat, rehearsal, guest, agent } => format!("work {} {rehearsal} {guest} {agent}", whole(chat)),
+            Self::Work {
+                chat,
+                rehearsal,
+                guest,
+                agent,
+            } => format!("work {} {rehearsal} {guest} {agent}", whole(chat)),
         }
     }
 }
 
 impl Side {
     fn said(self, chat: &Address) -> String {
-        Label::Said { chat, rehearsal: self == Self::Rehearsal }.text()
+        Label::Said {
+            chat,
+            rehearsal: self == Self::Rehearsal,
+        }
+        .text()
     }
 
     fn work(self, chat: &Address, agent: &str) -> String {
-        Label::Work { chat, rehearsal: self == Self::Rehearsal, guest: self == Self::Guest, agent }.text()
+        Label::Work {
+            chat,
+            rehearsal: self == Self::Rehearsal,
+            guest: self == Self::Guest,
+            agent,
+        }
+        .text()
     }
 }
 
 impl Item {
     /// None for a notice of progress, which says nothing that its task does not.
     pub(super) fn of_message(chat: Address, message: ChatMessage, context: Option<&Context>) -> Option<Self> {
-        let ChatMessage { seq, at, kind, sender, text, files, request, progress, .. } = message;
+        let ChatMessage {
+            seq,
+            at,
+            kind,
+            sender,
+            text,
+            files,
+            request,
+            progress,
+            ..
+        } = message;
         (!progress).then(|| Self {
             subject: Subject::Message { seq, kind },
             from: sender,
-            to: context.filter(|_| kind == MessageKind::User).map(|context| context.agent.clone()),
+            to: context
+                .filter(|_| kind == MessageKind::User)
+                .map(|context| context.agent.clone()),
             side: context.map(|context| context.side),
             chat,
             at,
@@ -131,9 +175,18 @@ impl Item {
     }
 
     pub(super) fn of_task(task: Task, context: &Context) -> Self {
-        let report = task.report.as_ref().map(briefing::report_for_people).unwrap_or_default();
+        let report = task
+            .report
+            .as_ref()
+            .map(briefing::report_for_people)
+            .unwrap_or_default();
         Self {
-            subject: Subject::Task { id: task.id, state: task.state, title: task.title(), report },
+            subject: Subject::Task {
+                id: task.id,
+                state: task.state,
+                title: task.title(),
+                report,
+            },
             chat: context.chat.clone(),
             at: task.ended.unwrap_or(task.created),
             request: Some(task.request),
@@ -141,7 +194,12 @@ impl Item {
             side: (task.is_shown() || task.kind == TaskKind::Run).then_some(context.side),
             to: Some(task.agent),
             text: task.text,
-            files: task.report.into_iter().flat_map(|report| report.artifacts).chain(task.files).collect(),
+            files: task
+                .report
+                .into_iter()
+                .flat_map(|report| report.artifacts)
+                .chain(task.files)
+                .collect(),
         }
     }
 
@@ -152,7 +210,9 @@ impl Item {
             Subject::Message { .. } => [""; 2],
         };
         let title = if self.text.starts_with(task[0]) { "" } else { task[0] };
-        let parts = [title, &self.text, task[1]].into_iter().chain(self.files.iter().map(|file| file.name.as_str()));
+        let parts = [title, &self.text, task[1]]
+            .into_iter()
+            .chain(self.files.iter().map(|file| file.name.as_str()));
         Vec::from_iter(parts.filter(|part| !part.is_empty())).join("\n")
     }
 
@@ -178,7 +238,11 @@ impl Item {
             Subject::Message { .. } => Label::MessagesOf(id).text(),
             Subject::Task { .. } => Label::TasksOf(id).text(),
         });
-        [self.key()].into_iter().chain(of_request).chain(self.audiences()).collect()
+        [self.key()]
+            .into_iter()
+            .chain(of_request)
+            .chain(self.audiences())
+            .collect()
     }
 
     /// A [`Reader`] with one of these labels may find it.
@@ -187,7 +251,9 @@ impl Item {
         match self.subject {
             Subject::Message { .. } => vec![side.said(&self.chat)],
             Subject::Task { .. } => {
-                let agents = [self.from.as_str()].into_iter().chain(self.to.as_ref().map(AgentId::as_str));
+                let agents = [self.from.as_str()]
+                    .into_iter()
+                    .chain(self.to.as_ref().map(AgentId::as_str));
                 agents.map(|agent| side.work(&self.chat, agent)).collect()
             }
         }
@@ -223,19 +289,39 @@ impl Reader {
                 (Context::from(REQUESTS.need(store, &job.request)?), is_specialist)
             }
             None => {
-                let Some(Session { chat, agent, rehearsal, owner, .. }) = SESSIONS.get(store, session)? else {
+                let Some(Session {
+                    chat,
+                    agent,
+                    rehearsal,
+                    owner,
+                    ..
+                }) = SESSIONS.get(store, session)?
+                else {
                     return Ok(None);
                 };
-                (Context { chat, side: if rehearsal { Side::Rehearsal } else { Side::Team }, agent }, owner.is_some())
+                (
+                    Context {
+                        chat,
+                        side: if rehearsal { Side::Rehearsal } else { Side::Team },
+                        agent,
+                    },
+                    owner.is_some(),
+                )
             }
         };
         let Context { chat, side, .. } = context;
         let mut audiences = vec![side.work(&chat, session.agent().as_str())];
         audiences.extend((!is_specialist).then(|| side.said(&chat)));
-        Ok(Some(Self { audiences, is_specialist, request: job.map(|job| job.request) }))
+        Ok(Some(Self {
+            audiences,
+            is_specialist,
+            request: job.map(|job| job.request),
+        }))
     }
 
     pub(super) fn may_find(&self, item: &Item) -> bool {
-        item.audiences().iter().any(|audience| self.audiences.contains(audience))
+        item.audiences()
+            .iter()
+            .any(|audience| self.audiences.contains(audience))
     }
 }

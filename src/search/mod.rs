@@ -70,26 +70,49 @@ pub struct Search {
 impl Search {
     /// It touches no file yet. `stop` ends the making of an index.
     pub fn new(ledger: Ledger, stop: CancellationToken) -> Self {
-        Self { ledger, stop, done: Arc::default() }
+        Self {
+            ledger,
+            stop,
+            done: Arc::default(),
+        }
     }
 
     /// For an operator: the items of every chat that hold all of the terms, newest first. `before` is an
     /// [`Item::order`].
     pub async fn all(&self, query: Arc<Query>, before: Option<u64>, limit: usize) -> Result<Vec<Item>> {
         self.with_index(move |index| {
-            let filter = Filter { all_terms: true, within: None, except: &[], orders: 0..before.unwrap_or(u64::MAX) };
-            index.best(&query, &filter, limit)?.iter().map(|found| index.item(found)).collect()
+            let filter = Filter {
+                all_terms: true,
+                within: None,
+                except: &[],
+                orders: 0..before.unwrap_or(u64::MAX),
+            };
+            index
+                .best(&query, &filter, limit)?
+                .iter()
+                .map(|found| index.item(found))
+                .collect()
         })
         .await
     }
 
     /// For an agent: what [`Reader::of`] lets it find. None if it has no chat.
     pub async fn recall(&self, session: &SessionKey, job: Option<Job>, lookup: Lookup) -> Result<Option<Recalled>> {
-        let Some(reader) = Reader::of(self.ledger.store(), session, job)? else { return Ok(None) };
+        let Some(reader) = Reader::of(self.ledger.store(), session, job)? else {
+            return Ok(None);
+        };
         let config = self.ledger.config();
         self.with_index(move |index| {
-            let found = Recall { index, reader: &reader, zone: &config.timezone }.answer(&lookup)?;
-            Ok(Some(Recalled { text: config.redact(&found.text), ..found }))
+            let found = Recall {
+                index,
+                reader: &reader,
+                zone: &config.timezone,
+            }
+            .answer(&lookup)?;
+            Ok(Some(Recalled {
+                text: config.redact(&found.text),
+                ..found
+            }))
         })
         .await
     }
@@ -118,11 +141,20 @@ impl Search {
     async fn with_index<T: Send + 'static>(&self, read: impl Fn(&Snapshot) -> Result<T> + Send + 'static) -> Result<T> {
         let mut done = self.done.clone().lock_owned().await;
         let (store, config) = (self.ledger.store().clone(), self.ledger.config());
-        let update = Update { folder: self.folder(), store, config, stop: self.stop.clone() };
+        let update = Update {
+            folder: self.folder(),
+            store,
+            config,
+            stop: self.stop.clone(),
+        };
         let work = move || {
             let mut attempt = |anew: bool| {
                 let known = done.take();
-                *done = Some(if anew { update.rebuild()? } else { update.catch_up(known)? });
+                *done = Some(if anew {
+                    update.rebuild()?
+                } else {
+                    update.catch_up(known)?
+                });
                 read(&Snapshot::open(&update.folder)?)
             };
             // tantivy trusts its files, so one that is damaged after it was checked may make it panic.
@@ -139,7 +171,9 @@ impl Search {
                 found => found,
             }
         };
-        tokio::task::spawn_blocking(work).await.map_err(|crash| SearchError::Index(crash.to_string()))?
+        tokio::task::spawn_blocking(work)
+            .await
+            .map_err(|crash| SearchError::Index(crash.to_string()))?
     }
 }
 

@@ -32,8 +32,16 @@ const NEIGHBOURHOOD: u64 = 40;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lookup {
-    Find { query: String, limit: usize, since: Option<Timestamp>, before: Option<Timestamp> },
-    Open { id: HitId, offset: usize },
+    Find {
+        query: String,
+        limit: usize,
+        since: Option<Timestamp>,
+        before: Option<Timestamp>,
+    },
+    Open {
+        id: HitId,
+        offset: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,7 +56,11 @@ impl FromStr for HitId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let id = text.trim().to_lowercase();
-        let parsed = if id.starts_with('t') { id.parse().map(Self::Task) } else { id.parse().map(Self::Request) };
+        let parsed = if id.starts_with('t') {
+            id.parse().map(Self::Task)
+        } else {
+            id.parse().map(Self::Request)
+        };
         parsed.map_err(|_| WORDS.fill("bad id", &[("id", &text::clip(text, 40))]))
     }
 }
@@ -82,25 +94,49 @@ pub(super) struct Recall<'a> {
 impl Recall<'_> {
     pub fn answer(&self, lookup: &Lookup) -> Result<Recalled> {
         let (text, files) = match lookup {
-            Lookup::Find { query, limit, since, before } => {
+            Lookup::Find {
+                query,
+                limit,
+                since,
+                before,
+            } => {
                 let orders = since.map_or(0, item::first_order)..before.map_or(u64::MAX, item::first_order);
-                (self.find(&Query::new(query), orders, (*limit).clamp(1, MAX_HITS))?, Vec::new())
+                (
+                    self.find(&Query::new(query), orders, (*limit).clamp(1, MAX_HITS))?,
+                    Vec::new(),
+                )
             }
             Lookup::Open { id, offset } => {
                 let (text, files) = self.open(*id)?;
                 (text::page(&text, *offset, PAGE_CHARS), files)
             }
         };
-        Ok(Recalled { text, files, tasks_only: self.reader.is_specialist })
+        Ok(Recalled {
+            text,
+            files,
+            tasks_only: self.reader.is_specialist,
+        })
     }
 
     fn find(&self, query: &Query, orders: std::ops::Range<u64>, limit: usize) -> Result<String> {
-        let own = self.reader.request.into_iter().flat_map(|id| [Label::MessagesOf(id), Label::TasksOf(id)]);
+        let own = self
+            .reader
+            .request
+            .into_iter()
+            .flat_map(|id| [Label::MessagesOf(id), Label::TasksOf(id)]);
         let except = Vec::from_iter(own.map(|label| label.text()));
-        let filter = Filter { all_terms: false, within: Some(&self.reader.audiences), except: &except, orders };
+        let filter = Filter {
+            all_terms: false,
+            within: Some(&self.reader.audiences),
+            except: &except,
+            orders,
+        };
         let matches = self.index.best(query, &filter, 8 * limit)?;
         let mut hits = IndexMap::new();
-        for found in matches.iter().filter(|found| terms::is_close(found.score, matches[0].score)) {
+        for found in matches
+            .iter()
+            .filter(|found| terms::is_close(found.score, matches[0].score))
+        {
             let item = self.index.item(found)?;
             if let Some(id) = hit_id(&item).filter(|_| self.reader.may_find(&item)) {
                 hits.entry(id).or_insert(item);
@@ -117,7 +153,12 @@ impl Recall<'_> {
             };
             has_files |= shown.iter().any(|item| !item.files.is_empty());
             let excerpt = |text: &str| query.excerpt(text, EXCERPT_CHARS);
-            lines.extend(shown.iter().enumerate().map(|(place, item)| self.line(item, place == 0, excerpt)));
+            lines.extend(
+                shown
+                    .iter()
+                    .enumerate()
+                    .map(|(place, item)| self.line(item, place == 0, excerpt)),
+            );
         }
         lines.extend(has_files.then(|| WORDS.part("files").to_string()));
         lines.extend(more.then(|| WORDS.part("more").to_string()));
@@ -143,11 +184,19 @@ impl Recall<'_> {
             HitId::Task(id) => (Vec::new(), self.all(&Label::Task(id))?),
         };
         let brief = |text: &str| text::one_line(text, EXCERPT_CHARS);
-        let (opened, related) = if messages.is_empty() { (tasks, Vec::new()) } else { (messages, tasks) };
+        let (opened, related) = if messages.is_empty() {
+            (tasks, Vec::new())
+        } else {
+            (messages, tasks)
+        };
         let mut lines = Vec::from_iter(opened.iter().map(|item| self.line(item, true, str::to_string)));
-        let mut earlier = opened.first().map_or(Ok(Vec::new()), |first| self.neighbours(first, u64::checked_sub))?;
+        let mut earlier = opened
+            .first()
+            .map_or(Ok(Vec::new()), |first| self.neighbours(first, u64::checked_sub))?;
         earlier.reverse();
-        let later = opened.last().map_or(Ok(Vec::new()), |last| self.neighbours(last, u64::checked_add))?;
+        let later = opened
+            .last()
+            .map_or(Ok(Vec::new()), |last| self.neighbours(last, u64::checked_add))?;
         for (heading, items) in [("its tasks", related), ("earlier", earlier), ("later", later)] {
             lines.extend((!items.is_empty()).then(|| WORDS.part(heading).to_string()));
             lines.extend(items.iter().map(|item| self.line(item, true, brief)));
@@ -164,7 +213,11 @@ impl Recall<'_> {
     /// What the reader may find under a label, oldest first.
     fn all(&self, label: &Label) -> Result<Vec<Item>> {
         let found = self.index.labelled(&label.text())?;
-        let mut items = found.iter().take(MAX_PARTS).map(|it| self.index.item(it)).collect::<Result<Vec<_>>>()?;
+        let mut items = found
+            .iter()
+            .take(MAX_PARTS)
+            .map(|it| self.index.item(it))
+            .collect::<Result<Vec<_>>>()?;
         items.retain(|item| self.reader.may_find(item));
         items.sort_by_key(seq);
         Ok(items)

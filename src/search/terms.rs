@@ -23,7 +23,8 @@ enum Script {
 
 fn script(c: char) -> Option<Script> {
     let is_unspaced = matches!(c, '\u{e00}'..='\u{eff}' | '\u{2e80}'..);
-    c.is_alphanumeric().then_some(if is_unspaced { Script::Unspaced } else { Script::Spaced })
+    c.is_alphanumeric()
+        .then_some(if is_unspaced { Script::Unspaced } else { Script::Spaced })
 }
 
 /// Gives each word; and of unspaced text each two characters in a row, and each that is alone or, if `singles`, any.
@@ -59,13 +60,21 @@ pub struct Term {
 impl Term {
     fn new(text: String) -> Self {
         let is_word = text.starts_with(|c| script(c) == Some(Script::Spaced));
-        Self { finder: Finder::new(&text).into_owned(), is_word, text }
+        Self {
+            finder: Finder::new(&text).into_owned(),
+            is_word,
+            text,
+        }
     }
 
     /// The least character with which a longer word may go on and still match, if any may. So "art" finds "article"
     /// and "B0C12" finds "B0C12XY", but "t12" does not find "t123".
     pub(super) fn goes_on_from(&self) -> Option<char> {
-        let least = if self.text.ends_with(|c: char| c.is_ascii_digit()) { 'a' } else { '0' };
+        let least = if self.text.ends_with(|c: char| c.is_ascii_digit()) {
+            'a'
+        } else {
+            '0'
+        };
         (self.is_word && self.text.chars().count() >= MIN_PREFIX_CHARS).then_some(least)
     }
 
@@ -93,7 +102,13 @@ impl Query {
             terms.retain(|term| !is_stop_word(term));
         }
         let stems: IndexSet<_> = terms.iter().map(|term| stem(term)).collect();
-        Self(stems.into_iter().take(MAX_TERMS).map(|stem| Term::new(stem.into())).collect())
+        Self(
+            stems
+                .into_iter()
+                .take(MAX_TERMS)
+                .map(|stem| Term::new(stem.into()))
+                .collect(),
+        )
     }
 
     /// There are at most 64.
@@ -129,6 +144,8 @@ pub fn is_close(score: u32, best: u32) -> bool {
 }
 
 fn stem(word: &str) -> &str {
-    let mut stems = ["ing", "ies", "ed", "es", "s"].into_iter().filter_map(|ending| word.strip_suffix(ending));
+    let mut stems = ["ing", "ies", "ed", "es", "s"]
+        .into_iter()
+        .filter_map(|ending| word.strip_suffix(ending));
     stems.find(|stem| stem.len() >= 4).unwrap_or(word)
 }

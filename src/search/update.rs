@@ -59,16 +59,30 @@ impl Bookmark {
 
     /// At the last message up to the event `done`, or else at that event.
     fn up_to(store: &Store, done: u64) -> Result<Self> {
-        let latest = EVENTS.scan(&()).before(&(done + 1)).reverse().limit(LOOK_BACK).read(store)?;
-        let unbroken = latest.into_iter().zip((0..=done).rev()).take_while(|((id, _), expected)| id == expected);
+        let latest = EVENTS
+            .scan(&())
+            .before(&(done + 1))
+            .reverse()
+            .limit(LOOK_BACK)
+            .read(store)?;
+        let unbroken = latest
+            .into_iter()
+            .zip((0..=done).rev())
+            .take_while(|((id, _), expected)| id == expected);
         for ((id, event), _) in unbroken {
             if let Event::Message(chat, seq) = event
                 && let Some(message) = MESSAGES.get(store, &(chat.clone(), seq))?
             {
-                return Ok(Self { event: id, message: Some((chat, seq, message.at)) });
+                return Ok(Self {
+                    event: id,
+                    message: Some((chat, seq, message.at)),
+                });
             }
         }
-        Ok(Self { event: done, message: None })
+        Ok(Self {
+            event: done,
+            message: None,
+        })
     }
 }
 
@@ -89,10 +103,16 @@ impl Update {
     pub fn catch_up(&self, done: Option<u64>) -> Result<u64> {
         let (mut done, last) = (done.map_or_else(|| self.check(), Ok)?, last_event(&self.store)?);
         while done < last {
-            let events = EVENTS.scan(&()).after(&done).limit(EVENTS_IN_A_COMMIT).read(&self.store)?;
+            let events = EVENTS
+                .scan(&())
+                .after(&done)
+                .limit(EVENTS_IN_A_COMMIT)
+                .read(&self.store)?;
             let end = done + events.len() as u64;
             if events.last().is_none_or(|(id, _)| *id != end) {
-                return Err(SearchError::Index("the store no longer has the events that it lacks".into()));
+                return Err(SearchError::Index(
+                    "the store no longer has the events that it lacks".into(),
+                ));
             }
             self.apply(events, end)?;
             done = end;
@@ -109,7 +129,9 @@ impl Update {
         let unusable = |why: &str| SearchError::Index(why.into());
         let Bookmark { event, message } = Bookmark::read(&self.folder).ok_or_else(|| unusable("it cannot be read"))?;
         let is_ours = match message {
-            Some((chat, seq, at)) => MESSAGES.get(&self.history(), &(chat, seq))?.is_some_and(|found| found.at == at),
+            Some((chat, seq, at)) => MESSAGES
+                .get(&self.history(), &(chat, seq))?
+                .is_some_and(|found| found.at == at),
             None => true,
         };
         if !is_ours || event > last_event(&self.store)? {
@@ -139,12 +161,16 @@ impl Update {
         let (history, writer) = (self.history(), Writer::open(&self.folder)?);
         let context = |id: RequestId| REQUESTS.get(&history, &id).map(|request| request.map(Context::from));
         for key in messages {
-            let Some(message) = MESSAGES.get(&history, &key)?.filter(|message| !message.progress) else { continue };
+            let Some(message) = MESSAGES.get(&history, &key)?.filter(|message| !message.progress) else {
+                continue;
+            };
             let context = message.request.map(context).transpose()?.flatten();
             Item::of_message(key.0, message, context.as_ref()).map_or(Ok(()), |item| writer.replace(&item))?;
         }
         for id in tasks {
-            let Some(task) = TASKS.get(&history, &id)? else { continue };
+            let Some(task) = TASKS.get(&history, &id)? else {
+                continue;
+            };
             context(task.request)?.map_or(Ok(()), |context| writer.replace(&Item::of_task(task, &context)))?;
         }
         writer.commit(&Bookmark::up_to(&self.store, end)?.payload())
@@ -159,7 +185,11 @@ impl Update {
         let (mut contexts, mut distinct) = (HashMap::new(), IndexSet::new());
         self.in_pages(
             |last: Option<&Request>| {
-                REQUESTS.scan(&()).after(&last.map_or(RequestId(0), |it| it.id)).limit(4 * PAGE).read(&history)
+                REQUESTS
+                    .scan(&())
+                    .after(&last.map_or(RequestId(0), |it| it.id))
+                    .limit(4 * PAGE)
+                    .read(&history)
             },
             |request| {
                 let (id, context) = (request.id, Rc::new(Context::from(request)));
@@ -169,8 +199,18 @@ impl Update {
             },
         )?;
         self.in_pages(
-            |last: Option<&Task>| TASKS.scan(&()).after(&last.map_or(TaskId(0), |it| it.id)).limit(PAGE).read(&history),
-            |task| contexts.get(&task.request).map_or(Ok(()), |context| writer.add(&Item::of_task(task, context))),
+            |last: Option<&Task>| {
+                TASKS
+                    .scan(&())
+                    .after(&last.map_or(TaskId(0), |it| it.id))
+                    .limit(PAGE)
+                    .read(&history)
+            },
+            |task| {
+                contexts
+                    .get(&task.request)
+                    .map_or(Ok(()), |context| writer.add(&Item::of_task(task, context)))
+            },
         )?;
 
         // Retention may move a message meanwhile, and after a crash the archive may hold one twice.
@@ -182,7 +222,10 @@ impl Update {
             if seen.len() % PAGE == 0 {
                 self.may_go_on()?;
             }
-            let context = message.request.and_then(|id| contexts.get(&id)).map(|context| &**context);
+            let context = message
+                .request
+                .and_then(|id| contexts.get(&id))
+                .map(|context| &**context);
             Item::of_message(chat, message, context).map_or(Ok(()), |item| writer.add(&item))
         };
         self.in_pages(
@@ -193,7 +236,11 @@ impl Update {
             |Chat { address, .. }| {
                 self.in_pages(
                     |last: Option<&ChatMessage>| {
-                        MESSAGES.scan(&address).after(&last.map_or(0, |it| it.seq)).limit(PAGE).read(&self.store)
+                        MESSAGES
+                            .scan(&address)
+                            .after(&last.map_or(0, |it| it.seq))
+                            .limit(PAGE)
+                            .read(&self.store)
                     },
                     |message| add(address.clone(), message),
                 )
@@ -213,7 +260,11 @@ impl Update {
     ) -> Result<()> {
         let mut rows = page(None)?;
         while !rows.is_empty() {
-            let next = if rows.len() < PAGE { Vec::new() } else { self.may_go_on().map(|()| page(rows.last()))?? };
+            let next = if rows.len() < PAGE {
+                Vec::new()
+            } else {
+                self.may_go_on().map(|()| page(rows.last()))??
+            };
             std::mem::replace(&mut rows, next).into_iter().try_for_each(&mut each)?;
         }
         Ok(())
@@ -224,6 +275,10 @@ impl Update {
         if self.stop.is_cancelled() {
             return Err(SearchError::Stopping);
         }
-        if self.store.free_bytes()? < self.config.limits.min_free_bytes { Err(SearchError::NoRoom) } else { Ok(()) }
+        if self.store.free_bytes()? < self.config.limits.min_free_bytes {
+            Err(SearchError::NoRoom)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -22,12 +22,12 @@ const DIGITS: usize = 16;
 
 /// A row outside sled: in the archive, or in an export.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Line {
+pub struct ArchivedRow {
     pub key: String,
     pub value: Box<RawValue>,
 }
 
-impl PartialEq for Line {
+impl PartialEq for ArchivedRow {
     fn eq(&self, other: &Self) -> bool {
         self.key == other.key && self.value.get() == other.value.get()
     }
@@ -49,7 +49,11 @@ impl Volume {
     }
 
     pub fn named(table: &str, name: &str) -> Self {
-        Self { table: table.into(), name: name.into(), ..Self::default() }
+        Self {
+            table: table.into(),
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// Within the archive.
@@ -84,19 +88,27 @@ type Found = BTreeMap<String, Box<RawValue>>;
 
 impl Archive {
     pub fn new(store: &Store, dir: PathBuf) -> Self {
-        Self { dir, store: Store(store.0.clone(), None) }
+        Self {
+            dir,
+            store: Store(store.0.clone(), None),
+        }
     }
 
     /// Adds rows. They are on the disk when this returns. Gives the volumes as the store should now record them.
-    pub fn add(&self, lines: &[Line]) -> Result<Vec<Volume>> {
+    pub fn add(&self, lines: &[ArchivedRow]) -> Result<Vec<Volume>> {
         let mut volumes: BTreeMap<(&str, String), Vec<u8>> = BTreeMap::new();
         for line in lines {
             // Starting with a line end keeps these rows apart from one that a crash cut short.
-            let bytes = volumes.entry((table_of(&line.key), volume_of(&line.key))).or_insert_with(|| b"\n".into());
+            let bytes = volumes
+                .entry((table_of(&line.key), volume_of(&line.key)))
+                .or_insert_with(|| b"\n".into());
             serde_json::to_writer(&mut *bytes, line).map_err(io::Error::from)?;
             bytes.push(b'\n');
         }
-        volumes.into_iter().map(|((table, name), bytes)| self.append(self.volume(table, &name)?, &bytes)).collect()
+        volumes
+            .into_iter()
+            .map(|((table, name), bytes)| self.append(self.volume(table, &name)?, &bytes))
+            .collect()
     }
 
     fn append(&self, volume: Volume, bytes: &[u8]) -> Result<Volume> {
@@ -110,19 +122,34 @@ impl Archive {
         let volume = volume.with(&file)?;
         file.write_all(bytes)?;
         file.sync_data()?;
-        folder.ancestors().take(if volume.bytes == 0 { 3 } else { 0 }).try_for_each(sync_folder)?;
+        folder
+            .ancestors()
+            .take(if volume.bytes == 0 { 3 } else { 0 })
+            .try_for_each(sync_folder)?;
         Ok(volume.with(bytes)?)
     }
 
     fn volume(&self, table: &str, name: &str) -> Result<Volume> {
-        Ok(VOLUMES.get(&self.store, &(table.into(), name.into()))?.unwrap_or_else(|| Volume::named(table, name)))
+        Ok(VOLUMES
+            .get(&self.store, &(table.into(), name.into()))?
+            .unwrap_or_else(|| Volume::named(table, name)))
     }
 
     /// Every volume. One that the store has no record of, as before format 3, is given as empty.
     pub fn volumes(&self) -> Result<Vec<Volume>> {
-        let tables = fs::read_dir(&self.dir).into_iter().flatten().flatten().filter(|it| it.path().is_dir());
+        let tables = fs::read_dir(&self.dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|it| it.path().is_dir());
         let mut tables = BTreeSet::from_iter(tables.filter_map(|table| table.file_name().into_string().ok()));
-        tables.extend(VOLUMES.scan(&()).read(&self.store)?.into_iter().map(|volume| volume.table));
+        tables.extend(
+            VOLUMES
+                .scan(&())
+                .read(&self.store)?
+                .into_iter()
+                .map(|volume| volume.table),
+        );
         let mut volumes = Vec::new();
         for table in tables {
             for name in self.names(&table)? {
@@ -136,11 +163,19 @@ impl Archive {
     fn names(&self, table: &str) -> Result<Vec<String>> {
         let mut names: BTreeSet<String> = match fs::read_dir(self.dir.join(table)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeSet::new(),
-            files => files?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect(),
+            files => files?
+                .filter_map(|file| file.ok()?.file_name().into_string().ok())
+                .collect(),
         };
         // An import or an editor may have left a copy beside a volume.
         names.retain(|name| name.ends_with(".jsonl"));
-        names.extend(VOLUMES.scan(table).read(&self.store)?.into_iter().map(|volume| volume.name));
+        names.extend(
+            VOLUMES
+                .scan(table)
+                .read(&self.store)?
+                .into_iter()
+                .map(|volume| volume.name),
+        );
         Ok(names.into_iter().collect())
     }
 
@@ -161,14 +196,21 @@ impl Archive {
     }
 
     /// A volume's rows, in the order of their writing.
-    pub fn each(&self, volume: &Volume, mut visit: impl FnMut(Line)) -> Result<()> {
+    pub fn each(&self, volume: &Volume, mut visit: impl FnMut(ArchivedRow)) -> Result<()> {
         self.lines(volume)?.try_for_each(|line| line.map(&mut visit))
     }
 
-    fn lines(&self, volume: &Volume) -> Result<impl Iterator<Item = Result<Line>> + use<>> {
-        let lines = self.open(volume)?.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+    fn lines(&self, volume: &Volume) -> Result<impl Iterator<Item = Result<ArchivedRow>> + use<>> {
+        let lines = self
+            .open(volume)?
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).split(b'\n'));
         // A line that a crash cut short was not deleted from the store, and comes again further down.
-        Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).map_err(Into::into).transpose()))
+        Ok(lines.filter_map(|line| {
+            line.map(|line| serde_json::from_slice(&line).ok())
+                .map_err(Into::into)
+                .transpose()
+        }))
     }
 
     /// Every message with its chat, one at a time, in no order and perhaps more than once.
@@ -178,7 +220,7 @@ impl Archive {
     ) -> Result<(), E> {
         for name in self.names("message")? {
             for line in self.lines(&self.volume("message", &name)?)? {
-                let Line { key, value } = line?;
+                let ArchivedRow { key, value } = line?;
                 if let (Some(chat), Ok(message)) = (address_in(&key), serde_json::from_str(value.get())) {
                     each(chat, message)?;
                 }
@@ -189,7 +231,12 @@ impl Archive {
 
     pub(super) fn get(&self, key: &str) -> Result<Option<Box<RawValue>>> {
         let mut found = Found::new();
-        self.read(table_of(key), &volume_of(key), &(key.to_string()..=key.to_string()), &mut found)?;
+        self.read(
+            table_of(key),
+            &volume_of(key),
+            &(key.to_string()..=key.to_string()),
+            &mut found,
+        )?;
         Ok(found.remove(key))
     }
 
@@ -228,7 +275,7 @@ impl Archive {
     }
 
     fn read(&self, table: &str, name: &str, bounds: &impl RangeBounds<String>, found: &mut Found) -> Result<()> {
-        self.each(&self.volume(table, name)?, |Line { key, value }| {
+        self.each(&self.volume(table, name)?, |ArchivedRow { key, value }| {
             if bounds.contains(&key) {
                 found.insert(key, value);
             }
@@ -247,11 +294,20 @@ fn number_of(key: &str) -> Option<u64> {
 
 /// The chat that a key starts with.
 fn address_in(key: &str) -> Option<Address> {
-    let mut parts = key.split('/').skip(1).map(|part| part.replace("%2f", "/").replace("%25", "%"));
+    let mut parts = key
+        .split('/')
+        .skip(1)
+        .map(|part| part.replace("%2f", "/").replace("%25", "%"));
     let (channel, account) = (parts.next()?, parts.next()?);
     let kind = serde_json::from_value(parts.next()?.into()).ok()?;
     let (peer, thread) = (parts.next()?, Some(parts.next()?).filter(|thread| !thread.is_empty()));
-    Some(Address { channel, account, kind, peer, thread })
+    Some(Address {
+        channel,
+        account,
+        kind,
+        peer,
+        thread,
+    })
 }
 
 fn number(part: &str) -> Option<u64> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sled::IVec;
 
 use super::{
-    Key, Line, Result, Row, Rows, Store, Table,
+    ArchivedRow, Key, Result, Row, Rows, Store, Table,
     row::{self, Value, Writes},
     span::Span,
 };
@@ -19,7 +19,11 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), writes: Writes::new(), undo: Vec::new() }
+        Self {
+            store: store.clone(),
+            writes: Writes::new(),
+            undo: Vec::new(),
+        }
     }
 
     pub fn put<K: Key + ?Sized, V: Row>(&mut self, table: &Table<K, V>, key: &K, value: V) {
@@ -31,11 +35,11 @@ impl Batch {
     }
 
     /// Restores an exported row.
-    pub fn put_line(&mut self, line: Line) {
+    pub fn put_line(&mut self, line: ArchivedRow) {
         self.write(line.key, Some(Value::Json(line.value.get().into())));
     }
 
-    pub fn delete_line(&mut self, line: Line) {
+    pub fn delete_line(&mut self, line: ArchivedRow) {
         self.write(line.key, None);
     }
 
@@ -82,7 +86,11 @@ impl Batch {
     pub fn commit(&mut self) -> Result<()> {
         self.savepoint();
         let writes = std::mem::take(&mut self.writes);
-        if writes.is_empty() { Ok(()) } else { self.store.write(writes) }
+        if writes.is_empty() {
+            Ok(())
+        } else {
+            self.store.write(writes)
+        }
     }
 }
 

@@ -51,7 +51,10 @@ impl Changes {
 
     /// Removes those that a backup of this round has made needless. Its own stays, to show how far the store had got.
     pub fn remove_before(&self, round: u64) -> io::Result<()> {
-        self.rounds().into_iter().take_while(|old| *old < round).try_for_each(|old| fs::remove_file(self.path(old)))
+        self.rounds()
+            .into_iter()
+            .take_while(|old| *old < round)
+            .try_for_each(|old| fs::remove_file(self.path(old)))
     }
 
     fn path(&self, round: u64) -> PathBuf {

@@ -19,7 +19,10 @@ impl Store {
 
     /// Settles unless somebody reads a snapshot, which a shutdown should not wait for.
     pub fn try_settle(&self) -> Result<()> {
-        self.0.frozen.try_lock().map_or(Ok(()), |_frozen| self.checkpoint(&mut self.0.log.lock()))
+        self.0
+            .frozen
+            .try_lock()
+            .map_or(Ok(()), |_frozen| self.checkpoint(&mut self.0.log.lock()))
     }
 
     /// That of the last checkpoint.
@@ -51,7 +54,13 @@ impl Store {
         // A seal that was worked out from damaged rows would vouch for them.
         tree.damage.check()?;
         let encoded = |value: &Option<Value>| value.as_ref().map(|value| Value::Json((&*value.json()).into()));
-        let mut rows: Writes = self.0.recent.read().iter().map(|(key, value)| (key.clone(), encoded(value))).collect();
+        let mut rows: Writes = self
+            .0
+            .recent
+            .read()
+            .iter()
+            .map(|(key, value)| (key.clone(), encoded(value)))
+            .collect();
         if rows.is_empty() {
             return Ok(());
         }
@@ -61,7 +70,13 @@ impl Store {
         };
         // Or sled could keep a part of a commit that the log loses.
         self.sync_log(log)?;
-        if let Some(Err(error)) = self.0.changes.lock().as_ref().map(|changes| changes.add(seal.round, &rows)) {
+        if let Some(Err(error)) = self
+            .0
+            .changes
+            .lock()
+            .as_ref()
+            .map(|changes| changes.add(seal.round, &rows))
+        {
             tracing::warn!("cannot copy the store's latest changes to the backups: {error}");
         }
         // The seal sorts last, and sled keeps its writes in order, so it has every row if it has the seal.
@@ -78,7 +93,11 @@ impl Store {
     /// Ends the log with the seal of what sled will hold. Of `rows`, only those that change it stay.
     fn close_round(&self, tree: &Tree, log: &mut Log, rows: &mut Writes) -> Result<Seal> {
         let is_first = log.seal.round == 0;
-        let mut sum = if is_first { tree.each(&mut |_, _| Ok(()))? } else { log.seal.sum };
+        let mut sum = if is_first {
+            tree.each(&mut |_, _| Ok(()))?
+        } else {
+            log.seal.sum
+        };
         for (key, value) in std::mem::take(rows) {
             let old = tree.get(&key)?;
             old.iter().for_each(|old| sum.remove(&key, old));

@@ -34,7 +34,10 @@ impl Damage {
                 }
             }));
         });
-        let damage = Self { dir: dir.into(), found: OnceLock::new() };
+        let damage = Self {
+            dir: dir.into(),
+            found: OnceLock::new(),
+        };
         if let Ok(why) = fs::read_to_string(dir.join(NOTE)) {
             _ = damage.found.set(why);
         }
@@ -42,7 +45,9 @@ impl Damage {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.found.get().map_or(Ok(()), |why| Err(StoreError::damaged(self.dir.join("db"), why)))
+        self.found
+            .get()
+            .map_or(Ok(()), |why| Err(StoreError::damaged(self.dir.join("db"), why)))
     }
 
     pub fn report(&self, why: &str) -> StoreError {
@@ -60,7 +65,10 @@ impl Damage {
         match result {
             Err(panic) => {
                 let said = panic.downcast_ref::<String>().map(String::as_str);
-                tracing::debug!("sled gave up: {}", said.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default());
+                tracing::debug!(
+                    "sled gave up: {}",
+                    said.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default()
+                );
                 Err(self.report("its pages do not fit together"))
             }
             Ok(Err(StoreError::Sled(_))) => Err(self.report("a page of it, or of blobs/, is not as it was written")),

@@ -37,7 +37,10 @@ pub struct Place {
 
 impl Place {
     pub fn of(config: &Config) -> Self {
-        Self { folder: config.home.store(), reserve: config.limits.min_free_bytes }
+        Self {
+            folder: config.home.store(),
+            reserve: config.limits.min_free_bytes,
+        }
     }
 }
 
@@ -69,9 +72,15 @@ impl Incoming {
         limit: u64,
         place: &Place,
     ) -> Result<Self, IncomingError<E>> {
-        let mut body = Self { content: SpooledTempFile::new_in(IN_MEMORY, &place.folder), bytes: 0 };
+        let mut body = Self {
+            content: SpooledTempFile::new_in(IN_MEMORY, &place.folder),
+            bytes: 0,
+        };
         let (mut chunks, mut deadline) = (pin!(chunks), Instant::now() + PATIENCE);
-        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| IncomingError::Stalled)? {
+        while let Some(chunk) = timeout_at(deadline, chunks.next())
+            .await
+            .map_err(|_| IncomingError::Stalled)?
+        {
             let chunk = chunk.map_err(IncomingError::Cut)?;
             body.bytes += chunk.len() as u64;
             if body.bytes > limit {
@@ -84,7 +93,9 @@ impl Incoming {
             } else if free_bytes(&place.folder).map_err(IncomingError::Disk)? < place.reserve + chunk.len() as u64 {
                 return Err(IncomingError::DiskFull);
             } else {
-                tokio::task::spawn_blocking(move || body.with(&chunk)).await.unwrap_or_else(|error| Err(error.into()))
+                tokio::task::spawn_blocking(move || body.with(&chunk))
+                    .await
+                    .unwrap_or_else(|error| Err(error.into()))
             }
             .map_err(IncomingError::Disk)?;
         }
@@ -103,7 +114,11 @@ impl Incoming {
             let mut bytes = Vec::with_capacity(self.bytes as usize);
             self.content.read_to_end(&mut bytes).map(|_| bytes)
         };
-        if is_on_disk { tokio::task::spawn_blocking(read).await? } else { read() }
+        if is_on_disk {
+            tokio::task::spawn_blocking(read).await?
+        } else {
+            read()
+        }
     }
 }
 

@@ -31,7 +31,9 @@ impl Key for u64 {
 impl Key for Address {
     fn write(&self, out: &mut String) {
         let kind = self.kind.to_string();
-        [&self.channel, &self.account, &kind, &self.peer].into_iter().for_each(|part| part.write(out));
+        [&self.channel, &self.account, &kind, &self.peer]
+            .into_iter()
+            .for_each(|part| part.write(out));
         self.thread.as_deref().unwrap_or_default().write(out);
     }
 }

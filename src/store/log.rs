@@ -37,14 +37,21 @@ pub(super) struct Contents {
 
 impl Contents {
     pub fn read(bytes: &[u8]) -> Self {
-        let Some((salt, mut rest)) = bytes.split_first_chunk() else { return Self::default() };
+        let Some((salt, mut rest)) = bytes.split_first_chunk() else {
+            return Self::default();
+        };
         let salt = u32::from_le_bytes(*salt);
         let (mut checksum, mut writes) = (salt, Writes::new());
         while let Some(record) = Record::at(rest).filter(|record| record.follows(checksum)) {
             record.apply(&mut writes);
             (checksum, rest) = (record.checksum, record.after);
         }
-        Self { salt: Some(salt), writes, end: (bytes.len() - rest.len()) as u64, checksum }
+        Self {
+            salt: Some(salt),
+            writes,
+            end: (bytes.len() - rest.len()) as u64,
+            checksum,
+        }
     }
 
     /// The whole records before a mark, also those that come after a damaged one. Says too whether that was all.
@@ -59,7 +66,10 @@ impl Contents {
                 }
                 _ => {
                     is_whole = false;
-                    rest = (1..rest.len()).map(|at| &rest[at..]).find(|it| Record::at(it).is_some()).unwrap_or(&[]);
+                    rest = (1..rest.len())
+                        .map(|at| &rest[at..])
+                        .find(|it| Record::at(it).is_some())
+                        .unwrap_or(&[]);
                 }
             }
             checksum = u32::from_le_bytes(*stored);
@@ -90,9 +100,15 @@ impl<'a> Record<'a> {
         let rows = take_field(&mut after).filter(|rows| !rows.is_empty())?;
         let mut rest = rows;
         while !rest.is_empty() {
-            take_field(&mut rest).filter(|key| !key.is_empty()).zip(take_field(&mut rest))?;
+            take_field(&mut rest)
+                .filter(|key| !key.is_empty())
+                .zip(take_field(&mut rest))?;
         }
-        Some(Self { checksum: u32::from_le_bytes(*checksum), rows, after })
+        Some(Self {
+            checksum: u32::from_le_bytes(*checksum),
+            rows,
+            after,
+        })
     }
 
     fn follows(&self, checksum: u32) -> bool {
@@ -127,8 +143,20 @@ impl Log {
     pub fn open(dir: &Path, contents: &Contents, seal: Seal) -> io::Result<Self> {
         let (file, mark) = (private_file(&dir.join(LOG))?, private_file(&dir.join(MARK))?);
         let (size, end, checksum) = (file.metadata()?.len(), contents.end, contents.checksum);
-        let seal = Seal { salt: contents.salt.unwrap_or_else(|| fastrand::u32(..)), ..seal };
-        let mut log = Self { file, size, end, checksum, synced: false, seal, mark, marked: 0 };
+        let seal = Seal {
+            salt: contents.salt.unwrap_or_else(|| fastrand::u32(..)),
+            ..seal
+        };
+        let mut log = Self {
+            file,
+            size,
+            end,
+            checksum,
+            synced: false,
+            seal,
+            mark,
+            marked: 0,
+        };
         if contents.salt.is_none() {
             log.restart(seal)?;
         }
@@ -164,7 +192,13 @@ impl Log {
     pub fn sync_and_mark(&mut self, counters: Counters) -> io::Result<()> {
         self.sync()?;
         if self.marked != self.end {
-            Mark { round: self.seal.round, salt: self.seal.salt, end: self.end, counters }.write(&self.mark)?;
+            Mark {
+                round: self.seal.round,
+                salt: self.seal.salt,
+                end: self.end,
+                counters,
+            }
+            .write(&self.mark)?;
             self.marked = self.end;
         }
         Ok(())

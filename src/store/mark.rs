@@ -34,7 +34,9 @@ impl Mark {
     pub fn read(dir: &Path) -> Option<Self> {
         let bytes = fs::read(dir.join(MARK)).ok()?;
         let (checksum, json) = bytes.get(..SIZE)?.split_first_chunk()?;
-        serde_json::from_slice(json).ok().filter(|_| crc32fast::hash(json).to_le_bytes() == *checksum)
+        serde_json::from_slice(json)
+            .ok()
+            .filter(|_| crc32fast::hash(json).to_le_bytes() == *checksum)
     }
 
     pub fn write(&self, file: &File) -> io::Result<()> {

@@ -33,7 +33,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-pub use archive::{Archive, Line, Volume};
+pub use archive::{Archive, ArchivedRow, Volume};
 pub use batch::Batch;
 pub use changes::Changes;
 pub use key::Key;
@@ -76,7 +76,10 @@ pub enum StoreError {
 
 impl StoreError {
     pub fn damaged(path: impl Into<PathBuf>, why: &str) -> Self {
-        Self::Damaged { path: path.into(), why: why.into() }
+        Self::Damaged {
+            path: path.into(),
+            why: why.into(),
+        }
     }
 }
 
@@ -117,7 +120,10 @@ impl Store {
     /// Format 1 only lacks the log, and format 2 the seal, which the checkpoint adds.
     pub fn check_format(&self, dir: &Path) -> Result<()> {
         if let Some(found) = tables::FORMAT.get(self, &())?.filter(|found| *found > FORMAT) {
-            return Err(StoreError::Newer { path: dir.into(), found });
+            return Err(StoreError::Newer {
+                path: dir.into(),
+                found,
+            });
         }
         let mut batch = Batch::new(self);
         batch.put(&tables::FORMAT, &(), FORMAT);
@@ -136,7 +142,9 @@ impl Store {
     }
 
     fn sync_log(&self, log: &mut Log) -> Result<()> {
-        let counters = self.get(None, &tables::COUNTERS.key(&()))?.and_then(|value| value.decode(b"").ok());
+        let counters = self
+            .get(None, &tables::COUNTERS.key(&()))?
+            .and_then(|value| value.decode(b"").ok());
         Ok(log.sync_and_mark(counters.unwrap_or_default())?)
     }
 
@@ -161,7 +169,7 @@ impl Store {
     }
 
     /// Every row, in key order. Unlike a [`Store::snapshot`], it sees the commits that come meanwhile.
-    pub fn dump(&self) -> impl Iterator<Item = Result<Line>> {
+    pub fn dump(&self) -> impl Iterator<Item = Result<ArchivedRow>> {
         let (mut rest, mut page) = (Span::everything(), Vec::new());
         iter::from_fn(move || {
             if page.is_empty() && rest.limit > 0 {
@@ -172,7 +180,10 @@ impl Store {
                 page.reverse();
             }
             let (key, value) = page.pop()?;
-            Some(value.decode(&key).map(|value| Line { key: row::text(&key), value }))
+            Some(value.decode(&key).map(|value| ArchivedRow {
+                key: row::text(&key),
+                value,
+            }))
         })
     }
 
@@ -184,7 +195,10 @@ impl Store {
     fn get(&self, batch: Option<&Batch>, key: &str) -> Result<Option<Value>> {
         let found = {
             let recent = self.0.recent.read();
-            match batch.and_then(|batch| batch.writes.get(key.as_bytes())).or_else(|| recent.get(key.as_bytes())) {
+            match batch
+                .and_then(|batch| batch.writes.get(key.as_bytes()))
+                .or_else(|| recent.get(key.as_bytes()))
+            {
                 Some(written) => written.clone(),
                 None => self.0.tree.load().get(key.as_bytes())?.map(Value::Json),
             }
@@ -214,7 +228,13 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
 
 /// Opens a file as it is, or makes one for its owner only.
 pub fn private_file(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
 }
 
 /// A synced file is still lost in a power cut if its name is not.

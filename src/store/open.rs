@@ -34,7 +34,9 @@ pub struct Hold {
 impl Hold {
     pub fn take(dir: &Path) -> Result<Self> {
         let take = || -> Result<Self, TryLockError> {
-            let folder = private_folder(dir).and_then(|()| File::open(dir)).map_err(TryLockError::Error)?;
+            let folder = private_folder(dir)
+                .and_then(|()| File::open(dir))
+                .map_err(TryLockError::Error)?;
             folder.try_lock()?;
             // Earlier releases take only sled's lock, and sled lets go of it a little after it was dropped.
             if let Ok(db) = File::open(dir.join("db")) {
@@ -42,11 +44,17 @@ impl Hold {
                 db.unlock().map_err(TryLockError::Error)?;
             }
             replace::finish(dir).map_err(TryLockError::Error)?;
-            Ok(Self { dir: dir.into(), _lock: folder.into() })
+            Ok(Self {
+                dir: dir.into(),
+                _lock: folder.into(),
+            })
         };
         take().map_err(|error| match error {
             TryLockError::WouldBlock => StoreError::Locked(dir.into()),
-            TryLockError::Error(source) => StoreError::Open { path: dir.into(), source },
+            TryLockError::Error(source) => StoreError::Open {
+                path: dir.into(),
+                source,
+            },
         })
     }
 }
@@ -59,7 +67,10 @@ impl Store {
     /// `changes` is where its checkpoints are copied to. They also show if the whole store was lost or set back.
     pub fn open_held(hold: Hold, changes: Option<Changes>) -> Result<Self> {
         let dir = &hold.dir.clone();
-        let failed = |source| StoreError::Open { path: dir.into(), source };
+        let failed = |source| StoreError::Open {
+            path: dir.into(),
+            source,
+        };
         let (bytes, mark) = (read_if_there(&dir.join(LOG)).map_err(failed)?, Mark::read(dir));
         let log = Contents::read(bytes.as_deref().unwrap_or_default());
         let closing = Seal::of(&log.writes);
@@ -70,9 +81,14 @@ impl Store {
         let tree = Tree::open(dir)?;
         // A release that knows of no log must find the format too, so only the one in sled counts.
         let key = tables::FORMAT.key(&());
-        let format = tree.get(key.as_bytes())?.map_or(Ok(0), |json| Value::Json(json).decode(key.as_bytes()))?;
+        let format = tree
+            .get(key.as_bytes())?
+            .map_or(Ok(0), |json| Value::Json(json).decode(key.as_bytes()))?;
         if format > FORMAT {
-            return Err(StoreError::Newer { path: dir.into(), found: format });
+            return Err(StoreError::Newer {
+                path: dir.into(),
+                found: format,
+            });
         }
         if format > 1 && log.salt.is_none() && (bytes.is_none() || format > 2) {
             return Err(StoreError::damaged(dir.join(LOG), "it is missing or empty"));
@@ -82,7 +98,10 @@ impl Store {
         let lacks_seal = closing.is_none() && sealed.round == 0 && (format == FORMAT || is_from_later);
         let round = check_fit(dir, &sealed, lacks_seal, &log, mark)?;
         if let Some(changes) = &changes
-            && changes.rounds().last().is_some_and(|last| *last > closing.map_or(round, |seal| seal.round))
+            && changes
+                .rounds()
+                .last()
+                .is_some_and(|last| *last > closing.map_or(round, |seal| seal.round))
         {
             let backups = changes.folder().parent().unwrap_or(dir).display();
             let why = format!("it is missing or older than its backups (to go on without those, move {backups} away)");
@@ -107,12 +126,18 @@ impl Store {
         }
         if round == 0 || format != FORMAT || tables::FORMAT.get(&store, &())? != Some(FORMAT) {
             store.sync()?;
-            ["conf", MARK].iter().try_for_each(|name| File::open(dir.join(name))?.sync_all()).map_err(failed)?;
+            ["conf", MARK]
+                .iter()
+                .try_for_each(|name| File::open(dir.join(name))?.sync_all())
+                .map_err(failed)?;
             dir.ancestors().take(2).try_for_each(sync_folder).map_err(failed)?;
             store.check_format(dir)?;
         } else if mark.is_none() {
             let path = dir.join(MARK);
-            tracing::error!("{} is missing or damaged, so the end of the log could not be checked", path.display());
+            tracing::error!(
+                "{} is missing or damaged, so the end of the log could not be checked",
+                path.display()
+            );
             store.sync()?;
         }
         if is_doubtful && is_small {
@@ -141,13 +166,22 @@ fn check_fit(dir: &Path, sealed: &Seal, lacks_seal: bool, log: &Contents, mark: 
     }
     let follows = sealed.round == 0 || log.salt == Some(sealed.salt) || closing == Some(*sealed);
     if !follows && mark.round == 0 {
-        return Err(StoreError::damaged(dir, "its files log and db are not of the same moment"));
+        return Err(StoreError::damaged(
+            dir,
+            "its files log and db are not of the same moment",
+        ));
     }
     if !follows || mark.round > round {
-        return Err(StoreError::damaged(dir.join(LOG), "it is not the one that was last written"));
+        return Err(StoreError::damaged(
+            dir.join(LOG),
+            "it is not the one that was last written",
+        ));
     }
     if is_marked && log.end < mark.end {
-        let why = format!("it can be read up to byte {}, but had work up to byte {}", log.end, mark.end);
+        let why = format!(
+            "it can be read up to byte {}, but had work up to byte {}",
+            log.end, mark.end
+        );
         return Err(StoreError::damaged(dir.join(LOG), &why));
     }
     Ok(round)
@@ -155,7 +189,10 @@ fn check_fit(dir: &Path, sealed: &Seal, lacks_seal: bool, log: &Contents, mark: 
 
 /// Names the damage that sled would pass over, or refuse without saying where. Says whether a doubt is left.
 fn check_sleds_files(dir: &Path, was_writing: bool) -> Result<bool> {
-    let failed = |source| StoreError::Open { path: dir.into(), source };
+    let failed = |source| StoreError::Open {
+        path: dir.into(),
+        source,
+    };
     let mut snapshot = None;
     for entry in fs::read_dir(dir).map_err(failed)? {
         let path = entry?.path();
@@ -167,8 +204,14 @@ fn check_sleds_files(dir: &Path, was_writing: bool) -> Result<bool> {
         }
     }
     // Each ends with a CRC-32, which in a snapshot leaves out a length before it. sled writes an empty `conf` anew.
-    for (path, trailer) in [(dir.join("conf"), 4)].into_iter().chain(snapshot.clone().map(|(_, path)| (path, 12))) {
-        let Some(bytes) = read_if_there(&path).map_err(failed)?.filter(|it| trailer > 4 || it.len() > 8) else {
+    for (path, trailer) in [(dir.join("conf"), 4)]
+        .into_iter()
+        .chain(snapshot.clone().map(|(_, path)| (path, 12)))
+    {
+        let Some(bytes) = read_if_there(&path)
+            .map_err(failed)?
+            .filter(|it| trailer > 4 || it.len() > 8)
+        else {
             continue;
         };
         let content = bytes.len().checked_sub(trailer).map(|end| &bytes[..end]);
@@ -184,9 +227,10 @@ fn check_sleds_files(dir: &Path, was_writing: bool) -> Result<bool> {
         Ok(db) => db,
     };
     match segments::survey(dir, &db, snapshot.map_or(0, |(position, _)| position)).map_err(failed)? {
-        Survey::Hole(at) if !was_writing => {
-            Err(StoreError::damaged(dir.join("db"), &format!("byte {at} starts a page that is not as it was written")))
-        }
+        Survey::Hole(at) if !was_writing => Err(StoreError::damaged(
+            dir.join("db"),
+            &format!("byte {at} starts a page that is not as it was written"),
+        )),
         survey => Ok(survey != Survey::Sound),
     }
 }

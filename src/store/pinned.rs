@@ -17,7 +17,10 @@ pub fn hash_of(mut content: impl Read) -> io::Result<String> {
 
 /// Those in a folder.
 pub fn hashes(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    let names = fs::read_dir(folder).into_iter().flatten().filter_map(|file| file.ok()?.file_name().into_string().ok());
+    let names = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|file| file.ok()?.file_name().into_string().ok());
     names.filter(|name| is_hash(name))
 }
 

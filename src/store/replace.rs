@@ -86,7 +86,10 @@ impl Hold {
         for entry in fs::read_dir(&self.dir)? {
             let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
             if name == "blobs" {
-                fs::read_dir(&path).into_iter().flatten().try_for_each(|blob| keep(&blob?.path()))?;
+                fs::read_dir(&path)
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|blob| keep(&blob?.path()))?;
             } else if ["db", "conf", LOG, MARK].iter().any(|it| name == *it) || is_snapshot(&path) {
                 keep(&path)?;
             }
@@ -99,7 +102,9 @@ impl Hold {
 /// Makes sled's files in an empty folder, from what `write` sets and the seal that it gives.
 pub(super) fn fill(dir: &Path, write: impl FnOnce(&Tree) -> Result<Seal>) -> Result<()> {
     // sled has no setting for the mode of its files.
-    ["db", "conf"].iter().try_for_each(|name| private_file(&dir.join(name)).map(drop))?;
+    ["db", "conf"]
+        .iter()
+        .try_for_each(|name| private_file(&dir.join(name)).map(drop))?;
     let tree = Tree::open(dir)?;
     let seal = write(&tree)?;
     tree.set(SEAL, Some(&serde_json::to_vec(&seal).map_err(io::Error::from)?))?;
@@ -132,7 +137,9 @@ pub(super) fn finish(dir: &Path) -> io::Result<()> {
     // While `db` has not moved, nothing else has, so these are the old ones.
     if next.join("db").exists() {
         for entry in fs::read_dir(dir)? {
-            Some(entry?.path()).filter(|path| is_snapshot(path)).map_or(Ok(()), fs::remove_file)?;
+            Some(entry?.path())
+                .filter(|path| is_snapshot(path))
+                .map_or(Ok(()), fs::remove_file)?;
         }
         _ = (fs::remove_dir_all(dir.join("blobs")), fs::remove_file(dir.join(NOTE)));
         sync_folder(dir)?;
@@ -148,5 +155,6 @@ pub(super) fn finish(dir: &Path) -> io::Result<()> {
 }
 
 fn is_snapshot(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"snap."))
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"snap."))
 }

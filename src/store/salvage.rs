@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use sled::IVec;
 
 use super::{
-    Changes, FORMAT, Hold, Line, Result, Store,
+    ArchivedRow, Changes, FORMAT, Hold, Result, Store,
     log::{Contents, LOG},
     mark::{MARK, Mark},
     open::read_if_there,
@@ -31,9 +31,13 @@ impl Image {
     }
 
     /// Those of a table.
-    pub fn lines(&self, table: &str) -> impl Iterator<Item = Line> {
-        let line =
-            |(key, json): (&IVec, &IVec)| Some(Line { key: row::text(key), value: serde_json::from_slice(json).ok()? });
+    pub fn lines(&self, table: &str) -> impl Iterator<Item = ArchivedRow> {
+        let line = |(key, json): (&IVec, &IVec)| {
+            Some(ArchivedRow {
+                key: row::text(key),
+                value: serde_json::from_slice(json).ok()?,
+            })
+        };
         let [first, end] = ['/', '0'].map(|next| IVec::from(format!("{table}{next}").as_str()));
         self.rows.range::<IVec, _>(first..end).filter_map(line)
     }
@@ -51,13 +55,23 @@ impl Image {
     /// What can be read of sled's files.
     fn of_sled(hold: &Hold) -> Result<Self> {
         let stored = segments::salvage(&hold.dir)?;
-        let seal = stored.get(SEAL).and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
-        let rows = stored.iter().filter(|(key, _)| key.first().is_some_and(|first| *first < CHUNKED));
+        let seal = stored
+            .get(SEAL)
+            .and_then(|json| serde_json::from_slice(json).ok())
+            .unwrap_or_default();
+        let rows = stored
+            .iter()
+            .filter(|(key, _)| key.first().is_some_and(|first| *first < CHUNKED));
         let rows = rows.filter_map(|(key, value)| {
             let json = tree::join(key, value.clone(), |chunk| stored.get(chunk).cloned().ok_or(())).ok()?;
-            serde_json::from_slice::<IgnoredAny>(&json).ok().map(|_| (key.clone(), json))
+            serde_json::from_slice::<IgnoredAny>(&json)
+                .ok()
+                .map(|_| (key.clone(), json))
         });
-        Ok(Self { seal, rows: rows.collect() })
+        Ok(Self {
+            seal,
+            rows: rows.collect(),
+        })
     }
 
     fn apply(&mut self, writes: Writes) {
@@ -74,7 +88,10 @@ impl Image {
     fn catch_up(mut self, changes: &Changes) -> Self {
         let mut later = changes.rounds();
         later.retain(|round| *round > self.seal.round);
-        later.into_iter().filter_map(|round| changes.read(round)).for_each(|(_, writes)| self.apply(writes));
+        later
+            .into_iter()
+            .filter_map(|round| changes.read(round))
+            .for_each(|(_, writes)| self.apply(writes));
         self
     }
 }
@@ -92,12 +109,27 @@ pub struct Salvage {
 impl Salvage {
     /// `backup` is the latest one that is whole. Nothing on the disk is changed.
     pub fn gather(hold: &Hold, changes: &Changes, backup: Option<Image>) -> Result<Self> {
-        let (bytes, mark) = (read_if_there(&hold.dir.join(LOG))?.unwrap_or_default(), Mark::read(&hold.dir));
+        let (bytes, mark) = (
+            read_if_there(&hold.dir.join(LOG))?.unwrap_or_default(),
+            Mark::read(&hold.dir),
+        );
         let (log, marked) = (Contents::read(&bytes), mark.unwrap_or_default());
         let closing = Seal::of(&log.writes);
-        let (kept, stored) = (backup.unwrap_or_default().catch_up(changes), Image::of_sled(hold)?.catch_up(changes));
-        let rounds = [kept.seal.round, stored.seal.round, marked.round, changes.rounds().pop().unwrap_or(0)];
-        let last_round = rounds.into_iter().chain(closing.map(|seal| seal.round)).max().unwrap_or(0);
+        let (kept, stored) = (
+            backup.unwrap_or_default().catch_up(changes),
+            Image::of_sled(hold)?.catch_up(changes),
+        );
+        let rounds = [
+            kept.seal.round,
+            stored.seal.round,
+            marked.round,
+            changes.rounds().pop().unwrap_or(0),
+        ];
+        let last_round = rounds
+            .into_iter()
+            .chain(closing.map(|seal| seal.round))
+            .max()
+            .unwrap_or(0);
 
         // A checkpoint that a crash interrupted is in the log.
         let [kept, stored] = [kept, stored].map(|mut image| {
@@ -137,7 +169,12 @@ impl Salvage {
         } else {
             is_whole &= closing == Some(image.seal);
         }
-        Ok(Self { image, is_whole, counters: marked.counters, last_round })
+        Ok(Self {
+            image,
+            is_whole,
+            counters: marked.counters,
+            last_round,
+        })
     }
 
     pub fn rows(&self) -> usize {
@@ -146,14 +183,26 @@ impl Salvage {
 
     /// A store of these rows beside the damaged one, for [`Hold::replace`].
     pub fn into_draft(mut self, hold: &Hold) -> Result<Store> {
-        let format = (tables::FORMAT.key(&()).as_str().into(), Some(Value::Json(FORMAT.to_string().as_str().into())));
+        let format = (
+            tables::FORMAT.key(&()).as_str().into(),
+            Some(Value::Json(FORMAT.to_string().as_str().into())),
+        );
         self.image.apply(Writes::from([format]));
         let (draft, seal) = (hold.draft()?, Seal::next(self.last_round, self.image.sum()));
         let rows = self.image.rows;
-        replace::fill(&draft, |tree| rows.iter().try_for_each(|(key, json)| tree.set(key, Some(json))).map(|()| seal))?;
+        replace::fill(&draft, |tree| {
+            rows.iter()
+                .try_for_each(|(key, json)| tree.set(key, Some(json)))
+                .map(|()| seal)
+        })?;
         private_file(&draft.join(LOG))?.write_all(&seal.salt.to_le_bytes())?;
         let mark = private_file(&draft.join(MARK))?;
-        Mark { round: seal.round, salt: seal.salt, ..Mark::default() }.write(&mark)?;
+        Mark {
+            round: seal.round,
+            salt: seal.salt,
+            ..Mark::default()
+        }
+        .write(&mark)?;
         mark.sync_all()?;
         Store::open(&draft)
     }

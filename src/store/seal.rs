@@ -19,7 +19,11 @@ pub struct Seal {
 
 impl Seal {
     pub(super) fn next(round: u64, sum: Sum) -> Self {
-        Self { round: round + 1, salt: fastrand::u32(..), sum }
+        Self {
+            round: round + 1,
+            salt: fastrand::u32(..),
+            sum,
+        }
     }
 
     /// The seal that these writes end with.

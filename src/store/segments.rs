@@ -65,7 +65,9 @@ pub(super) fn survey(dir: &Path, file: &File, snapshot: u64) -> io::Result<Surve
                 }
                 break;
             };
-            is_doubtful |= message.blob().is_some_and(|name| !dir.join("blobs").join(name).exists());
+            is_doubtful |= message
+                .blob()
+                .is_some_and(|name| !dir.join("blobs").join(name).exists());
             at = if message.kind == CAP { SEGMENT } else { message.end };
         }
     }
@@ -96,7 +98,9 @@ pub(super) fn salvage(dir: &Path) -> io::Result<BTreeMap<IVec, IVec>> {
                     (at, before) = (message.end, Some(message.segment));
                 }
                 None => {
-                    let lost = before.take().and_then(|segment| Message::shaped(&bytes, at, Some(segment)));
+                    let lost = before
+                        .take()
+                        .and_then(|segment| Message::shaped(&bytes, at, Some(segment)));
                     lost.inspect(|it| pages.entry(it.page).or_default().add((it.segment, at), it.kind, None));
                     at += 1;
                 }
@@ -183,20 +187,34 @@ impl<'a> Message<'a> {
         let length = usize::try_from(number(rest)?).ok()?;
         let segment = number(rest).filter(|found| wanted.is_none_or(|wanted| wanted == *found))?;
         let page = number(rest)?;
-        Some(Self { kind, segment, page, body: rest.get(..length)?, end: bytes.len() - rest.len() + length })
+        Some(Self {
+            kind,
+            segment,
+            page,
+            body: rest.get(..length)?,
+            end: bytes.len() - rest.len() + length,
+        })
     }
 
     /// The name of the file that holds its content, if that was too large for a segment.
     fn blob(&self) -> Option<String> {
-        let id = self.body.try_into().ok().filter(|_| matches!(self.kind, BLOB_NODE | BLOB_LINK))?;
+        let id = self
+            .body
+            .try_into()
+            .ok()
+            .filter(|_| matches!(self.kind, BLOB_NODE | BLOB_LINK))?;
         Some(i64::from_le_bytes(id).to_string())
     }
 
     fn content(&self, dir: &Path) -> Option<Vec<u8>> {
-        let Some(name) = self.blob() else { return Some(self.body.into()) };
+        let Some(name) = self.blob() else {
+            return Some(self.body.into());
+        };
         let bytes = fs::read(dir.join("blobs").join(name)).ok()?;
         let (checksum, rest) = bytes.split_first_chunk()?;
-        rest.get(1..).filter(|_| crc32fast::hash(rest).to_le_bytes() == *checksum).map(Into::into)
+        rest.get(1..)
+            .filter(|_| crc32fast::hash(rest).to_le_bytes() == *checksum)
+            .map(Into::into)
     }
 }
 
@@ -222,7 +240,11 @@ fn number(bytes: &mut &[u8]) -> Option<u64> {
         small @ 0..=240 => small,
         high @ 241..=248 => 240 + 256 * (high - 241) + u64::from(byte(bytes)?),
         249 => 2288 + 256 * u64::from(byte(bytes)?) + u64::from(byte(bytes)?),
-        size => bytes.split_off(..size as usize - 247)?.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte)),
+        size => bytes
+            .split_off(..size as usize - 247)?
+            .iter()
+            .rev()
+            .fold(0, |sum, byte| sum << 8 | u64::from(*byte)),
     })
 }
 

@@ -27,12 +27,21 @@ type Layer<'a> = Box<dyn Iterator<Item = (&'a IVec, &'a Option<Value>)> + 'a>;
 
 impl Span {
     pub fn everything() -> Self {
-        Self { from: Bound::Unbounded, to: Bound::Excluded(IVec::from(&[CHUNKED])), reverse: false, limit: usize::MAX }
+        Self {
+            from: Bound::Unbounded,
+            to: Bound::Excluded(IVec::from(&[CHUNKED])),
+            reverse: false,
+            limit: usize::MAX,
+        }
     }
 
     /// The keys that start with `prefix`, which ends with a slash.
     pub fn starting(prefix: &str) -> Self {
-        Self { from: Bound::Included(prefix.into()), to: Bound::Excluded(past(prefix.into())), ..Self::everything() }
+        Self {
+            from: Bound::Included(prefix.into()),
+            to: Bound::Excluded(past(prefix.into())),
+            ..Self::everything()
+        }
     }
 
     /// Its rows, whose keys all start with `prefix`.
@@ -41,9 +50,14 @@ impl Span {
         while rest.limit > 0 {
             rest.take_page(store, batch, &mut found)?;
         }
-        let Some(archive) = store.1.as_ref().filter(|_| !self.is_empty()) else { return Ok(found) };
+        let Some(archive) = store.1.as_ref().filter(|_| !self.is_empty()) else {
+            return Ok(found);
+        };
         // With the limit reached, only rows that come before the last one could still get in.
-        let last = found.last().filter(|_| found.len() == self.limit).map(|(key, _)| Bound::Excluded(key.clone()));
+        let last = found
+            .last()
+            .filter(|_| found.len() == self.limit)
+            .map(|(key, _)| Bound::Excluded(key.clone()));
         let (from, to) = match last {
             Some(last) if self.reverse => (last, self.to),
             Some(last) => (self.from, last),
@@ -57,7 +71,11 @@ impl Span {
         // The store's row wins over a copy that a crash left in the archive.
         all.extend(found);
         let mut all = all.into_iter();
-        Ok(iter::from_fn(|| if self.reverse { all.next_back() } else { all.next() }).take(self.limit).collect())
+        Ok(
+            iter::from_fn(|| if self.reverse { all.next_back() } else { all.next() })
+                .take(self.limit)
+                .collect(),
+        )
     }
 
     /// Moves its first rows to `found`. The limit is 0 once no more can follow.
@@ -85,7 +103,10 @@ impl Span {
         let mut head = next_stored()?;
         while found.len() < full {
             // Of equal keys, this gives the first.
-            let written = layers.iter_mut().filter_map(|it| it.peek().copied()).min_by(|a, b| self.order(a.0, b.0));
+            let written = layers
+                .iter_mut()
+                .filter_map(|it| it.peek().copied())
+                .min_by(|a, b| self.order(a.0, b.0));
             let comes_first = |(key, _): &mut (IVec, IVec)| written.is_none_or(|it| self.order(key, it.0).is_lt());
             if let Some((key, value)) = head.take_if(comes_first) {
                 let value = Value::Json(tree.whole(&key, value)?);
@@ -93,7 +114,9 @@ impl Span {
             } else {
                 let Some((key, value)) = written else { break };
                 found.extend(value.clone().map(|value| (key.clone(), value)));
-                layers.iter_mut().for_each(|layer| _ = layer.next_if(|(other, _)| *other == key));
+                layers
+                    .iter_mut()
+                    .for_each(|layer| _ = layer.next_if(|(other, _)| *other == key));
                 if head.as_ref().is_none_or(|(other, _)| other != key) {
                     continue;
                 }
@@ -107,7 +130,11 @@ impl Span {
 
     fn layer<'a>(&self, writes: &'a Writes) -> Layer<'a> {
         let range = writes.range::<[u8], _>(self.bounds());
-        if self.reverse { Box::new(range.rev()) } else { Box::new(range) }
+        if self.reverse {
+            Box::new(range.rev())
+        } else {
+            Box::new(range)
+        }
     }
 
     fn order(&self, a: &IVec, b: &IVec) -> Ordering {

@@ -5,7 +5,7 @@ use std::{any::Any, marker::PhantomData, ops::Bound};
 use serde::{Serialize, de::DeserializeOwned};
 use sled::IVec;
 
-use super::{Batch, Key, Line, Result, Store, StoreError, span::Span};
+use super::{ArchivedRow, Batch, Key, Result, Store, StoreError, span::Span};
 
 /// Something to read rows from.
 pub trait Rows {
@@ -26,12 +26,16 @@ pub struct Table<K: ?Sized, V> {
 
 impl<K: Key + ?Sized, V> Table<K, V> {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, types: PhantomData }
+        Self {
+            name,
+            types: PhantomData,
+        }
     }
 
     /// Whether a key is one of its rows'.
     pub fn has(&self, key: &[u8]) -> bool {
-        key.strip_prefix(self.name.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
+        key.strip_prefix(self.name.as_bytes())
+            .is_some_and(|rest| rest.starts_with(b"/"))
     }
 
     pub(super) fn key(&self, key: &(impl Key + ?Sized)) -> String {
@@ -44,9 +48,12 @@ impl<K: Key + ?Sized, V> Table<K, V> {
 
 impl<K: Key + ?Sized, V: Serialize> Table<K, V> {
     /// A row as the archive holds it.
-    pub fn line(&self, key: &K, value: &V) -> Line {
+    pub fn line(&self, key: &K, value: &V) -> ArchivedRow {
         let value = serde_json::value::to_raw_value(value).expect("rows have string keys and no failing serializers");
-        Line { key: self.key(key), value }
+        ArchivedRow {
+            key: self.key(key),
+            value,
+        }
     }
 }
 
@@ -54,7 +61,10 @@ impl<K: Key + ?Sized, V: DeserializeOwned + Clone + Any> Table<K, V> {
     pub fn get(&self, rows: &impl Rows, key: &K) -> Result<Option<V>> {
         let key = self.key(key);
         let (store, batch) = rows.source();
-        store.get(batch, &key)?.map(|value| value.decode(key.as_bytes())).transpose()
+        store
+            .get(batch, &key)?
+            .map(|value| value.decode(key.as_bytes()))
+            .transpose()
     }
 
     /// A row that another row points to, so its absence is an error.
@@ -65,7 +75,11 @@ impl<K: Key + ?Sized, V: DeserializeOwned + Clone + Any> Table<K, V> {
     /// The rows whose keys start with these parts; `&()` for all.
     pub fn scan(&self, prefix: &(impl Key + ?Sized)) -> Scan<V> {
         let prefix = self.key(prefix);
-        Scan { span: Span::starting(&prefix), prefix, value: PhantomData }
+        Scan {
+            span: Span::starting(&prefix),
+            prefix,
+            value: PhantomData,
+        }
     }
 }
 

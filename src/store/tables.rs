@@ -83,9 +83,9 @@ pub const ACCOUNT_VALUES: Table<(String, String, String), String> = Table::new("
 pub const GROUPS: Table<(String, String), Group> = Table::new("group");
 pub const ARRIVALS: Table<(Address, u64), Arrival> = Table::new("arrival");
 pub const OVERHEARD: Table<(Address, u64), Overheard> = Table::new("overheard");
-pub const OUTBOX: Table<(Address, u64), Letter> = Table::new("outbox");
+pub const OUTBOX: Table<(Address, u64), OutboxItem> = Table::new("outbox");
 /// The latest, the oldest first.
-pub const MISHAPS: Table<(), Vec<Mishap>> = Table::new("mishaps");
+pub const DELIVERY_FAILURES: Table<(), Vec<DeliveryFailure>> = Table::new("mishaps");
 /// Codes that were given out, by channel and account.
 pub const PAIRINGS: Table<(String, String), Vec<Pairing>> = Table::new("pairings");
 /// People who were approved, by channel, account and person.

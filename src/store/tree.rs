@@ -21,17 +21,6 @@ const CHUNK: usize = 4096;
 /// Starts the keys of chunks, and the value that counts them. It sorts after every table, and never starts JSON.
 pub(super) const CHUNKED: u8 = b'~';
 
-/// Takes the place of libc's function, which only sled calls.
-///
-/// sled takes a write for durable once this returns, and may then overwrite the older copy of those pages. The real
-/// call waits neither for the device's cache nor for the file's new size, so a power cut could lose both copies.
-#[cfg(target_os = "linux")]
-#[unsafe(no_mangle)]
-extern "C" fn sync_file_range(file: libc::c_int, _offset: i64, _length: i64, _flags: libc::c_uint) -> libc::c_int {
-    // SAFETY: it takes no pointer, and fails on a number that is no open file.
-    unsafe { libc::fdatasync(file) }
-}
-
 /// Is shown a row's key and JSON.
 type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
 
@@ -45,9 +34,15 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn open(dir: &Path) -> Result<Self> {
-        let failed = |source| StoreError::Open { path: dir.into(), source };
+        let failed = |source| StoreError::Open {
+            path: dir.into(),
+            source,
+        };
         let damage = Damage::watch(dir)?;
-        let config = sled::Config::new().path(dir).cache_capacity(16 << 20).flush_every_ms(None);
+        let config = sled::Config::new()
+            .path(dir)
+            .cache_capacity(16 << 20)
+            .flush_every_ms(None);
         let db = damage.guard(|| {
             config.open().map_err(|error| match error {
                 // sled gives this failure no kind of its own.
@@ -58,7 +53,12 @@ impl Tree {
                 other => other.into(),
             })
         })?;
-        Ok(Self { db, file: File::open(dir.join("db")).map_err(failed)?, blobs: dir.join("blobs"), damage })
+        Ok(Self {
+            db,
+            file: File::open(dir.join("db")).map_err(failed)?,
+            blobs: dir.join("blobs"),
+            damage,
+        })
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
@@ -71,7 +71,9 @@ impl Tree {
 
     /// That of the last checkpoint. Stores before format 3 have none.
     pub fn seal(&self) -> Result<Option<Seal>> {
-        self.get(SEAL)?.map(|json| row::Value::Json(json).decode(SEAL)).transpose()
+        self.get(SEAL)?
+            .map(|json| row::Value::Json(json).decode(SEAL))
+            .transpose()
     }
 
     /// Keys, each with what [`Tree::whole`] makes its value from.
@@ -81,12 +83,18 @@ impl Tree {
         reverse: bool,
     ) -> impl FnMut() -> Result<Option<(IVec, IVec)>> + use<'_> {
         let mut stored = self.db.range::<&[u8], _>(bounds);
-        move || self.damage.guard(|| Ok(if reverse { stored.next_back() } else { stored.next() }.transpose()?))
+        move || {
+            self.damage
+                .guard(|| Ok(if reverse { stored.next_back() } else { stored.next() }.transpose()?))
+        }
     }
 
     /// Shows every row in key order, and gives their sum.
     pub fn each(&self, visit: Visit<'_>) -> Result<Sum> {
-        let (mut next, mut sum) = (self.range((Bound::Unbounded, Bound::Excluded(&[CHUNKED])), false), Sum::default());
+        let (mut next, mut sum) = (
+            self.range((Bound::Unbounded, Bound::Excluded(&[CHUNKED])), false),
+            Sum::default(),
+        );
         while let Some((key, stored)) = next()? {
             let json = self.whole(&key, stored)?;
             sum.add(&key, &json);
@@ -100,13 +108,18 @@ impl Tree {
         match self.each(visit)? {
             sum if sum == seal.sum => Ok(()),
             sum if sum.rows == seal.sum.rows => Err(self.damage.report("its rows are not those that were written")),
-            sum => Err(self.damage.report(&format!("it has {} rows, but should have {}", sum.rows, seal.sum.rows))),
+            sum => Err(self
+                .damage
+                .report(&format!("it has {} rows, but should have {}", sum.rows, seal.sum.rows))),
         }
     }
 
     /// Joins the chunks of a value that has any.
     pub fn whole(&self, key: &[u8], stored: IVec) -> Result<IVec> {
-        let missing = || self.damage.report(&format!("a part of the row {} is missing", row::text(key)));
+        let missing = || {
+            self.damage
+                .report(&format!("a part of the row {} is missing", row::text(key)))
+        };
         join(key, stored, |chunk| self.stored(chunk)?.ok_or_else(missing))
     }
 
@@ -114,7 +127,10 @@ impl Tree {
     pub fn set(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         self.damage.guard(|| {
             let old = self.db.get(key)?;
-            let chunks = value.filter(|value| value.len() > CHUNK).unwrap_or_default().chunks(CHUNK);
+            let chunks = value
+                .filter(|value| value.len() > CHUNK)
+                .unwrap_or_default()
+                .chunks(CHUNK);
             let count = chunks.len();
             for index in count..old.as_deref().map_or(0, chunk_count) {
                 self.db.remove(chunk_key(key, index))?;
@@ -126,7 +142,9 @@ impl Tree {
                 None if old.is_none() => None,
                 None => self.db.remove(key)?,
                 Some(value) if count == 0 => self.db.insert(key, value)?,
-                Some(_) => self.db.insert(key, [&[CHUNKED], (count as u32).to_be_bytes().as_slice()].concat())?,
+                Some(_) => self
+                    .db
+                    .insert(key, [&[CHUNKED], (count as u32).to_be_bytes().as_slice()].concat())?,
             };
             Ok(())
         })

@@ -32,7 +32,13 @@ impl Args {
 
     /// Refuses an argument that the tool would pass over, so that a call never does something else than was meant.
     pub(super) fn check_names(&self, spec: &ToolSpec, unlisted: &[(&str, Unlisted)]) -> Result<(), String> {
-        let offered = || spec.parameters["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        let offered = || {
+            spec.parameters["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .map(String::as_str)
+        };
         for name in self.0.keys().filter(|name| offered().all(|known| known != *name)) {
             let values = self.list(name);
             let meant = match unlisted.iter().find(|(known, _)| known == name).map(|(_, rule)| *rule) {
@@ -47,7 +53,11 @@ impl Args {
                 Some(right) => format!("Use `{right}`."),
                 None => format!("Its arguments: {}.", Vec::from_iter(offered()).join(", ")),
             };
-            return Err(format!("Not run: {} has no argument `{}`. {advice}", spec.name, text::clip(name, 80)));
+            return Err(format!(
+                "Not run: {} has no argument `{}`. {advice}",
+                spec.name,
+                text::clip(name, 80)
+            ));
         }
         Ok(())
     }
@@ -80,7 +90,9 @@ impl Args {
     /// A whole number, rounded up.
     pub fn number(&self, name: &str) -> Result<Option<u64>, String> {
         let wrong = || format!("`{name}` must be a number, 0 or more.");
-        let Some(text) = self.optional(name).map_err(|_| wrong())? else { return Ok(None) };
+        let Some(text) = self.optional(name).map_err(|_| wrong())? else {
+            return Ok(None);
+        };
         let number = text.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
         number.map(|number| Some(number.ceil() as u64)).ok_or_else(wrong)
     }
@@ -90,9 +102,12 @@ impl Args {
     }
 
     pub fn list(&self, name: &str) -> Vec<String> {
-        let items =
-            self.get(name).map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), |it| it));
-        let texts = items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), Into::into));
+        let items = self.get(name).map_or(&[][..], |value| {
+            value.as_array().map_or(std::slice::from_ref(value), |it| it)
+        });
+        let texts = items
+            .iter()
+            .map(|item| item.as_str().map_or_else(|| item.to_string(), Into::into));
         texts.filter(|text| !text.trim().is_empty()).collect()
     }
 }

@@ -40,7 +40,12 @@ impl Tool for Cron {
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
-        let id = || args.text("id")?.trim().parse::<ScheduleId>().map_err(|error| error.to_string());
+        let id = || {
+            args.text("id")?
+                .trim()
+                .parse::<ScheduleId>()
+                .map_err(|error| error.to_string())
+        };
         let action = match args.text("action")?.as_str() {
             "list" => ScheduleAction::List,
             "remove" => ScheduleAction::Remove(id()?),
@@ -54,11 +59,22 @@ impl Tool for Cron {
                         Run::new(Source::File(name), Map::new(), Starter::Agent)
                     }
                     None => {
-                        let source = Source::Message { agent: scope.agent.id.clone(), text: args.text("task")? };
+                        let source = Source::Message {
+                            agent: scope.agent.id.clone(),
+                            text: args.text("task")?,
+                        };
                         Run::new(source, Map::new(), Starter::Person)
                     }
                 };
-                ScheduleAction::Add { timing: Timing { cron: cron?, every: every?, at: at?, tz: tz? }, run: run.into() }
+                ScheduleAction::Add {
+                    timing: Timing {
+                        cron: cron?,
+                        every: every?,
+                        at: at?,
+                        tz: tz?,
+                    },
+                    run: run.into(),
+                }
             }
             _ => return Err("`action` must be add, list, remove or run.".into()),
         };

@@ -34,8 +34,9 @@ impl Tool for Spawn {
             "more": {"type": "boolean"},
         });
         let offer = Offer::from_page(page!("tools/sessions_spawn"), properties, &["agentId", "task"]);
-        let purposes =
-            agents.iter().filter_map(|(id, it)| Some(format!("{id}: {}", text::one_line(it.as_ref()?, 200))));
+        let purposes = agents
+            .iter()
+            .filter_map(|(id, it)| Some(format!("{id}: {}", text::one_line(it.as_ref()?, 200))));
         Ok(purposes.fold(offer, Offer::and))
     }
 

@@ -46,7 +46,12 @@ impl Tool for Exec {
             "timeoutSeconds": {"type": "integer"},
             "background": {"type": "boolean"},
         });
-        if scope.workspace.skills().iter().any(|skill| skill.denial.is_none() && !skill.keys.is_empty()) {
+        if scope
+            .workspace
+            .skills()
+            .iter()
+            .any(|skill| skill.denial.is_none() && !skill.keys.is_empty())
+        {
             properties["skill"] = json!({"type": "string"});
         }
         let mut offer = Offer::from_page(PAGE, properties, &["command"]);
@@ -70,11 +75,21 @@ impl Tool for Exec {
     }
 
     fn approval(&self, scope: &Scope, args: &Args) -> Option<String> {
-        let Call { script, skill, workdir, env } = Call::parse(scope, args).ok()?;
+        let Call {
+            script,
+            skill,
+            workdir,
+            env,
+        } = Call::parse(scope, args).ok()?;
         let why = sandbox::clear(&scope.workspace, &script, skill.as_deref()).ok()?.ask?;
-        let keys = skill.map(|skill| format!(" with the keys of {skill}")).unwrap_or_default();
-        let mut shown = workdir.map(|folder| format!("cd {}\n", json!(folder))).unwrap_or_default();
-        env.iter().for_each(|(name, value)| _ = writeln!(shown, "export {name}={}", json!(value)));
+        let keys = skill
+            .map(|skill| format!(" with the keys of {skill}"))
+            .unwrap_or_default();
+        let mut shown = workdir
+            .map(|folder| format!("cd {}\n", json!(folder)))
+            .unwrap_or_default();
+        env.iter()
+            .for_each(|(name, value)| _ = writeln!(shown, "export {name}={}", json!(value)));
         Some(format!("run this{keys} ({why}):\n{}", fenced(&(shown + &script))))
     }
 
@@ -97,9 +112,14 @@ impl Tool for Exec {
         let script = call.script.clone();
         // A model may ask for less time than the config gives, but not for more.
         let most = scope.agent.exec.timeout;
-        let asked = args.number("timeoutSeconds")?.or(args.number("timeout")?).map(Duration::from_secs);
+        let asked = args
+            .number("timeoutSeconds")?
+            .or(args.number("timeout")?)
+            .map(Duration::from_secs);
         let limit = asked.filter(|asked| !asked.is_zero()).unwrap_or(most).min(most);
-        let mut command = blocking(scope, move |workspace, _| call.command(workspace)).await?.timeout(limit);
+        let mut command = blocking(scope, move |workspace, _| call.command(workspace))
+            .await?
+            .timeout(limit);
         if let Some(job) = scope.job {
             command = command.in_job(&scope.config, &scope.session, job);
         }
@@ -115,7 +135,9 @@ impl Tool for Exec {
                     let text = scope.config.redact(format!("{running}\n{printed}").trim_end());
                     return Ok(process::act(
                         &started,
-                        BackgroundChange::Started { title: started.title.clone() },
+                        BackgroundChange::Started {
+                            title: started.title.clone(),
+                        },
                         text,
                     ));
                 };
@@ -132,7 +154,11 @@ impl Tool for Exec {
             exit if printed.contains("Permission denied") => format!("[{exit}. {}]", PAGE.part("confined")),
             exit => format!("[{exit}]"),
         };
-        Err(if printed.is_empty() { ending } else { format!("{printed}\n{ending}") })
+        Err(if printed.is_empty() {
+            ending
+        } else {
+            format!("{printed}\n{ending}")
+        })
     }
 }
 
@@ -151,12 +177,19 @@ impl Call {
                 return Err(PAGE.part("allowlist workdir").into());
             }
         }
-        Ok(Self { script, skill, workdir, env })
+        Ok(Self {
+            script,
+            skill,
+            workdir,
+            env,
+        })
     }
 
     /// This blocks.
     fn command(self, workspace: &Workspace) -> Result<Command, String> {
-        let command = sandbox::clear(workspace, &self.script, self.skill.as_deref())?.command.env(self.env);
+        let command = sandbox::clear(workspace, &self.script, self.skill.as_deref())?
+            .command
+            .env(self.env);
         let Some(folder) = self.workdir else { return Ok(command) };
         let path = match folder.strip_prefix("~/").or((folder == "~").then_some("")) {
             Some(rest) => workspace.command_home().join(rest),
@@ -168,7 +201,9 @@ impl Call {
 
 fn variables(args: &Args) -> Result<Vec<(String, String)>, String> {
     let wrong = || "Not run: `env` must be an object of variable names and their text.".to_string();
-    let Some(env) = args.get("env") else { return Ok(Vec::new()) };
+    let Some(env) = args.get("env") else {
+        return Ok(Vec::new());
+    };
     let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let variable = |(name, value): (&String, &Value)| match value {
         Value::String(text) if is_name(name) => Ok((name.clone(), text.clone())),
@@ -180,11 +215,19 @@ fn variables(args: &Args) -> Result<Vec<(String, String)>, String> {
 
 /// How long the call waits before it leaves the command in the background. None waits for its end.
 fn watch_for(scope: &Scope, args: &Args) -> Result<Option<Duration>, String> {
-    let (background, yields) = (args.flag("background"), args.number("yieldMs")?.map(Duration::from_millis));
+    let (background, yields) = (
+        args.flag("background"),
+        args.number("yieldMs")?.map(Duration::from_millis),
+    );
     match scope.job {
         None if background => Err(PAGE.part("no job").into()),
         Some(_) if background || yields.is_some() => {
-            if process::of_job(scope).iter().filter(|command| command.exit().is_none()).count() >= MAX_BACKGROUND {
+            if process::of_job(scope)
+                .iter()
+                .filter(|command| command.exit().is_none())
+                .count()
+                >= MAX_BACKGROUND
+            {
                 return Err(page!("tools/process").fill("too many", &[("most", &MAX_BACKGROUND)]));
             }
             Ok(yields.filter(|_| !background).or(Some(FIRST_OUTPUT)))
@@ -194,12 +237,23 @@ fn watch_for(scope: &Scope, args: &Args) -> Result<Option<Duration>, String> {
 }
 
 async fn run(command: Command) -> Result<(Exit, String), String> {
-    let output = command.max_output(MAX_OUTPUT_BYTES).run().await.map_err(|error| error.to_string())?;
+    let output = command
+        .max_output(MAX_OUTPUT_BYTES)
+        .run()
+        .await
+        .map_err(|error| error.to_string())?;
     let (stdout, stderr) = (output.stdout.text(), output.stderr.text());
-    let stderr = if stderr.trim().is_empty() { String::new() } else { format!("[stderr]\n{stderr}") };
+    let stderr = if stderr.trim().is_empty() {
+        String::new()
+    } else {
+        format!("[stderr]\n{stderr}")
+    };
     let refusals = Vec::from_iter(output.refusals.iter().map(|refusal| format!("[{refusal}]"))).join("\n");
     let parts = [stdout.trim_end(), stderr.trim_end(), &refusals];
-    Ok((output.exit, Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")))
+    Ok((
+        output.exit,
+        Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n"),
+    ))
 }
 
 /// Where operators approve commands, they approve what is typed into one too.
@@ -209,7 +263,10 @@ pub(super) fn why_input_is_asked(scope: &Scope) -> Option<String> {
         ExecAsk::OnMiss => scope.agent.exec.security == ExecSecurity::Allowlist,
         ExecAsk::Off => false,
     };
-    sandbox::obstacle(&scope.workspace).ok().flatten().or(asks.then(|| "tools.exec.ask covers its input".into()))
+    sandbox::obstacle(&scope.workspace)
+        .ok()
+        .flatten()
+        .or(asks.then(|| "tools.exec.ask covers its input".into()))
 }
 
 fn duration(time: Duration) -> String {

@@ -28,7 +28,9 @@ pub trait Past: Send + Sync {
 #[async_trait]
 impl Past for Search {
     async fn look_up(&self, scope: &Scope, lookup: Lookup) -> Result<Option<Recalled>, String> {
-        self.recall(&scope.session, scope.job, lookup).await.map_err(|error| error.to_string())
+        self.recall(&scope.session, scope.job, lookup)
+            .await
+            .map_err(|error| error.to_string())
     }
 }
 
@@ -44,16 +46,34 @@ impl MemorySearch {
 
     async fn find(&self, scope: &Scope, args: &Args) -> Result<String, String> {
         let query = args.optional("query")?.ok_or(WORDS.part("no query"))?;
-        let limit = args.number("maxResults")?.map(|limit| (limit as usize).clamp(1, MAX_HITS));
-        let (since, before) = (day_start(scope, args, "since", Ok)?, day_start(scope, args, "until", Date::tomorrow)?);
-        let lookup = Lookup::Find { query: query.clone(), limit: limit.unwrap_or(USUAL_EXCHANGES), since, before };
+        let limit = args
+            .number("maxResults")?
+            .map(|limit| (limit as usize).clamp(1, MAX_HITS));
+        let (since, before) = (
+            day_start(scope, args, "since", Ok)?,
+            day_start(scope, args, "until", Date::tomorrow)?,
+        );
+        let lookup = Lookup::Find {
+            query: query.clone(),
+            limit: limit.unwrap_or(USUAL_EXCHANGES),
+            since,
+            before,
+        };
         // Outside a turn an operator is asking, who may know what every chat has had done.
-        let search = if scope.job.is_some() { Workspace::search_without_memos } else { Workspace::search };
+        let search = if scope.job.is_some() {
+            Workspace::search_without_memos
+        } else {
+            Workspace::search
+        };
         let notes = blocking(scope, move |workspace, _| {
             Ok::<_, Infallible>(search(workspace, &query, limit.unwrap_or(USUAL_NOTES)))
         });
         let (notes, past) = tokio::join!(notes, self.0.look_up(scope, lookup));
-        let mut lines = Vec::from_iter(notes?.iter().map(|hit| format!("{}:{}: {}", hit.path, hit.line, hit.text)));
+        let mut lines = Vec::from_iter(
+            notes?
+                .iter()
+                .map(|hit| format!("{}:{}: {}", hit.path, hit.line, hit.text)),
+        );
         match past {
             Ok(Some(past)) if !past.text.is_empty() => lines.extend([WORDS.part("past").into(), past.text]),
             Ok(_) if !lines.is_empty() => {}
@@ -66,7 +86,11 @@ impl MemorySearch {
     }
 
     async fn open(&self, scope: &Scope, id: HitId, offset: usize) -> Result<String, String> {
-        let opened = self.0.look_up(scope, Lookup::Open { id, offset }).await?.filter(|it| !it.text.is_empty());
+        let opened = self
+            .0
+            .look_up(scope, Lookup::Open { id, offset })
+            .await?
+            .filter(|it| !it.text.is_empty());
         let Recalled { text, files, .. } = opened.ok_or_else(|| WORDS.fill("not found", &[("id", &id)]))?;
         blocking(scope, move |workspace, blobs| {
             let placed = files.into_iter().map(|file| place(workspace, blobs, file));
@@ -84,7 +108,11 @@ impl Tool for MemorySearch {
 
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let text = || json!({"type": "string"});
-        Ok(Offer::from_page(WORDS, json!({"query": text(), "since": text(), "until": text(), "open": text()}), &[]))
+        Ok(Offer::from_page(
+            WORDS,
+            json!({"query": text(), "since": text(), "until": text(), "open": text()}),
+            &[],
+        ))
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
@@ -98,7 +126,10 @@ impl Tool for MemorySearch {
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         Ok(ToolOutput::Text(match args.optional("open")? {
-            Some(id) => self.open(scope, id.parse()?, args.number("offset")?.unwrap_or(0) as usize).await?,
+            Some(id) => {
+                self.open(scope, id.parse()?, args.number("offset")?.unwrap_or(0) as usize)
+                    .await?
+            }
             None => self.find(scope, &args).await?,
         }))
     }
@@ -111,17 +142,34 @@ fn day_start(
     name: &str,
     day: fn(Date) -> Result<Date, jiff::Error>,
 ) -> Result<Option<Timestamp>, String> {
-    let Some(written) = args.optional(name)? else { return Ok(None) };
-    let start = written.trim().parse().and_then(day).and_then(|day| scope.config.timezone.to_timestamp(day.into()));
+    let Some(written) = args.optional(name)? else {
+        return Ok(None);
+    };
+    let start = written
+        .trim()
+        .parse()
+        .and_then(day)
+        .and_then(|day| scope.config.timezone.to_timestamp(day.into()));
     start.map(Some).map_err(|_| WORDS.fill("bad date", &[("name", &name)]))
 }
 
 /// Puts a copy in the workspace, and says where. Its folder is named by its content, so two of one name both fit.
 fn place(workspace: &Workspace, blobs: &Blobs, file: FileRef) -> String {
     let name = file.name.clone();
-    let base = Path::new(&name).file_name().map_or("file".into(), |base| base.to_string_lossy());
-    let path = format!("{INBOX_FOLDER}/{EARLIER_FOLDER}/{}/{base}", text::head(&file.sha256, 12));
-    match workspace.place(blobs, &Attachment { path: path.clone(), file }) {
+    let base = Path::new(&name)
+        .file_name()
+        .map_or("file".into(), |base| base.to_string_lossy());
+    let path = format!(
+        "{INBOX_FOLDER}/{EARLIER_FOLDER}/{}/{base}",
+        text::head(&file.sha256, 12)
+    );
+    match workspace.place(
+        blobs,
+        &Attachment {
+            path: path.clone(),
+            file,
+        },
+    ) {
         Ok(()) => WORDS.fill("file", &[("name", &name), ("path", &path)]),
         Err(error) if error.is_not_found() => WORDS.fill("lost file", &[("name", &name)]),
         Err(why) => WORDS.fill("unplaced file", &[("name", &name), ("why", &why)]),

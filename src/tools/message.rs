@@ -23,7 +23,11 @@ impl Tool for Message {
         let text = json!({"type": "string"});
         let properties = json!({"action": {"type": "string", "enum": ["send"]}, "message": text, "media": text});
         let offer = Offer::from_page(PAGE, properties, &[]);
-        Ok(if scope.delegated { offer.and(PAGE.part("in a task")) } else { offer })
+        Ok(if scope.delegated {
+            offer.and(PAGE.part("in a task"))
+        } else {
+            offer
+        })
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
@@ -48,14 +52,25 @@ impl Tool for Message {
             return Err("`action` must be send.".into());
         }
         let (text, named) = split_media(&args.optional("message")?.unwrap_or_default());
-        let attached = args.get("attachments").and_then(|list| list.as_array()).into_iter().flatten();
-        let attached =
-            attached.map(|it| it["media"].as_str().map(String::from).ok_or("Each attachment needs `media`."));
+        let attached = args
+            .get("attachments")
+            .and_then(|list| list.as_array())
+            .into_iter()
+            .flatten();
+        let attached = attached.map(|it| {
+            it["media"]
+                .as_str()
+                .map(String::from)
+                .ok_or("Each attachment needs `media`.")
+        });
         let attached = attached.collect::<Result<Vec<_>, _>>()?;
         let media = [args.list("media"), attached, named.unwrap_or_default()].concat();
         let (links, paths): (Vec<_>, Vec<_>) = media.into_iter().partition(|it| is_link(it));
         let text = [text, links.join("\n")].join("\n").trim().to_string();
-        let speech = Speech { text, files: Some(pin(scope, paths).await?).filter(|files| !files.is_empty()) };
+        let speech = Speech {
+            text,
+            files: Some(pin(scope, paths).await?).filter(|files| !files.is_empty()),
+        };
         if speech.is_empty() {
             return Err("Give `message`, `media` or both.".into());
         }

@@ -97,7 +97,10 @@ impl Offer {
         // Inside `json!` they would be copied.
         let mut parameters = json!({"type": "object", "properties": null, "required": required});
         parameters["properties"] = properties;
-        Self { description: description.into(), parameters }
+        Self {
+            description: description.into(),
+            parameters,
+        }
     }
 
     /// With the page's `description`, and for each argument the part of its name, if there is one.
@@ -158,27 +161,52 @@ impl Toolbox {
         let tools = built_in().into_iter().chain(extra).map(|tool| {
             let allowed = policy::may_use_tool(&scope.config, &scope.agent, tool.name(), scope.delegated)
                 .and_then(|()| policy::may_grant(&scope.config, scope.origin.access, policy::Grant::Tool(tool.name())));
-            let offer = allowed.map_err(|refusal| refusal.to_string()).and_then(|()| tool.offer(scope));
-            let usable = offer.map(|Offer { description, parameters }| {
-                specs.push(ToolSpec { name: tool.name().into(), description, parameters });
-            });
+            let offer = allowed
+                .map_err(|refusal| refusal.to_string())
+                .and_then(|()| tool.offer(scope));
+            let usable = offer.map(
+                |Offer {
+                     description,
+                     parameters,
+                 }| {
+                    specs.push(ToolSpec {
+                        name: tool.name().into(),
+                        description,
+                        parameters,
+                    });
+                },
+            );
             (tool, usable)
         });
-        Self { tools: tools.collect(), specs: shared(specs), workspace: scope.workspace.clone() }
+        Self {
+            tools: tools.collect(),
+            specs: shared(specs),
+            workspace: scope.workspace.clone(),
+        }
     }
 
     pub fn empty(scope: &Scope) -> Self {
-        Self { tools: Vec::new(), specs: Arc::default(), workspace: scope.workspace.clone() }
+        Self {
+            tools: Vec::new(),
+            specs: Arc::default(),
+            workspace: scope.workspace.clone(),
+        }
     }
 
     /// A tool, whether or not this agent may use it.
     pub fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        self.tools.iter().map(|(tool, _)| tool).find(|tool| tool.name() == name).cloned()
+        self.tools
+            .iter()
+            .map(|(tool, _)| tool)
+            .find(|tool| tool.name() == name)
+            .cloned()
     }
 
     /// The tools that are not offered, and why.
     pub fn withheld(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.tools.iter().filter_map(|(tool, usable)| Some((tool.name(), usable.as_ref().err()?.as_str())))
+        self.tools
+            .iter()
+            .filter_map(|(tool, usable)| Some((tool.name(), usable.as_ref().err()?.as_str())))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -205,7 +233,10 @@ impl Toolbox {
         };
         usable.clone()?;
         let args = Args::parse(&call.arguments)?;
-        if let Some((unlisted, spec)) = tool.unlisted().zip(self.specs.iter().find(|spec| spec.name == call.name)) {
+        if let Some((unlisted, spec)) = tool
+            .unlisted()
+            .zip(self.specs.iter().find(|spec| spec.name == call.name))
+        {
             args.check_names(spec, unlisted)?;
         }
         Ok((tool.clone(), args))

@@ -45,7 +45,13 @@ impl Tool for Process {
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
         use Unlisted::*;
-        Some(&[("id", Taken), ("offset", Taken), ("limit", Taken), ("timeout", Taken), ("text", Means("data"))])
+        Some(&[
+            ("id", Taken),
+            ("offset", Taken),
+            ("limit", Taken),
+            ("timeout", Taken),
+            ("text", Means("data")),
+        ])
     }
 
     fn safety(&self, _: &Args) -> Safety {
@@ -57,7 +63,11 @@ impl Tool for Process {
         let data = args.optional("data").ok()??;
         let command = chosen(scope, args).ok()?;
         let why = super::exec::why_input_is_asked(scope)?;
-        Some(format!("write this to {} ({why}):\n{}", command.title, super::exec::fenced(&data)))
+        Some(format!(
+            "write this to {} ({why}):\n{}",
+            command.title,
+            super::exec::fenced(&data)
+        ))
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
@@ -75,7 +85,11 @@ impl Tool for Process {
             "kill" | "remove" => command.kill().await,
             "wait" if command.exit().is_some() => {}
             "wait" => {
-                return Ok(act(&command, BackgroundChange::Awaited, PAGE.fill("waiting", &[("id", &command.id)])));
+                return Ok(act(
+                    &command,
+                    BackgroundChange::Awaited,
+                    PAGE.fill("waiting", &[("id", &command.id)]),
+                ));
             }
             "write" | "submit" => {
                 let eof = args.flag("eof");
@@ -92,7 +106,11 @@ impl Tool for Process {
         }
         // Read in this order, the output of a command that is shown as ended is whole.
         let (ended, status) = (command.exit().is_some(), status(&command));
-        let lines = lines(&command.output(), args.number("offset")?, args.number("limit")?.unwrap_or(LINES));
+        let lines = lines(
+            &command.output(),
+            args.number("offset")?,
+            args.number("limit")?.unwrap_or(LINES),
+        );
         let shown = format!("{lines}\n[{status}]").trim_start().to_string();
         Ok(if ended {
             act(&command, BackgroundChange::SeenEnded, scope.config.redact(&shown))
@@ -104,11 +122,18 @@ impl Tool for Process {
 
 /// The runner blanks secrets out of plain results only, so `text` must be free of them.
 pub(super) fn act(command: &Background, change: BackgroundChange, text: String) -> ToolOutput {
-    ToolOutput::Action(Action::Background(BackgroundAction { id: command.id, change, text }))
+    ToolOutput::Action(Action::Background(BackgroundAction {
+        id: command.id,
+        change,
+        text,
+    }))
 }
 
 pub(super) fn of_job(scope: &Scope) -> Vec<Arc<Background>> {
-    scope.job.map(|job| jobs::background(&scope.config.home, &scope.session, job)).unwrap_or_default()
+    scope
+        .job
+        .map(|job| jobs::background(&scope.config.home, &scope.session, job))
+        .unwrap_or_default()
 }
 
 /// The id may be left out where there is no choice.
@@ -118,16 +143,30 @@ fn chosen(scope: &Scope, args: &Args) -> Result<Arc<Background>, String> {
         Some(id) => all.iter().find(|command| command.id.to_string() == id.trim()),
         None => all.first().filter(|_| all.len() == 1),
     };
-    found.cloned().ok_or_else(|| if all.is_empty() { list(&all) } else { PAGE.fill("which", &[("list", &list(&all))]) })
+    found.cloned().ok_or_else(|| {
+        if all.is_empty() {
+            list(&all)
+        } else {
+            PAGE.fill("which", &[("list", &list(&all))])
+        }
+    })
 }
 
 fn list(all: &[Arc<Background>]) -> String {
-    let lines = all.iter().map(|command| format!("{}: {}", status(command), command.title));
-    lines.reduce(|first, second| format!("{first}\n{second}")).unwrap_or_else(|| PAGE.part("none").into())
+    let lines = all
+        .iter()
+        .map(|command| format!("{}: {}", status(command), command.title));
+    lines
+        .reduce(|first, second| format!("{first}\n{second}"))
+        .unwrap_or_else(|| PAGE.part("none").into())
 }
 
 fn status(command: &Background) -> String {
-    format!("{} {}", command.id, command.exit().map_or("is running".into(), |exit| exit.to_string()))
+    format!(
+        "{} {}",
+        command.id,
+        command.exit().map_or("is running".into(), |exit| exit.to_string())
+    )
 }
 
 /// `limit` lines from `offset` on, or else the last.

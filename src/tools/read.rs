@@ -52,9 +52,11 @@ impl Tool for Read {
             return Ok(ToolOutput::Action(Action::ShowEntry { seq, offset }));
         }
         let (asked, copy) = (path.clone(), copy_of(scope, &path));
-        let found = blocking(scope, move |workspace, blobs| match (find(workspace, blobs, &asked, offset), copy) {
-            (Err(error), Some(copy)) if error.is_not_found() => find(workspace, blobs, &copy, offset),
-            (found, _) => found,
+        let found = blocking(scope, move |workspace, blobs| {
+            match (find(workspace, blobs, &asked, offset), copy) {
+                (Err(error), Some(copy)) if error.is_not_found() => find(workspace, blobs, &copy, offset),
+                (found, _) => found,
+            }
         });
         Ok(ToolOutput::Text(match found.await? {
             Found::Page(page) => page,
@@ -77,9 +79,15 @@ fn find(workspace: &Workspace, blobs: &Blobs, path: &str, offset: usize) -> Resu
 
 async fn markdown(scope: &Scope, path: &str, file: OpenFile) -> Result<Paged, String> {
     if file.size > convert::MAX_INPUT_BYTES {
-        return Err(format!("{path} {}.", convert::ConvertError::over(convert::MAX_INPUT_BYTES)));
+        return Err(format!(
+            "{path} {}.",
+            convert::ConvertError::over(convert::MAX_INPUT_BYTES)
+        ));
     }
     let media_type = file.media_type;
     let bytes = blocking(scope, move |_, _| file.bytes(convert::MAX_INPUT_BYTES)).await?;
-    convert::document(bytes, media_type).await.map(Paged::new).map_err(|error| format!("{path} {error}."))
+    convert::document(bytes, media_type)
+        .await
+        .map(Paged::new)
+        .map_err(|error| format!("{path} {error}."))
 }

@@ -33,23 +33,36 @@ impl Tool for TaskReport {
             "missing": list,
             "verdict": {"type": "string", "enum": [Verdict::Approved, Verdict::Rejected]},
         });
-        Ok(Offer::from_page(page!("tools/task_report"), properties, &["status", "summary"]))
+        Ok(Offer::from_page(
+            page!("tools/task_report"),
+            properties,
+            &["status", "summary"],
+        ))
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
-        Some(&[("files", Unlisted::Means("artifacts")), ("result", Unlisted::Means("summary"))])
+        Some(&[
+            ("files", Unlisted::Means("artifacts")),
+            ("result", Unlisted::Means("summary")),
+        ])
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
-        Ok(ToolOutput::Action(read(scope, &args).await.map_or_else(Action::BadReport, Action::Report)))
+        Ok(ToolOutput::Action(
+            read(scope, &args).await.map_or_else(Action::BadReport, Action::Report),
+        ))
     }
 }
 
 async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
     let status = args.text("status")?;
-    let status = Report::STATUSES.into_iter().find(|known| known.as_str() == status.trim());
+    let status = Report::STATUSES
+        .into_iter()
+        .find(|known| known.as_str() == status.trim());
     let status = status.ok_or("`status` must be completed, needs_input, out_of_scope or failed.")?;
-    let verdict = args.optional("verdict")?.map(|verdict| serde_json::from_value(verdict.trim().into()));
+    let verdict = args
+        .optional("verdict")?
+        .map(|verdict| serde_json::from_value(verdict.trim().into()));
     let (summary, named) = split_media(&args.text("summary")?);
     let paths = IndexSet::<String>::from_iter(args.list("artifacts").into_iter().chain(named.unwrap_or_default()));
     Ok(Report {
@@ -57,7 +70,9 @@ async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
         stats: args.get("stats").filter(|stats| *stats != "").cloned(),
         anomalies: args.list("anomalies"),
         missing: args.list("missing"),
-        verdict: verdict.transpose().map_err(|_| "`verdict` must be approved or rejected.")?,
+        verdict: verdict
+            .transpose()
+            .map_err(|_| "`verdict` must be approved or rejected.")?,
         artifacts: pin(scope, Vec::from_iter(paths)).await?,
         ..Report::new(status, summary)
     })

@@ -20,7 +20,10 @@ impl Tool for Tasks {
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         if works_alone(scope) && workflow_files(&scope.config.home.workflows()).is_empty() {
-            return Err(format!("{} can give no tasks: see its subagents.allowAgents.", scope.agent.id));
+            return Err(format!(
+                "{} can give no tasks: see its subagents.allowAgents.",
+                scope.agent.id
+            ));
         }
         let properties = json!({
             "action": {"type": "string", "enum": ["list", "show", "cancel"]},
@@ -40,10 +43,18 @@ impl Tool for Tasks {
     }
 
     async fn call(&self, _: &Scope, args: Args) -> Outcome {
-        let id = || args.text("id")?.trim().parse::<TaskId>().map_err(|error| error.to_string());
+        let id = || {
+            args.text("id")?
+                .trim()
+                .parse::<TaskId>()
+                .map_err(|error| error.to_string())
+        };
         Ok(ToolOutput::Action(match args.text("action")?.as_str() {
             "list" => Action::ListTasks,
-            "show" => Action::ShowTask { id: id()?, offset: args.number("offset")?.unwrap_or(0) as usize },
+            "show" => Action::ShowTask {
+                id: id()?,
+                offset: args.number("offset")?.unwrap_or(0) as usize,
+            },
             "cancel" => Action::CancelTask(id()?),
             _ => return Err("`action` must be list, show or cancel.".into()),
         }))

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking};
 use crate::{
+    adapters::web::{self, FetchError},
     convert::{Cache, Paged},
     domain::{SessionKey, ToolOutput},
     pictures,
     prompts::page,
-    web::{self, FetchError},
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
@@ -38,20 +38,25 @@ impl Tool for WebFetch {
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         let (rules, offset) = (&scope.config.web_fetch, args.number("offset")?.unwrap_or(0));
-        let size =
-            args.number("maxChars")?.map_or(rules.max_chars, |asked| rules.max_chars.min(asked.max(100) as usize));
+        let size = args
+            .number("maxChars")?
+            .map_or(rules.max_chars, |asked| rules.max_chars.min(asked.max(100) as usize));
         let url = args.text("url")?;
         let key = (scope.session.clone(), url.clone());
         // Whoever starts again wants to see the page as it is now.
         if offset == 0 {
             FETCHED.forget(&key);
         }
-        let fetched = FETCHED.get(key, KEPT_FOR, async { web::fetch(rules, &url).await.map(Paged::new) }).await;
+        let fetched = FETCHED
+            .get(key, KEPT_FOR, async { web::fetch(rules, &url).await.map(Paged::new) })
+            .await;
         match fetched {
             Ok(text) => Ok(ToolOutput::Text(text.page(offset as usize, size))),
             Err(FetchError::Picture(content)) => {
-                blocking(scope, |workspace, blobs| pictures::keep(workspace, blobs, String::new(), "web", &[content]))
-                    .await
+                blocking(scope, |workspace, blobs| {
+                    pictures::keep(workspace, blobs, String::new(), "web", &[content])
+                })
+                .await
             }
             Err(error) => Err(error.to_string()),
         }

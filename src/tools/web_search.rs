@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool};
 use crate::{
+    adapters::web::search::{Hit, Query, search},
     domain::ToolOutput,
     prompts::{Page, page},
-    web::search::{Hit, Query, search},
 };
 
 const PROMPT: Page = page!("tools/web_search");
@@ -23,7 +23,12 @@ impl Tool for WebSearch {
     }
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
-        scope.config.web_search.providers.as_ref().map_err(|why| format!("web_search is off: {why}."))?;
+        scope
+            .config
+            .web_search
+            .providers
+            .as_ref()
+            .map_err(|why| format!("web_search is off: {why}."))?;
         let properties = json!({
             "query": {"type": "string"},
             "count": {"type": "integer"},
@@ -35,19 +40,54 @@ impl Tool for WebSearch {
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         let (rules, words) = (&scope.config.web_search, args.text("query")?.trim().to_owned());
         if words.chars().count() > MAX_QUERY_CHARS {
-            return Err(format!("`query` may have {MAX_QUERY_CHARS} characters. Use a few keywords."));
+            return Err(format!(
+                "`query` may have {MAX_QUERY_CHARS} characters. Use a few keywords."
+            ));
         }
-        let count = args.number("count")?.filter(|count| *count > 0).map_or(rules.max_results, |count| count as usize);
-        let freshness = args.optional("freshness")?.map(|word| serde_json::from_value(word.to_lowercase().into()));
-        let freshness = freshness.transpose().map_err(|_| "`freshness` must be day, week, month or year.")?;
-        let found = search(rules, Query { words, count: count.min(MAX_RESULTS), freshness }).await;
+        let count = args
+            .number("count")?
+            .filter(|count| *count > 0)
+            .map_or(rules.max_results, |count| count as usize);
+        let freshness = args
+            .optional("freshness")?
+            .map(|word| serde_json::from_value(word.to_lowercase().into()));
+        let freshness = freshness
+            .transpose()
+            .map_err(|_| "`freshness` must be day, week, month or year.")?;
+        let found = search(
+            rules,
+            Query {
+                words,
+                count: count.min(MAX_RESULTS),
+                freshness,
+            },
+        )
+        .await;
         let hits = found.map_err(|failures| scope.config.redact(&failures))?;
         let entries = Vec::from_iter(hits.iter().zip(1..).map(|(hit, number)| entry(number, hit)));
-        Ok(ToolOutput::Text(if entries.is_empty() { PROMPT.part("nothing").into() } else { entries.join("\n\n") }))
+        Ok(ToolOutput::Text(if entries.is_empty() {
+            PROMPT.part("nothing").into()
+        } else {
+            entries.join("\n\n")
+        }))
     }
 }
 
-fn entry(number: usize, Hit { title, url, snippet, published }: &Hit) -> String {
-    let published = if published.is_empty() { String::new() } else { format!(" ({published})") };
-    format!("{number}. {title}{published}\n{url}\n{snippet}").trim_end().into()
+fn entry(
+    number: usize,
+    Hit {
+        title,
+        url,
+        snippet,
+        published,
+    }: &Hit,
+) -> String {
+    let published = if published.is_empty() {
+        String::new()
+    } else {
+        format!(" ({published})")
+    };
+    format!("{number}. {title}{published}\n{url}\n{snippet}")
+        .trim_end()
+        .into()
 }

@@ -27,8 +27,15 @@ impl Tool for Workflow {
         if files.is_empty() {
             return Err("The home's workflows folder is empty.".into());
         }
-        let offer = Offer::from_page(PAGE, json!({"name": {"type": "string"}, "args": {"type": "object"}}), &["name"]);
-        let lines = files.iter().take(LISTED).map(|(name, path)| format!("{name}: {}", about(PAGE, path)));
+        let offer = Offer::from_page(
+            PAGE,
+            json!({"name": {"type": "string"}, "args": {"type": "object"}}),
+            &["name"],
+        );
+        let lines = files
+            .iter()
+            .take(LISTED)
+            .map(|(name, path)| format!("{name}: {}", about(PAGE, path)));
         Ok(lines.fold(offer, |offer, line| offer.and(line.trim_end_matches([':', ' ']))))
     }
 
@@ -38,6 +45,8 @@ impl Tool for Workflow {
             Some(value) => value.as_object().ok_or("`args` must be an object.")?.clone(),
             None => Default::default(),
         };
-        Ok(ToolOutput::Action(Action::Run(Run::new(Source::File(args.text("name")?), given, Starter::Agent).into())))
+        Ok(ToolOutput::Action(Action::Run(
+            Run::new(Source::File(args.text("name")?), given, Starter::Agent).into(),
+        )))
     }
 }

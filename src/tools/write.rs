@@ -35,7 +35,11 @@ impl Tool for Write {
     }
 
     fn safety(&self, args: &Args) -> Safety {
-        if args.flag("append") { Safety::Unsafe } else { Safety::Repeatable }
+        if args.flag("append") {
+            Safety::Unsafe
+        } else {
+            Safety::Repeatable
+        }
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
@@ -45,7 +49,11 @@ impl Tool for Write {
         if name_on_disk(name) != name {
             done.extend([" ", &WRITE.fill("kept as", &[("name", &name_on_disk(name))])]);
         }
-        let write = if appends { Workspace::append_text } else { Workspace::write };
+        let write = if appends {
+            Workspace::append_text
+        } else {
+            Workspace::write
+        };
         blocking(scope, move |workspace, _| write(workspace, &path, &content)).await?;
         Ok(ToolOutput::Text(done))
     }
@@ -62,7 +70,11 @@ impl Tool for Edit {
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
         let text = json!({"type": "string"});
         let properties = json!({"path": text, "oldText": text, "newText": text});
-        Ok(Offer::from_page(page!("tools/edit"), properties, &["path", "oldText", "newText"]))
+        Ok(Offer::from_page(
+            page!("tools/edit"),
+            properties,
+            &["path", "oldText", "newText"],
+        ))
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {

@@ -16,24 +16,54 @@ use crate::{
 impl Runner<'_> {
     pub(super) async fn answer_bare(&mut self, store: &Store, task: TaskId) -> Result<(), Stop> {
         let ModelChoice { name, max_tokens } = PROMPTS.need(store, &task)?;
-        let run = TASKS.need(store, &task)?.parent.map(|run| RUNS.need(store, &run)).transpose()?;
-        let mut models = self.scope.agent.models_for(true).map(<[_]>::to_vec).map_err(String::from);
+        let run = TASKS
+            .need(store, &task)?
+            .parent
+            .map(|run| RUNS.need(store, &run))
+            .transpose()?;
+        let mut models = self
+            .scope
+            .agent
+            .models_for(true)
+            .map(<[_]>::to_vec)
+            .map_err(String::from);
         if let Some(name) = name {
             // Only an operator's run may use a model that its own agent does not have.
             let any = run.is_some_and(|run| run.starter == Starter::Operator);
-            let agents = self.scope.config.agents.values().filter(|agent| any || agent.id == self.scope.agent.id);
+            let agents = self
+                .scope
+                .config
+                .agents
+                .values()
+                .filter(|agent| any || agent.id == self.scope.agent.id);
             let mut known = agents.flat_map(|agent| agent.models.iter().chain(&agent.delegated_models).flatten());
             let found = known.find(|model| model.name == name || model.id == name);
-            models =
-                found.map(|model| vec![model.clone()]).ok_or(format!("no agent here runs on the model \"{name}\""));
+            models = found
+                .map(|model| vec![model.clone()])
+                .ok_or(format!("no agent here runs on the model \"{name}\""));
         }
-        let capped =
-            |model: &Arc<Model>| Model { max_tokens: max_tokens.or(model.max_tokens), ..(**model).clone() }.into();
+        let capped = |model: &Arc<Model>| {
+            Model {
+                max_tokens: max_tokens.or(model.max_tokens),
+                ..(**model).clone()
+            }
+            .into()
+        };
         let models = models.map(|models| models.iter().map(capped).collect());
-        self.scope.agent = Agent { models, delegated_models: None, ..(*self.scope.agent).clone() }.into();
-        match self.think(&Toolbox::empty(&self.scope), "Answer the request directly.").await? {
+        self.scope.agent = Agent {
+            models,
+            delegated_models: None,
+            ..(*self.scope.agent).clone()
+        }
+        .into();
+        match self
+            .think(&Toolbox::empty(&self.scope), "Answer the request directly.")
+            .await?
+        {
             None => Ok(()),
-            Some(_) => Err(Stop::Failed("the model called a tool, though it was offered none".into())),
+            Some(_) => Err(Stop::Failed(
+                "the model called a tool, though it was offered none".into(),
+            )),
         }
     }
 }

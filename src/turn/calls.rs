@@ -26,7 +26,11 @@ impl Runner<'_> {
         turn: &Turn,
         open: &OpenCalls,
     ) -> Result<Option<Turn>, Stop> {
-        let reply = self.entries.iter().rfind(|entry| entry.seq == open.entry).ok_or(Stop::Over)?;
+        let reply = self
+            .entries
+            .iter()
+            .rfind(|entry| entry.seq == open.entry)
+            .ok_or(Stop::Over)?;
         let (call, later) = reply.body.calls()[open.answered..].split_first().ok_or(Stop::Over)?;
         let first = toolbox.prepare(call);
         if open.next != CallState::Approved
@@ -62,7 +66,9 @@ impl Runner<'_> {
 
     /// Tells the chat if the agent has changed its instructions or skills.
     pub(super) async fn announce_changes(&self) -> Result<(), Stop> {
-        let Some(change) = self.scope.workspace.untold_changes() else { return Ok(()) };
+        let Some(change) = self.scope.workspace.untold_changes() else {
+            return Ok(());
+        };
         self.port.apply(vec![Command::AnnounceChange(change)]).await.map(drop)
     }
 
@@ -71,7 +77,9 @@ impl Runner<'_> {
         let (tool, args) = prepared.as_ref().ok()?;
         if !turn.doubtful.is_empty() && turn.doubtful.contains(&call.digest()) {
             let (name, arguments) = (&call.name, &call.arguments);
-            return Some(format!("repeat a call that was interrupted and may have taken effect: {name} {arguments}"));
+            return Some(format!(
+                "repeat a call that was interrupted and may have taken effect: {name} {arguments}"
+            ));
         }
         tool.approval(&self.scope, args)
     }
@@ -93,5 +101,7 @@ impl Runner<'_> {
 }
 
 fn safety(prepared: &Prepared) -> Safety {
-    prepared.as_ref().map_or(Safety::ReadOnly, |(tool, args)| tool.safety(args))
+    prepared
+        .as_ref()
+        .map_or(Safety::ReadOnly, |(tool, args)| tool.safety(args))
 }

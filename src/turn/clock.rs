@@ -11,9 +11,19 @@ const STALE: SignedDuration = SignedDuration::from_mins(5);
 impl Runner<'_> {
     /// The ledger's tail, and the time if the turn goes on long after its last entry, as after an outage.
     pub(super) fn tail(&self) -> Result<Option<String>, Stop> {
-        let mut clock = Clock { zone: &self.scope.config.timezone, told: self.entries.last().map(|last| last.at) };
-        let now = clock.update(crate::clock::now()).map(|now| format!("[Runtime] [{now}]"));
-        Ok(self.port.tail(&self.session)?.into_iter().chain(now).reduce(|first, second| format!("{first}\n{second}")))
+        let mut clock = Clock {
+            zone: &self.scope.config.timezone,
+            told: self.entries.last().map(|last| last.at),
+        };
+        let now = clock
+            .update(crate::clock::now())
+            .map(|now| format!("[Runtime] [{now}]"));
+        Ok(self
+            .port
+            .tail(&self.session)?
+            .into_iter()
+            .chain(now)
+            .reduce(|first, second| format!("{first}\n{second}")))
     }
 }
 
@@ -32,18 +42,30 @@ impl<'a> Clock<'a> {
     /// What goes under an entry: under each input, and under a result that comes much later.
     pub fn footer(&mut self, entry: &Entry, can_write: bool) -> Option<String> {
         let Body::Input(input) = &entry.body else {
-            return matches!(entry.body, Body::Result(_)).then(|| self.update(entry.at))?.map(|now| format!("[{now}]"));
+            return matches!(entry.body, Body::Result(_))
+                .then(|| self.update(entry.at))?
+                .map(|now| format!("[{now}]"));
         };
         self.told = Some(entry.at);
         let now = text::moment(entry.at, self.zone);
         let mut footer = match input.written {
-            Some(written) => SYSTEM.fill("sent earlier", &[("time", &text::moment(written, self.zone)), ("now", &now)]),
+            Some(written) => SYSTEM.fill(
+                "sent earlier",
+                &[("time", &text::moment(written, self.zone)), ("now", &now)],
+            ),
             None => SYSTEM.fill("sent", &[("time", &now)]),
         };
         if let Some(folder) = input.folder.as_ref().filter(|_| can_write) {
             footer.extend([" ", &SYSTEM.fill("own folder", &[("folder", folder)])]);
         }
-        Some(format!("{}[{footer}]", input.advice.as_ref().map(|advice| format!("{advice}\n")).unwrap_or_default()))
+        Some(format!(
+            "{}[{footer}]",
+            input
+                .advice
+                .as_ref()
+                .map(|advice| format!("{advice}\n"))
+                .unwrap_or_default()
+        ))
     }
 
     /// The present, if the model no longer knows it.

@@ -2,10 +2,10 @@
 
 use super::{Runner, Stop, prompt::View};
 use crate::{
+    adapters::model::{Message, ModelError, Prompt},
     config::Model,
     domain::*,
     ledger::Command,
-    model::{Message, ModelError, Prompt},
     tools,
 };
 
@@ -26,10 +26,19 @@ impl Runner<'_> {
         let messages = self.messages(view);
         let history: u64 = messages.iter().map(|(_, message)| message.estimate_tokens()).sum();
         let free = view.room.saturating_sub(size.saturating_sub(history));
-        let keep = self.scope.config.compaction.keep_recent_tokens.unwrap_or(20_000).min(free / 3);
+        let keep = self
+            .scope
+            .config
+            .compaction
+            .keep_recent_tokens
+            .unwrap_or(20_000)
+            .min(free / 3);
         let cut = first_kept(&messages, keep, view.room / 2 + 100);
         let (old, recent) = messages.split_at(cut);
-        if old.iter().all(|(seq, _)| *seq < self.session.window.max(1) || *seq == self.opening) {
+        if old
+            .iter()
+            .all(|(seq, _)| *seq < self.session.window.max(1) || *seq == self.opening)
+        {
             return Ok(Ok(()));
         }
         let window = recent.first().map_or(self.session.entries + 1, |(seq, _)| *seq);
@@ -40,19 +49,31 @@ impl Runner<'_> {
                 &format!(" If something should be remembered for good, end with a line {KEEP} and list it there.");
         }
         let transcript = transcript(old, view.room * 3 / 4);
-        let prompt = Prompt { system, messages: vec![Message::user(&transcript)], ..Prompt::default() };
+        let prompt = Prompt {
+            system,
+            messages: vec![Message::user(&transcript)],
+            ..Prompt::default()
+        };
         let reply = match self.call(model, &prompt, prompt.estimate_tokens(), false).await? {
             Ok(reply) => reply,
             Err(error) => return Ok(Err(error)),
         };
-        if let Some((_, lasting)) = reply.text.split_once(KEEP).filter(|(_, it)| remembers && !it.trim().is_empty()) {
+        if let Some((_, lasting)) = reply
+            .text
+            .split_once(KEEP)
+            .filter(|(_, it)| remembers && !it.trim().is_empty())
+        {
             let lasting = lasting.trim().to_string();
             if let Err(error) = tools::blocking(&self.scope, move |workspace, _| workspace.keep(&lasting)).await {
                 tracing::warn!("MEMORY.md was not updated before compaction: {error}");
             }
         }
         // A model that gives no summary leaves the start of the transcript, which beats nothing.
-        let summary = if reply.text.trim().is_empty() { &transcript } else { &reply.text };
+        let summary = if reply.text.trim().is_empty() {
+            &transcript
+        } else {
+            &reply.text
+        };
         let summary = text::split_tokens(summary, (free / 4).max(100)).0.to_string();
         let spend = Spend::of_call(reply.usage, model.price);
         self.write(Command::Compact { summary, window, spend }).await?;
@@ -90,7 +111,11 @@ fn transcript(messages: &[(u64, Message)], tokens: u64) -> String {
         }
         left -= size;
     }
-    lines.iter().map(|line| text::split_tokens(line, share.max(1)).0).collect::<Vec<_>>().join("\n")
+    lines
+        .iter()
+        .map(|line| text::split_tokens(line, share.max(1)).0)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn line(message: &Message) -> String {
@@ -98,7 +123,10 @@ fn line(message: &Message) -> String {
         Message::User { text, .. } => format!("Input: {text}"),
         Message::Tool(result, _) => format!("Result of {}: {}", result.name, result.text),
         Message::Assistant(reply) => {
-            let calls = reply.calls.iter().map(|call| format!(" [{} {}]", call.name, call.arguments));
+            let calls = reply
+                .calls
+                .iter()
+                .map(|call| format!(" [{} {}]", call.name, call.arguments));
             format!("You: {}{}", reply.text, calls.collect::<String>())
         }
     }

@@ -15,7 +15,11 @@ impl Environments {
     /// Called within the command that makes the run runnable, so that its turn cannot start without them.
     pub fn keep(&self, txn: &Txn, run: TaskId, variables: HashMap<String, String>) {
         let mut kept = self.0.lock();
-        kept.retain(|id, _| TASKS.get(txn, id).is_ok_and(|task| task.is_some_and(|task| task.state.is_open())));
+        kept.retain(|id, _| {
+            TASKS
+                .get(txn, id)
+                .is_ok_and(|task| task.is_some_and(|task| task.state.is_open()))
+        });
         kept.insert(run, variables.into());
     }
 

@@ -6,9 +6,9 @@
 use std::{collections::HashMap, fmt::Display, sync::Arc};
 
 use crate::{
+    adapters::model::{IMAGE_TOKENS, Image},
     config::Model,
     domain::*,
-    model::{IMAGE_TOKENS, Image},
     pictures::{self, Fitted, Prepared, Unfit},
     prompts::{Page, page},
     tools::Scope,
@@ -16,7 +16,10 @@ use crate::{
 
 pub(super) const WORDS: Page = page!("pictures");
 /// Above 20 images Anthropic lowers its limit on their size. As base64 these bytes stay under Gemini's 20 MB a request.
-const LIMIT: Load = Load { images: 20, bytes: 12 << 20 };
+const LIMIT: Load = Load {
+    images: 20,
+    bytes: 12 << 20,
+};
 
 #[derive(Default)]
 pub struct Gallery {
@@ -70,8 +73,18 @@ impl Gallery {
             let is_recent = pictures.len() - index <= LIMIT.images;
             fates.push(gallery.fate(scope, model, picture, notes, is_recent).await);
         }
-        keep_within_limits(&pictures, &mut fates, (room / 3 / IMAGE_TOKENS).clamp(1, LIMIT.images as u64) as usize);
-        let alone = |at: usize| pictures.iter().filter(|other| other.entry == pictures[at].entry).nth(1).is_none();
+        keep_within_limits(
+            &pictures,
+            &mut fates,
+            (room / 3 / IMAGE_TOKENS).clamp(1, LIMIT.images as u64) as usize,
+        );
+        let alone = |at: usize| {
+            pictures
+                .iter()
+                .filter(|other| other.entry == pictures[at].entry)
+                .nth(1)
+                .is_none()
+        };
         for (at, (picture, fate)) in pictures.iter().zip(fates).enumerate() {
             let (lines, images) = gallery.entries.entry(picture.entry).or_default();
             let words = match fate {
@@ -81,7 +94,11 @@ impl Gallery {
                     Ok(loaded) => {
                         images.extend(loaded);
                         gallery.shown.push(picture.clone());
-                        let Fitted { original, scaled, parts: all } = &prepared.fitted;
+                        let Fitted {
+                            original,
+                            scaled,
+                            parts: all,
+                        } = &prepared.fitted;
                         if original == scaled && all.len() == 1 && alone(at) {
                             continue;
                         }
@@ -118,7 +135,9 @@ impl Gallery {
         let told = |part, values: &[(&str, &dyn Display)]| Fate::Told(WORDS.fill(part, values));
         // A failure holds for one entry, so that reading the file again tries again.
         let failure = |model: &Model| {
-            notes.iter().find(|note| note.failed && note.entry == picture.entry && note.model == model.name)
+            notes
+                .iter()
+                .find(|note| note.failed && note.entry == picture.entry && note.model == model.name)
         };
         let describers: &[Arc<Model>] = &scope.config.pictures.describers;
         let sees = model.takes_images && failure(model).is_none();
@@ -140,7 +159,11 @@ impl Gallery {
             Err(why) => Fate::Told(unfit(&why)),
             Ok(prepared) if sees => Fate::Shown(prepared, 0),
             Ok(prepared) => {
-                if self.undescribed.iter().all(|(other, _)| other.file.sha256 != picture.file.sha256) {
+                if self
+                    .undescribed
+                    .iter()
+                    .all(|(other, _)| other.file.sha256 != picture.file.sha256)
+                {
                     self.undescribed.push((picture.clone(), prepared));
                 }
                 told("to describe", &[])
@@ -169,7 +192,9 @@ fn pictures_in<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Picture> {
             _ => {}
         }
     }
-    pictures.iter_mut().for_each(|picture| picture.is_new = picture.round == round);
+    pictures
+        .iter_mut()
+        .for_each(|picture| picture.is_new = picture.round == round);
     pictures
 }
 
@@ -196,7 +221,10 @@ fn keep_within_limits(pictures: &[Picture], fates: &mut [Fate], at_once: usize) 
             while oldest < start && !total.is_within(LIMIT.images / 2, LIMIT.bytes / 2) {
                 if let Fate::Shown(prepared, count) = &fates[oldest] {
                     let gone = Load::of(prepared, *count);
-                    total = Load { images: total.images - gone.images, bytes: total.bytes - gone.bytes };
+                    total = Load {
+                        images: total.images - gone.images,
+                        bytes: total.bytes - gone.bytes,
+                    };
                     fates[oldest] = Fate::Told(WORDS.part("earlier").into());
                 }
                 oldest += 1;
@@ -208,11 +236,17 @@ fn keep_within_limits(pictures: &[Picture], fates: &mut [Fate], at_once: usize) 
 
 impl Load {
     fn of(prepared: &Prepared, parts: usize) -> Self {
-        Self { images: parts, bytes: prepared.fitted.parts.iter().take(parts).map(|(_, bytes)| bytes).sum() }
+        Self {
+            images: parts,
+            bytes: prepared.fitted.parts.iter().take(parts).map(|(_, bytes)| bytes).sum(),
+        }
     }
 
     fn and(self, other: Self) -> Self {
-        Self { images: self.images + other.images, bytes: self.bytes + other.bytes }
+        Self {
+            images: self.images + other.images,
+            bytes: self.bytes + other.bytes,
+        }
     }
 
     fn is_within(self, images: usize, bytes: usize) -> bool {
@@ -225,7 +259,14 @@ fn unfit(why: &Unfit) -> String {
 }
 
 /// Both sizes are given, because a model that crops a picture or clicks on it needs the original's pixels.
-fn caption(Fitted { original, scaled, parts }: &Fitted, shown: usize) -> String {
+fn caption(
+    Fitted {
+        original,
+        scaled,
+        parts,
+    }: &Fitted,
+    shown: usize,
+) -> String {
     let size = |part, (width, height): &(u32, u32)| WORDS.fill(part, &[("width", width), ("height", height)]);
     let mut caption = size("shown", original);
     if scaled != original {

@@ -9,14 +9,26 @@ impl Runner<'_> {
     /// Pins them. A line may stand beside the very call that makes its file, so earlier ones are tried again while
     /// any has failed, and for an answer that names none of its own.
     pub(super) async fn with_media(&self, mut reply: Reply) -> Reply {
-        let since_input = self.entries.iter().rev().take_while(|entry| !matches!(entry.body, Body::Input(_)));
+        let since_input = self
+            .entries
+            .iter()
+            .rev()
+            .take_while(|entry| !matches!(entry.body, Body::Input(_)));
         let earlier = Vec::from_iter(since_input.filter_map(|entry| match &entry.body {
-            Body::Reply(Reply { text, media: Some(media), .. }) => Some((text, media)),
+            Body::Reply(Reply {
+                text,
+                media: Some(media),
+                ..
+            }) => Some((text, media)),
             _ => None,
         }));
         let mut named = Vec::from_iter(split_media(&reply.text).1);
         let has_failed = earlier.first().is_some_and(|(_, latest)| !latest.problems.is_empty());
-        let looks_back = if reply.calls.is_empty() { named.is_empty() } else { has_failed };
+        let looks_back = if reply.calls.is_empty() {
+            named.is_empty()
+        } else {
+            has_failed
+        };
         if looks_back {
             named.splice(..0, earlier.iter().rev().filter_map(|(text, _)| split_media(text).1));
         }
@@ -24,11 +36,18 @@ impl Runner<'_> {
             return reply;
         }
         let mut media = Media::default();
-        for path in named.into_iter().flatten().collect::<IndexSet<_>>().into_iter().take(tools::MAX_FILES + 1) {
+        for path in named
+            .into_iter()
+            .flatten()
+            .collect::<IndexSet<_>>()
+            .into_iter()
+            .take(tools::MAX_FILES + 1)
+        {
             let pinned = match media.files.len() {
-                tools::MAX_FILES => {
-                    Err(format!("at most {} files can be sent at once: name their folder", tools::MAX_FILES))
-                }
+                tools::MAX_FILES => Err(format!(
+                    "at most {} files can be sent at once: name their folder",
+                    tools::MAX_FILES
+                )),
                 _ => tools::pin(&self.scope, vec![path]).await,
             };
             match pinned {

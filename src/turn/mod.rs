@@ -34,7 +34,7 @@ use tracing::Instrument;
 use crate::{
     config::{Agent, Config},
     domain::*,
-    ledger::{Audience, Claim, Command, Ledger, LedgerError, News, briefing},
+    ledger::{self, Audience, Claim, Command, Ledger, LedgerError, Unread, briefing},
     policy::{self, Grant},
     store::StoreError,
     tools::{self, Scope, Tool, Toolbox},
@@ -92,7 +92,11 @@ pub enum Stop {
 
 impl From<LedgerError> for Stop {
     fn from(error: LedgerError) -> Self {
-        if matches!(error, LedgerError::Stale) { Self::Over } else { Self::Failed(error.to_string()) }
+        if matches!(error, LedgerError::Stale) {
+            Self::Over
+        } else {
+            Self::Failed(error.to_string())
+        }
     }
 }
 
@@ -110,19 +114,39 @@ impl From<WorkspaceError> for Stop {
 
 /// Runs a turn until it ends or waits. An error means that it is still there and nobody runs it.
 pub async fn run(services: Arc<Services>, ticket: Ticket) -> Result<(), LedgerError> {
-    let Some(claim) = services.ledger.apply(move |txn| txn.claim(&ticket)).await? else { return Ok(()) };
+    let Some(claim) = services
+        .ledger
+        .apply(move |txn| ledger::turns::claim(txn, &ticket))
+        .await?
+    else {
+        return Ok(());
+    };
     let token = claim.token.clone();
     let span = span(&token);
-    let work = services.halt.run_until_cancelled(drive(&services, claim).instrument(span.clone()));
+    let work = services
+        .halt
+        .run_until_cancelled(drive(&services, claim).instrument(span.clone()));
     let ended = match work.await.unwrap_or(Err(Stop::Paused)) {
         Ok(()) | Err(Stop::Over) => return Ok(()),
-        Err(Stop::Paused) => services.ledger.apply(move |txn| txn.pause(&token)).await,
+        Err(Stop::Paused) => {
+            services
+                .ledger
+                .apply(move |txn| ledger::turns::pause(txn, &token))
+                .await
+        }
         Err(Stop::Failed(why)) => {
             span.in_scope(|| tracing::warn!("the turn failed: {}", services.ledger.config().redact(&why)));
-            services.ledger.apply(move |txn| txn.fail(&token, &why)).await
+            services
+                .ledger
+                .apply(move |txn| ledger::turns::fail(txn, &token, &why))
+                .await
         }
     };
-    if matches!(ended, Err(LedgerError::Stale)) { Ok(()) } else { ended }
+    if matches!(ended, Err(LedgerError::Stale)) {
+        Ok(())
+    } else {
+        ended
+    }
 }
 
 /// Gives a turn's log lines their ids.
@@ -143,13 +167,36 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
     let (config, id) = (services.ledger.config(), &claim.session.agent);
     let gone = || Stop::Failed(briefing::no_such_agent(&config, id.as_str()));
     let agent = config.agents.get(id).ok_or_else(gone)?.clone();
-    let Services { model_permits, tool_permits, parked, tools, drain, .. } = services;
-    let machine = Machine { config, agent, model_permits, tool_permits, parked, tools, drain };
+    let Services {
+        model_permits,
+        tool_permits,
+        parked,
+        tools,
+        drain,
+        ..
+    } = services;
+    let machine = Machine {
+        config,
+        agent,
+        model_permits,
+        tool_permits,
+        parked,
+        tools,
+        drain,
+    };
     let (token, opening, chat) = (claim.token.clone(), claim.opening, claim.origin.address.clone());
-    let port = port::Local { services, token, opening, chat };
+    let port = port::Local {
+        services,
+        token,
+        opening,
+        chat,
+    };
     match task {
         Some((TaskKind::Prompt, task)) => {
-            Runner::open(machine, &port, claim).await?.answer_bare(services.ledger.store(), task).await
+            Runner::open(machine, &port, claim)
+                .await?
+                .answer_bare(services.ledger.store(), task)
+                .await
         }
         _ => work(machine, &port, claim).await,
     }
@@ -159,8 +206,17 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
 pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result<(), Stop> {
     let mut next = Some(claim.turn.clone());
     let mut runner = Runner::open(machine, port, claim).await?;
-    if let Some(program) = runner.scope.agent.runtime.program().filter(|_| !runner.scope.origin.rehearsal).cloned() {
-        let Scope { config, agent, origin, .. } = &runner.scope;
+    if let Some(program) = runner
+        .scope
+        .agent
+        .runtime
+        .program()
+        .filter(|_| !runner.scope.origin.rehearsal)
+        .cloned()
+    {
+        let Scope {
+            config, agent, origin, ..
+        } = &runner.scope;
         policy::may_grant(config, origin.access, Grant::OutsideAgent(agent.id.as_str()))
             .map_err(|refusal| Stop::Failed(refusal.to_string()))?;
         return runner.drive_program(&program, next).await;
@@ -201,7 +257,16 @@ struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     async fn open(machine: Machine<'a>, port: &'a dyn Port, claim: Claim) -> Result<Self, Stop> {
-        let Claim { token, session, turn, origin, reports, opening, audience, .. } = claim;
+        let Claim {
+            token,
+            session,
+            turn,
+            origin,
+            reports,
+            opening,
+            audience,
+            ..
+        } = claim;
         let (config, agent, delegated) = (machine.config.clone(), machine.agent.clone(), session.owner.is_some());
         let scope = Scope {
             workspace: Workspace::open(&config, &agent, &origin, delegated)?,
@@ -216,11 +281,29 @@ impl<'a> Runner<'a> {
             reports,
         };
         let (job, party, entries) = (token.job, turn.party, Vec::new());
-        let mut runner =
-            Self { machine, port, job, party, scope, audience, session, entries, opening, dropped_opening: None };
+        let mut runner = Self {
+            machine,
+            port,
+            job,
+            party,
+            scope,
+            audience,
+            session,
+            entries,
+            opening,
+            dropped_opening: None,
+        };
         runner.catch_up()?;
-        let began = runner.dropped_opening.iter().chain(&runner.entries).find(|entry| entry.seq == opening);
-        runner.scope.workspace.work_for(&runner.session, job, began.map_or(runner.session.updated, |entry| entry.at));
+        let began = runner
+            .dropped_opening
+            .iter()
+            .chain(&runner.entries)
+            .find(|entry| entry.seq == opening);
+        runner.scope.workspace.work_for(
+            &runner.session,
+            job,
+            began.map_or(runner.session.updated, |entry| entry.at),
+        );
         runner.receive_files(&turn).await?;
         Ok(runner)
     }
@@ -246,7 +329,11 @@ impl<'a> Runner<'a> {
 
     /// Reads what the ledger has added to the session.
     fn catch_up(&mut self) -> Result<(), Stop> {
-        let News { session, entries, opening } = self.port.news(self.entries.last().map_or(0, |last| last.seq))?;
+        let Unread {
+            session,
+            entries,
+            opening,
+        } = self.port.news(self.entries.last().map_or(0, |last| last.seq))?;
         self.entries.extend(entries);
         self.entries.retain(|entry| entry.seq >= session.window);
         (self.session, self.dropped_opening) = (session, opening);
@@ -268,7 +355,10 @@ impl<'a> Runner<'a> {
             Ok(permit) => return Ok(permit),
             Err(queued) => queued,
         };
-        let (paused, permit) = tokio::join!(self.write(Command::Pause), self.machine.drain.run_until_cancelled(queued));
+        let (paused, permit) = tokio::join!(
+            self.write(Command::Pause),
+            self.machine.drain.run_until_cancelled(queued)
+        );
         paused?;
         permit.and_then(Result::ok).ok_or(Stop::Paused)
     }

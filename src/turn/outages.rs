@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Runner, Stop, think::Answered};
 use crate::{
+    adapters::model::{Attempts, Message, ModelError, Prompt},
     config::Model,
     domain::*,
     ledger::Command,
-    model::{Attempts, Message, ModelError, Prompt},
     prompts::page,
     tools::Toolbox,
 };
@@ -20,7 +20,9 @@ impl Runner<'_> {
     /// Gets a reply from the agent's models, or has the turn wait for their provider.
     pub(super) async fn consult(&mut self, toolbox: &Toolbox, system: &str) -> Result<Answered, Stop> {
         let agent = self.scope.agent.clone();
-        let models = agent.models_for(self.scope.delegated).map_err(|why| Stop::Failed(why.into()))?;
+        let models = agent
+            .models_for(self.scope.delegated)
+            .map_err(|why| Stop::Failed(why.into()))?;
         let mut answered = 0;
         // The whole request may cost money each time that it fails in this way.
         let failing = self.awaited().filter(|down| down.cause == OutageCause::Failing);
@@ -37,7 +39,11 @@ impl Runner<'_> {
             answered += 1;
         }
         loop {
-            let mut attempts = if self.awaited().is_some() { Attempts::once(models) } else { Attempts::new(models) };
+            let mut attempts = if self.awaited().is_some() {
+                Attempts::once(models)
+            } else {
+                Attempts::new(models)
+            };
             let last = match self.attempt(toolbox, system, &mut attempts).await? {
                 Ok(reply) => return Ok(reply),
                 Err(last) => last,
@@ -81,7 +87,10 @@ impl Runner<'_> {
 
     /// Asks a model next to nothing. Gives the error if the model is down.
     async fn ping(&mut self, model: &Model) -> Result<Option<ModelError>, Stop> {
-        let prompt = Prompt { messages: vec![Message::user(page!("outages").part("ping"))], ..Prompt::default() };
+        let prompt = Prompt {
+            messages: vec![Message::user(page!("outages").part("ping"))],
+            ..Prompt::default()
+        };
         let permit = self.permit(self.machine.model_permits).await?;
         let used = match self.call(model, &prompt, prompt.estimate_tokens(), false).await? {
             Ok(reply) => Spend::of_call(reply.usage, model.price),
@@ -90,16 +99,32 @@ impl Runner<'_> {
             Err(_) => Spend::default(),
         };
         drop(permit);
-        self.write(Command::Pinged { model: model.name.clone(), used }).await?;
+        self.write(Command::Pinged {
+            model: model.name.clone(),
+            used,
+        })
+        .await?;
         self.catch_up().map(|()| None)
     }
 
     /// Leaves the turn to the ledger. `last` is the failure of the last fallback.
     async fn wait_out(&self, error: &ModelError, last: &ModelError) -> Stop {
-        let text = if last.model == error.model { error.to_string() } else { format!("{error}; {last}") };
-        let Some(cause) = error.outage() else { return self.model_failed(text) };
-        let down = ModelDown { model: error.model.clone(), cause };
-        let command = Command::AwaitProvider { down, error: self.scope.config.redact(&text) };
+        let text = if last.model == error.model {
+            error.to_string()
+        } else {
+            format!("{error}; {last}")
+        };
+        let Some(cause) = error.outage() else {
+            return self.model_failed(text);
+        };
+        let down = ModelDown {
+            model: error.model.clone(),
+            cause,
+        };
+        let command = Command::AwaitProvider {
+            down,
+            error: self.scope.config.redact(&text),
+        };
         self.port.apply(vec![command]).await.err().unwrap_or(Stop::Over)
     }
 }

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::{Runner, Stop};
 use crate::{
+    adapters::outside::{self, Acp, OutsideError, Step},
     config::{Program, Runtime},
     domain::*,
     ledger::{Command, Estimate},
-    outside::{self, Acp, OutsideError, Step},
     tools::Toolbox,
 };
 
@@ -68,7 +68,11 @@ impl Runner<'_> {
     async fn run_program(&self, program: &Program, turn: &Turn) -> Result<Option<Turn>, Stop> {
         let last = self.entries.last().map(|entry| &entry.body);
         let call = turn.calls.as_ref().and(last).and_then(|reply| reply.calls().first());
-        if let Some(open) = turn.calls.as_ref().filter(|_| call.is_some_and(|call| call.name == REPORT)) {
+        if let Some(open) = turn
+            .calls
+            .as_ref()
+            .filter(|_| call.is_some_and(|call| call.name == REPORT))
+        {
             return self.run_calls(&Toolbox::new(&self.scope, []), turn, open).await;
         }
         let _permit = self.permit(self.machine.tool_permits).await?;
@@ -82,9 +86,13 @@ impl Runner<'_> {
         }
         let workspace = &self.scope.workspace;
         if matches!(self.scope.agent.runtime, Runtime::Command(_)) {
-            return self.take_answer(outside::ask_command(program, workspace, &self.task_text(turn)).await?).await;
+            return self
+                .take_answer(outside::ask_command(program, workspace, &self.task_text(turn)).await?)
+                .await;
         }
-        let mut approved = call.filter(|call| call.name == PERMISSION).map(|call| call.arguments.as_str());
+        let mut approved = call
+            .filter(|call| call.name == PERMISSION)
+            .map(|call| call.arguments.as_str());
         let mut acp = match parked {
             Some(mut acp) => acp.permit(approved.take().is_some()).map(|()| acp)?,
             None => Acp::start(program, workspace, &self.briefing(turn)?).await?,
@@ -104,9 +112,15 @@ impl Runner<'_> {
     /// Each start of a program counts as one model call, so that budgets hold for it too.
     async fn begin_run(&self, starts: bool) -> Result<(), Stop> {
         if starts {
-            self.reserve(Estimate { model: RUN.into(), spend: Spend::of_call(Usage::default(), None) }).await?;
+            self.reserve(Estimate {
+                model: RUN.into(),
+                spend: Spend::of_call(Usage::default(), None),
+            })
+            .await?;
         }
-        let begun = self.port.apply(vec![open_call(String::new(), RUN, "{}".into()), Command::BeginCall]);
+        let begun = self
+            .port
+            .apply(vec![open_call(String::new(), RUN, "{}".into()), Command::BeginCall]);
         begun.await?.map(drop).ok_or(Stop::Over)
     }
 
@@ -132,11 +146,22 @@ impl Runner<'_> {
         let report = report_in(&answer).filter(|_| self.scope.reports);
         let last = match report {
             Some(report) => open_call(answer, REPORT, report.to_string()),
-            None => Command::Say(self.with_media(Reply { text: answer, ..Reply::default() }).await),
+            None => Command::Say(
+                self.with_media(Reply {
+                    text: answer,
+                    ..Reply::default()
+                })
+                .await,
+            ),
         };
         self.port.after_call(&self.scope.workspace, None).await;
         self.announce_changes().await?;
-        self.port.apply(vec![Command::Answer(vec![ToolOutput::Text("It answered.".into())]), last]).await
+        self.port
+            .apply(vec![
+                Command::Answer(vec![ToolOutput::Text("It answered.".into())]),
+                last,
+            ])
+            .await
     }
 
     /// What a plain command reads: the task's own words, after what came before if the task continues another.
@@ -163,16 +188,24 @@ impl Runner<'_> {
 
     /// What was said from entry `first` on, as far back as there is room for. The latest input is never cut.
     fn recall(&self, first: u64) -> Vec<String> {
-        let said = self.entries.iter().rev().take_while(|entry| entry.seq >= first).filter_map(|entry| {
-            let words = match &entry.body {
-                Body::Input(input) if entry.seq == self.opening => return Some((0, input.text.clone())),
-                Body::Input(input) => input.text.clone(),
-                Body::Reply(reply) if !reply.text.is_empty() => format!("[You answered]\n{}", reply.text),
-                Body::Result(result) if result.is_error => format!("[Runtime] {}", result.text),
-                _ => return None,
-            };
-            Some((words.chars().count().min(RECALL.0), text::clip(&words, RECALL.0).into_owned()))
-        });
+        let said = self
+            .entries
+            .iter()
+            .rev()
+            .take_while(|entry| entry.seq >= first)
+            .filter_map(|entry| {
+                let words = match &entry.body {
+                    Body::Input(input) if entry.seq == self.opening => return Some((0, input.text.clone())),
+                    Body::Input(input) => input.text.clone(),
+                    Body::Reply(reply) if !reply.text.is_empty() => format!("[You answered]\n{}", reply.text),
+                    Body::Result(result) if result.is_error => format!("[Runtime] {}", result.text),
+                    _ => return None,
+                };
+                Some((
+                    words.chars().count().min(RECALL.0),
+                    text::clip(&words, RECALL.0).into_owned(),
+                ))
+            });
         let fitting = said.scan(RECALL.1, |room, (size, words)| {
             *room = room.checked_sub(size)?;
             Some(words)
@@ -184,7 +217,11 @@ impl Runner<'_> {
 }
 
 fn open_call(text: String, name: &str, arguments: String) -> Command {
-    Command::OpenCall { text, name: name.into(), arguments }
+    Command::OpenCall {
+        text,
+        name: name.into(),
+        arguments,
+    }
 }
 
 fn asking(question: &str) -> String {
@@ -197,6 +234,8 @@ fn report_in(answer: &str) -> Option<Value> {
     let (before, json) = block.unwrap_or(("", answer));
     let mut report: Value = serde_json::from_str(json).ok()?;
     serde_json::from_value::<TaskState>(report.get("status")?.clone()).ok()?;
-    report["summary"] = format!("{}\n{}", before.trim(), report["summary"].as_str()?).trim().into();
+    report["summary"] = format!("{}\n{}", before.trim(), report["summary"].as_str()?)
+        .trim()
+        .into();
     Some(report)
 }

@@ -37,7 +37,11 @@ pub(super) struct Permit {
 /// How many of the slots a lane may use.
 pub fn share(slots: usize, lane: Lane) -> usize {
     // Below four slots, keeping one would halve the tasks' throughput or worse. People still get their turn.
-    if lane == Lane::People || slots < 4 { slots } else { slots - slots.div_ceil(8) }
+    if lane == Lane::People || slots < 4 {
+        slots
+    } else {
+        slots - slots.div_ceil(8)
+    }
 }
 
 impl Held {
@@ -71,7 +75,10 @@ impl Pool {
         while self.held.all < self.held.slots
             && let Some((holder, waiter)) = self.waiting.pop(|holder| self.held.has_room(holder))
         {
-            match waiter.send(Permit { pool: shared.clone(), holder: Some(holder) }) {
+            match waiter.send(Permit {
+                pool: shared.clone(),
+                holder: Some(holder),
+            }) {
                 Ok(()) => self.held.count(holder, 1),
                 Err(mut unwanted) => unwanted.holder = None,
             }
@@ -98,7 +105,10 @@ impl Permits {
         }
         if pool.held.has_room(holder) {
             pool.held.count(holder, 1);
-            return Ok(Permit { pool: self.0.clone(), holder: Some(holder) });
+            return Ok(Permit {
+                pool: self.0.clone(),
+                holder: Some(holder),
+            });
         }
         let (waiter, permit) = oneshot::channel();
         pool.waiting.push(holder, waiter);

@@ -5,10 +5,10 @@ use super::{
     gallery::{Gallery, Picture, WORDS},
 };
 use crate::{
+    adapters::model::{Attempts, Image, Message, ModelError, Prompt},
     config::Model,
     domain::*,
     ledger::Command,
-    model::{Attempts, Image, Message, ModelError, Prompt},
 };
 
 /// Tokens of a picture's message that its describer gets, and of a description that are kept.
@@ -36,10 +36,21 @@ impl Runner<'_> {
 
     /// Asks `agents.defaults.imageModel`. Gives the command that journals its description, or its failure.
     async fn describe(&self, picture: &Picture, images: Vec<Image>) -> Result<Command, Stop> {
-        let entry = self.dropped_opening.iter().chain(&self.entries).find(|entry| entry.seq == picture.entry);
+        let entry = self
+            .dropped_opening
+            .iter()
+            .chain(&self.entries)
+            .find(|entry| entry.seq == picture.entry);
         let context = text::split_tokens(entry.map_or("", |entry| entry.body.text()), CONTEXT_TOKENS).0;
-        let message = Message::User { text: WORDS.fill("came with", &[("text", &context)]), images };
-        let prompt = Prompt { system: WORDS.part("describe").into(), messages: vec![message], ..Prompt::default() };
+        let message = Message::User {
+            text: WORDS.fill("came with", &[("text", &context)]),
+            images,
+        };
+        let prompt = Prompt {
+            system: WORDS.part("describe").into(),
+            messages: vec![message],
+            ..Prompt::default()
+        };
         let mut attempts = Attempts::new(&self.scope.config.pictures.describers);
         loop {
             let (model, permit) = (attempts.model().clone(), self.permit(self.machine.model_permits).await?);
@@ -49,8 +60,14 @@ impl Runner<'_> {
                 Ok(reply) => {
                     let said = text::split_tokens(reply.text.trim(), DESCRIPTION_TOKENS).0;
                     let text = if said.is_empty() { "its answer was empty" } else { said };
-                    let note = PictureNote { failed: said.is_empty(), ..note(picture, &model, text) };
-                    return Ok(Command::NotePicture { note, spend: Spend::of_call(reply.usage, model.price) });
+                    let note = PictureNote {
+                        failed: said.is_empty(),
+                        ..note(picture, &model, text)
+                    };
+                    return Ok(Command::NotePicture {
+                        note,
+                        spend: Spend::of_call(reply.usage, model.price),
+                    });
                 }
                 Err(error) => error,
             };
@@ -78,18 +95,29 @@ impl Runner<'_> {
             _ if error.counts_images() => &shown[..shown.len().div_ceil(2)],
             first_new => &shown[first_new.unwrap_or(0)..],
         };
-        let commands = suspects.iter().map(|picture| self.failure(picture, model, &error.to_string()));
+        let commands = suspects
+            .iter()
+            .map(|picture| self.failure(picture, model, &error.to_string()));
         self.port.apply(commands.collect()).await?.ok_or(Stop::Over)?;
         self.catch_up().map(|()| true)
     }
 
     fn failure(&self, picture: &Picture, model: &Model, why: &str) -> Command {
         let why = text::one_line(&self.scope.config.redact(why), 300);
-        Command::NotePicture { note: note(picture, model, &why), spend: Spend::default() }
+        Command::NotePicture {
+            note: note(picture, model, &why),
+            spend: Spend::default(),
+        }
     }
 }
 
 fn note(picture: &Picture, model: &Model, text: &str) -> PictureNote {
     let (entry, sha256) = (picture.entry, picture.file.sha256.clone());
-    PictureNote { entry, sha256, model: model.name.clone(), text: text.into(), failed: true }
+    PictureNote {
+        entry,
+        sha256,
+        model: model.name.clone(),
+        text: text.into(),
+        failed: true,
+    }
 }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{Services, Stop, prompt};
 use crate::{
     domain::*,
-    ledger::{Command, News},
+    ledger::{self, Command, Unread},
     workspace::{Blobs, Workspace},
 };
 
@@ -16,7 +16,7 @@ pub trait Port: Send + Sync {
     async fn apply(&self, commands: Vec<Command>) -> Result<Option<Turn>, Stop>;
 
     /// The session with its entries after `read`, as of the last command or later.
-    fn news(&self, read: u64) -> Result<News, Stop>;
+    fn news(&self, read: u64) -> Result<Unread, Stop>;
 
     /// See [`prompt::tail`].
     fn tail(&self, session: &Session) -> Result<Option<String>, Stop>;
@@ -42,15 +42,21 @@ pub(super) struct Local<'a> {
 impl Port for Local<'_> {
     async fn apply(&self, commands: Vec<Command>) -> Result<Option<Turn>, Stop> {
         let token = self.token.clone();
-        let applied = self
-            .services
-            .ledger
-            .apply(move |txn| commands.into_iter().try_fold(None, |_, command| txn.command(&token, command)));
+        let applied = self.services.ledger.apply(move |txn| {
+            commands
+                .into_iter()
+                .try_fold(None, |_, command| ledger::commands::apply(txn, &token, command))
+        });
         Ok(applied.await?)
     }
 
-    fn news(&self, read: u64) -> Result<News, Stop> {
-        Ok(News::read(self.services.ledger.store(), &self.token.session, read, self.opening)?)
+    fn news(&self, read: u64) -> Result<Unread, Stop> {
+        Ok(Unread::read(
+            self.services.ledger.store(),
+            &self.token.session,
+            read,
+            self.opening,
+        )?)
     }
 
     fn tail(&self, session: &Session) -> Result<Option<String>, Stop> {
@@ -65,7 +71,12 @@ impl Port for Local<'_> {
         let Job { request, task } = self.token.job;
         if task.is_none() && self.services.deltas.receiver_count() > 0 {
             let (chat, agent) = (self.chat.clone(), self.token.session.agent());
-            _ = self.services.deltas.send(Delta { chat, agent, request, text: text.map(Into::into) });
+            _ = self.services.deltas.send(Delta {
+                chat,
+                agent,
+                request,
+                text: text.map(Into::into),
+            });
         }
     }
 }

@@ -11,9 +11,20 @@ pub(super) const SYSTEM: Page = page!("system");
 
 pub fn preamble(scope: &Scope, audience: &Audience, toolbox: &Toolbox) -> String {
     let (id, name) = (scope.agent.id.as_str(), scope.agent.display_name());
-    let who = if name == id { id.into() } else { format!("{name} ({id})") };
+    let who = if name == id {
+        id.into()
+    } else {
+        format!("{name} ({id})")
+    };
     let mut lines = vec![SYSTEM.fill("who", &[("who", &who)])];
-    lines.extend(scope.agent.identity.theme.iter().map(|theme| SYSTEM.fill("character", &[("theme", theme)])));
+    lines.extend(
+        scope
+            .agent
+            .identity
+            .theme
+            .iter()
+            .map(|theme| SYSTEM.fill("character", &[("theme", theme)])),
+    );
 
     let chat = chat(&scope.origin, audience);
     lines.push(match &audience.reader {
@@ -31,16 +42,26 @@ pub fn preamble(scope: &Scope, audience: &Audience, toolbox: &Toolbox) -> String
     let (remembers, shows_memory) = (toolbox.has("write"), scope.workspace.shows_memory());
     let habits = [
         ("reporting", reports && !for_people),
-        ("asked directly", reports && scope.job.is_none_or(|job| job.task.is_none()) && for_people),
+        (
+            "asked directly",
+            reports && scope.job.is_none_or(|job| job.task.is_none()) && for_people,
+        ),
         ("delegating", toolbox.has("sessions_spawn")),
         ("sending files", for_people && !toolbox.specs.is_empty()),
         ("beside calls", !toolbox.specs.is_empty()),
         ("remembering", remembers && shows_memory),
         ("remembering in notes", remembers && !shows_memory),
     ];
-    lines.extend(habits.into_iter().filter(|(_, applies)| *applies).map(|(part, _)| SYSTEM.part(part).into()));
+    lines.extend(
+        habits
+            .into_iter()
+            .filter(|(_, applies)| *applies)
+            .map(|(part, _)| SYSTEM.part(part).into()),
+    );
     let zone = &scope.config.timezone;
-    let zone = zone.iana_name().map_or_else(|| format!("UTC{}", zone.to_offset(Timestamp::now())), String::from);
+    let zone = zone
+        .iana_name()
+        .map_or_else(|| format!("UTC{}", zone.to_offset(Timestamp::now())), String::from);
     lines.push(SYSTEM.fill("time", &[("zone", &zone)]));
     lines.join("\n")
 }
@@ -54,9 +75,13 @@ fn chat(origin: &Origin, audience: &Audience) -> String {
     };
     // Anybody may have chosen these names, so each stays on one short line.
     match (origin.address.kind, &audience.chat_name) {
-        (PeerKind::Direct, _) => {
-            SYSTEM.fill("direct chat", &[("person", &text::one_line(&origin.sender.name, 40)), ("platform", &platform)])
-        }
+        (PeerKind::Direct, _) => SYSTEM.fill(
+            "direct chat",
+            &[
+                ("person", &text::one_line(&origin.sender.name, 40)),
+                ("platform", &platform),
+            ],
+        ),
         (_, Some(name)) => {
             let name = text::one_line(name, 60).replace('"', "'");
             SYSTEM.fill("named group chat", &[("name", &name), ("platform", &platform)])

@@ -7,9 +7,9 @@ use super::{
     prompt::{self, View},
 };
 use crate::{
+    adapters::model::Prompt,
     domain::*,
-    ledger::{Audience, News, Reader},
-    model::Prompt,
+    ledger::{Audience, Reader, Unread},
     store::tables::{REQUESTS, TASKS},
     tools::{Scope, Toolbox},
     workspace::InstructionPart,
@@ -35,7 +35,13 @@ fn audience(services: &Services, scope: &Scope, session: Option<&Session>) -> Re
         }
         None => Reader::People,
     };
-    Ok(Audience::of(store, &scope.config, &scope.agent.id, (&scope.origin, &[]), reader)?)
+    Ok(Audience::of(
+        store,
+        &scope.config,
+        &scope.agent.id,
+        (&scope.origin, &[]),
+        reader,
+    )?)
 }
 
 /// The next request of `session` as it stands, or without one the start of every request of a new session.
@@ -45,7 +51,11 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
     let room = model.map(|model| prompt::room(&scope.config, model));
     let audience = audience(services, scope, session)?;
     let system = prompt::system(scope, &audience, &toolbox)?;
-    let mut prompt = Prompt { system, tools: toolbox.specs.clone(), ..Prompt::default() };
+    let mut prompt = Prompt {
+        system,
+        tools: toolbox.specs.clone(),
+        ..Prompt::default()
+    };
     if let Some(session) = session {
         let store = services.ledger.store();
         let opening = match session.turn.as_ref().map(|turn| turn.job) {
@@ -53,7 +63,7 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             Some(Job { request, .. }) => REQUESTS.need(store, &request)?.opening,
             None => 0,
         };
-        let news = News::read(store, &session.key, 0, opening)?;
+        let news = Unread::read(store, &session.key, 0, opening)?;
         let gallery = match model.zip(room) {
             Some((model, room)) => Gallery::new(scope, model, room, &news.entries, news.opening.as_ref()).await,
             None => Gallery::default(),

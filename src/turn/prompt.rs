@@ -5,10 +5,10 @@
 
 use super::{clock::Clock, gallery::Gallery, preamble::preamble};
 use crate::{
+    adapters::model::Message,
     config::{Config, Model},
     domain::*,
     ledger::{Audience, briefing},
-    model::Message,
     store::{Store, StoreError},
     tools::{Scope, Toolbox},
     workspace::WorkspaceError,
@@ -18,7 +18,13 @@ use crate::{
 const RESULT_TOKENS: u64 = 13_000;
 
 pub fn system(scope: &Scope, audience: &Audience, toolbox: &Toolbox) -> Result<String, WorkspaceError> {
-    Ok(format!("{}\n\n{}", preamble(scope, audience, toolbox), scope.workspace.instructions()?).trim_end().into())
+    Ok(format!(
+        "{}\n\n{}",
+        preamble(scope, audience, toolbox),
+        scope.workspace.instructions()?
+    )
+    .trim_end()
+    .into())
 }
 
 /// What changes from call to call.
@@ -53,13 +59,21 @@ impl View<'_> {
     pub fn messages(&self, entries: &[Entry], opening: Option<&Entry>) -> Vec<(u64, Message)> {
         let summary = entries.iter().rfind(|entry| matches!(entry.body, Body::Summary(_)));
         let mut messages = Vec::with_capacity(entries.len() + 2);
-        messages
-            .extend(summary.map(|it| (0, Message::user(format!("[Summary of what came before]\n{}", it.body.text())))));
+        messages.extend(summary.map(|it| {
+            (
+                0,
+                Message::user(format!("[Summary of what came before]\n{}", it.body.text())),
+            )
+        }));
         let (mut calls, mut clock) = (1, self.zone.map(Clock::new));
         for entry in opening.into_iter().chain(entries) {
             let mut message = match &entry.body {
                 Body::Input(_) => {
-                    let share = if opening.is_some_and(|it| it.seq == entry.seq) { 4 } else { 2 };
+                    let share = if opening.is_some_and(|it| it.seq == entry.seq) {
+                        4
+                    } else {
+                        2
+                    };
                     let (text, images) = self.gallery.add_to(entry.seq, self.preview(entry, self.room / share));
                     Message::User { text, images }
                 }
@@ -69,11 +83,25 @@ impl View<'_> {
                     calls = reply.calls.len().max(1) as u64;
                     Message::Assistant(reply.clone())
                 }
-                Body::Result(ToolResult { call_id, name, is_error, .. }) => {
+                Body::Result(ToolResult {
+                    call_id,
+                    name,
+                    is_error,
+                    ..
+                }) => {
                     let text = self.preview(entry, RESULT_TOKENS.min(self.room / 3 / calls));
                     let (text, images) = self.gallery.add_to(entry.seq, text);
                     let (call_id, name) = (call_id.clone(), name.clone());
-                    Message::Tool(ToolResult { call_id, name, text, is_error: *is_error, pictures: Vec::new() }, images)
+                    Message::Tool(
+                        ToolResult {
+                            call_id,
+                            name,
+                            text,
+                            is_error: *is_error,
+                            pictures: Vec::new(),
+                        },
+                        images,
+                    )
                 }
                 Body::Summary(_) | Body::Picture(_) | Body::Reset => continue,
             };

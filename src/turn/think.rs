@@ -8,10 +8,10 @@ use super::{
     prompt::{self, View},
 };
 use crate::{
+    adapters::model::{self, Attempts, Fault, Message, ModelError, Prompt},
     config::Model,
     domain::*,
     ledger::{Command, Estimate},
-    model::{self, Attempts, Fault, Message, ModelError, Prompt},
     tools::Toolbox,
 };
 
@@ -34,20 +34,42 @@ impl Runner<'_> {
         } else {
             self.consult(toolbox, system).await?
         };
-        tracing::debug!(model = reply.model, input = reply.usage.input, calls = reply.calls.len(), "the model replied");
+        tracing::debug!(
+            model = reply.model,
+            input = reply.usage.input,
+            calls = reply.calls.len(),
+            "the model replied"
+        );
         if !reply.calls.is_empty() && !reply.text.is_empty() {
             self.port.stream(None);
         }
-        self.port.apply(vec![Command::Record { reply: self.with_media(reply).await, price }]).await
+        self.port
+            .apply(vec![Command::Record {
+                reply: self.with_media(reply).await,
+                price,
+            }])
+            .await
     }
 
     async fn rehearse(&self, toolbox: &Toolbox, system: &str) -> Result<Reply, Stop> {
         let _permit = self.permit(self.machine.model_permits).await?;
         let spend = Spend::of_call(Usage::default(), Some(Price::default()));
-        self.reserve(Estimate { model: model::REHEARSAL_MODEL.into(), spend }).await?;
-        let view =
-            View { room: REHEARSAL_ROOM, gallery: &Gallery::default(), can_read: false, can_write: false, zone: None };
-        Ok(model::rehearse(&self.scope.agent.id, &self.prompt(toolbox, system, view)?))
+        self.reserve(Estimate {
+            model: model::REHEARSAL_MODEL.into(),
+            spend,
+        })
+        .await?;
+        let view = View {
+            room: REHEARSAL_ROOM,
+            gallery: &Gallery::default(),
+            can_read: false,
+            can_write: false,
+            zone: None,
+        };
+        Ok(model::rehearse(
+            &self.scope.agent.id,
+            &self.prompt(toolbox, system, view)?,
+        ))
     }
 
     /// Calls the models until one replies or `attempts` gives up, with the last error.
@@ -63,8 +85,9 @@ impl Runner<'_> {
         loop {
             let model = attempts.model().clone();
             let too_long = overflow.as_ref().filter(|(_, error)| error.model == model.name);
-            let room =
-                too_long.map_or(u64::MAX, |(size, _)| size * 2 / 3).min(prompt::room(&self.scope.config, &model));
+            let room = too_long
+                .map_or(u64::MAX, |(size, _)| size * 2 / 3)
+                .min(prompt::room(&self.scope.config, &model));
             let gallery = self.gallery(&model, room).await?;
             let zone = self.scope.config.timezone.clone();
             let view = View {
@@ -101,7 +124,9 @@ impl Runner<'_> {
             if self.withdraw_pictures(&model, &gallery, &error).await? {
                 continue;
             }
-            let Some(wait) = attempts.after(&error) else { return Ok(Err(error)) };
+            let Some(wait) = attempts.after(&error) else {
+                return Ok(Err(error));
+            };
             let noticeable = wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_) | Fault::Slow(_));
             if noticeable && self.awaited().is_none() {
                 let text = format!("{error}. Trying {} next.", attempts.model().name);
@@ -132,8 +157,16 @@ impl Runner<'_> {
         size: u64,
         shown: bool,
     ) -> Result<Result<Reply, ModelError>, Stop> {
-        let usage = Usage { input: size, output: EXPECTED_OUTPUT, ..Usage::default() };
-        self.reserve(Estimate { model: model.name.clone(), spend: Spend::of_call(usage, model.price) }).await?;
+        let usage = Usage {
+            input: size,
+            output: EXPECTED_OUTPUT,
+            ..Usage::default()
+        };
+        self.reserve(Estimate {
+            model: model.name.clone(),
+            spend: Spend::of_call(usage, model.price),
+        })
+        .await?;
         let mut on_text = |text: &str| {
             if shown {
                 self.port.stream(Some(text));
@@ -146,9 +179,18 @@ impl Runner<'_> {
             let used = if error.outage().is_some() && (!error.may_have_cost() || self.awaited().is_some()) {
                 Spend::default()
             } else if error.may_have_cost() {
-                Spend::of_call(Usage { output: error.output.max(EXPECTED_OUTPUT), ..usage }, model.price)
+                Spend::of_call(
+                    Usage {
+                        output: error.output.max(EXPECTED_OUTPUT),
+                        ..usage
+                    },
+                    model.price,
+                )
             } else {
-                Spend { calls: 1, ..Spend::default() }
+                Spend {
+                    calls: 1,
+                    ..Spend::default()
+                }
             };
             let text = error.to_string();
             tracing::warn!("a model call failed: {text}");

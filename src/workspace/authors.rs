@@ -69,11 +69,30 @@ struct AuthorId(u64, u64, u64);
 
 #[derive(Serialize, Deserialize)]
 enum Note {
-    Wrote { by: AuthorId, version: u64, at: i64 },
-    Read { by: AuthorId, version: u64 },
-    Began { by: AuthorId, command: u32, at: i64, pid: u32, run: u32 },
-    Touched { session: u64, path: u64 },
-    Ended { command: u32, at: i64 },
+    Wrote {
+        by: AuthorId,
+        version: u64,
+        at: i64,
+    },
+    Read {
+        by: AuthorId,
+        version: u64,
+    },
+    Began {
+        by: AuthorId,
+        command: u32,
+        at: i64,
+        pid: u32,
+        run: u32,
+    },
+    Touched {
+        session: u64,
+        path: u64,
+    },
+    Ended {
+        command: u32,
+        at: i64,
+    },
 }
 
 /// Whose a version of a file is, as one session sees it.
@@ -108,7 +127,10 @@ pub struct Writing(Option<(Workspace, u32)>);
 impl Drop for Writing {
     fn drop(&mut self) {
         if let Some((workspace, command)) = &self.0 {
-            workspace.0.note([Note::Ended { command: *command, at: nanoseconds(Timestamp::now()) }]);
+            workspace.0.note([Note::Ended {
+                command: *command,
+                at: nanoseconds(Timestamp::now()),
+            }]);
         }
     }
 }
@@ -133,26 +155,41 @@ impl Workspace {
 
     /// To be held while a command runs. It makes the job's folder, so that the command can write there.
     pub fn writing(&self) -> Writing {
-        let Some(author) = self.0.author.get() else { return Writing(None) };
+        let Some(author) = self.0.author.get() else {
+            return Writing(None);
+        };
         if self.folder().dir.create_dir_all(&author.folder).is_ok() {
             author.made_folder.store(true, Ordering::Relaxed);
         }
         self.find_others_files(author);
         author.touched.lock().clear();
         let command = fastrand::u32(..);
-        self.0.note([Note::Began { by: author.id, command, at: file_clock(), pid: std::process::id(), run: *RUN }]);
+        self.0.note([Note::Began {
+            by: author.id,
+            command,
+            at: file_clock(),
+            pid: std::process::id(),
+            run: *RUN,
+        }]);
         Writing(Some((self.clone(), command)))
     }
 
     /// A command is about to write the file, or put a folder, at this real path. Where the sandbox cannot tell which
     /// files a command writes, it is the workspace's root.
     pub fn note_touched(&self, real: &Path) {
-        let is_work = real.strip_prefix(self.root()).is_ok_and(|path| !path.iter().any(is_left_out));
-        let Some(author) = self.0.author.get().filter(|_| is_work) else { return };
+        let is_work = real
+            .strip_prefix(self.root())
+            .is_ok_and(|path| !path.iter().any(is_left_out));
+        let Some(author) = self.0.author.get().filter(|_| is_work) else {
+            return;
+        };
         let mut touched = author.touched.lock();
         let path = digest(if touched.len() < MAX_TOUCHED { real } else { self.root() });
         if touched.insert(path) {
-            self.0.note([Note::Touched { session: author.id.0, path }]);
+            self.0.note([Note::Touched {
+                session: author.id.0,
+                path,
+            }]);
         }
     }
 
@@ -164,7 +201,9 @@ impl Workspace {
             Note::Wrote { by, at, .. } | Note::Began { by, at, .. } if by.0 != author.id.0 => Some(*at),
             _ => None,
         }));
-        let (Some(first), Some(last)) = (others.first(), others.last()) else { return };
+        let (Some(first), Some(last)) = (others.first(), others.last()) else {
+            return;
+        };
         if author.looked_at.swap(*last, Ordering::Relaxed) == *last {
             return;
         }
@@ -184,16 +223,30 @@ impl Workspace {
 
     pub(super) fn authors(&self) -> Authors {
         let (mut authors, mut abandoned) = (Authors::default(), Vec::new());
-        let Some(author) = self.0.author.get() else { return authors };
+        let Some(author) = self.0.author.get() else {
+            return authors;
+        };
         let file = self.0.notes_file();
-        for note in [file.with_extension("old"), file].iter().flat_map(|file| read_notes(file, u64::MAX)) {
+        for note in [file.with_extension("old"), file]
+            .iter()
+            .flat_map(|file| read_notes(file, u64::MAX))
+        {
             match note {
                 Note::Wrote { by, version, .. } => _ = authors.wrote.insert(version, by),
                 Note::Read { by, version } => authors.known.extend((by == author.id).then_some(version)),
-                Note::Began { by, command, at, pid, run } => {
+                Note::Began {
+                    by,
+                    command,
+                    at,
+                    pid,
+                    run,
+                } => {
                     // The commands of a service that was killed had ended before the next one started any.
                     for (earlier, _) in abandoned.extract_if(.., |(_, earlier_run)| *earlier_run != run) {
-                        authors.commands.entry(earlier).and_modify(|(.., end)| *end = at.min(*end));
+                        authors
+                            .commands
+                            .entry(earlier)
+                            .and_modify(|(.., end)| *end = at.min(*end));
                     }
                     authors.commands.insert(command, (by, at, i64::MAX));
                     abandoned.extend((run != *RUN && !is_another_live_process(pid)).then_some((command, run)));
@@ -206,7 +259,9 @@ impl Workspace {
     }
 
     pub(super) fn whose(&self, authors: &Authors, spot: &Spot, file: &Metadata) -> Whose {
-        let Some(author) = self.0.author.get() else { return Whose::Unknown };
+        let Some(author) = self.0.author.get() else {
+            return Whose::Unknown;
+        };
         let in_nanoseconds = |seconds: i64, rest: i64| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
         // The first is also new after a copy or a rename, and the second stays when a mode is changed.
         let changed = in_nanoseconds(file.ctime(), file.ctime_nsec());
@@ -232,7 +287,9 @@ impl Workspace {
             (false, false) => Whose::Unknown,
             (true, false) => Whose::Own,
             (true, true) if self.is_in_own_folder(spot) => Whose::Own,
-            _ if changed < author.since => Whose::Earlier { same_chat: suspects.iter().all(|by| by.2 == author.id.2) },
+            _ if changed < author.since => Whose::Earlier {
+                same_chat: suspects.iter().all(|by| by.2 == author.id.2),
+            },
             _ => Whose::Parallel,
         }
     }
@@ -246,7 +303,10 @@ impl Workspace {
     }
 
     fn is_in_own_folder(&self, spot: &Spot) -> bool {
-        self.0.author.get().is_some_and(|author| spot.path.starts_with(Path::new(".").join(&author.folder)))
+        self.0
+            .author
+            .get()
+            .is_some_and(|author| spot.path.starts_with(Path::new(".").join(&author.folder)))
     }
 
     /// `alone` is false where the version still holds what another session wrote, and `known` where it holds what
@@ -255,7 +315,15 @@ impl Workspace {
         if let Some(author) = self.0.author.get() {
             let (by, version) = (if alone { author.id } else { AuthorId::default() }, digest(version));
             let read = known.then_some(Note::Read { by: author.id, version });
-            self.0.note([Note::Wrote { by, version, at: nanoseconds(Timestamp::now()) }].into_iter().chain(read));
+            self.0.note(
+                [Note::Wrote {
+                    by,
+                    version,
+                    at: nanoseconds(Timestamp::now()),
+                }]
+                .into_iter()
+                .chain(read),
+            );
         }
     }
 }
@@ -263,12 +331,19 @@ impl Workspace {
 impl Inner {
     fn notes_file(&self) -> PathBuf {
         let root = &self.apart.as_ref().unwrap_or(&self.own).path;
-        self.config.home.root().join(AUTHORS).join(format!("{:012x}.jsonl", text::digest([&*root.to_string_lossy()])))
+        self.config
+            .home
+            .root()
+            .join(AUTHORS)
+            .join(format!("{:012x}.jsonl", text::digest([&*root.to_string_lossy()])))
     }
 
     fn note(&self, notes: impl IntoIterator<Item = Note>) {
-        let lines: String =
-            notes.into_iter().flat_map(|note| serde_json::to_string(&note)).map(|it| it + "\n").collect();
+        let lines: String = notes
+            .into_iter()
+            .flat_map(|note| serde_json::to_string(&note))
+            .map(|it| it + "\n")
+            .collect();
         if !lines.is_empty()
             && let Err(error) = append(&self.notes_file(), &lines)
         {
@@ -281,10 +356,21 @@ impl Drop for Inner {
     /// The turn has ended, and the next must know what this one has read.
     fn drop(&mut self) {
         let Some(author) = self.author.get() else { return };
-        let in_every_prompt = |path: &Path| PUBLIC_FILES.iter().chain(&PRIVATE_FILES).any(|name| path.ends_with(name));
+        let in_every_prompt = |path: &Path| {
+            PUBLIC_FILES
+                .iter()
+                .chain(&PRIVATE_FILES)
+                .any(|name| path.ends_with(name))
+        };
         let seen = self.seen.lock();
-        let read = seen.iter().filter(|(path, _)| !in_every_prompt(path)).filter_map(|(_, version)| *version);
-        self.note(read.map(|version| Note::Read { by: author.id, version: digest(version) }));
+        let read = seen
+            .iter()
+            .filter(|(path, _)| !in_every_prompt(path))
+            .filter_map(|(_, version)| *version);
+        self.note(read.map(|version| Note::Read {
+            by: author.id,
+            version: digest(version),
+        }));
         if author.made_folder.load(Ordering::Relaxed) {
             // This fails, as it should, unless the folder stayed empty.
             _ = self.apart.as_ref().unwrap_or(&self.own).dir.remove_dir(&author.folder);
@@ -301,7 +387,11 @@ fn append(path: &Path, lines: &str) -> io::Result<()> {
         open()
     })?;
     file.write_all(lines.as_bytes())?;
-    if file.metadata()?.len() > FULL_BYTES { fs::rename(path, path.with_extension("old")) } else { Ok(()) }
+    if file.metadata()?.len() > FULL_BYTES {
+        fs::rename(path, path.with_extension("old"))
+    } else {
+        Ok(())
+    }
 }
 
 /// The notes in the last `bytes` of a file.
@@ -311,7 +401,10 @@ fn read_notes(path: &Path, bytes: u64) -> Vec<Note> {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
         file.read_to_end(&mut content)
     });
-    content.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    content
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
 }
 
 fn start_of(file: impl Read, bytes: u64) -> u64 {

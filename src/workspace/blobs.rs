@@ -40,32 +40,47 @@ impl Blobs {
     pub fn open(&self, file: &FileRef) -> Result<File> {
         let path = self.path(file);
         path.metadata().map_err(WorkspaceError::at(&file.name))?;
-        pinned::open(&path)
-            .map_err(|error| WorkspaceError::Io { path: file.name.clone(), source: io::Error::other(error) })
+        pinned::open(&path).map_err(|error| WorkspaceError::Io {
+            path: file.name.clone(),
+            source: io::Error::other(error),
+        })
     }
 
     pub fn read(&self, file: &FileRef) -> Result<Vec<u8>> {
         let mut content = Vec::new();
-        self.open(file)?.read_to_end(&mut content).map(|_| content).map_err(WorkspaceError::at(&file.name))
+        self.open(file)?
+            .read_to_end(&mut content)
+            .map(|_| content)
+            .map_err(WorkspaceError::at(&file.name))
     }
 
     /// Pins up to `bytes` of `content`.
     pub fn copy_in(&self, name: &str, content: impl Read, bytes: u64) -> Result<FileRef> {
         if bytes > Self::MAX_BYTES {
-            return Err(WorkspaceError::TooLarge { path: name.into(), limit: Self::MAX_BYTES });
+            return Err(WorkspaceError::TooLarge {
+                path: name.into(),
+                limit: Self::MAX_BYTES,
+            });
         }
         let store = || {
             private_folder(&self.0)?;
             let mut draft = Hashing(tempfile::NamedTempFile::new_in(&self.0)?, Sha256::new());
             let bytes = io::copy(&mut content.take(bytes), &mut draft)?;
             let Hashing(draft, hash) = draft;
-            let file = FileRef { name: name.into(), sha256: format!("{:x}", hash.finalize()), bytes };
+            let file = FileRef {
+                name: name.into(),
+                sha256: format!("{:x}", hash.finalize()),
+                bytes,
+            };
             draft.as_file().sync_data()?;
             draft.persist(self.path(&file))?;
             File::open(&self.0)?.sync_all()?;
             Ok(file)
         };
-        store().map_err(|source| WorkspaceError::Io { path: format!("{} for {name}", self.0.display()), source })
+        store().map_err(|source| WorkspaceError::Io {
+            path: format!("{} for {name}", self.0.display()),
+            source,
+        })
     }
 }
 

@@ -51,7 +51,9 @@ impl Spot {
         let (mut real, mut left, mut links) = (PathBuf::new(), parts(path), 0);
         while let Some(part) = left.pop() {
             real = tidy(&real.join(part)).ok_or_else(outside)?;
-            let Ok(target) = folder.dir.read_link_contents(&real) else { continue };
+            let Ok(target) = folder.dir.read_link_contents(&real) else {
+                continue;
+            };
             links += 1;
             if links > MAX_LINKS {
                 return Err(WorkspaceError::at(shown)(io::Error::from_raw_os_error(libc::ELOOP)));
@@ -64,7 +66,11 @@ impl Spot {
                 left.extend(parts(&target));
             }
         }
-        Ok(Self { folder: folder.clone(), path: Path::new(".").join(real), shown: shown.into() })
+        Ok(Self {
+            folder: folder.clone(),
+            path: Path::new(".").join(real),
+            shown: shown.into(),
+        })
     }
 
     pub fn absolute(&self) -> PathBuf {
@@ -74,7 +80,12 @@ impl Spot {
     /// Its path in the folder. A name that was cut to fit the disk is whole again.
     pub fn name(&self) -> String {
         let mut name = self.path.strip_prefix(".").unwrap_or(&self.path).to_owned();
-        if let Some(whole) = self.shown.rsplit('/').next().filter(|whole| name_on_disk(whole) != *whole) {
+        if let Some(whole) = self
+            .shown
+            .rsplit('/')
+            .next()
+            .filter(|whole| name_on_disk(whole) != *whole)
+        {
             name.set_file_name(whole);
         }
         name.to_string_lossy().into()
@@ -119,7 +130,9 @@ impl Workspace {
     /// and rehearsals. The state folder is hidden from all others.
     pub fn command_home(&self) -> PathBuf {
         let state = &self.0.agent.state_dir;
-        let Some(apart) = &self.0.apart else { return state.join("home") };
+        let Some(apart) = &self.0.apart else {
+            return state.join("home");
+        };
         // That folder's path ends with its area, the agent and the chat.
         let name = |levels_up| apart.path.iter().nth_back(levels_up).unwrap_or_default();
         state.join(super::HOMES).join(name(2)).join(name(0))
@@ -129,7 +142,10 @@ impl Workspace {
     pub(super) fn readable(&self, shown: &str) -> Result<Spot> {
         if shown.len() > MAX_PATH_BYTES {
             let source = io::ErrorKind::InvalidFilename.into();
-            return Err(WorkspaceError::Io { path: text::clip(shown, 80).into(), source });
+            return Err(WorkspaceError::Io {
+                path: text::clip(shown, 80).into(),
+                source,
+            });
         }
         let outside = || WorkspaceError::Outside(shown.into());
         let mut path = PathBuf::from(shown);
@@ -144,8 +160,10 @@ impl Workspace {
         }
         let path = tidy(&path).ok_or_else(outside)?;
         let configured = self.0.apart.is_none().then_some(self.0.agent.workspace.as_path());
-        let inside =
-            [Some(self.root()), configured].into_iter().flatten().find_map(|root| path.strip_prefix(root).ok());
+        let inside = [Some(self.root()), configured]
+            .into_iter()
+            .flatten()
+            .find_map(|root| path.strip_prefix(root).ok());
         let relative = inside.or(path.is_relative().then_some(&path));
         let own = relative.map(|path| Spot::new(self.folder(), path, shown).and_then(|spot| self.visible(spot)));
         if let Some(Ok(spot)) = &own
@@ -156,14 +174,22 @@ impl Workspace {
         // Wherever a skill is kept, `skills/<name>` means it too, since that is where models look first.
         for skill in self.skills() {
             let by_name = Path::new(SKILL_FOLDERS[0]).join(&skill.name);
-            if let Ok(rest) = path.strip_prefix(&skill.folder).or_else(|_| path.strip_prefix(&by_name)) {
+            if let Ok(rest) = path
+                .strip_prefix(&skill.folder)
+                .or_else(|_| path.strip_prefix(&by_name))
+            {
                 skill.allowed()?;
                 if !skill.folder.starts_with(self.root()) || self.is_hidden(&skill.folder) {
-                    return Spot::new(&Folder::open(&skill.folder).map_err(WorkspaceError::at(shown))?, rest, shown);
+                    return Spot::new(
+                        &Folder::open(&skill.folder).map_err(WorkspaceError::at(shown))?,
+                        rest,
+                        shown,
+                    );
                 }
             }
         }
-        self.denied_skill_in(shown).map_or(Ok(()), |denial| Err(WorkspaceError::SkillDenied(denial)))?;
+        self.denied_skill_in(shown)
+            .map_or(Ok(()), |denial| Err(WorkspaceError::SkillDenied(denial)))?;
         own.ok_or_else(outside)?
     }
 
@@ -187,13 +213,23 @@ impl Workspace {
         if self.is_hidden(path) {
             return Err(WorkspaceError::Hidden(shown.into()));
         }
-        self.skills().iter().filter(|skill| is_within(path, &skill.folder)).try_for_each(|skill| skill.allowed())
+        self.skills()
+            .iter()
+            .filter(|skill| is_within(path, &skill.folder))
+            .try_for_each(|skill| skill.allowed())
     }
 
     pub(super) fn is_hidden(&self, path: &Path) -> bool {
-        let (own, apart) = (&self.0.own.path, self.0.apart.as_ref().is_some_and(|it| path.starts_with(&it.path)));
+        let (own, apart) = (
+            &self.0.own.path,
+            self.0.apart.as_ref().is_some_and(|it| path.starts_with(&it.path)),
+        );
         // Only what lies inside the agent's own folder can be met there.
-        !apart && self.private().iter().any(|it| is_within(path, it) && it.starts_with(own) && it != own)
+        !apart
+            && self
+                .private()
+                .iter()
+                .any(|it| is_within(path, it) && it.starts_with(own) && it != own)
     }
 
     fn private(&self) -> &[PathBuf] {
@@ -204,7 +240,12 @@ impl Workspace {
     pub fn off_limits(&self) -> Vec<PathBuf> {
         let mut paths = self.private().to_vec();
         paths.retain(|path| path != self.root());
-        paths.extend(self.skills().iter().filter(|skill| skill.denial.is_some()).map(|skill| skill.folder.clone()));
+        paths.extend(
+            self.skills()
+                .iter()
+                .filter(|skill| skill.denial.is_some())
+                .map(|skill| skill.folder.clone()),
+        );
         paths
     }
 }
@@ -223,15 +264,22 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
         home.recent_messages(),
         config.path.clone(),
     ];
-    let agents = config.agents.values().flat_map(|agent| [agent.workspace.clone(), agent.state_dir.clone()]);
-    let paths = state.into_iter().chain(SERVICE_FILES.iter().map(|name| home.root().join(name))).chain(agents);
+    let agents = config
+        .agents
+        .values()
+        .flat_map(|agent| [agent.workspace.clone(), agent.state_dir.clone()]);
+    let paths = state
+        .into_iter()
+        .chain(SERVICE_FILES.iter().map(|name| home.root().join(name)))
+        .chain(agents);
     let paths = paths.chain(config.sources.iter().cloned());
     // Most share a parent, whose links need following only once.
     let mut parents = HashMap::new();
     let real = |path: PathBuf| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if !path.is_symlink() => {
-            parents.entry(parent.to_owned()).or_insert_with(|| real_path(parent)).join(name)
-        }
+        (Some(parent), Some(name)) if !path.is_symlink() => parents
+            .entry(parent.to_owned())
+            .or_insert_with(|| real_path(parent))
+            .join(name),
         _ => real_path(&path),
     };
     paths.map(real).collect()
@@ -239,16 +287,19 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
 
 /// `path` with the symlinks followed in as much of it as exists.
 fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real_path(parent).join(name),
-        _ => path.into(),
-    })
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => real_path(parent).join(name),
+            _ => path.into(),
+        })
 }
 
 /// Ignores letter case, as some file systems do.
 pub(super) fn is_within(path: &Path, folder: &Path) -> bool {
     let mut parts = path.iter();
-    folder.iter().all(|name| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(name)))
+    folder
+        .iter()
+        .all(|name| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(name)))
 }
 
 /// `path` without `.`, `..` and names too long for the disk, or None if it climbs above its start.

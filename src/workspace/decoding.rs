@@ -44,7 +44,9 @@ impl Bookmark {
             self.position = file.seek(SeekFrom::Start(self.position + BLOCK as u64 / 2))?;
             return Ok(());
         }
-        let decoder = self.decoder.get_or_insert_with(|| encoding::guess(&block).new_decoder());
+        let decoder = self
+            .decoder
+            .get_or_insert_with(|| encoding::guess(&block).new_decoder());
         let mut text = String::with_capacity(decoder.max_utf8_buffer_length(block.len()).unwrap_or_default());
         let (_, _, faulty) = decoder.decode_to_string(&block, &mut text, self.ended);
         self.text += &if faulty { encoding::mark_unreadable(&text) } else { text };

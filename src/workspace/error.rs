@@ -77,7 +77,10 @@ impl WorkspaceError {
             io::ErrorKind::NotFound => Self::NotFound(path.into()),
             // cap-std makes this error up, with no code from the system, for a path that leaves its folder.
             io::ErrorKind::PermissionDenied if source.raw_os_error().is_none() => Self::Outside(path.into()),
-            _ => Self::Io { path: path.into(), source },
+            _ => Self::Io {
+                path: path.into(),
+                source,
+            },
         }
     }
 }

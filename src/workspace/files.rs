@@ -25,7 +25,11 @@ pub(super) struct Stamp {
 
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
-        Self { inode: file.ino(), bytes: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+        Self {
+            inode: file.ino(),
+            bytes: file.len(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        }
     }
 }
 
@@ -52,7 +56,10 @@ impl Spot {
     fn bytes(&self) -> Result<(Vec<u8>, Metadata)> {
         let ((mut file, metadata), mut bytes) = (self.open()?, Vec::new());
         if metadata.len() > MAX_EDIT_BYTES {
-            return Err(WorkspaceError::TooLarge { path: self.shown.clone(), limit: MAX_EDIT_BYTES });
+            return Err(WorkspaceError::TooLarge {
+                path: self.shown.clone(),
+                limit: MAX_EDIT_BYTES,
+            });
         }
         file.read_to_end(&mut bytes).map_err(self.error())?;
         Ok((bytes, metadata))
@@ -60,7 +67,10 @@ impl Spot {
 
     pub(super) fn text(&self) -> Result<(String, Metadata)> {
         let (bytes, metadata) = self.bytes()?;
-        Ok((String::from_utf8(bytes).map_err(|_| WorkspaceError::NotText(self.shown.clone()))?, metadata))
+        Ok((
+            String::from_utf8(bytes).map_err(|_| WorkspaceError::NotText(self.shown.clone()))?,
+            metadata,
+        ))
     }
 
     /// Readers, and a restart after a crash, find all of the old content or all of the new.
@@ -77,7 +87,9 @@ impl Spot {
             dir.open(self.parent())?.sync_all()?;
             Ok(Stamp::from(&file.metadata()?))
         };
-        write().inspect_err(|_| drop(dir.remove_file(&draft))).map_err(self.error())
+        write()
+            .inspect_err(|_| drop(dir.remove_file(&draft)))
+            .map_err(self.error())
     }
 }
 
@@ -112,7 +124,10 @@ impl Workspace {
             _ if self.knows(&authors, spot, old) => Ok(()),
             Some(_) => Err(WorkspaceError::Changed(spot.shown.clone())),
             None if self.0.author.get().is_none() => Ok(()),
-            None => Err(WorkspaceError::Unread { path: spot.shown.clone(), own: self.own_folder() }),
+            None => Err(WorkspaceError::Unread {
+                path: spot.shown.clone(),
+                own: self.own_folder(),
+            }),
         }
     }
 
@@ -120,17 +135,30 @@ impl Workspace {
     pub fn append_text(&self, path: &str, content: &str) -> Result<()> {
         self.change(path, |text| {
             let text = text.unwrap_or_default();
-            let start = if text.is_empty() || text.ends_with('\n') || content.starts_with('\n') { "" } else { "\n" };
+            let start = if text.is_empty() || text.ends_with('\n') || content.starts_with('\n') {
+                ""
+            } else {
+                "\n"
+            };
             let added = [start, content].concat();
             Ok(text.to_owned()
-                + &if text.contains("\r\n") { added.replace("\r\n", "\n").replace('\n', "\r\n") } else { added })
+                + &if text.contains("\r\n") {
+                    added.replace("\r\n", "\n").replace('\n', "\r\n")
+                } else {
+                    added
+                })
         })
     }
 
     /// Replaces the one place where `old` occurs. The file keeps its kind of line ending.
     pub fn edit(&self, path: &str, old: &str, new: &str) -> Result<()> {
         self.change(path, |text| {
-            replace_once(text.ok_or_else(|| WorkspaceError::NotFound(path.into()))?, old, new, path)
+            replace_once(
+                text.ok_or_else(|| WorkspaceError::NotFound(path.into()))?,
+                old,
+                new,
+                path,
+            )
         })
     }
 
@@ -149,11 +177,15 @@ impl Workspace {
             return Err(WorkspaceError::NotText(path.into()));
         }
         let changed = encode(&change(before.as_ref().map(|_| &*text))?);
-        let changed =
-            changed.ok_or_else(|| WorkspaceError::Unencodable { path: path.into(), encoding: encoding.name() })?;
+        let changed = changed.ok_or_else(|| WorkspaceError::Unencodable {
+            path: path.into(),
+            encoding: encoding.name(),
+        })?;
         let authors = self.authors();
         let is_known = before.as_ref().is_none_or(|before| self.knows(&authors, &spot, before));
-        let alone = before.as_ref().is_none_or(|before| self.may_hand_over(&authors, &spot, before).is_ok());
+        let alone = before
+            .as_ref()
+            .is_none_or(|before| self.may_hand_over(&authors, &spot, before).is_ok());
         self.before_changing(&spot.absolute())?;
         let after = spot.replace(before.as_ref(), changed.as_slice())?;
         // A change shows nothing of what others wrote, so it brings only a current view up to date.
@@ -181,9 +213,21 @@ fn replace_once(text: &str, old: &str, new: &str, path: &str) -> Result<String> 
         return Err(WorkspaceError::Ambiguous(path.into()));
     }
     let original = |at: usize| {
-        at + text.match_indices("\r\n").enumerate().take_while(|(dropped, (found, _))| found - dropped < at).count()
+        at + text
+            .match_indices("\r\n")
+            .enumerate()
+            .take_while(|(dropped, (found, _))| found - dropped < at)
+            .count()
     };
-    let (before, after) = (text.split_at(original(start)).0, text.split_at(original(start + old.len())).1);
+    let (before, after) = (
+        text.split_at(original(start)).0,
+        text.split_at(original(start + old.len())).1,
+    );
     let mostly_crlf = (text.len() - plain.len()) * 2 > plain.matches('\n').count();
-    Ok([before, &if mostly_crlf { new.replace('\n', "\r\n") } else { new }, after].concat())
+    Ok([
+        before,
+        &if mostly_crlf { new.replace('\n', "\r\n") } else { new },
+        after,
+    ]
+    .concat())
 }

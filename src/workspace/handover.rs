@@ -25,7 +25,9 @@ const MAX_FILES_IN_FOLDER: usize = 10_000;
 
 /// A folder that programs keep beside the work, and make again.
 pub(super) fn is_left_out(name: &OsStr) -> bool {
-    [".git", ".venv", "node_modules", "__pycache__"].iter().any(|it| name == *it)
+    [".git", ".venv", "node_modules", "__pycache__"]
+        .iter()
+        .any(|it| name == *it)
 }
 
 /// Unpacking a Chinese archive often leaves names in GBK.
@@ -66,11 +68,18 @@ impl Workspace {
     }
 
     fn anothers(&self, path: &str) -> WorkspaceError {
-        WorkspaceError::ParallelWork { path: path.into(), own: self.own_folder() }
+        WorkspaceError::ParallelWork {
+            path: path.into(),
+            own: self.own_folder(),
+        }
     }
 
     pub(super) fn own_folder(&self) -> String {
-        self.0.author.get().map(|author| author.folder.clone()).unwrap_or_default()
+        self.0
+            .author
+            .get()
+            .map(|author| author.folder.clone())
+            .unwrap_or_default()
     }
 
     fn pin_folder(&self, blobs: &Blobs, folder: &Spot, authors: &Authors) -> Result<FileRef> {
@@ -86,14 +95,22 @@ impl Workspace {
             if self.whose(authors, &spot, &found) != (Whose::Earlier { same_chat: true }) {
                 self.may_hand_over(authors, &spot, &found)?;
             }
-            let too_large = || WorkspaceError::TooLarge { path: folder.shown.clone(), limit: Blobs::MAX_BYTES };
+            let too_large = || WorkspaceError::TooLarge {
+                path: folder.shown.clone(),
+                limit: Blobs::MAX_BYTES,
+            };
             room = room.checked_sub(found.len()).ok_or_else(too_large)?;
             let options = SimpleFileOptions::default().unix_permissions(found.mode());
-            archive.start_file(name_as_text(&name), options).map_err(|error| failed(error.into()))?;
+            archive
+                .start_file(name_as_text(&name), options)
+                .map_err(|error| failed(error.into()))?;
             io::copy(&mut file.take(found.len()), &mut archive).map_err(&failed)?;
         }
         let mut packed = archive.finish().map_err(|error| failed(error.into()))?;
-        let bytes = packed.stream_position().and_then(|bytes| packed.rewind().map(|()| bytes)).map_err(&failed)?;
+        let bytes = packed
+            .stream_position()
+            .and_then(|bytes| packed.rewind().map(|()| bytes))
+            .map_err(&failed)?;
         blobs.copy_in(&format!("{}/", folder.name()), packed, bytes)
     }
 
@@ -101,7 +118,12 @@ impl Workspace {
     fn files_in(&self, folder: &Spot) -> Result<Vec<(PathBuf, Spot)>> {
         let (mut files, mut open, mut looked) = (Vec::new(), VecDeque::from([PathBuf::new()]), 0);
         while let Some(inner) = open.pop_front() {
-            for entry in folder.folder.dir.read_dir(folder.path.join(&inner)).map_err(folder.error())? {
+            for entry in folder
+                .folder
+                .dir
+                .read_dir(folder.path.join(&inner))
+                .map_err(folder.error())?
+            {
                 let entry = entry.map_err(folder.error())?;
                 looked += 1;
                 if looked > MAX_FILES_IN_FOLDER {
@@ -113,7 +135,9 @@ impl Workspace {
                 let name = inner.join(entry.file_name());
                 let shown = format!("{}/{}", folder.shown.trim_end_matches('/'), name_as_text(&name));
                 let spot = Spot::new(&folder.folder, &folder.path.join(&name), &shown);
-                let Ok(spot) = spot.and_then(|spot| self.visible(spot)) else { continue };
+                let Ok(spot) = spot.and_then(|spot| self.visible(spot)) else {
+                    continue;
+                };
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     open.extend((!is_left_out(&entry.file_name())).then_some(name));
                 } else if spot.metadata()?.as_ref().is_some_and(Metadata::is_file) {
@@ -136,12 +160,20 @@ impl Workspace {
             return self.place_file(path, content, false);
         }
         // A worker may have packed it, so it is held to the limits again.
-        let (mut archive, mut room) = (ZipArchive::new(content).map_err(|it| failed(it.into()))?, Blobs::MAX_BYTES);
+        let (mut archive, mut room) = (
+            ZipArchive::new(content).map_err(|it| failed(it.into()))?,
+            Blobs::MAX_BYTES,
+        );
         for index in 0..archive.len().min(MAX_FILES_IN_FOLDER) {
             let entry = archive.by_index(index).map_err(|error| failed(error.into()))?;
-            let Some(name) = entry.enclosed_name().filter(|_| entry.is_file()) else { continue };
+            let Some(name) = entry.enclosed_name().filter(|_| entry.is_file()) else {
+                continue;
+            };
             let (bytes, runs) = (entry.size(), entry.unix_mode().is_some_and(|mode| mode & 0o100 != 0));
-            let too_large = || WorkspaceError::TooLarge { path: file.name.clone(), limit: Blobs::MAX_BYTES };
+            let too_large = || WorkspaceError::TooLarge {
+                path: file.name.clone(),
+                limit: Blobs::MAX_BYTES,
+            };
             room = room.checked_sub(bytes).ok_or_else(too_large)?;
             self.place_file(&Path::new(path).join(name).to_string_lossy(), entry.take(bytes), runs)?;
         }
@@ -156,7 +188,10 @@ impl Workspace {
             self.note_written(spot.replace(None, content)?, true, false);
             if runs {
                 let mode = cap_std::fs::PermissionsExt::from_mode(0o755);
-                spot.folder.dir.set_permissions(&spot.path, mode).map_err(spot.error())?;
+                spot.folder
+                    .dir
+                    .set_permissions(&spot.path, mode)
+                    .map_err(spot.error())?;
             }
         }
         Ok(())

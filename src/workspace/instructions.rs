@@ -42,7 +42,9 @@ impl Workspace {
     pub fn instruction_parts(&self) -> Result<Vec<InstructionPart>> {
         // What is known about people is private, so a guest chat or a rehearsal has its own.
         let public = PUBLIC_FILES.map(|name| (&self.0.own, name));
-        let private = PRIVATE_FILES.into_iter().filter(|name| self.0.shows_memory || *name != "MEMORY.md");
+        let private = PRIVATE_FILES
+            .into_iter()
+            .filter(|name| self.0.shows_memory || *name != "MEMORY.md");
         let mut parts = Vec::new();
         for (folder, name) in public.into_iter().chain(private.map(|name| (self.folder(), name))) {
             let text = match self.instruction_file(folder, name) {
@@ -54,13 +56,20 @@ impl Workspace {
             };
             parts.push(InstructionPart { name, text });
         }
-        parts.push(InstructionPart { name: "Skills", text: self.skill_lines() });
+        parts.push(InstructionPart {
+            name: "Skills",
+            text: self.skill_lines(),
+        });
         parts.retain(|part| !part.text.is_empty());
         Ok(parts)
     }
 
     fn instruction_file(&self, folder: &Folder, name: &str) -> Result<String> {
-        let mut spot = Spot { folder: folder.clone(), path: name.into(), shown: name.into() };
+        let mut spot = Spot {
+            folder: folder.clone(),
+            path: name.into(),
+            shown: name.into(),
+        };
         let found = folder.dir.symlink_metadata(name).inspect_err(|_| self.saw(&spot, None));
         if found.map_err(spot.error())?.is_symlink() {
             spot = self.visible(Spot::new(folder, Path::new(name), name)?)?;
@@ -86,8 +95,9 @@ impl Workspace {
     fn skill_lines(&self) -> String {
         let mut listed = self.skills().iter().filter(|skill| skill.is_offered());
         let lines = listed.by_ref().take(MAX_LISTED_SKILLS);
-        let mut lines: Vec<_> =
-            lines.map(|skill| format!("- {}: {}", self.display(&skill.file()), skill.summary())).collect();
+        let mut lines: Vec<_> = lines
+            .map(|skill| format!("- {}: {}", self.display(&skill.file()), skill.summary()))
+            .collect();
         if !lines.is_empty() {
             lines.insert(0, "Read a skill's file before you use it.".into());
         }
@@ -112,9 +122,15 @@ fn both_ends(memory: &str, has_more: bool) -> String {
     if left_out == 0 {
         return memory.trim().into();
     }
-    let start = start.rsplit_once('\n').filter(|(_, cut)| is_short(cut)).map_or(start, |(lines, _)| lines);
+    let start = start
+        .rsplit_once('\n')
+        .filter(|(_, cut)| is_short(cut))
+        .map_or(start, |(lines, _)| lines);
     let end = text::split(rest, left_out).1;
-    let end = end.split_once('\n').filter(|(cut, _)| is_short(cut)).map_or(end, |(_, lines)| lines);
+    let end = end
+        .split_once('\n')
+        .filter(|(cut, _)| is_short(cut))
+        .map_or(end, |(_, lines)| lines);
     let (part, end) = if has_more { ("too long", "") } else { ("left out", end) };
     let note = MEMORY_WORDS.fill(part, &[("limit", &MAX_FILE_CHARS), ("offset", &start.chars().count())]);
     format!("{start}\n{note}\n{end}").trim().into()

@@ -14,7 +14,12 @@ use crate::{
 pub fn all_roots(config: &Config) -> impl Iterator<Item = (&AgentId, Dir)> {
     config.agents.values().flat_map(move |agent| {
         let areas = [GUESTS, REHEARSALS].map(|area| config.home.root().join(area).join(agent.id.as_str()));
-        let apart = areas.into_iter().flat_map(fs::read_dir).flatten().flatten().map(|chat| chat.path());
+        let apart = areas
+            .into_iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+            .map(|chat| chat.path());
         let paths = [agent.workspace.clone()].into_iter().chain(apart);
         paths.filter_map(move |path| Some((&agent.id, Dir::open_ambient_dir(path, ambient_authority()).ok()?)))
     })
@@ -25,7 +30,12 @@ pub fn job_folders(root: &Dir) -> Vec<(&'static str, String)> {
     let mut found = Vec::new();
     for place in [INBOX_FOLDER, OUTBOX_FOLDER] {
         let is_real = root.symlink_metadata(place).is_ok_and(|found| found.is_dir());
-        let entries = is_real.then(|| root.read_dir(place).ok()).flatten().into_iter().flatten().flatten();
+        let entries = is_real
+            .then(|| root.read_dir(place).ok())
+            .flatten()
+            .into_iter()
+            .flatten()
+            .flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         found.extend(folders.filter_map(|entry| Some((place, entry.file_name().into_string().ok()?))));
     }

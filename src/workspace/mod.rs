@@ -96,7 +96,10 @@ struct Folder {
 impl Folder {
     fn open(path: &Path) -> io::Result<Self> {
         let path = path.canonicalize()?;
-        Ok(Self { dir: Dir::open_ambient_dir(&path, ambient_authority())?.into(), path })
+        Ok(Self {
+            dir: Dir::open_ambient_dir(&path, ambient_authority())?.into(),
+            path,
+        })
     }
 
     fn open_or_create(path: &Path) -> Result<Self> {
@@ -104,7 +107,10 @@ impl Folder {
             private_folder(path)?;
             Self::open(path)
         });
-        opened.map_err(|source| WorkspaceError::Io { path: path.display().to_string(), source })
+        opened.map_err(|source| WorkspaceError::Io {
+            path: path.display().to_string(),
+            source,
+        })
     }
 }
 
@@ -121,7 +127,9 @@ impl Workspace {
             config: config.clone(),
             agent: agent.clone(),
             own: Folder::open_or_create(&agent.workspace)?,
-            apart: apart.map(|path| Folder::open_or_create(&path.join(folder_name(&origin.address)))).transpose()?,
+            apart: apart
+                .map(|path| Folder::open_or_create(&path.join(folder_name(&origin.address))))
+                .transpose()?,
             operator: origin.access.operator,
             access: origin.access,
             chat: origin.address.clone(),
@@ -160,7 +168,14 @@ impl Workspace {
 /// A name that a person can recognise and that no other chat has. The threads of a chat share it.
 pub fn folder_name(chat: &Address) -> String {
     let readable = format!("{}-{}", chat.channel, chat.peer);
-    let readable: String = readable.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(48).collect();
+    let readable: String = readable
+        .chars()
+        .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+        .take(48)
+        .collect();
     let exact = serde_json::json!([chat.channel, chat.account, chat.kind, chat.peer]).to_string();
-    format!("{readable}-{}", crate::domain::text::head(&blobs::sha256(exact.as_bytes()), 24))
+    format!(
+        "{readable}-{}",
+        crate::domain::text::head(&blobs::sha256(exact.as_bytes()), 24)
+    )
 }

@@ -33,11 +33,19 @@ pub fn identity(workspace: &Path) -> Result<String> {
     let read_or_make = || -> io::Result<String> {
         dir.create_dir_all(MEMORY[0])?;
         let mut options = OpenOptions::new();
-        options.read(true).append(true).create(true).custom_flags(libc::O_NONBLOCK);
+        options
+            .read(true)
+            .append(true)
+            .create(true)
+            .custom_flags(libc::O_NONBLOCK);
         let (mut file, mut id) = (dir.open_with(IDENTITY, &options)?.into_std(), String::new());
         // Workers that share the workspace may start at the same moment.
         file.lock()?;
-        if (&file).take(uuid::fmt::Hyphenated::LENGTH as u64).read_to_string(&mut id)? == 0 {
+        if (&file)
+            .take(uuid::fmt::Hyphenated::LENGTH as u64)
+            .read_to_string(&mut id)?
+            == 0
+        {
             id = uuid::Uuid::new_v4().to_string();
             file.write_all(id.as_bytes())?;
         }
@@ -52,11 +60,21 @@ impl Workspace {
     pub fn pin_work(&self, blobs: &Blobs, named: Option<String>, since: SystemTime) -> (Vec<FileRef>, Vec<String>) {
         let (mut pinned, mut left) = (Vec::new(), Vec::new());
         for path in named.map_or_else(|| self.changed(since - SLACK), |path| vec![path]) {
-            let Some(spot) = self.writable(&path).ok().filter(|spot| !is_memory(&spot.path)) else { continue };
-            let Some(metadata) = spot.metadata().ok().flatten().filter(|it| it.is_file()) else { continue };
+            let Some(spot) = self.writable(&path).ok().filter(|spot| !is_memory(&spot.path)) else {
+                continue;
+            };
+            let Some(metadata) = spot.metadata().ok().flatten().filter(|it| it.is_file()) else {
+                continue;
+            };
             match (metadata.len() <= MAX_BYTES && pinned.len() < MAX_FILES).then(|| self.pin(blobs, &path)) {
                 Some(Ok(file)) => pinned.push(file),
-                _ => left.push(spot.path.strip_prefix(".").unwrap_or(&spot.path).to_string_lossy().into()),
+                _ => left.push(
+                    spot.path
+                        .strip_prefix(".")
+                        .unwrap_or(&spot.path)
+                        .to_string_lossy()
+                        .into(),
+                ),
             }
         }
         (pinned, left)
@@ -80,9 +98,19 @@ impl Workspace {
         let since = (since.as_secs() as i64, i64::from(since.subsec_nanos()));
         let (mut folders, mut changed, mut left) = (VecDeque::from([PathBuf::from(".")]), Vec::new(), MAX_LOOKED);
         while let Some(folder) = folders.pop_front().filter(|_| left > 0) {
-            for entry in self.folder().dir.read_dir(&folder).into_iter().flatten().flatten().take(left) {
+            for entry in self
+                .folder()
+                .dir
+                .read_dir(&folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(left)
+            {
                 left -= 1;
-                let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
+                let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else {
+                    continue;
+                };
                 let path = folder.join(&name);
                 if name.starts_with('.') || PASSED_OVER.contains(&name.as_str()) || is_memory(&path) {
                     continue;

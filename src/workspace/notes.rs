@@ -41,9 +41,20 @@ struct Known {
 /// A line that cannot be written is logged and dropped: the task is still in the ledger, and the next line must not wait.
 pub fn write_memos(config: &Arc<Config>, memos: Vec<Memo>) {
     let mut files = indexmap::IndexMap::<_, (_, Vec<_>)>::new();
-    for Memo { agent, origin, at, line, .. } in memos {
+    for Memo {
+        agent,
+        origin,
+        at,
+        line,
+        ..
+    } in memos
+    {
         let guest = (origin.access.reach == Reach::Guest).then(|| origin.address.clone());
-        files.entry((agent, guest)).or_insert((origin, Vec::new())).1.push((at, line));
+        files
+            .entry((agent, guest))
+            .or_insert((origin, Vec::new()))
+            .1
+            .push((at, line));
     }
     for ((id, _), (origin, lines)) in files {
         let Some(agent) = config.agents.get(&id) else { continue };
@@ -60,7 +71,9 @@ pub fn is_memo(line: &str) -> bool {
     let mut next = || words.next().unwrap_or_default();
     let is_number = |text: &str| text.parse::<u64>().is_ok();
     next() == "-"
-        && next().split_once(':').is_some_and(|(hour, minute)| is_number(hour) && is_number(minute))
+        && next()
+            .split_once(':')
+            .is_some_and(|(hour, minute)| is_number(hour) && is_number(minute))
         && next().strip_prefix(['t', 'r']).is_some_and(is_number)
         && matches!(next(), "from" | "to")
 }
@@ -101,7 +114,11 @@ impl Workspace {
         }
         known.append(&file, lines).map_err(spot.error())?;
         if metadata.len() == 0 {
-            spot.folder.dir.open(spot.parent()).and_then(|folder| folder.sync_all()).map_err(spot.error())?;
+            spot.folder
+                .dir
+                .open(spot.parent())
+                .and_then(|folder| folder.sync_all())
+                .map_err(spot.error())?;
         }
         let mut all = KNOWN.lock();
         all.truncate(MAX_KNOWN_FILES - 1);
@@ -128,7 +145,13 @@ impl Known {
         if let Some(known) = kept.filter(|known| known.stamp == stamp) {
             return Ok(known);
         }
-        let mut known = Self { path, stamp, lines: HashSet::new(), open_line: false, is_utf8: true };
+        let mut known = Self {
+            path,
+            stamp,
+            lines: HashSet::new(),
+            open_line: false,
+            is_utf8: true,
+        };
         let (mut file, mut line) = (BufReader::new(file), Vec::new());
         while (&mut file).take(1 << 16).read_until(b'\n', &mut line)? > 0 {
             known.open_line = !line.ends_with(b"\n");
@@ -140,7 +163,9 @@ impl Known {
     }
 
     fn append<'a>(&mut self, mut file: &File, lines: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
-        let new = lines.into_iter().filter(|line| self.lines.insert(digest(line.as_bytes().trim_ascii_end())));
+        let new = lines
+            .into_iter()
+            .filter(|line| self.lines.insert(digest(line.as_bytes().trim_ascii_end())));
         let new: String = new.flat_map(|line| [line, "\n"]).collect();
         if !new.is_empty() {
             let start = if std::mem::take(&mut self.open_line) { "\n" } else { "" };

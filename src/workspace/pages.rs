@@ -41,7 +41,10 @@ impl OpenFile {
     /// All of it, if it has at most `limit` bytes.
     pub fn bytes(&self, limit: u64) -> Result<Vec<u8>> {
         if self.size > limit {
-            return Err(WorkspaceError::TooLarge { path: self.shown.clone(), limit });
+            return Err(WorkspaceError::TooLarge {
+                path: self.shown.clone(),
+                limit,
+            });
         }
         let (mut file, mut bytes) = (&self.file, Vec::with_capacity(self.size as usize));
         file.rewind()
@@ -51,9 +54,14 @@ impl OpenFile {
     }
 
     fn page(&self, offset: usize) -> Result<String> {
-        let kept = BOOKMARKS.lock().extract_if(.., |(of, mark)| *of == self.version && mark.passed <= offset).next();
+        let kept = BOOKMARKS
+            .lock()
+            .extract_if(.., |(of, mark)| *of == self.version && mark.passed <= offset)
+            .next();
         let mut bookmark = kept.map(|(_, bookmark)| bookmark).unwrap_or_default();
-        let text = bookmark.text_at(&self.file, offset, PAGE_CHARS).map_err(WorkspaceError::at(&self.shown))?;
+        let text = bookmark
+            .text_at(&self.file, offset, PAGE_CHARS)
+            .map_err(WorkspaceError::at(&self.shown))?;
         let page = page(text, offset);
         if self.size > BOOKMARKED_BYTES && offset > 0 {
             let mut bookmarks = BOOKMARKS.lock();
@@ -69,7 +77,10 @@ impl Workspace {
     pub fn read(&self, path: &str, offset: usize) -> Result<String> {
         let spot = self.readable(path)?;
         let Some(file) = self.open_spot(&spot)? else {
-            return Ok(page(text::split(&self.list(&spot).map_err(spot.error())?, offset).1, offset));
+            return Ok(page(
+                text::split(&self.list(&spot).map_err(spot.error())?, offset).1,
+                offset,
+            ));
         };
         if encoding::is_binary(&file.start) {
             return Ok(format!(
@@ -80,7 +91,10 @@ impl Workspace {
         }
         let mut page = file.page(offset)?;
         if page.contains("{baseDir}")
-            && let Some(skill) = self.skills().iter().find(|skill| spot.absolute().starts_with(&skill.folder))
+            && let Some(skill) = self
+                .skills()
+                .iter()
+                .find(|skill| spot.absolute().starts_with(&skill.folder))
         {
             page += &format!("\n[{{baseDir}} is {}]", self.display(&skill.folder));
         }
@@ -101,14 +115,19 @@ impl Workspace {
         let (file, metadata) = spot.open()?;
         self.saw(spot, Some((&metadata).into()));
         let mut start = Vec::with_capacity(START_BYTES as usize);
-        (&file).take(START_BYTES).read_to_end(&mut start).map_err(spot.error())?;
+        (&file)
+            .take(START_BYTES)
+            .read_to_end(&mut start)
+            .map_err(spot.error())?;
         Ok(Some(OpenFile {
             file,
             shown: spot.shown.clone(),
             version: Version(spot.absolute(), (&metadata).into()),
             size: metadata.len(),
             start,
-            media_type: mime_guess::from_path(&spot.path).first_raw().unwrap_or("application/octet-stream"),
+            media_type: mime_guess::from_path(&spot.path)
+                .first_raw()
+                .unwrap_or("application/octet-stream"),
         }))
     }
 
@@ -145,7 +164,10 @@ fn page(text: &str, offset: usize) -> String {
         ("", _) if offset > 0 => text::past_the_end(offset),
         ("", _) => "[empty]".into(),
         (page, "") => page.into(),
-        (page, _) => format!("{page}\n[more: read again with offset {}]", offset + page.chars().count()),
+        (page, _) => format!(
+            "{page}\n[more: read again with offset {}]",
+            offset + page.chars().count()
+        ),
     };
     page.replace("\r\n", "\n")
 }

@@ -23,7 +23,14 @@ use crate::{
 };
 
 /// MEMORY.md is not among them: it is where the team's members have things remembered.
-const INSTRUCTION_FILES: [&str; 6] = ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md", "HEARTBEAT.md"];
+const INSTRUCTION_FILES: [&str; 6] = [
+    "AGENTS.md",
+    "SOUL.md",
+    "TOOLS.md",
+    "IDENTITY.md",
+    "USER.md",
+    "HEARTBEAT.md",
+];
 /// What is installed or built inside a skill. It is protected with the skill, but neither searched nor kept.
 const DERIVED: [&str; 5] = ["node_modules", "__pycache__", "venv", ".venv", ".git"];
 /// In one walk, those nearest to its start first.
@@ -47,7 +54,9 @@ pub struct Protected(IndexSet<PathBuf>);
 impl Protected {
     /// Whether writing, moving or removing `path` could change one of them.
     pub fn covers(&self, path: &Path) -> bool {
-        self.0.iter().any(|protected| is_within(path, protected) || is_within(protected, path))
+        self.0
+            .iter()
+            .any(|protected| is_within(path, protected) || is_within(protected, path))
     }
 
     /// Whether `path` is one of them or lies in one, and is not just a folder above.
@@ -65,15 +74,29 @@ impl Workspace {
     pub fn protected_paths(&self) -> Arc<Protected> {
         let mut known = self.0.protected.lock();
         known.take_if(|(_, found)| found.elapsed() > LOOK_AGAIN);
-        known.get_or_insert_with(|| (self.find_protected().into(), Instant::now())).0.clone()
+        known
+            .get_or_insert_with(|| (self.find_protected().into(), Instant::now()))
+            .0
+            .clone()
     }
 
     fn find_protected(&self) -> Protected {
         let (root, config) = (&self.folder().path, &self.0.config);
         let mut protected = Protected(IndexSet::new());
-        let own = INSTRUCTION_FILES.iter().chain(&SKILL_FOLDERS).map(|name| root.join(name));
-        let shared = config.skills.extra_dirs.iter().cloned().chain([config.home.root().join("skills")]);
-        let mut left = VecDeque::from_iter(own.chain(shared).chain(self.skills().iter().map(|it| it.folder.clone())));
+        let own = INSTRUCTION_FILES
+            .iter()
+            .chain(&SKILL_FOLDERS)
+            .map(|name| root.join(name));
+        let shared = config
+            .skills
+            .extra_dirs
+            .iter()
+            .cloned()
+            .chain([config.home.root().join("skills")]);
+        let mut left = VecDeque::from_iter(
+            own.chain(shared)
+                .chain(self.skills().iter().map(|it| it.folder.clone())),
+        );
         while let Some(path) = left.pop_front().filter(|_| protected.0.len() < MAX_ENTRIES) {
             if protected.holds(&path) && !path.is_symlink() {
                 continue;
@@ -109,15 +132,28 @@ impl Workspace {
 
     /// The same, before a tool writes to a real path.
     pub(super) fn note_write(&self, path: &Path) -> Result<()> {
-        if path.strip_prefix(self.root()).is_ok_and(|inner| is_memory(&Path::new(".").join(inner))) {
+        if path
+            .strip_prefix(self.root())
+            .is_ok_and(|inner| is_memory(&Path::new(".").join(inner)))
+        {
             return Ok(());
         }
-        self.note_use().map_err(|source| WorkspaceError::Io { path: "the agent's state folder".into(), source })
+        self.note_use().map_err(|source| WorkspaceError::Io {
+            path: "the agent's state folder".into(),
+            source,
+        })
     }
 
     /// Asked at each change, since someone else's request may come while an operator's command runs.
     pub fn commands_may_instruct(&self) -> bool {
-        let Inner { config, agent, own, apart, operator, .. } = &*self.0;
+        let Inner {
+            config,
+            agent,
+            own,
+            apart,
+            operator,
+            ..
+        } = &*self.0;
         let is_noted = |it: &&Arc<Agent>| it.state_dir.join(USED_BY_OTHERS).try_exists().unwrap_or(true);
         let works_here = |it: &Arc<Agent>| it.workspace.canonicalize().is_ok_and(|path| path == own.path);
         let is_used_by_others = || config.agents.values().filter(is_noted).any(works_here);
@@ -157,37 +193,65 @@ impl Workspace {
             }
             self.keep_old(path)
         };
-        keep().map_err(|source| WorkspaceError::Io { path: format!("the history of {shown}"), source })
+        keep().map_err(|source| WorkspaceError::Io {
+            path: format!("the history of {shown}"),
+            source,
+        })
     }
 
     fn keep_old(&self, path: &Path) -> io::Result<()> {
         let (untold, _keeping) = (self.untold(), KEEPING.lock());
         let name = |path: &Path| PathBuf::from(self.display(path).trim_start_matches('/'));
         let named = name(path);
-        let derived = named.ancestors().filter(|it| DERIVED.iter().any(|name| it.ends_with(name))).last();
-        let line = format!("{}\n", derived.unwrap_or(&named).display().to_string().replace('\n', " "));
+        let derived = named
+            .ancestors()
+            .filter(|it| DERIVED.iter().any(|name| it.ends_with(name)))
+            .last();
+        let line = format!(
+            "{}\n",
+            derived.unwrap_or(&named).display().to_string().replace('\n', " ")
+        );
         fs::create_dir_all(&untold)?;
         let changed = fs::read_to_string(untold.join(CHANGED)).unwrap_or_default();
         if changed.split_inclusive('\n').any(|known| known == line) {
             return Ok(());
         }
-        let below = if path.is_symlink() { Vec::new() } else { entries_below(path) };
-        for file in below.into_iter().map(|(file, _)| file).chain([path.into()]).filter(|_| derived.is_none()) {
+        let below = if path.is_symlink() {
+            Vec::new()
+        } else {
+            entries_below(path)
+        };
+        for file in below
+            .into_iter()
+            .map(|(file, _)| file)
+            .chain([path.into()])
+            .filter(|_| derived.is_none())
+        {
             let copy = untold.join(name(&file));
-            let is_worth_it = file.symlink_metadata().is_ok_and(|old| old.is_file() && old.len() <= MAX_KEPT_BYTES);
+            let is_worth_it = file
+                .symlink_metadata()
+                .is_ok_and(|old| old.is_file() && old.len() <= MAX_KEPT_BYTES);
             if is_worth_it && !copy.exists() {
                 fs::create_dir_all(copy.parent().unwrap_or(&untold))?;
                 fs::copy(&file, &copy)?;
                 File::open(&copy)?.sync_data()?;
             }
         }
-        File::options().append(true).create(true).open(untold.join(CHANGED))?.write_all(line.as_bytes())
+        File::options()
+            .append(true)
+            .create(true)
+            .open(untold.join(CHANGED))?
+            .write_all(line.as_bytes())
     }
 
     /// What agents have changed for this chat since it was last told. That is on disk, so it includes what a
     /// background command did, and what a crash cut short.
     pub fn untold_changes(&self) -> Option<InstructionChange> {
-        let untold = self.0.operator.then(|| self.untold()).filter(|untold| untold.exists())?;
+        let untold = self
+            .0
+            .operator
+            .then(|| self.untold())
+            .filter(|untold| untold.exists())?;
         let _keeping = KEEPING.lock();
         let changed = fs::read_to_string(untold.join(CHANGED)).ok()?;
         let now = self.0.config.timezone.to_datetime(jiff::Timestamp::now());
@@ -199,11 +263,18 @@ impl Workspace {
             places.iter().any(|place| place.join(name).symlink_metadata().is_ok())
         };
         let files = Vec::from_iter(changed.lines().filter(is_real).map(String::from));
-        (!files.is_empty()).then(|| InstructionChange { files, kept: kept.display().to_string() })
+        (!files.is_empty()).then(|| InstructionChange {
+            files,
+            kept: kept.display().to_string(),
+        })
     }
 
     fn untold(&self) -> PathBuf {
-        self.0.agent.state_dir.join(HISTORY).join(format!("untold-{}", folder_name(&self.0.chat)))
+        self.0
+            .agent
+            .state_dir
+            .join(HISTORY)
+            .join(format!("untold-{}", folder_name(&self.0.chat)))
     }
 }
 
@@ -211,7 +282,12 @@ impl Workspace {
 pub(super) fn entries_below(folder: &Path) -> Vec<(PathBuf, FileType)> {
     let (mut folders, mut found) = (VecDeque::from([folder.to_owned()]), Vec::new());
     while let Some(folder) = folders.pop_front() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES - found.len()) {
+        for entry in fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(MAX_ENTRIES - found.len())
+        {
             let Ok(kind) = entry.file_type() else { continue };
             if kind.is_dir() && !DERIVED.iter().any(|name| entry.file_name() == *name) {
                 folders.push_back(entry.path());

@@ -73,7 +73,14 @@ impl Workspace {
         let (mut folders, off_limits) = (vec![(String::from("memory"), 0)], self.off_limits());
         while let Some((folder, depth)) = folders.pop() {
             let Ok(spot) = self.readable(&folder) else { continue };
-            let entries: Vec<_> = spot.folder.dir.read_dir(&spot.path).into_iter().flatten().flatten().collect();
+            let entries: Vec<_> = spot
+                .folder
+                .dir
+                .read_dir(&spot.path)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect();
             // Asking about each file would take longer than reading it.
             let absolute = spot.absolute();
             let is_plain = !off_limits.iter().any(|path| is_within(path, &absolute));
@@ -99,7 +106,9 @@ impl Workspace {
         let memory = self.0.shows_memory.then(|| self.readable("MEMORY.md").ok()).flatten();
         let memory = memory.and_then(|spot| Some(Unread::new("MEMORY.md", spot.path.clone(), &spot.metadata().ok()??)));
         unread.extend(memory);
-        notes.extend(share_out(&unread, &|file| Some((file.path.clone(), file.read(&self.folder().dir)?))));
+        notes.extend(share_out(&unread, &|file| {
+            Some((file.path.clone(), file.read(&self.folder().dir)?))
+        }));
         notes
     }
 }
@@ -153,17 +162,33 @@ struct Unread {
 
 impl Unread {
     fn new(path: &str, real: PathBuf, found: &Metadata) -> Self {
-        Self { path: path.into(), real, stamp: found.into(), bytes: found.len().min(MAX_BYTES) }
+        Self {
+            path: path.into(),
+            real,
+            stamp: found.into(),
+            bytes: found.len().min(MAX_BYTES),
+        }
     }
 
     fn read(&self, workspace: &Dir) -> Option<Note> {
         // It may have become a link or a pipe since it was listed.
         let mut options = OpenOptions::new();
-        options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY);
+        options
+            .read(true)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY);
         let mut bytes = Vec::with_capacity(self.bytes as usize);
-        workspace.open_with(&self.real, &options).ok()?.take(self.bytes).read_to_end(&mut bytes).ok()?;
+        workspace
+            .open_with(&self.real, &options)
+            .ok()?
+            .take(self.bytes)
+            .read_to_end(&mut bytes)
+            .ok()?;
         let text = encoding::decode(&bytes).into_owned();
-        Some(Note { stamp: self.stamp, folded: fold(&text), text })
+        Some(Note {
+            stamp: self.stamp,
+            folded: fold(&text),
+            text,
+        })
     }
 }
 
@@ -176,14 +201,23 @@ fn best(query: &Query, notes: &Notes, limit: usize, with_memos: bool) -> Vec<Hit
             }
             lines += 1;
             let found = query.terms().iter().enumerate().filter(|(_, term)| term.is_in(folded));
-            let terms = found.inspect(|(term, _)| counts[*term] += 1).fold(0_u64, |set, (term, _)| set | 1 << term);
+            let terms = found
+                .inspect(|(term, _)| counts[*term] += 1)
+                .fold(0_u64, |set, (term, _)| set | 1 << term);
             matches.extend((terms != 0).then_some((terms, path, index, line)));
         }
     }
     let weights: Vec<u32> = counts.iter().map(|count| weight(*count, lines)).collect();
-    let score = |terms: u64| (0..weights.len()).filter(|term| terms >> term & 1 == 1).map(|term| weights[term]).sum();
-    let mut scored: Vec<(u32, _, _, _)> =
-        matches.into_iter().map(|(terms, path, index, line)| (score(terms), path, index, line)).collect();
+    let score = |terms: u64| {
+        (0..weights.len())
+            .filter(|term| terms >> term & 1 == 1)
+            .map(|term| weights[term])
+            .sum()
+    };
+    let mut scored: Vec<(u32, _, _, _)> = matches
+        .into_iter()
+        .map(|(terms, path, index, line)| (score(terms), path, index, line))
+        .collect();
     if limit < scored.len() {
         scored.select_nth_unstable_by(limit, |a, b| b.cmp(a));
         scored.truncate(limit);

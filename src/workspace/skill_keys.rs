@@ -58,7 +58,12 @@ impl Withheld {
 impl Workspace {
     /// The skills of other workspaces, less those that agents made up.
     pub(super) fn skills_elsewhere(&self) -> Vec<Found> {
-        let others = self.0.config.agents.values().filter_map(|agent| agent.workspace.canonicalize().ok());
+        let others = self
+            .0
+            .config
+            .agents
+            .values()
+            .filter_map(|agent| agent.workspace.canonicalize().ok());
         let others = BTreeSet::from_iter(others.filter(|other| *other != self.0.own.path));
         let genuine = |workspace: &PathBuf| {
             let (mut found, records) = (found_in(workspace, &|_| true), self.records(workspace));
@@ -73,7 +78,13 @@ impl Workspace {
     pub(super) fn claim(&self, skill: &Found, near: &[Found], elsewhere: &[Found]) -> Result<Vec<PathBuf>, Withheld> {
         let own = &self.0.own.path;
         let records = self.records(own);
-        let is_listed = self.0.config.skills.entries.get(&skill.entry()).is_some_and(|entry| entry.hosts.is_some());
+        let is_listed = self
+            .0
+            .config
+            .skills
+            .entries
+            .get(&skill.entry())
+            .is_some_and(|entry| entry.hosts.is_some());
         let made_up = is_made_up(&records, own, skill);
         if made_up && !is_listed {
             return Err(Withheld::MadeByAgent);
@@ -81,7 +92,9 @@ impl Workspace {
         // Where skills differ under one name, only an allowlist says whose the keys are.
         let is_chosen = !made_up && self.0.agent.skills.iter().any(|rule| rule.allow.is_some());
         let (text, mut bounds) = (text_of(&skill.folder.join(SKILL_FILE)), Vec::new());
-        let near = near.iter().filter(|other| other.folder != skill.folder && !is_made_up(&records, own, other));
+        let near = near
+            .iter()
+            .filter(|other| other.folder != skill.folder && !is_made_up(&records, own, other));
         for (other, is_near) in near.map(|it| (it, true)).chain(elsewhere.iter().map(|it| (it, false))) {
             match other.entry() == skill.entry() {
                 false => {}
@@ -98,7 +111,10 @@ impl Workspace {
     /// Where a skill's keys may go if the config does not say.
     pub fn hosts_named_by(&self, skill: &Skill) -> Vec<HostRule> {
         let own = &self.0.own.path;
-        let record = self.records(own).remove(skill.entry()).filter(|_| skill.folder.starts_with(own));
+        let record = self
+            .records(own)
+            .remove(skill.entry())
+            .filter(|_| skill.folder.starts_with(own));
         let mut hosts = record.map_or_else(|| hosts_in(&self.0.config, &skill.folder), |record| record.hosts);
         for other in skill.namesakes.iter().map(|folder| hosts_in(&self.0.config, folder)) {
             hosts.retain(|host| other.contains(host));
@@ -134,11 +150,21 @@ impl Workspace {
     }
 
     fn records(&self, workspace: &Path) -> Records {
-        let nothing_trusted =
-            || self.0.config.skills.entries.keys().map(|it| (it.clone(), Record::default())).collect();
+        let nothing_trusted = || {
+            self.0
+                .config
+                .skills
+                .entries
+                .keys()
+                .map(|it| (it.clone(), Record::default()))
+                .collect()
+        };
         match fs::read(self.state_of(workspace).join(RECORD_FILE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Records::new(),
-            read => read.ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_else(nothing_trusted),
+            read => read
+                .ok()
+                .and_then(|text| serde_json::from_slice(&text).ok())
+                .unwrap_or_else(nothing_trusted),
         }
     }
 
@@ -151,14 +177,22 @@ impl Workspace {
 }
 
 fn is_made_up(records: &Records, workspace: &Path, skill: &Found) -> bool {
-    let Ok(folder) = skill.folder.strip_prefix(workspace) else { return false };
-    records.get(&skill.entry()).is_some_and(|record| record.folder.as_deref() != Some(folder))
+    let Ok(folder) = skill.folder.strip_prefix(workspace) else {
+        return false;
+    };
+    records
+        .get(&skill.entry())
+        .is_some_and(|record| record.folder.as_deref() != Some(folder))
 }
 
 /// The start of a text file.
 fn text_of(path: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    File::open(path.is_file().then_some(path)?).ok()?.take(MAX_SCANNED_BYTES).read_to_end(&mut bytes).ok()?;
+    File::open(path.is_file().then_some(path)?)
+        .ok()?
+        .take(MAX_SCANNED_BYTES)
+        .read_to_end(&mut bytes)
+        .ok()?;
     (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into())
 }
 
@@ -171,8 +205,11 @@ fn hosts_in(config: &Config, folder: &Path) -> BTreeSet<String> {
     });
     let mut hosts = BTreeSet::new();
     // Any command can write in a cache that `writePaths` has opened.
-    let opened =
-        config.agents.values().flat_map(|agent| &agent.exec.write_paths).filter_map(|it| it.canonicalize().ok());
+    let opened = config
+        .agents
+        .values()
+        .flat_map(|agent| &agent.exec.write_paths)
+        .filter_map(|it| it.canonicalize().ok());
     let opened = Vec::from_iter(opened.filter(|cache| cache.starts_with(folder)));
     let is_own_text = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -181,12 +218,19 @@ fn hosts_in(config: &Config, folder: &Path) -> BTreeSet<String> {
             && !name.contains("-lock.")
             && !opened.iter().any(|cache| path.starts_with(cache))
     };
-    for text in
-        entries_below(folder).into_iter().map(|(path, _)| path).filter(is_own_text).filter_map(|it| text_of(&it))
+    for text in entries_below(folder)
+        .into_iter()
+        .map(|(path, _)| path)
+        .filter(is_own_text)
+        .filter_map(|it| text_of(&it))
     {
         for found in HOST.captures_iter(&text) {
-            let is_plain = found.get(1).is_some_and(|scheme| ["http", "ws"].contains(&scheme.as_str()));
-            let port = found.get(3).map_or(if is_plain { "80" } else { "443" }, |port| port.as_str());
+            let is_plain = found
+                .get(1)
+                .is_some_and(|scheme| ["http", "ws"].contains(&scheme.as_str()));
+            let port = found
+                .get(3)
+                .map_or(if is_plain { "80" } else { "443" }, |port| port.as_str());
             hosts.insert(format!("{}:{port}", found[2].to_lowercase()));
         }
     }

@@ -61,7 +61,9 @@ impl Skill {
     }
 
     pub fn allowed(&self) -> Result<()> {
-        self.denial.clone().map_or(Ok(()), |denial| Err(WorkspaceError::SkillDenied(denial)))
+        self.denial
+            .clone()
+            .map_or(Ok(()), |denial| Err(WorkspaceError::SkillDenied(denial)))
     }
 
     pub(super) fn is_offered(&self) -> bool {
@@ -70,12 +72,22 @@ impl Skill {
 
     pub(super) fn summary(&self) -> String {
         let renamed = !self.folder.ends_with(&self.name);
-        let name = if renamed { format!("({}) ", self.name) } else { String::new() };
+        let name = if renamed {
+            format!("({}) ", self.name)
+        } else {
+            String::new()
+        };
         if let Some(why) = self.withheld {
             return format!("{name}{} [{}]", self.about.description, why.explain(self.entry()));
         }
-        let missing = self.about.needs.iter().find(|need| !self.keys.iter().any(|(name, _)| name == *need));
-        let missing = missing.map(|key| format!(" [skills.entries lacks its {key}]")).unwrap_or_default();
+        let missing = self
+            .about
+            .needs
+            .iter()
+            .find(|need| !self.keys.iter().any(|(name, _)| name == *need));
+        let missing = missing
+            .map(|key| format!(" [skills.entries lacks its {key}]"))
+            .unwrap_or_default();
         format!("{name}{}{missing}", self.about.description)
     }
 }
@@ -86,7 +98,9 @@ impl Workspace {
         self.0.skills.get_or_init(|| {
             let (config, mut search) = (&self.0.config, Search::default());
             search.workspace(&self.0.own.path, &|path| !self.is_hidden(path));
-            let shared = [config.home.root().join("skills")].into_iter().chain(config.skills.extra_dirs.clone());
+            let shared = [config.home.root().join("skills")]
+                .into_iter()
+                .chain(config.skills.extra_dirs.clone());
             shared.for_each(|folder| search.visit(&folder, 0, &|_| true));
             let (mut names, elsewhere) = (HashSet::new(), OnceCell::new());
             let claim = |found: &Found| match found.folder.starts_with(&self.0.own.path) {
@@ -94,7 +108,11 @@ impl Workspace {
                 // No agent can write there.
                 false => Ok(Vec::new()),
             };
-            search.found.iter().map(|found| self.skill(found, claim, &mut names)).collect()
+            search
+                .found
+                .iter()
+                .map(|found| self.skill(found, claim, &mut names))
+                .collect()
         })
     }
 
@@ -104,20 +122,28 @@ impl Workspace {
             return skill.denial.clone();
         }
         let (config, agent) = (&self.0.config, &self.0.agent);
-        let mut refusal = policy::may_use_skill(config, agent, name).err().filter(|_| !name.contains('/'))?;
+        let mut refusal = policy::may_use_skill(config, agent, name)
+            .err()
+            .filter(|_| !name.contains('/'))?;
         let holder = config.agents.values().find(|other| {
             let file = other.workspace.join(SKILL_FOLDERS[0]).join(name).join(SKILL_FILE);
             policy::allows_skill(config, other, name) && file.is_file()
         })?;
         if let Refusal::Skill { helper, .. } = &mut refusal {
-            *helper = Some((holder.id.clone(), policy::may_spawn(config, &agent.id, holder.id.as_str()).is_ok()));
+            *helper = Some((
+                holder.id.clone(),
+                policy::may_spawn(config, &agent.id, holder.id.as_str()).is_ok(),
+            ));
         }
         Some(refusal)
     }
 
     /// The refusal for the first denied skill that a path or command names as `skills/<name>`.
     pub fn denied_skill_in(&self, text: &str) -> Option<Refusal> {
-        let names = text.split("skills/").skip(1).filter_map(|after| after.split(|c| !Skill::is_name_char(c)).next());
+        let names = text
+            .split("skills/")
+            .skip(1)
+            .filter_map(|after| after.split(|c| !Skill::is_name_char(c)).next());
         names.take(MAX_LOOKUPS).find_map(|name| self.denied_skill(name))
     }
 
@@ -130,21 +156,39 @@ impl Workspace {
         let (folder, about, name) = (found.folder.clone(), found.about.clone(), found.name());
         let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
         let entry = self.0.config.skills.entries.get(&found.entry());
-        let keys = entry
-            .into_iter()
-            .flat_map(|entry| entry.env.iter().cloned().chain(about.primary_env.clone().zip(entry.api_key.clone())));
+        let keys = entry.into_iter().flat_map(|entry| {
+            entry
+                .env
+                .iter()
+                .cloned()
+                .chain(about.primary_env.clone().zip(entry.api_key.clone()))
+        });
         let (config, agent) = (&self.0.config, &self.0.agent);
         // People write deny lists from what they see on disk, so a folder's name counts there too.
         let by_folder = agent.skills.iter().any(|rule| rule.deny.contains(&folder_name));
         let denial = policy::may_use_skill(config, agent, if by_folder { &folder_name } else { &name }).err();
         // Naming a denied skill's entry must not be a way to its keys.
-        let keys = keys.filter(|_| about.key.as_ref().is_none_or(|key| policy::allows_skill(config, agent, key)));
+        let keys = keys.filter(|_| {
+            about
+                .key
+                .as_ref()
+                .is_none_or(|key| policy::allows_skill(config, agent, key))
+        });
         let keys: Vec<_> = keys.collect();
         let (keys, namesakes, withheld) = match if keys.is_empty() { Ok(Vec::new()) } else { claim(found) } {
             Ok(namesakes) => (keys, namesakes, None),
             Err(why) => (Vec::new(), Vec::new(), Some(why)),
         };
-        Skill { keys, withheld, namesakes, shadowed: !names.insert(name.clone()), name, denial, folder, about }
+        Skill {
+            keys,
+            withheld,
+            namesakes,
+            shadowed: !names.insert(name.clone()),
+            name,
+            denial,
+            folder,
+            about,
+        }
     }
 }
 
@@ -156,7 +200,10 @@ pub(super) struct Found {
 
 impl Found {
     pub fn name(&self) -> String {
-        self.about.name.clone().unwrap_or_else(|| self.folder.file_name().unwrap_or_default().to_string_lossy().into())
+        self.about
+            .name
+            .clone()
+            .unwrap_or_else(|| self.folder.file_name().unwrap_or_default().to_string_lossy().into())
     }
 
     pub fn entry(&self) -> String {
@@ -180,7 +227,9 @@ impl Search {
     fn workspace(&mut self, root: &Path, admits: &dyn Fn(&Path) -> bool) {
         // A command can make links in a workspace, so there they may not lead out of it.
         let is_own = |path: &Path| path.starts_with(root) && admits(path);
-        SKILL_FOLDERS.iter().for_each(|name| self.visit(&root.join(name), 0, &is_own));
+        SKILL_FOLDERS
+            .iter()
+            .for_each(|name| self.visit(&root.join(name), 0, &is_own));
     }
 
     fn visit(&mut self, folder: &Path, depth: usize, admits: &dyn Fn(&Path) -> bool) {
@@ -200,7 +249,9 @@ impl Search {
             name != "node_modules" && name != "__pycache__" && !name.as_encoded_bytes().starts_with(b".")
         });
         names.sort_unstable();
-        names.iter().for_each(|name| self.visit(&folder.join(name), depth + 1, admits));
+        names
+            .iter()
+            .for_each(|name| self.visit(&folder.join(name), depth + 1, admits));
     }
 }
 
@@ -223,11 +274,15 @@ impl FrontMatter {
         if path.is_symlink() && !admits(&path.canonicalize().ok()?) {
             return None;
         }
-        let stamp = Stamp::from(&Metadata::from_just_metadata(fs::metadata(path).ok().filter(fs::Metadata::is_file)?));
+        let stamp = Stamp::from(&Metadata::from_just_metadata(
+            fs::metadata(path).ok().filter(fs::Metadata::is_file)?,
+        ));
         if let Some((_, about)) = PARSED.lock().get(path).filter(|(parsed, _)| *parsed == stamp) {
             return Some(about.clone());
         }
-        let about = Arc::new(Self::parse(&first_characters(File::open(path).ok()?, MAX_FRONT_MATTER_CHARS).ok()?.0));
+        let about = Arc::new(Self::parse(
+            &first_characters(File::open(path).ok()?, MAX_FRONT_MATTER_CHARS).ok()?.0,
+        ));
         let mut parsed = PARSED.lock();
         if parsed.len() >= MAX_FOLDERS {
             parsed.clear();
@@ -238,25 +293,48 @@ impl FrontMatter {
 
     fn parse(file: &str) -> Self {
         let file = &file.replace('\r', "\n");
-        let parts = file.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+        let parts = file
+            .trim_start()
+            .strip_prefix("---")
+            .and_then(|rest| rest.split_once("\n---"));
         let (head, body) = parts.unwrap_or(("", file));
         // Hand-written descriptions often hold a bare colon, which YAML refuses.
         let fields: Value = serde_saphyr::from_str(head).unwrap_or_else(|_| {
             let pairs = head.lines().filter_map(|line| line.split_once(':'));
-            pairs.map(|(key, value)| (key, value.trim().trim_matches(['"', '\'']))).collect()
+            pairs
+                .map(|(key, value)| (key, value.trim().trim_matches(['"', '\''])))
+                .collect()
         });
-        let inline = fields["metadata"].as_str().filter(|text| text.matches(['[', '{']).count() <= MAX_BRACKETS);
+        let inline = fields["metadata"]
+            .as_str()
+            .filter(|text| text.matches(['[', '{']).count() <= MAX_BRACKETS);
         let inline = inline.and_then(|text| json5::from_str::<Value>(text).ok());
         let metadata = inline.as_ref().unwrap_or(&fields["metadata"]);
         let ours = metadata.get("openclaw").unwrap_or(&metadata["clawdbot"]);
-        let line = |value: &Value| value.as_str().map(|text| text::one_line(text, 200)).filter(|text| !text.is_empty());
-        let first_line = || body.lines().map(|line| line.trim_matches(['#', ' '])).find(|line| !line.is_empty());
+        let line = |value: &Value| {
+            value
+                .as_str()
+                .map(|text| text::one_line(text, 200))
+                .filter(|text| !text.is_empty())
+        };
+        let first_line = || {
+            body.lines()
+                .map(|line| line.trim_matches(['#', ' ']))
+                .find(|line| !line.is_empty())
+        };
         Self {
             name: line(&fields["name"]),
-            description: line(&fields["description"]).or_else(|| line(&first_line()?.into())).unwrap_or_default(),
+            description: line(&fields["description"])
+                .or_else(|| line(&first_line()?.into()))
+                .unwrap_or_default(),
             key: line(&ours["skillKey"]),
             primary_env: line(&ours["primaryEnv"]),
-            needs: ours["requires"]["env"].as_array().into_iter().flatten().filter_map(line).collect(),
+            needs: ours["requires"]["env"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(line)
+                .collect(),
             unlisted: fields["disable-model-invocation"] == true,
         }
     }

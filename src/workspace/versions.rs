@@ -10,7 +10,10 @@ pub struct Versioned {
 
 impl Versioned {
     fn new(text: String) -> Self {
-        Self { version: sha256(text.as_bytes()), text }
+        Self {
+            version: sha256(text.as_bytes()),
+            text,
+        }
     }
 }
 

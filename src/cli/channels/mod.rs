@@ -70,16 +70,35 @@ async fn restart(cx: &Context, channel: &str, only: Option<&str>) -> Result {
 pub fn describe(status: &ChannelStatus) -> Vec<String> {
     let undelivered = status.undelivered.iter().take(UNDELIVERED_SHOWN).map(|message| {
         let (at, preview) = (message.at.strftime("%m-%d %H:%M UTC"), text::clip(&message.preview, 40));
-        format!("{}: \"{preview}\" for {}, {at}: {}", message.state, message.chat, message.why)
+        format!(
+            "{}: \"{preview}\" for {}, {at}: {}",
+            message.state, message.chat, message.why
+        )
     });
     let more = status.undelivered.len().saturating_sub(UNDELIVERED_SHOWN);
     let more = (more > 0).then(|| format!("and {more} more: see `clawcrew channels status --json`"));
-    status.accounts.iter().map(describe_account).chain(undelivered).chain(more).collect()
+    status
+        .accounts
+        .iter()
+        .map(describe_account)
+        .chain(undelivered)
+        .chain(more)
+        .collect()
 }
 
 fn describe_account(account: &AccountStatus) -> String {
     let state = format!("{:?}", account.state).to_lowercase();
-    let bot = account.bot.as_ref().filter(|bot| !bot.is_empty()).map(|bot| format!(" ({bot})")).unwrap_or_default();
-    let remarks: String = account.problem.iter().chain(&account.advice).map(|remark| format!("; {remark}")).collect();
+    let bot = account
+        .bot
+        .as_ref()
+        .filter(|bot| !bot.is_empty())
+        .map(|bot| format!(" ({bot})"))
+        .unwrap_or_default();
+    let remarks: String = account
+        .problem
+        .iter()
+        .chain(&account.advice)
+        .map(|remark| format!("; {remark}"))
+        .collect();
     format!("{}/{}{bot} is {state}{remarks}", account.channel, account.account_id)
 }

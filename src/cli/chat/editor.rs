@@ -49,13 +49,23 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn start(history: PathBuf) -> Result<(Self, Screen)> {
-        let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY)?.build();
+        let config = Config::builder()
+            .completion_type(CompletionType::List)
+            .max_history_size(HISTORY)?
+            .build();
         let mut editor = Editor::<Words, FileHistory>::with_config(config)?;
         let words = Arc::<Mutex<Vec<String>>>::default();
-        editor.set_helper(Some(Words { known: words.clone(), line: RefCell::default() }));
+        editor.set_helper(Some(Words {
+            known: words.clone(),
+            line: RefCell::default(),
+        }));
         let screen = Screen::start(editor.create_external_printer()?);
         let (sender, typed) = mpsc::unbounded_channel();
-        let prompt = Self { typed, words, mode: tcgetattr(stdin())? };
+        let prompt = Self {
+            typed,
+            words,
+            mode: tcgetattr(stdin())?,
+        };
         thread::spawn(move || read(editor, &history, &sender));
         Ok((prompt, screen))
     }
@@ -83,7 +93,9 @@ fn read(mut editor: Editor<Words, FileHistory>, history: &Path, sender: &mpsc::U
             Ok(line) if QUIT.contains(&line.trim()) => return,
             Ok(line) if line.trim().is_empty() => continue,
             Ok(line) => {
-                _ = editor.add_history_entry(&line).and_then(|_| editor.append_history(history));
+                _ = editor
+                    .add_history_entry(&line)
+                    .and_then(|_| editor.append_history(history));
                 Typed::Line(line)
             }
             Err(ReadlineError::Interrupted) if left.is_empty() => Typed::Interrupt,
@@ -105,9 +117,21 @@ struct Words {
 impl Words {
     /// The word that ends at the cursor, and those that it could become.
     fn matching<'a>(&self, line: &'a str, cursor: usize) -> (&'a str, Vec<String>) {
-        let word = line.split_at(cursor).0.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let word = line
+            .split_at(cursor)
+            .0
+            .rsplit(char::is_whitespace)
+            .next()
+            .unwrap_or_default();
         let known = self.known.lock();
-        (word, known.iter().filter(|known| !word.is_empty() && known.starts_with(word)).cloned().collect())
+        (
+            word,
+            known
+                .iter()
+                .filter(|known| !word.is_empty() && known.starts_with(word))
+                .cloned()
+                .collect(),
+        )
     }
 }
 
@@ -117,7 +141,10 @@ impl Completer for Words {
     /// Gives one candidate, since a list would be printed over the live rows. The hint shows the others.
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
         let (word, matches) = self.matching(line, cursor);
-        Ok((cursor - word.len(), matches.iter().take(1).map(|word| format!("{word} ")).collect()))
+        Ok((
+            cursor - word.len(),
+            matches.iter().take(1).map(|word| format!("{word} ")).collect(),
+        ))
     }
 }
 
@@ -140,8 +167,12 @@ impl Hinter for Words {
         self.line.replace(line.into());
         let (word, matches) = self.matching(line, cursor);
         let all = matches.join("  ");
-        let rest = all.strip_prefix(word).filter(|rest| cursor == line.len() && !rest.is_empty())?;
-        let room = screen::size().0.saturating_sub(unicode_width::UnicodeWidthStr::width(line) + PROMPT.len());
+        let rest = all
+            .strip_prefix(word)
+            .filter(|rest| cursor == line.len() && !rest.is_empty())?;
+        let room = screen::size()
+            .0
+            .saturating_sub(unicode_width::UnicodeWidthStr::width(line) + PROMPT.len());
         screen::wrap(rest, room).into_iter().next().map(Choices)
     }
 }

@@ -42,7 +42,12 @@ pub async fn run(room: &mut Room, status: &StatusView, remarks: &[String]) -> Re
     let _diverted = log::divert(move |line| log_screen.print(ALERT.paint(line)));
     let agents = learn_words(room, &prompt).await?;
     screen.print(welcome(room, status, &agents, remarks));
-    let mut view = View { screen, seen: 0, work: Work::default(), live: Vec::new() };
+    let mut view = View {
+        screen,
+        seen: 0,
+        work: Work::default(),
+        live: Vec::new(),
+    };
     view.work.tasks = tasks.into_iter().map(|task| (task.id, task)).collect();
     for message in &backlog {
         view.show(room, message).await;
@@ -92,19 +97,38 @@ async fn reconnect(room: &mut Room, before: &Events) -> Option<Events> {
 async fn learn_words(room: &Room, prompt: &Prompt) -> Result<Vec<AgentProfile>> {
     let agents: Vec<AgentProfile> = room.api.get("/api/v1/agents").await?;
     let mut words: Vec<String> = agents.iter().map(|agent| format!("@{}", agent.id)).collect();
-    words.extend(ChatCommand::names().map(|name| format!("/{name}")).chain([QUIT[0].into()]));
+    words.extend(
+        ChatCommand::names()
+            .map(|name| format!("/{name}"))
+            .chain([QUIT[0].into()]),
+    );
     *prompt.words.lock() = words;
     Ok(agents)
 }
 
 fn welcome(room: &Room, status: &StatusView, agents: &[AgentProfile], remarks: &[String]) -> String {
-    let others = agents.iter().filter(|agent| !agent.default).map(|agent| format!("@{}", agent.id));
-    let others = Some(joined(others, " ")).filter(|it| !it.is_empty()).map(|it| format!(", or go straight to {it}"));
-    let model = status.model.as_ref().filter(|_| !status.rehearsal && !room.rehearse).map(|it| format!(" · {it}"));
+    let others = agents
+        .iter()
+        .filter(|agent| !agent.default)
+        .map(|agent| format!("@{}", agent.id));
+    let others = Some(joined(others, " "))
+        .filter(|it| !it.is_empty())
+        .map(|it| format!(", or go straight to {it}"));
+    let model = status
+        .model
+        .as_ref()
+        .filter(|_| !status.rehearsal && !room.rehearse)
+        .map(|it| format!(" · {it}"));
     let mut lines = vec![
-        format!("{} {}", BOLD.paint("clawcrew"), DIM.paint(&format!("· room {}{}", room.name, joined(model, "")))),
+        format!(
+            "{} {}",
+            BOLD.paint("clawcrew"),
+            DIM.paint(&format!("· room {}{}", room.name, joined(model, "")))
+        ),
         style::fold(&format!("Talk to {}{}.", status.coordinator, joined(others, ""))),
-        DIM.paint(&style::fold("/help lists commands · Tab completes · Ctrl-C stops work · Ctrl-D leaves")),
+        DIM.paint(&style::fold(
+            "/help lists commands · Tab completes · Ctrl-C stops work · Ctrl-D leaves",
+        )),
     ];
     lines.extend(remarks.iter().map(|remark| ALERT.paint(&style::fold(remark))));
     lines.join("\n")
@@ -124,7 +148,8 @@ impl View {
         match room.say(text).await {
             Ok(accepted) => self.work.asked.extend(accepted.request_id),
             Err(failure) => {
-                self.screen.print(ALERT.paint(&format!("  ! Not sent (↑ brings it back): {}", failure.message())));
+                self.screen
+                    .print(ALERT.paint(&format!("  ! Not sent (↑ brings it back): {}", failure.message())));
             }
         }
     }
@@ -133,7 +158,15 @@ impl View {
         let work = &mut self.work;
         match event {
             EventView::Message { message, .. } => self.show(room, &message).await,
-            EventView::Delta { delta: DeltaView { request_id, agent_id, text: Some(text), .. } } => {
+            EventView::Delta {
+                delta:
+                    DeltaView {
+                        request_id,
+                        agent_id,
+                        text: Some(text),
+                        ..
+                    },
+            } => {
                 work.drafts.entry(request_id).or_insert((agent_id, String::new())).1 += &text;
             }
             EventView::Delta { delta } => _ = work.drafts.remove(&delta.request_id),
@@ -188,13 +221,21 @@ impl Work {
         let (now, (width, height)) = (Timestamp::now(), screen::size());
         let spinner = SPINNER[(now.as_millisecond() / 100) as usize % SPINNER.len()];
         let row = |text: String| DIM.paint(&screen::wrap(&text, width.saturating_sub(1))[0]);
-        let mut status: Vec<String> =
-            self.tasks.values().take(TASK_ROWS).map(|it| row(task(it, spinner, now))).collect();
+        let mut status: Vec<String> = self
+            .tasks
+            .values()
+            .take(TASK_ROWS)
+            .map(|it| row(task(it, spinner, now)))
+            .collect();
         if self.tasks.len() > TASK_ROWS {
             status.push(row(format!("    and {} more tasks", self.tasks.len() - TASK_ROWS)));
         }
         let delegated = |request: &RequestId| self.tasks.values().any(|task| task.request_id == *request);
-        if self.asked.iter().any(|request| !self.drafts.contains_key(request) && !delegated(request)) {
+        if self
+            .asked
+            .iter()
+            .any(|request| !self.drafts.contains_key(request) && !delegated(request))
+        {
             status.push(row(format!("  {spinner} thinking")));
         }
         // Rows that have scrolled off the screen could not be erased.
@@ -212,8 +253,15 @@ impl Work {
 }
 
 fn task(task: &TaskView, spinner: char, now: Timestamp) -> String {
-    let seconds = now.duration_since(task.started_at.unwrap_or(task.created_at)).as_secs().max(1) as u64;
-    let mark = if task.state == TaskState::Running { spinner } else { '◦' };
+    let seconds = now
+        .duration_since(task.started_at.unwrap_or(task.created_at))
+        .as_secs()
+        .max(1) as u64;
+    let mark = if task.state == TaskState::Running {
+        spinner
+    } else {
+        '◦'
+    };
     let indent = "  ".repeat(task.depth.max(1) as usize);
     format!(
         "{indent}{mark} {} {} · {} {} · {}",

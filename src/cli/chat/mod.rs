@@ -14,7 +14,7 @@ use super::{
     Context, Result,
     client::Client,
     context::Holder,
-    host::{self, Host, Signals},
+    host::{self, Service, Signals},
     output,
 };
 use crate::gateway::{presence::Role, sign_in::SignInLink, status::StatusView};
@@ -44,7 +44,7 @@ pub async fn run(cx: &Context, args: Args) -> Result {
     let (api, host) = match holder {
         Holder::Other(service) => (Client::Remote(service), None),
         Holder::Us(runtime) => {
-            let host = Host::start(runtime, Role::Chat, args.port).await?;
+            let host = Service::start(runtime, Role::Chat, args.port).await?;
             (host.client(), Some(host))
         }
     };
@@ -61,7 +61,11 @@ pub async fn run(cx: &Context, args: Args) -> Result {
         () = signals.next() => Ok(()),
     };
     if let Some(host) = host {
-        if room.status().await.is_ok_and(|status| status.open_requests + status.open_tasks > 0) {
+        if room
+            .status()
+            .await
+            .is_ok_and(|status| status.open_requests + status.open_tasks > 0)
+        {
             output::note("Unfinished work goes on the next time that clawcrew runs. Ctrl-C leaves at once.");
         }
         tokio::select! {
@@ -94,8 +98,17 @@ fn remarks(status: &StatusView, rehearse: bool) -> Vec<String> {
         (true, None) => Some("Rehearsing: a stand-in answers, and no model is called.".into()),
         (false, problem) => problem.clone().or_else(|| status.model_note.clone()),
     };
-    let told = |warning: &String| status.model_problem.as_ref().is_some_and(|problem| warning.ends_with(problem));
+    let told = |warning: &String| {
+        status
+            .model_problem
+            .as_ref()
+            .is_some_and(|problem| warning.ends_with(problem))
+    };
     let warnings =
         (!status.warnings.iter().all(told)).then(|| "The config has warnings: `clawcrew check` lists them.".into());
-    model.into_iter().chain(warnings).chain(status.config_error.clone()).collect()
+    model
+        .into_iter()
+        .chain(warnings)
+        .chain(status.config_error.clone())
+        .collect()
 }

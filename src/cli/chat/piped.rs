@@ -24,7 +24,10 @@ pub async fn run(room: &Room, json: bool) -> Result {
                 continue;
             }
         };
-        match line.as_deref().map(|line| line.trim_start_matches('\u{feff}').trim()).filter(|line| !QUIT.contains(line))
+        match line
+            .as_deref()
+            .map(|line| line.trim_start_matches('\u{feff}').trim())
+            .filter(|line| !QUIT.contains(line))
         {
             None => return if failed { Err(Failure::Quiet(1)) } else { Ok(()) },
             Some("") => {}
@@ -36,7 +39,10 @@ pub async fn run(room: &Room, json: bool) -> Result {
 /// Prints what happens until the message has its answer.
 async fn follow(room: &Room, events: &mut Events, said: &Accepted, json: bool) -> Result<Ending> {
     // The runtime's own answer is stored right after the message.
-    let last = said.seq.map(|seq| seq + u64::from(said.answer.is_some())).filter(|_| said.request_id.is_none());
+    let last = said
+        .seq
+        .map(|seq| seq + u64::from(said.answer.is_some()))
+        .filter(|_| said.request_id.is_none());
     loop {
         match print(room, events.next().await, json).await? {
             EventView::Request { request } if Some(request.id) == said.request_id => {
@@ -52,11 +58,21 @@ async fn print(room: &Room, event: Option<EventView>, json: bool) -> Result<Even
     let event = event.ok_or_else(|| Failure::failed("the service has stopped. Open work goes on at its next start"))?;
     match &event {
         EventView::Message { message, .. } if json => output::json_line(message)?,
-        EventView::Message { message: MessageView { kind: MessageKind::User, sender, .. }, .. }
-            if *sender == room.sender => {}
+        EventView::Message {
+            message:
+                MessageView {
+                    kind: MessageKind::User,
+                    sender,
+                    ..
+                },
+            ..
+        } if *sender == room.sender => {}
         EventView::Message { message, .. } => {
             output::say(format_args!("{}: {}", message.sender, message.text))?;
-            room.files(message).await?.iter().try_for_each(|file| output::say(format_args!("file: {file}")))?;
+            room.files(message)
+                .await?
+                .iter()
+                .try_for_each(|file| output::say(format_args!("file: {file}")))?;
         }
         _ => {}
     }

@@ -36,7 +36,15 @@ impl Room {
     pub async fn say(&self, text: &str) -> Result<Accepted> {
         let (sender, text) = (self.sender.clone(), text.into());
         self.api
-            .post(&self.log(), &NewMessage { sender, text, rehearsal: self.rehearse, ..NewMessage::default() })
+            .post(
+                &self.log(),
+                &NewMessage {
+                    sender,
+                    text,
+                    rehearsal: self.rehearse,
+                    ..NewMessage::default()
+                },
+            )
             .await
     }
 
@@ -45,7 +53,10 @@ impl Room {
     }
 
     pub async fn open_tasks(&self) -> Result<Vec<TaskView>> {
-        let filter = TaskFilter { room: Some(self.name.clone()), ..TaskFilter::default() };
+        let filter = TaskFilter {
+            room: Some(self.name.clone()),
+            ..TaskFilter::default()
+        };
         self.api.get(&with_query("/api/v1/tasks", &filter)?).await
     }
 
@@ -56,7 +67,14 @@ impl Room {
 
     /// The room's events after the one given, or from now on.
     pub async fn events(&self, after: Option<u64>) -> Result<Events> {
-        Events::open(&self.api, EventFilter { after, room: Some(self.name.clone()) }).await
+        Events::open(
+            &self.api,
+            EventFilter {
+                after,
+                room: Some(self.name.clone()),
+            },
+        )
+        .await
     }
 
     fn log(&self) -> String {

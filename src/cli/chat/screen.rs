@@ -65,12 +65,18 @@ impl Screen {
 
 /// The escape codes that go up so many rows and clear the screen from there.
 pub fn erase(rows: usize) -> String {
-    if rows == 0 { String::new() } else { format!("\x1b[{rows}A\x1b[J") }
+    if rows == 0 {
+        String::new()
+    } else {
+        format!("\x1b[{rows}A\x1b[J")
+    }
 }
 
 /// Columns and rows.
 pub fn size() -> (usize, usize) {
-    let size = rustix::termios::tcgetwinsize(stdout()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
+    let size = rustix::termios::tcgetwinsize(stdout())
+        .ok()
+        .filter(|size| size.ws_col > 0 && size.ws_row > 0);
     size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
 }
 
@@ -81,7 +87,11 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
         let (mut row, mut used) = (String::new(), 0);
         for character in line.chars() {
             // This selector makes a narrow character into a wide emoji.
-            let columns = if character == '\u{fe0f}' { 1 } else { character.width().unwrap_or(0) };
+            let columns = if character == '\u{fe0f}' {
+                1
+            } else {
+                character.width().unwrap_or(0)
+            };
             if used + columns > width {
                 rows.push(std::mem::take(&mut row));
                 used = 0;

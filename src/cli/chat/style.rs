@@ -29,7 +29,11 @@ impl Look {
 
     pub fn paint(self, text: &str) -> String {
         let text = harmless(text);
-        if colour_allowed() { format!("{}{text}{}", self.0, self.1) } else { text.into() }
+        if colour_allowed() {
+            format!("{}{text}{}", self.0, self.1)
+        } else {
+            text.into()
+        }
     }
 }
 
@@ -38,7 +42,11 @@ pub fn message(message: &MessageView, files: &[String]) -> String {
     let mut shown = match message.kind {
         MessageKind::User => format!("\n{} {}", BOLD.paint(&format!("{} ›", message.sender)), harmless(said)),
         MessageKind::Reply => {
-            format!("\n{}\n{}", Look::of_agent(&message.sender).paint(&message.sender), markdown(&fold(said)))
+            format!(
+                "\n{}\n{}",
+                Look::of_agent(&message.sender).paint(&message.sender),
+                markdown(&fold(said))
+            )
         }
         MessageKind::Notice if message.progress => DIM.paint(&format!("  · {}", said.replace('\n', "\n    "))),
         MessageKind::Notice if message.request_id.is_some() => {

@@ -120,12 +120,23 @@ impl Target {
             _ => file::listed(&cx.home().workflows(), name).map_err(Failure::Invalid)?,
         };
         let args = arguments(self.args_json.as_deref())?.or_else(|| runs.then(Map::new));
-        let agents = cx.config().ok().map(|config| Vec::from_iter(config.agents.keys().map(AgentId::to_string)));
-        let known = Known { args: args.as_ref(), agents: agents.as_deref() };
+        let agents = cx
+            .config()
+            .ok()
+            .map(|config| Vec::from_iter(config.agents.keys().map(AgentId::to_string)));
+        let known = Known {
+            args: args.as_ref(),
+            agents: agents.as_deref(),
+        };
         let checked = file::read(&path).and_then(|text| file::check_tree(&path, &text, known, &file::read));
         let (workflow, warnings) =
             checked.map_err(|problems| Failure::Invalid(format!("{name} cannot run\n{problems}")))?;
-        Ok(Loaded { path, args, workflow, warnings })
+        Ok(Loaded {
+            path,
+            args,
+            workflow,
+            warnings,
+        })
     }
 }
 
@@ -136,21 +147,41 @@ pub fn arguments(json: Option<&str>) -> Result<Option<Map<String, Value>>> {
 }
 
 fn check(cx: &Context, target: &Target) -> Result {
-    let Loaded { path, workflow, warnings, .. } = target.load(cx, false)?;
+    let Loaded {
+        path,
+        workflow,
+        warnings,
+        ..
+    } = target.load(cx, false)?;
     let steps = workflow.all_steps().len();
     let verdict =
         json!({"ok": true, "status": "ok", "output": [], "name": workflow.name, "steps": steps, "warnings": warnings});
     let sound = format!("{} is sound: {}", path.display(), text::count(steps, "step"));
-    cx.show(&verdict, |_| warnings.iter().chain([&sound]).map(|line| format!("{line}\n")).collect())
+    cx.show(&verdict, |_| {
+        warnings
+            .iter()
+            .chain([&sound])
+            .map(|line| format!("{line}\n"))
+            .collect()
+    })
 }
 
 fn graph(cx: &Context, target: &Target) -> Result {
     let Loaded { workflow, args, .. } = target.load(cx, false)?;
-    let defaults = workflow.args.iter().filter_map(|(name, arg)| Some((name.clone(), arg.default.clone()?)));
+    let defaults = workflow
+        .args
+        .iter()
+        .filter_map(|(name, arg)| Some((name.clone(), arg.default.clone()?)));
     let args = Map::from_iter(defaults.chain(args.unwrap_or_default()));
-    let graph = workflow.graph(&Scope { args: args.into(), ..Scope::default() });
+    let graph = workflow.graph(&Scope {
+        args: args.into(),
+        ..Scope::default()
+    });
     let mermaid = graph.mermaid();
-    cx.show(&json!({"ok": true, "status": "ok", "output": [mermaid], "graph": graph}), |_| mermaid.clone())
+    cx.show(
+        &json!({"ok": true, "status": "ok", "output": [mermaid], "graph": graph}),
+        |_| mermaid.clone(),
+    )
 }
 
 /// A run from the command line sees this command's environment, as any script would.
@@ -171,28 +202,40 @@ async fn start(cx: &Context, target: &Target, verbose: bool) -> Result {
     };
     // If the process that ran it went away, the next one is asked only to go on.
     let started = std::cell::OnceCell::new();
-    let errand = async |api: &Client| {
+    let dispatch = async |api: &Client| {
         if started.get().is_none() {
             _ = started.set(api.post::<RunView>("/api/v1/runs", &new).await?.id);
         }
         follow(cx, api, started.get().copied().ok_or(Failure::Quiet(1))?, verbose).await
     };
-    cx.errand(false, &|| cx.config(), errand).await
+    cx.dispatch(false, &|| cx.config(), dispatch).await
 }
 
 async fn resume(cx: &Context, args: &Resume) -> Result {
     let what = args.what.as_ref().or(args.token.as_ref()).map_or("", String::as_str);
-    let response = args.response_json.as_deref().map(serde_json::from_str::<Value>).transpose();
+    let response = args
+        .response_json
+        .as_deref()
+        .map(serde_json::from_str::<Value>)
+        .transpose();
     let response = response.map_err(|error| Failure::invalid(format!("--response-json must be JSON: {error}")))?;
-    let approved = args.approve.or(args.cancel.then_some(false)).or(response.as_ref().map(|_| true));
-    let answer = approved.map(|approved| Answer { approved, response, by: args.by.clone(), env: environment() });
+    let approved = args
+        .approve
+        .or(args.cancel.then_some(false))
+        .or(response.as_ref().map(|_| true));
+    let answer = approved.map(|approved| Answer {
+        approved,
+        response,
+        by: args.by.clone(),
+        env: environment(),
+    });
     let run = what.parse::<TaskId>().ok().filter(|_| what.starts_with('t'));
     if run.is_none() && (answer.is_none() || what.parse::<ApprovalId>().is_err()) {
         return Err(Failure::invalid(
             "give a run such as t7, or an approval such as a3 with --approve yes|no or --response-json",
         ));
     }
-    let errand = async |api: &Client| {
+    let dispatch = async |api: &Client| {
         let question = match (run, &answer) {
             (Some(run), None) => return follow(cx, api, run, args.verbose).await,
             (Some(run), Some(_)) => {
@@ -208,12 +251,17 @@ async fn resume(cx: &Context, args: &Resume) -> Result {
             }
             (None, _) => what.into(),
         };
-        match api.post::<Option<RunView>>(&format!("/api/v1/approvals/{question}/answer"), &answer).await? {
+        match api
+            .post::<Option<RunView>>(&format!("/api/v1/approvals/{question}/answer"), &answer)
+            .await?
+        {
             Some(run) => follow(cx, api, run.id, args.verbose).await,
-            None => cx.show(&json!({"ok": true, "status": "ok", "output": []}), |_| format!("{question} is decided.")),
+            None => cx.show(&json!({"ok": true, "status": "ok", "output": []}), |_| {
+                format!("{question} is decided.")
+            }),
         }
     };
-    cx.errand(false, &|| cx.config(), errand).await
+    cx.dispatch(false, &|| cx.config(), dispatch).await
 }
 
 async fn list(cx: &Context, limit: usize) -> Result {
@@ -226,7 +274,12 @@ async fn list(cx: &Context, limit: usize) -> Result {
     cx.show(&runs.await?, |runs| {
         let rows = runs.iter().map(|run| {
             let waits = Vec::from_iter(run.waits_for.iter().map(|wait| wait.text.as_str())).join("; ");
-            [run.id.to_string(), run.state.to_string(), text::one_line(&run.title, 40), waits]
+            [
+                run.id.to_string(),
+                run.state.to_string(),
+                text::one_line(&run.title, 40),
+                waits,
+            ]
         });
         if runs.is_empty() {
             "No workflow has run.".into()
@@ -238,20 +291,31 @@ async fn list(cx: &Context, limit: usize) -> Result {
 
 async fn show(cx: &Context, run: TaskId) -> Result {
     let detail: Value = cx.get(&format!("/api/v1/runs/{run}")).await?;
-    let (run, steps): (RunView, Vec<StepView>) =
-        (serde_json::from_value(detail.clone())?, serde_json::from_value(detail["steps"].clone())?);
-    let lines = [format!("{} {}: {}", run.id, run.state, run.title)].into_iter().chain(steps.iter().map(follow::trace));
+    let (run, steps): (RunView, Vec<StepView>) = (
+        serde_json::from_value(detail.clone())?,
+        serde_json::from_value(detail["steps"].clone())?,
+    );
+    let lines = [format!("{} {}: {}", run.id, run.state, run.title)]
+        .into_iter()
+        .chain(steps.iter().map(follow::trace));
     cx.show(&detail, |_| Vec::from_iter(lines.chain(run.summary.clone())).join("\n"))
 }
 
 /// When this binary is started as `openclaw.invoke` by a step's command: does that, and gives the exit code.
 pub fn as_bridge() -> Option<ExitCode> {
     let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let name = words.next()?.rsplit('/').next().filter(|name| COMMANDS.contains(name))?.to_string();
+    let name = words
+        .next()?
+        .rsplit('/')
+        .next()
+        .filter(|name| COMMANDS.contains(name))?
+        .to_string();
     let socket =
         std::env::var_os(workflow::BRIDGE_VARIABLE).ok_or(format!("{name} works only inside a workflow's step"));
     let words = Vec::from_iter([name].into_iter().chain(words));
-    let printed = socket.and_then(|socket| workflow::call_bridge(socket.as_ref(), &words)).map_err(Failure::Failed);
+    let printed = socket
+        .and_then(|socket| workflow::call_bridge(socket.as_ref(), &words))
+        .map_err(Failure::Failed);
     Some(
         printed
             .and_then(|text| output::write(format!("{text}\n").as_bytes()))

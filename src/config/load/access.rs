@@ -14,13 +14,21 @@ const DM_POLICIES: &[(&str, DmPolicy)] = &[
     ("allowlist", DmPolicy::Allowlist),
     ("open", DmPolicy::Open),
 ];
-const GROUP_POLICIES: &[(&str, GroupPolicy)] =
-    &[("disabled", GroupPolicy::Disabled), ("allowlist", GroupPolicy::Allowlist), ("open", GroupPolicy::Open)];
-const BOT_POLICIES: &[(&str, AllowBots)] =
-    &[("false", AllowBots::No), ("mentions", AllowBots::Mentions), ("true", AllowBots::Yes)];
+const GROUP_POLICIES: &[(&str, GroupPolicy)] = &[
+    ("disabled", GroupPolicy::Disabled),
+    ("allowlist", GroupPolicy::Allowlist),
+    ("open", GroupPolicy::Open),
+];
+const BOT_POLICIES: &[(&str, AllowBots)] = &[
+    ("false", AllowBots::No),
+    ("mentions", AllowBots::Mentions),
+    ("true", AllowBots::Yes),
+];
 
 pub fn rules(settings: Settings<'_>) -> AccessRules {
-    let Settings { channel, own, shared, .. } = settings;
+    let Settings {
+        channel, own, shared, ..
+    } = settings;
     let usual = own.context.root().at("channels.defaults");
     let either = |key, older| own.get(key).or(own.at(older)).or(shared.get(key).or(shared.at(older)));
     let (dm_policy, allow_from) = (either("dmPolicy", "dm.policy"), either("allowFrom", "dm.allowFrom"));
@@ -36,10 +44,18 @@ pub fn rules(settings: Settings<'_>) -> AccessRules {
         require_mention: settings.at("requireMention").flag_or(true),
         allow_bots: settings.at("allowBots").choice(BOT_POLICIES).unwrap_or_default(),
         groups: groups(
-            if channel == SLACK { settings.at("channels").or(settings.at("groups")) } else { settings.at("groups") },
+            if channel == SLACK {
+                settings.at("channels").or(settings.at("groups"))
+            } else {
+                settings.at("groups")
+            },
             channel,
         ),
-        guilds: if channel == DISCORD { groups(settings.at("guilds"), channel) } else { HashMap::new() },
+        guilds: if channel == DISCORD {
+            groups(settings.at("guilds"), channel)
+        } else {
+            HashMap::new()
+        },
     };
     match channel {
         FEISHU => split_feishu_list(&mut rules, people(settings.at("groupSenderAllowFrom"), channel)),
@@ -57,7 +73,9 @@ pub fn rules(settings: Settings<'_>) -> AccessRules {
         }
         _ => {}
     }
-    let by_person = [settings.at("direct"), settings.at("dms")].into_iter().flat_map(Field::entries);
+    let by_person = [settings.at("direct"), settings.at("dms")]
+        .into_iter()
+        .flat_map(Field::entries);
     for (_, person) in by_person.filter(|(_, person)| restricts_direct_chat(*person)) {
         person.warn("keeps direct chats off: rules for one direct chat are not supported. Restrict its agent instead");
         rules.dm_policy = DmPolicy::Disabled;
@@ -81,8 +99,16 @@ fn split_feishu_list(rules: &mut AccessRules, mut senders: Vec<String>) {
 
 fn restricts_tools(scope: Field<'_>) -> bool {
     let tools = scope.get("tools");
-    let listed = if tools.is_object() { [tools.get("allow"), tools.get("deny")] } else { [tools; 2] };
-    listed.into_iter().chain([scope.get("toolsBySender")]).any(|list| !list.is_empty()) || scope.get("skills").is_set()
+    let listed = if tools.is_object() {
+        [tools.get("allow"), tools.get("deny")]
+    } else {
+        [tools; 2]
+    };
+    listed
+        .into_iter()
+        .chain([scope.get("toolsBySender")])
+        .any(|list| !list.is_empty())
+        || scope.get("skills").is_set()
 }
 
 fn restricts_direct_chat(person: Field<'_>) -> bool {
@@ -92,7 +118,10 @@ fn restricts_direct_chat(person: Field<'_>) -> bool {
 /// `session.sendPolicy` silences chats. We can only shut them, by channel and kind.
 fn apply_send_policy(rules: &mut AccessRules, policy: Field<'_>, channel: &str) {
     let denies = |action: Field<'_>| action.text().as_deref() == Some("deny");
-    let listed = policy.get("rules").records().filter(|(_, rule)| denies(rule.get("action")));
+    let listed = policy
+        .get("rules")
+        .records()
+        .filter(|(_, rule)| denies(rule.get("action")));
     let listed = listed.map(|(_, rule)| (rule, rule.at("match.channel").text(), rule.at("match.chatType").text()));
     for (rule, only, kind) in listed.chain(denies(policy.get("default")).then_some((policy, None, None))) {
         if only.is_none_or(|only| channel_name(&only) == channel) {
@@ -110,10 +139,19 @@ fn apply_send_policy(rules: &mut AccessRules, policy: Field<'_>, channel: &str) 
 /// A map of groups, guilds, channels or topics, or a plain list of their ids.
 fn groups(field: Field<'_>, channel: &str) -> HashMap<String, GroupRules> {
     let keyed = |key: &str, rules| {
-        (bare_id(key).trim_start_matches('#').to_owned(), GroupRules { by_id: spells_id(key), ..rules })
+        (
+            bare_id(key).trim_start_matches('#').to_owned(),
+            GroupRules {
+                by_id: spells_id(key),
+                ..rules
+            },
+        )
     };
     if field.is_object() {
-        return field.entries().map(|(key, entry)| keyed(key, group(entry, channel))).collect();
+        return field
+            .entries()
+            .map(|(key, entry)| keyed(key, group(entry, channel)))
+            .collect();
     }
     let listed = |item: Field<'_>| match item.is_object() {
         true => Some(keyed(&item.get("id").text()?, group(item, channel))),
@@ -132,7 +170,10 @@ fn spells_id(key: &str) -> bool {
 fn group(field: Field<'_>, channel: &str) -> GroupRules {
     let shut = Some("it is switched off in the config".to_owned());
     if !field.is_object() {
-        return GroupRules { off: shut.filter(|_| field.is_off()), ..GroupRules::default() };
+        return GroupRules {
+            off: shut.filter(|_| field.is_off()),
+            ..GroupRules::default()
+        };
     }
     field.accept(&["name", "slug"]);
     let policy = field.get("groupPolicy").choice(GROUP_POLICIES);
@@ -163,7 +204,9 @@ fn group(field: Field<'_>, channel: &str) -> GroupRules {
 fn people(list: Field<'_>, channel: &str) -> Vec<String> {
     let mut ids = Vec::new();
     for (item, entry) in list.items().filter_map(|item| Some((item, item.text()?))) {
-        let members = entry.strip_prefix("accessGroup:").map(|name| access_group(item, name, channel));
+        let members = entry
+            .strip_prefix("accessGroup:")
+            .map(|name| access_group(item, name, channel));
         match members.filter(|members| !members.is_empty()) {
             Some(members) => ids.extend(members.iter().map(|id| bare_id(id))),
             None => ids.push(bare_id(&entry)),
@@ -177,7 +220,10 @@ fn access_group(item: Field<'_>, name: &str, channel: &str) -> Vec<String> {
     if group.get("type").text().as_deref() != Some("message.senders") {
         item.warn("matches nobody. Define it in accessGroups with the type \"message.senders\"");
     }
-    let lists = group.get("members").entries().filter(|(key, _)| *key == "*" || channel_name(key) == channel);
+    let lists = group
+        .get("members")
+        .entries()
+        .filter(|(key, _)| *key == "*" || channel_name(key) == channel);
     lists.flat_map(|(_, list)| list.texts()).collect()
 }
 
@@ -190,7 +236,10 @@ pub fn owners(root: Field<'_>) -> Option<Vec<Owner>> {
             return None;
         }
         let channel = entry.split_once(':').map(|(prefix, _)| channel_name(prefix));
-        Some(Owner { channel: channel.filter(|name| PLATFORMS.contains(&name.as_str())), id: bare_id(&entry) })
+        Some(Owner {
+            channel: channel.filter(|name| PLATFORMS.contains(&name.as_str())),
+            id: bare_id(&entry),
+        })
     };
     (!list.is_empty()).then(|| list.items().filter_map(owner).collect())
 }

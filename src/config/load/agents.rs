@@ -35,17 +35,30 @@ pub fn read(
         let runtime = programs::runtime(entry, tool_rules::lacks_sandbox(entry, defaults));
         let (own_models, delegated_models) = match &runtime {
             Ok(Runtime::Model) => (models.for_agent(entry), models.for_delegated(entry)),
-            Ok(_) => (Err(format!("{} is run by its own program, so it has no model", member.id)), None),
-            Err(problem) => (Err(format!("{} cannot run: {}.runtime {problem}", member.id, member.key)), None),
+            Ok(_) => (
+                Err(format!("{} is run by its own program, so it has no model", member.id)),
+                None,
+            ),
+            Err(problem) => (
+                Err(format!("{} cannot run: {}.runtime {problem}", member.id, member.key)),
+                None,
+            ),
         };
-        let used: Vec<&Model> = own_models.iter().chain(&delegated_models).flatten().map(|model| &**model).collect();
+        let used: Vec<&Model> = own_models
+            .iter()
+            .chain(&delegated_models)
+            .flatten()
+            .map(|model| &**model)
+            .collect();
         for budgets in [root.get("budgets"), entry.get("budgets").or(defaults.get("budgets"))] {
             flag_unpriced(budgets, &used);
         }
         let (tools, exec) = tool_rules::for_agent(root, defaults, member, &used, approvals);
         let identity = entry.get("identity").optional_object();
         let patterns = entry.at("groupChat.mentionPatterns");
-        let allowed = entry.at("subagents.allowAgents").or(defaults.at("subagents.allowAgents"));
+        let allowed = entry
+            .at("subagents.allowAgents")
+            .or(defaults.at("subagents.allowAgents"));
         let agent = Agent {
             id: member.id.clone(),
             key: entry.is_set().then(|| member.key.clone()),
@@ -56,7 +69,11 @@ pub fn read(
                 emoji: identity.get("emoji").optional_text(),
                 theme: identity.get("theme").optional_text(),
             },
-            mention_patterns: if patterns.is_set() { mention_patterns(patterns) } else { shared_patterns.clone() },
+            mention_patterns: if patterns.is_set() {
+                mention_patterns(patterns)
+            } else {
+                shared_patterns.clone()
+            },
             workspace: folders.workspace(member),
             state_dir: folders.state_dir(member),
             runtime: runtime.unwrap_or(Runtime::Model),
@@ -65,7 +82,11 @@ pub fn read(
             models: own_models,
             delegated_models,
             budgets: settings::budgets(entry.get("budgets"), defaults.get("budgets")),
-            allow_agents: if allowed.is_set() { roster.patterns(allowed) } else { vec![Glob::new(member.id.as_str())] },
+            allow_agents: if allowed.is_set() {
+                roster.patterns(allowed)
+            } else {
+                vec![Glob::new(member.id.as_str())]
+            },
             skills: tool_rules::skills(root, defaults, member, &tools),
             tools,
             exec,
@@ -98,7 +119,10 @@ pub fn agent_to_agent(root: Field<'_>, roster: &Roster<'_>) -> Option<Vec<Glob>>
 
 fn mention_patterns(list: Field<'_>) -> Vec<Regex> {
     let compile = |item: Field<'_>| {
-        let built = RegexBuilder::new(&item.text()?).case_insensitive(true).size_limit(MAX_PATTERN_BYTES).build();
+        let built = RegexBuilder::new(&item.text()?)
+            .case_insensitive(true)
+            .size_limit(MAX_PATTERN_BYTES)
+            .build();
         let advice = "is ignored. Write a short regular expression without look-around or back-references";
         built.map_err(|_| item.warn(advice)).ok()
     };
@@ -106,8 +130,14 @@ fn mention_patterns(list: Field<'_>) -> Vec<Regex> {
 }
 
 fn flag_unpriced(budgets: Field<'_>, models: &[&Model]) {
-    for limit in [budgets.at("request.usd"), budgets.at("daily.usd")].into_iter().filter(|limit| limit.is_set()) {
-        for Model { name, price, provider, .. } in models {
+    for limit in [budgets.at("request.usd"), budgets.at("daily.usd")]
+        .into_iter()
+        .filter(|limit| limit.is_set())
+    {
+        for Model {
+            name, price, provider, ..
+        } in models
+        {
             let state = match price {
                 None => "has no price",
                 Some(price) if price.input + price.output == 0.0 => "has a price of 0",

@@ -20,20 +20,34 @@ impl Approvals {
         if path.symlink_metadata().is_err() {
             // Newer versions keep the document in a database that we cannot read, so it may forbid any command.
             let unknown = context.home.join(OPENCLAW_DATABASE).exists();
-            return Self(Ok(json!(unknown.then(|| json!({"defaults": {"ask": "always"}})))), OPENCLAW_DATABASE);
+            return Self(
+                Ok(json!(unknown.then(|| json!({"defaults": {"ask": "always"}})))),
+                OPENCLAW_DATABASE,
+            );
         }
         let document = context.files.borrow_mut().read(&path).and_then(|text| {
             let file: Value = serde_json::from_str(&text).map_err(|error| format!("is not JSON: {error}"))?;
-            let scopes = file["agents"].as_object().into_iter().flat_map(|agents| agents.values());
-            let sound = scopes.chain([&file["agents"], &file["defaults"]]).all(|it| it.is_object() || it.is_null());
-            if sound && file.is_object() { Ok(file) } else { Err("is not in OpenClaw's format".into()) }
+            let scopes = file["agents"]
+                .as_object()
+                .into_iter()
+                .flat_map(|agents| agents.values());
+            let sound = scopes
+                .chain([&file["agents"], &file["defaults"]])
+                .all(|it| it.is_object() || it.is_null());
+            if sound && file.is_object() {
+                Ok(file)
+            } else {
+                Err("is not in OpenClaw's format".into())
+            }
         });
         Self(document, EXEC_APPROVALS)
     }
 
     pub fn problem(&self) -> Option<String> {
         let problem = self.0.as_ref().err()?;
-        Some(format!("this file {problem}. No agent runs commands until you mend or remove it"))
+        Some(format!(
+            "this file {problem}. No agent runs commands until you mend or remove it"
+        ))
     }
 
     /// Takes from `exec` what the file does not allow the agent.
@@ -50,8 +64,15 @@ impl Approvals {
             names.flat_map(|name| entries().filter(move |(id, _)| id.trim().to_lowercase() == name.to_lowercase()));
         let scopes: Vec<&Value> = scopes.map(|(_, scope)| scope).collect();
         let setting = |key: &str| {
-            let values = scopes.iter().copied().chain([&file["defaults"]]).map(|scope| &scope[key]);
-            values.filter(|value| !value.is_null()).map(|value| value.as_str().unwrap_or_default()).next()
+            let values = scopes
+                .iter()
+                .copied()
+                .chain([&file["defaults"]])
+                .map(|scope| &scope[key]);
+            values
+                .filter(|value| !value.is_null())
+                .map(|value| value.as_str().unwrap_or_default())
+                .next()
         };
         let security = match setting("security") {
             None | Some("full") => ExecSecurity::Full,
@@ -64,7 +85,10 @@ impl Approvals {
             Some(_) => ExecAsk::Always,
         };
         if security < exec.security {
-            let listed = scopes.iter().filter_map(|scope| scope["allowlist"].as_array()).flatten();
+            let listed = scopes
+                .iter()
+                .filter_map(|scope| scope["allowlist"].as_array())
+                .flatten();
             (exec.security, exec.allowlist, exec.tightened) =
                 (security, listed.filter_map(pattern).collect(), Some(self.1));
         }

@@ -49,9 +49,15 @@ pub fn read(root: Field<'_>, roster: &Roster<'_>, accounts: &[Arc<Account>]) -> 
 fn binding(position: usize, field: Field<'_>, roster: &Roster<'_>, accounts: &[Arc<Account>]) -> Option<Binding> {
     field.accept(&["description", "name"]);
     if field.get("type").text().is_some_and(|kind| kind != "route") {
-        field.get("type").unsupported("is read as \"route\": the agent's own runtime decides what runs it");
+        field
+            .get("type")
+            .unsupported("is read as \"route\": the agent's own runtime decides what runs it");
     }
-    let terms = if field.get("match").is_set() { field.get("match") } else { field };
+    let terms = if field.get("match").is_set() {
+        field.get("match")
+    } else {
+        field
+    };
     let agent = field.get("agentId").or(field.get("agent"));
     let (name, channel) = (agent.text(), terms.get("channel").or(terms.get("provider")).text());
     let [guild, team, account] = ["guildId", "teamId", "accountId"].map(|key| terms.get(key).text());
@@ -75,13 +81,21 @@ fn binding(position: usize, field: Field<'_>, roster: &Roster<'_>, accounts: &[A
         field.warn("has no match, so its own keys are read as one. Move them into match: { … }");
     }
     let channel = channel_name(&channel);
-    let has_literal_default =
-        || accounts.iter().any(|account| account.channel == channel && account.id == DEFAULT_ACCOUNT);
+    let has_literal_default = || {
+        accounts
+            .iter()
+            .any(|account| account.channel == channel && account.id == DEFAULT_ACCOUNT)
+    };
     let unknown = |problem| agent.warn(format!("its chats are refused: {problem}"));
     Some(Binding {
         position,
-        agent: roster.find(&name).map_err(unknown).unwrap_or_else(|()| name.as_str().into()),
-        account: account.map(|id| id.to_lowercase()).filter(|id| id != DEFAULT_ACCOUNT || has_literal_default()),
+        agent: roster
+            .find(&name)
+            .map_err(unknown)
+            .unwrap_or_else(|()| name.as_str().into()),
+        account: account
+            .map(|id| id.to_lowercase())
+            .filter(|id| id != DEFAULT_ACCOUNT || has_literal_default()),
         channel,
         peer,
         guild: guild.as_deref().map(bare_id),
@@ -97,7 +111,11 @@ fn peer(field: Field<'_>) -> Result<Option<(PeerKind, String)>, ()> {
     }
     let field = field.optional_object();
     let (kind, id) = (field.get("kind").text(), field.get("id").text());
-    kind.as_deref().and_then(peer_kind).zip(id.as_deref().map(bare_id)).map(Some).ok_or(())
+    kind.as_deref()
+        .and_then(peer_kind)
+        .zip(id.as_deref().map(bare_id))
+        .map(Some)
+        .ok_or(())
 }
 
 /// What a binding matches, with one role at a time.
@@ -123,10 +141,17 @@ impl<'a> Review<'a> {
         let mut named = HashMap::<&str, (bool, bool)>::new();
         for binding in bindings.all() {
             let (group, guild) = named.entry(&binding.channel).or_default();
-            *group |= binding.peer.as_ref().is_some_and(|(kind, id)| *kind != PeerKind::Direct && id != "*");
+            *group |= binding
+                .peer
+                .as_ref()
+                .is_some_and(|(kind, id)| *kind != PeerKind::Direct && id != "*");
             *guild |= binding.guild.is_some();
         }
-        Self { accounts, named, earlier: HashMap::new() }
+        Self {
+            accounts,
+            named,
+            earlier: HashMap::new(),
+        }
     }
 
     fn accounts_of(&self, binding: &'a Binding) -> impl Iterator<Item = &'a Account> + use<'a> {
@@ -143,7 +168,10 @@ impl<'a> Review<'a> {
         }
         if !PLATFORMS.contains(&channel) {
             let hint = text::nearest(channel, PLATFORMS).map(|name| format!(". Did you mean \"{name}\"?"));
-            return Some(format!("the channel {channel} is not supported{}", hint.unwrap_or_default()));
+            return Some(format!(
+                "the channel {channel} is not supported{}",
+                hint.unwrap_or_default()
+            ));
         }
         if binding.guild.is_some() && channel != DISCORD || binding.team.is_some() && channel != SLACK {
             return Some("only Discord has a guildId, and only Slack a teamId. Remove it".into());
@@ -157,7 +185,10 @@ impl<'a> Review<'a> {
                 .collect();
             return Some(match &binding.account {
                 Some(id) if !ids.is_empty() => {
-                    format!("{channel} has no account \"{id}\". Write one of {}", text::clip(&ids.join(", "), 200))
+                    format!(
+                        "{channel} has no account \"{id}\". Write one of {}",
+                        text::clip(&ids.join(", "), 200)
+                    )
                 }
                 _ => format!("channels.{channel} is not set up. Add it with its credentials"),
             });
@@ -206,16 +237,26 @@ impl<'a> Review<'a> {
 
     /// An earlier binding of the same tier that matches whatever this one does.
     fn shadowing(&mut self, binding: &'a Binding) -> Option<&'a Binding> {
-        let default = || self.accounts_of(binding).next().map_or(DEFAULT_ACCOUNT, |account| &account.id);
+        let default = || {
+            self.accounts_of(binding)
+                .next()
+                .map_or(DEFAULT_ACCOUNT, |account| &account.id)
+        };
         let terms = Terms {
             channel: &binding.channel,
             account: binding.account.as_deref().unwrap_or_else(default),
-            peer: binding.peer.as_ref().map(|(kind, id)| (*kind == PeerKind::Direct, id.as_str())),
+            peer: binding
+                .peer
+                .as_ref()
+                .map(|(kind, id)| (*kind == PeerKind::Direct, id.as_str())),
             guild: binding.guild.as_deref(),
             team: binding.team.as_deref(),
             role: None,
         };
-        let by_role = binding.roles.iter().map(|role| Terms { role: Some(role), ..terms });
+        let by_role = binding.roles.iter().map(|role| Terms {
+            role: Some(role),
+            ..terms
+        });
         let all: Vec<_> = by_role.chain(binding.roles.is_empty().then_some(terms)).collect();
         let covering = |terms: &Terms<'a>| wider(*terms).iter().find_map(|terms| self.earlier.get(terms).copied());
         let shadows: Option<Vec<_>> = all.iter().map(covering).collect();
@@ -246,15 +287,27 @@ pub fn routes(root: Field<'_>, roster: &Roster<'_>) -> Vec<KeywordRoute> {
     let route = |(_, field): (usize, Field<'_>)| {
         let agent = |key| {
             let field = field.get(key);
-            roster.find(&field.text()?).map_err(|problem| field.warn(format!("is ignored: {problem}"))).ok()
+            roster
+                .find(&field.text()?)
+                .map_err(|problem| field.warn(format!("is ignored: {problem}")))
+                .ok()
         };
-        let keywords: Vec<_> = field.get("keywords").texts().iter().map(|keyword| fold(keyword)).collect();
+        let keywords: Vec<_> = field
+            .get("keywords")
+            .texts()
+            .iter()
+            .map(|keyword| fold(keyword))
+            .collect();
         let (agent, notify) = (agent("agentId"), agent("notify"));
         if keywords.is_empty() || !field.get("agentId").is_set() {
             field.warn("is ignored. Write it as { keywords: [\"urgent\"], agentId }");
             return None;
         }
-        Some(KeywordRoute { keywords, agent: agent?, notify })
+        Some(KeywordRoute {
+            keywords,
+            agent: agent?,
+            notify,
+        })
     };
     root.get("routes").records().filter_map(route).collect()
 }
@@ -272,7 +325,9 @@ pub fn session_rules(root: Field<'_>) -> SessionRules {
     let mut identities = HashMap::new();
     for (name, links) in session.get("identityLinks").entries() {
         for link in links.texts() {
-            let channel = link.split_once(':').map_or("*".into(), |(channel, _)| channel_name(channel));
+            let channel = link
+                .split_once(':')
+                .map_or("*".into(), |(channel, _)| channel_name(channel));
             identities.insert(format!("{channel}:{}", bare_id(&link)), name.to_lowercase());
         }
     }

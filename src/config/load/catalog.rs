@@ -47,13 +47,23 @@ pub const KNOWN: &[Known] = &[
         url_variable: Some("ANTHROPIC_BASE_URL"),
         context_window: 200_000,
         takes_images: true,
-        ..hosted(&["anthropic"], "https://api.anthropic.com", &["ANTHROPIC_API_KEY"], Some("claude-sonnet-5"))
+        ..hosted(
+            &["anthropic"],
+            "https://api.anthropic.com",
+            &["ANTHROPIC_API_KEY"],
+            Some("claude-sonnet-5"),
+        )
     },
     Known {
         api: OpenaiResponses,
         url_variable: Some("OPENAI_BASE_URL"),
         takes_images: true,
-        ..hosted(&["openai"], "https://api.openai.com/v1", &["OPENAI_API_KEY"], Some("gpt-5.5"))
+        ..hosted(
+            &["openai"],
+            "https://api.openai.com/v1",
+            &["OPENAI_API_KEY"],
+            Some("gpt-5.5"),
+        )
     },
     Known {
         api: GoogleGenerativeAi,
@@ -66,36 +76,90 @@ pub const KNOWN: &[Known] = &[
             Some("gemini-3.5-flash"),
         )
     },
-    hosted(&["deepseek"], "https://api.deepseek.com", &["DEEPSEEK_API_KEY"], Some("deepseek-v4-pro")),
-    hosted(&["openrouter"], "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"], Some("openrouter/auto")),
-    hosted(&["moonshot"], "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"], Some("kimi-k2.6")),
+    hosted(
+        &["deepseek"],
+        "https://api.deepseek.com",
+        &["DEEPSEEK_API_KEY"],
+        Some("deepseek-v4-pro"),
+    ),
+    hosted(
+        &["openrouter"],
+        "https://openrouter.ai/api/v1",
+        &["OPENROUTER_API_KEY"],
+        Some("openrouter/auto"),
+    ),
+    hosted(
+        &["moonshot"],
+        "https://api.moonshot.ai/v1",
+        &["MOONSHOT_API_KEY"],
+        Some("kimi-k2.6"),
+    ),
     hosted(
         &["qwen", "dashscope", "modelstudio"],
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
         &["DASHSCOPE_API_KEY", "QWEN_API_KEY", "MODELSTUDIO_API_KEY"],
         Some("qwen3.5-plus"),
     ),
-    hosted(&["zai", "z-ai", "z.ai"], "https://api.z.ai/api/paas/v4", &["ZAI_API_KEY", "Z_AI_API_KEY"], Some("glm-5.2")),
-    hosted(&["zhipu"], "https://open.bigmodel.cn/api/paas/v4", &["ZHIPUAI_API_KEY", "ZHIPU_API_KEY"], Some("glm-5.2")),
+    hosted(
+        &["zai", "z-ai", "z.ai"],
+        "https://api.z.ai/api/paas/v4",
+        &["ZAI_API_KEY", "Z_AI_API_KEY"],
+        Some("glm-5.2"),
+    ),
+    hosted(
+        &["zhipu"],
+        "https://open.bigmodel.cn/api/paas/v4",
+        &["ZHIPUAI_API_KEY", "ZHIPU_API_KEY"],
+        Some("glm-5.2"),
+    ),
     Known {
         api: Ollama,
         url_variable: Some("OLLAMA_HOST"),
         local: true,
         context_window: 32_768,
-        ..hosted(&["ollama"], "http://127.0.0.1:11434", &["OLLAMA_API_KEY"], Some("gemma4"))
+        ..hosted(
+            &["ollama"],
+            "http://127.0.0.1:11434",
+            &["OLLAMA_API_KEY"],
+            Some("gemma4"),
+        )
     },
     hosted(&["xai"], "https://api.x.ai/v1", &["XAI_API_KEY"], None),
     hosted(&["groq"], "https://api.groq.com/openai/v1", &["GROQ_API_KEY"], None),
     hosted(&["mistral"], "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"], None),
-    hosted(&["together"], "https://api.together.xyz/v1", &["TOGETHER_API_KEY"], None),
+    hosted(
+        &["together"],
+        "https://api.together.xyz/v1",
+        &["TOGETHER_API_KEY"],
+        None,
+    ),
     hosted(&["cerebras"], "https://api.cerebras.ai/v1", &["CEREBRAS_API_KEY"], None),
-    hosted(&["fireworks"], "https://api.fireworks.ai/inference/v1", &["FIREWORKS_API_KEY"], None),
-    hosted(&["nvidia"], "https://integrate.api.nvidia.com/v1", &["NVIDIA_API_KEY"], None),
+    hosted(
+        &["fireworks"],
+        "https://api.fireworks.ai/inference/v1",
+        &["FIREWORKS_API_KEY"],
+        None,
+    ),
+    hosted(
+        &["nvidia"],
+        "https://integrate.api.nvidia.com/v1",
+        &["NVIDIA_API_KEY"],
+        None,
+    ),
     Known {
         api: AnthropicMessages,
-        ..hosted(&["minimax"], "https://api.minimax.io/anthropic", &["MINIMAX_API_KEY"], None)
+        ..hosted(
+            &["minimax"],
+            "https://api.minimax.io/anthropic",
+            &["MINIMAX_API_KEY"],
+            None,
+        )
     },
-    Known { local: true, context_window: 32_768, ..hosted(&["lmstudio"], "http://localhost:1234/v1", &[], None) },
+    Known {
+        local: true,
+        context_window: 32_768,
+        ..hosted(&["lmstudio"], "http://localhost:1234/v1", &[], None)
+    },
     Known {
         local: true,
         context_window: 32_768,
@@ -120,8 +184,16 @@ pub fn full_name(model: &str) -> Option<String> {
         "gemini-flash-lite" => "gemini-3.1-flash-lite",
         id => id,
     };
-    let vendors = [("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "google"), ("deepseek-", "deepseek")];
-    vendors.iter().find(|(start, _)| shorthand.starts_with(start)).map(|(_, vendor)| format!("{vendor}/{shorthand}"))
+    let vendors = [
+        ("claude-", "anthropic"),
+        ("gpt-", "openai"),
+        ("gemini-", "google"),
+        ("deepseek-", "deepseek"),
+    ];
+    vendors
+        .iter()
+        .find(|(start, _)| shorthand.starts_with(start))
+        .map(|(_, vendor)| format!("{vendor}/{shorthand}"))
 }
 
 /// `OLLAMA_HOST` as a URL. Ollama lets it leave out the scheme, the port or the host.

@@ -13,7 +13,10 @@ pub fn read(root: Field<'_>) -> Guests {
     // It names agents and skills too, so a name that is no tool's need not be a slip.
     let names: Vec<String> = allow.items().filter_map(|item| item.text()).collect();
     Guests {
-        allow: tool_names::allowing("tools.guests.allow".into(), tool_names::expand(names.iter().map(String::as_str))),
+        allow: tool_names::allowing(
+            "tools.guests.allow".into(),
+            tool_names::expand(names.iter().map(String::as_str)),
+        ),
         daily,
         messages_per_minute: budgets.get("messagesPerMinute").count(1).unwrap_or(MESSAGES_PER_MINUTE),
     }

@@ -48,7 +48,10 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
     let home = path.parent().unwrap_or(&path).to_owned();
     let mut files = Files::default();
     let loaded = with_dotenv(env, &path, &mut files).and_then(|env| Ok((files.tree(text, &path, &env)?, env)));
-    let (tree, env) = loaded.map_err(|fault| ConfigError { findings: vec![fault], sources: distinct(&files.paths) })?;
+    let (tree, env) = loaded.map_err(|fault| ConfigError {
+        findings: vec![fault],
+        sources: distinct(&files.paths),
+    })?;
 
     let mut context = Context::new(&tree, env, home, files);
     for (name, value) in settings::variables(context.root()) {
@@ -61,12 +64,22 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
     config.sources = distinct(paths);
     config.secrets = context.secrets.take().into_iter().map(Secret::new).collect();
     config.secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
-    let redacted = |finding: Finding| Finding { message: config.redact(&finding.message), ..finding };
+    let redacted = |finding: Finding| Finding {
+        message: config.redact(&finding.message),
+        ..finding
+    };
     config.findings = source::findings(&tree, paths).into_iter().map(redacted).collect();
     let unreadable = |problem| Finding::about_file(Severity::Warning, context.home.join(EXEC_APPROVALS), problem);
     config.findings.extend(approvals.problem().map(unreadable));
-    if config.findings.iter().any(|finding| finding.severity == Severity::Error) {
-        return Err(ConfigError { findings: config.findings, sources: config.sources });
+    if config
+        .findings
+        .iter()
+        .any(|finding| finding.severity == Severity::Error)
+    {
+        return Err(ConfigError {
+            findings: config.findings,
+            sources: config.sources,
+        });
     }
     Ok(config)
 }

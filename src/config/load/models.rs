@@ -66,8 +66,9 @@ impl<'a> Models<'a> {
         let section = root.get("models").optional_object();
         section.accept(&["mode"]);
         let providers = section.get("providers").optional_object().entries();
-        let providers =
-            providers.map(|(name, field)| (name.to_lowercase(), configured(name, field, defaults))).collect();
+        let providers = providers
+            .map(|(name, field)| (name.to_lowercase(), configured(name, field, defaults)))
+            .collect();
         let (mut aliases, mut reply_caps) = (HashMap::new(), HashMap::new());
         for (name, field) in defaults.get("models").optional_object().entries() {
             let field = field.optional_object();
@@ -75,7 +76,14 @@ impl<'a> Models<'a> {
             reply_caps.extend(field.at("params.maxTokens").count(1).map(|cap: u64| (name, cap)));
         }
         let context_cap = defaults.get("contextTokens").count(1);
-        Self { defaults, providers, aliases, reply_caps, context_cap, note: RefCell::default() }
+        Self {
+            defaults,
+            providers,
+            aliases,
+            reply_caps,
+            context_cap,
+            note: RefCell::default(),
+        }
     }
 
     pub fn note(&self) -> Option<String> {
@@ -85,23 +93,51 @@ impl<'a> Models<'a> {
     pub fn for_agent(&self, entry: Field<'_>) -> Chain {
         let (own, usual) = (parts(entry.get("model")), parts(self.defaults.get("model")));
         // As in OpenClaw, an agent with a primary of its own falls back only on what it lists itself.
-        let (primary, fallbacks) = if own.0.is_set() { own } else { (usual.0, own.1.or(usual.1)) };
-        self.chain(entry, primary, fallbacks).unwrap_or_else(|| self.chosen_for_the_user(entry))
+        let (primary, fallbacks) = if own.0.is_set() {
+            own
+        } else {
+            (usual.0, own.1.or(usual.1))
+        };
+        self.chain(entry, primary, fallbacks)
+            .unwrap_or_else(|| self.chosen_for_the_user(entry))
     }
 
     pub fn for_delegated(&self, entry: Field<'_>) -> Option<Vec<Arc<Model>>> {
         let shared = self.defaults.at("subagents.model");
-        let shared = if parts(entry.get("model")).0.is_set() { shared.absent() } else { shared };
+        let shared = if parts(entry.get("model")).0.is_set() {
+            shared.absent()
+        } else {
+            shared
+        };
         let (primary, fallbacks) = parts(entry.at("subagents.model").or(shared));
         self.chain(entry, primary, fallbacks)?.ok()
     }
 
     pub fn pictures(&self) -> Pictures {
         let (primary, fallbacks) = parts(self.defaults.get("imageModel"));
-        let named = self.chain(self.defaults, primary, fallbacks).and_then(Result::ok).unwrap_or_default();
+        let named = self
+            .chain(self.defaults, primary, fallbacks)
+            .and_then(Result::ok)
+            .unwrap_or_default();
         // To name a model here says that it takes pictures.
-        let describers = named.iter().map(|model| Model { takes_images: true, ..(**model).clone() }.into()).collect();
-        Pictures { max_side: self.defaults.get("imageMaxDimensionPx").whole(64..=8000).unwrap_or(1200), describers }
+        let describers = named
+            .iter()
+            .map(|model| {
+                Model {
+                    takes_images: true,
+                    ..(**model).clone()
+                }
+                .into()
+            })
+            .collect();
+        Pictures {
+            max_side: self
+                .defaults
+                .get("imageMaxDimensionPx")
+                .whole(64..=8000)
+                .unwrap_or(1200),
+            describers,
+        }
     }
 
     /// Those of the named models that can be called. None if none is named.
@@ -117,7 +153,11 @@ impl<'a> Models<'a> {
                 }
             }
         }
-        if usable.is_empty() { problems.into_iter().next().map(Err) } else { Some(Ok(usable)) }
+        if usable.is_empty() {
+            problems.into_iter().next().map(Err)
+        } else {
+            Some(Ok(usable))
+        }
     }
 
     /// With no model named: the first that the config lists, else that of the first provider set up in the environment.
@@ -130,43 +170,68 @@ impl<'a> Models<'a> {
         });
         let ambient = KNOWN.iter().filter_map(|known| {
             let variable = signs_of(known).find(|variable| env.get(variable).is_some())?;
-            Some((format!("{}/{}", known.names[0], known.usual_model?), format!("{variable} is set")))
+            Some((
+                format!("{}/{}", known.names[0], known.usual_model?),
+                format!("{variable} is set"),
+            ))
         });
-        let found = listed.chain(ambient).find_map(|(name, why)| Some((self.model(&name).ok()?, why)));
+        let found = listed
+            .chain(ambient)
+            .find_map(|(name, why)| Some((self.model(&name).ok()?, why)));
         let Some((model, why)) = found else {
             let variables = KNOWN.iter().filter(|known| known.usual_model.is_some());
             let variables: Vec<_> = variables.filter_map(|known| signs_of(known).next()).collect();
-            let problem = format!("no model is set. Set agents.defaults.model, or one of {}", variables.join(", "));
+            let problem = format!(
+                "no model is set. Set agents.defaults.model, or one of {}",
+                variables.join(", ")
+            );
             complain(entry, self.defaults, &problem);
             return Err(problem);
         };
-        self.note.replace(Some(format!("Using {}, because {why}. agents.defaults.model chooses another.", model.name)));
+        self.note.replace(Some(format!(
+            "Using {}, because {why}. agents.defaults.model chooses another.",
+            model.name
+        )));
         Ok(vec![Arc::new(model)])
     }
 
     fn model(&self, written: &str) -> Result<Model, String> {
         let name = self.full_name(written)?;
-        let (provider_name, id) = name.split_once('/').filter(|(_, id)| !id.is_empty()).ok_or(NEEDS_PROVIDER)?;
+        let (provider_name, id) = name
+            .split_once('/')
+            .filter(|(_, id)| !id.is_empty())
+            .ok_or(NEEDS_PROVIDER)?;
         let provider_name = provider_name.to_lowercase();
         let known = catalog::known(&provider_name);
         let (provider, listing) = match self.providers.get(&provider_name) {
-            Some(configured) => (configured.provider.clone()?, *configured.listed.get(id).unwrap_or(&configured.usual)),
-            None if known.is_some() => {
-                (provider(&provider_name, self.defaults.absent(), self.defaults)?, Listing::default())
-            }
+            Some(configured) => (
+                configured.provider.clone()?,
+                *configured.listed.get(id).unwrap_or(&configured.usual),
+            ),
+            None if known.is_some() => (
+                provider(&provider_name, self.defaults.absent(), self.defaults)?,
+                Listing::default(),
+            ),
             None => return Err(self.unknown_provider(&provider_name)),
         };
         let alike = known.or_else(|| catalog::known("ollama").filter(|_| provider.api == Api::Ollama));
         let window = listing.context_window.or(alike.map(|known| known.context_window));
         // OpenRouter's own models have its name in their ids.
-        let id =
-            if provider_name == "openrouter" && !id.contains('/') { format!("openrouter/{id}") } else { id.into() };
+        let id = if provider_name == "openrouter" && !id.contains('/') {
+            format!("openrouter/{id}")
+        } else {
+            id.into()
+        };
         Ok(Model {
             id,
             provider,
-            context_window: window.unwrap_or(catalog::USUAL_CONTEXT_WINDOW).min(self.context_cap.unwrap_or(u64::MAX)),
+            context_window: window
+                .unwrap_or(catalog::USUAL_CONTEXT_WINDOW)
+                .min(self.context_cap.unwrap_or(u64::MAX)),
             max_tokens: self.reply_caps.get(name.as_str()).copied().or(listing.max_tokens),
-            takes_images: listing.takes_images.unwrap_or(known.is_some_and(|known| known.takes_images)),
+            takes_images: listing
+                .takes_images
+                .unwrap_or(known.is_some_and(|known| known.takes_images)),
             price: listing.price,
             name,
         })
@@ -179,16 +244,27 @@ impl<'a> Models<'a> {
         if written.contains('/') {
             return Ok(written.into());
         }
-        let lister = self.providers.iter().find(|(_, configured)| configured.listed.contains_key(written));
-        let name = lister.map(|(provider, _)| format!("{provider}/{written}")).or_else(|| catalog::full_name(written));
-        name.ok_or_else(|| match text::nearest(written, self.aliases.keys().map(String::as_str)) {
-            Some(alias) => format!("it is no alias. Did you mean \"{alias}\"?"),
-            None => NEEDS_PROVIDER.into(),
-        })
+        let lister = self
+            .providers
+            .iter()
+            .find(|(_, configured)| configured.listed.contains_key(written));
+        let name = lister
+            .map(|(provider, _)| format!("{provider}/{written}"))
+            .or_else(|| catalog::full_name(written));
+        name.ok_or_else(
+            || match text::nearest(written, self.aliases.keys().map(String::as_str)) {
+                Some(alias) => format!("it is no alias. Did you mean \"{alias}\"?"),
+                None => NEEDS_PROVIDER.into(),
+            },
+        )
     }
 
     fn unknown_provider(&self, name: &str) -> String {
-        let names = self.providers.keys().map(String::as_str).chain(KNOWN.iter().map(|known| known.names[0]));
+        let names = self
+            .providers
+            .keys()
+            .map(String::as_str)
+            .chain(KNOWN.iter().map(|known| known.names[0]));
         match misspelling_of(name, names) {
             Some(near) => format!("there is no provider \"{name}\". Did you mean \"{near}\"?"),
             None => format!("there is no provider \"{name}\". Add it to models.providers with a baseUrl and an apiKey"),
@@ -206,21 +282,45 @@ fn signs_of(known: &Known) -> impl Iterator<Item = &'static str> {
 
 /// The primary and the fallbacks, in either spelling.
 fn parts(model: Field<'_>) -> (Field<'_>, Field<'_>) {
-    if model.is_object() { (model.get("primary"), model.get("fallbacks")) } else { (model, model.absent()) }
+    if model.is_object() {
+        (model.get("primary"), model.get("fallbacks"))
+    } else {
+        (model, model.absent())
+    }
 }
 
 fn configured(name: &str, field: Field<'_>, defaults: Field<'_>) -> Configured {
     let provider = provider(&name.to_lowercase(), field, defaults);
     let (context_window, max_tokens) = (tokens(field.get("contextWindow")), tokens(field.get("maxTokens")));
-    let usual = Listing { context_window, max_tokens, ..Listing::default() };
+    let usual = Listing {
+        context_window,
+        max_tokens,
+        ..Listing::default()
+    };
     let models = field.get("models");
     let listed = if models.is_object() {
-        models.entries().map(|(id, model)| (id.into(), listing(model, usual))).collect()
+        models
+            .entries()
+            .map(|(id, model)| (id.into(), listing(model, usual)))
+            .collect()
     } else {
-        let id = |model: Field<'_>| if model.is_object() { model.get("id").text() } else { model.text() };
-        models.records().filter_map(|(_, model)| Some((id(model)?, listing(model, usual)))).collect()
+        let id = |model: Field<'_>| {
+            if model.is_object() {
+                model.get("id").text()
+            } else {
+                model.text()
+            }
+        };
+        models
+            .records()
+            .filter_map(|(_, model)| Some((id(model)?, listing(model, usual))))
+            .collect()
     };
-    Configured { provider: provider.inspect_err(|problem| field.warn(format!("is off: {problem}"))), listed, usual }
+    Configured {
+        provider: provider.inspect_err(|problem| field.warn(format!("is off: {problem}"))),
+        listed,
+        usual,
+    }
 }
 
 /// Tools that write configs put 0 for a size that they do not know.
@@ -235,12 +335,16 @@ fn listing(model: Field<'_>, usual: Listing) -> Listing {
     model.accept(&["name", "reasoning"]);
     let (input, cost) = (model.get("input"), model.get("cost").optional_object());
     let [cache_read, cache_write] = ["cacheRead", "cacheWrite"].map(|key| cost.get(key).amount());
-    let price = cost.get("input").amount().zip(cost.get("output").amount()).map(|(input, output)| Price {
-        input,
-        output,
-        cache_read: cache_read.unwrap_or(input),
-        cache_write: cache_write.unwrap_or(input),
-    });
+    let price = cost
+        .get("input")
+        .amount()
+        .zip(cost.get("output").amount())
+        .map(|(input, output)| Price {
+            input,
+            output,
+            cache_read: cache_read.unwrap_or(input),
+            cache_write: cache_write.unwrap_or(input),
+        });
     Listing {
         context_window: tokens(model.get("contextTokens").or(model.get("contextWindow"))).or(usual.context_window),
         max_tokens: tokens(model.get("maxTokens")).or(usual.max_tokens),
@@ -253,18 +357,44 @@ fn listing(model: Field<'_>, usual: Listing) -> Listing {
 fn provider(name: &str, field: Field<'_>, defaults: Field<'_>) -> Result<Arc<Provider>, String> {
     let (context, known) = (field.context, catalog::known(name));
     let wrong = |key: &str, problem: String| format!("models.providers.{name}.{key} {problem}");
-    let (api, url, headers) = (field.get("api").text(), field.get("baseUrl").url(), field.get("headers").secret_map());
-    let (key, as_bearer) = (api_key(name, field.get("apiKey")), field.get("authHeader").flag() == Some(true));
-    let timeout = field.get("timeoutSeconds").or(defaults.at("llm.idleTimeoutSeconds")).seconds();
+    let (api, url, headers) = (
+        field.get("api").text(),
+        field.get("baseUrl").url(),
+        field.get("headers").secret_map(),
+    );
+    let (key, as_bearer) = (
+        api_key(name, field.get("apiKey")),
+        field.get("authHeader").flag() == Some(true),
+    );
+    let timeout = field
+        .get("timeoutSeconds")
+        .or(defaults.at("llm.idleTimeoutSeconds"))
+        .seconds();
 
     let from_variable = known.and_then(|known| context.env.get(known.url_variable?));
-    let from_variable = from_variable.map(|url| if name == "ollama" { catalog::ollama_url(url) } else { url.into() });
-    let own_url = url.transpose().map_err(|problem| wrong("baseUrl", problem))?.or(from_variable);
+    let from_variable = from_variable.map(|url| {
+        if name == "ollama" {
+            catalog::ollama_url(url)
+        } else {
+            url.into()
+        }
+    });
+    let own_url = url
+        .transpose()
+        .map_err(|problem| wrong("baseUrl", problem))?
+        .or(from_variable);
     let api = match (api, known.map(|known| known.api)) {
-        (Some(api), _) => APIS.iter().find(|(name, _)| *name == api).map(|(_, api)| *api).ok_or_else(|| {
-            let names = APIS.map(|(name, _)| name).join(", ");
-            wrong("api", format!("\"{}\" is not supported. Choose one of {names}", text::clip(&api, 40)))
-        })?,
+        (Some(api), _) => APIS
+            .iter()
+            .find(|(name, _)| *name == api)
+            .map(|(_, api)| *api)
+            .ok_or_else(|| {
+                let names = APIS.map(|(name, _)| name).join(", ");
+                wrong(
+                    "api",
+                    format!("\"{}\" is not supported. Choose one of {names}", text::clip(&api, 40)),
+                )
+            })?,
         // Servers that stand in for OpenAI seldom have its newer API.
         (None, Some(Api::OpenaiResponses)) if own_url.is_some() => Api::OpenaiCompletions,
         (None, api) => api.unwrap_or(Api::OpenaiCompletions),
@@ -272,13 +402,21 @@ fn provider(name: &str, field: Field<'_>, defaults: Field<'_>) -> Result<Arc<Pro
     let key = key.transpose().map_err(|problem| wrong("apiKey", problem))?;
     let api_key = key.or_else(|| context.secret_from(known?.key_variables));
     if let Some(known) = known.filter(|known| !known.local && api_key.is_none() && own_url.is_none()) {
-        return Err(format!("it has no key. Set {}, or models.providers.{name}.apiKey", known.key_variables[0]));
+        return Err(format!(
+            "it has no key. Set {}, or models.providers.{name}.apiKey",
+            known.key_variables[0]
+        ));
     }
     let base_url = own_url.as_deref().or(known.map(|known| known.base_url));
     let base_url = base_url.ok_or_else(|| wrong("baseUrl", "is missing. Add the provider's address".into()))?;
     let mut headers = headers.map_err(|problem| wrong("headers:", problem))?;
-    let has_own = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-    if let Some(key) = api_key.as_ref().filter(|_| as_bearer && !has_own && api == Api::AnthropicMessages) {
+    let has_own = headers
+        .iter()
+        .any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+    if let Some(key) = api_key
+        .as_ref()
+        .filter(|_| as_bearer && !has_own && api == Api::AnthropicMessages)
+    {
         headers.push(("authorization".into(), Secret::new(format!("Bearer {}", key.expose()))));
     }
     Ok(Arc::new(Provider {
@@ -292,14 +430,25 @@ fn provider(name: &str, field: Field<'_>, defaults: Field<'_>) -> Result<Arc<Pro
 }
 
 /// What people give a local server that wants no key.
-const PLACEHOLDER_KEYS: [&str; 9] =
-    ["ollama", "lmstudio", "lm-studio", "litellm", "sglang", "not-needed", "anything", "placeholder", "unused"];
+const PLACEHOLDER_KEYS: [&str; 9] = [
+    "ollama",
+    "lmstudio",
+    "lm-studio",
+    "litellm",
+    "sglang",
+    "not-needed",
+    "anything",
+    "placeholder",
+    "unused",
+];
 
 fn api_key(provider: &str, field: Field<'_>) -> Option<Result<Secret, String>> {
     Some(field.secret()?.map(|key| {
         let written = key.expose();
         // OpenClaw takes the bare name of a variable here too.
-        let named = is_variable_name(written).then(|| field.context.secret_from(&[written])).flatten();
+        let named = is_variable_name(written)
+            .then(|| field.context.secret_from(&[written]))
+            .flatten();
         if named.is_none() && is_variable_name(written) && written.ends_with("_API_KEY") {
             field.warn("names a variable that is not set, so the name itself is sent as the key. Set it");
         }

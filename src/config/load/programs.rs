@@ -19,7 +19,11 @@ const ACP_PROGRAMS: &[(&str, &[&str])] = &[
 /// What runs the agent; or what is wrong with its `runtime`.
 pub fn runtime(entry: Field<'_>, lacks_sandbox: bool) -> Result<Runtime, String> {
     let field = entry.get("runtime");
-    let kind = if field.is_object() { field.get("type").text() } else { field.text() };
+    let kind = if field.is_object() {
+        field.get("type").text()
+    } else {
+        field.text()
+    };
     let runtime = match kind.as_deref() {
         Some("acp") if field.is_object() => acp(field).map(Runtime::Acp),
         Some("command") if field.is_object() => program(field, field).map(Runtime::Command),
@@ -40,11 +44,19 @@ fn acp(runtime: Field<'_>) -> Result<Program, String> {
     let acp = runtime.get("acp");
     acp.accept(&["backend", "mode"]);
     let name = acp.get("agent").text().unwrap_or_default();
-    let own = if acp.get("command").is_set() || !runtime.get("command").is_set() { acp } else { runtime };
+    let own = if acp.get("command").is_set() || !runtime.get("command").is_set() {
+        acp
+    } else {
+        runtime
+    };
     if own.get("command").is_set() {
         return program(own, own);
     }
-    let registered = runtime.context.root().at("plugins.entries.acpx.config.agents").entry(&name);
+    let registered = runtime
+        .context
+        .root()
+        .at("plugins.entries.acpx.config.agents")
+        .entry(&name);
     match ACP_PROGRAMS.iter().find(|(known, _)| *known == name) {
         _ if registered.is_set() => program(registered, acp),
         Some((_, words)) => launch(words.iter().map(|word| word.to_string()).collect(), acp),
@@ -68,7 +80,10 @@ fn program(field: Field<'_>, setting: Field<'_>) -> Result<Program, String> {
 }
 
 fn launch(words: Vec<String>, setting: Field<'_>) -> Result<Program, String> {
-    let (env, cwd) = (setting.get("env").secret_map(), setting.get("cwd").or(setting.get("workingDirectory")).path());
+    let (env, cwd) = (
+        setting.get("env").secret_map(),
+        setting.get("cwd").or(setting.get("workingDirectory")).path(),
+    );
     let data_paths = setting.get("dataPaths").paths();
     let mut words = words.into_iter();
     let mut command = words.next().ok_or("needs the program to start. Add command")?;
@@ -102,10 +117,21 @@ pub fn mcp_servers(root: Field<'_>, roster: &Roster<'_>) -> Vec<McpOffer> {
         let enabled = !field.get("enabled").is_off() && field.get("disabled").flag_or(true) != Some(true);
         match mcp_server(key, field) {
             _ if !enabled => {}
-            Ok(server) if offers.iter().any(|offer| offer.server.name.eq_ignore_ascii_case(&server.name)) => {
-                field.warn(format!("is off: another server's tools are called {}__… too. Rename one", server.name));
+            Ok(server)
+                if offers
+                    .iter()
+                    .any(|offer| offer.server.name.eq_ignore_ascii_case(&server.name)) =>
+            {
+                field.warn(format!(
+                    "is off: another server's tools are called {}__… too. Rename one",
+                    server.name
+                ));
             }
-            Ok(server) => offers.push(McpOffer { server: Arc::new(server), key: key.into(), agents }),
+            Ok(server) => offers.push(McpOffer {
+                server: Arc::new(server),
+                key: key.into(),
+                agents,
+            }),
             Err(problem) => field.warn(format!("is off: it {problem}")),
         }
     }
@@ -118,10 +144,16 @@ pub fn servers_of(member: &Member<'_>, offers: &[McpOffer]) -> Vec<Arc<McpServer
     if wanted.is_object() {
         wanted.warn("gives the agent no server. Define servers in mcp.servers, and list their names here");
     }
-    let wanted = wanted.is_set().then(|| if wanted.is_object() { Vec::new() } else { wanted.globs() });
-    let admits =
-        |list: &Option<Vec<Glob>>, name| list.as_ref().is_none_or(|list| list.iter().any(|glob| glob.matches(name)));
-    let given = offers.iter().filter(|offer| admits(&offer.agents, member.id.as_str()) && admits(&wanted, &offer.key));
+    let wanted = wanted
+        .is_set()
+        .then(|| if wanted.is_object() { Vec::new() } else { wanted.globs() });
+    let admits = |list: &Option<Vec<Glob>>, name| {
+        list.as_ref()
+            .is_none_or(|list| list.iter().any(|glob| glob.matches(name)))
+    };
+    let given = offers
+        .iter()
+        .filter(|offer| admits(&offer.agents, member.id.as_str()) && admits(&wanted, &offer.key));
     given.map(|offer| offer.server.clone()).collect()
 }
 
@@ -131,12 +163,21 @@ fn mcp_server(key: &str, field: Field<'_>) -> Result<McpServer, String> {
         patterns: field.globs(),
     };
     let (include, exclude) = (field.at("toolFilter.include"), field.at("toolFilter.exclude"));
-    let tools =
-        NameRule { allow: (!include.is_empty()).then(|| list("include", include)), deny: list("exclude", exclude) };
-    let timeout =
-        |key, seconds| field.get(key).duration(Duration::from_millis(1)).unwrap_or(Duration::from_secs(seconds));
+    let tools = NameRule {
+        allow: (!include.is_empty()).then(|| list("include", include)),
+        deny: list("exclude", exclude),
+    };
+    let timeout = |key, seconds| {
+        field
+            .get(key)
+            .duration(Duration::from_millis(1))
+            .unwrap_or(Duration::from_secs(seconds))
+    };
     let (connect_timeout, request_timeout) = (timeout("connectionTimeoutMs", 30), timeout("requestTimeoutMs", 60));
-    let (kind, headers) = (field.get("transport").or(field.get("type")).text(), field.get("headers").secret_map());
+    let (kind, headers) = (
+        field.get("transport").or(field.get("type")).text(),
+        field.get("headers").secret_map(),
+    );
     let transport = match field.get("url").url() {
         None => McpTransport::Stdio(program(field, field)?),
         Some(_) if kind.as_deref() == Some("sse") => {
@@ -151,6 +192,17 @@ fn mcp_server(key: &str, field: Field<'_>) -> Result<McpServer, String> {
         },
     };
     let safe = key.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
-    let name = if safe.starts_with(|c: char| c.is_ascii_alphabetic()) { safe } else { format!("mcp-{safe}") };
-    Ok(McpServer { key: format!("mcp.servers.{key}"), name, transport, tools, connect_timeout, request_timeout })
+    let name = if safe.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        safe
+    } else {
+        format!("mcp-{safe}")
+    };
+    Ok(McpServer {
+        key: format!("mcp.servers.{key}"),
+        name,
+        transport,
+        tools,
+        connect_timeout,
+        request_timeout,
+    })
 }

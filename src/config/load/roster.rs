@@ -36,10 +36,18 @@ impl<'a> Roster<'a> {
             agents.accept(&["ownership"]);
             (
                 agents.get("defaults"),
-                vec![("agents.list", agents.get("list")), ("agents.entries", agents.get("entries"))],
+                vec![
+                    ("agents.list", agents.get("list")),
+                    ("agents.entries", agents.get("entries")),
+                ],
             )
         };
-        let mut roster = Self { members: IndexMap::new(), defaults, coordinator: "main".into(), hints: Cell::new(0) };
+        let mut roster = Self {
+            members: IndexMap::new(),
+            defaults,
+            coordinator: "main".into(),
+            hints: Cell::new(0),
+        };
         for (key, list) in lists {
             if list.is_object() {
                 for (name, field) in list.entries() {
@@ -70,22 +78,39 @@ impl<'a> Roster<'a> {
             Err(problem) => return id_field.error(problem),
         };
         if id.as_str() != written {
-            id_field.warn(format!("is read as \"{id}\". Write an id with only letters, digits, - and _"));
+            id_field.warn(format!(
+                "is read as \"{id}\". Write an id with only letters, digits, - and _"
+            ));
         }
         match self.members.get(&id.as_str().to_lowercase()) {
-            Some(first) => id_field.error(format!("\"{id}\" is a duplicate of the id of {}. Rename one", first.key)),
-            None => _ = self.members.insert(id.as_str().to_lowercase(), Member { id, key, field }),
+            Some(first) => id_field.error(format!(
+                "\"{id}\" is a duplicate of the id of {}. Rename one",
+                first.key
+            )),
+            None => {
+                _ = self
+                    .members
+                    .insert(id.as_str().to_lowercase(), Member { id, key, field })
+            }
         }
     }
 
     fn choose_coordinator(&self) -> AgentId {
-        let marked: Vec<_> = self.members().filter(|member| member.field.get("default").flag() == Some(true)).collect();
+        let marked: Vec<_> = self
+            .members()
+            .filter(|member| member.field.get("default").flag() == Some(true))
+            .collect();
         for member in marked.iter().skip(1) {
-            member.field.get("default").warn(format!("{} is the default already. Keep only one", marked[0].id));
+            member
+                .field
+                .get("default")
+                .warn(format!("{} is the default already. Keep only one", marked[0].id));
         }
         let usual = &marked.first().copied().unwrap_or(&self.members[0]).id;
         let field = self.defaults.at("systemAgent.agentId");
-        let named = field.text().and_then(|name| self.find(&name).map_err(|problem| field.error(problem)).ok());
+        let named = field
+            .text()
+            .and_then(|name| self.find(&name).map_err(|problem| field.error(problem)).ok());
         named.unwrap_or_else(|| usual.clone())
     }
 
@@ -95,11 +120,15 @@ impl<'a> Roster<'a> {
 
     /// The agent called `name`; or the complaint, with the nearest name.
     pub fn find(&self, name: &str) -> Result<AgentId, String> {
-        let member = spell_agent_id(name).ok().and_then(|id| self.members.get(&id.as_str().to_lowercase()));
+        let member = spell_agent_id(name)
+            .ok()
+            .and_then(|id| self.members.get(&id.as_str().to_lowercase()));
         member.map(|member| member.id.clone()).ok_or_else(|| {
             let ids = self.members().map(|member| member.id.as_str());
             let hint = (self.hints.replace(self.hints.get() + 1) < MAX_HINTS).then(|| text::nearest(name, ids));
-            let mend = hint.flatten().map_or("Add it, or remove this".into(), |id| format!("Did you mean \"{id}\"?"));
+            let mend = hint
+                .flatten()
+                .map_or("Add it, or remove this".into(), |id| format!("Did you mean \"{id}\"?"));
             format!("there is no agent \"{}\". {mend}", text::clip(name, 64))
         })
     }
@@ -108,7 +137,11 @@ impl<'a> Roster<'a> {
     pub fn patterns(&self, list: Field<'_>) -> Vec<Glob> {
         let pattern = |item: Field<'_>| match item.text()? {
             pattern if pattern.contains('*') => Some(Glob::new(&pattern)),
-            name => self.find(&name).map(|id| Glob::new(id.as_str())).map_err(|problem| item.warn(problem)).ok(),
+            name => self
+                .find(&name)
+                .map(|id| Glob::new(id.as_str()))
+                .map_err(|problem| item.warn(problem))
+                .ok(),
         };
         list.items().filter_map(pattern).collect()
     }

@@ -38,7 +38,16 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("group:automation", &["cron", "workflow"]),
     (
         "group:openclaw",
-        &["web_search", "web_fetch", "memory_search", "message", "cron", "sessions_spawn", "sessions_send", "tasks"],
+        &[
+            "web_search",
+            "web_fetch",
+            "memory_search",
+            "message",
+            "cron",
+            "sessions_spawn",
+            "sessions_send",
+            "tasks",
+        ],
     ),
     ("group:plugins", &["workflow", MCP]),
     ("group:ui", &[]),
@@ -49,14 +58,30 @@ const GROUPS: &[(&str, &[&str])] = &[
 ];
 
 /// OpenClaw's name, then ours.
-const ALIASES: &[(&str, &str)] =
-    &[("bash", "exec"), ("subagents", "tasks"), ("automations", "cron"), ("lobster", "workflow"), ("bundle-mcp", MCP)];
+const ALIASES: &[(&str, &str)] = &[
+    ("bash", "exec"),
+    ("subagents", "tasks"),
+    ("automations", "cron"),
+    ("lobster", "workflow"),
+    ("bundle-mcp", MCP),
+];
 
 /// What each profile allows. The strictest comes first.
 pub const PROFILES: &[(&str, &[&str])] = &[
     ("minimal", &[]),
     ("messaging", &["group:messaging", "group:sessions", MCP]),
-    ("coding", &["group:fs", "group:runtime", "group:web", "group:sessions", "group:memory", "cron", MCP]),
+    (
+        "coding",
+        &[
+            "group:fs",
+            "group:runtime",
+            "group:web",
+            "group:sessions",
+            "group:memory",
+            "cron",
+            MCP,
+        ],
+    ),
     ("full", &["*"]),
 ];
 
@@ -66,8 +91,14 @@ pub const SANDBOXED: &[&str] = &["group:fs", "group:runtime", "group:sessions"];
 pub fn expand<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Glob> {
     let mut patterns = Vec::new();
     for pattern in names.into_iter().map(Glob::new) {
-        let grouped = GROUPS.iter().filter(|(group, _)| *group == pattern.as_str()).flat_map(|(_, tools)| *tools);
-        let renamed = ALIASES.iter().filter(|(theirs, _)| pattern.matches(theirs)).map(|(_, ours)| ours);
+        let grouped = GROUPS
+            .iter()
+            .filter(|(group, _)| *group == pattern.as_str())
+            .flat_map(|(_, tools)| *tools);
+        let renamed = ALIASES
+            .iter()
+            .filter(|(theirs, _)| pattern.matches(theirs))
+            .map(|(_, ours)| ours);
         patterns.extend(grouped.chain(renamed).map(|name| Glob::new(name)));
         patterns.push(pattern);
     }
@@ -77,7 +108,13 @@ pub fn expand<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Glob> {
 /// The patterns of a list in the config.
 pub fn read(list: Field<'_>) -> Vec<Glob> {
     let name = |item: Field<'_>| item.text().inspect(|name| flag_misspelling(item, &name.to_lowercase()));
-    expand(list.items().filter_map(name).collect::<Vec<_>>().iter().map(String::as_str))
+    expand(
+        list.items()
+            .filter_map(name)
+            .collect::<Vec<_>>()
+            .iter()
+            .map(String::as_str),
+    )
 }
 
 /// An allowlist. Whoever may start tasks or commands may also look after them.

@@ -21,7 +21,10 @@ impl Keyed<'_> {
     }
 
     fn if_object(&self) -> Self {
-        Self(if self.0.is_object() { self.0 } else { self.0.absent() }, self.1.clone())
+        Self(
+            if self.0.is_object() { self.0 } else { self.0.absent() },
+            self.1.clone(),
+        )
     }
 
     fn or(self, other: Self) -> Self {
@@ -43,7 +46,10 @@ fn rule_or_list(Keyed(field, key): &mut Keyed<'_>) -> NameRule {
     }
     let allow = Some(allowing(key.clone(), tool_names::read(*field)));
     *field = field.absent();
-    NameRule { allow, ..NameRule::default() }
+    NameRule {
+        allow,
+        ..NameRule::default()
+    }
 }
 
 /// The `allow`, `alsoAllow` and `deny` of one scope.
@@ -55,7 +61,10 @@ pub fn rule(scope: Field<'_>, key: &str) -> NameRule {
     let allowed = [tool_names::read(allow), tool_names::read(also)].concat();
     NameRule {
         allow: (!allow.is_empty()).then(|| allowing(format!("{key}.allow"), allowed)),
-        deny: NameList { key: format!("{key}.deny"), patterns: tool_names::read(scope.get("deny")) },
+        deny: NameList {
+            key: format!("{key}.deny"),
+            patterns: tool_names::read(scope.get("deny")),
+        },
     }
 }
 
@@ -70,7 +79,10 @@ impl Rules {
     }
 
     fn deny(&mut self, tools: &[&str], key: &str) {
-        let deny = NameList { key: key.into(), patterns: tool_names::expand(tools.iter().copied()) };
+        let deny = NameList {
+            key: key.into(),
+            patterns: tool_names::expand(tools.iter().copied()),
+        };
         self.push(NameRule { allow: None, deny });
     }
 
@@ -81,10 +93,15 @@ impl Rules {
     }
 
     fn profile(&mut self, profile: &Keyed<'_>, also: &[Field<'_>]) {
-        let Some(tools) = profile.0.choice(PROFILES).filter(|tools| *tools != ["*"]) else { return };
+        let Some(tools) = profile.0.choice(PROFILES).filter(|tools| *tools != ["*"]) else {
+            return;
+        };
         let mut patterns = tool_names::expand(tools.iter().copied());
         patterns.extend(also.iter().flat_map(|list| tool_names::read(*list)));
-        self.push(NameRule { allow: Some(allowing(profile.1.clone(), patterns)), ..NameRule::default() });
+        self.push(NameRule {
+            allow: Some(allowing(profile.1.clone(), patterns)),
+            ..NameRule::default()
+        });
     }
 }
 
@@ -95,9 +112,15 @@ pub fn for_agent(
     models: &[&Model],
     approvals: &Approvals,
 ) -> (Vec<NameRule>, Exec) {
-    let (entry, defaults) = (Keyed(member.field, member.key.clone()), Keyed(defaults, "agents.defaults".into()));
-    let (global, mut usual, mut own) =
-        (Keyed(root.get("tools"), "tools".into()), defaults.at("tools"), entry.at("tools"));
+    let (entry, defaults) = (
+        Keyed(member.field, member.key.clone()),
+        Keyed(defaults, "agents.defaults".into()),
+    );
+    let (global, mut usual, mut own) = (
+        Keyed(root.get("tools"), "tools".into()),
+        defaults.at("tools"),
+        entry.at("tools"),
+    );
     let (mut usual_rule, own_rule) = (rule_or_list(&mut usual), rule_or_list(&mut own));
     // As with skills, an agent's allowlist replaces that of the defaults, and deny lists add up.
     usual_rule.allow = usual_rule.allow.filter(|_| own_rule.allow.is_none());
@@ -106,14 +129,21 @@ pub fn for_agent(
     }
     let scopes = [&global, &usual, &own];
     let mut rules = Rules::default();
-    rules.profile(&innermost(&scopes, "profile"), &scopes.map(|scope| scope.0.get("alsoAllow")));
+    rules.profile(
+        &innermost(&scopes, "profile"),
+        &scopes.map(|scope| scope.0.get("alsoAllow")),
+    );
     flag_outside_profile(own.0.get("allow").or(usual.0.get("allow")), &rules);
-    for (scope, rule) in scopes.into_iter().zip([rule(global.0, &global.1), usual_rule, own_rule]) {
+    for (scope, rule) in scopes
+        .into_iter()
+        .zip([rule(global.0, &global.1), usual_rule, own_rule])
+    {
         rules.push(rule);
         by_provider_and_sender(&mut rules, scope, models);
-        for (setting, ours) in
-            [(scope.0.at("fs.workspaceOnly"), true), (scope.0.get("elevated").optional_object().get("enabled"), false)]
-        {
+        for (setting, ours) in [
+            (scope.0.at("fs.workspaceOnly"), true),
+            (scope.0.get("elevated").optional_object().get("enabled"), false),
+        ] {
             if setting.flag() == Some(!ours) {
                 setting.unsupported("is ignored: tools never leave their confinement");
             }
@@ -130,8 +160,11 @@ pub fn for_agent(
     if root.get("cron").optional_object().get("enabled").is_off() {
         rules.deny(&["cron"], "cron.enabled");
     }
-    for list in
-        ["web.fetch.ssrfPolicy.blockedHostnames", "web.fetch.ssrfPolicy.hostnameAllowlist"].map(|key| global.at(key))
+    for list in [
+        "web.fetch.ssrfPolicy.blockedHostnames",
+        "web.fetch.ssrfPolicy.hostnameAllowlist",
+    ]
+    .map(|key| global.at(key))
     {
         if !list.0.is_empty() {
             rules.keep_off(&["web_fetch"], &list, "lists of hosts are not supported");
@@ -160,14 +193,19 @@ fn flag_outside_profile(allow: Field<'_>, profile: &Rules) {
     let names = allow.texts();
     let outside = |name: &&String| OURS.contains(&name.as_str()) && !profile.0.iter().all(|rule| rule.permits(name));
     if let Some(name) = names.iter().filter(|name| *name != "task_report").find(outside) {
-        allow.warn(format!("cannot add {name}, which the profile leaves out. Use alsoAllow instead of allow"));
+        allow.warn(format!(
+            "cannot add {name}, which the profile leaves out. Use alsoAllow instead of allow"
+        ));
     }
 }
 
 fn by_provider_and_sender(rules: &mut Rules, scope: &Keyed<'_>, models: &[&Model]) {
     for (name, field) in scope.0.get("byProvider").entries() {
-        let named =
-            |model: &&Model| [&model.name, &model.provider.name].iter().any(|ours| ours.eq_ignore_ascii_case(name));
+        let named = |model: &&Model| {
+            [&model.name, &model.provider.name]
+                .iter()
+                .any(|ours| ours.eq_ignore_ascii_case(name))
+        };
         // A turn may fall back on any of its models with the same tools, so each one's rule counts.
         if models.iter().any(named) {
             let policy = Keyed(field, format!("{}.byProvider.{name}", scope.1));
@@ -182,7 +220,8 @@ fn by_provider_and_sender(rules: &mut Rules, scope: &Keyed<'_>, models: &[&Model
 }
 
 fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
-    use {ExecAsk::*, ExecSecurity::*};
+    use ExecAsk::*;
+    use ExecSecurity::*;
     let mut exec = Exec::default();
     let mut decider = String::new();
     for scope in scopes {
@@ -197,12 +236,18 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
             ((exec.security, exec.ask), decider) = (mode, scope.at("mode").1);
         }
         if let Some(security) =
-            scope.0.get("security").choice(&[("deny", Deny), ("allowlist", Allowlist), ("full", Full)])
+            scope
+                .0
+                .get("security")
+                .choice(&[("deny", Deny), ("allowlist", Allowlist), ("full", Full)])
         {
             (exec.security, decider) = (security, scope.at("security").1);
         }
-        exec.ask =
-            scope.0.get("ask").choice(&[("always", Always), ("on-miss", OnMiss), ("off", Off)]).unwrap_or(exec.ask);
+        exec.ask = scope
+            .0
+            .get("ask")
+            .choice(&[("always", Always), ("on-miss", OnMiss), ("off", Off)])
+            .unwrap_or(exec.ask);
         let timeout = scope.0.get("timeoutSeconds").or(scope.0.get("timeoutSec")).seconds();
         exec.timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(exec.timeout);
     }
@@ -221,7 +266,11 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
     }
     for list in ["deny", "denylist", "denyPatterns", "denyCommands", "blockedCommands"].map(layered) {
         if !list.0.is_empty() {
-            rules.keep_off(&["exec"], &list, "deny lists of commands are not supported (an allowlist is)");
+            rules.keep_off(
+                &["exec"],
+                &list,
+                "deny lists of commands are not supported (an allowlist is)",
+            );
         }
     }
     match layered("host").0.choice(&[
@@ -230,13 +279,38 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
         ("gateway", Some(false)),
         ("auto", Some(false)),
     ]) {
-        Some(None) => rules.keep_off(&["exec"], &layered("host"), "commands on another machine are not supported"),
-        Some(Some(true)) => exec.sandbox = Some(Sandbox { read_only: false, network: false }),
+        Some(None) => rules.keep_off(
+            &["exec"],
+            &layered("host"),
+            "commands on another machine are not supported",
+        ),
+        Some(Some(true)) => {
+            exec.sandbox = Some(Sandbox {
+                read_only: false,
+                network: false,
+            })
+        }
         _ => {}
     }
-    let pattern = |item: Field<'_>| if item.is_object() { item.get("pattern").text() } else { item.text() };
-    exec.allowlist = layered("allowlist").0.items().chain(layered("safeBins").0.items()).filter_map(pattern).collect();
-    let megabytes = |key| layered(key).0.whole::<u64>(1..=1 << 40).map(|megabytes| megabytes << 20);
+    let pattern = |item: Field<'_>| {
+        if item.is_object() {
+            item.get("pattern").text()
+        } else {
+            item.text()
+        }
+    };
+    exec.allowlist = layered("allowlist")
+        .0
+        .items()
+        .chain(layered("safeBins").0.items())
+        .filter_map(pattern)
+        .collect();
+    let megabytes = |key| {
+        layered(key)
+            .0
+            .whole::<u64>(1..=1 << 40)
+            .map(|megabytes| megabytes << 20)
+    };
     exec.limits.memory_bytes = megabytes("limits.memoryMb");
     exec.limits.disk_bytes = megabytes("limits.diskMb").unwrap_or(exec.limits.disk_bytes);
     exec.limits.processes = layered("limits.processes").0.count(1).unwrap_or(exec.limits.processes);
@@ -248,14 +322,29 @@ fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
         Ok(env) => exec.env = env,
         Err(problem) => layered("env").0.warn(format!("is left out: {problem}")),
     }
-    exec.env_hosts = layered("envHosts").0.entries().map(|(name, list)| (name.into(), hosts(list))).collect();
-    for (name, value) in exec.env.iter().filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY")) {
+    exec.env_hosts = layered("envHosts")
+        .0
+        .entries()
+        .map(|(name, list)| (name.into(), hosts(list)))
+        .collect();
+    for (name, value) in exec
+        .env
+        .iter()
+        .filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY"))
+    {
         if !exec.env_hosts.contains_key(name) && !secret_parts(name, value.expose()).is_empty() {
             let advice = format!("To keep it from the model, list the hosts that it is for in envHosts.{name}");
-            layered("env").0.entry(name).warn(format!("looks like a key, and every command can show it. {advice}"));
+            layered("env")
+                .0
+                .entry(name)
+                .warn(format!("looks like a key, and every command can show it. {advice}"));
         }
     }
-    let networks = [("none", ExecNetwork::None), ("public", ExecNetwork::Public), ("any", ExecNetwork::Any)];
+    let networks = [
+        ("none", ExecNetwork::None),
+        ("public", ExecNetwork::Public),
+        ("any", ExecNetwork::Any),
+    ];
     exec.network = layered("network").0.choice(&networks).unwrap_or(exec.network);
     exec.allow_hosts = hosts(layered("allowHosts").0);
     exec
@@ -271,24 +360,44 @@ pub fn lacks_sandbox(entry: Field<'_>, defaults: Field<'_>) -> bool {
 
 /// `non-main` counts as `all`, since nearly every session here is a group's or a task's.
 fn turns_sandbox_on(own: Field<'_>, usual: Field<'_>) -> bool {
-    let [own, usual] =
-        [own, usual].map(|field| if field.is_object() { field.get("mode").or(field.get("enabled")) } else { field });
-    own.or(usual).choice(&[("all", true), ("non-main", true), ("true", true), ("off", false), ("false", false)])
-        == Some(true)
+    let [own, usual] = [own, usual].map(|field| {
+        if field.is_object() {
+            field.get("mode").or(field.get("enabled"))
+        } else {
+            field
+        }
+    });
+    own.or(usual).choice(&[
+        ("all", true),
+        ("non-main", true),
+        ("true", true),
+        ("off", false),
+        ("false", false),
+    ]) == Some(true)
 }
 
 /// OpenClaw's sandbox is a container. Ours confines commands to the workspace, which can stand in for one only where
 /// the config lets the container see the workspace.
 fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>) -> Option<Sandbox> {
     let setting = |path| own.if_object().at(path).or(usual.if_object().at(path));
-    let (access, backend, network) = (setting("workspaceAccess"), setting("backend"), setting("docker.network"));
+    let (access, backend, network) = (
+        setting("workspaceAccess"),
+        setting("backend"),
+        setting("docker.network"),
+    );
     if !turns_sandbox_on(own.0, usual.0) {
         return None;
     }
-    if backend.0.text().is_some_and(|backend| !["docker", "podman"].contains(&backend.as_str())) {
+    if backend
+        .0
+        .text()
+        .is_some_and(|backend| !["docker", "podman"].contains(&backend.as_str()))
+    {
         rules.keep_off(&["exec"], &backend, "remote sandboxes are not supported");
     }
-    let writable = access.0.choice(&[("none", None), ("ro", Some(false)), ("rw", Some(true))]);
+    let writable = access
+        .0
+        .choice(&[("none", None), ("ro", Some(false)), ("rw", Some(true))]);
     let apart = "a sandbox apart from the workspace is not supported (workspaceAccess \"rw\" or \"ro\" is)";
     match writable {
         None => rules.keep_off(&["exec"], &own.clone().or(usual.clone()), apart),
@@ -297,7 +406,9 @@ fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>) -> Option<Sand
         Some(Some(true)) => {}
     }
     if writable.flatten().is_some() {
-        access.0.unsupported("no container is used: the kernel confines commands, and where it cannot they do not run");
+        access
+            .0
+            .unsupported("no container is used: the kernel confines commands, and where it cannot they do not run");
     }
     Some(Sandbox {
         read_only: writable != Some(Some(true)),
@@ -308,19 +419,31 @@ fn sandbox(rules: &mut Rules, own: &Keyed<'_>, usual: &Keyed<'_>) -> Option<Sand
 fn sandboxed_tools(tools: &Keyed<'_>) -> NameRule {
     let mut rule = rule(tools.0, &tools.1);
     if !tools.0.get("allow").is_set() {
-        let patterns = [tool_names::expand(SANDBOXED.iter().copied()), tool_names::read(tools.0.get("alsoAllow"))];
-        rule.allow = Some(allowing(format!("{}.alsoAllow (the agent is sandboxed)", tools.1), patterns.concat()));
+        let patterns = [
+            tool_names::expand(SANDBOXED.iter().copied()),
+            tool_names::read(tools.0.get("alsoAllow")),
+        ];
+        rule.allow = Some(allowing(
+            format!("{}.alsoAllow (the agent is sandboxed)", tools.1),
+            patterns.concat(),
+        ));
     }
     rule
 }
 
 /// A list is an allowlist, as in OpenClaw. An object may have `allow` and `deny`.
 pub fn skills(root: Field<'_>, defaults: Field<'_>, member: &Member<'_>, tools: &[NameRule]) -> Vec<NameRule> {
-    let list = |Keyed(field, key): Keyed<'_>| NameList { key, patterns: field.globs() };
+    let list = |Keyed(field, key): Keyed<'_>| NameList {
+        key,
+        patterns: field.globs(),
+    };
     let read = |scope: Keyed<'_>| {
         let deny = scope.if_object().at("deny");
         let allow = if scope.0.is_object() { scope.at("allow") } else { scope };
-        NameRule { allow: allow.0.is_set().then(|| list(allow)), deny: list(deny) }
+        NameRule {
+            allow: allow.0.is_set().then(|| list(allow)),
+            deny: list(deny),
+        }
     };
     let own = read(Keyed(member.field.get("skills"), format!("{}.skills", member.key)));
     let mut usual = read(Keyed(defaults.get("skills"), "agents.defaults.skills".into()));
@@ -333,10 +456,16 @@ pub fn skills(root: Field<'_>, defaults: Field<'_>, member: &Member<'_>, tools: 
     }
     // People also put skills on a deny list of tools. What names none of our tools there is taken to mean a skill.
     for NameRule { deny, .. } in tools {
-        let patterns = deny.patterns.iter().filter(|pattern| !OURS.iter().any(|tool| pattern.matches(tool)));
+        let patterns = deny
+            .patterns
+            .iter()
+            .filter(|pattern| !OURS.iter().any(|tool| pattern.matches(tool)));
         rules.push(NameRule {
             allow: None,
-            deny: NameList { key: deny.key.clone(), patterns: patterns.cloned().collect() },
+            deny: NameList {
+                key: deny.key.clone(),
+                patterns: patterns.cloned().collect(),
+            },
         });
     }
     rules.0

@@ -18,7 +18,11 @@ pub fn read(root: Field<'_>) -> WebSearch {
             providers
         },
         max_results: search.get("maxResults").count(1).unwrap_or(5),
-        timeout: search.get("timeoutSeconds").seconds().filter(|time| !time.is_zero()).unwrap_or(MINUTE / 2),
+        timeout: search
+            .get("timeoutSeconds")
+            .seconds()
+            .filter(|time| !time.is_zero())
+            .unwrap_or(MINUTE / 2),
         cache_life: search.get("cacheTtlMinutes").duration(MINUTE).unwrap_or(15 * MINUTE),
     }
 }
@@ -30,10 +34,14 @@ fn choose(named: Field<'_>, all: [(SearchEngine, Candidate); 6]) -> Result<Vec<S
     if let Some(name) = named.text() {
         if let Some((engine, candidate)) = all.iter().find(|(engine, _)| engine.name().eq_ignore_ascii_case(&name)) {
             let unset = || Err(format!("set {}", engine.key_variable().unwrap_or("SEARXNG_BASE_URL")));
-            return candidate.clone().unwrap_or_else(unset).map(|provider| vec![provider]).map_err(|why| {
-                named.warn(format!("cannot be used, so web_search is off: {why}"));
-                format!("tools.web.search.provider is {name}, which cannot be used: {why}")
-            });
+            return candidate
+                .clone()
+                .unwrap_or_else(unset)
+                .map(|provider| vec![provider])
+                .map_err(|why| {
+                    named.warn(format!("cannot be used, so web_search is off: {why}"));
+                    format!("tools.web.search.provider is {name}, which cannot be used: {why}")
+                });
         }
         let ours = SearchEngine::ALL.map(SearchEngine::name).join(", ");
         named.unsupported(format!("is not one of {ours}, so one of those is chosen by its key"));
@@ -55,7 +63,13 @@ fn choose(named: Field<'_>, all: [(SearchEngine, Candidate); 6]) -> Result<Vec<S
 
 fn provider(root: Field<'_>, engine: SearchEngine) -> Candidate {
     let (name, search, context) = (engine.name(), root.at("tools.web.search"), root.context);
-    let plugin = root.get("plugins").optional_object().get("entries").optional_object().entry(name).optional_object();
+    let plugin = root
+        .get("plugins")
+        .optional_object()
+        .get("entries")
+        .optional_object()
+        .entry(name)
+        .optional_object();
     // OpenClaw's present place for these keys, then its earlier one.
     let setting = |key| plugin.at("config.webSearch").get(key).or(search.get(name).get(key));
     let problem = |field: Field<'_>, key: &str, why: String| {
@@ -67,22 +81,37 @@ fn provider(root: Field<'_>, engine: SearchEngine) -> Candidate {
         SearchEngine::Perplexity => (Some("https://api.perplexity.ai"), None, &[]),
         SearchEngine::Tavily => (Some("https://api.tavily.com"), Some("TAVILY_BASE_URL"), &[]),
         SearchEngine::Bocha => (Some("https://api.bochaai.com"), None, &[]),
-        SearchEngine::Searxng => {
-            (None, Some("SEARXNG_BASE_URL"), &[("categories", "categories"), ("language", "language")])
-        }
+        SearchEngine::Searxng => (
+            None,
+            Some("SEARXNG_BASE_URL"),
+            &[("categories", "categories"), ("language", "language")],
+        ),
         SearchEngine::DuckDuckGo => (Some("https://html.duckduckgo.com"), None, &[("region", "kl")]),
     };
-    let options = options.iter().filter_map(|(key, parameter)| Some((*parameter, setting(key).text()?))).collect();
+    let options = options
+        .iter()
+        .filter_map(|(key, parameter)| Some((*parameter, setting(key).text()?)))
+        .collect();
     let in_variable = url_variable.and_then(|variable| context.env.get(variable));
     if let Some(url) = in_variable.and_then(|url| url::Url::parse(url).ok()) {
         context.hide(url.password().unwrap_or_default());
     }
-    let usual_url = in_variable.or(usual_url).map(|url| Ok(url.trim().trim_end_matches('/').to_owned()));
-    let url = setting("baseUrl").url().map(|url| url.map_err(|why| problem(setting("baseUrl"), "baseUrl", why)));
+    let usual_url = in_variable
+        .or(usual_url)
+        .map(|url| Ok(url.trim().trim_end_matches('/').to_owned()));
+    let url = setting("baseUrl")
+        .url()
+        .map(|url| url.map_err(|why| problem(setting("baseUrl"), "baseUrl", why)));
     let key = engine.key_variable().map(|variable| {
         let key = setting("apiKey");
-        let key = if engine == SearchEngine::Brave { key.or(search.get("apiKey")) } else { key };
-        let written = key.secret().map(|secret| secret.map_err(|why| problem(key, "apiKey", why)));
+        let key = if engine == SearchEngine::Brave {
+            key.or(search.get("apiKey"))
+        } else {
+            key
+        };
+        let written = key
+            .secret()
+            .map(|secret| secret.map_err(|why| problem(key, "apiKey", why)));
         written.or(context.secret_from(&[variable]).map(Ok))
     });
     if plugin.get("enabled").is_off() {
@@ -96,6 +125,11 @@ fn provider(root: Field<'_>, engine: SearchEngine) -> Candidate {
         Some(key) if engine == SearchEngine::Perplexity && key.expose().starts_with("sk-or-") => {
             Err("perplexity needs a key of its own in PERPLEXITY_API_KEY, not OpenRouter's".into())
         }
-        key => Ok(SearchProvider { engine, base_url, key, options }),
+        key => Ok(SearchProvider {
+            engine,
+            base_url,
+            key,
+            options,
+        }),
     }))
 }

@@ -16,8 +16,15 @@ pub struct Folders<'a> {
 
 impl<'a> Folders<'a> {
     pub fn new(roster: &'a Roster<'a>) -> Self {
-        let named = roster.members().filter_map(|member| member.field.get("workspace").path()).collect();
-        Self { roster, named, state_dirs: HashSet::new() }
+        let named = roster
+            .members()
+            .filter_map(|member| member.field.get("workspace").path())
+            .collect();
+        Self {
+            roster,
+            named,
+            state_dirs: HashSet::new(),
+        }
     }
 
     pub fn workspace(&self, member: &Member<'_>) -> PathBuf {
@@ -27,7 +34,8 @@ impl<'a> Folders<'a> {
             None => self.in_home(member),
         });
         if own.context.home.starts_with(&workspace) {
-            own.or(shared).warn("holds the config, the store and the token. Give the agent a folder of its own");
+            own.or(shared)
+                .warn("holds the config, the store and the token. Give the agent a folder of its own");
         }
         workspace
     }
@@ -36,7 +44,11 @@ impl<'a> Folders<'a> {
     fn within(&self, root: PathBuf, member: &Member<'_>) -> PathBuf {
         let own = root.join(member.id.as_str());
         let lives_there = || self.may_inherit(member, &root) && is_lived_in(&root) && !is_lived_in(&own);
-        if self.roster.members().len() == 1 || lives_there() { root } else { own }
+        if self.roster.members().len() == 1 || lives_there() {
+            root
+        } else {
+            own
+        }
     }
 
     /// Our own place, unless there is none yet and OpenClaw has left a workspace in one of its places.
@@ -45,7 +57,11 @@ impl<'a> Folders<'a> {
         let ours = home.join("workspaces").join(member.id.as_str());
         let by_id = home.join(format!("workspace-{}", member.id.as_str().to_lowercase()));
         let main = Some(home.join("workspace")).filter(|main| self.may_inherit(member, main));
-        [ours.clone(), by_id].into_iter().chain(main).find(|folder| folder.is_dir()).unwrap_or(ours)
+        [ours.clone(), by_id]
+            .into_iter()
+            .chain(main)
+            .find(|folder| folder.is_dir())
+            .unwrap_or(ours)
     }
 
     fn may_inherit(&self, member: &Member<'_>, folder: &Path) -> bool {
@@ -59,7 +75,10 @@ impl<'a> Folders<'a> {
         if self.state_dirs.insert(chosen.clone()) {
             return chosen;
         }
-        field.warn(format!("is another agent's, so {} is used. Give each agent its own", usual.display()));
+        field.warn(format!(
+            "is another agent's, so {} is used. Give each agent its own",
+            usual.display()
+        ));
         usual
     }
 }

@@ -56,7 +56,11 @@ impl Agent {
 
     /// What people call it.
     pub fn display_name(&self) -> &str {
-        self.identity.name.as_deref().or(self.name.as_deref()).unwrap_or(self.id.as_str())
+        self.identity
+            .name
+            .as_deref()
+            .or(self.name.as_deref())
+            .unwrap_or(self.id.as_str())
     }
 }
 

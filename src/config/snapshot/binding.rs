@@ -34,7 +34,9 @@ pub enum Anchor {
 impl Binding {
     /// Whether it is for this account of its channel.
     pub fn covers(&self, account: &str, is_default: bool) -> bool {
-        self.account.as_deref().map_or(is_default, |id| id == "*" || id == account)
+        self.account
+            .as_deref()
+            .map_or(is_default, |id| id == "*" || id == account)
     }
 
     pub fn anchor(&self) -> Anchor {
@@ -65,7 +67,11 @@ impl Bindings {
     }
 
     pub fn at(&self, anchor: &Anchor) -> impl Iterator<Item = &Binding> + use<'_> {
-        self.anchored.get(anchor).into_iter().flatten().map(|&index| &self.all[index])
+        self.anchored
+            .get(anchor)
+            .into_iter()
+            .flatten()
+            .map(|&index| &self.all[index])
     }
 }
 

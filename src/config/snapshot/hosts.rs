@@ -53,8 +53,14 @@ impl FromStr for HostRule {
         const HOW: &str = "is not a host. Write one such as \"api.example.com\", \"*.example.com\", \
                            \"localhost:8080\" or \"10.0.0.0/8\"";
         let text = text.trim();
-        if let Ok(block) = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)) {
-            return Ok(Self { hosts: Hosts::Addresses(block), port: None });
+        if let Ok(block) = text
+            .parse::<IpNet>()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        {
+            return Ok(Self {
+                hosts: Hosts::Addresses(block),
+                port: None,
+            });
         }
         let (host, port) = if text.contains("://") {
             let url = Url::parse(text).map_err(|_| HOW)?;

@@ -73,6 +73,11 @@ pub struct Compaction {
 
 impl Default for Compaction {
     fn default() -> Self {
-        Self { enabled: true, reserve_tokens: None, keep_recent_tokens: None, memory_flush: true }
+        Self {
+            enabled: true,
+            reserve_tokens: None,
+            keep_recent_tokens: None,
+            memory_flush: true,
+        }
     }
 }

@@ -78,7 +78,11 @@ pub struct Config {
 impl Config {
     /// The agent with this id, in any letter case.
     pub fn agent(&self, id: &str) -> Option<&Arc<Agent>> {
-        self.agents.get(id).or_else(|| self.agents.values().find(|agent| agent.id.as_str().eq_ignore_ascii_case(id)))
+        self.agents.get(id).or_else(|| {
+            self.agents
+                .values()
+                .find(|agent| agent.id.as_str().eq_ignore_ascii_case(id))
+        })
     }
 
     pub fn is_remote(&self, id: &AgentId) -> bool {
@@ -86,7 +90,9 @@ impl Config {
     }
 
     pub fn account(&self, channel: &str, id: &str) -> Option<&Arc<Account>> {
-        self.accounts.iter().find(|account| account.channel == channel && account.id.eq_ignore_ascii_case(id))
+        self.accounts
+            .iter()
+            .find(|account| account.channel == channel && account.id.eq_ignore_ascii_case(id))
     }
 
     /// `text` with every known secret blanked out.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{HostRule, Secret};
 
-/// A name in which `*` stands for any text. Letter case does not matter.
+/// A name in which `*` stands for any text. OutboxItem case does not matter.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Glob(String);
 
@@ -27,11 +27,15 @@ impl Glob {
         } else {
             name
         };
-        let Some((first, others)) = self.0.split_once('*') else { return self.0 == name };
+        let Some((first, others)) = self.0.split_once('*') else {
+            return self.0 == name;
+        };
         let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
         let inner = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
         let mut parts = middle.split('*');
-        inner.and_then(|inner| parts.try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+        inner
+            .and_then(|inner| parts.try_fold(inner, |rest, part| Some(rest.split_once(part)?.1)))
+            .is_some()
     }
 }
 
@@ -116,7 +120,11 @@ impl Default for Exec {
             ask: ExecAsk::Off,
             allowlist: Vec::new(),
             timeout: Duration::from_secs(600),
-            limits: ExecLimits { memory_bytes: None, processes: 2048, disk_bytes: 20 << 30 },
+            limits: ExecLimits {
+                memory_bytes: None,
+                processes: 2048,
+                disk_bytes: 20 << 30,
+            },
             read_paths: Vec::new(),
             write_paths: Vec::new(),
             change_instructions: false,
@@ -240,5 +248,8 @@ pub struct McpServer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum McpTransport {
     Stdio(Program),
-    Http { url: String, headers: Vec<(String, Secret)> },
+    Http {
+        url: String,
+        headers: Vec<(String, Secret)>,
+    },
 }

@@ -35,8 +35,14 @@ pub enum SearchEngine {
 
 impl SearchEngine {
     /// In the order of choice when the config names none.
-    pub const ALL: [Self; 6] =
-        [Self::Brave, Self::Perplexity, Self::Tavily, Self::Bocha, Self::Searxng, Self::DuckDuckGo];
+    pub const ALL: [Self; 6] = [
+        Self::Brave,
+        Self::Perplexity,
+        Self::Tavily,
+        Self::Bocha,
+        Self::Searxng,
+        Self::DuckDuckGo,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {

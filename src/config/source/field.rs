@@ -33,11 +33,22 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(root: &'a Node, env: Env, home: PathBuf, files: Files) -> Self {
-        Self { root, env, home, files: files.into(), secrets: RefCell::default(), vaults: RefCell::default() }
+        Self {
+            root,
+            env,
+            home,
+            files: files.into(),
+            secrets: RefCell::default(),
+            vaults: RefCell::default(),
+        }
     }
 
     pub fn root(&'a self) -> Field<'a> {
-        Field { node: Some(self.root), nearest: self.root, context: self }
+        Field {
+            node: Some(self.root),
+            nearest: self.root,
+            context: self,
+        }
     }
 
     /// An absolute path. `~` is the user's folder, and a relative path starts in the home.
@@ -60,7 +71,11 @@ pub struct Field<'a> {
 impl<'a> Field<'a> {
     fn child(self, node: &'a Node) -> Self {
         node.seen.set(true);
-        Self { node: Some(node).filter(|node| !matches!(node.value, Value::Null)), nearest: node, ..self }
+        Self {
+            node: Some(node).filter(|node| !matches!(node.value, Value::Null)),
+            nearest: node,
+            ..self
+        }
     }
 
     pub fn absent(self) -> Self {
@@ -115,7 +130,9 @@ impl<'a> Field<'a> {
     }
 
     fn object(self) -> Option<&'a indexmap::IndexMap<String, Node>> {
-        let Value::Object(object) = self.value()? else { return self.expected("an object, written { key: value }") };
+        let Value::Object(object) = self.value()? else {
+            return self.expected("an object, written { key: value }");
+        };
         self.nearest.opened.set(true);
         Some(object)
     }
@@ -130,7 +147,9 @@ impl<'a> Field<'a> {
 
     /// The value under a name that the user chose.
     pub fn entry(self, name: &str) -> Self {
-        self.object().and_then(|object| object.get(name)).map_or(self.absent(), |node| self.child(node))
+        self.object()
+            .and_then(|object| object.get(name))
+            .map_or(self.absent(), |node| self.child(node))
     }
 
     /// The field at a path such as `auth.token`.
@@ -139,14 +158,23 @@ impl<'a> Field<'a> {
     }
 
     pub fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
-        let entries = self.object().into_iter().flatten().map(move |(key, node)| (key.as_str(), self.child(node)));
+        let entries = self
+            .object()
+            .into_iter()
+            .flatten()
+            .map(move |(key, node)| (key.as_str(), self.child(node)));
         entries.filter(|(_, field)| field.is_set())
     }
 
     /// The items of a list. Any other value counts as a list of one.
     pub fn items(self) -> impl Iterator<Item = Self> {
         let nodes = match self.node {
-            Some(node @ Node { value: Value::List(items), .. }) => {
+            Some(
+                node @ Node {
+                    value: Value::List(items),
+                    ..
+                },
+            ) => {
                 node.opened.set(true);
                 items.as_slice()
             }
@@ -159,7 +187,9 @@ impl<'a> Field<'a> {
     /// The objects of a list with their positions, less the items that stand for comments.
     pub fn records(self) -> impl Iterator<Item = (usize, Self)> {
         let is_comment = |item: Self| matches!(item.value(), Some(Value::Text(text)) if text.starts_with(['/', '#']));
-        self.items().enumerate().filter(move |&(_, item)| !item.is_empty() && !is_comment(item))
+        self.items()
+            .enumerate()
+            .filter(move |&(_, item)| !item.is_empty() && !is_comment(item))
     }
 
     /// Keys that need nothing done, because they describe what we do anyway or are only labels.
@@ -169,7 +199,10 @@ impl<'a> Field<'a> {
 
     /// A key of this object that nothing has read so far.
     pub fn unread_key(self) -> Option<&'a str> {
-        self.object()?.iter().find(|(_, node)| !node.seen.get()).map(|(key, _)| key.as_str())
+        self.object()?
+            .iter()
+            .find(|(_, node)| !node.seen.get())
+            .map(|(key, _)| key.as_str())
     }
 
     /// The text with its variables filled in, and the first of them that is not set.
@@ -183,7 +216,8 @@ impl<'a> Field<'a> {
         };
         let done = self.context.env.substitute(text);
         for name in done.used {
-            self.context.hide_if_sensitive(name, self.context.env.get(name).unwrap_or_default());
+            self.context
+                .hide_if_sensitive(name, self.context.env.get(name).unwrap_or_default());
         }
         Some((done.text, done.unset.first().copied()))
     }
@@ -191,13 +225,19 @@ impl<'a> Field<'a> {
     /// The text exactly as it is, blank or not. Numbers count, since ids are often written so.
     pub fn exact_text(self) -> Option<String> {
         let (text, unset) = self.substituted()?;
-        unset.inspect(|name| self.warn(format!("the variable {name} is not set. Set it, or write the value here")));
+        unset.inspect(|name| {
+            self.warn(format!(
+                "the variable {name} is not set. Set it, or write the value here"
+            ))
+        });
         Some(text)
     }
 
     /// The trimmed text, unless it is blank.
     pub fn text(self) -> Option<String> {
-        self.exact_text().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+        self.exact_text()
+            .map(|text| text.trim().to_owned())
+            .filter(|text| !text.is_empty())
     }
 
     pub fn texts(self) -> Vec<String> {
@@ -217,7 +257,11 @@ impl<'a> Field<'a> {
             self.warn(format!("is a placeholder, so the default applies. Write {wanted}"));
             return None;
         }
-        text.to_lowercase().parse().ok().filter(valid).or_else(|| self.expected(wanted))
+        text.to_lowercase()
+            .parse()
+            .ok()
+            .filter(valid)
+            .or_else(|| self.expected(wanted))
     }
 
     pub fn flag(self) -> Option<bool> {
@@ -232,7 +276,9 @@ impl<'a> Field<'a> {
     pub fn flag_or(self, safe: bool) -> Option<bool> {
         let is_text = matches!(self.value(), Some(Value::Text(_)));
         if is_text && self.text().is_none_or(|text| text.starts_with(PLACEHOLDER)) {
-            self.warn(format!("is blank or a placeholder, so it counts as {safe}. Write true or false"));
+            self.warn(format!(
+                "is blank or a placeholder, so it counts as {safe}. Write true or false"
+            ));
             return Some(safe);
         }
         self.flag()
@@ -255,12 +301,15 @@ impl<'a> Field<'a> {
     }
 
     pub fn amount(self) -> Option<f64> {
-        self.parsed("a number, 0 or more", |number: &f64| number.is_finite() && *number >= 0.0)
+        self.parsed("a number, 0 or more", |number: &f64| {
+            number.is_finite() && *number >= 0.0
+        })
     }
 
     /// A length of time, written as a number of `unit`.
     pub fn duration(self, unit: Duration) -> Option<Duration> {
-        self.amount().map(|amount| Duration::from_secs_f64((amount * unit.as_secs_f64()).min(MAX_SECONDS)))
+        self.amount()
+            .map(|amount| Duration::from_secs_f64((amount * unit.as_secs_f64()).min(MAX_SECONDS)))
     }
 
     pub fn seconds(self) -> Option<Duration> {
@@ -275,7 +324,8 @@ impl<'a> Field<'a> {
     /// One of `options`. A misspelling is an error. Any other word may come from another version of OpenClaw, and
     /// is read as the first option, which must be the safest.
     pub fn choice<T: Copy>(self, options: &[(&str, T)]) -> Option<T> {
-        self.position_among(&Vec::from_iter(options.iter().map(|(name, _)| *name))).map(|index| options[index].1)
+        self.position_among(&Vec::from_iter(options.iter().map(|(name, _)| *name)))
+            .map(|index| options[index].1)
     }
 
     fn position_among(self, names: &[&str]) -> Option<usize> {
@@ -286,7 +336,10 @@ impl<'a> Field<'a> {
         let unknown = format!("\"{}\" is not one of {}", text::clip(&word, 40), names.join(", "));
         match super::report::misspelling_of(&word, names.iter().copied()) {
             Some(name) => self.error(format!("{unknown}. Did you mean \"{name}\"?")),
-            None => self.warn(format!("{unknown}, so it is read as \"{}\". Choose one of them", names[0])),
+            None => self.warn(format!(
+                "{unknown}, so it is read as \"{}\". Choose one of them",
+                names[0]
+            )),
         }
         Some(0)
     }
@@ -309,13 +362,16 @@ impl<'a> Field<'a> {
     /// An HTTP address without a slash at its end; or what is wrong with it.
     pub fn url(self) -> Option<Result<String, String>> {
         let (text, unset) = self.substituted().filter(|(text, _)| !text.trim().is_empty())?;
-        let url = url::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url::Url::parse(&text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         Some(match (unset, url) {
             (Some(name), _) => Err(format!("needs the variable {name}. Set it")),
             (None, None) => Err("is not a URL. Write one that starts with https:// or http://".into()),
             (None, Some(url)) => {
                 self.context.hide(url.password().unwrap_or_default());
-                url.query_pairs().for_each(|(name, value)| self.context.hide_if_sensitive(&name, &value));
+                url.query_pairs()
+                    .for_each(|(name, value)| self.context.hide_if_sensitive(&name, &value));
                 Ok(text.trim().trim_end_matches('/').into())
             }
         })
@@ -327,7 +383,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn has_error(self) -> bool {
-        self.nearest.remarks.borrow().iter().any(|(severity, _)| *severity == Severity::Error)
+        self.nearest
+            .remarks
+            .borrow()
+            .iter()
+            .any(|(severity, _)| *severity == Severity::Error)
     }
 
     pub fn error(self, message: impl Into<String>) {

@@ -28,15 +28,17 @@ impl Files {
     pub fn read(&mut self, path: &Path) -> Result<String, String> {
         self.paths.push(path.into());
         if self.paths.len() > MAX_FILES {
-            return Err(format!("is one of more than {MAX_FILES} files in this config. Include fewer"));
+            return Err(format!(
+                "is one of more than {MAX_FILES} files in this config. Include fewer"
+            ));
         }
         let (mut bytes, room) = (Vec::new(), MAX_BYTES - self.bytes_read);
-        File::open(path).and_then(|file| file.take(room + 1).read_to_end(&mut bytes)).map_err(|error| {
-            match error.kind() {
+        File::open(path)
+            .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
+            .map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => "does not exist. Correct the path, or create the file".into(),
                 _ => format!("cannot be read: {error}"),
-            }
-        })?;
+            })?;
         if bytes.len() as u64 > room {
             return Err(format!("takes the config past its limit of {} MB", MAX_BYTES >> 20));
         }
@@ -61,8 +63,14 @@ impl Files {
 
     /// The tree of the config at `path`, with its includes in place. `text` stands for the file's own.
     pub fn tree(&mut self, text: Option<&str>, path: &Path, env: &Env) -> Result<Node, Finding> {
-        let extra = env.get("OPENCLAW_INCLUDE_ROOTS").into_iter().flat_map(std::env::split_paths);
-        self.roots = extra.filter(|root| root.is_absolute()).chain([path.with_file_name("")]).collect();
+        let extra = env
+            .get("OPENCLAW_INCLUDE_ROOTS")
+            .into_iter()
+            .flat_map(std::env::split_paths);
+        self.roots = extra
+            .filter(|root| root.is_absolute())
+            .chain([path.with_file_name("")])
+            .collect();
         let text = match text {
             Some(text) => {
                 self.paths.push(path.into());
@@ -94,7 +102,11 @@ impl Files {
         let Some(include) = include else { return Ok(()) };
         let has_siblings = !object.is_empty();
         let mut joined = Node::new(Value::Null, node.file, node.line);
-        let names = if let Value::List(names) = &include.value { names } else { std::slice::from_ref(&include) };
+        let names = if let Value::List(names) = &include.value {
+            names
+        } else {
+            std::slice::from_ref(&include)
+        };
         for name in names {
             merge(&mut joined, self.include(name, chain)?);
         }
@@ -110,24 +122,38 @@ impl Files {
     }
 
     fn include(&mut self, name: &Node, chain: &mut Vec<PathBuf>) -> Result<Node, Finding> {
-        let text = self
-            .locate(name, chain)
-            .and_then(|path| self.read(&path).map_err(|problem| format!("{} {problem}", path.display())));
+        let text = self.locate(name, chain).and_then(|path| {
+            self.read(&path)
+                .map_err(|problem| format!("{} {problem}", path.display()))
+        });
         let text = text.map_err(|message| self.fault(name.file, name.line, "$include", message))?;
         self.parse_last(&text, chain)
     }
 
     fn locate(&self, name: &Node, chain: &[PathBuf]) -> Result<PathBuf, String> {
-        let Value::Text(relative) = &name.value else { return Err("must be a file's path, or a list of them".into()) };
+        let Value::Text(relative) = &name.value else {
+            return Err("must be a file's path, or a list of them".into());
+        };
         let path = clean_path(&self.paths[name.file].with_file_name("").join(relative));
         if chain.contains(&path) {
-            let circle: Vec<_> = chain.iter().chain([&path]).map(|path| path.display().to_string()).collect();
-            Err(format!("the includes form a cycle: {}. Remove one of them", circle.join(" → ")))
+            let circle: Vec<_> = chain
+                .iter()
+                .chain([&path])
+                .map(|path| path.display().to_string())
+                .collect();
+            Err(format!(
+                "the includes form a cycle: {}. Remove one of them",
+                circle.join(" → ")
+            ))
         } else if chain.len() > MAX_INCLUDE_DEPTH {
-            Err(format!("includes are nested more than {MAX_INCLUDE_DEPTH} deep. Include this file from higher up"))
+            Err(format!(
+                "includes are nested more than {MAX_INCLUDE_DEPTH} deep. Include this file from higher up"
+            ))
         } else if !self.roots.iter().any(|root| path.starts_with(root)) {
             let path = path.display();
-            Err(format!("{path} is outside the config's folder. Move it, or add its folder to OPENCLAW_INCLUDE_ROOTS"))
+            Err(format!(
+                "{path} is outside the config's folder. Move it, or add its folder to OPENCLAW_INCLUDE_ROOTS"
+            ))
         } else {
             Ok(path)
         }
@@ -150,7 +176,12 @@ fn merge(base: &mut Node, later: Node) {
         (Value::List(items), Value::List(more)) => items.extend(more),
         (Value::Object(object), Value::Object(more)) => {
             for (key, node) in more {
-                merge(object.entry(key).or_insert_with(|| Node::new(Value::Null, node.file, node.line)), node);
+                merge(
+                    object
+                        .entry(key)
+                        .or_insert_with(|| Node::new(Value::Null, node.file, node.line)),
+                    node,
+                );
             }
         }
         (_, value) => *base = Node { value, ..later },

@@ -46,7 +46,15 @@ enum Value {
 impl Node {
     fn new(value: Value, file: usize, line: u32) -> Self {
         let (seen, opened, missed, remarks) = Default::default();
-        Self { value, file, line, seen, opened, missed, remarks }
+        Self {
+            value,
+            file,
+            line,
+            seen,
+            opened,
+            missed,
+            remarks,
+        }
     }
 
     fn remark(&self, severity: Severity, message: String) {

@@ -17,14 +17,30 @@ const MAX_DEPTH: usize = 64;
 /// The tree; or the line of the fault, and what it is.
 pub fn parse(text: &str, file: usize) -> Result<Node, (u32, String)> {
     let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let source = Source { text, file, breaks, line: Cell::new(1) };
-    let tree = Builder { source: &source, depth: 0 }.deserialize(&mut json5::Deserializer::from_str(text));
+    let source = Source {
+        text,
+        file,
+        breaks,
+        line: Cell::new(1),
+    };
+    let tree = Builder {
+        source: &source,
+        depth: 0,
+    }
+    .deserialize(&mut json5::Deserializer::from_str(text));
     // Only `from_str` notices text after the value. It has no limit on depth, so it goes second.
     let tree = tree.and_then(|tree| json5::from_str::<de::IgnoredAny>(text).map(|_| tree));
     tree.map_err(|error| {
-        let line = error.position().map_or(text.lines().count().max(1), |position| position.line + 1);
-        let culprit = error.position().and_then(|at| text.lines().nth(at.line)?.chars().nth(at.column));
-        (line as u32, format!("not valid JSON5: {error}. {}", mend(error.code(), culprit)))
+        let line = error
+            .position()
+            .map_or(text.lines().count().max(1), |position| position.line + 1);
+        let culprit = error
+            .position()
+            .and_then(|at| text.lines().nth(at.line)?.chars().nth(at.column));
+        (
+            line as u32,
+            format!("not valid JSON5: {error}. {}", mend(error.code(), culprit)),
+        )
     })
 }
 
@@ -62,7 +78,8 @@ impl Source<'_> {
     /// The parser tells no positions, but it lends out slices of the text, and a slice's address gives its line.
     fn reach(&self, slice: &str) {
         let offset = slice.as_ptr().addr().saturating_sub(self.text.as_ptr().addr());
-        self.line.set(self.breaks.partition_point(|&end| end < offset) as u32 + 1);
+        self.line
+            .set(self.breaks.partition_point(|&end| end < offset) as u32 + 1);
     }
 }
 
@@ -81,7 +98,10 @@ impl Builder<'_, '_> {
         if self.depth == MAX_DEPTH {
             return Err(E::custom(format!("nested more than {MAX_DEPTH} deep")));
         }
-        Ok(Self { depth: self.depth + 1, ..self })
+        Ok(Self {
+            depth: self.depth + 1,
+            ..self
+        })
     }
 }
 
@@ -158,7 +178,10 @@ impl<'de> Visitor<'de> for Builder<'_, 'de> {
                 self.source.reach(slice);
             }
             let line = self.source.line.get();
-            let node = Node { line, ..entries.next_value_seed(inner)? };
+            let node = Node {
+                line,
+                ..entries.next_value_seed(inner)?
+            };
             if is_comment(&key, &node.value) {
                 continue;
             }

@@ -38,7 +38,11 @@ const LOOKALIKES: &[&str] = &["dmHistoryLimit", "mode", "models", "node", "profi
 
 /// In the order of the file.
 pub fn findings(root: &Node, files: &[PathBuf]) -> Vec<Finding> {
-    let mut walk = Walk { files, key: String::new(), found: Vec::new() };
+    let mut walk = Walk {
+        files,
+        key: String::new(),
+        found: Vec::new(),
+    };
     walk.visit(root);
     walk.found
 }
@@ -53,7 +57,9 @@ pub fn misspelling_of<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) 
         4..10 => 1,
         _ => 2,
     };
-    names.into_iter().find(|name| strsim::osa_distance(&word, &plain(name)) <= slips)
+    names
+        .into_iter()
+        .find(|name| strsim::osa_distance(&word, &plain(name)) <= slips)
 }
 
 struct Walk<'a> {
@@ -66,11 +72,20 @@ impl Walk<'_> {
     fn visit(&mut self, node: &Node) {
         for (severity, message) in node.remarks.take() {
             let (file, key) = (self.files[node.file].clone(), self.key.trim_start_matches('.').into());
-            self.found.push(Finding { severity, file, line: Some(node.line), key, message });
+            self.found.push(Finding {
+                severity,
+                file,
+                line: Some(node.line),
+                key,
+                message,
+            });
         }
         match &node.value {
             Value::List(items) if node.opened.get() => {
-                items.iter().enumerate().for_each(|(index, item)| self.enter(format_args!("[{index}]"), item));
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| self.enter(format_args!("[{index}]"), item));
             }
             Value::Object(object) if node.opened.get() => {
                 for (key, child) in object {
@@ -97,7 +112,10 @@ fn remark_on_unread(key: &str, node: &Node, missed: &[&str]) {
         Some(name) if GUARDS.contains(&name) => {
             node.remark(Severity::Error, format!("is not a key. Did you mean \"{name}\"?"));
         }
-        Some(name) => node.remark(Severity::Warning, format!("is not a key, and is ignored. Did you mean \"{name}\"?")),
+        Some(name) => node.remark(
+            Severity::Warning,
+            format!("is not a key, and is ignored. Did you mean \"{name}\"?"),
+        ),
         None => node.remark(Severity::Unsupported, "is not supported, and is ignored".into()),
     }
 }

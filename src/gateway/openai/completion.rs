@@ -35,7 +35,9 @@ pub(super) fn succeeded(answer: FinalAnswer) -> Result<FinalAnswer> {
         Ending::Failed => "request_failed",
         Ending::Stopped => "request_stopped",
     };
-    Err(ApiError::new(StatusCode::FAILED_DEPENDENCY, answer.text).code(code).spent())
+    Err(ApiError::new(StatusCode::FAILED_DEPENDENCY, answer.text)
+        .code(code)
+        .spent())
 }
 
 #[derive(Serialize)]
@@ -50,7 +52,11 @@ struct Object<'a> {
 impl Completion {
     pub fn new(model: &str) -> Self {
         let id = format!("chatcmpl-{}", uuid::Uuid::new_v4().simple());
-        Self { id, created: Timestamp::now().as_second(), model: model.into() }
+        Self {
+            id,
+            created: Timestamp::now().as_second(),
+            model: model.into(),
+        }
     }
 
     pub fn whole(&self, answer: FinalAnswer) -> Response {
@@ -74,19 +80,29 @@ impl Completion {
                 Ok(answer) => {
                     let usage = with_usage.then(|| self.chunk(&[], Some(answer.usage)));
                     let text = self.delta(json!({"content": answer.text}), None);
-                    [text, self.delta(json!({}), Some("stop"))].into_iter().chain(usage).collect()
+                    [text, self.delta(json!({}), Some("stop"))]
+                        .into_iter()
+                        .chain(usage)
+                        .collect()
                 }
                 Err(error) => vec![serde_json::to_string(&error.body())],
             };
             chunks.push(Ok("[DONE]".into()));
             stream::iter(chunks)
         });
-        let events = stream::iter([opening]).chain(rest.flatten_stream()).map_ok(|line| Event::default().data(line));
-        Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response()
+        let events = stream::iter([opening])
+            .chain(rest.flatten_stream())
+            .map_ok(|line| Event::default().data(line));
+        Sse::new(events)
+            .keep_alive(KeepAlive::new().interval(KEEP_ALIVE))
+            .into_response()
     }
 
     fn delta(&self, delta: Value, finish_reason: Option<&str>) -> serde_json::Result<String> {
-        self.chunk(&[json!({"index": 0, "delta": delta, "finish_reason": finish_reason})], None)
+        self.chunk(
+            &[json!({"index": 0, "delta": delta, "finish_reason": finish_reason})],
+            None,
+        )
     }
 
     fn chunk(&self, choices: &[Value], usage: Option<SpendView>) -> serde_json::Result<String> {
@@ -102,6 +118,11 @@ impl Completion {
                 "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
             })
         });
-        Object { completion: self, object, choices, usage }
+        Object {
+            completion: self,
+            object,
+            choices,
+            usage,
+        }
     }
 }

@@ -52,7 +52,9 @@ pub(super) struct Talk {
 
 pub(super) async fn read(gateway: &Gateway, messages: Vec<Said>) -> Result<Talk> {
     if messages.len() > MAX_MESSAGES {
-        return Err(ApiError::invalid(format!("messages holds more than {MAX_MESSAGES}: send only the latest")));
+        return Err(ApiError::invalid(format!(
+            "messages holds more than {MAX_MESSAGES}: send only the latest"
+        )));
     }
     let last = messages.iter().rposition(|said| said.role != Role::System);
     let Some(question) = last.filter(|last| messages[*last].role == Role::User) else {
@@ -71,7 +73,11 @@ pub(super) async fn read(gateway: &Gateway, messages: Vec<Said>) -> Result<Talk>
                 Part::ImageUrl { image_url } => {
                     images += 1;
                     let (extension, content) = image(&image_url.url).map_err(bad)?;
-                    files.push(gateway.pin(format!("image-{images}.{extension}"), content.into()).await?);
+                    files.push(
+                        gateway
+                            .pin(format!("image-{images}.{extension}"), content.into())
+                            .await?,
+                    );
                 }
             }
         }
@@ -104,17 +110,37 @@ fn image(url: &str) -> Result<(&'static str, Vec<u8>), &'static str> {
         Some("image/webp") => "webp",
         _ => return Err("an image must be PNG, JPEG, GIF or WebP"),
     };
-    Ok((extension, STANDARD.decode(encoded).map_err(|_| "the image's data is not valid base64")?))
+    Ok((
+        extension,
+        STANDARD
+            .decode(encoded)
+            .map_err(|_| "the image's data is not valid base64")?,
+    ))
 }
 
 /// An agent's system prompt is its own, so a caller's instructions reach it as something that the caller said.
 fn earlier(role: Role, text: String, files: Vec<FileRef>) -> Body {
     let text = match role {
-        Role::Assistant => return Body::Reply(Reply { text, ..Reply::default() }),
+        Role::Assistant => {
+            return Body::Reply(Reply {
+                text,
+                ..Reply::default()
+            });
+        }
         Role::User => text,
         Role::System => format!("[Instructions from the caller]\n{text}"),
         Role::Tool => format!("[Result of the caller's tool]\n{text}"),
     };
-    let files = files.into_iter().map(|file| Attachment { path: file.name.clone(), file }).collect();
-    Body::Input(Input { text, files, ..Input::default() })
+    let files = files
+        .into_iter()
+        .map(|file| Attachment {
+            path: file.name.clone(),
+            file,
+        })
+        .collect();
+    Body::Input(Input {
+        text,
+        files,
+        ..Input::default()
+    })
 }

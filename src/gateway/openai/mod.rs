@@ -61,8 +61,14 @@ async fn create_chat_completion(
     headers: HeaderMap,
     JsonBody(call): JsonBody<CompletionRequest, MAX_BODY_BYTES>,
 ) -> Result<Response> {
-    let with_usage = call.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true));
-    let (streams, completion) = (call.stream == Some(true), Completion::new(call.model.as_deref().unwrap_or(TEAM)));
+    let with_usage = call
+        .stream_options
+        .as_ref()
+        .is_some_and(|options| options.include_usage == Some(true));
+    let (streams, completion) = (
+        call.stream == Some(true),
+        Completion::new(call.model.as_deref().unwrap_or(TEAM)),
+    );
     // The wait may be long, and holds none of this. Headers alone would keep a second buffer of the connection alive.
     let receipt = Box::pin(take_in(&gateway, headers, call)).await?;
     let request = receipt.request.map(|id| [("x-request-id", id.to_string())]);
@@ -85,18 +91,31 @@ async fn take_in(gateway: &Gateway, headers: HeaderMap, call: CompletionRequest)
         None => agent_of(&config, call.model.as_deref().unwrap_or(TEAM))?,
     };
     let name = header(&headers, "x-openclaw-session-key")?;
-    let session = name.map(|name| session_of(&config, name, agent.as_ref())).transpose()?.flatten();
+    let session = name
+        .map(|name| session_of(&config, name, agent.as_ref()))
+        .transpose()?
+        .flatten();
     let user = call.user.as_deref().filter(|user| !user.is_empty());
     let conversation = session.as_ref().map(SessionKey::as_str).or(name).or(user);
     let id = header(&headers, "idempotency-key")?.map(Into::into);
     let talk = messages::read(gateway, call.messages).await?;
     let inbound = requests::from_caller(conversation, id, talk.text)?;
-    gateway.receive(Inbound { agent, session, files: talk.files, history: talk.history, ..inbound }).await
+    gateway
+        .receive(Inbound {
+            agent,
+            session,
+            files: talk.files,
+            history: talk.history,
+            ..inbound
+        })
+        .await
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>> {
     let value = headers.get(name).filter(|value| !value.is_empty());
-    value.map(|value| extract::name(name, str::from_utf8(value.as_bytes()).unwrap_or_default())).transpose()
+    value
+        .map(|value| extract::name(name, str::from_utf8(value.as_bytes()).unwrap_or_default()))
+        .transpose()
 }
 
 /// The session that a header's value is the key of. Any other value names a conversation of the caller's own.
@@ -105,22 +124,33 @@ fn session_of(config: &Config, name: &str, agent: Option<&AgentId>) -> Result<Op
         let routed = || routing::route(config, &Inbound::new(Address::api(name), Sender::named(""), "")).agent;
         return Ok(Some(SessionKey::new(&agent.cloned().unwrap_or_else(routed), name)));
     }
-    let Some(session) = SessionKey::parse(name) else { return Ok(None) };
-    let mut parts = session.as_str().split(':').skip(2).skip_while(|part| *part == "rehearsal");
+    let Some(session) = SessionKey::parse(name) else {
+        return Ok(None);
+    };
+    let mut parts = session
+        .as_str()
+        .split(':')
+        .skip(2)
+        .skip_while(|part| *part == "rehearsal");
     if matches!(parts.next(), Some("subagent" | "cron" | "acp")) {
-        return Err(ApiError::invalid(format!("{session} is kept for the runtime's own work: name another session")));
+        return Err(ApiError::invalid(format!(
+            "{session} is kept for the runtime's own work: name another session"
+        )));
     }
     match agent {
-        Some(agent) if *agent != session.agent() => {
-            Err(ApiError::invalid(format!("{session} is not a session of {agent}: name one agent in both")))
-        }
+        Some(agent) if *agent != session.agent() => Err(ApiError::invalid(format!(
+            "{session} is not a session of {agent}: name one agent in both"
+        ))),
         _ => Ok(Some(session)),
     }
 }
 
 /// The agent that a model's name picks, if it picks one.
 fn agent_of(config: &Config, model: &str) -> Result<Option<AgentId>> {
-    let agent = match ["openclaw/", "openclaw:", "agent:"].iter().find_map(|prefix| model.strip_prefix(prefix)) {
+    let agent = match ["openclaw/", "openclaw:", "agent:"]
+        .iter()
+        .find_map(|prefix| model.strip_prefix(prefix))
+    {
         None if model == TEAM => return Ok(None),
         Some("default") if !config.agents.contains_key("default") => return Ok(None),
         Some(id) => agents::find(config, id),
@@ -129,7 +159,9 @@ fn agent_of(config: &Config, model: &str) -> Result<Option<AgentId>> {
             text::clip(model, 100)
         ))),
     };
-    agent.map(|agent| Some(agent.id.clone())).map_err(|error| error.code("model_not_found"))
+    agent
+        .map(|agent| Some(agent.id.clone()))
+        .map_err(|error| error.code("model_not_found"))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -148,7 +180,12 @@ struct ModelView {
 
 impl ModelView {
     fn new(gateway: &Gateway, id: String) -> Self {
-        Self { id, object: "model", created: gateway.started.as_second(), owned_by: "clawcrew" }
+        Self {
+            id,
+            object: "model",
+            created: gateway.started.as_second(),
+            owned_by: "clawcrew",
+        }
     }
 }
 
@@ -157,8 +194,13 @@ impl ModelView {
 async fn list_models(State(gateway): State<Gateway>) -> Json<ModelList> {
     let config = gateway.config();
     let agents = config.agents.keys().map(AgentId::as_str).filter(|id| *id != "default");
-    let names = std::iter::once("default").chain(agents).map(|id| format!("{TEAM}/{id}"));
-    let data = std::iter::once(TEAM.into()).chain(names).map(|id| ModelView::new(&gateway, id)).collect();
+    let names = std::iter::once("default")
+        .chain(agents)
+        .map(|id| format!("{TEAM}/{id}"));
+    let data = std::iter::once(TEAM.into())
+        .chain(names)
+        .map(|id| ModelView::new(&gateway, id))
+        .collect();
     Json(ModelList { object: "list", data })
 }
 

@@ -1,10 +1,10 @@
 //! A platform's message is judged and stored before its ack. Whatever needs the network comes after, in order per chat.
 
-use super::inbound;
+use super::{groups, inbound, pairing};
 use crate::{
     config::TELEGRAM,
     domain::*,
-    ledger::{Result, Txn},
+    ledger::{Result, Txn, guests, intake, requests},
     routing::{self, Admission, ChatCommand, Route},
     store::tables::{ACCOUNT_VALUES, ARRIVALS, BOTS, SEEN, Seen},
 };
@@ -17,172 +17,238 @@ pub struct Fetched {
 }
 
 /// What becomes of a message that is not a repeat, and why.
-enum Verdict {
+enum Disposition {
     Take,
     Overhear(String),
     Refuse(String),
 }
 
-impl Txn {
-    pub fn identify(&mut self, channel: &str, account: &str, bot: Identity) -> Result<()> {
-        let key = (channel.to_owned(), account.to_owned());
-        let known = BOTS.get(self, &key)?;
-        // Telegram numbers messages for each bot from 1, so another bot's first ones would pass for repeats.
-        if channel == TELEGRAM && known.as_ref().is_some_and(|known| known.id != bot.id) {
-            for seen in SEEN.scan(&key).read(self)? {
-                self.delete(&SEEN, &(seen.chat, seen.id));
-            }
+pub fn identify(txn: &mut Txn, channel: &str, account: &str, bot: Identity) -> Result<()> {
+    let key = (channel.to_owned(), account.to_owned());
+    let known = BOTS.get(txn, &key)?;
+    // Telegram numbers messages for each bot from 1, so another bot's first ones would pass for repeats.
+    if channel == TELEGRAM && known.as_ref().is_some_and(|known| known.id != bot.id) {
+        for seen in SEEN.scan(&key).read(txn)? {
+            txn.delete(&SEEN, &(seen.chat, seen.id));
         }
-        if known.as_ref() != Some(&bot) {
-            self.put(&BOTS, &key, bot);
-        }
-        Ok(())
     }
-
-    /// Stores what an account received. Once this has committed, it may be acknowledged.
-    pub fn hear(&mut self, channel: &str, account: &str, batch: Batch, rehearsal: bool) -> Result<Vec<Heard>> {
-        if !batch.messages.is_empty() {
-            self.sync();
-        }
-        for (name, value) in batch.values {
-            let key = (channel.to_owned(), account.to_owned(), name);
-            match value {
-                Some(value) => self.put(&ACCOUNT_VALUES, &key, value),
-                None => self.delete(&ACCOUNT_VALUES, &key),
-            }
-        }
-        self.effects.extend(batch.stirred.into_iter().map(|chat| Effect::Chat(chat, Way::Out)));
-        let mut heard = Vec::new();
-        for message in batch.messages {
-            let key = (message.address.without_thread(), message.id.clone());
-            if SEEN.get(self, &key)?.is_none() {
-                let (chat, id) = key.clone();
-                self.put(&SEEN, &key, Seen { chat, id, at: self.now.at, seq: None, request: None, answer: None });
-                heard.push(self.hear_new(message, rehearsal)?);
-            }
-        }
-        Ok(heard)
+    if known.as_ref() != Some(&bot) {
+        txn.put(&BOTS, &key, bot);
     }
+    Ok(())
+}
 
-    fn hear_new(&mut self, mut message: Received, rehearsal: bool) -> Result<Heard> {
-        message.text = self.config.redact(&message.text);
-        if let Some(quote) = &mut message.quote {
-            quote.text = self.config.redact(&quote.text);
-        }
-        let direct = message.address.kind == PeerKind::Direct;
-        if direct {
-            // What was held for this person can go now.
-            self.effects.push(Effect::Chat(message.address.clone(), Way::Out));
-        }
-        // In a topic every message answers the first, which is neither a mention nor worth quoting each time.
-        if message.quote.as_ref().is_some_and(|quote| Some(&quote.id) == message.address.thread.as_ref()) {
-            if self.chat(&message.address)?.messages > 0 {
-                message.quote = None;
-            }
-        } else {
-            message.mentioned |= self.answers_its_bot(&message)?;
-        }
-        let route = routing::route(&self.config, &inbound(&message));
-        let verdict = self.judge(&message, &route)?;
-        let heard = Heard {
-            at: self.now.at,
-            address: message.address.clone(),
-            place: message.place.clone(),
-            sender: message.sender.clone(),
-            preview: text::one_line(&message.text, 60),
-            mentioned: message.mentioned,
-            agent: route.agent.clone(),
-            admitted: matches!(verdict, Verdict::Take),
-            why: String::new(),
-        };
-        let why = match verdict {
-            Verdict::Take => self.take(message, &route, rehearsal).map(|()| "admitted".into())?,
-            Verdict::Overhear(why) => self.overhear(message).map(|()| why)?,
-            Verdict::Refuse(why) => why,
-        };
-        Ok(Heard { why, ..heard })
+/// Stores what an account received. Once this has committed, it may be acknowledged.
+pub fn receive_from_platform(
+    txn: &mut Txn,
+    channel: &str,
+    account: &str,
+    batch: Batch,
+    rehearsal: bool,
+) -> Result<Vec<Heard>> {
+    if !batch.messages.is_empty() {
+        txn.sync();
     }
-
-    fn judge(&mut self, message: &Received, route: &Route) -> Result<Verdict> {
-        if message.sender.is_bot && self.is_our_own(message)? {
-            return Ok(Verdict::Refuse("one of our own bots wrote it, and agents hear each other directly".into()));
+    for (name, value) in batch.values {
+        let key = (channel.to_owned(), account.to_owned(), name);
+        match value {
+            Some(value) => txn.put(&ACCOUNT_VALUES, &key, value),
+            None => txn.delete(&ACCOUNT_VALUES, &key),
         }
-        let addressed = match &route.admission {
-            Admission::Admitted => true,
-            Admission::Unaddressed => false,
-            Admission::NeedsPairing if self.is_paired(&message.address)? => true,
-            Admission::NeedsPairing => return self.ask_to_pair(message).map(Verdict::Refuse),
-            Admission::Refused(why) => return Ok(Verdict::Refuse(why.clone())),
-        };
-        if !message.sender.is_bot {
-            self.hear_person(message)?;
-        }
-        if !addressed {
-            return Ok(Verdict::Overhear(
-                "it does not mention the bot (requireMention), so it is kept as context".into(),
-            ));
-        }
-        if let Some(other) = self.meant_for_another_bot(message, route)? {
-            return Ok(Verdict::Overhear(format!("it is meant for {other}, who has a bot of its own here")));
-        }
-        if message.sender.is_bot && !self.grant_bot_turn(&message.address)? {
-            return Ok(Verdict::Refuse("bots have had too many turns in a row".into()));
-        }
-        let flood = if route.access.is_guest() { self.throttle(message)? } else { None };
-        Ok(flood.map_or(Verdict::Take, Verdict::Refuse))
     }
-
-    fn take(&mut self, message: Received, route: &Route, rehearsal: bool) -> Result<()> {
-        let chat = message.address.clone();
-        let command = routing::parse(&self.config, &message.text).command;
-        if matches!(command, Some(ChatCommand::New(_))) {
-            self.take_context(&chat)?;
+    txn.effects
+        .extend(batch.to_advance.into_iter().map(|chat| Effect::Chat(chat, Way::Out)));
+    let mut heard = Vec::new();
+    for message in batch.messages {
+        let key = (message.address.without_thread(), message.id.clone());
+        if SEEN.get(txn, &key)?.is_none() {
+            let (chat, id) = key.clone();
+            txn.put(
+                &SEEN,
+                &key,
+                Seen {
+                    chat,
+                    id,
+                    at: txn.now.at,
+                    seq: None,
+                    request: None,
+                    answer: None,
+                },
+            );
+            heard.push(receive_new(txn, message, rehearsal)?);
         }
-        // Commands wait for no download.
-        if command.is_some() {
-            return self.admit_or_say(Inbound { rehearsal, ..inbound(&message) }, route).map(drop);
-        }
-        let (number, context) = (self.serial(), self.take_context(&chat)?);
-        self.put(&ARRIVALS, &(chat.clone(), number), Arrival { number, message, context, rehearsal });
-        self.effects.push(Effect::Chat(chat, Way::In));
-        Ok(())
     }
+    Ok(heard)
+}
 
-    /// Stops a platform chat's work that is not among its own open requests, and says how many there were.
-    pub(in crate::ledger) fn stop_on_platform(&mut self, chat: &Address, why: &str) -> Result<usize> {
-        let waiting = ARRIVALS.scan(chat).read(self)?;
-        waiting.iter().for_each(|arrival| self.delete(&ARRIVALS, &(chat.clone(), arrival.number)));
-        Ok(waiting.len() + if chat.is_built_in() { 0 } else { self.stop_bots(chat, why)? })
+fn receive_new(txn: &mut Txn, mut message: Received, rehearsal: bool) -> Result<Heard> {
+    message.text = txn.config.redact(&message.text);
+    if let Some(quote) = &mut message.quote {
+        quote.text = txn.config.redact(&quote.text);
     }
-
-    /// Turns an arrival into a request, unless `/stop` has withdrawn it.
-    pub fn take_in(&mut self, Fetched { arrival, files }: Fetched) -> Result<Option<RequestId>> {
-        let Arrival { number, message, context, rehearsal } = arrival;
-        let key = (message.address.clone(), number);
-        if ARRIVALS.get(self, &key)?.is_none() {
-            return Ok(None);
+    let direct = message.address.kind == PeerKind::Direct;
+    if direct {
+        // What was held for this person can go now.
+        txn.effects.push(Effect::Chat(message.address.clone(), Way::Out));
+    }
+    // In a topic every message answers the first, which is neither a mention nor worth quoting each time.
+    if message
+        .quote
+        .as_ref()
+        .is_some_and(|quote| Some(&quote.id) == message.address.thread.as_ref())
+    {
+        if requests::load_chat(txn, &message.address)?.messages > 0 {
+            message.quote = None;
         }
-        self.delete(&ARRIVALS, &key);
-        self.note_title(&message)?;
-        let quote = message.quote.as_ref().filter(|quote| !quote.text.is_empty());
-        let inbound = Inbound {
-            quoted: quote.map(|quote| format!("{}: {}", quote.sender, quote.text)),
-            context: context.iter().map(|message| self.context_line(message)).collect(),
-            files,
+    } else {
+        message.mentioned |= groups::answers_its_bot(txn, &message)?;
+    }
+    let route = routing::route(&txn.config, &inbound(&message));
+    let verdict = judge(txn, &message, &route)?;
+    let heard = Heard {
+        at: txn.now.at,
+        address: message.address.clone(),
+        place: message.place.clone(),
+        sender: message.sender.clone(),
+        preview: text::one_line(&message.text, 60),
+        mentioned: message.mentioned,
+        agent: route.agent.clone(),
+        admitted: matches!(verdict, Disposition::Take),
+        why: String::new(),
+    };
+    let why = match verdict {
+        Disposition::Take => take(txn, message, &route, rehearsal).map(|()| "admitted".into())?,
+        Disposition::Overhear(why) => groups::overhear(txn, message).map(|()| why)?,
+        Disposition::Refuse(why) => why,
+    };
+    Ok(Heard { why, ..heard })
+}
+
+fn judge(txn: &mut Txn, message: &Received, route: &Route) -> Result<Disposition> {
+    if message.sender.is_bot && groups::is_our_own(txn, message)? {
+        return Ok(Disposition::Refuse(
+            "one of our own bots wrote it, and agents hear each other directly".into(),
+        ));
+    }
+    let addressed = match &route.admission {
+        Admission::Admitted => true,
+        Admission::Unaddressed => false,
+        Admission::NeedsPairing if pairing::is_paired(txn, &message.address)? => true,
+        Admission::NeedsPairing => return pairing::ask_to_pair(txn, message).map(Disposition::Refuse),
+        Admission::Refused(why) => return Ok(Disposition::Refuse(why.clone())),
+    };
+    if !message.sender.is_bot {
+        groups::note_person(txn, message)?;
+    }
+    if !addressed {
+        return Ok(Disposition::Overhear(
+            "it does not mention the bot (requireMention), so it is kept as context".into(),
+        ));
+    }
+    if let Some(other) = groups::meant_for_another_bot(txn, message, route)? {
+        return Ok(Disposition::Overhear(format!(
+            "it is meant for {other}, who has a bot of its own here"
+        )));
+    }
+    if message.sender.is_bot && !groups::grant_bot_turn(txn, &message.address)? {
+        return Ok(Disposition::Refuse("bots have had too many turns in a row".into()));
+    }
+    let flood = if route.access.is_guest() {
+        guests::throttle(txn, message)?
+    } else {
+        None
+    };
+    Ok(flood.map_or(Disposition::Take, Disposition::Refuse))
+}
+
+fn take(txn: &mut Txn, message: Received, route: &Route, rehearsal: bool) -> Result<()> {
+    let chat = message.address.clone();
+    let command = routing::parse(&txn.config, &message.text).command;
+    if matches!(command, Some(ChatCommand::New(_))) {
+        groups::take_context(txn, &chat)?;
+    }
+    // Commands wait for no download.
+    if command.is_some() {
+        return admit_or_say(
+            txn,
+            Inbound {
+                rehearsal,
+                ..inbound(&message)
+            },
+            route,
+        )
+        .map(drop);
+    }
+    let (number, context) = (txn.serial(), groups::take_context(txn, &chat)?);
+    txn.put(
+        &ARRIVALS,
+        &(chat.clone(), number),
+        Arrival {
+            number,
+            message,
+            context,
             rehearsal,
-            ..inbound(&message)
-        };
-        let route = routing::route(&self.config, &inbound);
-        // The config may have changed since it was judged.
-        if matches!(route.admission, Admission::Refused(_)) { Ok(None) } else { self.admit_or_say(inbound, &route) }
-    }
+        },
+    );
+    txn.effects.push(Effect::Chat(chat, Way::In));
+    Ok(())
+}
 
-    /// A platform would only send a refused message again, so its people are told instead.
-    fn admit_or_say(&mut self, inbound: Inbound, route: &Route) -> Result<Option<RequestId>> {
-        let chat = inbound.address.clone();
-        match self.admit(inbound, route) {
-            Ok(receipt) => Ok(receipt.request),
-            Err(error) => self.post(&chat, self.notice(&format!("Not handled: {error}."))).map(|_| None),
+/// Stops a platform chat's work that is not among its own open requests, and says how many there were.
+pub(in crate::ledger) fn stop_on_platform(txn: &mut Txn, chat: &Address, why: &str) -> Result<usize> {
+    let waiting = ARRIVALS.scan(chat).read(txn)?;
+    waiting
+        .iter()
+        .for_each(|arrival| txn.delete(&ARRIVALS, &(chat.clone(), arrival.number)));
+    Ok(waiting.len()
+        + if chat.is_built_in() {
+            0
+        } else {
+            groups::stop_bots(txn, chat, why)?
+        })
+}
+
+/// Turns an arrival into a request, unless `/stop` has withdrawn it.
+pub fn take_in(txn: &mut Txn, Fetched { arrival, files }: Fetched) -> Result<Option<RequestId>> {
+    let Arrival {
+        number,
+        message,
+        context,
+        rehearsal,
+    } = arrival;
+    let key = (message.address.clone(), number);
+    if ARRIVALS.get(txn, &key)?.is_none() {
+        return Ok(None);
+    }
+    txn.delete(&ARRIVALS, &key);
+    groups::note_title(txn, &message)?;
+    let quote = message.quote.as_ref().filter(|quote| !quote.text.is_empty());
+    let inbound = Inbound {
+        quoted: quote.map(|quote| format!("{}: {}", quote.sender, quote.text)),
+        context: context
+            .iter()
+            .map(|message| groups::context_line(txn, message))
+            .collect(),
+        files,
+        rehearsal,
+        ..inbound(&message)
+    };
+    let route = routing::route(&txn.config, &inbound);
+    // The config may have changed since it was judged.
+    if matches!(route.admission, Admission::Refused(_)) {
+        Ok(None)
+    } else {
+        admit_or_say(txn, inbound, &route)
+    }
+}
+
+/// A platform would only send a refused message again, so its people are told instead.
+fn admit_or_say(txn: &mut Txn, inbound: Inbound, route: &Route) -> Result<Option<RequestId>> {
+    let chat = inbound.address.clone();
+    match intake::admit(txn, inbound, route) {
+        Ok(receipt) => Ok(receipt.request),
+        Err(error) => {
+            requests::post(txn, &chat, requests::new_notice(txn, &format!("Not handled: {error}."))).map(|_| None)
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Chats on platforms: what arrives from them, life in groups, pairing and the outbox.
 
-mod arrivals;
-mod groups;
-mod outbox;
-mod pairing;
-mod quiet;
+pub mod arrivals;
+pub(super) mod groups;
+pub mod outbox;
+pub mod pairing;
+pub(super) mod quiet;
 
 pub use arrivals::Fetched;
 pub(super) use groups::other_speakers;

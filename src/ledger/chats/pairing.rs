@@ -1,6 +1,6 @@
 //! Strangers get a code, and an operator who approves it lets them into their direct chat with that bot.
 
-use super::account_key;
+use super::{account_key, outbox};
 use crate::{
     domain::*,
     ledger::{LedgerError, Result, Txn},
@@ -20,80 +20,91 @@ const MOST_PENDING: usize = 3;
 pub fn pending_pairings(rows: &impl Rows, now: Timestamp) -> Result<Vec<Pairing>> {
     let all = PAIRINGS.scan(&()).read(rows)?.into_iter().flatten();
     // One from a time when the clock was ahead must not hold its place until then.
-    Ok(all.filter(|pairing| (now.as_second() - pairing.asked.as_second()).abs() < LIFE_SECONDS).collect())
+    Ok(all
+        .filter(|pairing| (now.as_second() - pairing.asked.as_second()).abs() < LIFE_SECONDS)
+        .collect())
 }
 
 fn person(chat: &Address) -> (String, String, String) {
     (chat.channel.clone(), chat.account.clone(), chat.peer.clone())
 }
 
-impl Txn {
-    pub(super) fn is_paired(&self, chat: &Address) -> Result<bool> {
-        Ok(PAIRED.get(self, &person(chat))?.is_some())
-    }
+pub(super) fn is_paired(txn: &Txn, chat: &Address) -> Result<bool> {
+    Ok(PAIRED.get(txn, &person(chat))?.is_some())
+}
 
-    fn pending_at(&self, chat: &Address) -> Result<Vec<Pairing>> {
-        let mut pending = pending_pairings(self, self.now.at)?;
-        pending.retain(|pairing| account_key(&pairing.chat) == account_key(chat));
-        Ok(pending)
-    }
+fn pending_at(txn: &Txn, chat: &Address) -> Result<Vec<Pairing>> {
+    let mut pending = pending_pairings(txn, txn.now.at)?;
+    pending.retain(|pairing| account_key(&pairing.chat) == account_key(chat));
+    Ok(pending)
+}
 
-    /// Sends a stranger a code, once, and says what was done.
-    pub(super) fn ask_to_pair(&mut self, message: &Received) -> Result<String> {
-        let chat = &message.address;
-        let mut pending = self.pending_at(chat)?;
-        if pending.iter().all(|pairing| pairing.chat.peer != chat.peer) {
-            if pending.len() >= MOST_PENDING || message.sender.is_bot {
-                return Ok(format!(
-                    "a stranger who got no code: bots get none, and at most {MOST_PENDING} wait at once"
-                ));
-            }
-            // The last bytes of a version 4 UUID are random in their low bits.
-            let random = uuid::Uuid::new_v4().into_bytes().into_iter().skip(8);
-            let code: String = random.map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])).collect();
-            let text = format!(
-                "I answer only people whom my owner has approved. Your id is `{}` and your pairing code is `{code}`, \
-                 good for an hour. Ask my owner to run:\n\n`clawcrew pairing approve {} {code}`",
-                message.sender.id, chat.channel
-            );
-            let letter = self.letter(chat, &text);
-            self.queue(letter);
-            pending.push(Pairing { chat: chat.clone(), sender: message.sender.clone(), code, asked: self.now.at });
-            self.put(&PAIRINGS, &account_key(chat), pending);
+/// Sends a stranger a code, once, and says what was done.
+pub(super) fn ask_to_pair(txn: &mut Txn, message: &Received) -> Result<String> {
+    let chat = &message.address;
+    let mut pending = pending_at(txn, chat)?;
+    if pending.iter().all(|pairing| pairing.chat.peer != chat.peer) {
+        if pending.len() >= MOST_PENDING || message.sender.is_bot {
+            return Ok(format!(
+                "a stranger who got no code: bots get none, and at most {MOST_PENDING} wait at once"
+            ));
         }
-        Ok("a stranger who waits for approval: see `clawcrew pairing list`".into())
+        // The last bytes of a version 4 UUID are random in their low bits.
+        let random = uuid::Uuid::new_v4().into_bytes().into_iter().skip(8);
+        let code: String = random
+            .map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
+            .collect();
+        let text = format!(
+            "I answer only people whom my owner has approved. Your id is `{}` and your pairing code is `{code}`, \
+             good for an hour. Ask my owner to run:\n\n`clawcrew pairing approve {} {code}`",
+            message.sender.id, chat.channel
+        );
+        let item = outbox::new_item(txn, chat, &text);
+        outbox::queue(txn, item);
+        pending.push(Pairing {
+            chat: chat.clone(),
+            sender: message.sender.clone(),
+            code,
+            asked: txn.now.at,
+        });
+        txn.put(&PAIRINGS, &account_key(chat), pending);
     }
+    Ok("a stranger who waits for approval: see `clawcrew pairing list`".into())
+}
 
-    /// Lets in whoever was given the code, and tells them.
-    pub fn approve_pairing(&mut self, channel: Option<&str>, code: &str) -> Result<Pairing> {
-        let matches = |it: &Pairing| {
-            it.code.eq_ignore_ascii_case(code.trim()) && channel.is_none_or(|channel| it.chat.channel == channel)
-        };
-        let Some(pairing) = pending_pairings(self, self.now.at)?.into_iter().find(matches) else {
-            return Err(LedgerError::NotFound(format!(
-                "nobody waits with the code {code}: a code is good once and for an hour, and `clawcrew pairing list` \
-                 shows those that are"
-            )));
-        };
-        let mut pending = self.pending_at(&pairing.chat)?;
-        pending.retain(|other| other.code != pairing.code);
-        self.put(&PAIRINGS, &account_key(&pairing.chat), pending);
-        self.put(&PAIRED, &person(&pairing.chat), pairing.clone());
-        let letter = self.letter(&pairing.chat, "You are approved. Please send your message again.");
-        self.queue(letter);
-        self.sync();
-        Ok(pairing)
-    }
+/// Lets in whoever was given the code, and tells them.
+pub fn approve_pairing(txn: &mut Txn, channel: Option<&str>, code: &str) -> Result<Pairing> {
+    let matches = |it: &Pairing| {
+        it.code.eq_ignore_ascii_case(code.trim()) && channel.is_none_or(|channel| it.chat.channel == channel)
+    };
+    let Some(pairing) = pending_pairings(txn, txn.now.at)?.into_iter().find(matches) else {
+        return Err(LedgerError::NotFound(format!(
+            "nobody waits with the code {code}: a code is good once and for an hour, and `clawcrew pairing list` \
+             shows those that are"
+        )));
+    };
+    let mut pending = pending_at(txn, &pairing.chat)?;
+    pending.retain(|other| other.code != pairing.code);
+    txn.put(&PAIRINGS, &account_key(&pairing.chat), pending);
+    txn.put(&PAIRED, &person(&pairing.chat), pairing.clone());
+    let item = outbox::new_item(txn, &pairing.chat, "You are approved. Please send your message again.");
+    outbox::queue(txn, item);
+    txn.sync();
+    Ok(pairing)
+}
 
-    /// Takes back a person's approval, on every account of the channel.
-    pub fn revoke_pairing(&mut self, channel: &str, id: &str) -> Result<Vec<Pairing>> {
-        let mut revoked = PAIRED.scan(channel).read(self)?;
-        revoked.retain(|pairing| pairing.chat.peer == id);
-        if revoked.is_empty() {
-            return Err(LedgerError::NotFound(format!("{id} is not paired on {channel}: see `clawcrew pairing list`")));
-        }
-        revoked.iter().for_each(|pairing| self.delete(&PAIRED, &person(&pairing.chat)));
-        self.sync();
-        Ok(revoked)
+/// Takes back a person's approval, on every account of the channel.
+pub fn revoke_pairing(txn: &mut Txn, channel: &str, id: &str) -> Result<Vec<Pairing>> {
+    let mut revoked = PAIRED.scan(channel).read(txn)?;
+    revoked.retain(|pairing| pairing.chat.peer == id);
+    if revoked.is_empty() {
+        return Err(LedgerError::NotFound(format!(
+            "{id} is not paired on {channel}: see `clawcrew pairing list`"
+        )));
     }
+    revoked
+        .iter()
+        .for_each(|pairing| txn.delete(&PAIRED, &person(&pairing.chat)));
+    txn.sync();
+    Ok(revoked)
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashSet};
 pub use readable::{Readable, Transcript};
 use serde::Serialize;
 
-use super::{Result, Txn};
+use super::{Result, Txn, requests, sessions};
 use crate::{
     domain::*,
     store::{Store, tables::*},
@@ -37,215 +37,291 @@ pub struct Mended {
     pub gone_tasks: Vec<TaskId>,
 }
 
-impl Txn {
-    /// `history` is the store with its archive, and `known` the highest ids that were seen outside its rows.
-    pub fn mend(&mut self, history: &Store, known: Counters, readable: Readable) -> Result<Mended> {
-        let mut mended = Mended::default();
-        self.sync();
-        let numbers = SESSIONS.scan(&()).read(self)?.into_iter().map(|session| session.number);
-        let numbers = numbers.chain(readable.transcripts.iter().map(|transcript| transcript.number));
-        self.counters.serial = numbers.fold(self.counters.serial.max(known.serial), u64::max) + SKIPPED_SERIALS;
-        self.counters.event = self.counters.event.max(known.event) + SKIPPED_SERIALS;
-        self.batch.clear(&EVENTS)?;
-        self.put(&MIRRORED, &(), self.counters.event);
+/// `history` is the store with its archive, and `known` the highest ids that were seen outside its rows.
+pub fn repair_rows(txn: &mut Txn, history: &Store, known: Counters, readable: Readable) -> Result<Mended> {
+    let mut mended = Mended::default();
+    txn.sync();
+    let numbers = SESSIONS.scan(&()).read(txn)?.into_iter().map(|session| session.number);
+    let numbers = numbers.chain(readable.transcripts.iter().map(|transcript| transcript.number));
+    txn.counters.serial = numbers.fold(txn.counters.serial.max(known.serial), u64::max) + SKIPPED_SERIALS;
+    txn.counters.event = txn.counters.event.max(known.event) + SKIPPED_SERIALS;
+    txn.batch.clear(&EVENTS)?;
+    txn.put(&MIRRORED, &(), txn.counters.event);
 
-        self.recover(history, readable, &mut mended)?;
-        self.count_ids(history, known, &mut mended)?;
-        self.forget_open_work()?;
-        self.mend_chats(history)?;
-        self.mend_tasks(history, &mut mended)?;
-        self.mend_requests(history, &mut mended)?;
-        SESSIONS.scan(&()).read(self)?.into_iter().try_for_each(|session| self.mend_session(session))?;
-        self.batch.clear(&SLOTS)?;
-        for schedule in SCHEDULES.scan(&()).read(self)? {
-            if let Some(slot) = schedule.next {
-                self.put(&SLOTS, &(slot.as_millisecond().max(0) as u64, schedule.id), (slot, schedule.id));
+    readable::recover(txn, history, readable, &mut mended)?;
+    count_ids(txn, history, known, &mut mended)?;
+    forget_open_work(txn)?;
+    repair_chats(txn, history)?;
+    repair_tasks(txn, history, &mut mended)?;
+    repair_requests(txn, history, &mut mended)?;
+    SESSIONS
+        .scan(&())
+        .read(txn)?
+        .into_iter()
+        .try_for_each(|session| repair_session(txn, session))?;
+    txn.batch.clear(&SLOTS)?;
+    for schedule in SCHEDULES.scan(&()).read(txn)? {
+        if let Some(slot) = schedule.next {
+            txn.put(
+                &SLOTS,
+                &(slot.as_millisecond().max(0) as u64, schedule.id),
+                (slot, schedule.id),
+            );
+        }
+    }
+    Ok(mended)
+}
+
+/// Nothing is left of these pinned files, so an export goes on without them.
+pub fn give_up_files(txn: &mut Txn, hashes: Vec<String>) -> Result<()> {
+    let mut gone = GONE.get(txn, &())?.unwrap_or_default();
+    gone.files.extend(hashes);
+    txn.put(&GONE, &(), gone);
+    Ok(())
+}
+
+/// Leaves the ids up to these unused.
+pub fn skip_ids(txn: &mut Txn, request: RequestId, task: TaskId) -> Result<()> {
+    let (
+        mut gone,
+        Counters {
+            request: last_request,
+            task: last_task,
+            ..
+        },
+    ) = (GONE.get(txn, &())?.unwrap_or_default(), txn.counters);
+    if request.0 > last_request || task.0 > last_task {
+        gone.requests
+            .extend((request.0 > last_request).then_some((last_request + 1, request.0)));
+        gone.tasks
+            .extend((task.0 > last_task).then_some((last_task + 1, task.0)));
+        (txn.counters.request, txn.counters.task) = (last_request.max(request.0), last_task.max(task.0));
+        txn.put(&GONE, &(), gone);
+    }
+    Ok(())
+}
+
+/// Lists the ids that are missing, and moves the counters past all that may have been given out.
+fn count_ids(txn: &mut Txn, history: &Store, known: Counters, mended: &mut Mended) -> Result<()> {
+    let mut gone = GONE.get(txn, &())?.unwrap_or_default();
+    let requests = REQUESTS.scan(&()).read(history)?.into_iter().map(|request| request.id);
+    let requests = requests
+        .chain(mended.recovered_requests.clone())
+        .map(|id| id.0)
+        .collect();
+    let tasks = TASKS.scan(&()).read(history)?.into_iter().map(|task| task.id);
+    let tasks = tasks.chain(mended.recovered_tasks.clone()).map(|id| id.0).collect();
+    let approval = APPROVALS
+        .scan(&())
+        .reverse()
+        .first(history)?
+        .map_or(0, |last| last.id.0);
+    let schedule = SCHEDULES.scan(&()).reverse().first(txn)?.map_or(0, |last| last.id.0);
+    let counters = &mut txn.counters;
+    let lost = missing(&mut counters.request, known.request, &requests, &mut gone.requests);
+    mended.gone_requests = lost.into_iter().map(RequestId).collect();
+    mended.gone_tasks = missing(&mut counters.task, known.task, &tasks, &mut gone.tasks)
+        .into_iter()
+        .map(TaskId)
+        .collect();
+    counters.approval = counters.approval.max(known.approval).max(approval) + SKIPPED;
+    counters.schedule = counters.schedule.max(known.schedule).max(schedule) + SKIPPED;
+    txn.put(&GONE, &(), gone);
+    Ok(())
+}
+
+/// Empties every table that holds or points to work under way.
+fn forget_open_work(txn: &mut Txn) -> Result<()> {
+    txn.batch.clear(&TICKETS)?;
+    txn.batch.clear(&INBOX)?;
+    txn.batch.clear(&ASIDES)?;
+    txn.batch.clear(&TIMERS)?;
+    txn.batch.clear(&OUTAGES)?;
+    txn.batch.clear(&WAITERS)?;
+    txn.batch.clear(&OUTAGE_CHATS)?;
+    txn.batch.clear(&OPEN_REQUESTS)?;
+    txn.batch.clear(&OPEN_TASKS)?;
+    txn.batch.clear(&OPEN_APPROVALS)?;
+    txn.batch.clear(&REQUEST_TASKS)?;
+    txn.batch.clear(&OWNED_TASKS)?;
+    for approval in APPROVALS
+        .scan(&())
+        .read(txn)?
+        .into_iter()
+        .filter(|approval| approval.decision.is_none())
+    {
+        let decision = Some(Decision {
+            approved: false,
+            by: "a repair".into(),
+            at: txn.now.at,
+        });
+        txn.put(&APPROVALS, &approval.id.clone(), Approval { decision, ..approval });
+    }
+    Ok(())
+}
+
+/// Has each chat go on after its last message. Its readers count on numbers without gaps, so a notice fills each.
+fn repair_chats(txn: &mut Txn, history: &Store) -> Result<()> {
+    let chats = CHATS.scan(&()).read(txn)?.into_iter().map(|chat| chat.address);
+    let asking = REQUESTS
+        .scan(&())
+        .read(txn)?
+        .into_iter()
+        .map(|request| request.origin.address);
+    let sessions: HashSet<SessionKey> = SESSIONS.scan(&()).read(txn)?.into_iter().map(|it| it.key).collect();
+    for address in chats.chain(asking).collect::<HashSet<_>>() {
+        let mut chat = requests::load_chat(txn, &address)?;
+        let kept = Vec::from_iter(MESSAGES.scan(&address).read(txn)?.into_iter().map(|it| (it.seq, it.at)));
+        chat.messages = chat.messages.max(kept.last().map_or(0, |(seq, _)| *seq));
+        let ends = kept.iter().skip(1).map(|(seq, _)| *seq).chain([chat.messages + 1]);
+        for (&(before, at), end) in kept.iter().zip(ends) {
+            for seq in before + 1..end {
+                if MESSAGES.get(history, &(address.clone(), seq))?.is_some() {
+                    continue;
+                }
+                let notice = requests::new_notice(txn, "A message was lost here, when the store was damaged.");
+                txn.put(&MESSAGES, &(address.clone(), seq), ChatMessage { seq, at, ..notice });
             }
         }
-        Ok(mended)
+        chat.sessions.retain(|key| sessions.contains(key));
+        txn.put(&CHATS, &address, chat);
     }
+    Ok(())
+}
 
-    /// Nothing is left of these pinned files, so an export goes on without them.
-    pub fn give_up_files(&mut self, hashes: Vec<String>) -> Result<()> {
-        let mut gone = GONE.get(self, &())?.unwrap_or_default();
-        gone.files.extend(hashes);
-        self.put(&GONE, &(), gone);
-        Ok(())
-    }
-
-    /// Leaves the ids up to these unused.
-    pub fn skip_ids(&mut self, request: RequestId, task: TaskId) -> Result<()> {
-        let (mut gone, Counters { request: last_request, task: last_task, .. }) =
-            (GONE.get(self, &())?.unwrap_or_default(), self.counters);
-        if request.0 > last_request || task.0 > last_task {
-            gone.requests.extend((request.0 > last_request).then_some((last_request + 1, request.0)));
-            gone.tasks.extend((task.0 > last_task).then_some((last_task + 1, task.0)));
-            (self.counters.request, self.counters.task) = (last_request.max(request.0), last_task.max(task.0));
-            self.put(&GONE, &(), gone);
+fn repair_tasks(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<()> {
+    for mut task in TASKS.scan(&()).read(txn)? {
+        let Some(request) = REQUESTS.get(txn, &task.request)? else {
+            // Its request is in the archive, and so is a later state of the task.
+            txn.delete(&TASKS, &task.id);
+            continue;
+        };
+        let Origin { address, rehearsal, .. } = &request.origin;
+        sessions::open_session(txn, &task.owner, address, None, *rehearsal)?;
+        sessions::open_session(txn, &task.session, address, Some(&task.owner), *rehearsal)?;
+        task.parent = task
+            .parent
+            .map_or(Ok(None), |id| TASKS.get(txn, &id))?
+            .map(|parent| parent.id);
+        if task.kind == TaskKind::Run && RUNS.get(history, &task.id)?.is_none() {
+            task.kind = TaskKind::Spawn;
         }
-        Ok(())
-    }
-
-    /// Lists the ids that are missing, and moves the counters past all that may have been given out.
-    fn count_ids(&mut self, history: &Store, known: Counters, mended: &mut Mended) -> Result<()> {
-        let mut gone = GONE.get(self, &())?.unwrap_or_default();
-        let requests = REQUESTS.scan(&()).read(history)?.into_iter().map(|request| request.id);
-        let requests = requests.chain(mended.recovered_requests.clone()).map(|id| id.0).collect();
-        let tasks = TASKS.scan(&()).read(history)?.into_iter().map(|task| task.id);
-        let tasks = tasks.chain(mended.recovered_tasks.clone()).map(|id| id.0).collect();
-        let approval = APPROVALS.scan(&()).reverse().first(history)?.map_or(0, |last| last.id.0);
-        let schedule = SCHEDULES.scan(&()).reverse().first(self)?.map_or(0, |last| last.id.0);
-        let counters = &mut self.counters;
-        let lost = missing(&mut counters.request, known.request, &requests, &mut gone.requests);
-        mended.gone_requests = lost.into_iter().map(RequestId).collect();
-        mended.gone_tasks =
-            missing(&mut counters.task, known.task, &tasks, &mut gone.tasks).into_iter().map(TaskId).collect();
-        counters.approval = counters.approval.max(known.approval).max(approval) + SKIPPED;
-        counters.schedule = counters.schedule.max(known.schedule).max(schedule) + SKIPPED;
-        self.put(&GONE, &(), gone);
-        Ok(())
-    }
-
-    /// Empties every table that holds or points to work under way.
-    fn forget_open_work(&mut self) -> Result<()> {
-        self.batch.clear(&TICKETS)?;
-        self.batch.clear(&INBOX)?;
-        self.batch.clear(&ASIDES)?;
-        self.batch.clear(&TIMERS)?;
-        self.batch.clear(&OUTAGES)?;
-        self.batch.clear(&WAITERS)?;
-        self.batch.clear(&OUTAGE_CHATS)?;
-        self.batch.clear(&OPEN_REQUESTS)?;
-        self.batch.clear(&OPEN_TASKS)?;
-        self.batch.clear(&OPEN_APPROVALS)?;
-        self.batch.clear(&REQUEST_TASKS)?;
-        self.batch.clear(&OWNED_TASKS)?;
-        for approval in APPROVALS.scan(&()).read(self)?.into_iter().filter(|approval| approval.decision.is_none()) {
-            let decision = Some(Decision { approved: false, by: "a repair".into(), at: self.now.at });
-            self.put(&APPROVALS, &approval.id.clone(), Approval { decision, ..approval });
+        (task.clock.since, task.clock.held, task.clock.holds) = (None, false, 0);
+        task.waiting_on = None;
+        if task.state.is_open() {
+            (task.state, task.ended) = (TaskState::Failed, Some(txn.now.at));
+            task.report = Some(Report::new(TaskState::Failed, WHY));
+            mended.ended_tasks.push(task.id);
+            txn.emit(Event::Task(task.id));
+            if request.outcome.is_some() {
+                requests::alert(
+                    txn,
+                    &request,
+                    Some(task.id),
+                    format!("{} ({}) was stopped: {WHY}.", task.id, task.title()),
+                )?;
+            }
         }
-        Ok(())
+        txn.put(&REQUEST_TASKS, &(task.request, task.id), task.id);
+        txn.put(
+            &OWNED_TASKS,
+            &(SESSIONS.need(txn, &task.owner)?.number, task.id),
+            task.id,
+        );
+        txn.put(&TASKS, &task.id.clone(), task);
     }
+    for id in RUNS.scan(&()).read(txn)?.into_iter().filter_map(|run| run.task) {
+        if TASKS.get(txn, &id)?.is_none() {
+            txn.delete(&RUNS, &id);
+        }
+    }
+    Ok(())
+}
 
-    /// Has each chat go on after its last message. Its readers count on numbers without gaps, so a notice fills each.
-    fn mend_chats(&mut self, history: &Store) -> Result<()> {
-        let chats = CHATS.scan(&()).read(self)?.into_iter().map(|chat| chat.address);
-        let asking = REQUESTS.scan(&()).read(self)?.into_iter().map(|request| request.origin.address);
-        let sessions: HashSet<SessionKey> = SESSIONS.scan(&()).read(self)?.into_iter().map(|it| it.key).collect();
-        for address in chats.chain(asking).collect::<HashSet<_>>() {
-            let mut chat = self.chat(&address)?;
-            let kept = Vec::from_iter(MESSAGES.scan(&address).read(self)?.into_iter().map(|it| (it.seq, it.at)));
-            chat.messages = chat.messages.max(kept.last().map_or(0, |(seq, _)| *seq));
-            let ends = kept.iter().skip(1).map(|(seq, _)| *seq).chain([chat.messages + 1]);
-            for (&(before, at), end) in kept.iter().zip(ends) {
-                for seq in before + 1..end {
-                    if MESSAGES.get(history, &(address.clone(), seq))?.is_some() {
-                        continue;
-                    }
-                    let notice = self.notice("A message was lost here, when the store was damaged.");
-                    self.put(&MESSAGES, &(address.clone(), seq), ChatMessage { seq, at, ..notice });
+fn repair_requests(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<()> {
+    for Request {
+        id,
+        origin,
+        session,
+        title,
+        outcome,
+        ..
+    } in REQUESTS.scan(&()).read(txn)?
+    {
+        sessions::open_session(txn, &session, &origin.address, None, origin.rehearsal)?;
+        let outcome = match outcome {
+            Some(outcome) => {
+                let find = |seq| MESSAGES.get(history, &(origin.address.clone(), seq));
+                Outcome {
+                    message: outcome.message.map_or(Ok(None), find)?.map(|it| it.seq),
+                    ..outcome
                 }
             }
-            chat.sessions.retain(|key| sessions.contains(key));
-            self.put(&CHATS, &address, chat);
-        }
-        Ok(())
-    }
-
-    fn mend_tasks(&mut self, history: &Store, mended: &mut Mended) -> Result<()> {
-        for mut task in TASKS.scan(&()).read(self)? {
-            let Some(request) = REQUESTS.get(self, &task.request)? else {
-                // Its request is in the archive, and so is a later state of the task.
-                self.delete(&TASKS, &task.id);
-                continue;
-            };
-            let Origin { address, rehearsal, .. } = &request.origin;
-            self.open_session(&task.owner, address, None, *rehearsal)?;
-            self.open_session(&task.session, address, Some(&task.owner), *rehearsal)?;
-            task.parent = task.parent.map_or(Ok(None), |id| TASKS.get(self, &id))?.map(|parent| parent.id);
-            if task.kind == TaskKind::Run && RUNS.get(history, &task.id)?.is_none() {
-                task.kind = TaskKind::Spawn;
-            }
-            (task.clock.since, task.clock.held, task.clock.holds) = (None, false, 0);
-            task.waiting_on = None;
-            if task.state.is_open() {
-                (task.state, task.ended) = (TaskState::Failed, Some(self.now.at));
-                task.report = Some(Report::new(TaskState::Failed, WHY));
-                mended.ended_tasks.push(task.id);
-                self.emit(Event::Task(task.id));
-                if request.outcome.is_some() {
-                    self.alert(&request, Some(task.id), format!("{} ({}) was stopped: {WHY}.", task.id, task.title()))?;
+            None => {
+                let text = format!("\"{title}\" was stopped: {WHY}. Ask again if you still need it.");
+                let message = Some(requests::post(
+                    txn,
+                    &origin.address,
+                    ChatMessage {
+                        request: Some(id),
+                        ..requests::new_notice(txn, &text)
+                    },
+                )?);
+                sessions::note(txn, &session, format!("\"{title}\" was stopped ({WHY})."))?;
+                txn.emit(Event::Request(id));
+                mended.ended_requests.push(id);
+                Outcome {
+                    ending: Ending::Failed,
+                    message,
+                    at: txn.now.at,
                 }
             }
-            self.put(&REQUEST_TASKS, &(task.request, task.id), task.id);
-            self.put(&OWNED_TASKS, &(SESSIONS.need(self, &task.owner)?.number, task.id), task.id);
-            self.put(&TASKS, &task.id.clone(), task);
-        }
-        for id in RUNS.scan(&()).read(self)?.into_iter().filter_map(|run| run.task) {
-            if TASKS.get(self, &id)?.is_none() {
-                self.delete(&RUNS, &id);
-            }
-        }
-        Ok(())
+        };
+        txn.edit(&REQUESTS, &id, |request| {
+            (request.outcome, request.progress_at, request.waiting_on) = (Some(outcome), None, None)
+        })?;
     }
+    Ok(())
+}
 
-    fn mend_requests(&mut self, history: &Store, mended: &mut Mended) -> Result<()> {
-        for Request { id, origin, session, title, outcome, .. } in REQUESTS.scan(&()).read(self)? {
-            self.open_session(&session, &origin.address, None, origin.rehearsal)?;
-            let outcome = match outcome {
-                Some(outcome) => {
-                    let find = |seq| MESSAGES.get(history, &(origin.address.clone(), seq));
-                    Outcome { message: outcome.message.map_or(Ok(None), find)?.map(|it| it.seq), ..outcome }
-                }
-                None => {
-                    let text = format!("\"{title}\" was stopped: {WHY}. Ask again if you still need it.");
-                    let message =
-                        Some(self.post(&origin.address, ChatMessage { request: Some(id), ..self.notice(&text) })?);
-                    self.note(&session, format!("\"{title}\" was stopped ({WHY})."))?;
-                    self.emit(Event::Request(id));
-                    mended.ended_requests.push(id);
-                    Outcome { ending: Ending::Failed, message, at: self.now.at }
-                }
-            };
-            self.edit(&REQUESTS, &id, |request| {
-                (request.outcome, request.progress_at, request.waiting_on) = (Some(outcome), None, None)
-            })?;
+/// Leaves a session idle, with a history in which each call has its result.
+fn repair_session(txn: &mut Txn, mut session: Session) -> Result<()> {
+    let entries = JOURNAL.scan(&session.number).from(&session.window).read(txn)?;
+    let (mut unanswered, mut is_cut) = (Vec::<ToolCall>::new(), false);
+    for entry in &entries {
+        let fits = match &entry.body {
+            Body::Result(result) => !unanswered.is_empty() && unanswered.remove(0).id == result.call_id,
+            Body::Picture(_) => true,
+            other => std::mem::replace(&mut unanswered, other.calls().to_vec()).is_empty(),
+        };
+        // The model sees the history from the first input after a gap.
+        is_cut |= !fits;
+        if is_cut {
+            is_cut = !matches!(entry.body, Body::Input(_) | Body::Reset);
+            session.window = entry.seq + u64::from(is_cut);
         }
-        Ok(())
     }
-
-    /// Leaves a session idle, with a history in which each call has its result.
-    fn mend_session(&mut self, mut session: Session) -> Result<()> {
-        let entries = JOURNAL.scan(&session.number).from(&session.window).read(self)?;
-        let (mut unanswered, mut is_cut) = (Vec::<ToolCall>::new(), false);
-        for entry in &entries {
-            let fits = match &entry.body {
-                Body::Result(result) => !unanswered.is_empty() && unanswered.remove(0).id == result.call_id,
-                Body::Picture(_) => true,
-                other => std::mem::replace(&mut unanswered, other.calls().to_vec()).is_empty(),
-            };
-            // The model sees the history from the first input after a gap.
-            is_cut |= !fits;
-            if is_cut {
-                is_cut = !matches!(entry.body, Body::Input(_) | Body::Reset);
-                session.window = entry.seq + u64::from(is_cut);
-            }
-        }
-        (session.turn, session.queued, session.asides) = (None, 0, 0);
-        session.owed.clear();
-        session.entries = session.entries.max(entries.last().map_or(0, |last| last.seq));
-        let key = session.key.clone();
-        self.put(&SESSIONS, &key, session);
-        for ToolCall { id: call_id, name, .. } in unanswered.into_iter().filter(|_| !is_cut) {
-            let text = format!("It is not known whether this ran: {WHY}.");
-            self.append(
-                &key,
-                None,
-                Body::Result(ToolResult { call_id, name, text, is_error: true, ..Default::default() }),
-            )?;
-        }
-        Ok(())
+    (session.turn, session.queued, session.asides) = (None, 0, 0);
+    session.pending.clear();
+    session.entries = session.entries.max(entries.last().map_or(0, |last| last.seq));
+    let key = session.key.clone();
+    txn.put(&SESSIONS, &key, session);
+    for ToolCall { id: call_id, name, .. } in unanswered.into_iter().filter(|_| !is_cut) {
+        let text = format!("It is not known whether this ran: {WHY}.");
+        sessions::append(
+            txn,
+            &key,
+            None,
+            Body::Result(ToolResult {
+                call_id,
+                name,
+                text,
+                is_error: true,
+                ..Default::default()
+            }),
+        )?;
     }
+    Ok(())
 }
 
 /// The ids that were given out and are not `there`, less those that an earlier repair has `accounted` for.
@@ -253,7 +329,10 @@ fn missing(counter: &mut u64, known: u64, there: &BTreeSet<u64>, accounted: &mut
     let highest = known.max(*counter).max(there.last().copied().unwrap_or(0));
     let is_accounted = |id: &u64| accounted.iter().any(|(first, last)| (first..=last).contains(&id));
     let lost = Vec::from_iter((1..=highest).filter(|id| !there.contains(id) && !is_accounted(id)));
-    accounted.extend(lost.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0], run[run.len() - 1])));
+    accounted.extend(
+        lost.chunk_by(|a, b| a + 1 == *b)
+            .map(|run| (run[0], run[run.len() - 1])),
+    );
     *counter = highest + SKIPPED;
     accounted.push((highest + 1, *counter));
     lost

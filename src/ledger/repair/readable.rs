@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::Mended;
 use crate::{
     domain::*,
-    ledger::{Result, Txn},
+    ledger::{Result, Txn, sessions},
     store::{Store, tables::*},
 };
 
@@ -38,128 +38,174 @@ struct Traces {
     answered: Option<(Timestamp, Option<u64>)>,
 }
 
-impl Txn {
-    pub(super) fn recover(&mut self, history: &Store, readable: Readable, mended: &mut Mended) -> Result<()> {
-        let mut traces = BTreeMap::<RequestId, Traces>::new();
-        for Chat { address, .. } in CHATS.scan(&()).read(self)? {
-            for message in MESSAGES.scan(&address).read(self)? {
-                let Some(traces) = message.request.map(|id| traces.entry(id).or_default()) else { continue };
-                traces.chat = Some(address.clone());
-                traces.answered = (message.kind == MessageKind::Reply).then_some((message.at, Some(message.seq)));
-                traces.asked.get_or_insert((message.at, text::one_line(&message.text, 80)));
-            }
-        }
-        self.recover_steps(history, &readable, &mut traces, mended)?;
-
-        let mut lost = Vec::new();
-        for read in readable.tasks {
-            match TASKS.get(self, &read.id)? {
-                Some(task) if task.state.is_open() && !read.state.is_open() => {
-                    self.put(
-                        &TASKS,
-                        &read.id,
-                        Task { state: read.state, ended: read.ended, report: read.report, ..task },
-                    );
-                    mended.recovered_tasks.push(read.id);
-                }
-                None if TASKS.get(history, &read.id)?.is_none() => lost.push(read),
-                _ => {}
-            }
-        }
-        for task in TASKS.scan(&()).read(self)?.iter().chain(&lost) {
-            let traces = traces.entry(task.request).or_default();
-            traces.asked.get_or_insert((task.created, task.title()));
-            traces.session.get_or_insert(task.owner.clone());
-        }
-        for (id, traces) in traces {
-            if REQUESTS.get(history, &id)?.is_none() {
-                self.recover_request(id, traces)?;
-                mended.recovered_requests.push(id);
-            }
-        }
-        for mut task in lost {
-            let parent = task.parent.map_or(Ok(None), |id| TASKS.get(self, &id))?.map(|parent| parent.session);
-            let asker = parent.or(REQUESTS.get(self, &task.request)?.map(|request| request.session));
-            task.owner = asker.filter(|key| key.agent() == task.owner.agent()).unwrap_or(task.owner);
-            mended.recovered_tasks.push(task.id);
-            self.put(&TASKS, &task.id.clone(), task);
-        }
-        Ok(())
-    }
-
-    fn recover_steps(
-        &mut self,
-        history: &Store,
-        readable: &Readable,
-        traces: &mut BTreeMap<RequestId, Traces>,
-        mended: &mut Mended,
-    ) -> Result<()> {
-        let sessions: HashMap<u64, Session> =
-            SESSIONS.scan(&()).read(self)?.into_iter().map(|it| (it.number, it)).collect();
-        let of_chats = CHATS.scan(&()).read(self)?.into_iter().flat_map(|chat| chat.sessions);
-        let keys = readable.tasks.iter().map(|task| task.session.clone()).chain(of_chats);
-        let keys: HashMap<_, _> = keys.map(|key| ((key.agent(), (readable.name_of)(&key, 0)), key)).collect();
-        let of_tasks: HashSet<&SessionKey> = readable.tasks.iter().map(|task| &task.session).collect();
-        for Transcript { agent, number, name, entries } in &readable.transcripts {
-            let key = match sessions.get(number) {
-                // A file of another name is left from a store that an import replaced.
-                Some(session) if session.agent != *agent || (readable.name_of)(&session.key, *number) != *name => {
-                    continue;
-                }
-                Some(session) => session.key.clone(),
-                None if entries.is_empty() => continue,
-                None if JOURNAL.scan(number).first(self)?.is_none()
-                    && JOURNAL.scan(number).first(history)?.is_some() =>
-                {
-                    continue;
-                }
-                None => {
-                    let known = keys.get(&(agent.clone(), name.replace(&format!(".{number}.jsonl"), ".0.jsonl")));
-                    let key = match known {
-                        Some(key) if SESSIONS.get(self, key)?.is_none() => key.clone(),
-                        _ => SessionKey::new(agent, format_args!("{ROOM}:{number}")),
-                    };
-                    let chat = entries.iter().find_map(|entry| traces.get(&entry.request?)?.chat.clone());
-                    self.open_session(&key, &chat.unwrap_or_else(|| Address::room(ROOM)), None, false)?;
-                    self.edit(&SESSIONS, &key, |session| session.number = *number)?;
-                    key
-                }
+pub(super) fn recover(txn: &mut Txn, history: &Store, readable: Readable, mended: &mut Mended) -> Result<()> {
+    let mut traces = BTreeMap::<RequestId, Traces>::new();
+    for Chat { address, .. } in CHATS.scan(&()).read(txn)? {
+        for message in MESSAGES.scan(&address).read(txn)? {
+            let Some(traces) = message.request.map(|id| traces.entry(id).or_default()) else {
+                continue;
             };
-            let window = SESSIONS.need(self, &key)?.window;
-            for entry in entries {
-                // What lies before the window may be in the archive.
-                if entry.seq >= window && JOURNAL.get(self, &(*number, entry.seq))?.is_none() {
-                    self.put(&JOURNAL, &(*number, entry.seq), entry.clone());
-                    mended.recovered_steps += 1;
-                }
-                if entry.body == Body::Reset && entry.seq > window {
-                    self.edit(&SESSIONS, &key, |session| (session.window, session.reset_at) = (entry.seq, entry.seq))?;
-                }
-                let Some(traces) = entry.request.map(|id| traces.entry(id).or_default()) else { continue };
-                if !of_tasks.contains(&key) {
-                    traces.session = Some(key.clone());
-                    traces.asked.get_or_insert((entry.at, text::one_line(entry.body.text(), 80)));
-                    if traces.chat.is_none() {
-                        let is_answer = matches!(&entry.body, Body::Reply(reply) if reply.calls.is_empty());
-                        traces.answered = is_answer.then_some((entry.at, None));
-                    }
+            traces.chat = Some(address.clone());
+            traces.answered = (message.kind == MessageKind::Reply).then_some((message.at, Some(message.seq)));
+            traces
+                .asked
+                .get_or_insert((message.at, text::one_line(&message.text, 80)));
+        }
+    }
+    recover_steps(txn, history, &readable, &mut traces, mended)?;
+
+    let mut lost = Vec::new();
+    for read in readable.tasks {
+        match TASKS.get(txn, &read.id)? {
+            Some(task) if task.state.is_open() && !read.state.is_open() => {
+                txn.put(
+                    &TASKS,
+                    &read.id,
+                    Task {
+                        state: read.state,
+                        ended: read.ended,
+                        report: read.report,
+                        ..task
+                    },
+                );
+                mended.recovered_tasks.push(read.id);
+            }
+            None if TASKS.get(history, &read.id)?.is_none() => lost.push(read),
+            _ => {}
+        }
+    }
+    for task in TASKS.scan(&()).read(txn)?.iter().chain(&lost) {
+        let traces = traces.entry(task.request).or_default();
+        traces.asked.get_or_insert((task.created, task.title()));
+        traces.session.get_or_insert(task.owner.clone());
+    }
+    for (id, traces) in traces {
+        if REQUESTS.get(history, &id)?.is_none() {
+            recover_request(txn, id, traces)?;
+            mended.recovered_requests.push(id);
+        }
+    }
+    for mut task in lost {
+        let parent = task
+            .parent
+            .map_or(Ok(None), |id| TASKS.get(txn, &id))?
+            .map(|parent| parent.session);
+        let asker = parent.or(REQUESTS.get(txn, &task.request)?.map(|request| request.session));
+        task.owner = asker
+            .filter(|key| key.agent() == task.owner.agent())
+            .unwrap_or(task.owner);
+        mended.recovered_tasks.push(task.id);
+        txn.put(&TASKS, &task.id.clone(), task);
+    }
+    Ok(())
+}
+
+fn recover_steps(
+    txn: &mut Txn,
+    history: &Store,
+    readable: &Readable,
+    traces: &mut BTreeMap<RequestId, Traces>,
+    mended: &mut Mended,
+) -> Result<()> {
+    let sessions: HashMap<u64, Session> = SESSIONS
+        .scan(&())
+        .read(txn)?
+        .into_iter()
+        .map(|it| (it.number, it))
+        .collect();
+    let of_chats = CHATS.scan(&()).read(txn)?.into_iter().flat_map(|chat| chat.sessions);
+    let keys = readable.tasks.iter().map(|task| task.session.clone()).chain(of_chats);
+    let keys: HashMap<_, _> = keys
+        .map(|key| ((key.agent(), (readable.name_of)(&key, 0)), key))
+        .collect();
+    let of_tasks: HashSet<&SessionKey> = readable.tasks.iter().map(|task| &task.session).collect();
+    for Transcript {
+        agent,
+        number,
+        name,
+        entries,
+    } in &readable.transcripts
+    {
+        let key = match sessions.get(number) {
+            // A file of another name is left from a store that an import replaced.
+            Some(session) if session.agent != *agent || (readable.name_of)(&session.key, *number) != *name => {
+                continue;
+            }
+            Some(session) => session.key.clone(),
+            None if entries.is_empty() => continue,
+            None if JOURNAL.scan(number).first(txn)?.is_none() && JOURNAL.scan(number).first(history)?.is_some() => {
+                continue;
+            }
+            None => {
+                let known = keys.get(&(agent.clone(), name.replace(&format!(".{number}.jsonl"), ".0.jsonl")));
+                let key = match known {
+                    Some(key) if SESSIONS.get(txn, key)?.is_none() => key.clone(),
+                    _ => SessionKey::new(agent, format_args!("{ROOM}:{number}")),
+                };
+                let chat = entries
+                    .iter()
+                    .find_map(|entry| traces.get(&entry.request?)?.chat.clone());
+                sessions::open_session(txn, &key, &chat.unwrap_or_else(|| Address::room(ROOM)), None, false)?;
+                txn.edit(&SESSIONS, &key, |session| session.number = *number)?;
+                key
+            }
+        };
+        let window = SESSIONS.need(txn, &key)?.window;
+        for entry in entries {
+            // What lies before the window may be in the archive.
+            if entry.seq >= window && JOURNAL.get(txn, &(*number, entry.seq))?.is_none() {
+                txn.put(&JOURNAL, &(*number, entry.seq), entry.clone());
+                mended.recovered_steps += 1;
+            }
+            if entry.body == Body::Reset && entry.seq > window {
+                txn.edit(&SESSIONS, &key, |session| {
+                    (session.window, session.reset_at) = (entry.seq, entry.seq)
+                })?;
+            }
+            let Some(traces) = entry.request.map(|id| traces.entry(id).or_default()) else {
+                continue;
+            };
+            if !of_tasks.contains(&key) {
+                traces.session = Some(key.clone());
+                traces
+                    .asked
+                    .get_or_insert((entry.at, text::one_line(entry.body.text(), 80)));
+                if traces.chat.is_none() {
+                    let is_answer = matches!(&entry.body, Body::Reply(reply) if reply.calls.is_empty());
+                    traces.answered = is_answer.then_some((entry.at, None));
                 }
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// Who asked is not known, so it has the rights of a guest, and a retry of its tasks has no more.
-    fn recover_request(&mut self, id: RequestId, traces: Traces) -> Result<()> {
-        let origin = Origin {
-            sender: Sender::named("unknown"),
-            access: Access { operator: false, reach: Reach::Guest },
-            ..Origin::operator(traces.chat.unwrap_or_else(|| Address::room(ROOM)), false)
-        };
-        let (created, title) = traces.asked.unwrap_or((self.now.at, id.to_string()));
-        let session = traces.session.unwrap_or_else(|| SessionKey::new(&self.config.coordinator, ROOM));
-        let outcome = traces.answered.map(|(at, message)| Outcome { ending: Ending::Answered, message, at });
-        self.put(&REQUESTS, &id, Request { outcome, ..Request::new(id, origin, title, session, created) });
-        Ok(())
-    }
+/// Who asked is not known, so it has the rights of a guest, and a retry of its tasks has no more.
+fn recover_request(txn: &mut Txn, id: RequestId, traces: Traces) -> Result<()> {
+    let origin = Origin {
+        sender: Sender::named("unknown"),
+        access: Access {
+            operator: false,
+            reach: Reach::Guest,
+        },
+        ..Origin::operator(traces.chat.unwrap_or_else(|| Address::room(ROOM)), false)
+    };
+    let (created, title) = traces.asked.unwrap_or((txn.now.at, id.to_string()));
+    let session = traces
+        .session
+        .unwrap_or_else(|| SessionKey::new(&txn.config.coordinator, ROOM));
+    let outcome = traces.answered.map(|(at, message)| Outcome {
+        ending: Ending::Answered,
+        message,
+        at,
+    });
+    txn.put(
+        &REQUESTS,
+        &id,
+        Request {
+            outcome,
+            ..Request::new(id, origin, title, session, created)
+        },
+    );
+    Ok(())
 }

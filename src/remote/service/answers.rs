@@ -10,7 +10,7 @@ use super::Desk;
 use crate::{
     config::{Glob, NameList, NameRule},
     domain::*,
-    ledger::{LedgerError, News, Numbered},
+    ledger::{self, LedgerError, Numbered, Unread},
     policy,
     remote::{LinkError, link::Link, protocol::*},
     search::{Lookup, Recalled},
@@ -31,7 +31,11 @@ const LOCAL_TOOLS: [&str; 2] = ["workflow", "cron"];
 
 impl From<LedgerError> for Denial {
     fn from(error: LedgerError) -> Self {
-        if matches!(error, LedgerError::Stale) { Self::Over } else { failed(error) }
+        if matches!(error, LedgerError::Stale) {
+            Self::Over
+        } else {
+            failed(error)
+        }
     }
 }
 
@@ -59,7 +63,9 @@ impl Desk {
         // Otherwise a caller could have the service publish where only the service may.
         let inbox = format!("{}.", link.names.inbox());
         let is_own = |reply: &Subject| reply.starts_with(&inbox) || reply.starts_with(TO_OTHER_ACCOUNT);
-        let Some(reply) = message.reply.clone().filter(is_own) else { return };
+        let Some(reply) = message.reply.clone().filter(is_own) else {
+            return;
+        };
         let packed = match link.unpack(&message).await {
             Ok(call) => self.take(&link, call).await,
             Err(LinkError::Version(version)) => {
@@ -89,11 +95,14 @@ impl Desk {
         match call {
             Call::Poll { worker, holds } => link.pack(&self.poll(worker, &holds).await).await,
             Call::Claim(hold) => link.pack(&self.claim(hold).await).await,
-            Call::Apply { hold, commands, read, opening } => {
-                link.pack(&self.apply(hold, commands, read, opening).await).await
-            }
+            Call::Apply {
+                hold,
+                commands,
+                read,
+                opening,
+            } => link.pack(&self.apply(hold, commands, read, opening).await).await,
             Call::Fetch { hold, entry, file } => link.pack(&self.fetch(link, &hold, entry, file).await).await,
-            Call::Store { hold, parcel } => link.pack(&self.store(link, &hold, parcel).await).await,
+            Call::Store { hold, transfer } => link.pack(&self.store(link, &hold, transfer).await).await,
             Call::Commands(report) => link.pack(&self.commands(report).await).await,
             Call::Recall { hold, lookup } => link.pack(&self.recall(&hold, lookup).await).await,
             Call::Memos { site, written } => link.pack(&self.memos(&site, written).await).await,
@@ -106,12 +115,18 @@ impl Desk {
         }
         let (id, held) = (worker.id, holds.iter().map(|hold| hold.lease).collect::<HashSet<_>>());
         let (reloads, news) = self.with_pool(|pool| {
-            (pool.members.get(&id).map(|member| member.profile.reloads), pool.heard(worker.clone(), &held))
+            (
+                pool.members.get(&id).map(|member| member.profile.reloads),
+                pool.heard(worker.clone(), &held),
+            )
         });
         let is_new = reloads.is_none();
         if reloads != Some(worker.reloads) && !worker.stopping {
             let agent = self.agent.clone();
-            drop(self.ledger.apply(move |txn| txn.probe_now(Some(&agent))));
+            drop(
+                self.ledger
+                    .apply(move |txn| ledger::outages::probe_now(txn, Some(&agent))),
+            );
         }
         let news = news.ok_or_else(|| failed("the agent has too many workers"))?;
         self.refused.lock().take_if(|_| is_new);
@@ -127,7 +142,13 @@ impl Desk {
 
     fn orders(&self, worker: WorkerId, holds: &[Hold]) -> Answer<Orders> {
         let (offered, unknown) = self.with_pool(|pool| {
-            (pool.offers(worker), holds.iter().filter(|hold| pool.find(hold).is_none()).collect::<Vec<_>>())
+            (
+                pool.offers(worker),
+                holds
+                    .iter()
+                    .filter(|hold| pool.find(hold).is_none())
+                    .collect::<Vec<_>>(),
+            )
         });
         let mut revoked = Vec::new();
         // The ledger has the last word: a turn may wait for a person, or the service may have only just started.
@@ -146,8 +167,15 @@ impl Desk {
             let leased = pool.find(&hold)?;
             (leased.taken, leased.claimed) = (true, true);
             let worker = leased.worker;
-            let name = pool.members.get(&worker).map(|member| member.profile.name.clone()).unwrap_or_default();
-            Some(self.ledger.apply(move |txn| txn.lease(&hold, worker, &name)))
+            let name = pool
+                .members
+                .get(&worker)
+                .map(|member| member.profile.name.clone())
+                .unwrap_or_default();
+            Some(
+                self.ledger
+                    .apply(move |txn| ledger::leases::lease(txn, &hold, worker, &name)),
+            )
         });
         let Some(claim) = claimed.ok_or(Denial::Over)?.await? else {
             self.with_pool(|pool| pool.remove(ticket, false));
@@ -155,13 +183,25 @@ impl Desk {
         };
         let config = self.ledger.config();
         let agent = config.agents.get(&self.agent).ok_or(Denial::Over)?;
-        let deny = NameList { key: "remote: true".into(), patterns: LOCAL_TOOLS.map(Glob::new).into() };
+        let deny = NameList {
+            key: "remote: true".into(),
+            patterns: LOCAL_TOOLS.map(Glob::new).into(),
+        };
         let mut tools = agent.tools.clone();
         tools.push(NameRule { allow: None, deny });
         tools.extend(claim.session.owner.is_some().then(|| config.delegated_tools.clone()));
         let (skills, guests) = (agent.skills.clone(), config.guests.allow.clone());
-        let terms = Terms { peers: policy::peers(&config, agent), tools, skills, guests };
-        Ok(Handover { update: self.update(&claim.session.key, 0, claim.opening)?, claim, terms })
+        let terms = Terms {
+            peers: policy::peers(&config, agent),
+            tools,
+            skills,
+            guests,
+        };
+        Ok(Handover {
+            update: self.update(&claim.session.key, 0, claim.opening)?,
+            claim,
+            terms,
+        })
     }
 
     async fn apply(&self, hold: Hold, commands: Numbered, read: u64, opening: u64) -> Answer<Option<Update>> {
@@ -170,7 +210,11 @@ impl Desk {
             return Err(self.session(&hold).map_or_else(|denial| denial, |_| Denial::LacksFiles));
         }
         let (agent, Ticket { number, session, .. }) = (self.agent.clone(), hold.ticket.clone());
-        if self.ledger.apply(move |txn| txn.apply_leased(&agent, &hold, commands)).await? {
+        if self
+            .ledger
+            .apply(move |txn| ledger::leases::apply_leased(txn, &agent, &hold, commands))
+            .await?
+        {
             return self.update(&session, read, opening).map(Some);
         }
         self.with_pool(|pool| pool.remove(number, false));
@@ -178,15 +222,20 @@ impl Desk {
     }
 
     fn update(&self, session: &SessionKey, read: u64, opening: u64) -> Answer<Update> {
-        let news = News::read(self.ledger.store(), session, read, opening)?;
-        Ok(Update { tail: prompt::tail(self.ledger.store(), &news.session)?, news })
+        let news = Unread::read(self.ledger.store(), session, read, opening)?;
+        Ok(Update {
+            tail: prompt::tail(self.ledger.store(), &news.session)?,
+            news,
+        })
     }
 
-    async fn fetch(&self, link: &Link, hold: &Hold, entry: Option<u64>, file: FileRef) -> Answer<Parcel> {
+    async fn fetch(&self, link: &Link, hold: &Hold, entry: Option<u64>, file: FileRef) -> Answer<Transfer> {
         let session = self.session(hold)?;
         let given = match entry {
             None if self.lease_knows(hold, &file) => true,
-            None => session.away.is_some_and(|away| away.files.contains(&file)),
+            None => session
+                .placement
+                .is_some_and(|placement| placement.files.contains(&file)),
             Some(seq) => JOURNAL
                 .get(self.ledger.store(), &(session.number, seq))?
                 .is_some_and(|entry| seq > session.reset_at && entry.body.pinned().any(|pinned| *pinned == file)),
@@ -194,28 +243,42 @@ impl Desk {
         if !given {
             return Err(failed("the session was given no such file"));
         }
-        let (blobs, _room) = (self.blobs.clone(), link.parcels.room().await);
-        let content = tokio::task::spawn_blocking(move || blobs.read(&file)).await.map_err(failed)?.map_err(failed)?;
-        Ok(link.parcels.send(&content).await?)
+        let (blobs, _room) = (self.blobs.clone(), link.transfers.room().await);
+        let content = tokio::task::spawn_blocking(move || blobs.read(&file))
+            .await
+            .map_err(failed)?
+            .map_err(failed)?;
+        Ok(link.transfers.send(&content).await?)
     }
 
-    async fn store(&self, link: &Link, hold: &Hold, parcel: Parcel) -> Answer<()> {
+    async fn store(&self, link: &Link, hold: &Hold, transfer: Transfer) -> Answer<()> {
         self.session(hold)?;
-        let (free, reserve) = (self.ledger.store().free_bytes()?, self.ledger.config().limits.min_free_bytes / 2);
-        if free.saturating_sub(parcel.bytes) < reserve {
+        let (free, reserve) = (
+            self.ledger.store().free_bytes()?,
+            self.ledger.config().limits.min_free_bytes / 2,
+        );
+        if free.saturating_sub(transfer.bytes) < reserve {
             return Err(failed("the service's disk is too full to take a file"));
         }
-        let _room = link.parcels.room().await;
-        let (blobs, content) = (self.blobs.clone(), link.parcels.receive(&parcel).await?);
+        let _room = link.transfers.room().await;
+        let (blobs, content) = (self.blobs.clone(), link.transfers.receive(&transfer).await?);
         let file = tokio::task::spawn_blocking(move || blobs.put("a worker's file", &content));
         let file = file.await.map_err(failed)?.map_err(failed)?;
-        let noted = self.with_pool(|pool| pool.find(hold).map(|leased| leased.files.insert((file.sha256, file.bytes))));
-        noted.map(drop).ok_or_else(|| Denial::Again("the service is starting".into()))
+        let noted = self.with_pool(|pool| {
+            pool.find(hold)
+                .map(|leased| leased.files.insert((file.sha256, file.bytes)))
+        });
+        noted
+            .map(drop)
+            .ok_or_else(|| Denial::Again("the service is starting".into()))
     }
 
     async fn commands(&self, report: HostReport) -> Answer<Vec<(SessionKey, Job)>> {
         let agent = self.agent.clone();
-        Ok(self.ledger.apply(move |txn| txn.hear_host(&report, Some(&agent))).await?)
+        Ok(self
+            .ledger
+            .apply(move |txn| ledger::background::apply_host_report(txn, &report, Some(&agent)))
+            .await?)
     }
 
     /// The lease says whose past it is, so a worker cannot choose.
@@ -224,8 +287,15 @@ impl Desk {
         let agent = config.agents.get(&self.agent).ok_or(Denial::Over)?;
         policy::may_use_tool(&config, agent, MemorySearch::NAME, session.owner.is_some()).map_err(failed)?;
         let job = session.turn.ok_or(Denial::Over)?.job;
-        let found = self.search.recall(&session.key, Some(job), lookup).await.map_err(failed)?;
-        let kept = found.iter().flat_map(|found| &found.files).filter(|file| self.blobs.path(file).exists());
+        let found = self
+            .search
+            .recall(&session.key, Some(job), lookup)
+            .await
+            .map_err(failed)?;
+        let kept = found
+            .iter()
+            .flat_map(|found| &found.files)
+            .filter(|file| self.blobs.path(file).exists());
         let kept = Vec::from_iter(kept.map(|file| (file.sha256.clone(), file.bytes)));
         self.with_pool(|pool| pool.find(hold).map(|leased| leased.files.extend(kept)));
         Ok(found)
@@ -241,9 +311,14 @@ impl Desk {
     async fn memos(&self, site: &str, written: Vec<u64>) -> Answer<Vec<Memo>> {
         if !written.is_empty() {
             let agent = self.agent.clone();
-            self.ledger.apply(move |txn| txn.forget_remote_memos(&agent, &written)).await?;
+            self.ledger
+                .apply(move |txn| ledger::memos::forget_remote_memos(txn, &agent, &written))
+                .await?;
         }
-        let mut memos = REMOTE_MEMOS.scan(&self.agent).limit(MEMOS_AT_ONCE).read(self.ledger.store())?;
+        let mut memos = REMOTE_MEMOS
+            .scan(&self.agent)
+            .limit(MEMOS_AT_ONCE)
+            .read(self.ledger.store())?;
         self.with_pool(|pool| {
             memos.retain(|(wanted, _)| wanted.as_ref().is_none_or(|it| it == site || !pool.has_site(it)))
         });
@@ -253,6 +328,8 @@ impl Desk {
     /// The session of a lease that still has the right to write.
     fn session(&self, hold: &Hold) -> Answer<Session> {
         let session = SESSIONS.get(self.ledger.store(), &hold.ticket.session)?;
-        session.filter(|session| session.lease_of(&self.agent, hold).is_some()).ok_or(Denial::Over)
+        session
+            .filter(|session| session.lease_of(&self.agent, hold).is_some())
+            .ok_or(Denial::Over)
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use async_nats::connection::State;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use pool::{Change, Errand, Pool};
+use pool::{Change, Dispatch, Pool};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::oneshot, task::JoinSet, time::MissedTickBehavior};
 use utoipa::ToSchema;
@@ -20,7 +20,7 @@ use super::{LinkError, link::Link, protocol::Names};
 use crate::{
     config::Nats,
     domain::*,
-    ledger::{Ledger, LedgerError},
+    ledger::{self, Ledger, LedgerError},
     search::Search,
     store::tables::SESSIONS,
     workspace::Blobs,
@@ -84,18 +84,38 @@ impl Drop for Listed<'_> {
 impl Desk {
     pub fn new(agent: AgentId, ledger: Ledger, blobs: Blobs, search: Search) -> Self {
         let (pool, link, problem, refused) = Default::default();
-        Self { agent, ledger, blobs, search, pool, link, problem, refused }
+        Self {
+            agent,
+            ledger,
+            blobs,
+            search,
+            pool,
+            link,
+            problem,
+            refused,
+        }
     }
 
     /// Has workers run a turn, one after another if need be, until it ends or waits.
     pub async fn run(&self, ticket: Ticket) -> Result<(), LedgerError> {
-        let Some(session) = SESSIONS.get(self.ledger.store(), &ticket.session)? else { return Ok(()) };
-        let Some(turn) = session.turn.as_ref().filter(|turn| turn.ticket == Some(ticket.number)) else { return Ok(()) };
-        let (away, (_done, done)) = (session.away.clone().unwrap_or_default(), oneshot::channel());
+        let Some(session) = SESSIONS.get(self.ledger.store(), &ticket.session)? else {
+            return Ok(());
+        };
+        let Some(turn) = session.turn.as_ref().filter(|turn| turn.ticket == Some(ticket.number)) else {
+            return Ok(());
+        };
+        let (placement, (_done, done)) = (session.placement.clone().unwrap_or_default(), oneshot::channel());
         let _listed = Listed(self, ticket.number);
-        let last_worker = away.lease.map(|lease| lease.worker);
-        let errand = Errand { ticket, lane: turn.job.lane(), site: away.site, last_worker, unserved: false, _done };
-        self.with_pool(|pool| pool.add(errand, session.live_lease()));
+        let last_worker = placement.lease.map(|lease| lease.worker);
+        let dispatch = Dispatch {
+            ticket,
+            lane: turn.job.lane(),
+            site: placement.site,
+            last_worker,
+            unserved: false,
+            _done,
+        };
+        self.with_pool(|pool| pool.add(dispatch, session.live_lease()));
         _ = done.await;
         Ok(())
     }
@@ -133,7 +153,10 @@ impl Desk {
             Ok(link) => Arc::new(link),
             Err(error) => return error,
         };
-        let lost = |why: String| LinkError::Unreachable { at: nats.urls.join(", "), why };
+        let lost = |why: String| LinkError::Unreachable {
+            at: nats.urls.join(", "),
+            why,
+        };
         let mut calls = match link.client.subscribe(link.names.calls()).await {
             Ok(calls) => calls,
             Err(error) => return lost(error.to_string()),
@@ -158,7 +181,7 @@ impl Desk {
     async fn keep_bucket(&self, link: &Link) {
         loop {
             self.report(if self.is_connected() {
-                link.parcels.provide().await.err().map(|error| error.to_string())
+                link.transfers.provide().await.err().map(|error| error.to_string())
             } else {
                 Some("the connection to NATS is lost".into())
             });
@@ -167,7 +190,10 @@ impl Desk {
     }
 
     fn is_connected(&self) -> bool {
-        self.link.lock().upgrade().is_some_and(|link| link.client.connection_state() == State::Connected)
+        self.link
+            .lock()
+            .upgrade()
+            .is_some_and(|link| link.client.connection_state() == State::Connected)
     }
 
     fn report(&self, problem: Option<String>) {
@@ -184,9 +210,11 @@ impl Desk {
         for change in pool.changes.drain(..) {
             let problem = self.problem.lock().clone().filter(|_| !self.is_connected());
             drop(self.ledger.apply(move |txn| match change {
-                Change::Released(hold, why) => txn.release(&hold, &why),
-                Change::Unserved(ticket) => txn.await_worker(&ticket, problem.as_deref().unwrap_or("none is online")),
-                Change::Served(ticket) => txn.await_slot(&ticket),
+                Change::Released(hold, why) => ledger::leases::release(txn, &hold, &why),
+                Change::Unserved(ticket) => {
+                    ledger::leases::await_worker(txn, &ticket, problem.as_deref().unwrap_or("none is online"))
+                }
+                Change::Served(ticket) => ledger::leases::await_slot(txn, &ticket),
             }));
         }
         output
@@ -205,8 +233,18 @@ impl Desk {
         });
         let mut workers: Vec<_> = workers.collect();
         workers.sort_by(|a, b| a.name.cmp(&b.name));
-        let refused = self.refused.lock().clone().filter(|(_, at)| at.elapsed() < REFUSAL_SHOWN);
+        let refused = self
+            .refused
+            .lock()
+            .clone()
+            .filter(|(_, at)| at.elapsed() < REFUSAL_SHOWN);
         let (problem, refused_version) = (self.problem.lock().clone(), refused.map(|(version, _)| version));
-        RemoteAgent { agent: self.agent.clone(), problem, refused_version, waiting: pool.waiting(), workers }
+        RemoteAgent {
+            agent: self.agent.clone(),
+            problem,
+            refused_version,
+            waiting: pool.waiting(),
+            workers,
+        }
     }
 }

@@ -18,7 +18,7 @@ const PROMPT: u32 = 5;
 const MAX_WORKERS: usize = 1000;
 
 /// A turn that a worker is to run.
-pub struct Errand {
+pub struct Dispatch {
     pub ticket: Ticket,
     pub lane: Lane,
     /// Where the session's files are.
@@ -32,7 +32,7 @@ pub struct Errand {
 }
 
 pub struct Leased {
-    errand: Errand,
+    dispatch: Dispatch,
     id: LeaseId,
     pub worker: WorkerId,
     /// The worker knows of it.
@@ -62,7 +62,7 @@ pub enum Change {
 pub struct Pool {
     pub members: BTreeMap<WorkerId, Member>,
     /// By ticket.
-    waiting: BTreeMap<u64, Errand>,
+    waiting: BTreeMap<u64, Dispatch>,
     /// Their order in each lane. It may still hold some that have left.
     order: HashMap<Lane, FairQueue<Party, u64>>,
     leased: HashMap<u64, Leased>,
@@ -74,10 +74,10 @@ pub struct Pool {
 
 impl Pool {
     /// `lease` is the one that the turn was under when the service last ran. Its worker may still be at it.
-    pub fn add(&mut self, errand: Errand, lease: Option<&Lease>) {
+    pub fn add(&mut self, dispatch: Dispatch, lease: Option<&Lease>) {
         match lease {
-            Some(lease) => self.lease(errand, lease.id, lease.worker, true),
-            None => self.enqueue(errand),
+            Some(lease) => self.lease(dispatch, lease.id, lease.worker, true),
+            None => self.enqueue(dispatch),
         }
         self.assign();
     }
@@ -86,13 +86,18 @@ impl Pool {
     pub fn remove(&mut self, ticket: u64, revoked: bool) {
         self.waiting.remove(&ticket);
         if let Some(leased) = self.leased.remove(&ticket) {
-            self.members.get(&leased.worker).filter(|_| revoked).inspect(|member| member.news.notify_waiters());
+            self.members
+                .get(&leased.worker)
+                .filter(|_| revoked)
+                .inspect(|member| member.news.notify_waiters());
             self.assign();
         }
     }
 
     pub fn find(&mut self, hold: &Hold) -> Option<&mut Leased> {
-        self.leased.get_mut(&hold.ticket.number).filter(|it| it.id == hold.lease && it.errand.ticket == hold.ticket)
+        self.leased
+            .get_mut(&hold.ticket.number)
+            .filter(|it| it.id == hold.lease && it.dispatch.ticket == hold.ticket)
     }
 
     /// Takes a heartbeat. Gives what signals news for that worker, unless there are too many workers.
@@ -101,15 +106,32 @@ impl Pool {
         if self.members.len() >= MAX_WORKERS && !self.members.contains_key(&id) {
             return None;
         }
-        let news = self.members.get(&id).map(|member| member.news.clone()).unwrap_or_else(|| {
-            tracing::info!("the worker {} is online", profile.name);
-            Arc::default()
-        });
-        self.members.insert(id, Member { profile, silent: 0, news: news.clone() });
-        for leased in self.leased.values_mut().filter(|it| it.worker == id && holds.contains(&it.id)) {
+        let news = self
+            .members
+            .get(&id)
+            .map(|member| member.news.clone())
+            .unwrap_or_else(|| {
+                tracing::info!("the worker {} is online", profile.name);
+                Arc::default()
+            });
+        self.members.insert(
+            id,
+            Member {
+                profile,
+                silent: 0,
+                news: news.clone(),
+            },
+        );
+        for leased in self
+            .leased
+            .values_mut()
+            .filter(|it| it.worker == id && holds.contains(&it.id))
+        {
             (leased.silent, leased.taken) = (0, true);
         }
-        self.release("gave it back", |it| it.worker == id && !holds.contains(&it.id) && (it.taken || stopping));
+        self.release("gave it back", |it| {
+            it.worker == id && !holds.contains(&it.id) && (it.taken || stopping)
+        });
         if stopping && holds.is_empty() {
             self.members.remove(&id);
         }
@@ -119,12 +141,20 @@ impl Pool {
 
     /// The leases that a worker has yet to learn of.
     pub fn offers(&self, worker: WorkerId) -> Vec<Hold> {
-        self.leased.values().filter(|it| it.worker == worker && !it.taken).map(Leased::hold).collect()
+        self.leased
+            .values()
+            .filter(|it| it.worker == worker && !it.taken)
+            .map(Leased::hold)
+            .collect()
     }
 
     /// A second has passed.
     pub fn tick(&mut self, connected: bool) {
-        self.steady = if connected == self.connected { self.steady.saturating_add(1) } else { 0 };
+        self.steady = if connected == self.connected {
+            self.steady.saturating_add(1)
+        } else {
+            0
+        };
         self.connected = connected;
         if connected {
             self.members.values_mut().for_each(|member| member.silent += 1);
@@ -144,15 +174,26 @@ impl Pool {
         if unserved && self.steady < PROMPT {
             return;
         }
-        for errand in self.waiting.values_mut().filter(|errand| errand.unserved != unserved) {
-            errand.unserved = unserved;
-            self.changes.push(if unserved { Change::Unserved } else { Change::Served }(errand.ticket.clone()));
+        for dispatch in self
+            .waiting
+            .values_mut()
+            .filter(|dispatch| dispatch.unserved != unserved)
+        {
+            dispatch.unserved = unserved;
+            self.changes
+                .push(if unserved { Change::Unserved } else { Change::Served }(
+                    dispatch.ticket.clone(),
+                ));
         }
     }
 
     /// Whether a worker with this workspace is online, or may be about to show itself.
     pub fn has_site(&self, site: &str) -> bool {
-        self.steady < PROMPT || self.members.values().any(|it| it.profile.site == site && !it.profile.stopping)
+        self.steady < PROMPT
+            || self
+                .members
+                .values()
+                .any(|it| it.profile.site == site && !it.profile.stopping)
     }
 
     pub fn waiting(&self) -> usize {
@@ -162,7 +203,9 @@ impl Pool {
     /// The number of turns of each worker that has any.
     pub fn loads(&self) -> HashMap<WorkerId, usize> {
         let mut loads = HashMap::new();
-        self.leased.values().for_each(|leased| *loads.entry(leased.worker).or_default() += 1);
+        self.leased
+            .values()
+            .for_each(|leased| *loads.entry(leased.worker).or_default() += 1);
         loads
     }
 
@@ -177,54 +220,86 @@ impl Pool {
             while self.free(lane, &loads).next().is_some()
                 && let Some((_, ticket)) = self.order.entry(lane).or_default().pop(|_| true)
             {
-                let Some(errand) = self.waiting.remove(&ticket) else { continue };
-                let site = errand.site.as_ref().filter(|site| self.has_site(site));
-                let fit = self.free(lane, &loads).filter(|worker| site.is_none_or(|site| *site == worker.site));
-                let best = fit.min_by_key(|it| (Some(it.id) != errand.last_worker, loads.get(&it.id).copied()));
+                let Some(dispatch) = self.waiting.remove(&ticket) else {
+                    continue;
+                };
+                let site = dispatch.site.as_ref().filter(|site| self.has_site(site));
+                let fit = self
+                    .free(lane, &loads)
+                    .filter(|worker| site.is_none_or(|site| *site == worker.site));
+                let best = fit.min_by_key(|it| (Some(it.id) != dispatch.last_worker, loads.get(&it.id).copied()));
                 match best.map(|worker| worker.id) {
                     Some(worker) => {
                         *loads.entry(worker).or_default() += 1;
-                        self.lease(errand, LeaseId::random(), worker, false);
+                        self.lease(dispatch, LeaseId::random(), worker, false);
                         self.members[&worker].news.notify_waiters();
                     }
-                    None => passed_over.push(errand),
+                    None => passed_over.push(dispatch),
                 }
             }
-            passed_over.into_iter().for_each(|errand| self.enqueue(errand));
+            passed_over.into_iter().for_each(|dispatch| self.enqueue(dispatch));
         }
     }
 
     /// The workers that could take another turn of a lane.
     fn free(&self, lane: Lane, loads: &HashMap<WorkerId, usize>) -> impl Iterator<Item = &Profile> {
-        let living = self.members.values().filter(|member| member.silent <= PROMPT).map(|member| &member.profile);
+        let living = self
+            .members
+            .values()
+            .filter(|member| member.silent <= PROMPT)
+            .map(|member| &member.profile);
         living.filter(move |it| !it.stopping && loads.get(&it.id).copied().unwrap_or(0) < turn::share(it.slots, lane))
     }
 
-    fn enqueue(&mut self, errand: Errand) {
-        self.order.entry(errand.lane).or_default().push(errand.ticket.party, errand.ticket.number);
-        self.waiting.insert(errand.ticket.number, errand);
+    fn enqueue(&mut self, dispatch: Dispatch) {
+        self.order
+            .entry(dispatch.lane)
+            .or_default()
+            .push(dispatch.ticket.party, dispatch.ticket.number);
+        self.waiting.insert(dispatch.ticket.number, dispatch);
     }
 
-    fn lease(&mut self, errand: Errand, id: LeaseId, worker: WorkerId, taken: bool) {
-        let leased = Leased { errand, id, worker, taken, claimed: taken, silent: 0, files: HashSet::new() };
-        self.leased.insert(leased.errand.ticket.number, leased);
+    fn lease(&mut self, dispatch: Dispatch, id: LeaseId, worker: WorkerId, taken: bool) {
+        let leased = Leased {
+            dispatch,
+            id,
+            worker,
+            taken,
+            claimed: taken,
+            silent: 0,
+            files: HashSet::new(),
+        };
+        self.leased.insert(leased.dispatch.ticket.number, leased);
     }
 
     fn release(&mut self, what: &str, ends: impl Fn(&Leased) -> bool) {
         for (_, leased) in self.leased.extract_if(|_, leased| ends(leased)).collect::<Vec<_>>() {
             let member = self.members.get(&leased.worker);
-            let who = member.map_or("its worker".into(), |member| format!("the worker {}", member.profile.name));
-            self.changes.push(Change::Released(leased.hold(), format!("{who} {what}")));
+            let who = member.map_or("its worker".into(), |member| {
+                format!("the worker {}", member.profile.name)
+            });
+            self.changes
+                .push(Change::Released(leased.hold(), format!("{who} {what}")));
             // The worker that has just been at it has its latest files, whatever site the turn came with.
-            let site = member.filter(|_| leased.taken).map(|member| member.profile.site.clone());
-            let errand = leased.errand;
-            self.enqueue(Errand { site: site.or(errand.site), unserved: false, last_worker: None, ..errand });
+            let site = member
+                .filter(|_| leased.taken)
+                .map(|member| member.profile.site.clone());
+            let dispatch = leased.dispatch;
+            self.enqueue(Dispatch {
+                site: site.or(dispatch.site),
+                unserved: false,
+                last_worker: None,
+                ..dispatch
+            });
         }
     }
 }
 
 impl Leased {
     fn hold(&self) -> Hold {
-        Hold { lease: self.id, ticket: self.errand.ticket.clone() }
+        Hold {
+            lease: self.id,
+            ticket: self.dispatch.ticket.clone(),
+        }
     }
 }

@@ -1,13 +1,13 @@
 //! A worker: it runs one agent's turns on this machine, and keeps nothing that the service would miss.
 
-mod line;
+mod client;
 mod past;
 mod port;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
-use line::Line;
+use client::ServiceClient;
 use parking_lot::Mutex;
 use port::Remote;
 use tokio::{
@@ -68,8 +68,16 @@ impl Setup {
     fn new(config: Arc<Config>, agent: Arc<Agent>) -> Result<Self, WorkspaceError> {
         // Host and path are not enough: a container may come back under its old name with an empty disk.
         let (host, identity) = (host_name(), workspace::identity(&agent.workspace)?);
-        let site = format!("{:016x}", text::digest([host.as_str(), &agent.workspace.to_string_lossy(), &identity]));
-        Ok(Self { config, agent, site, reloads: 0 })
+        let site = format!(
+            "{:016x}",
+            text::digest([host.as_str(), &agent.workspace.to_string_lossy(), &identity])
+        );
+        Ok(Self {
+            config,
+            agent,
+            site,
+            reloads: 0,
+        })
     }
 }
 
@@ -92,7 +100,13 @@ impl Worker {
 
     /// Later turns run on this config.
     pub fn reload(&self, config: Arc<Config>, agent: Arc<Agent>) -> Result<(), WorkspaceError> {
-        self.setup.store(Setup { reloads: self.setup.load().reloads + 1, ..Setup::new(config, agent)? }.into());
+        self.setup.store(
+            Setup {
+                reloads: self.setup.load().reloads + 1,
+                ..Setup::new(config, agent)?
+            }
+            .into(),
+        );
         Ok(())
     }
 
@@ -104,21 +118,29 @@ impl Worker {
     /// Works until it is stopped or refused. It outwaits a NATS or a service that is down.
     pub async fn run(self: &Arc<Self>, nats: &Nats) -> Result<(), LinkError> {
         self.clear_transit();
-        let Some(link) = self.drain.run_until_cancelled(self.connect(nats)).await else { return Ok(()) };
-        let line = Arc::new(Line { link: link?, online: watch::Sender::new(false) });
+        let Some(link) = self.drain.run_until_cancelled(self.connect(nats)).await else {
+            return Ok(());
+        };
+        let client = Arc::new(ServiceClient {
+            link: link?,
+            online: watch::Sender::new(false),
+        });
         tokio::select! {
-            refusal = self.heartbeats(&line) => return Err(refusal),
-            () = self.take_notes(&line) => {}
-            () = self.report_commands(&line) => {}
+            refusal = self.heartbeats(&client) => return Err(refusal),
+            () = self.take_notes(&client) => {}
+            () = self.report_commands(&client) => {}
             () = self.drained() => {}
         }
         self.held.lock().clear();
-        _ = line.once::<Orders>(&self.poll(), LAST_WORDS).await;
+        _ = client.once::<Orders>(&self.poll(), LAST_WORDS).await;
         Ok(())
     }
 
     async fn connect(&self, nats: &Nats) -> Result<Link, LinkError> {
-        let (names, name) = (Names::of(&self.setup.load().agent.id), format!("clawcrew worker {}", self.name));
+        let (names, name) = (
+            Names::of(&self.setup.load().agent.id),
+            format!("clawcrew worker {}", self.name),
+        );
         let mut told = false;
         loop {
             match Link::open(nats, names.clone(), &name, &names.inbox()).await {
@@ -132,12 +154,12 @@ impl Worker {
     }
 
     /// Ends only if the service will not have this worker.
-    async fn heartbeats(self: &Arc<Self>, line: &Arc<Line>) -> LinkError {
+    async fn heartbeats(self: &Arc<Self>, client: &Arc<ServiceClient>) -> LinkError {
         let mut was_online = None;
         loop {
-            let trouble = match line.once::<Orders>(&self.poll(), POLL + LATE).await {
+            let trouble = match client.once::<Orders>(&self.poll(), POLL + LATE).await {
                 Ok(Ok(orders)) => {
-                    self.obey(line, orders);
+                    self.obey(client, orders);
                     None
                 }
                 Ok(Err(denial)) => Some(Stop::from(denial).to_string()),
@@ -146,7 +168,7 @@ impl Worker {
             };
             let online = trouble.is_none();
             if was_online.replace(online) != Some(online) {
-                line.online.send_replace(online);
+                client.online.send_replace(online);
                 match &trouble {
                     None => tracing::info!("{} works for {}", self.name, self.setup.load().agent.id),
                     Some(why) => tracing::warn!("waiting: {why}"),
@@ -171,14 +193,17 @@ impl Worker {
             stopping: self.drain.is_cancelled(),
             reloads: self.setup.load().reloads,
         };
-        Call::Poll { worker, holds: held.values().map(|(hold, _)| hold.clone()).collect() }
+        Call::Poll {
+            worker,
+            holds: held.values().map(|(hold, _)| hold.clone()).collect(),
+        }
     }
 
-    fn obey(self: &Arc<Self>, line: &Arc<Line>, orders: Orders) {
+    fn obey(self: &Arc<Self>, client: &Arc<ServiceClient>, orders: Orders) {
         let mut held = self.held.lock();
         for hold in orders.offered.into_iter().filter(|_| !self.drain.is_cancelled()) {
             held.entry(hold.lease).or_insert_with(|| {
-                let runner = self.runners.spawn(self.clone().run_turn(line.clone(), hold.clone()));
+                let runner = self.runners.spawn(self.clone().run_turn(client.clone(), hold.clone()));
                 (hold, AbortOnDropHandle::new(runner))
             });
         }
@@ -191,14 +216,22 @@ impl Worker {
         }
     }
 
-    async fn run_turn(self: Arc<Self>, line: Arc<Line>, hold: Hold) {
-        let claimed = self.halt.run_until_cancelled(line.call(&Call::Claim(hold.clone()))).await;
+    async fn run_turn(self: Arc<Self>, client: Arc<ServiceClient>, hold: Hold) {
+        let claimed = self
+            .halt
+            .run_until_cancelled(client.call(&Call::Claim(hold.clone())))
+            .await;
         let Handover { claim, update, terms } = match claimed {
             Some(Ok(handover)) => handover,
             None | Some(Err(Denial::Over)) => return,
             Some(Err(denial)) => return tracing::warn!("a turn cannot be taken: {}", Stop::from(denial)),
         };
-        let Setup { mut config, agent: own, site, .. } = (**self.setup.load()).clone();
+        let Setup {
+            mut config,
+            agent: own,
+            site,
+            ..
+        } = (**self.setup.load()).clone();
         if claim.origin.access.is_guest() {
             Arc::make_mut(&mut config).guests.allow = terms.guests;
         }
@@ -209,15 +242,42 @@ impl Worker {
             ..(*own).clone()
         });
         let span = turn::span(&claim.token);
-        let tools = &[MemorySearch::over(past::RemotePast { line: line.clone(), hold: hold.clone() })];
-        let port = Remote::new(&line, config.clone(), hold, &site, claim.opening, update);
+        let tools = &[MemorySearch::over(past::RemotePast {
+            client: client.clone(),
+            hold: hold.clone(),
+        })];
+        let port = Remote::new(&client, config.clone(), hold, &site, claim.opening, update);
         let work = async {
-            port.settle_in(&claim, || Workspace::open(&config, &agent, &claim.origin, true)).await?;
-            let Self { model_permits, tool_permits, parked, drain, .. } = &*self;
+            port.settle_in(&claim, || Workspace::open(&config, &agent, &claim.origin, true))
+                .await?;
+            let Self {
+                model_permits,
+                tool_permits,
+                parked,
+                drain,
+                ..
+            } = &*self;
             let (config, agent) = (config.clone(), agent.clone());
-            turn::work(Machine { config, agent, model_permits, tool_permits, parked, tools, drain }, &port, claim).await
+            turn::work(
+                Machine {
+                    config,
+                    agent,
+                    model_permits,
+                    tool_permits,
+                    parked,
+                    tools,
+                    drain,
+                },
+                &port,
+                claim,
+            )
+            .await
         };
-        let last = match self.halt.run_until_cancelled(work.instrument(span.clone())).await.unwrap_or(Err(Stop::Paused))
+        let last = match self
+            .halt
+            .run_until_cancelled(work.instrument(span.clone()))
+            .await
+            .unwrap_or(Err(Stop::Paused))
         {
             Ok(()) | Err(Stop::Over) => return,
             Err(Stop::Paused) => Command::Pause,
@@ -231,11 +291,14 @@ impl Worker {
     }
 
     /// Writes the lines that the ledger has for the agent's notes. This never ends.
-    async fn take_notes(&self, line: &Line) {
+    async fn take_notes(&self, client: &ServiceClient) {
         let mut written = Vec::new();
         loop {
-            let call = Call::Memos { site: self.setup.load().site.clone(), written: std::mem::take(&mut written) };
-            match line.call::<Vec<Memo>>(&call).await {
+            let call = Call::Memos {
+                site: self.setup.load().site.clone(),
+                written: std::mem::take(&mut written),
+            };
+            match client.call::<Vec<Memo>>(&call).await {
                 Ok(memos) if !memos.is_empty() => {
                     written.extend(memos.iter().map(|memo| memo.number));
                     let config = self.setup.load().config.clone();
@@ -248,11 +311,14 @@ impl Worker {
     }
 
     /// Tells the ledger of background commands that have ended, and ends those whose job is over. This never ends.
-    async fn report_commands(&self, line: &Line) {
+    async fn report_commands(&self, client: &ServiceClient) {
         let home = self.setup.load().config.home.clone();
         loop {
             jobs::report_due(&home).await;
-            if let Ok(over) = line.call::<Vec<(SessionKey, Job)>>(&Call::Commands(jobs::report(&home))).await {
+            if let Ok(over) = client
+                .call::<Vec<(SessionKey, Job)>>(&Call::Commands(jobs::report(&home)))
+                .await
+            {
                 jobs::end(&home, &over);
             }
         }
@@ -268,8 +334,16 @@ impl Worker {
     }
 
     fn clear_transit(&self) {
-        for folder in std::fs::read_dir(self.setup.load().config.home.transit()).into_iter().flatten().flatten() {
-            let age = folder.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
+        for folder in std::fs::read_dir(self.setup.load().config.home.transit())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let age = folder
+                .metadata()
+                .and_then(|it| it.modified())
+                .ok()
+                .and_then(|at| at.elapsed().ok());
             if age > Some(ABANDONED) {
                 _ = std::fs::remove_dir_all(folder.path());
             }
@@ -281,5 +355,8 @@ fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: it writes no more than the length that it is given, which leaves the last byte 0.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
+    std::ffi::CStr::from_bytes_until_nul(&name)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }

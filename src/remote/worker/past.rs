@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::line::Line;
+use super::client::ServiceClient;
 use crate::{
     domain::Hold,
     remote::protocol::Call,
@@ -14,17 +14,24 @@ use crate::{
 };
 
 pub(super) struct RemotePast {
-    pub line: Arc<Line>,
+    pub client: Arc<ServiceClient>,
     pub hold: Hold,
 }
 
 #[async_trait]
 impl Past for RemotePast {
     async fn look_up(&self, scope: &Scope, lookup: Lookup) -> Result<Option<Recalled>, String> {
-        let call = Call::Recall { hold: self.hold.clone(), lookup };
-        let found: Option<Recalled> = self.line.call(&call).await.map_err(|denial| Stop::from(denial).to_string())?;
+        let call = Call::Recall {
+            hold: self.hold.clone(),
+            lookup,
+        };
+        let found: Option<Recalled> = self
+            .client
+            .call(&call)
+            .await
+            .map_err(|denial| Stop::from(denial).to_string())?;
         for file in found.iter().flat_map(|found| &found.files) {
-            match self.line.fetch(&self.hold, None, file).await {
+            match self.client.fetch(&self.hold, None, file).await {
                 Ok(content) => {
                     let name = file.name.clone();
                     tools::blocking(scope, move |_, blobs| blobs.put(&name, &content)).await?;

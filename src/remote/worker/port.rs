@@ -5,11 +5,11 @@ use std::{collections::HashSet, path::PathBuf, sync::Arc, time::SystemTime};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::line::Line;
+use super::client::ServiceClient;
 use crate::{
     config::Config,
     domain::*,
-    ledger::{Claim, Command, News, Numbered},
+    ledger::{Claim, Command, Numbered, Unread},
     pictures,
     remote::protocol::{Call, Denial, Update},
     turn::{Port, Stop},
@@ -27,7 +27,7 @@ impl From<Denial> for Stop {
 }
 
 pub(super) struct Remote<'a> {
-    line: &'a Line,
+    client: &'a ServiceClient,
     config: Arc<Config>,
     hold: Hold,
     site: &'a str,
@@ -63,12 +63,38 @@ impl Drop for Remote<'_> {
 }
 
 impl<'a> Remote<'a> {
-    pub fn new(line: &'a Line, config: Arc<Config>, hold: Hold, site: &'a str, opening: u64, update: Update) -> Self {
+    pub fn new(
+        client: &'a ServiceClient,
+        config: Arc<Config>,
+        hold: Hold,
+        site: &'a str,
+        opening: u64,
+        update: Update,
+    ) -> Self {
         let folder = config.home.transit().join(hold.lease.to_string());
         let (read, since) = (update.news.session.entries, SystemTime::now());
         let (made, left, given, stored) = Default::default();
-        let state = State { update, read, applied: 0, since, made, left, given, stored }.into();
-        Self { line, config, hold, site, opening, blobs: Blobs::new(&folder), folder, state }
+        let state = State {
+            update,
+            read,
+            applied: 0,
+            since,
+            made,
+            left,
+            given,
+            stored,
+        }
+        .into();
+        Self {
+            client,
+            config,
+            hold,
+            site,
+            opening,
+            blobs: Blobs::new(&folder),
+            folder,
+            state,
+        }
     }
 
     /// Fetches what the turn needs. A session that comes from another machine gets all its files put in place.
@@ -77,9 +103,9 @@ impl<'a> Remote<'a> {
         claim: &Claim,
         workspace: impl Fn() -> Result<Workspace, WorkspaceError>,
     ) -> Result<(), Stop> {
-        let away = claim.session.away.clone().unwrap_or_default();
-        let moved = away.site.as_deref() != Some(self.site);
-        if moved && let Some(warning) = away.warning_at(self.site) {
+        let placement = claim.session.placement.clone().unwrap_or_default();
+        let moved = placement.site.as_deref() != Some(self.site);
+        if moved && let Some(warning) = placement.warning_at(self.site) {
             tracing::warn!("{warning}");
         }
         let (mut given, mut seen) = (Vec::new(), Vec::new());
@@ -104,7 +130,7 @@ impl<'a> Remote<'a> {
                 self.fetch(Some(seq), &picture).await?;
             }
         }
-        let made = if moved { away.files } else { Vec::new() };
+        let made = if moved { placement.files } else { Vec::new() };
         for file in &made {
             self.fetch(None, file).await?;
         }
@@ -116,13 +142,15 @@ impl<'a> Remote<'a> {
             for error in made.iter().filter_map(|file| workspace.restore(&blobs, file).err()) {
                 tracing::warn!("a file from another worker was not put in place: {error}");
             }
-            earlier.iter().try_for_each(|attachment| workspace.place(&blobs, attachment))
+            earlier
+                .iter()
+                .try_for_each(|attachment| workspace.place(&blobs, attachment))
         })
         .await
     }
 
     async fn fetch(&self, entry: Option<u64>, file: &FileRef) -> Result<(), Stop> {
-        let fetched = self.line.fetch(&self.hold, entry, file);
+        let fetched = self.client.fetch(&self.hold, entry, file);
         let (content, blobs, name) = (fetched.await?, self.blobs.clone(), file.name.clone());
         blocking(move || blobs.put(&name, &content).map(drop)).await
     }
@@ -133,9 +161,17 @@ impl<'a> Remote<'a> {
         }
         let (blobs, wanted) = (self.blobs.clone(), file.clone());
         let content = &blocking(move || blobs.read(&wanted)).await?;
-        let stored = self.line.persist(file.bytes, |patience| async move {
-            let parcel = self.line.link.parcels.send(content).await?;
-            self.line.once::<()>(&Call::Store { hold: self.hold.clone(), parcel }, patience).await
+        let stored = self.client.persist(file.bytes, |patience| async move {
+            let transfer = self.client.link.transfers.send(content).await?;
+            self.client
+                .once::<()>(
+                    &Call::Store {
+                        hold: self.hold.clone(),
+                        transfer,
+                    },
+                    patience,
+                )
+                .await
         });
         stored.await?;
         self.state.lock().stored.insert(file.sha256.clone());
@@ -155,17 +191,37 @@ impl<'a> Remote<'a> {
         }
         let (number, read, made, left) = {
             let mut state = self.state.lock();
-            (state.applied + 1, state.read, std::mem::take(&mut state.made), std::mem::take(&mut state.left))
+            (
+                state.applied + 1,
+                state.read,
+                std::mem::take(&mut state.made),
+                std::mem::take(&mut state.left),
+            )
         };
-        let mut commands = Numbered { number, commands, made, left, site: self.site.into() };
+        let mut commands = Numbered {
+            number,
+            commands,
+            made,
+            left,
+            site: self.site.into(),
+        };
         let files: Vec<FileRef> = commands.files().cloned().collect();
-        commands.made = files.iter().filter(|file| !self.state.lock().given.contains(file)).cloned().collect();
-        let call = Call::Apply { hold: self.hold.clone(), commands, read, opening: self.opening };
+        commands.made = files
+            .iter()
+            .filter(|file| !self.state.lock().given.contains(file))
+            .cloned()
+            .collect();
+        let call = Call::Apply {
+            hold: self.hold.clone(),
+            commands,
+            read,
+            opening: self.opening,
+        };
         loop {
             for file in &files {
                 self.store(file).await?;
             }
-            match self.line.call(&call).await {
+            match self.client.call(&call).await {
                 // The service has restarted since it took them.
                 Err(Denial::LacksFiles) => self.state.lock().stored.clear(),
                 answer => return Ok(answer?),
@@ -191,16 +247,29 @@ impl Port for Remote<'_> {
         Ok(turn)
     }
 
-    fn news(&self, _read: u64) -> Result<News, Stop> {
+    fn news(&self, _read: u64) -> Result<Unread, Stop> {
         let news = &mut self.state.lock().update.news;
         let entries = std::mem::take(&mut news.entries);
-        Ok(News { session: news.session.clone(), entries, opening: news.opening.clone() })
+        Ok(Unread {
+            session: news.session.clone(),
+            entries,
+            opening: news.opening.clone(),
+        })
     }
 
     fn tail(&self, session: &Session) -> Result<Option<String>, Stop> {
-        let warning = session.away.as_ref().and_then(|away| away.warning_at(self.site));
-        let parts =
-            self.state.lock().update.tail.clone().into_iter().chain(warning.map(|it| format!("[Runtime] {it}")));
+        let warning = session
+            .placement
+            .as_ref()
+            .and_then(|placement| placement.warning_at(self.site));
+        let parts = self
+            .state
+            .lock()
+            .update
+            .tail
+            .clone()
+            .into_iter()
+            .chain(warning.map(|it| format!("[Runtime] {it}")));
         Ok(parts.reduce(|first, second| format!("{first}\n{second}")))
     }
 
@@ -210,9 +279,15 @@ impl Port for Remote<'_> {
 
     /// Copies what the call made to the service, so that another worker could go on from its result.
     async fn after_call(&self, workspace: &Workspace, call: Option<&ToolCall>) {
-        let named = call.filter(|call| matches!(call.name.as_str(), "write" | "edit")).and_then(|call| {
-            Some(serde_json::from_str::<serde_json::Value>(&call.arguments).ok()?["path"].as_str()?.to_owned())
-        });
+        let named = call
+            .filter(|call| matches!(call.name.as_str(), "write" | "edit"))
+            .and_then(|call| {
+                Some(
+                    serde_json::from_str::<serde_json::Value>(&call.arguments).ok()?["path"]
+                        .as_str()?
+                        .to_owned(),
+                )
+            });
         let (workspace, blobs, since) = (workspace.clone(), self.blobs.clone(), self.state.lock().since);
         let pinned = blocking(move || Ok(workspace.pin_work(&blobs, named, since))).await;
         let (mut made, mut left) = pinned.unwrap_or_default();
@@ -232,5 +307,7 @@ impl Port for Remote<'_> {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, WorkspaceError> + Send + 'static,
 ) -> Result<T, Stop> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(|crash| Stop::Failed(crash.to_string()))??)
+    Ok(tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|crash| Stop::Failed(crash.to_string()))??)
 }

@@ -1,4 +1,4 @@
-//! Delivers a chat's letters, part by part.
+//! Delivers a chat's items, part by part.
 //!
 //! A part is marked as in doubt on disk before it is sent. Where the platform honours keys, a part in doubt is simply
 //! sent again. Elsewhere the choice is between a repeat and a loss, so it is sent once more and says that it may be one.
@@ -8,12 +8,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::{backoff, courier::Courier};
+use super::{backoff, pump::Pump};
 use crate::{
-    channels::{Content, Failure, Markup, Outgoing, Style, markdown::Document},
+    adapters::channels::{Content, Failure, Markup, Outgoing, Style, markdown::Document},
     clock,
     domain::*,
-    ledger::LedgerError,
+    ledger::{self, LedgerError},
     store::tables::REQUESTS,
 };
 
@@ -21,19 +21,32 @@ const REPEAT_LABEL: &str = "(possible repeat)";
 /// Every part leaves room for the label, so that it is cut in the same place with and without.
 const LABEL_ROOM: usize = 32;
 
-/// Delivers the chat's next letter, and says whether to go on to another.
-pub(super) async fn next(courier: &Courier, chat: &Address) -> Result<bool, LedgerError> {
+/// Delivers the chat's next item, and says whether to go on to another.
+pub(super) async fn next(pump: &Pump, chat: &Address) -> Result<bool, LedgerError> {
     let address = chat.clone();
-    let Some(letter) = courier.runtime.ledger().apply(move |txn| txn.next_letter(&address)).await? else {
+    let Some(item) = pump
+        .runtime
+        .ledger()
+        .apply(move |txn| ledger::chats::outbox::next_item(txn, &address))
+        .await?
+    else {
         return Ok(false);
     };
-    let (document, progress) = (Document::parse(&letter.text), letter.progress.clone());
-    Delivery { courier, letter, document, progress, failures: 0 }.run().await
+    let (document, progress) = (Document::parse(&item.text), item.progress.clone());
+    Delivery {
+        pump,
+        item,
+        document,
+        progress,
+        failures: 0,
+    }
+    .run()
+    .await
 }
 
 struct Delivery<'a> {
-    courier: &'a Courier,
-    letter: Letter,
+    pump: &'a Pump,
+    item: OutboxItem,
     document: Document,
     progress: Progress,
     /// In a row.
@@ -56,11 +69,15 @@ enum Then {
 
 impl Delivery<'_> {
     async fn run(mut self) -> Result<bool, LedgerError> {
-        let Courier { runtime, line, stop } = self.courier;
-        let rules = line.channel.rules();
+        let Pump { runtime, running, stop } = self.pump;
+        let rules = running.channel.rules();
         let mut piece = self.piece().filter(|_| rules.edits || !self.is_status());
         while let Some(current) = piece {
-            if stop.run_until_cancelled(line.pacer.wait(rules, &self.letter.chat)).await.is_none() {
+            if stop
+                .run_until_cancelled(running.pacer.wait(rules, &self.item.chat))
+                .await
+                .is_none()
+            {
                 return Ok(false);
             }
             let then = self.attempt(&current).await?;
@@ -74,55 +91,81 @@ impl Delivery<'_> {
                 Then::Hold => return Ok(false),
             }
         }
-        let Self { letter, progress, .. } = self;
-        runtime.ledger().apply(move |txn| txn.close_letter(&letter.chat, letter.number, progress)).await?;
+        let Self { item, progress, .. } = self;
+        runtime
+            .ledger()
+            .apply(move |txn| ledger::chats::outbox::close_item(txn, &item.chat, item.number, progress))
+            .await?;
         Ok(true)
     }
 
     fn is_status(&self) -> bool {
-        matches!(self.letter.kind, LetterKind::Status(_))
+        matches!(self.item.kind, OutboxKind::Status(_))
     }
 
     fn piece(&self) -> Option<Piece> {
-        let styles = self.courier.line.channel.rules().styles;
+        let styles = self.pump.running.channel.rules().styles;
         let style = styles[self.progress.style.min(styles.len() - 1)];
-        match self.document.part(self.progress.offset, Style { limit: style.limit - LABEL_ROOM, ..style }) {
+        match self.document.part(
+            self.progress.offset,
+            Style {
+                limit: style.limit - LABEL_ROOM,
+                ..style
+            },
+        ) {
             // A status is one message, whatever its length.
             Some(part) if self.is_status() => Some(Piece::Text(part.text, style.markup, usize::MAX)),
             Some(part) => Some(Piece::Text(part.text, style.markup, part.next)),
-            None => self.letter.files.get(self.progress.files_sent).cloned().map(Piece::File),
+            None => self.item.files.get(self.progress.files_sent).cloned().map(Piece::File),
         }
     }
 
     async fn attempt(&mut self, piece: &Piece) -> Result<Then, LedgerError> {
-        let (line, now) = (&self.courier.line, clock::now());
+        let (running, now) = (&self.pump.running, clock::now());
         // An edit can be made twice without harm.
         let before = self.progress.doubt.filter(|_| self.status_message().is_none());
         // A tenth of the window is left for the time that a send takes.
-        let window = line.channel.rules().resend_window.map_or(0, |window| window.as_secs() as i64 * 9 / 10);
+        let window = running
+            .channel
+            .rules()
+            .resend_window
+            .map_or(0, |window| window.as_secs() as i64 * 9 / 10);
         let repeat = before.is_some_and(|doubt| !(0..window).contains(&(now.as_second() - doubt.since.as_second())));
         if repeat && (self.is_status() || before.is_some_and(|doubt| doubt.repeated)) {
-            self.mishap(piece, MishapKind::Uncertain, "it was sent twice and neither was confirmed").await?;
+            self.failure(
+                piece,
+                DeliveryFailureKind::Uncertain,
+                "it was sent twice and neither was confirmed",
+            )
+            .await?;
             return Ok(self.advance(piece));
         }
         // The one repeat is not spent on a platform that is still down.
-        if repeat && let Err(failure) = line.channel.identify().await {
+        if repeat && let Err(failure) = running.channel.identify().await {
             return Ok(self.retry(&failure));
         }
-        let doubt = Some(Doubt { since: before.map_or(now, |doubt| doubt.since), repeated: repeat });
-        self.save(Progress { doubt, ..self.progress.clone() }).await?;
+        let doubt = Some(Doubt {
+            since: before.map_or(now, |doubt| doubt.since),
+            repeated: repeat,
+        });
+        self.save(Progress {
+            doubt,
+            ..self.progress.clone()
+        })
+        .await?;
         let failure = match self.send(piece, repeat).await {
             Ok(id) => {
                 if repeat {
                     let why = "the first attempt was not confirmed, so it was sent again, marked as a possible repeat";
-                    self.mishap(piece, MishapKind::Uncertain, why).await?;
+                    self.failure(piece, DeliveryFailureKind::Uncertain, why).await?;
                 }
                 self.progress.posted = Some(id);
                 return Ok(self.advance(piece));
             }
             Err(failure) => failure,
         };
-        let plainer = matches!(piece, Piece::Text(..)) && self.progress.style + 1 < line.channel.rules().styles.len();
+        let plainer =
+            matches!(piece, Piece::Text(..)) && self.progress.style + 1 < running.channel.rules().styles.len();
         match failure {
             Failure::Unknown(_) => {
                 self.progress.doubt = doubt;
@@ -130,7 +173,7 @@ impl Delivery<'_> {
             }
             Failure::Unavailable(_) | Failure::RetryAfter { .. } | Failure::Fatal(_) => Ok(self.retry(&failure)),
             Failure::Held(_) => {
-                self.progress.waiting = Some(Waiting::Held(line.describe(&failure)));
+                self.progress.waiting = Some(Waiting::Held(running.describe(&failure)));
                 Ok(Then::Hold)
             }
             Failure::TargetGone(_) if self.progress.reply_to.take().is_some() => Ok(Then::GoOn),
@@ -143,28 +186,32 @@ impl Delivery<'_> {
     }
 
     async fn send(&self, piece: &Piece, repeat: bool) -> Result<String, Failure> {
-        let Courier { runtime, line, .. } = self.courier;
+        let Pump { runtime, running, .. } = self.pump;
         match piece {
             Piece::Text(text, markup, _) => {
                 if let Some(id) = self.status_message() {
-                    match line.channel.edit(&self.letter.chat, &id, text, *markup).await {
+                    match running.channel.edit(&self.item.chat, &id, text, *markup).await {
                         // It was deleted or may be edited no more, so a new one takes its place.
                         Err(Failure::TargetGone(_)) => {}
                         edited => return edited.map(|()| id).map_err(Failure::harmless),
                     }
                 }
-                let text = if repeat { &format!("{REPEAT_LABEL}\n{text}") } else { text };
+                let text = if repeat {
+                    &format!("{REPEAT_LABEL}\n{text}")
+                } else {
+                    text
+                };
                 self.post(Content::Text { text, markup: *markup }).await
             }
             Piece::File(file) => {
-                let max = line.channel.rules().max_upload;
+                let max = running.channel.rules().max_upload;
                 if file.bytes > max {
                     return Err(Failure::too_large(max));
                 }
                 if file.bytes == 0 {
                     return Err(Failure::Refused("the file is empty".into()));
                 }
-                let _permit = line.transfers.acquire().await;
+                let _permit = running.transfers.acquire().await;
                 let (blobs, wanted) = (runtime.blobs().clone(), file.clone());
                 let read = tokio::task::spawn_blocking(move || blobs.read(&wanted).map_err(|error| error.to_string()));
                 let bytes = read.await.unwrap_or_else(|error| Err(error.to_string()));
@@ -172,8 +219,14 @@ impl Delivery<'_> {
                     Bytes::from(bytes.map_err(|error| Failure::Refused(format!("it cannot be read: {error}")))?);
                 let name = file.download_name();
                 let name = name.rsplit('/').next().unwrap_or_default();
-                let name = if repeat { &format!("{REPEAT_LABEL} {name}") } else { name };
-                let mime = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
+                let name = if repeat {
+                    &format!("{REPEAT_LABEL} {name}")
+                } else {
+                    name
+                };
+                let mime = mime_guess::from_path(name)
+                    .first_raw()
+                    .unwrap_or("application/octet-stream");
                 self.post(Content::File { name, mime, bytes }).await
             }
         }
@@ -181,17 +234,36 @@ impl Delivery<'_> {
 
     /// The key is the same for every attempt at one piece in one style.
     async fn post(&self, content: Content<'_>) -> Result<String, Failure> {
-        let Progress { offset, style, files_sent, reply_to, .. } = &self.progress;
-        let key = format!("{:x}", Sha256::digest(format!("{} {offset} {style} {files_sent}", self.letter.seed)));
-        let message =
-            Outgoing { chat: &self.letter.chat, reply_to: reply_to.as_deref(), key: text::head(&key, 24), content };
-        self.courier.line.channel.send(&message).await
+        let Progress {
+            offset,
+            style,
+            files_sent,
+            reply_to,
+            ..
+        } = &self.progress;
+        let key = format!(
+            "{:x}",
+            Sha256::digest(format!("{} {offset} {style} {files_sent}", self.item.seed))
+        );
+        let message = Outgoing {
+            chat: &self.item.chat,
+            reply_to: reply_to.as_deref(),
+            key: text::head(&key, 24),
+            content,
+        };
+        self.pump.running.channel.send(&message).await
     }
 
     /// The message to edit in place of posting another.
     fn status_message(&self) -> Option<String> {
-        let LetterKind::Status(request) = &self.letter.kind else { return None };
-        REQUESTS.get(self.courier.runtime.ledger().store(), request).ok()??.status.id
+        let OutboxKind::Status(request) = &self.item.kind else {
+            return None;
+        };
+        REQUESTS
+            .get(self.pump.runtime.ledger().store(), request)
+            .ok()??
+            .status
+            .id
     }
 
     fn advance(&mut self, piece: &Piece) -> Then {
@@ -199,14 +271,19 @@ impl Delivery<'_> {
             Piece::Text(.., next) => self.progress.offset = *next,
             Piece::File(_) => self.progress.files_sent += 1,
         }
-        (self.progress.reply_to, self.progress.doubt, self.progress.waiting, self.failures) = (None, None, None, 0);
+        (
+            self.progress.reply_to,
+            self.progress.doubt,
+            self.progress.waiting,
+            self.failures,
+        ) = (None, None, None, 0);
         Then::GoOn
     }
 
     fn retry(&mut self, failure: &Failure) -> Then {
-        let why = self.courier.line.describe(failure);
+        let why = self.pump.running.describe(failure);
         if self.failures == 0 {
-            tracing::warn!("a message for {} waits: {why}", self.letter.chat);
+            tracing::warn!("a message for {} waits: {why}", self.item.chat);
         }
         self.progress.waiting = Some(Waiting::Retrying(why));
         self.failures += 1;
@@ -219,36 +296,56 @@ impl Delivery<'_> {
 
     /// Passes over a piece that will never be taken, and tries to tell the chat that something is missing.
     async fn give_up(&mut self, piece: &Piece, failure: &Failure) -> Result<Then, LedgerError> {
-        let line = &self.courier.line;
-        let why = line.describe(failure);
-        self.mishap(piece, MishapKind::Refused, &why).await?;
+        let running = &self.pump.running;
+        let why = running.describe(failure);
+        self.failure(piece, DeliveryFailureKind::Refused, &why).await?;
         let what = match piece {
             Piece::Text(..) => "A message".into(),
             Piece::File(file) => format!("The file {}", text::one_line(&file.name, 100)),
         };
         // The piece was not posted, so its key is free for the note.
-        let style = line.channel.rules().styles[0];
-        if let Some(note) =
-            Document::parse(&format!("{what} could not be sent: {why}")).part(0, style).filter(|_| !self.is_status())
+        let style = running.channel.rules().styles[0];
+        if let Some(note) = Document::parse(&format!("{what} could not be sent: {why}"))
+            .part(0, style)
+            .filter(|_| !self.is_status())
         {
-            _ = self.post(Content::Text { text: &note.text, markup: style.markup }).await;
+            _ = self
+                .post(Content::Text {
+                    text: &note.text,
+                    markup: style.markup,
+                })
+                .await;
         }
         Ok(self.advance(piece))
     }
 
-    async fn mishap(&self, piece: &Piece, kind: MishapKind, why: &str) -> Result<(), LedgerError> {
+    async fn failure(&self, piece: &Piece, kind: DeliveryFailureKind, why: &str) -> Result<(), LedgerError> {
         if self.is_status() {
             return Ok(());
         }
         let (Piece::Text(about, ..) | Piece::File(FileRef { name: about, .. })) = piece;
-        let chat = self.letter.chat.clone();
+        let chat = self.item.chat.clone();
         tracing::warn!("a message for {chat} was not delivered as it should be: {why}");
-        let mishap = Mishap { at: clock::now(), chat, kind, why: why.into(), preview: text::one_line(about, 80) };
-        self.courier.runtime.ledger().apply(|txn| txn.record_mishap(mishap)).await
+        let failure = DeliveryFailure {
+            at: clock::now(),
+            chat,
+            kind,
+            why: why.into(),
+            preview: text::one_line(about, 80),
+        };
+        self.pump
+            .runtime
+            .ledger()
+            .apply(|txn| ledger::chats::outbox::record_failure(txn, failure))
+            .await
     }
 
     async fn save(&self, progress: Progress) -> Result<(), LedgerError> {
-        let (chat, number) = (self.letter.chat.clone(), self.letter.number);
-        self.courier.runtime.ledger().apply(move |txn| txn.record_progress(&chat, number, progress)).await
+        let (chat, number) = (self.item.chat.clone(), self.item.number);
+        self.pump
+            .runtime
+            .ledger()
+            .apply(move |txn| ledger::chats::outbox::record_progress(txn, &chat, number, progress))
+            .await
     }
 }

@@ -1,12 +1,12 @@
 //! The runtime's side of chat platforms. Each account has two actors: one keeps its connection, and one moves its
 //! chats' messages in and out of the ledger.
 
+mod account;
 mod connection;
-mod courier;
 mod delivery;
 mod intake;
-mod line;
 mod pacing;
+mod pump;
 mod recent;
 mod status;
 
@@ -22,7 +22,7 @@ use std::{
 use parking_lot::RwLock;
 
 pub use self::status::{AccountState, AccountStatus, ChannelStatus, Undelivered};
-use self::{line::Line, recent::Recent};
+use self::{account::RunningAccount, recent::Recent};
 use super::{Runtime, routine::Routine, supervisor::Supervisor};
 use crate::{
     domain::{Address, Way},
@@ -32,19 +32,19 @@ use crate::{
 /// The accounts that are running, by channel and id.
 #[derive(Default)]
 pub(super) struct Chats {
-    lines: RwLock<HashMap<(String, String), Arc<Line>>>,
+    lines: RwLock<HashMap<(String, String), Arc<RunningAccount>>>,
     recent: Arc<Recent>,
     wanted: AtomicBool,
 }
 
 impl Chats {
     pub fn wake(&self, chat: Address, way: Way) {
-        if let Some(line) = self.line(&chat.channel, &chat.account) {
-            line.wake(chat, way);
+        if let Some(running) = self.running(&chat.channel, &chat.account) {
+            running.wake(chat, way);
         }
     }
 
-    fn line(&self, channel: &str, account: &str) -> Option<Arc<Line>> {
+    fn running(&self, channel: &str, account: &str) -> Option<Arc<RunningAccount>> {
         self.lines.read().get(&(channel.into(), account.into())).cloned()
     }
 
@@ -56,7 +56,7 @@ impl Chats {
 
 impl Runtime {
     fn chats(&self) -> &Chats {
-        &self.0.switchboard.chats
+        &self.0.dispatcher.chats
     }
 
     /// Has [`Runtime::start`] connect to the chat platforms too. A process that will soon end leaves them alone.
@@ -67,42 +67,52 @@ impl Runtime {
     /// Runs the config's accounts. One whose connection is unchanged is left alone, unless it had stopped.
     pub(super) fn connect_channels(&self, supervisor: &Supervisor) {
         if self.chats().wanted.load(Ordering::SeqCst) {
-            self.reconnect(supervisor, Line::has_stopped);
+            self.reconnect(supervisor, RunningAccount::has_stopped);
         }
     }
 
     /// Drops an account's connection and makes a new one, as after a login.
     pub fn restart_account(&self, channel: &str, account: &str) -> Result<(), LedgerError> {
-        let (Some(supervisor), Some(line)) = (self.0.supervisor.get(), self.chats().line(channel, account)) else {
+        let (Some(supervisor), Some(running)) = (self.0.supervisor.get(), self.chats().running(channel, account))
+        else {
             return Err(LedgerError::NotFound(format!(
                 "{channel}/{account} is not running: see `clawcrew channels status`"
             )));
         };
-        self.reconnect(supervisor, |other| std::ptr::eq(other, &*line));
+        self.reconnect(supervisor, |other| std::ptr::eq(other, &*running));
         Ok(())
     }
 
-    fn reconnect(&self, supervisor: &Supervisor, restart: impl Fn(&Line) -> bool) {
+    fn reconnect(&self, supervisor: &Supervisor, restart: impl Fn(&RunningAccount) -> bool) {
         let mut lines = self.chats().lines.write();
         let config = self.config();
         // Every old actor is gone before a new one starts, so no account is ever polled twice at once.
-        lines.retain(|(channel, id), line| {
-            let wanted = config.account(channel, id).and_then(|account| account.connection.as_ref().ok());
-            let stays = wanted == Some(&line.connection) && !restart(line);
+        lines.retain(|(channel, id), running| {
+            let wanted = config
+                .account(channel, id)
+                .and_then(|account| account.connection.as_ref().ok());
+            let stays = wanted == Some(&running.connection) && !restart(running);
             if !stays {
-                ["connection", "courier"].iter().for_each(|job| supervisor.dismiss(&format!("the {job} of {line}")));
+                ["connection", "pump"]
+                    .iter()
+                    .for_each(|job| supervisor.dismiss(&format!("the {job} of {running}")));
             }
             stays
         });
         for account in &config.accounts {
             let Ok(connection) = &account.connection else { continue };
-            lines.entry((account.channel.clone(), account.id.clone())).or_insert_with(|| {
-                let line = Arc::new(Line::new(self, account, connection));
-                let (listener, courier) = (line.clone(), (self.clone(), line.clone()));
-                supervisor.keep(&format!("the connection of {line}"), Routine::new(listener, connection::keep));
-                supervisor.keep(&format!("the courier of {line}"), Routine::new(courier, courier::run));
-                line
-            });
+            lines
+                .entry((account.channel.clone(), account.id.clone()))
+                .or_insert_with(|| {
+                    let running = Arc::new(RunningAccount::new(self, account, connection));
+                    let (listener, pump) = (running.clone(), (self.clone(), running.clone()));
+                    supervisor.keep(
+                        &format!("the connection of {running}"),
+                        Routine::new(listener, connection::keep),
+                    );
+                    supervisor.keep(&format!("the pump of {running}"), Routine::new(pump, pump::run));
+                    running
+                });
         }
         if !lines.is_empty() {
             let file = (self.chats().recent.clone(), config.home.recent_messages());
@@ -115,5 +125,7 @@ impl Runtime {
 fn backoff(failures: u32) -> Duration {
     const FIRST: Duration = Duration::from_millis(500);
     const LONGEST: Duration = Duration::from_secs(60);
-    (FIRST * (1 << failures.min(10))).min(LONGEST).mul_f32(0.8 + fastrand::f32() * 0.2)
+    (FIRST * (1 << failures.min(10)))
+        .min(LONGEST)
+        .mul_f32(0.8 + fastrand::f32() * 0.2)
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    channels::{Pace, Rules},
+    adapters::channels::{Pace, Rules},
     domain::{Address, PeerKind},
 };
 
@@ -23,7 +23,11 @@ pub(super) struct Pacer(Mutex<HashMap<Option<String>, VecDeque<Instant>>>);
 impl Pacer {
     /// Waits until the chat may be sent one more message.
     pub async fn wait(&self, rules: &Rules, chat: &Address) {
-        let pace = if chat.kind == PeerKind::Direct { rules.direct_pace } else { rules.group_pace };
+        let pace = if chat.kind == PeerKind::Direct {
+            rules.direct_pace
+        } else {
+            rules.group_pace
+        };
         // The account's slot is booked second, so that one slow chat takes none from the others.
         for (peer, pace) in [(Some(chat.peer.clone()), pace), (None, rules.account_pace)] {
             let slot = self.book(peer, pace);
@@ -39,7 +43,11 @@ impl Pacer {
             all.retain(|_, sends| sends.back().is_some_and(|last| *last + MEMORY > now));
         }
         let sends = all.entry(peer).or_default();
-        let oldest = if sends.len() >= pace.messages { sends.pop_front() } else { None };
+        let oldest = if sends.len() >= pace.messages {
+            sends.pop_front()
+        } else {
+            None
+        };
         let slot = oldest.map_or(now, |oldest| (oldest + pace.per).max(now));
         sends.push_back(slot);
         slot

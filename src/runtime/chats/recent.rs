@@ -33,7 +33,9 @@ impl Recent {
 
 fn keep_latest(kept: &mut Vec<Heard>, new: Vec<Heard>) {
     for heard in new {
-        let same: Vec<usize> = (0..kept.len()).filter(|&at| kept[at].address.peer == heard.address.peer).collect();
+        let same: Vec<usize> = (0..kept.len())
+            .filter(|&at| kept[at].address.peer == heard.address.peer)
+            .collect();
         if same.len() >= KEPT_OF_ONE_CHAT {
             kept.remove(same[0]);
         }
@@ -59,9 +61,15 @@ pub(super) async fn write((recent, path): (Arc<Recent>, PathBuf), stop: Cancella
 /// The file is replaced whole, by one that only its owner can read.
 fn append(path: &Path, new: Vec<Heard>) -> io::Result<()> {
     let old = std::fs::read_to_string(path).unwrap_or_default();
-    let mut kept = old.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let mut kept = old
+        .lines()
+        .filter_map(|running| serde_json::from_str(running).ok())
+        .collect();
     keep_latest(&mut kept, new);
-    let lines: serde_json::Result<String> = kept.iter().map(|heard| Ok(serde_json::to_string(heard)? + "\n")).collect();
+    let lines: serde_json::Result<String> = kept
+        .iter()
+        .map(|heard| Ok(serde_json::to_string(heard)? + "\n"))
+        .collect();
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(lines?.as_bytes())?;
     draft.persist(path).map(drop).map_err(io::Error::from)

@@ -3,16 +3,16 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::line::Health;
+use super::account::Health;
 use crate::{
     config::Account,
     domain::*,
     ledger::LedgerError,
     runtime::Runtime,
-    store::tables::{BOTS, MISHAPS, OUTBOX},
+    store::tables::{BOTS, DELIVERY_FAILURES, OUTBOX},
 };
 
-const MISHAPS_SHOWN_SECONDS: i64 = 7 * 24 * 3600;
+const DELIVERY_FAILURES_SHOWN_SECONDS: i64 = 7 * 24 * 3600;
 const WAITING_SHOWN: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -69,36 +69,79 @@ pub struct Undelivered {
 impl Runtime {
     pub fn channel_status(&self) -> Result<ChannelStatus, LedgerError> {
         let (store, config, now) = (self.ledger().store(), self.config(), Timestamp::now());
-        let accounts = config.accounts.iter().map(|account| self.account_status(account)).collect::<Result<_, _>>()?;
-        let letters = OUTBOX.scan(&()).limit(WAITING_SHOWN).read(store)?;
-        let waiting =
-            letters.into_iter().filter(|letter| !matches!(letter.kind, LetterKind::Status(_))).map(|letter| {
-                let running = self.chats().line(&letter.chat.channel, &letter.chat.account).is_some();
-                let (state, why) = match letter.progress.waiting {
+        let accounts = config
+            .accounts
+            .iter()
+            .map(|account| self.account_status(account))
+            .collect::<Result<_, _>>()?;
+        let items = OUTBOX.scan(&()).limit(WAITING_SHOWN).read(store)?;
+        let waiting = items
+            .into_iter()
+            .filter(|item| !matches!(item.kind, OutboxKind::Status(_)))
+            .map(|item| {
+                let running = self.chats().running(&item.chat.channel, &item.chat.account).is_some();
+                let (state, why) = match item.progress.waiting {
                     Some(Waiting::Held(why)) => ("held", why),
                     _ if !running => ("queued", "its account is not running".into()),
                     Some(Waiting::Retrying(why)) => ("retrying", why),
                     None => ("queued", "it waits for its turn".into()),
                 };
-                let preview = text::one_line(&letter.text, 80);
-                Undelivered { chat: letter.chat.to_string(), state: state.into(), why, at: letter.queued, preview }
+                let preview = text::one_line(&item.text, 80);
+                Undelivered {
+                    chat: item.chat.to_string(),
+                    state: state.into(),
+                    why,
+                    at: item.queued,
+                    preview,
+                }
             });
-        let mishaps = MISHAPS.get(store, &())?.into_iter().flatten();
-        let ended = mishaps.filter(|it| now.as_second() - it.at.as_second() < MISHAPS_SHOWN_SECONDS).map(|mishap| {
-            let Mishap { at, chat, kind, why, preview } = mishap;
-            let state = if kind == MishapKind::Uncertain { "uncertain" } else { "refused" };
-            Undelivered { chat: chat.to_string(), state: state.into(), why, at, preview }
-        });
-        Ok(ChannelStatus { accounts, undelivered: waiting.chain(ended).collect() })
+        let failures = DELIVERY_FAILURES.get(store, &())?.into_iter().flatten();
+        let ended = failures
+            .filter(|it| now.as_second() - it.at.as_second() < DELIVERY_FAILURES_SHOWN_SECONDS)
+            .map(|failure| {
+                let DeliveryFailure {
+                    at,
+                    chat,
+                    kind,
+                    why,
+                    preview,
+                } = failure;
+                let state = if kind == DeliveryFailureKind::Uncertain {
+                    "uncertain"
+                } else {
+                    "refused"
+                };
+                Undelivered {
+                    chat: chat.to_string(),
+                    state: state.into(),
+                    why,
+                    at,
+                    preview,
+                }
+            });
+        Ok(ChannelStatus {
+            accounts,
+            undelivered: waiting.chain(ended).collect(),
+        })
     }
 
     fn account_status(&self, account: &Account) -> Result<AccountStatus, LedgerError> {
         let off = || {
-            let why = account.connection.as_ref().err().map_or("the service is not running", String::as_str);
-            Health { state: AccountState::Off, problem: Some(why.into()), ..Health::default() }
+            let why = account
+                .connection
+                .as_ref()
+                .err()
+                .map_or("the service is not running", String::as_str);
+            Health {
+                state: AccountState::Off,
+                problem: Some(why.into()),
+                ..Health::default()
+            }
         };
-        let health =
-            self.chats().line(&account.channel, &account.id).map_or_else(off, |line| line.desk.health.lock().clone());
+        let health = self
+            .chats()
+            .running(&account.channel, &account.id)
+            .map_or_else(off, |line| line.desk.health.lock().clone());
         let key = (account.channel.clone(), account.id.clone());
         Ok(AccountStatus {
             bot: BOTS.get(self.ledger().store(), &key)?.map(|bot| bot.name),

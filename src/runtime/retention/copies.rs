@@ -42,7 +42,11 @@ pub(super) fn free(plan: Plan, rows: &Txn, history: &Store, needs: &Needs, freed
     let has_copy = |hash: &str| pinned::open(&files.join(hash)).is_ok();
     let hashes = LazyCell::new(|| Vec::from_iter(pinned::hashes(&files)));
     for (agent, root) in workspace::all_roots(&rows.config) {
-        let walk = Walk { root: &root, plan, needs };
+        let walk = Walk {
+            root: &root,
+            plan,
+            needs,
+        };
         for (place, name) in workspace::job_folders(&root) {
             let folder = Path::new(place).join(&name);
             if needs.covers(&folder) {
@@ -63,7 +67,12 @@ pub(super) fn free(plan: Plan, rows: &Txn, history: &Store, needs: &Needs, freed
                         |file: &Found| start.len() >= 12 && file.hash().is_some_and(|it| it.starts_with(&start));
                     walk.free_whole(&copy, &|file| is_it(file) || packed.has(file), &mut freed.inbox_copies);
                 }
-            } else if let Some(Work { span, received, handed_out }) = archived(rows, history, &name, agent)? {
+            } else if let Some(Work {
+                span,
+                received,
+                handed_out,
+            }) = archived(rows, history, &name, agent)?
+            {
                 if place == INBOX_FOLDER {
                     // The requester's copy of a result may be the last one.
                     let is_spare =
@@ -89,22 +98,63 @@ pub(super) fn free(plan: Plan, rows: &Txn, history: &Store, needs: &Needs, freed
 /// The work that a folder is named for, if it is in the archive and no longer in the store.
 fn archived(rows: &Txn, history: &Store, name: &str, agent: &AgentId) -> Result<Option<Work>> {
     if let Some(id) = name.parse::<TaskId>().ok().filter(|id| id.to_string() == name) {
-        let task = if TASKS.get(rows, &id)?.is_none() { TASKS.get(history, &id)? } else { None };
-        let Some(Task { created, ended: Some(ended), agent: worker, files, report, .. }) = task else {
+        let task = if TASKS.get(rows, &id)?.is_none() {
+            TASKS.get(history, &id)?
+        } else {
+            None
+        };
+        let Some(Task {
+            created,
+            ended: Some(ended),
+            agent: worker,
+            files,
+            report,
+            ..
+        }) = task
+        else {
             return Ok(None);
         };
         let handed_out = report.map(|report| report.artifacts).unwrap_or_default();
         let received = if worker == *agent { files } else { handed_out.clone() };
-        return Ok(Some(Work { span: created - COARSE..=ended, received, handed_out }));
+        return Ok(Some(Work {
+            span: created - COARSE..=ended,
+            received,
+            handed_out,
+        }));
     }
-    let Some(id) = name.parse::<RequestId>().ok().filter(|id| id.to_string() == name) else { return Ok(None) };
-    let request = if REQUESTS.get(rows, &id)?.is_none() { REQUESTS.get(history, &id)? } else { None };
-    let Some(Request { created, outcome: Some(outcome), session, opening, files, sent, .. }) = request else {
+    let Some(id) = name.parse::<RequestId>().ok().filter(|id| id.to_string() == name) else {
         return Ok(None);
     };
-    let asked = SESSIONS.get(history, &session)?.map_or(Ok(None), |it| JOURNAL.get(history, &(it.number, opening)))?;
-    let received = asked.iter().flat_map(|entry| entry.body.files()).map(|it| it.file.clone()).collect();
-    Ok(Some(Work { span: created - COARSE..=outcome.at, received, handed_out: [files, sent].concat() }))
+    let request = if REQUESTS.get(rows, &id)?.is_none() {
+        REQUESTS.get(history, &id)?
+    } else {
+        None
+    };
+    let Some(Request {
+        created,
+        outcome: Some(outcome),
+        session,
+        opening,
+        files,
+        sent,
+        ..
+    }) = request
+    else {
+        return Ok(None);
+    };
+    let asked = SESSIONS
+        .get(history, &session)?
+        .map_or(Ok(None), |it| JOURNAL.get(history, &(it.number, opening)))?;
+    let received = asked
+        .iter()
+        .flat_map(|entry| entry.body.files())
+        .map(|it| it.file.clone())
+        .collect();
+    Ok(Some(Work {
+        span: created - COARSE..=outcome.at,
+        received,
+        handed_out: [files, sent].concat(),
+    }))
 }
 
 /// Hashes, by size.
@@ -125,16 +175,23 @@ impl Contents {
     }
 
     fn add_members(&mut self, folder: &Path) {
-        let Some(mut packed) = pinned::open(folder).ok().and_then(|file| ZipArchive::new(file).ok()) else { return };
+        let Some(mut packed) = pinned::open(folder).ok().and_then(|file| ZipArchive::new(file).ok()) else {
+            return;
+        };
         for index in 0..packed.len() {
             let Ok(member) = packed.by_index(index) else { continue };
             let bytes = member.size();
-            self.0.entry(bytes).or_default().extend(pinned::hash_of(member.take(bytes.min(Blobs::MAX_BYTES))).ok());
+            self.0
+                .entry(bytes)
+                .or_default()
+                .extend(pinned::hash_of(member.take(bytes.min(Blobs::MAX_BYTES))).ok());
         }
     }
 
     fn has(&self, file: &Found) -> bool {
-        self.0.get(&file.metadata.len()).is_some_and(|hashes| file.hash().is_some_and(|hash| hashes.contains(&hash)))
+        self.0
+            .get(&file.metadata.len())
+            .is_some_and(|hashes| file.hash().is_some_and(|hash| hashes.contains(&hash)))
     }
 }
 
@@ -147,7 +204,9 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Removes what is old and spare in a folder, and then the folder if that leaves it empty.
     fn free(&self, folder: &Path, is_spare: &dyn Fn(&Found) -> bool, freed: &mut Amount) {
-        entries(self.root, folder).iter().for_each(|path| self.free_whole(path, is_spare, freed));
+        entries(self.root, folder)
+            .iter()
+            .for_each(|path| self.free_whole(path, is_spare, freed));
         if !self.plan.dry_run {
             _ = self.root.remove_dir(folder);
         }

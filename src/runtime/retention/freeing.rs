@@ -22,6 +22,7 @@ use crate::{
     backup,
     config::Config,
     domain::{Origin, Timestamp},
+    ledger,
     ledger::{Moment, Sweep, Txn},
     runtime::state_files,
     store::{
@@ -74,8 +75,14 @@ pub struct Freed {
 
 impl Freed {
     pub fn bytes(&self) -> u64 {
-        let amounts =
-            [self.pinned_files, self.inbox_copies, self.output_files, self.transcripts, self.cache, self.command_homes];
+        let amounts = [
+            self.pinned_files,
+            self.inbox_copies,
+            self.output_files,
+            self.transcripts,
+            self.cache,
+            self.command_homes,
+        ];
         self.store_bytes + amounts.iter().map(|amount| amount.bytes).sum::<u64>()
     }
 }
@@ -95,14 +102,18 @@ pub(super) struct Plan {
 impl Plan {
     /// `archived` rows have just left the store.
     pub fn carry_out(self, store: &Store, config: &Arc<Config>, archived: u64) -> Result<Freed> {
-        let mut freed =
-            Freed { dry_run: self.dry_run, before: self.cutoff, archived_rows: archived, ..Freed::default() };
+        let mut freed = Freed {
+            dry_run: self.dry_run,
+            before: self.cutoff,
+            archived_rows: archived,
+            ..Freed::default()
+        };
         // It is never committed. In a dry run it shows the store as a sweep would leave it.
         let mut rows = Txn::begin(store, config.clone(), self.now)?;
         let mut next = self.dry_run.then_some(Sweep::START);
         while let Some(sweep) = next {
-            let page = rows.expired(&sweep, self.cutoff)?;
-            rows.remove_expired(&sweep, self.cutoff, &page.kept)?;
+            let page = ledger::retention::expired(&rows, &sweep, self.cutoff)?;
+            ledger::retention::remove_expired(&mut rows, &sweep, self.cutoff, &page.kept)?;
             (next, freed.archived_rows) = (page.next, freed.archived_rows + page.kept.len() as u64);
         }
 
@@ -122,9 +133,18 @@ impl Plan {
                 needs.read(json);
                 live += (key.len() + json.len()) as u64;
                 if SESSIONS.has(key) {
-                    sessions.insert(serde_json::from_slice::<Numbered>(json).map_err(std::io::Error::from)?.number);
+                    sessions.insert(
+                        serde_json::from_slice::<Numbered>(json)
+                            .map_err(std::io::Error::from)?
+                            .number,
+                    );
                 } else if self.is_thorough && (REQUESTS.has(key) || SCHEDULES.has(key)) {
-                    chats.insert(serde_json::from_slice::<Asked>(json).map_err(std::io::Error::from)?.origin.address);
+                    chats.insert(
+                        serde_json::from_slice::<Asked>(json)
+                            .map_err(std::io::Error::from)?
+                            .origin
+                            .address,
+                    );
                 }
             }
             Ok(())
@@ -134,7 +154,9 @@ impl Plan {
             let is_gone = |number| number <= last_session && !sessions.contains(&number);
             for (number, path) in backup::transcripts(&agent.state_dir) {
                 if is_gone(number) && self.remove_if_old(&path, &mut freed.transcripts) {
-                    let folder = path.parent().filter(|folder| !folder.ends_with(backup::TRANSCRIPTS) && !self.dry_run);
+                    let folder = path
+                        .parent()
+                        .filter(|folder| !folder.ends_with(backup::TRANSCRIPTS) && !self.dry_run);
                     _ = folder.map(fs::remove_dir);
                 } else if !self.dry_run {
                     state_files::move_to_its_folder(&agent.state_dir, number, &path);
@@ -143,19 +165,36 @@ impl Plan {
             let is_kept = |id| Ok(TASKS.get(&rows, &id)?.is_some());
             freed.transcripts.bytes += state_files::trim_task_log(agent, is_kept, self.dry_run)?;
         }
-        copies::free(self, &rows, &store.with_archive(config.home.archive()), &needs, &mut freed)?;
+        copies::free(
+            self,
+            &rows,
+            &store.with_archive(config.home.archive()),
+            &needs,
+            &mut freed,
+        )?;
         self.free_pinned(store, config, needs, &mut freed.pinned_files)?;
-        for file in fs::read_dir(config.home.picture_cache()).into_iter().flatten().flatten() {
+        for file in fs::read_dir(config.home.picture_cache())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             self.remove_if_old(&file.path(), &mut freed.cache);
         }
         if self.is_thorough {
-            self.free_homes(config, &chats.iter().map(workspace::folder_name).collect(), &mut freed.command_homes);
+            self.free_homes(
+                config,
+                &chats.iter().map(workspace::folder_name).collect(),
+                &mut freed.command_homes,
+            );
         }
 
         let (size, _) = store.sizes()?;
         if size > SMALL && size > live * if self.is_thorough { LARGE } else { BLOATED } {
-            freed.store_bytes =
-                if self.dry_run { size - live * FRESH } else { store.compact(config.limits.min_free_bytes)? };
+            freed.store_bytes = if self.dry_run {
+                size - live * FRESH
+            } else {
+                store.compact(config.limits.min_free_bytes)?
+            };
         }
         Ok(freed)
     }
@@ -182,7 +221,10 @@ impl Plan {
                 })?;
             }
         }
-        let settled = Self { cutoff: self.cutoff.min(self.now.at - self.grace), ..self };
+        let settled = Self {
+            cutoff: self.cutoff.min(self.now.at - self.grace),
+            ..self
+        };
         for name in files.iter().filter(|name| !needs.has(name)) {
             settled.remove_if_old(&config.home.files().join(name), freed);
         }
@@ -195,8 +237,13 @@ impl Plan {
             let Ok(root) = Dir::open_ambient_dir(agent.state_dir.join(workspace::HOMES), ambient_authority()) else {
                 continue;
             };
-            let homes = [GUESTS, REHEARSALS].into_iter().flat_map(|area| entries(&root, Path::new(area)));
-            let is_spare = |home: &PathBuf| home.file_name().is_some_and(|it| !in_use.contains(&*it.to_string_lossy()));
+            let homes = [GUESTS, REHEARSALS]
+                .into_iter()
+                .flat_map(|area| entries(&root, Path::new(area)));
+            let is_spare = |home: &PathBuf| {
+                home.file_name()
+                    .is_some_and(|it| !in_use.contains(&*it.to_string_lossy()))
+            };
             for home in homes.filter(is_spare).map(|home| Branch::at(&root, home)) {
                 if home.files.iter().all(|file| file.modified() < self.cutoff) {
                     home.remove(self.dry_run, freed);
@@ -207,9 +254,14 @@ impl Plan {
 
     fn remove_if_old(self, path: &Path, freed: &mut Amount) -> bool {
         let is_old = |file: &Metadata| {
-            file.is_file() && file.modified().is_ok_and(|at| Timestamp::try_from(at).is_ok_and(|at| at < self.cutoff))
+            file.is_file()
+                && file
+                    .modified()
+                    .is_ok_and(|at| Timestamp::try_from(at).is_ok_and(|at| at < self.cutoff))
         };
         let old = path.symlink_metadata().ok().filter(is_old);
-        old.filter(|_| self.dry_run || fs::remove_file(path).is_ok()).map(|file| freed.add(file.len())).is_some()
+        old.filter(|_| self.dry_run || fs::remove_file(path).is_ok())
+            .map(|file| freed.add(file.len()))
+            .is_some()
     }
 }

@@ -27,7 +27,10 @@ pub(super) struct Needs {
 impl Needs {
     /// What the home's workflows, and each workspace's instructions, memory and skills name.
     pub fn of_notes(config: &Config) -> Self {
-        let mut needs = Self { pattern: Regex::new(NAMES).expect("it is a valid pattern"), names: HashSet::new() };
+        let mut needs = Self {
+            pattern: Regex::new(NAMES).expect("it is a valid pattern"),
+            names: HashSet::new(),
+        };
         for (_, path) in workflow_files(&config.home.workflows()) {
             needs.read(&fs::read(path).unwrap_or_default());
         }
@@ -37,21 +40,36 @@ impl Needs {
 
     fn read_notes(&mut self, root: &Dir) {
         // With the dot, the folder itself may be a link.
-        let folders = ["memory"].into_iter().chain(SKILL_FOLDERS).map(|folder| Path::new(folder).join("."));
+        let folders = ["memory"]
+            .into_iter()
+            .chain(SKILL_FOLDERS)
+            .map(|folder| Path::new(folder).join("."));
         let below = folders.flat_map(|folder| Branch::at(root, folder).files);
-        for path in entries(root, Path::new(".")).into_iter().chain(below.map(|file| file.path)) {
-            let is_text = path.extension().is_some_and(|it| it == "md" || it == "txt" && path.starts_with("memory"));
-            if is_text && root.metadata(&path).is_ok_and(|file| file.is_file() && file.len() < LARGEST_NOTE) {
+        for path in entries(root, Path::new("."))
+            .into_iter()
+            .chain(below.map(|file| file.path))
+        {
+            let is_text = path
+                .extension()
+                .is_some_and(|it| it == "md" || it == "txt" && path.starts_with("memory"));
+            if is_text
+                && root
+                    .metadata(&path)
+                    .is_ok_and(|file| file.is_file() && file.len() < LARGEST_NOTE)
+            {
                 let bytes = root.read(&path).unwrap_or_default();
                 // The runtime's own lines name the results of every task.
                 let text = encoding::decode(&bytes);
-                text.lines().filter(|line| !workspace::is_memo(line)).for_each(|line| self.read(line.as_bytes()));
+                text.lines()
+                    .filter(|line| !workspace::is_memo(line))
+                    .for_each(|line| self.read(line.as_bytes()));
             }
         }
     }
 
     pub fn read(&mut self, text: &[u8]) {
-        self.names.extend(self.pattern.find_iter(text).map(|found| found.as_bytes().to_vec()));
+        self.names
+            .extend(self.pattern.find_iter(text).map(|found| found.as_bytes().to_vec()));
     }
 
     pub fn has(&self, hash: &str) -> bool {

@@ -40,7 +40,14 @@ pub(super) struct Branch<'a> {
 
 impl<'a> Branch<'a> {
     pub fn at(root: &'a Dir, path: impl Into<PathBuf>) -> Self {
-        let (mut branch, mut open) = (Self { root, files: Vec::new(), folders: Vec::new() }, vec![path.into()]);
+        let (mut branch, mut open) = (
+            Self {
+                root,
+                files: Vec::new(),
+                folders: Vec::new(),
+            },
+            vec![path.into()],
+        );
         while let Some(path) = open.pop() {
             match root.symlink_metadata(&path) {
                 Ok(metadata) if metadata.is_dir() => {
@@ -58,10 +65,16 @@ impl<'a> Branch<'a> {
         let Self { root, files, folders } = self;
         let folders = if dry_run { &[][..] } else { &folders[..] };
         // Go makes the folders of its modules read-only.
-        for folder in folders.iter().filter(|it| root.symlink_metadata(it).is_ok_and(|it| it.mode() & 0o200 == 0)) {
+        for folder in folders
+            .iter()
+            .filter(|it| root.symlink_metadata(it).is_ok_and(|it| it.mode() & 0o200 == 0))
+        {
             _ = root.set_permissions(folder, Permissions::from_mode(0o700));
         }
-        for file in files.iter().filter(|file| dry_run || root.remove_file(&file.path).is_ok()) {
+        for file in files
+            .iter()
+            .filter(|file| dry_run || root.remove_file(&file.path).is_ok())
+        {
             freed.add(file.metadata.len());
         }
         folders.iter().rev().for_each(|folder| _ = root.remove_dir(folder));
@@ -69,5 +82,10 @@ impl<'a> Branch<'a> {
 }
 
 pub(super) fn entries(root: &Dir, folder: &Path) -> Vec<PathBuf> {
-    root.read_dir(folder).into_iter().flatten().flatten().map(|entry| folder.join(entry.file_name())).collect()
+    root.read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| folder.join(entry.file_name()))
+        .collect()
 }

@@ -22,6 +22,7 @@ use crate::{
     backup::{TASK_LOG, TRANSCRIPTS},
     config::{Agent, Config},
     domain::*,
+    ledger,
     store::{
         Result, Store, private_folder,
         tables::{EVENTS, MIRRORED, OPEN_TASKS, SESSIONS, TASKS},
@@ -49,11 +50,14 @@ pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result<(),
     let (mut files, mut is_last) = (StateFiles::default(), false);
     while !is_last {
         is_last = stop.run_until_cancelled(tokio::time::sleep(REST)).await.is_none();
-        let sessions = std::mem::take(&mut *runtime.0.switchboard.journaled.lock());
+        let sessions = std::mem::take(&mut *runtime.0.dispatcher.journaled.lock());
         let (before, store, config) = (files.cursor, runtime.ledger().store().clone(), runtime.config());
         files = tokio::task::spawn_blocking(move || files.update(&store, &config, sessions).map(|()| files)).await??;
         if let Some(cursor) = files.cursor.filter(|_| files.cursor != before) {
-            runtime.ledger().apply(move |txn| txn.mirrored(cursor)).await?;
+            runtime
+                .ledger()
+                .apply(move |txn| ledger::retention::mirrored(txn, cursor))
+                .await?;
         }
     }
     Ok(())
@@ -61,21 +65,21 @@ pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result<(),
 
 /// What is new for one agent.
 #[derive(Default)]
-struct News {
+struct Changes {
     task_lines: String,
     sessions: Vec<SessionKey>,
 }
 
 impl StateFiles {
     fn update(&mut self, store: &Store, config: &Config, mut sessions: HashSet<SessionKey>) -> Result<()> {
-        let mut news: HashMap<AgentId, News> = HashMap::new();
+        let mut news: HashMap<AgentId, Changes> = HashMap::new();
         let mut cursor = match self.cursor {
             Some(cursor) => cursor,
             None => {
                 for id in OPEN_TASKS.scan(&()).read(store)? {
                     self.track(&TASKS.need(store, &id)?);
                 }
-                news.extend(config.agents.keys().map(|id| (id.clone(), News::default())));
+                news.extend(config.agents.keys().map(|id| (id.clone(), Changes::default())));
                 MIRRORED.get(store, &())?.unwrap_or(0)
             }
         };
@@ -100,18 +104,27 @@ impl StateFiles {
             let line = render::task(&task);
             concerned(&task).for_each(|agent| news.entry(agent).or_default().task_lines += &line);
         }
-        sessions.into_iter().for_each(|key| news.entry(key.agent()).or_default().sessions.push(key));
+        sessions
+            .into_iter()
+            .for_each(|key| news.entry(key.agent()).or_default().sessions.push(key));
         if self.checked.is_none_or(|at| at.elapsed() > CHECK) {
             self.checked = Some(Instant::now());
             for agent in config.agents.values().filter(|agent| self.is_lost(agent)) {
                 news.entry(agent.id.clone()).or_default();
             }
         }
-        for (agent, news) in news.iter().filter_map(|(id, news)| Some((config.agents.get(id)?, news))) {
+        for (agent, news) in news
+            .iter()
+            .filter_map(|(id, news)| Some((config.agents.get(id)?, news)))
+        {
             match self.write(store, config, agent, news) {
                 Ok(()) => drop(self.broken.remove(&agent.id)),
                 Err(error) if self.broken.insert(agent.id.clone()) => {
-                    tracing::warn!("cannot write {}'s state to {}: {error}", agent.id, agent.state_dir.display());
+                    tracing::warn!(
+                        "cannot write {}'s state to {}: {error}",
+                        agent.id,
+                        agent.state_dir.display()
+                    );
                 }
                 Err(_) => {}
             }
@@ -133,10 +146,12 @@ impl StateFiles {
     fn is_lost(&self, agent: &Agent) -> bool {
         self.broken.contains(&agent.id)
             || !agent.status_file().exists()
-            || [TASK_LOG, TRANSCRIPTS].iter().any(|name| !agent.state_dir.join(name).exists())
+            || [TASK_LOG, TRANSCRIPTS]
+                .iter()
+                .any(|name| !agent.state_dir.join(name).exists())
     }
 
-    fn write(&self, store: &Store, config: &Config, agent: &Agent, news: &News) -> Result<()> {
+    fn write(&self, store: &Store, config: &Config, agent: &Agent, news: &Changes) -> Result<()> {
         let (dir, _writing) = (&agent.state_dir, tidying::WRITING.lock());
         if self.is_lost(agent) {
             rebuild(store, agent)?;
@@ -151,7 +166,12 @@ impl StateFiles {
                 }
             }
         }
-        let status = render::status(store, config, agent, self.open.get(&agent.id).unwrap_or(&BTreeMap::new()))?;
+        let status = render::status(
+            store,
+            config,
+            agent,
+            self.open.get(&agent.id).unwrap_or(&BTreeMap::new()),
+        )?;
         let draft = dir.join(".status.md.new");
         create(&draft)?.write_all(status.as_bytes())?;
         Ok(fs::rename(draft, agent.status_file())?)
@@ -191,5 +211,10 @@ fn rebuild(store: &Store, agent: &Agent) -> Result<()> {
 }
 
 fn create(path: &Path) -> std::io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+    OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)
 }

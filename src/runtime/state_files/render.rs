@@ -68,16 +68,35 @@ pub(super) fn task(task: &Task) -> String {
 }
 
 pub(super) fn open_task(task: &Task) -> String {
-    format!("- {} {} ({} for {}): {}\n", task.id, task.state, task.agent, task.owner.agent(), task.title())
+    format!(
+        "- {} {} ({} for {}): {}\n",
+        task.id,
+        task.state,
+        task.agent,
+        task.owner.agent(),
+        task.title()
+    )
 }
 
 pub(super) fn status(store: &Store, config: &Config, agent: &Agent, open: &BTreeMap<TaskId, String>) -> Result<String> {
     let now = Timestamp::now();
     let day = config.timezone.to_datetime(now).date();
-    let today = DAILY.get(store, &(day, agent.id.clone()))?.map(|daily| daily.spend).unwrap_or_default();
+    let today = DAILY
+        .get(store, &(day, agent.id.clone()))?
+        .map(|daily| daily.spend)
+        .unwrap_or_default();
     let record = RECORDS.get(store, &agent.id)?.unwrap_or_default();
-    let ended: Vec<String> = record.ended.iter().map(|(state, count)| format!("{count} {state}")).collect();
-    let model = agent.models.as_ref().ok().and_then(|models| models.first()).map_or("none", |model| &model.name);
+    let ended: Vec<String> = record
+        .ended
+        .iter()
+        .map(|(state, count)| format!("{count} {state}"))
+        .collect();
+    let model = agent
+        .models
+        .as_ref()
+        .ok()
+        .and_then(|models| models.first())
+        .map_or("none", |model| &model.name);
     let mut text = format!(
         "# {}\n\n- Updated: {now:.0}\n- Model: {model}\n- Workspace: {}\n- Today: {} model calls, {} tokens, cost {}\n\
          - Tasks ended: {}\n\n## Open tasks: {}\n\n",
@@ -86,7 +105,11 @@ pub(super) fn status(store: &Store, config: &Config, agent: &Agent, open: &BTree
         today.calls,
         today.tokens(),
         today.cost(),
-        if ended.is_empty() { "none".into() } else { ended.join(", ") },
+        if ended.is_empty() {
+            "none".into()
+        } else {
+            ended.join(", ")
+        },
         open.len(),
     );
     text.extend(open.values().take(LISTED).map(String::as_str));

@@ -40,7 +40,10 @@ pub(super) fn update(store: &Store, state_dir: &Path, session: &Session) -> Resu
 
 /// Where a session's file is, or is to be. Before there were folders, all lay in `transcripts/` itself.
 fn place(state_dir: &Path, session: &Session) -> io::Result<PathBuf> {
-    let (folder, name) = (transcript_folder(state_dir, session.number), transcript_name(&session.key, session.number));
+    let (folder, name) = (
+        transcript_folder(state_dir, session.number),
+        transcript_name(&session.key, session.number),
+    );
     if !folder.join(&name).exists() {
         private_folder(&folder)?;
         _ = fs::rename(state_dir.join(TRANSCRIPTS).join(&name), folder.join(&name));
@@ -50,7 +53,12 @@ fn place(state_dir: &Path, session: &Session) -> io::Result<PathBuf> {
 
 /// Opens a file of lines to add to it, less a line that was cut short. Gives its last line too.
 pub(super) fn open_lines(path: &Path) -> io::Result<(File, Vec<u8>)> {
-    let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)?;
     let length = file.metadata()?.len();
     let mut size = 2048;
     loop {

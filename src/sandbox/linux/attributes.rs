@@ -45,7 +45,10 @@ enum Change {
 impl Supervisor {
     pub(super) fn change_attribute(&self, caller: &Caller) -> Result<Reply> {
         let (file, change) = decode(self, caller)?;
-        let (real, kind) = (self.real_path(&file)?, FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode));
+        let (real, kind) = (
+            self.real_path(&file)?,
+            FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode),
+        );
         // It may write to /dev/null, but that is not its file.
         if !self.may_change(&real)
             || self.guard.forbids(&real)
@@ -91,7 +94,13 @@ fn decode(supervisor: &Supervisor, caller: &Caller) -> Result<(OwnedFd, Change)>
     };
     let first = caller.int(0);
     // The calls that set times take no path to mean the descriptor itself.
-    let at_or_itself = |flags| if caller.args[1] == 0 { caller.file_of(first) } else { at(first, 1, flags) };
+    let at_or_itself = |flags| {
+        if caller.args[1] == 0 {
+            caller.file_of(first)
+        } else {
+            at(first, 1, flags)
+        }
+    };
     Ok(match caller.call {
         SYS_fchmod => (caller.file_of(first)?, Change::Mode(number(1))),
         SYS_fchmodat => (at(first, 1, 0)?, Change::Mode(number(2))),
@@ -104,7 +113,10 @@ fn decode(supervisor: &Supervisor, caller: &Caller) -> Result<(OwnedFd, Change)>
         #[cfg(target_arch = "x86_64")]
         SYS_chown => (at(AT_FDCWD, 0, 0)?, Change::Owner(number(1), number(2))),
         #[cfg(target_arch = "x86_64")]
-        SYS_lchown => (at(AT_FDCWD, 0, AT_SYMLINK_NOFOLLOW)?, Change::Owner(number(1), number(2))),
+        SYS_lchown => (
+            at(AT_FDCWD, 0, AT_SYMLINK_NOFOLLOW)?,
+            Change::Owner(number(1), number(2)),
+        ),
         #[cfg(target_arch = "x86_64")]
         SYS_utime => (at(AT_FDCWD, 0, 0)?, times(caller, 1, None)?),
         #[cfg(target_arch = "x86_64")]
@@ -123,7 +135,9 @@ fn times(caller: &Caller, argument: usize, unit: Option<i64>) -> Result<Change> 
     let width = if unit.is_some() { 2 } else { 1 };
     let bytes = caller.bytes(caller.args[argument], 2 * width * size_of::<i64>())?;
     let word = |at: usize| i64::from_ne_bytes(bytes.as_chunks().0[at]);
-    let time =
-        |at| timespec { tv_sec: word(at) as _, tv_nsec: unit.map_or(0, |it| word(at + 1).saturating_mul(it)) as _ };
+    let time = |at| timespec {
+        tv_sec: word(at) as _,
+        tv_nsec: unit.map_or(0, |it| word(at + 1).saturating_mul(it)) as _,
+    };
     Ok(Change::Times(Some([time(0), time(width)])))
 }

@@ -49,7 +49,11 @@ pub struct Caller {
 /// The error of the last call into the C library, if `result` says that there was one.
 pub fn checked(result: impl Into<i64>) -> Result<i64> {
     let result = result.into();
-    if result < 0 { Err(errno(io::Error::last_os_error())) } else { Ok(result) }
+    if result < 0 {
+        Err(errno(io::Error::last_os_error()))
+    } else {
+        Ok(result)
+    }
 }
 
 pub fn errno(error: io::Error) -> Errno {
@@ -68,7 +72,13 @@ impl Caller {
         let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice) })?;
         let libc::seccomp_notif { id, pid, data, .. } = notice;
-        Ok(Self { listener: listener.clone(), id, thread: pid.cast_signed(), call: data.nr.into(), args: data.args })
+        Ok(Self {
+            listener: listener.clone(),
+            id,
+            thread: pid.cast_signed(),
+            call: data.nr.into(),
+            args: data.args,
+        })
     }
 
     pub fn reply(&self, reply: Result<Reply>) {
@@ -80,7 +90,12 @@ impl Caller {
             }
             Err(errno) => (0, -errno.raw_os_error(), 0),
         };
-        let mut response = libc::seccomp_notif_resp { id: self.id, val, error, flags };
+        let mut response = libc::seccomp_notif_resp {
+            id: self.id,
+            val,
+            error,
+            flags,
+        };
         // SAFETY: it reads the struct. It fails only if the thread is gone.
         unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
     }
@@ -112,21 +127,41 @@ impl Caller {
 
     pub fn bytes(&self, address: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0_u8; length];
-        let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
-        let theirs = libc::iovec { iov_base: address as *mut _, iov_len: length };
+        let ours = libc::iovec {
+            iov_base: bytes.as_mut_ptr().cast(),
+            iov_len: length,
+        };
+        let theirs = libc::iovec {
+            iov_base: address as *mut _,
+            iov_len: length,
+        };
         // SAFETY: it writes no more than `length` bytes, into `bytes`.
         let read = checked(unsafe { libc::process_vm_readv(self.thread, &ours, 1, &theirs, 1, 0) } as i64)?;
-        if read as usize == length { self.if_waiting(bytes) } else { Err(Errno::FAULT) }
+        if read as usize == length {
+            self.if_waiting(bytes)
+        } else {
+            Err(Errno::FAULT)
+        }
     }
 
     /// Writes the result of a call where it asked for that.
     pub fn put(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        let ours = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-        let theirs = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        let ours = libc::iovec {
+            iov_base: bytes.as_ptr().cast_mut().cast(),
+            iov_len: bytes.len(),
+        };
+        let theirs = libc::iovec {
+            iov_base: address as *mut _,
+            iov_len: bytes.len(),
+        };
         let thread = self.if_waiting(self.thread)?;
         // SAFETY: of our memory, it only reads `bytes`.
         let written = checked(unsafe { libc::process_vm_writev(thread, &ours, 1, &theirs, 1, 0) } as i64)?;
-        if written as usize == bytes.len() { Ok(()) } else { Err(Errno::FAULT) }
+        if written as usize == bytes.len() {
+            Ok(())
+        } else {
+            Err(Errno::FAULT)
+        }
     }
 
     /// The path that an argument points to.
@@ -149,14 +184,20 @@ impl Caller {
 
     /// The entry for a descriptor, or for the working folder.
     fn entry_of(&self, fd: i32) -> String {
-        if fd == libc::AT_FDCWD { self.entry("cwd") } else { self.entry(&format!("fd/{fd}")) }
+        if fd == libc::AT_FDCWD {
+            self.entry("cwd")
+        } else {
+            self.entry(&format!("fd/{fd}"))
+        }
     }
 
     /// The value after `name` in one of its files in `/proc`.
     fn fact(&self, file: &str, name: &str, radix: u32) -> Result<i32> {
         let text = fs::read(self.entry(file)).map_err(errno)?;
         let text = String::from_utf8_lossy(&text);
-        let value = text.lines().find_map(|line| i32::from_str_radix(line.strip_prefix(name)?.trim(), radix).ok());
+        let value = text
+            .lines()
+            .find_map(|line| i32::from_str_radix(line.strip_prefix(name)?.trim(), radix).ok());
         self.if_waiting(value.ok_or(Errno::SRCH)?)
     }
 
@@ -208,6 +249,8 @@ impl Caller {
         let how = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         // A rename anywhere on the machine makes the kernel give up a walk that has `..` in it.
         let mut attempts = (0..64).map(|_| rustix::fs::openat2(&root, &whole, flags, Mode::empty(), how));
-        attempts.find(|opened| !matches!(opened, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))
+        attempts
+            .find(|opened| !matches!(opened, Err(Errno::AGAIN)))
+            .unwrap_or(Err(Errno::AGAIN))
     }
 }

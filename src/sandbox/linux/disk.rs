@@ -45,9 +45,14 @@ impl Disk {
         let mut systems = folders.clone();
         systems.sort_by_cached_key(|folder| device(folder));
         systems.dedup_by_key(|folder| device(folder));
-        let in_memory = systems.iter().any(|folder| statfs(folder).is_ok_and(|it| it.f_type as u32 == TMPFS));
+        let in_memory = systems
+            .iter()
+            .any(|folder| statfs(folder).is_ok_and(|it| it.f_type as u32 == TMPFS));
         let shared = systems.iter().find(|folder| device(folder) == device(store));
-        let started = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs().cast_signed()) - 1;
+        let started = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |now| now.as_secs().cast_signed())
+            - 1;
         Self {
             reserve: shared.map(|folder| (folder.clone(), reserve)),
             limit: if in_memory { limit.min(memory) } else { limit },
@@ -61,8 +66,10 @@ impl Disk {
 
     /// What is free beyond the store's reserve.
     fn room(&self) -> u64 {
-        let room =
-            self.reserve.as_ref().and_then(|(it, reserve)| Some(free(&statvfs(it).ok()?).saturating_sub(*reserve)));
+        let room = self
+            .reserve
+            .as_ref()
+            .and_then(|(it, reserve)| Some(free(&statvfs(it).ok()?).saturating_sub(*reserve)));
         room.unwrap_or(u64::MAX)
     }
 
@@ -85,7 +92,11 @@ impl Disk {
         }
         let own = self.changed_bytes(allowed).saturating_add(nameless()).min(grown);
         self.searched = (grown, own);
-        (own > allowed).then_some(if is_tight { Limit::FreeSpace } else { Limit::Disk(self.limit) })
+        (own > allowed).then_some(if is_tight {
+            Limit::FreeSpace
+        } else {
+            Limit::Disk(self.limit)
+        })
     }
 
     /// The size of the files that have changed since it started. The count stops once it is past `enough`.
@@ -99,7 +110,10 @@ impl Disk {
                 Err(_) if fs::symlink_metadata(&folder).is_ok_and(|it| it.ctime() >= self.started) => return u64::MAX,
                 Err(_) => continue,
             };
-            for (entry, found) in entries.flatten().filter_map(|entry| entry.metadata().ok().map(|it| (entry, it))) {
+            for (entry, found) in entries
+                .flatten()
+                .filter_map(|entry| entry.metadata().ok().map(|it| (entry, it)))
+            {
                 if found.ctime() >= self.started {
                     bytes += (found.blocks() * 512).max(FILE);
                 }
@@ -119,6 +133,10 @@ fn used(systems: &[PathBuf]) -> u64 {
 
 fn free(system: &StatVfs) -> u64 {
     // Some file systems have no fixed number of files.
-    let files = if system.f_files == 0 { u64::MAX } else { system.f_favail.saturating_mul(FILE) };
+    let files = if system.f_files == 0 {
+        u64::MAX
+    } else {
+        system.f_favail.saturating_mul(FILE)
+    };
     files.min(system.f_bavail * system.f_frsize)
 }

@@ -104,9 +104,21 @@ impl Call {
     #[allow(non_upper_case_globals)]
     pub fn decode(caller: &Caller) -> Option<(Named, Self)> {
         let number = |argument: usize| caller.args[argument] as u32;
-        let named = |from, argument| Some(Named { from, path: caller.path(argument).ok()?, is_file: false });
-        let (here, at) = (|argument| named(AT_FDCWD, argument), |from| named(caller.int(from), from + 1));
-        let open = |flags, mode| Self::Open { flags: OFlags::from_bits_retain(flags), mode };
+        let named = |from, argument| {
+            Some(Named {
+                from,
+                path: caller.path(argument).ok()?,
+                is_file: false,
+            })
+        };
+        let (here, at) = (
+            |argument| named(AT_FDCWD, argument),
+            |from| named(caller.int(from), from + 1),
+        );
+        let open = |flags, mode| Self::Open {
+            flags: OFlags::from_bits_retain(flags),
+            mode,
+        };
         let (mut named, call) = match caller.call {
             SYS_openat => (at(0)?, open(number(2), number(3))),
             SYS_truncate => (here(0)?, Self::Truncate(caller.args[1])),
@@ -115,13 +127,34 @@ impl Call {
             SYS_symlinkat => (at(1)?, Self::Symlink(caller.path(0).ok()?)),
             SYS_bind => (socket_path(caller)?, Self::Bind(caller.int(0))),
             SYS_unlinkat => (at(0)?, Self::Remove(AtFlags::from_bits_retain(number(2)))),
-            SYS_linkat => (at(0)?, Self::Link { to: at(2)?, follow: caller.int(4) & AT_SYMLINK_FOLLOW != 0 }),
-            SYS_renameat2 => (at(0)?, Self::Rename { to: at(2)?, flags: RenameFlags::from_bits_retain(number(4)) }),
-            SYS_RENAMEAT => (at(0)?, Self::Rename { to: at(2)?, flags: RenameFlags::empty() }),
+            SYS_linkat => (
+                at(0)?,
+                Self::Link {
+                    to: at(2)?,
+                    follow: caller.int(4) & AT_SYMLINK_FOLLOW != 0,
+                },
+            ),
+            SYS_renameat2 => (
+                at(0)?,
+                Self::Rename {
+                    to: at(2)?,
+                    flags: RenameFlags::from_bits_retain(number(4)),
+                },
+            ),
+            SYS_RENAMEAT => (
+                at(0)?,
+                Self::Rename {
+                    to: at(2)?,
+                    flags: RenameFlags::empty(),
+                },
+            ),
             #[cfg(target_arch = "x86_64")]
             SYS_open => (here(0)?, open(number(1), number(2))),
             #[cfg(target_arch = "x86_64")]
-            SYS_creat => (here(0)?, open((O_CREAT | O_WRONLY | O_TRUNC).cast_unsigned(), number(1))),
+            SYS_creat => (
+                here(0)?,
+                open((O_CREAT | O_WRONLY | O_TRUNC).cast_unsigned(), number(1)),
+            ),
             #[cfg(target_arch = "x86_64")]
             SYS_mkdir => (here(0)?, Self::MakeFolder(number(1))),
             #[cfg(target_arch = "x86_64")]
@@ -133,9 +166,21 @@ impl Call {
             #[cfg(target_arch = "x86_64")]
             SYS_rmdir => (here(0)?, Self::Remove(AtFlags::REMOVEDIR)),
             #[cfg(target_arch = "x86_64")]
-            SYS_link => (here(0)?, Self::Link { to: here(1)?, follow: false }),
+            SYS_link => (
+                here(0)?,
+                Self::Link {
+                    to: here(1)?,
+                    follow: false,
+                },
+            ),
             #[cfg(target_arch = "x86_64")]
-            SYS_rename => (here(0)?, Self::Rename { to: here(1)?, flags: RenameFlags::empty() }),
+            SYS_rename => (
+                here(0)?,
+                Self::Rename {
+                    to: here(1)?,
+                    flags: RenameFlags::empty(),
+                },
+            ),
             _ => return None,
         };
         named.is_file = matches!(call, Self::Open { .. } | Self::Truncate(_) | Self::Link { .. });
@@ -143,18 +188,29 @@ impl Call {
             // A command whose /tmp is redirected is asked about its reads too.
             Self::Open { flags, .. } if WRITES.iter().all(|bit| flags.bits() & bit.cast_unsigned() == 0) => None,
             Self::Open { flags, .. } if flags.contains(OFlags::PATH) || named.path == OsStr::new("/dev/null") => None,
-            Self::Open { flags, .. } if flags.contains(OFlags::TMPFILE) => {
-                Some((Named { path: named.path.join("unnamed"), ..named }, Self::OpenUnnamed))
-            }
+            Self::Open { flags, .. } if flags.contains(OFlags::TMPFILE) => Some((
+                Named {
+                    path: named.path.join("unnamed"),
+                    ..named
+                },
+                Self::OpenUnnamed,
+            )),
             call => Some((named, call)),
         }
     }
 }
 
 fn socket_path(caller: &Caller) -> Option<Named> {
-    let length = usize::try_from(caller.int(2)).ok().filter(|length| *length <= size_of::<sockaddr_un>())?;
+    let length = usize::try_from(caller.int(2))
+        .ok()
+        .filter(|length| *length <= size_of::<sockaddr_un>())?;
     let address = caller.bytes(caller.args[1], length).ok()?;
-    let (_, name) =
-        address.split_first_chunk().filter(|(family, _)| i32::from(u16::from_ne_bytes(**family)) == AF_UNIX)?;
-    Some(Named { from: AT_FDCWD, path: OsStr::from_bytes(name.split(|byte| *byte == 0).next()?).into(), is_file: true })
+    let (_, name) = address
+        .split_first_chunk()
+        .filter(|(family, _)| i32::from(u16::from_ne_bytes(**family)) == AF_UNIX)?;
+    Some(Named {
+        from: AT_FDCWD,
+        path: OsStr::from_bytes(name.split(|byte| *byte == 0).next()?).into(),
+        is_file: true,
+    })
 }

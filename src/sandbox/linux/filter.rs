@@ -55,11 +55,19 @@ pub struct Test {
 }
 
 pub const fn is(argument: u32, value: c_int) -> Test {
-    Test { argument, mask: u32::MAX, value: value as u32 }
+    Test {
+        argument,
+        mask: u32::MAX,
+        value: value as u32,
+    }
 }
 
 pub const fn has(argument: u32, bits: c_int) -> Test {
-    Test { argument, mask: bits as u32, value: bits as u32 }
+    Test {
+        argument,
+        mask: bits as u32,
+        value: bits as u32,
+    }
 }
 
 /// The first rule that fits a call decides. A call that none fits is allowed.
@@ -71,7 +79,12 @@ const ARCH_AT: u32 = 4;
 const ARGUMENTS_AT: u32 = 16;
 
 fn step(code: u32, k: u32) -> sock_filter {
-    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+    sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
 }
 
 fn load(offset: u32) -> sock_filter {
@@ -79,7 +92,10 @@ fn load(offset: u32) -> sock_filter {
 }
 
 fn unless_equal_skip(value: u32, steps: usize) -> sock_filter {
-    sock_filter { jf: steps as u8, ..step(BPF_JMP | BPF_JEQ, value) }
+    sock_filter {
+        jf: steps as u8,
+        ..step(BPF_JMP | BPF_JEQ, value)
+    }
 }
 
 impl Filter {
@@ -88,18 +104,36 @@ impl Filter {
         let unknown = step(BPF_RET, fail(ENOSYS));
         let mut filter = Self(vec![
             load(ARCH_AT),
-            sock_filter { jt: 1, ..step(BPF_JMP | BPF_JEQ, ARCH.unwrap_or_default()) },
+            sock_filter {
+                jt: 1,
+                ..step(BPF_JMP | BPF_JEQ, ARCH.unwrap_or_default())
+            },
             unknown,
             load(NUMBER_AT),
-            sock_filter { jf: 1, ..step(BPF_JMP | BPF_JGE, FIRST_UNKNOWN) },
+            sock_filter {
+                jf: 1,
+                ..step(BPF_JMP | BPF_JGE, FIRST_UNKNOWN)
+            },
             unknown,
         ]);
         // io_uring makes calls that no filter sees, and a detached mount would give a file a false path.
-        filter.all(&[SYS_io_uring_setup, SYS_open_tree, SYS_OPEN_TREE_ATTR, SYS_fsopen], fail(ENOSYS));
+        filter.all(
+            &[SYS_io_uring_setup, SYS_open_tree, SYS_OPEN_TREE_ATTR, SYS_fsopen],
+            fail(ENOSYS),
+        );
         // What these reach is shared by all the user's processes, and outlasts them.
-        filter.all(&[SYS_add_key, SYS_request_key, SYS_keyctl, SYS_mq_open, SYS_mq_unlink], fail(ENOSYS));
-        filter.all(&[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop], fail(ENOSYS));
-        filter.all(&[SYS_semctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl], fail(ENOSYS));
+        filter.all(
+            &[SYS_add_key, SYS_request_key, SYS_keyctl, SYS_mq_open, SYS_mq_unlink],
+            fail(ENOSYS),
+        );
+        filter.all(
+            &[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop],
+            fail(ENOSYS),
+        );
+        filter.all(
+            &[SYS_semctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl],
+            fail(ENOSYS),
+        );
         filter.files();
         filter.processes();
         filter
@@ -108,8 +142,14 @@ impl Filter {
     fn files(&mut self) {
         self.all(super::attributes::CALLS, ASK);
         // Programs take this for a file system without extended attributes, and go on.
-        self.all(&[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_SETXATTRAT], fail(EOPNOTSUPP));
-        self.all(&[SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_REMOVEXATTRAT], fail(EOPNOTSUPP));
+        self.all(
+            &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_SETXATTRAT],
+            fail(EOPNOTSUPP),
+        );
+        self.all(
+            &[SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_REMOVEXATTRAT],
+            fail(EOPNOTSUPP),
+        );
         // It fills a disk faster than anybody can look. The C library writes the blocks instead.
         self.rule(SYS_fallocate, &[has(1, FALLOC_FL_PUNCH_HOLE)], ALLOW);
         self.rule(SYS_fallocate, &[], fail(EOPNOTSUPP));
@@ -135,15 +175,29 @@ impl Filter {
 
     /// Leaves only sockets that send to nobody but their peer, and has the supervisor choose the peer.
     pub fn network(&mut self) {
-        let kind = |kind: c_int| Test { argument: 1, mask: 0xf, value: kind as u32 };
+        let kind = |kind: c_int| Test {
+            argument: 1,
+            mask: 0xf,
+            value: kind as u32,
+        };
         for call in [SYS_socket, SYS_socketpair] {
             self.rule(call, &[is(0, AF_UNIX), kind(SOCK_STREAM)], ALLOW);
             self.rule(call, &[is(0, AF_UNIX), kind(SOCK_SEQPACKET)], ALLOW);
         }
-        for (family, protocol) in [(AF_INET, 0), (AF_INET, IPPROTO_TCP), (AF_INET6, 0), (AF_INET6, IPPROTO_TCP)] {
+        for (family, protocol) in [
+            (AF_INET, 0),
+            (AF_INET, IPPROTO_TCP),
+            (AF_INET6, 0),
+            (AF_INET6, IPPROTO_TCP),
+        ] {
             self.rule(SYS_socket, &[is(0, family), kind(SOCK_STREAM), is(2, protocol)], ALLOW);
         }
-        for (family, protocol) in [(AF_INET, 0), (AF_INET, IPPROTO_UDP), (AF_INET6, 0), (AF_INET6, IPPROTO_UDP)] {
+        for (family, protocol) in [
+            (AF_INET, 0),
+            (AF_INET, IPPROTO_UDP),
+            (AF_INET6, 0),
+            (AF_INET6, IPPROTO_UDP),
+        ] {
             self.rule(SYS_socket, &[is(0, family), kind(SOCK_DGRAM), is(2, protocol)], ASK);
         }
         // It lists the machine's addresses, which dev servers print.
@@ -166,7 +220,10 @@ impl Filter {
     pub fn rule(&mut self, call: c_long, tests: &[Test], action: u32) {
         // Each test takes three steps, and leaves the number to be loaded again.
         let reload = (!tests.is_empty()).then(|| load(NUMBER_AT));
-        self.0.push(unless_equal_skip(call as u32, 3 * tests.len() + 1 + usize::from(reload.is_some())));
+        self.0.push(unless_equal_skip(
+            call as u32,
+            3 * tests.len() + 1 + usize::from(reload.is_some()),
+        ));
         for (done, test) in tests.iter().enumerate() {
             self.0.extend([
                 load(ARGUMENTS_AT + 8 * test.argument),

@@ -53,7 +53,11 @@ impl Guard {
         let protected = workspace.protected_paths();
         let touching = grants.write.iter().filter(|path| protected.covers(path)).cloned();
         let (opened, folders) = touching.partition(|path| protected.holds(path));
-        Self { workspace: workspace.clone(), folders, opened }
+        Self {
+            workspace: workspace.clone(),
+            folders,
+            opened,
+        }
     }
 
     /// What Landlock must leave read-only.
@@ -94,10 +98,14 @@ impl Supervisor {
     /// Continues a call that is about no guarded folder. None if another thread will answer.
     pub(super) fn change_file(&self, caller: &Caller) -> Result<Option<Reply>> {
         const NOT_OURS: Result<Option<Reply>> = Ok(Some(Reply::Continue));
-        let Some((named, call)) = Call::decode(caller) else { return NOT_OURS };
+        let Some((named, call)) = Call::decode(caller) else {
+            return NOT_OURS;
+        };
         let (first, second) = match &call {
             Call::Link { to, .. } | Call::Rename { to, .. } => {
-                let Some(second) = self.find(caller, to, false) else { return NOT_OURS };
+                let Some(second) = self.find(caller, to, false) else {
+                    return NOT_OURS;
+                };
                 (self.find(caller, &named, call.follows()), Some(second))
             }
             _ => (self.find(caller, &named, call.follows()), None),
@@ -108,7 +116,9 @@ impl Supervisor {
             return Ok(Some(DONE));
         }
         if !matches!(call, Call::MakeFolder(_) | Call::Remove(_)) {
-            self.guard.workspace.note_touched(&second.as_ref().unwrap_or(&entry).real);
+            self.guard
+                .workspace
+                .note_touched(&second.as_ref().unwrap_or(&entry).real);
         }
         if ![&entry].into_iter().chain(&second).any(|it| self.guard.has(&it.real)) {
             return NOT_OURS;
@@ -120,8 +130,11 @@ impl Supervisor {
                 if flags.contains(OFlags::CREATE | OFlags::EXCL) {
                     entry.require_absent()?;
                 }
-                let mode =
-                    if flags.contains(OFlags::CREATE) { masked(mode)? } else { entry.kind().map(|_| Mode::empty())? };
+                let mode = if flags.contains(OFlags::CREATE) {
+                    masked(mode)?
+                } else {
+                    entry.kind().map(|_| Mode::empty())?
+                };
                 self.permit(&entry)?;
                 return self.open_for(caller, entry, flags, mode);
             }
@@ -141,12 +154,17 @@ impl Supervisor {
                 if ![0, S_IFREG, S_IFIFO].contains(&(mode & S_IFMT)) {
                     return Err(Errno::PERM);
                 }
-                let kind = if mode & S_IFMT == S_IFIFO { FileType::Fifo } else { FileType::RegularFile };
-                self.permit_new(&entry).and_then(|()| rustix::fs::mknodat(folder, name, kind, masked(mode)?, 0))
+                let kind = if mode & S_IFMT == S_IFIFO {
+                    FileType::Fifo
+                } else {
+                    FileType::RegularFile
+                };
+                self.permit_new(&entry)
+                    .and_then(|()| rustix::fs::mknodat(folder, name, kind, masked(mode)?, 0))
             }
-            (Call::Symlink(target), _) => {
-                self.permit_new(&entry).and_then(|()| rustix::fs::symlinkat(target, folder, name))
-            }
+            (Call::Symlink(target), _) => self
+                .permit_new(&entry)
+                .and_then(|()| rustix::fs::symlinkat(target, folder, name)),
             (Call::Bind(socket), _) => {
                 self.permit(&entry)?;
                 let address = SocketAddrUnix::new(Path::new(&path_through(folder)).join(name))?;
@@ -157,7 +175,8 @@ impl Supervisor {
             }
             (Call::Remove(flags), _) => {
                 entry.kind()?;
-                self.permit(&entry).and_then(|()| rustix::fs::unlinkat(folder, name, flags))
+                self.permit(&entry)
+                    .and_then(|()| rustix::fs::unlinkat(folder, name, flags))
             }
             (Call::Link { .. }, Some(to)) => {
                 // Whoever has a second name for a file can write to it.
@@ -188,7 +207,10 @@ impl Supervisor {
         // Python tries this whenever a skill's script imports another, and does without.
         let is_bytecode = entry.real.iter().any(|name| name == "__pycache__");
         let refused = |why: String| if is_bytecode { Errno::ACCESS } else { self.refuse(why) };
-        self.guard.workspace.before_command_changes(&entry.real).map_err(|refusal| refused(refusal.to_string()))
+        self.guard
+            .workspace
+            .before_command_changes(&entry.real)
+            .map_err(|refusal| refused(refusal.to_string()))
     }
 
     fn permit_new(&self, entry: &Entry) -> Result<()> {
@@ -200,7 +222,9 @@ impl Supervisor {
         let waits = !flags.contains(OFlags::NONBLOCK) && entry.kind() == Ok(FileType::Fifo);
         // Our copy is closed before the command goes on, as a file that is open for writing cannot be run.
         let open = move |caller: &Caller| {
-            caller.give(&entry.open(flags, mode)?, None, flags.contains(OFlags::CLOEXEC)).map(Reply::Value)
+            caller
+                .give(&entry.open(flags, mode)?, None, flags.contains(OFlags::CLOEXEC))
+                .map(Reply::Value)
         };
         let lacks_reader = move |opened: &Result<Reply>| waits && matches!(opened, Err(Errno::NXIO));
         let opened = open(caller);
@@ -227,11 +251,15 @@ impl Supervisor {
         for _ in 0..MAX_LINKS {
             // As in `> /dev/stdout`, when the output goes to a file in the workspace.
             if follow
-                && path.parent().is_some_and(|it| ["/proc/self/fd", "/dev/fd"].iter().any(|own| it == Path::new(own)))
+                && path
+                    .parent()
+                    .is_some_and(|it| ["/proc/self/fd", "/dev/fd"].iter().any(|own| it == Path::new(own)))
             {
                 let file = caller.file_at(named.from, &path, true).ok()?;
                 let has_name = rustix::fs::fstat(&file).ok()?.st_nlink > 0;
-                path = fs::read_link(path_through(&file)).ok().filter(|path| has_name && path.is_absolute())?;
+                path = fs::read_link(path_through(&file))
+                    .ok()
+                    .filter(|path| has_name && path.is_absolute())?;
             }
             let text = path.as_os_str().as_bytes();
             let end = text.iter().rposition(|byte| *byte != b'/')? + 1;
@@ -240,15 +268,31 @@ impl Supervisor {
             if matches!(&text[start..end], b"." | b"..") || named.is_file && end < text.len() {
                 return None;
             }
-            let above = if start == 0 { Path::new(".") } else { Path::new(OsStr::from_bytes(&text[..start])) };
-            let (folder, name) = (caller.file_at(named.from, above, true).ok()?, OsStr::from_bytes(&text[start..]));
-            match rustix::fs::readlinkat(&folder, name, Vec::new()).ok().filter(|_| follow) {
+            let above = if start == 0 {
+                Path::new(".")
+            } else {
+                Path::new(OsStr::from_bytes(&text[..start]))
+            };
+            let (folder, name) = (
+                caller.file_at(named.from, above, true).ok()?,
+                OsStr::from_bytes(&text[start..]),
+            );
+            match rustix::fs::readlinkat(&folder, name, Vec::new())
+                .ok()
+                .filter(|_| follow)
+            {
                 Some(target) => {
-                    path = fs::read_link(path_through(&folder)).ok()?.join(OsStr::from_bytes(target.as_bytes()))
+                    path = fs::read_link(path_through(&folder))
+                        .ok()?
+                        .join(OsStr::from_bytes(target.as_bytes()))
                 }
                 None => {
                     let real = self.real_path(&folder).ok()?.join(OsStr::from_bytes(&text[start..end]));
-                    return Some(Entry { folder, name: name.into(), real });
+                    return Some(Entry {
+                        folder,
+                        name: name.into(),
+                        real,
+                    });
                 }
             }
         }

@@ -33,24 +33,38 @@ impl Rules {
     pub fn new(grants: &Grants, guarded: &[PathBuf]) -> io::Result<Self> {
         let build = || -> Result<Option<OwnedFd>, RulesetError> {
             // Signals are the supervisor's, on every kernel.
-            let rules =
-                Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::AbstractUnixSocket)?;
+            let rules = Ruleset::default()
+                .handle_access(AccessFs::from_all(NEWEST))?
+                .scope(Scope::AbstractUnixSocket)?;
             let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
             let resolver = Some("/run/systemd/resolve");
-            let rules = rules
-                .create()?
-                .add_rules(path_beneath_rules(grants.read.iter().chain(guarded), AccessFs::from_read(NEWEST)))?;
+            let rules = rules.create()?.add_rules(path_beneath_rules(
+                grants.read.iter().chain(guarded),
+                AccessFs::from_read(NEWEST),
+            ))?;
             let rules = rules.add_rules(path_beneath_rules(resolver, AccessFs::ResolveUnix | AccessFs::ReadFile))?;
             Ok(rules
-                .add_rules(path_beneath_rules(grants.write.iter().filter(|path| !guarded.contains(path)), write))?
+                .add_rules(path_beneath_rules(
+                    grants.write.iter().filter(|path| !guarded.contains(path)),
+                    write,
+                ))?
                 .into())
         };
-        build().map_err(io::Error::other)?.map(Self).ok_or_else(|| io::ErrorKind::Unsupported.into())
+        build()
+            .map_err(io::Error::other)?
+            .map(Self)
+            .ok_or_else(|| io::ErrorKind::Unsupported.into())
     }
 
     /// Called between fork and exec, so it makes system calls and nothing else.
     pub fn enter(&self) -> io::Result<()> {
-        let check = |result: libc::c_long| if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
+        let check = |result: libc::c_long| {
+            if result == 0 {
+                Ok(())
+            } else {
+                Err(io::Error::last_os_error())
+            }
+        };
         // Version 3 of the interface for this process; then the effective, permitted and inheritable sets, twice.
         let (mut header, mut sets) = ([0x2008_0522_u32, 0], [0_u32; 6]);
         let (yes, no): (libc::c_ulong, libc::c_ulong) = (1, 0);

@@ -20,7 +20,10 @@ use rustix::{
 use super::{disk::Disk, processes::Family};
 use crate::{config::ExecLimits, sandbox::Limit};
 
-const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+const PAUSE: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 100_000_000,
+};
 /// Looks between two searches for files that have no name.
 const SEARCH_EVERY: u64 = 5;
 /// Rounds of killing. Processes that are dead but not yet reaped outlast them all.
@@ -36,27 +39,48 @@ impl Limits {
     pub fn new(config: &ExecLimits, disk: impl FnOnce(u64) -> Disk) -> Self {
         static HALF_THE_MACHINE: LazyLock<u64> = LazyLock::new(|| memory_of_machine() / 2);
         let memory = config.memory_bytes.unwrap_or_else(|| *HALF_THE_MACHINE);
-        Self { memory, processes: config.processes, disk: disk(memory) }
+        Self {
+            memory,
+            processes: config.processes,
+            disk: disk(memory),
+        }
     }
 
     /// What the kernel is to enforce.
     pub fn rlimits(&self) -> [(Resource, Rlimit); 3] {
         // That limit counts all the user's threads, which are at most all the machine's.
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-        let threads = load.split([' ', '/']).nth(4).and_then(|count| count.parse::<u64>().ok());
-        let threads = threads.map_or(u64::MAX, |threads| threads.saturating_add(self.processes.saturating_mul(2)));
-        [(Resource::Nproc, threads), (Resource::Fsize, self.disk.largest_file()), (Resource::Core, 0)].map(
-            |(resource, most)| {
-                let most = Some(getrlimit(resource).current.map_or(most, |ours| ours.min(most)));
-                (resource, Rlimit { current: most, maximum: most })
-            },
-        )
+        let threads = load
+            .split([' ', '/'])
+            .nth(4)
+            .and_then(|count| count.parse::<u64>().ok());
+        let threads = threads.map_or(u64::MAX, |threads| {
+            threads.saturating_add(self.processes.saturating_mul(2))
+        });
+        [
+            (Resource::Nproc, threads),
+            (Resource::Fsize, self.disk.largest_file()),
+            (Resource::Core, 0),
+        ]
+        .map(|(resource, most)| {
+            let most = Some(getrlimit(resource).current.map_or(most, |ours| ours.min(most)));
+            (
+                resource,
+                Rlimit {
+                    current: most,
+                    maximum: most,
+                },
+            )
+        })
     }
 
     /// Watches until `stop` is closed or a limit is passed, and then ends every process of the command.
     pub fn watch(mut self, family: &Family, stop: &PipeReader, passed: &OnceLock<Limit>) {
         for look in 1.. {
-            if !matches!(poll(&mut [PollFd::new(stop, PollFlags::IN)], Some(&PAUSE)), Ok(0) | Err(Errno::INTR)) {
+            if !matches!(
+                poll(&mut [PollFd::new(stop, PollFlags::IN)], Some(&PAUSE)),
+                Ok(0) | Err(Errno::INTR)
+            ) {
                 break;
             }
             if let Some(limit) = self.passed(&family.members(), look % SEARCH_EVERY == 0) {
@@ -81,7 +105,11 @@ impl Limits {
             return Some(Limit::Processes(self.processes));
         }
         let held = if searches { nameless_files(members).in_memory } else { 0 };
-        let resident = Vec::from_iter(statuses.iter().map(|status| sum(status, &["RssAnon:", "RssShmem:", "VmSwap:"])));
+        let resident = Vec::from_iter(
+            statuses
+                .iter()
+                .map(|status| sum(status, &["RssAnon:", "RssShmem:", "VmSwap:"])),
+        );
         // Pages that a fork shares count once for each process there. The exact share is slow to get.
         let share = |(process, resident): (&i32, &u64)| match read(*process, "smaps_rollup") {
             rollup if rollup.is_empty() => *resident,
@@ -101,8 +129,12 @@ fn read(process: i32, file: &str) -> String {
 
 /// The numbers on the lines that start with these names, added up.
 fn sum(text: &str, names: &[&str]) -> u64 {
-    let values = text.lines().filter_map(|line| names.iter().find_map(|name| line.strip_prefix(name)));
-    values.filter_map(|value| value.split_whitespace().next()?.parse::<u64>().ok()).sum()
+    let values = text
+        .lines()
+        .filter_map(|line| names.iter().find_map(|name| line.strip_prefix(name)));
+    values
+        .filter_map(|value| value.split_whitespace().next()?.parse::<u64>().ok())
+        .sum()
 }
 
 /// Bytes in files that are open but in no folder.
@@ -114,7 +146,12 @@ struct Nameless {
 
 fn nameless_files(members: &[i32]) -> Nameless {
     let (mut bytes, mut seen) = (Nameless::default(), HashSet::new());
-    for entry in members.iter().flat_map(|process| fs::read_dir(format!("/proc/{process}/fd"))).flatten().flatten() {
+    for entry in members
+        .iter()
+        .flat_map(|process| fs::read_dir(format!("/proc/{process}/fd")))
+        .flatten()
+        .flatten()
+    {
         let Ok(file) = fs::metadata(entry.path()) else { continue };
         if file.is_file() && file.nlink() == 0 && seen.insert((file.dev(), file.ino())) {
             if fs::read_link(entry.path()).is_ok_and(|name| name.to_string_lossy().starts_with("/memfd:")) {
@@ -131,8 +168,15 @@ fn nameless_files(members: &[i32]) -> Nameless {
 fn memory_of_machine() -> u64 {
     let total = sum(&fs::read_to_string("/proc/meminfo").unwrap_or_default(), &["MemTotal:"]) << 10;
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let own = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());
-    let files = own.ancestors().map(|group| Path::new("/sys/fs/cgroup").join(group).join("memory.max"));
+    let own = Path::new(
+        groups
+            .lines()
+            .find_map(|line| line.strip_prefix("0::/"))
+            .unwrap_or_default(),
+    );
+    let files = own
+        .ancestors()
+        .map(|group| Path::new("/sys/fs/cgroup").join(group).join("memory.max"));
     let files = files.chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()]);
     let limits = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok());
     limits.chain((total > 0).then_some(total)).min().unwrap_or(u64::MAX)

@@ -91,7 +91,15 @@ pub(super) struct Entry {
 impl Jail {
     /// None if this kernel cannot confine commands.
     pub fn new(terms: Terms<'_>) -> io::Result<Option<(Self, Entry)>> {
-        let Terms { workspace, grants, temp, cwd, peers, gate, names_tmp } = terms;
+        let Terms {
+            workspace,
+            grants,
+            temp,
+            cwd,
+            peers,
+            gate,
+            names_tmp,
+        } = terms;
         if !can_confine() {
             return Ok(None);
         }
@@ -118,8 +126,9 @@ impl Jail {
         }
         let folders: Vec<PathBuf> = grants.write.iter().filter(|path| path.is_dir()).cloned().collect();
         let (store, reserve) = (config.home.root(), config.limits.min_free_bytes);
-        let limits =
-            Limits::new(&exec.limits, |memory| Disk::new(folders, exec.limits.disk_bytes, memory, store, reserve));
+        let limits = Limits::new(&exec.limits, |memory| {
+            Disk::new(folders, exec.limits.disk_bytes, memory, store, reserve)
+        });
         let (line, childs_line) = UnixStream::pair()?;
         let entry = Entry {
             mounts: view.as_ref().map(|view| view.mounts(cwd)).transpose()?,
@@ -144,7 +153,14 @@ impl Jail {
             family: Arc::default(),
             job: peers,
         };
-        Ok(Some((Self { supervisor, limits, line }, entry)))
+        Ok(Some((
+            Self {
+                supervisor,
+                limits,
+                line,
+            },
+            entry,
+        )))
     }
 
     /// Whether the command will find its temp folder at /tmp.
@@ -154,7 +170,11 @@ impl Jail {
 
     /// Takes charge of a child that has entered. Until then, the child's filtered calls wait.
     pub fn supervise(self, leader: i32, watchdog: PipeWriter) -> io::Result<Watch> {
-        let Self { supervisor, limits, line } = self;
+        let Self {
+            supervisor,
+            limits,
+            line,
+        } = self;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut attached = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
@@ -174,7 +194,12 @@ impl Jail {
 
         let (stopped, _stop) = io::pipe()?;
         let (stopped, passed) = (Arc::new(stopped), Arc::new(OnceLock::new()));
-        let watch = Watch { listener: listener.clone(), family: family.clone(), passed: passed.clone(), _stop };
+        let watch = Watch {
+            listener: listener.clone(),
+            family: family.clone(),
+            passed: passed.clone(),
+            _stop,
+        };
         let also_stopped = stopped.clone();
         spawn("limits", move || limits.watch(&family, &also_stopped, &passed))?;
         spawn("supervisor", move || supervisor.run(&listener, &stopped))?;
@@ -188,12 +213,17 @@ impl Entry {
         // If the machine runs out of memory all the same, the kernel ends commands before the service.
         _ = private_tmp::set(c"/proc/self/oom_score_adj", "1000");
         self.mounts.iter().try_for_each(Mounts::enter)?;
-        self.rlimits.iter().try_for_each(|(resource, limit)| rustix::process::setrlimit(*resource, *limit))?;
+        self.rlimits
+            .iter()
+            .try_for_each(|(resource, limit)| rustix::process::setrlimit(*resource, *limit))?;
         // Orphans stay our descendants. Under Yama, as on Ubuntu, the supervisor can read the calls of no others.
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         self.rules.enter()?;
         let listener = install(&self.filter)?;
-        let (fds, mut space) = ([listener.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let (fds, mut space) = (
+            [listener.as_fd()],
+            [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
+        );
         let mut attached = SendAncillaryBuffer::new(&mut space);
         attached.push(SendAncillaryMessage::ScmRights(&fds));
         rustix::net::sendmsg(&self.line, &[IoSlice::new(&[0])], &mut attached, SendFlags::empty())?;
@@ -230,7 +260,10 @@ impl Drop for Watch {
 
 /// Puts this thread, and all that it starts, under a filter. Gives the descriptor on which their calls arrive.
 fn install(filter: &[libc::sock_filter]) -> io::Result<OwnedFd> {
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut(),
+    };
     // A signal must not make a call start again that we have already made for it. And older kernels would slow every
     // filtered process down to protect it from itself.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
@@ -238,11 +271,20 @@ fn install(filter: &[libc::sock_filter]) -> io::Result<OwnedFd> {
         | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: the kernel copies the program, and gives a descriptor that nobody else owns.
     unsafe {
-        let fd = caller::checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))?;
+        let fd = caller::checked(libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &program,
+        ))?;
         Ok(OwnedFd::from_raw_fd(fd as i32))
     }
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    std::thread::Builder::new().name(name.into()).stack_size(512 << 10).spawn(work).map(drop)
+    std::thread::Builder::new()
+        .name(name.into())
+        .stack_size(512 << 10)
+        .spawn(work)
+        .map(drop)
 }

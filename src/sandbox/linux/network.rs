@@ -59,12 +59,16 @@ type Peer = (SocketAddrAny, Option<OwnedFd>);
 
 impl Supervisor {
     pub(super) fn connect(&self, caller: &Caller) -> Result<Option<Reply>> {
-        let length = usize::try_from(caller.int(2)).ok().filter(|it| *it <= size_of::<libc::sockaddr_storage>());
+        let length = usize::try_from(caller.int(2))
+            .ok()
+            .filter(|it| *it <= size_of::<libc::sockaddr_storage>());
         let address = caller.bytes(caller.args[1], length.ok_or(Errno::INVAL)?)?;
         let peer = self.judge(caller, &address)?;
         let socket = Arc::new(socket_of(caller, caller.int(0), peer.0.address_family())?);
-        let (blocks, pending) =
-            (!rustix::fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK), Arc::downgrade(&socket));
+        let (blocks, pending) = (
+            !rustix::fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK),
+            Arc::downgrade(&socket),
+        );
         let connect = move || {
             let (address, _file) = peer;
             rustix::net::connect(socket, &address).map(|()| DONE)
@@ -91,8 +95,14 @@ impl Supervisor {
         let ip = match i32::from(u16::from_ne_bytes(*family)) {
             libc::AF_UNIX => return self.judge_path(caller, rest),
             // The address comes after the port, and in version 6 after the flow label too.
-            libc::AF_INET => rest.get(2..).and_then(<[u8]>::first_chunk::<4>).map(|ip| IpAddr::from(*ip)),
-            libc::AF_INET6 => rest.get(6..).and_then(<[u8]>::first_chunk::<16>).map(|ip| IpAddr::from(*ip)),
+            libc::AF_INET => rest
+                .get(2..)
+                .and_then(<[u8]>::first_chunk::<4>)
+                .map(|ip| IpAddr::from(*ip)),
+            libc::AF_INET6 => rest
+                .get(6..)
+                .and_then(<[u8]>::first_chunk::<16>)
+                .map(|ip| IpAddr::from(*ip)),
             _ => return Err(Errno::AFNOSUPPORT),
         };
         let (ip, port) = ip.zip(rest.first_chunk()).ok_or(Errno::INVAL)?;
@@ -121,11 +131,17 @@ impl Supervisor {
             has_internet && is_public(address.ip())
         };
         let part = if has_internet { "private address" } else { "no network" };
-        if allowed { Ok(()) } else { Err(self.refuse(PAGE.fill(part, &[("address", &address)]))) }
+        if allowed {
+            Ok(())
+        } else {
+            Err(self.refuse(PAGE.fill(part, &[("address", &address)])))
+        }
     }
 
     fn judge_path(&self, caller: &Caller, name: &[u8]) -> Result<Peer> {
-        let path = Path::new(OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or_default()));
+        let path = Path::new(OsStr::from_bytes(
+            name.split(|byte| *byte == 0).next().unwrap_or_default(),
+        ));
         // An abstract socket lies in nobody's folder.
         if path.as_os_str().is_empty() {
             return Err(Errno::ACCESS);
@@ -167,7 +183,10 @@ pub fn in_place_of_udp(caller: &Caller) -> Result<Reply> {
     let asked = SocketFlags::from_bits_retain(caller.int(1).cast_unsigned());
     let flags = asked & SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
     let fd = rustix::net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
-    Ok(Reply::Fd { fd, close_on_exec: asked.contains(SocketFlags::CLOEXEC) })
+    Ok(Reply::Fd {
+        fd,
+        close_on_exec: asked.contains(SocketFlags::CLOEXEC),
+    })
 }
 
 /// Whether a file is a socket whose protocol's name starts so. This needs no copy of it, which Docker would refuse.
@@ -184,7 +203,9 @@ pub fn socket_of(caller: &Caller, fd: i32, family: AddressFamily) -> Result<Owne
             let flags = caller.flags_of(fd)?;
             let blocking = SocketFlags::from_bits_truncate((flags & libc::O_NONBLOCK).cast_unsigned());
             let socket = rustix::net::socket_with(family, SocketType::STREAM, blocking | SocketFlags::CLOEXEC, None)?;
-            caller.give(&socket, Some(fd), flags & libc::O_CLOEXEC != 0).map(|_| socket)
+            caller
+                .give(&socket, Some(fd), flags & libc::O_CLOEXEC != 0)
+                .map(|_| socket)
         }
         copied => copied,
     }
@@ -196,8 +217,9 @@ fn is_name_server(address: SocketAddr) -> bool {
         return false;
     }
     let config = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
-    let named =
-        config.lines().filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok());
+    let named = config
+        .lines()
+        .filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok());
     let servers: Vec<IpAddr> = named.collect();
     servers.contains(&address.ip()) || servers.is_empty() && address.ip() == Ipv4Addr::LOCALHOST
 }
@@ -206,7 +228,10 @@ fn is_name_server(address: SocketAddr) -> bool {
 fn listeners(port: u16) -> Vec<u64> {
     const LISTENING: &str = "0A";
     let (port, mut found) = (format!(":{port:04X}"), Vec::new());
-    for table in ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter_map(|path| File::open(path).ok()) {
+    for table in ["/proc/net/tcp", "/proc/net/tcp6"]
+        .into_iter()
+        .filter_map(|path| File::open(path).ok())
+    {
         for line in BufReader::new(table).lines().map_while(std::io::Result::ok).skip(1) {
             // Those that listen come first.
             let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] = Vec::from_iter(line.split_whitespace())[..] else {

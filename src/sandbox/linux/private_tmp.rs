@@ -25,7 +25,9 @@ const SPARE: [&str; 4] = ["/var/tmp", "/mnt", "/media", "/srv"];
 fn has_private_tmp() -> bool {
     static HAS: LazyLock<bool> = LazyLock::new(|| {
         let is_real = Path::new(TMP).canonicalize().is_ok_and(|real| real == Path::new(TMP));
-        let Ok(mounts) = Mounts::new(TMP.as_ref(), None, false, "/".as_ref(), false) else { return false };
+        let Ok(mounts) = Mounts::new(TMP.as_ref(), None, false, "/".as_ref(), false) else {
+            return false;
+        };
         let mut shell = Command::new("/bin/sh");
         shell
             .args(["-c", ":"])
@@ -35,7 +37,10 @@ fn has_private_tmp() -> bool {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         // SAFETY: it makes system calls and nothing else.
-        is_real && unsafe { shell.pre_exec(move || mounts.enter()) }.status().is_ok_and(|status| status.success())
+        is_real
+            && unsafe { shell.pre_exec(move || mounts.enter()) }
+                .status()
+                .is_ok_and(|status| status.success())
     });
     *HAS
 }
@@ -68,12 +73,21 @@ impl View {
         kept.dedup();
         let is_free =
             |it: &str| fs::symlink_metadata(it).is_ok_and(|it| it.is_dir()) && !is_granted(it) && !holds_grant(it);
-        let spare = if kept.is_empty() { None } else { Some(SPARE.into_iter().find(|folder| is_free(folder))?) };
+        let spare = if kept.is_empty() {
+            None
+        } else {
+            Some(SPARE.into_iter().find(|folder| is_free(folder))?)
+        };
         for (name, spare) in kept.iter().zip(spare.iter().cycle()) {
             // An earlier command of the job may have made it.
             _ = std::os::unix::fs::symlink(Path::new(spare).join(name), temp.join(name));
         }
-        Some(Self { temp: temp.into(), kept, spare, has_shm: is_free(SHM) })
+        Some(Self {
+            temp: temp.into(),
+            kept,
+            spare,
+            has_shm: is_free(SHM),
+        })
     }
 
     fn is_kept(&self, path: &Path) -> bool {
@@ -82,7 +96,8 @@ impl View {
 
     /// Whether this path of ours is one of the links to what is kept.
     pub fn rests_on(&self, real: &Path) -> bool {
-        real.strip_prefix(&self.temp).is_ok_and(|rest| self.kept.iter().any(|name| rest == Path::new(name)))
+        real.strip_prefix(&self.temp)
+            .is_ok_and(|rest| self.kept.iter().any(|name| rest == Path::new(name)))
     }
 
     /// Our path for one of the command's, if it is another.
@@ -90,7 +105,10 @@ impl View {
         let moved = |from: &str, to: &Path| seen.strip_prefix(from).ok().map(|rest| to.join(rest));
         let own = || moved(TMP, &self.temp).filter(|_| !self.is_kept(seen));
         let shm = || moved(SHM, &self.temp).filter(|_| self.has_shm);
-        self.spare.and_then(|spare| moved(spare, TMP.as_ref())).or_else(own).or_else(shm)
+        self.spare
+            .and_then(|spare| moved(spare, TMP.as_ref()))
+            .or_else(own)
+            .or_else(shm)
     }
 
     /// `cwd` is a real path.
@@ -145,7 +163,9 @@ impl Mounts {
             set(c"/proc/self/gid_map", group)?;
         }
         mount_change(c"/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
-        self.spare.as_deref().map_or(Ok(()), |spare| mount_bind_recursive(c"/tmp", spare))?;
+        self.spare
+            .as_deref()
+            .map_or(Ok(()), |spare| mount_bind_recursive(c"/tmp", spare))?;
         mount_bind(&*self.temp, c"/tmp")?;
         if self.has_shm {
             mount_bind(c"/tmp", c"/dev/shm")?;

@@ -64,7 +64,10 @@ impl Family {
 
     fn tell_watchdog(&self, sessions: &[i32]) {
         let sessions = Vec::from_iter(sessions.iter().map(i32::to_string)).join("|");
-        self.line.lock().iter().for_each(|mut line| _ = line.write_all(format!("+{sessions}\n").as_bytes()));
+        self.line
+            .lock()
+            .iter()
+            .for_each(|mut line| _ = line.write_all(format!("+{sessions}\n").as_bytes()));
     }
 
     fn add_session(&self, leader: i32) {
@@ -101,7 +104,10 @@ impl Family {
         groups.sort_unstable();
         groups.dedup();
         // SAFETY: it takes numbers.
-        groups.iter().filter(|group| **group > 1).for_each(|group| _ = unsafe { kill(-group, SIGKILL) });
+        groups
+            .iter()
+            .filter(|group| **group > 1)
+            .for_each(|group| _ = unsafe { kill(-group, SIGKILL) });
         !members.is_empty()
     }
 }
@@ -122,7 +128,9 @@ impl Supervisor {
             // A group lies within one session, so any of its members stands for it.
             (SYS_kill, group @ ..0) => {
                 let mut members = families.iter().flat_map(|family| family.members());
-                members.find(|process| group_of(*process) == group.wrapping_neg()).ok_or(Errno::SRCH)?
+                members
+                    .find(|process| group_of(*process) == group.wrapping_neg())
+                    .ok_or(Errno::SRCH)?
             }
             (_, process) => process,
         };

@@ -23,7 +23,11 @@ pub fn add_rules(filter: &mut Filter) {
     for flags in [O_RDWR | O_NOFOLLOW, O_RDWR | O_CREAT | O_EXCL] {
         filter.rule(SYS_openat, &[is(0, AT_FDCWD), has(2, flags)], ASK);
     }
-    let tests: &[_] = if cfg!(target_arch = "x86_64") { &[] } else { &[is(0, AT_FDCWD)] };
+    let tests: &[_] = if cfg!(target_arch = "x86_64") {
+        &[]
+    } else {
+        &[is(0, AT_FDCWD)]
+    };
     CALLS[1..].iter().for_each(|call| filter.rule(*call, tests, ASK));
 }
 
@@ -32,7 +36,10 @@ pub fn add_rules(filter: &mut Filter) {
 pub fn redirect(caller: &Caller, temp: &Path) -> Result<Reply> {
     // One name in a folder that the command cannot move, and no link is followed, so it leads nowhere else.
     let moved = |argument: usize| -> Option<PathBuf> {
-        let path = caller.path(argument).ok().filter(|path| path.parent() == Some("/dev/shm".as_ref()))?;
+        let path = caller
+            .path(argument)
+            .ok()
+            .filter(|path| path.parent() == Some("/dev/shm".as_ref()))?;
         let mut name = std::ffi::OsString::from("shm.");
         name.push(path.file_name()?);
         Some(temp.join(name))
@@ -42,13 +49,18 @@ pub fn redirect(caller: &Caller, temp: &Path) -> Result<Reply> {
         SYS_linkat => (1, Some(3)),
         call => (0, (call == CALLS[1]).then_some(1)),
     };
-    let Some(path) = moved(first) else { return Ok(Reply::Continue) };
+    let Some(path) = moved(first) else {
+        return Ok(Reply::Continue);
+    };
     if caller.call == SYS_openat {
         let asked = OFlags::from_bits_retain(caller.args[2] as u32);
         let kept = asked & (OFlags::RWMODE | OFlags::CREATE | OFlags::EXCL | OFlags::TRUNC);
         let flags = kept | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let fd = rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR)?;
-        return Ok(Reply::Fd { fd, close_on_exec: asked.contains(OFlags::CLOEXEC) });
+        return Ok(Reply::Fd {
+            fd,
+            close_on_exec: asked.contains(OFlags::CLOEXEC),
+        });
     }
     match second.map(moved) {
         None => rustix::fs::unlink(path).map(|()| DONE),

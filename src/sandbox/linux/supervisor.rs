@@ -48,7 +48,10 @@ impl Supervisor {
         // SAFETY: the argument is a number.
         unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1_usize) };
         loop {
-            let mut waits = [PollFd::new(&**listener, PollFlags::IN), PollFd::new(stop, PollFlags::IN)];
+            let mut waits = [
+                PollFd::new(&**listener, PollFlags::IN),
+                PollFd::new(stop, PollFlags::IN),
+            ];
             if poll(&mut waits, None) == Err(Errno::INTR) {
                 continue;
             }

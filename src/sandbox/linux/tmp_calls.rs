@@ -35,18 +35,34 @@ const AT_CALLS: [c_long; 9] = [
     SYS_renameat2,
 ];
 #[cfg(target_arch = "x86_64")]
-const OLD_CALLS: [c_long; 10] =
-    [SYS_open, SYS_creat, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_mkdir, SYS_unlink, SYS_rmdir, SYS_rename];
+const OLD_CALLS: [c_long; 10] = [
+    SYS_open,
+    SYS_creat,
+    SYS_stat,
+    SYS_lstat,
+    SYS_access,
+    SYS_readlink,
+    SYS_mkdir,
+    SYS_unlink,
+    SYS_rmdir,
+    SYS_rename,
+];
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_CALLS: [c_long; 0] = [];
 /// Holds a `stat` or a `statx`.
 type Facts = [u64; 32];
 
 pub fn add_rules(filter: &mut Filter) {
-    AT_CALLS.iter().chain(&[SYS_RENAMEAT]).for_each(|call| filter.rule(*call, &[is(0, AT_FDCWD)], ASK));
+    AT_CALLS
+        .iter()
+        .chain(&[SYS_RENAMEAT])
+        .for_each(|call| filter.rule(*call, &[is(0, AT_FDCWD)], ASK));
     filter.all(&OLD_CALLS, ASK);
     // Programs that copy a file ask for these, and would not find it.
-    filter.all(&[SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr], fail(EOPNOTSUPP));
+    filter.all(
+        &[SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr],
+        fail(EOPNOTSUPP),
+    );
 }
 
 pub fn includes(call: c_long) -> bool {
@@ -83,7 +99,10 @@ fn in_at_form(caller: &Caller) -> Caller {
 impl Supervisor {
     /// What follows /tmp, in a path that this command's calls are redirected for.
     pub(super) fn in_tmp(&self, path: &Path) -> Option<PathBuf> {
-        self.tmp_beside.as_ref()?.in_own_tmp(path).map(|rest| Path::new(".").join(rest))
+        self.tmp_beside
+            .as_ref()?
+            .in_own_tmp(path)
+            .map(|rest| Path::new(".").join(rest))
     }
 
     /// None if the call is not about /tmp.
@@ -114,32 +133,48 @@ impl Supervisor {
                 let flags = asked & !OFlags::PATH | OFlags::NONBLOCK;
                 let fd = self.open_in_temp(&path, flags, if makes { mode(3) } else { Mode::empty() })?;
                 rustix::fs::fcntl_setfl(&fd, asked)?;
-                Reply::Fd { fd, close_on_exec: asked.contains(OFlags::CLOEXEC) }
+                Reply::Fd {
+                    fd,
+                    close_on_exec: asked.contains(OFlags::CLOEXEC),
+                }
             }
             SYS_newfstatat | SYS_statx => {
                 let is_statx = caller.call == SYS_statx;
-                let (file, mut facts) =
-                    (self.find_in_temp(&path, caller.int(if is_statx { 2 } else { 3 }))?, Facts::default());
+                let (file, mut facts) = (
+                    self.find_in_temp(&path, caller.int(if is_statx { 2 } else { 3 }))?,
+                    Facts::default(),
+                );
                 let (fd, itself, into) = (file.as_raw_fd(), c"".as_ptr(), facts.as_mut_ptr());
                 // SAFETY: `facts` has room for either struct.
                 let (done, address, length) = unsafe {
                     match is_statx {
-                        true => {
-                            (syscall(SYS_statx, fd, itself, AT_EMPTY_PATH, caller.args[3], into), 4, size_of::<Facts>())
-                        }
+                        true => (
+                            syscall(SYS_statx, fd, itself, AT_EMPTY_PATH, caller.args[3], into),
+                            4,
+                            size_of::<Facts>(),
+                        ),
                         false => (syscall(SYS_fstat, fd, into), 2, size_of::<stat>()),
                     }
                 };
                 checked(done)?;
                 caller
-                    .put(caller.args[address], &facts.map(u64::to_ne_bytes).as_flattened()[..length])
+                    .put(
+                        caller.args[address],
+                        &facts.map(u64::to_ne_bytes).as_flattened()[..length],
+                    )
                     .map(|()| DONE)?
             }
             SYS_faccessat | SYS_faccessat2 => {
                 let file = self.find_in_temp(&path, 0)?;
                 // SAFETY: it reads a C string.
                 checked(unsafe {
-                    syscall(SYS_faccessat2, file.as_raw_fd(), c"".as_ptr(), caller.int(2), AT_EMPTY_PATH)
+                    syscall(
+                        SYS_faccessat2,
+                        file.as_raw_fd(),
+                        c"".as_ptr(),
+                        caller.int(2),
+                        AT_EMPTY_PATH,
+                    )
                 })
                 .map(Reply::Value)?
             }
@@ -154,7 +189,9 @@ impl Supervisor {
                     _ => {
                         let mut target = rustix::fs::readlinkat(folder, name, Vec::new())?.into_bytes();
                         target.truncate(caller.args[3] as usize);
-                        caller.put(caller.args[2], &target).map(|()| Reply::Value(target.len() as i64))?
+                        caller
+                            .put(caller.args[2], &target)
+                            .map(|()| Reply::Value(target.len() as i64))?
                     }
                 }
             }
@@ -164,7 +201,11 @@ impl Supervisor {
 
     /// Opens it with `O_PATH`. `flags` are those of a call such as `fstatat`.
     pub(super) fn find_in_temp(&self, path: &Path, flags: i32) -> Result<OwnedFd> {
-        let follow = if flags & AT_SYMLINK_NOFOLLOW == 0 { OFlags::empty() } else { OFlags::NOFOLLOW };
+        let follow = if flags & AT_SYMLINK_NOFOLLOW == 0 {
+            OFlags::empty()
+        } else {
+            OFlags::NOFOLLOW
+        };
         self.open_in_temp(path, OFlags::PATH | follow, Mode::empty())
     }
 
@@ -177,6 +218,9 @@ impl Supervisor {
     /// A folder, and one name in it that is not `..`.
     fn place_in_temp(&self, path: &Path) -> Result<(OwnedFd, OsString)> {
         let (folder, name) = path.parent().zip(path.file_name()).unwrap_or((path, ".".as_ref()));
-        Ok((self.open_in_temp(folder, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?, name.into()))
+        Ok((
+            self.open_in_temp(folder, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?,
+            name.into(),
+        ))
     }
 }

@@ -30,7 +30,10 @@ impl Target {
     /// `Host` reads every spelling of an address, such as `0x7f.1`, as the address.
     pub fn of(uri: &Uri, usual_port: u16) -> Option<Self> {
         let host = Host::parse(uri.host()?.trim_end_matches('.')).ok()?;
-        Some(Self { host, port: uri.port_u16().unwrap_or(usual_port) })
+        Some(Self {
+            host,
+            port: uri.port_u16().unwrap_or(usual_port),
+        })
     }
 
     pub fn address(&self) -> Option<IpAddr> {
@@ -43,7 +46,8 @@ impl Target {
 
     /// The host, with no brackets around an address.
     pub fn name(&self) -> String {
-        self.address().map_or_else(|| self.host.to_string(), |address| address.to_string())
+        self.address()
+            .map_or_else(|| self.host.to_string(), |address| address.to_string())
     }
 
     pub fn is_among(&self, rules: &[HostRule]) -> bool {
@@ -57,7 +61,10 @@ impl From<SocketAddr> for Target {
             IpAddr::V4(address) => Host::Ipv4(address),
             IpAddr::V6(address) => Host::Ipv6(address),
         };
-        Self { host, port: address.port() }
+        Self {
+            host,
+            port: address.port(),
+        }
     }
 }
 
@@ -174,10 +181,17 @@ impl Gate {
         let rules = || self.0.keys.iter().flat_map(|key| &key.hosts);
         let gets_key = |host: &Host| {
             let ports = rules().chain(&self.0.allow_hosts).map(|rule| rule.port().unwrap_or(80));
-            let mut targets = ports.map(|port| Target { host: host.clone(), port });
+            let mut targets = ports.map(|port| Target {
+                host: host.clone(),
+                port,
+            });
             targets.any(|target| self.lists(&target) && rules().any(|rule| rule.matches(host, target.port)))
         };
-        hosts.into_iter().filter(|host| !gets_key(host)).map(|host| Target { host, port: 0 }.name()).collect()
+        hosts
+            .into_iter()
+            .filter(|host| !gets_key(host))
+            .map(|host| Target { host, port: 0 }.name())
+            .collect()
     }
 
     pub(super) fn login(&self) -> &str {

@@ -9,7 +9,7 @@ use crate::{
     workspace::{Skill, Workspace},
 };
 
-/// Letters and digits pass through every encoding unchanged.
+/// Outbox items and digits pass through every encoding unchanged.
 pub(super) const PLACEHOLDER: &str = "clawcrewkey[0-9a-f]{16}";
 
 #[derive(Clone, Default)]
@@ -38,7 +38,9 @@ impl Keys {
     /// This blocks.
     pub fn of_skill(workspace: &Workspace, skill: &Skill) -> Self {
         let mut keys = Self::default();
-        let Some(entry) = workspace.config().skills.entries.get(skill.entry()) else { return keys };
+        let Some(entry) = workspace.config().skills.entries.get(skill.entry()) else {
+            return keys;
+        };
         let setting = format!("skills.entries.{}.hosts", skill.entry());
         let named = std::cell::LazyCell::new(|| {
             // A base URL in the config is the operator's word on where the skill's service is.
@@ -79,7 +81,14 @@ impl Keys {
                 None => Vec::new(),
             };
             let setting = format!("tools.exec.envHosts.{name}");
-            keys.add(name, value, &parts, || hosts.cloned().unwrap_or_default(), true, &setting);
+            keys.add(
+                name,
+                value,
+                &parts,
+                || hosts.cloned().unwrap_or_default(),
+                true,
+                &setting,
+            );
         }
         keys
     }
@@ -103,9 +112,20 @@ impl Keys {
             let placeholder = format!("clawcrewkey{digest:.16}");
             shown = shown.replace(part, &placeholder);
             let is_in_url = value.expose().contains("://");
-            let secret = if is_in_url { percent_decode_str(part).decode_utf8_lossy() } else { (*part).into() };
+            let secret = if is_in_url {
+                percent_decode_str(part).decode_utf8_lossy()
+            } else {
+                (*part).into()
+            };
             let (variable, secret, setting) = (name.into(), Secret::new(secret), setting.into());
-            self.hidden.push(Key { variable, placeholder, secret, hosts: hosts(), listed, setting });
+            self.hidden.push(Key {
+                variable,
+                placeholder,
+                secret,
+                hosts: hosts(),
+                listed,
+                setting,
+            });
         }
         self.variables.push((name.into(), Secret::new(shown)));
     }
@@ -124,7 +144,9 @@ impl Keys {
 }
 
 fn is_proxy_setting(name: &str) -> bool {
-    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"].iter().any(|known| known.eq_ignore_ascii_case(name))
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"]
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(name))
 }
 
 fn host_of(value: &Secret) -> Option<HostRule> {

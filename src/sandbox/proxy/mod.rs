@@ -24,7 +24,14 @@ use tempfile::TempPath;
 use self::route::Upstream;
 use crate::{config::ExecNetwork, workspace::Workspace};
 
-const PROXY_VARIABLES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
+const PROXY_VARIABLES: [&str; 6] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+];
 /// How OpenSSL and Go, Python's requests, curl, Node, git, Deno, cargo and the AWS tools are told whom to trust.
 const TRUST_VARIABLES: [&str; 8] = [
     "SSL_CERT_FILE",
@@ -51,16 +58,29 @@ impl Proxy {
         let keys = Keys::of_commands(workspace).and(skill);
         let upstream = Upstream::new(|name| keys.proxy_setting(name).or_else(|| env::var(name).ok()));
         let is_needed = exec.network != ExecNetwork::Any || !keys.hidden.is_empty() || upstream.is_set();
-        let listener = is_needed.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
+        let listener = is_needed
+            .then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
+            .transpose()?;
         let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
         let gate = Gate::new(exec, address, keys.hidden, upstream);
-        let variables = keys.variables.into_iter().map(|(name, value)| (name, value.expose().into())).collect();
-        let mut proxy = Self { gate, variables, files: Vec::new() };
+        let variables = keys
+            .variables
+            .into_iter()
+            .map(|(name, value)| (name, value.expose().into()))
+            .collect();
+        let mut proxy = Self {
+            gate,
+            variables,
+            files: Vec::new(),
+        };
         proxy.prepare_node(temp)?;
         if let (Some(listener), Some(address)) = (listener, address) {
             proxy.advertise(address, temp)?;
             listener.set_nonblocking(true)?;
-            proxy.gate.spawn(serve::accept(proxy.gate(), tokio::net::TcpListener::from_std(listener)?));
+            proxy.gate.spawn(serve::accept(
+                proxy.gate(),
+                tokio::net::TcpListener::from_std(listener)?,
+            ));
         }
         Ok(proxy)
     }
@@ -86,11 +106,15 @@ impl Proxy {
 
     fn set(&mut self, names: &[&str], value: impl Into<OsString>) {
         let value = value.into();
-        self.variables.extend(names.iter().map(|name| (name.to_string(), value.clone())));
+        self.variables
+            .extend(names.iter().map(|name| (name.to_string(), value.clone())));
     }
 
     fn keep(&mut self, temp: &Path, suffix: &str, content: &[u8]) -> io::Result<OsString> {
-        let mut file = tempfile::Builder::new().prefix(".proxy-").suffix(suffix).tempfile_in(temp)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(".proxy-")
+            .suffix(suffix)
+            .tempfile_in(temp)?;
         file.write_all(content)?;
         let path = file.path().into();
         self.files.push(file.into_temp_path());

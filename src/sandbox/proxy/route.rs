@@ -32,7 +32,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const HEAD_START: Duration = Duration::from_millis(250);
 /// Behind a proxy there is often no name server that answers.
 const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
-const LOCAL_SUFFIXES: [&str; 6] = [".localhost", ".local", ".internal", ".lan", ".home.arpa", ".localdomain"];
+const LOCAL_SUFFIXES: [&str; 6] = [
+    ".localhost",
+    ".local",
+    ".internal",
+    ".lan",
+    ".home.arpa",
+    ".localdomain",
+];
 
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
@@ -63,8 +70,11 @@ pub(super) struct Upstream(Option<Matcher>);
 
 impl Upstream {
     pub fn new(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let [all, http, https, no] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"]
-            .map(|name| variable(name).or_else(|| variable(&name.to_lowercase())).unwrap_or_default());
+        let [all, http, https, no] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].map(|name| {
+            variable(name)
+                .or_else(|| variable(&name.to_lowercase()))
+                .unwrap_or_default()
+        });
         let is_set = !(all.is_empty() && http.is_empty() && https.is_empty());
         Self(is_set.then(|| Matcher::builder().all(all).http(http).https(https).no(no).build_lossy()))
     }
@@ -75,8 +85,13 @@ impl Upstream {
 
     fn to(&self, target: &Target, scheme: &str) -> Option<Intercept> {
         // A proxy would take "localhost" to mean itself.
-        let is_here = target.address().map_or_else(|| target.name() == "localhost", |address| address.is_loopback());
-        self.0.as_ref().filter(|_| !is_here)?.intercept(&format!("{scheme}://{target}").parse().ok()?)
+        let is_here = target
+            .address()
+            .map_or_else(|| target.name() == "localhost", |address| address.is_loopback());
+        self.0
+            .as_ref()
+            .filter(|_| !is_here)?
+            .intercept(&format!("{scheme}://{target}").parse().ok()?)
     }
 }
 
@@ -100,7 +115,11 @@ impl Route {
         if gate.network() == ExecNetwork::None && !is_listed {
             return Err(Failure::NoNetwork(target.to_string()));
         }
-        let lookup = async { tokio::net::lookup_host((name.as_str(), target.port)).await.map(Vec::from_iter) };
+        let lookup = async {
+            tokio::net::lookup_host((name.as_str(), target.port))
+                .await
+                .map(Vec::from_iter)
+        };
         let is_open = |address: &SocketAddr| {
             is_public(address.ip()) && !is_this_machine(*address) || gate.lists(&Target::from(*address))
         };
@@ -108,11 +127,15 @@ impl Route {
             Some(proxy) if is_listed => (Way::Proxy(proxy), true),
             Some(proxy) => match timeout(LOOKUP_BEHIND_PROXY, lookup).await {
                 Ok(Ok(found)) => {
-                    let is_allowed =
-                        found.iter().all(|it| is_open(it) || target.address().is_none() && is_stand_in(it));
+                    let is_allowed = found
+                        .iter()
+                        .all(|it| is_open(it) || target.address().is_none() && is_stand_in(it));
                     (Way::Proxy(proxy), is_allowed)
                 }
-                _ => (Way::Proxy(proxy), name.contains('.') && !LOCAL_SUFFIXES.iter().any(|end| name.ends_with(end))),
+                _ => (
+                    Way::Proxy(proxy),
+                    name.contains('.') && !LOCAL_SUFFIXES.iter().any(|end| name.ends_with(end)),
+                ),
             },
             None => {
                 let found = lookup.await.map_err(|error| Failure::unreachable(target, &error))?;
@@ -120,7 +143,14 @@ impl Route {
                 (Way::Direct(found), is_allowed)
             }
         };
-        if is_allowed { Ok(Self { target: target.clone(), way }) } else { Err(Failure::Private(target.to_string())) }
+        if is_allowed {
+            Ok(Self {
+                target: target.clone(),
+                way,
+            })
+        } else {
+            Err(Failure::Private(target.to_string()))
+        }
     }
 
     /// A stream to the host.
@@ -152,8 +182,9 @@ impl Route {
     }
 
     async fn in_time(&self, connecting: impl Future<Output = io::Result<Stream>>) -> Result<Stream, Failure> {
-        let connected =
-            timeout(CONNECT_TIMEOUT, connecting).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        let connected = timeout(CONNECT_TIMEOUT, connecting)
+            .await
+            .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
         connected.map_err(|error| Failure::unreachable(&self.target, &error))
     }
 }
@@ -164,7 +195,10 @@ fn is_stand_in(address: &SocketAddr) -> bool {
 }
 
 fn is_socks(proxy: &Intercept) -> bool {
-    proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
+    proxy
+        .uri()
+        .scheme_str()
+        .is_some_and(|scheme| scheme.starts_with("socks"))
 }
 
 fn blame_proxy(error: io::Error) -> io::Error {
@@ -198,13 +232,20 @@ async fn connect_to_proxy(uri: Uri) -> io::Result<Stream> {
     let proxy = Target::of(&uri, usual_port).ok_or(io::ErrorKind::InvalidInput)?;
     let addresses = Vec::from_iter(tokio::net::lookup_host((proxy.name(), proxy.port)).await?);
     let stream = connect_to_any(&addresses).await?;
-    if uri.scheme_str() == Some("https") { tls::connect(stream, &proxy).await } else { Ok(stream) }
+    if uri.scheme_str() == Some("https") {
+        tls::connect(stream, &proxy).await
+    } else {
+        Ok(stream)
+    }
 }
 
 async fn tunnel(proxy: &Intercept, target: &Target) -> io::Result<Stream> {
     let to = format!("https://{target}").parse().map_err(io::Error::other)?;
     let stream = connect_to_proxy(proxy.uri().clone()).await?;
-    ask_for_tunnel(proxy, stream, to).await.map(TokioIo::into_inner).map_err(io::Error::other)
+    ask_for_tunnel(proxy, stream, to)
+        .await
+        .map(TokioIo::into_inner)
+        .map_err(io::Error::other)
 }
 
 fn ask_for_tunnel(proxy: &Intercept, stream: Stream, to: Uri) -> BoxFuture<'static, Result<TokioIo<Stream>, String>> {

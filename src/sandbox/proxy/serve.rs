@@ -40,8 +40,15 @@ const MAX_CONNECTIONS: usize = 128;
 const MAX_SWAPPED_BYTES: usize = 1 << 20;
 /// Of a response that is compressed although we asked for none.
 const MAX_UNPACKED_BYTES: usize = 16 << 20;
-const HOP_HEADERS: [&str; 7] =
-    ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "proxy-authenticate", "te", "expect"];
+const HOP_HEADERS: [&str; 7] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authorization",
+    "proxy-authenticate",
+    "te",
+    "expect",
+];
 
 /// One connection from the command.
 #[derive(Clone)]
@@ -61,7 +68,14 @@ pub(super) async fn accept(gate: Gate, listener: TcpListener) {
             continue;
         };
         stream.set_nodelay(true).ok();
-        gate.spawn(Client { gate: gate.clone(), tunnel: None, _place: place.into() }.serve(Box::new(stream)));
+        gate.spawn(
+            Client {
+                gate: gate.clone(),
+                tunnel: None,
+                _place: place.into(),
+            }
+            .serve(Box::new(stream)),
+        );
     }
 }
 
@@ -74,9 +88,14 @@ impl Client {
         });
         Box::pin(async move {
             let mut http = hyper::server::conn::http1::Builder::new();
-            http.timer(TokioTimer::new()).preserve_header_case(true).auto_date_header(false);
+            http.timer(TokioTimer::new())
+                .preserve_header_case(true)
+                .auto_date_header(false);
             // A broken connection is the command's to report.
-            http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok();
+            http.serve_connection(TokioIo::new(stream), service)
+                .with_upgrades()
+                .await
+                .ok();
         })
     }
 
@@ -99,19 +118,31 @@ impl Client {
                     Err(failure) => Err(failure),
                 }
             }
-            _ => Ok((StatusCode::BAD_REQUEST, "This is a proxy. Ask it for a whole http URL.\n").into_response()),
+            _ => Ok((
+                StatusCode::BAD_REQUEST,
+                "This is a proxy. Ask it for a whole http URL.\n",
+            )
+                .into_response()),
         };
         answered.unwrap_or_else(|failure| {
             self.gate.refuse(failure.to_string());
             let is_refusal = !matches!(failure, Failure::Unreachable(..));
-            let status = if is_refusal { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
+            let status = if is_refusal {
+                StatusCode::FORBIDDEN
+            } else {
+                StatusCode::BAD_GATEWAY
+            };
             (status, format!("{failure}\n")).into_response()
         })
     }
 
     async fn open_tunnel(&self, request: Request<Incoming>, target: Target) -> Result<Response, Failure> {
         let route = Route::find(&self.gate, &target, if target.port == 80 { "http" } else { "https" }).await?;
-        let far = if self.gate.calls_with_keys(&target) { None } else { Some(route.connect().await?) };
+        let far = if self.gate.calls_with_keys(&target) {
+            None
+        } else {
+            Some(route.connect().await?)
+        };
         let (mut client, near) = (self.clone(), hyper::upgrade::on(request));
         self.gate.spawn(async move {
             let mut near = BufReader::new(TokioIo::new(near.await.ok()?));
@@ -121,9 +152,18 @@ impl Client {
                     let start = near.fill_buf().await.ok()?;
                     // The first byte of a TLS handshake.
                     let is_secure = start.first() == Some(&0x16);
-                    if is_secure || start.iter().take(4).all(|byte| byte.is_ascii_uppercase() || *byte == b' ') {
+                    if is_secure
+                        || start
+                            .iter()
+                            .take(4)
+                            .all(|byte| byte.is_ascii_uppercase() || *byte == b' ')
+                    {
                         let near: Stream = Box::new(near);
-                        let near = if is_secure { tls::accept(near, &target).await.ok()? } else { near };
+                        let near = if is_secure {
+                            tls::accept(near, &target).await.ok()?
+                        } else {
+                            near
+                        };
                         client.tunnel = Some((route.into(), target, is_secure));
                         client.serve(near).await;
                         return None;
@@ -145,15 +185,29 @@ impl Client {
         target: &Target,
         is_secure: bool,
     ) -> Result<Response, Failure> {
-        let upgrade = request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
+        let upgrade = request
+            .headers()
+            .contains_key(header::UPGRADE)
+            .then(|| hyper::upgrade::on(&mut request));
         let mut request = request.map(Body::new);
         strip_hop_headers(request.headers_mut(), upgrade.is_some());
         *request.version_mut() = Version::HTTP_11;
         // Hosts that share an address tell requests apart by this, so it is not the command's to choose.
         let is_usual = target.port == if is_secure { 443 } else { 80 };
-        let host = if is_usual { target.host.to_string() } else { target.to_string() };
-        request.headers_mut().insert(header::HOST, HeaderValue::try_from(&host).map_err(failed(target))?);
-        let mut path = request.uri().path_and_query().map_or("/", |path| path.as_str()).as_bytes().to_vec();
+        let host = if is_usual {
+            target.host.to_string()
+        } else {
+            target.to_string()
+        };
+        request
+            .headers_mut()
+            .insert(header::HOST, HeaderValue::try_from(&host).map_err(failed(target))?);
+        let mut path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str())
+            .as_bytes()
+            .to_vec();
         let mut blanker = None;
         if self.gate.calls_with_keys(target) {
             let mut swap = Swap::new(&self.gate, target, is_secure);
@@ -161,17 +215,25 @@ impl Client {
             request = fill(request, &mut swap).await.map_err(failed(target))?;
             blanker = Some(swap.blanker());
         }
-        let (stream, proxy) =
-            if is_secure { (route.connect_with_tls().await?, None) } else { route.connect_plain().await? };
+        let (stream, proxy) = if is_secure {
+            (route.connect_with_tls().await?, None)
+        } else {
+            route.connect_plain().await?
+        };
         if let Some(login) = proxy {
             path.splice(..0, format!("http://{host}").into_bytes());
-            request.headers_mut().extend(login.map(|login| (header::PROXY_AUTHORIZATION, login)));
+            request
+                .headers_mut()
+                .extend(login.map(|login| (header::PROXY_AUTHORIZATION, login)));
         }
         *request.uri_mut() = path.try_into().map_err(failed(target))?;
 
         let mut http = hyper::client::conn::http1::Builder::new();
-        let (mut sender, connection) =
-            http.preserve_header_case(true).handshake(TokioIo::new(stream)).await.map_err(failed(target))?;
+        let (mut sender, connection) = http
+            .preserve_header_case(true)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(failed(target))?;
         self.gate.spawn(connection.with_upgrades());
         let mut response = sender.send_request(request).await.map_err(failed(target))?;
         let upgrade = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
@@ -185,7 +247,8 @@ impl Client {
         }
         match (upgrade, blanker) {
             (Some(near), blanker) => {
-                self.gate.spawn(self.clone().join(near, hyper::upgrade::on(&mut response), blanker));
+                self.gate
+                    .spawn(self.clone().join(near, hyper::upgrade::on(&mut response), blanker));
                 Ok(response.map(Body::new))
             }
             (None, Some(blanker)) => blank(response.map(Body::new), blanker).await.map_err(failed(target)),
@@ -203,7 +266,9 @@ impl Client {
             None => from_far.boxed(),
         };
         let mut far = tokio::io::join(StreamReader::new(from_far), to_far);
-        tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut far).await.ok()
+        tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut far)
+            .await
+            .ok()
     }
 }
 
@@ -226,7 +291,8 @@ async fn fill(request: Request<Body>, swap: &mut Swap<'_>) -> Result<Request<Bod
     for name in [header::RANGE, header::SEC_WEBSOCKET_EXTENSIONS] {
         head.headers.remove(name);
     }
-    head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    head.headers
+        .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     swap.headers(&mut head.headers);
     if body.is_end_stream() {
         return Ok(Request::from_parts(head, body));
@@ -239,9 +305,15 @@ async fn fill(request: Request<Body>, swap: &mut Swap<'_>) -> Result<Request<Bod
     }
     let filled = swap.body(&start);
     if let Some(length) = length {
-        head.headers.insert(header::CONTENT_LENGTH, (length - start.len() as u64 + filled.len() as u64).into());
+        head.headers.insert(
+            header::CONTENT_LENGTH,
+            (length - start.len() as u64 + filled.len() as u64).into(),
+        );
     }
-    Ok(Request::from_parts(head, Body::from_stream(stream::iter([Ok(Bytes::from(filled))]).chain(rest))))
+    Ok(Request::from_parts(
+        head,
+        Body::from_stream(stream::iter([Ok(Bytes::from(filled))]).chain(rest)),
+    ))
 }
 
 async fn blank(response: Response, blanker: Blanker) -> io::Result<Response> {
@@ -251,24 +323,41 @@ async fn blank(response: Response, blanker: Blanker) -> io::Result<Response> {
     let (mut head, mut body) = response.into_parts();
     head.headers.remove(header::CONTENT_LENGTH);
     head.headers.remove(header::TRANSFER_ENCODING);
-    let encoding = head.headers.remove(header::CONTENT_ENCODING).map(|name| name.as_bytes().to_ascii_lowercase());
+    let encoding = head
+        .headers
+        .remove(header::CONTENT_ENCODING)
+        .map(|name| name.as_bytes().to_ascii_lowercase());
     // Any other word there, such as "utf-8", is a mistake that clients pass over.
     if let Some(encoding) = encoding.filter(|name| matches!(&name[..], b"gzip" | b"deflate" | b"br" | b"zstd")) {
-        let packed = axum::body::to_bytes(body, MAX_UNPACKED_BYTES).await.map_err(io::Error::other)?;
-        body = tokio::task::spawn_blocking(move || unpack(&encoding, &packed)).await??.into();
+        let packed = axum::body::to_bytes(body, MAX_UNPACKED_BYTES)
+            .await
+            .map_err(io::Error::other)?;
+        body = tokio::task::spawn_blocking(move || unpack(&encoding, &packed))
+            .await??
+            .into();
     }
-    Ok(Response::from_parts(head, Body::from_stream(blanked(body.into_data_stream(), blanker))))
+    Ok(Response::from_parts(
+        head,
+        Body::from_stream(blanked(body.into_data_stream(), blanker)),
+    ))
 }
 
 fn unpack(encoding: &[u8], packed: &[u8]) -> io::Result<Vec<u8>> {
     let reader: Box<dyn Read + '_> = match encoding {
         b"gzip" => Box::new(flate2::read::MultiGzDecoder::new(packed)),
         b"deflate" => Box::new(flate2::read::ZlibDecoder::new(packed)),
-        _ => return Err(io::Error::other("its answer is compressed in a way that was not asked for")),
+        _ => {
+            return Err(io::Error::other(
+                "its answer is compressed in a way that was not asked for",
+            ));
+        }
     };
     let mut unpacked = Vec::new();
     if reader.take(MAX_UNPACKED_BYTES as u64 + 1).read_to_end(&mut unpacked)? > MAX_UNPACKED_BYTES {
-        return Err(io::Error::other(format!("its answer unpacks to more than {} MB", MAX_UNPACKED_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "its answer unpacks to more than {} MB",
+            MAX_UNPACKED_BYTES >> 20
+        )));
     }
     Ok(unpacked)
 }
@@ -278,7 +367,9 @@ fn blanked<E>(
     blanker: Blanker,
 ) -> impl futures_util::Stream<Item = Result<Bytes, E>> {
     stream::try_unfold(Some((chunks, blanker)), |state| async move {
-        let Some((mut chunks, mut blanker)) = state else { return Ok(None) };
+        let Some((mut chunks, mut blanker)) = state else {
+            return Ok(None);
+        };
         Ok(Some(match chunks.try_next().await? {
             Some(chunk) => (Bytes::from(blanker.chunk(&chunk)), Some((chunks, blanker))),
             None => (Bytes::from(blanker.finish()), None),

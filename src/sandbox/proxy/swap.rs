@@ -53,13 +53,22 @@ pub(super) struct Swap<'a> {
 
 impl<'a> Swap<'a> {
     pub fn new(gate: &'a Gate, target: &'a Target, is_secure: bool) -> Self {
-        Self { gate, target, is_secure, logins: Vec::new() }
+        Self {
+            gate,
+            target,
+            is_secure,
+            logins: Vec::new(),
+        }
     }
 
     /// `place` is given the text before each placeholder.
     fn fill(&self, text: &[u8], place: impl Fn(&[u8]) -> Place) -> Vec<u8> {
         let filled = PLACEHOLDERS.replacen(text, MAX_PLACEHOLDERS, |found: &Captures<'_>| {
-            let key = self.gate.keys().iter().find(|key| key.placeholder.as_bytes() == &found[0]);
+            let key = self
+                .gate
+                .keys()
+                .iter()
+                .find(|key| key.placeholder.as_bytes() == &found[0]);
             let before = &text[..found.get(0).map_or(0, |whole| whole.start())];
             let written = key.map(|key| self.write(key, place(before)));
             let written = written.and_then(|written| written.map_err(|refusal| self.gate.refuse(refusal)).ok());
@@ -85,7 +94,12 @@ impl<'a> Swap<'a> {
     pub fn path_and_query(&self, text: &str) -> Vec<u8> {
         self.fill(text.as_bytes(), |before| match memchr::memchr(b'?', before) {
             None => Some(|key| utf8_percent_encode(key, IN_PATH).to_string()),
-            Some(mark) => in_form(before[mark + 1..].rsplit(|byte| *byte == b'&').next().unwrap_or_default()),
+            Some(mark) => in_form(
+                before[mark + 1..]
+                    .rsplit(|byte| *byte == b'&')
+                    .next()
+                    .unwrap_or_default(),
+            ),
         })
     }
 
@@ -93,7 +107,11 @@ impl<'a> Swap<'a> {
         for (name, value) in headers.iter_mut() {
             // Hosts keep and show these.
             let is_public = [header::USER_AGENT, header::REFERER, header::ORIGIN].contains(name);
-            let place: Place = if is_public || name.as_str().starts_with("content-") { None } else { Some(as_it_is) };
+            let place: Place = if is_public || name.as_str().starts_with("content-") {
+                None
+            } else {
+                Some(as_it_is)
+            };
             let login = value.to_str().ok().and_then(|value| value.strip_prefix("Basic "));
             let filled = match login.and_then(|login| Some((login, BASE64_STANDARD.decode(login).ok()?))) {
                 Some((login, decoded)) => {
@@ -111,7 +129,9 @@ impl<'a> Swap<'a> {
 
     /// The start of a body. Its own first bytes say what it is, as a host may ignore the type that it is labelled with.
     pub fn body(&self, start: &[u8]) -> Vec<u8> {
-        let boundary = start.strip_prefix(b"--").and_then(|_| start.split(|byte| *byte == b'\r').next());
+        let boundary = start
+            .strip_prefix(b"--")
+            .and_then(|_| start.split(|byte| *byte == b'\r').next());
         self.fill(start, |before| match boundary {
             Some(boundary) => {
                 let part = &before[memchr::memmem::rfind(before, boundary)? + boundary.len()..];
@@ -130,14 +150,18 @@ impl<'a> Swap<'a> {
         for key in self.gate.keys().iter().filter(|key| key.secret.is_worth_hiding()) {
             let secret = key.secret.expose();
             let encoded = [IN_QUERY, IN_PATH].map(|set| utf8_percent_encode(secret, set).to_string());
-            let forms =
-                [secret.into(), in_json(secret), in_json(secret).replace('/', "\\/")].into_iter().chain(encoded);
+            let forms = [secret.into(), in_json(secret), in_json(secret).replace('/', "\\/")]
+                .into_iter()
+                .chain(encoded);
             pairs.extend(forms.map(|form| (form, key.placeholder.clone())));
         }
         pairs.retain(|(secret, shown)| secret != shown);
         pairs.sort_unstable();
         pairs.dedup();
-        Blanker { pairs, held: Vec::new() }
+        Blanker {
+            pairs,
+            held: Vec::new(),
+        }
     }
 }
 
@@ -147,7 +171,11 @@ fn as_it_is(key: &str) -> String {
 
 fn in_json(key: &str) -> String {
     let quoted = serde_json::json!(key).to_string();
-    quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default().into()
+    quoted
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .unwrap_or_default()
+        .into()
 }
 
 fn in_form(before: &[u8]) -> Place {
@@ -187,7 +215,9 @@ pub(super) struct Blanker {
 impl Blanker {
     /// For a stream whose frames state their own lengths.
     pub fn keeping_lengths(mut self) -> Self {
-        self.pairs.iter_mut().for_each(|(secret, shown)| *shown = "*".repeat(secret.len()));
+        self.pairs
+            .iter_mut()
+            .for_each(|(secret, shown)| *shown = "*".repeat(secret.len()));
         self
     }
 
@@ -211,7 +241,12 @@ impl Blanker {
     pub fn chunk(&mut self, chunk: &[u8]) -> Vec<u8> {
         let mut text = self.whole([&self.held, chunk].concat());
         let started = |secret: &[u8]| (1..secret.len()).rfind(|length| text.ends_with(&secret[..*length]));
-        let held = self.pairs.iter().filter_map(|(secret, _)| started(secret.as_bytes())).max().unwrap_or(0);
+        let held = self
+            .pairs
+            .iter()
+            .filter_map(|(secret, _)| started(secret.as_bytes()))
+            .max()
+            .unwrap_or(0);
         self.held = text.split_off(text.len() - held);
         text
     }

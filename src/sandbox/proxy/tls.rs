@@ -85,6 +85,8 @@ pub(super) async fn connect(stream: Stream, target: &Target) -> io::Result<Strea
         Ok(config.with_root_certificates(roots).with_no_client_auth().into())
     });
     let name = ServerName::try_from(target.name()).map_err(io::Error::other)?;
-    let config = tokio::task::spawn_blocking(|| CONFIG.clone()).await?.map_err(io::Error::other)?;
+    let config = tokio::task::spawn_blocking(|| CONFIG.clone())
+        .await?
+        .map_err(io::Error::other)?;
     Ok(Box::new(TlsConnector::from(config).connect(name, stream).await?))
 }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Flow, Halt, host::Host, steps::Attempt};
+use super::{Flow, Halt, host::RunContext, steps::Attempt};
 use crate::{
     domain::*,
     hub::Board,
-    ledger::briefing,
+    ledger::{self, briefing},
     store::tables::TASKS,
     workflow::{
         file::AgentStep,
@@ -18,7 +18,7 @@ use crate::{
 const REPORTS: usize = 20;
 const REPORT_SIZE: usize = 16_000;
 
-impl Host<'_> {
+impl RunContext<'_> {
     /// Starts a task once, and unwinds until it has ended.
     pub(super) async fn task(
         &self,
@@ -30,9 +30,13 @@ impl Host<'_> {
             let mut assignment = assignment()?;
             assignment.limit_ms = assignment.limit_ms.or(attempt.frame.timeout_ms);
             let detached = assignment.delegation.detached;
-            let state = if detached { StepState::Completed } else { StepState::Waiting };
+            let state = if detached {
+                StepState::Completed
+            } else {
+                StepState::Waiting
+            };
             let entry = self.commit(StepEntry::new(key, state), |txn, token, entry| {
-                txn.assign(token, assignment).map(|task| entry.task = Some(task))
+                ledger::runs::assign(txn, token, assignment).map(|task| entry.task = Some(task))
             });
             let started = entry.await?.task.filter(|_| detached).ok_or(Halt::Wait)?;
             return Ok(TASKS.need(self.store(), &started)?);
@@ -43,13 +47,17 @@ impl Host<'_> {
         }
         if entry.state.is_open() {
             self.price_task(key, &task);
-            self.note(StepEntry { task: Some(task.id), ..StepEntry::new(key, StepState::Completed) });
+            self.note(StepEntry {
+                task: Some(task.id),
+                ..StepEntry::new(key, StepState::Completed)
+            });
         }
         match attempt.frame.timeout_ms {
             // The task's own report would blame the config's limit.
-            Some(ms) if task.state == TaskState::TimedOut && task.clock.limit_ms == Some(ms) => {
-                Err(Halt::Failed(format!("it timed out after {ms}ms"), Some(result(fields(&task)))))
-            }
+            Some(ms) if task.state == TaskState::TimedOut && task.clock.limit_ms == Some(ms) => Err(Halt::Failed(
+                format!("it timed out after {ms}ms"),
+                Some(result(fields(&task))),
+            )),
             _ => Ok(task),
         }
     }
@@ -70,7 +78,9 @@ impl Host<'_> {
                     "sessions_send"
                 })?;
             }
-            delegation.label.get_or_insert_with(|| text::one_line(&delegation.text, 80));
+            delegation
+                .label
+                .get_or_insert_with(|| text::one_line(&delegation.text, 80));
             if let Some(scope) = earlier {
                 self.add_reports(&mut delegation, scope)?;
             }
@@ -81,14 +91,21 @@ impl Host<'_> {
             Ok(Assignment {
                 delegation,
                 limit_ms,
-                manner: if attempt.frame.converses { Manner::Hub } else { Manner::Task },
+                manner: if attempt.frame.converses {
+                    Manner::Hub
+                } else {
+                    Manner::Task
+                },
             })
         };
         let task = self.task(attempt, key, assignment).await?;
         let fields = fields(&task);
         match &task.report {
             Some(report) if report.status != TaskState::Completed && !task.detached => {
-                let why = format!("{}'s task {} ended as {}: {}", task.agent, task.id, task.state, report.summary);
+                let why = format!(
+                    "{}'s task {} ended as {}: {}",
+                    task.agent, task.id, task.state, report.summary
+                );
                 Err(Halt::Failed(why, Some(result(fields))))
             }
             _ => Ok((task, fields)),
@@ -106,7 +123,12 @@ impl Host<'_> {
         for (step, task) in steps.iter().zip(&tasks).rev() {
             let Some(report) = &task.report else { continue };
             let body = briefing::report_for_people(report);
-            reports += &format!("\n## {step} ({}): {}\n{}", task.agent, task.state, text::clip(&body, REPORT_SIZE));
+            reports += &format!(
+                "\n## {step} ({}): {}\n{}",
+                task.agent,
+                task.state,
+                text::clip(&body, REPORT_SIZE)
+            );
         }
         tasks.sort_by_key(|task| task.id);
         delegation.files.extend(latest_artifacts(&tasks));
@@ -125,7 +147,9 @@ impl Host<'_> {
     ) -> Flow<Value> {
         let (key, prompt) = (attempt.effect("task"), scope.fill(&step.task));
         if (step.save.is_some() || !step.hub.is_empty()) && self.is_agents_own(&attempt.frame) {
-            return Err("only people and the operator's workflows share through the hub".to_string().into());
+            return Err("only people and the operator's workflows share through the hub"
+                .to_string()
+                .into());
         }
         let board = Board::of(&self.config.home, &self.origin);
         // A bad name should not cost a model call first.
@@ -134,7 +158,10 @@ impl Host<'_> {
         let mut delegation = Delegation::new(Target::Spawn(scope.fill(&step.agent)), prompt.clone());
         delegation.label = Some(text::one_line(&prompt, 80));
         if !step.hub.is_empty() && self.entry(&key).is_none() {
-            let (board, names) = (board.clone(), Vec::from_iter(step.hub.iter().map(|name| scope.fill(name))));
+            let (board, names) = (
+                board.clone(),
+                Vec::from_iter(step.hub.iter().map(|name| scope.fill(name))),
+            );
             let shared =
                 super::host::blocking(move || board.context(&names).map_err(|error| error.to_string())).await?;
             delegation.text = format!("{shared}\n\n{prompt}");
@@ -142,17 +169,33 @@ impl Host<'_> {
         if !stdin.is_null() {
             delegation.text += &format!("\n\n[Input]\n{}", plain(&stdin));
         }
-        let (task, fields) = self.delegate(attempt, &key, delegation, step.context.then_some(scope)).await?;
-        let answer = task.report.as_ref().map(briefing::report_for_people).unwrap_or_default();
+        let (task, fields) = self
+            .delegate(attempt, &key, delegation, step.context.then_some(scope))
+            .await?;
+        let answer = task
+            .report
+            .as_ref()
+            .map(briefing::report_for_people)
+            .unwrap_or_default();
         if let Some(name) = save.clone() {
             let at = task.ended.unwrap_or(task.created);
             let timestamp = format!("{:.0}", at.display_with_offset(self.config.timezone.to_offset(at)));
-            let mut front_matter = vec![("agent".into(), task.agent.to_string()), ("timestamp".into(), timestamp)];
-            let own = step.front_matter.iter().filter(|(key, _)| !matches!(key.as_str(), "agent" | "timestamp"));
+            let mut front_matter = vec![
+                ("agent".into(), task.agent.to_string()),
+                ("timestamp".into(), timestamp),
+            ];
+            let own = step
+                .front_matter
+                .iter()
+                .filter(|(key, _)| !matches!(key.as_str(), "agent" | "timestamp"));
             front_matter.extend(own.map(|(key, value)| (key.clone(), scope.fill(value))));
             let body = self.config.redact(&answer);
-            let save =
-                move || board.save(&name, &front_matter, &body).map(Value::from).map_err(|error| error.to_string());
+            let save = move || {
+                board
+                    .save(&name, &front_matter, &body)
+                    .map(Value::from)
+                    .map_err(|error| error.to_string())
+            };
             self.once(&attempt.effect("save"), save).await?;
         }
         if attempt.frame.speaks {
@@ -167,8 +210,10 @@ impl Host<'_> {
     /// Posts to the run's chat once, as an agent or as the runtime.
     pub(super) async fn say(&self, key: &str, agent: Option<AgentId>, text: String) -> Flow<()> {
         if self.entry(key).is_none() {
-            self.commit(StepEntry::done(key, Value::Null), move |txn, token, _| txn.post_for_run(token, agent, &text))
-                .await?;
+            self.commit(StepEntry::done(key, Value::Null), move |txn, token, _| {
+                ledger::runs::post_for_run(txn, token, agent, &text)
+            })
+            .await?;
         }
         Ok(())
     }
@@ -201,7 +246,10 @@ fn result(mut fields: Value) -> Value {
 pub(super) fn with_task(mut result: Value, fields: Option<Value>) -> Value {
     if let Some(Value::Object(fields)) = fields {
         // The step has done its part when a send that wants no answer is on its way.
-        fields.into_iter().filter(|(_, value)| value != "accepted").for_each(|(name, value)| result[name] = value);
+        fields
+            .into_iter()
+            .filter(|(_, value)| value != "accepted")
+            .for_each(|(name, value)| result[name] = value);
     }
     result
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Flow, Frame, Halt, State, collapse,
-    host::Host,
+    host::RunContext,
     steps::{Attempt, within},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 
 const MAX_ITEMS: usize = 100_000;
 
-impl Host<'_> {
+impl RunContext<'_> {
     pub(super) async fn parallel(
         &self,
         attempt: &Attempt<'_>,
@@ -30,15 +30,20 @@ impl Host<'_> {
         branches: &[Step],
         before: &State,
     ) -> Flow<Value> {
-        let frame = Frame { timeout_ms: timeout_ms.or(attempt.frame.timeout_ms), ..attempt.inside("") };
+        let frame = Frame {
+            timeout_ms: timeout_ms.or(attempt.frame.timeout_ms),
+            ..attempt.inside("")
+        };
         let ended = if any {
             let winner = within(timeout_ms, self.race(branches, &frame, before)).await?;
             self.abandon(attempt.key).await?;
             vec![winner]
         } else {
             let all = async { Ok(join_all(branches.iter().map(|step| self.branch(step, &frame, before))).await) };
-            let (waits, ended): (Vec<_>, Vec<_>) =
-                within(timeout_ms, all).await?.into_iter().partition(|ended| matches!(ended, Err(Halt::Wait)));
+            let (waits, ended): (Vec<_>, Vec<_>) = within(timeout_ms, all)
+                .await?
+                .into_iter()
+                .partition(|ended| matches!(ended, Err(Halt::Wait)));
             // A failure need not wait for the other branches' tasks.
             ended.into_iter().chain(waits).collect::<Flow<_>>()?
         };
@@ -47,14 +52,22 @@ impl Host<'_> {
             let troubles = std::mem::take(&mut state.troubles);
             state.take_in(json!({"inner": branch.handed_out(before)}));
             let dealt_with = |id: &String| before.troubles.contains_key(id);
-            state.troubles.retain(|id, _| !dealt_with(id) || troubles.contains_key(id));
-            state.troubles.extend(troubles.into_iter().filter(|(id, _)| !dealt_with(id)));
+            state
+                .troubles
+                .retain(|id, _| !dealt_with(id) || troubles.contains_key(id));
+            state
+                .troubles
+                .extend(troubles.into_iter().filter(|(id, _)| !dealt_with(id)));
             let result = &branch.scope.results[&step.id];
             merged.extend(result.get("json").map(|json| (step.id.clone(), json.clone())));
             stdout = result["stdout"].clone();
         }
         state.fill_in(branches);
-        let stdout = if any { plain(&stdout).into_owned() } else { json!(merged).to_string() };
+        let stdout = if any {
+            plain(&stdout).into_owned()
+        } else {
+            json!(merged).to_string()
+        };
         Ok(json!({"stdout": stdout, "json": merged, "inner": state.handed_out(before)}))
     }
 
@@ -99,23 +112,34 @@ impl Host<'_> {
         let mut rows = Vec::new();
         for (index, item) in items.iter().enumerate() {
             if index > 0 && (index as u64).is_multiple_of(each.batch_size) {
-                self.sleep(&attempt.effect(format!("pause{index}")), each.pause_ms).await?;
+                self.sleep(&attempt.effect(format!("pause{index}")), each.pause_ms)
+                    .await?;
             }
-            let mut state = State { scope: before.scope.clone(), ..State::default() };
+            let mut state = State {
+                scope: before.scope.clone(),
+                ..State::default()
+            };
             let mut row = Map::new();
             for (name, value) in [(&each.item_var, item.clone()), (&each.index_var, index.into())] {
-                state.scope.set(name, json!({"id": name, "stdout": plain(&value), "json": value}).into());
+                state
+                    .scope
+                    .set(name, json!({"id": name, "stdout": plain(&value), "json": value}).into());
                 row.insert(name.clone(), value);
             }
             let in_item = |why: String| Halt::from(format!("item {index}: {why}"));
-            match self.steps(&each.steps, &attempt.inside(format!("{index}/")), &mut state).await {
+            match self
+                .steps(&each.steps, &attempt.inside(format!("{index}/")), &mut state)
+                .await
+            {
                 Err(Halt::Failed(why, _)) => return Err(in_item(why)),
                 other => other?,
             }
             state.troubles.pop().map_or(Ok(()), |(_, why)| Err(in_item(why)))?;
             for step in &each.steps {
                 let result = &state.scope.results[&step.id];
-                let value = ["json", "response", "stdout"].iter().find_map(|field| result.get(field));
+                let value = ["json", "response", "stdout"]
+                    .iter()
+                    .find_map(|field| result.get(field));
                 row.extend(value.map(|value| (step.id.clone(), value.clone())));
             }
             rows.push(row);
@@ -134,18 +158,26 @@ impl Host<'_> {
         let mut state = before.clone();
         state.fill_in(steps);
         for round in 1..=max {
-            self.steps(steps, &attempt.inside(format!("{round}/")), &mut state).await?;
+            self.steps(steps, &attempt.inside(format!("{round}/")), &mut state)
+                .await?;
             if until.holds(&state.scope)? {
                 state.acted_on(until);
                 let last = state.last.as_deref().unwrap_or(&Value::Null);
                 let mut result = Map::from_iter(
-                    ["stdout", "json"].iter().filter_map(|f| Some((f.to_string(), last.get(f)?.clone()))),
+                    ["stdout", "json"]
+                        .iter()
+                        .filter_map(|f| Some((f.to_string(), last.get(f)?.clone()))),
                 );
                 result.insert("inner".into(), state.handed_out(before));
                 return Ok(result.into());
             }
         }
-        Err(format!("after {}, {}", text::count(max as usize, "round"), until.explain(&state.scope)).into())
+        Err(format!(
+            "after {}, {}",
+            text::count(max as usize, "round"),
+            until.explain(&state.scope)
+        )
+        .into())
     }
 
     pub(super) async fn sub_workflow(
@@ -155,9 +187,15 @@ impl Host<'_> {
         args: &Map<String, Value>,
         scope: &Scope,
     ) -> Flow<Value> {
-        let fill = |value: &Value| value.as_str().map_or_else(|| value.clone(), |text| scope.fill(text).into());
+        let fill = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.clone(), |text| scope.fill(text).into())
+        };
         let args = args.iter().map(|(name, value)| (name.clone(), fill(value))).collect();
-        let items = self.run_file(&attempt.effect("file"), &scope.fill(path), args, attempt.inside("")).await?;
+        let items = self
+            .run_file(&attempt.effect("file"), &scope.fill(path), args, attempt.inside(""))
+            .await?;
         let stdout = if items.is_empty() { Some(String::new()) } else { None };
         let json = collapse(items);
         Ok(json!({"stdout": stdout.unwrap_or_else(|| plain(&json).into()), "json": json}))

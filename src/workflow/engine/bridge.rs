@@ -18,7 +18,7 @@ use tokio::{
     net::UnixListener,
 };
 
-use super::{Flow, Halt, host::Host, steps::Attempt, tools::Caller};
+use super::{Flow, Halt, host::RunContext, steps::Attempt, tools::Caller};
 use crate::{
     domain::text,
     sandbox::Command,
@@ -40,47 +40,69 @@ pub struct Bridge {
 impl Bridge {
     fn new() -> io::Result<Self> {
         // Older kernels let a confined command connect to any socket, but it cannot list the folder to learn a name.
-        let folder =
-            tempfile::Builder::new().prefix("clawcrew-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("clawcrew-")
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir()?;
         let (program, bin) = (env::current_exe()?, folder.path().join("bin"));
         std::fs::create_dir(&bin)?;
-        COMMANDS.iter().try_for_each(|name| std::os::unix::fs::symlink(&program, bin.join(name)))?;
+        COMMANDS
+            .iter()
+            .try_for_each(|name| std::os::unix::fs::symlink(&program, bin.join(name)))?;
         Ok(Self { folder, program })
     }
 }
 
 /// One command's socket.
-pub struct Line {
+pub struct CommandSocket {
     listener: UnixListener,
     path: PathBuf,
 }
 
-impl Drop for Line {
+impl Drop for CommandSocket {
     fn drop(&mut self) {
         _ = std::fs::remove_file(&self.path);
     }
 }
 
-impl Host<'_> {
+impl RunContext<'_> {
     /// Puts the program on a command's `PATH`.
-    pub(super) fn connect(&self, command: Command, attempt: &Attempt<'_>) -> Result<(Command, Line), String> {
+    pub(super) fn connect(&self, command: Command, attempt: &Attempt<'_>) -> Result<(Command, CommandSocket), String> {
         let failed = |error: io::Error| format!("cannot prepare openclaw.invoke in the temp folder: {error}");
-        let bridge = self.bridge.get_or_init(|| Bridge::new().map_err(failed)).as_ref().map_err(String::clone)?;
-        let path = bridge.folder.path().join(text::head(&uuid::Uuid::new_v4().simple().to_string(), 20));
+        let bridge = self
+            .bridge
+            .get_or_init(|| Bridge::new().map_err(failed))
+            .as_ref()
+            .map_err(String::clone)?;
+        let path = bridge
+            .folder
+            .path()
+            .join(text::head(&uuid::Uuid::new_v4().simple().to_string(), 20));
         let listener = UnixListener::bind(&path).map_err(failed)?;
         let bin = bridge.folder.path().join("bin");
-        let own = attempt.frame.env.get("PATH").map(String::as_str).or_else(|| self.variable("PATH"));
-        let rest = own.map_or_else(|| env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into()), Into::into);
+        let own = attempt
+            .frame
+            .env
+            .get("PATH")
+            .map(String::as_str)
+            .or_else(|| self.variable("PATH"));
+        let rest = own.map_or_else(
+            || env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into()),
+            Into::into,
+        );
         let prepended = self.agent.exec.path_prepend.iter().filter(|_| own.is_none()).cloned();
         let inherited = env::split_paths(&rest).filter(|folder| folder.is_absolute() || !self.is_confined());
         let search =
             env::join_paths([bin.clone()].into_iter().chain(prepended).chain(inherited)).unwrap_or(rest.clone());
         let command = command.env([("PATH", search), (BRIDGE_VARIABLE, path.clone().into())]);
-        Ok((command.readable(&bridge.program).readable(bin).socket(&path), Line { listener, path }))
+        Ok((
+            command.readable(&bridge.program).readable(bin).socket(&path),
+            CommandSocket { listener, path },
+        ))
     }
 
     /// Answers a command's calls. It ends only if the run must.
-    pub(super) async fn serve(&self, line: &Line, caller: &Caller<'_>, key: &str) -> Halt {
+    pub(super) async fn serve(&self, line: &CommandSocket, caller: &Caller<'_>, key: &str) -> Halt {
         let (mut calls, mut count) = (FuturesUnordered::new(), 0);
         loop {
             tokio::select! {
@@ -99,14 +121,19 @@ impl Host<'_> {
     async fn answer(&self, mut stream: tokio::net::UnixStream, caller: &Caller<'_>, key: String) -> Flow<()> {
         let mut call = String::new();
         let called = async {
-            (&mut stream).take(MAX_CALL_BYTES).read_to_string(&mut call).await.map_err(|error| error.to_string())?;
+            (&mut stream)
+                .take(MAX_CALL_BYTES)
+                .read_to_string(&mut call)
+                .await
+                .map_err(|error| error.to_string())?;
             let stage = Stage::from_words(serde_json::from_str(&call).map_err(|error| error.to_string())?)?;
             if stage.verb != Verb::Invoke {
                 return Err(format!("{} is not a command", stage.name).into());
             }
             // A command that runs again after a restart gets the same task back, but only for the same call.
             let (key, none) = (format!("{key}.{:x}", text::digest([call.as_str()])), Scope::default());
-            self.wait_here(|| self.invoke(caller, &key, &stage, &none, Vec::new())).await
+            self.wait_here(|| self.invoke(caller, &key, &stage, &none, Vec::new()))
+                .await
         };
         let answer: Result<String, String> = match called.await {
             Ok(results) => Ok(format!("{:#}", json!(results))),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Flow,
     agents::with_task,
-    host::{Host, blocking},
+    host::{RunContext, blocking},
     steps::Attempt,
     tools::Caller,
 };
@@ -26,7 +26,7 @@ use crate::{
 
 const MAX_OUTPUT: usize = 16 << 20;
 
-impl Host<'_> {
+impl RunContext<'_> {
     pub(super) async fn shell_step(
         &self,
         attempt: &Attempt<'_>,
@@ -36,29 +36,55 @@ impl Host<'_> {
     ) -> Flow<Value> {
         let all_ours = || Reference::all(command).all(|reference| scope.text(reference).is_some());
         let Some(stage) = lone_invoke(command).filter(|_| all_ours()) else {
-            return self.command(attempt, attempt.key, shell::bind(command, scope)?, plain(&stdin).into(), scope).await;
+            return self
+                .command(
+                    attempt,
+                    attempt.key,
+                    shell::bind(command, scope)?,
+                    plain(&stdin).into(),
+                    scope,
+                )
+                .await;
         };
         // With no shell in between, waiting for the task holds nothing and survives a restart.
-        if self.entry(attempt.key).is_none_or(|entry| entry.state == StepState::Retrying) {
-            self.note(StepEntry { failures: attempt.failures, ..StepEntry::new(attempt.key, StepState::Running) });
+        if self
+            .entry(attempt.key)
+            .is_none_or(|entry| entry.state == StepState::Retrying)
+        {
+            self.note(StepEntry {
+                failures: attempt.failures,
+                ..StepEntry::new(attempt.key, StepState::Running)
+            });
         }
-        let (caller, items) = (Caller::new(attempt, scope), super::output(Some(&json!({"json": stdin}))));
-        let results = self.invoke(&caller, &attempt.effect("invoke"), &stage?, scope, items).await?;
-        Ok(with_task(json!({"stdout": format!("{:#}\n", json!(results))}), caller.task.into_inner()))
+        let (caller, items) = (
+            Caller::new(attempt, scope),
+            super::output(Some(&json!({"json": stdin}))),
+        );
+        let results = self
+            .invoke(&caller, &attempt.effect("invoke"), &stage?, scope, items)
+            .await?;
+        Ok(with_task(
+            json!({"stdout": format!("{:#}\n", json!(results))}),
+            caller.task.into_inner(),
+        ))
     }
 
     /// Marks something as in flight. If an earlier turn died with it in flight, that attempt counts as failed where
     /// the step may be retried, and otherwise a person decides.
     pub(super) async fn begin_unsafe(&self, attempt: &Attempt<'_>, key: &str, in_command: bool) -> Flow<()> {
         // A call from a command is repeated only because that command was, which has been decided.
-        if let Some(entry) = self.entry(key).filter(|entry| entry.state == StepState::InFlight && !in_command) {
+        if let Some(entry) = self
+            .entry(key)
+            .filter(|entry| entry.state == StepState::InFlight && !in_command)
+        {
             if attempt.failures + 1 < attempt.step.retry.max {
                 return Err("it was interrupted by a restart".to_string().into());
             }
             let id = &attempt.step.id;
             let question =
                 format!("Step \"{id}\" was interrupted, and may or may not have taken effect. Run it again?");
-            self.permission(&attempt.effect(format!("again{}", entry.seq)), question).await?;
+            self.permission(&attempt.effect(format!("again{}", entry.seq)), question)
+                .await?;
         }
         self.begin(key, attempt.failures).await
     }
@@ -72,13 +98,18 @@ impl Host<'_> {
         stdin: String,
         scope: &Scope,
     ) -> Flow<Value> {
-        let arguments = scope.args.iter().map(|(name, value)| (argument_variable(name), plain(value).into_owned()));
+        let arguments = scope
+            .args
+            .iter()
+            .map(|(name, value)| (argument_variable(name), plain(value).into_owned()));
         let mut arguments =
             Vec::from_iter(arguments.chain([("LOBSTER_ARGS_JSON".into(), json!(*scope.args).to_string())]));
         // The others can still be passed as `stdin`.
         arguments.retain(|(_, value)| shell::fits_variable(value));
         let values = arguments.iter().chain(&script.vars).map(|(name, value)| (name, value));
-        values.chain(&attempt.frame.env).try_for_each(|(name, value)| script.admit(name, value))?;
+        values
+            .chain(&attempt.frame.env)
+            .try_for_each(|(name, value)| script.admit(name, value))?;
         let mut command = match self.is_confined() {
             true => self.confined(attempt, key, &script).await?,
             false => match self.variable("LOBSTER_SHELL") {
@@ -93,11 +124,22 @@ impl Host<'_> {
             self.warn("#variables", warning.into());
         }
         if self.origin.rehearsal {
-            self.warn("#rehearsal", "this is a rehearsal: a stand-in answers for agents, but commands are real".into());
+            self.warn(
+                "#rehearsal",
+                "this is a rehearsal: a stand-in answers for agents, but commands are real".into(),
+            );
         }
         let cwd = self.folder(attempt)?;
-        let caller = Caller { in_command: true, ..Caller::new(attempt, scope) };
-        command = command.env(arguments).env([("PWD", &cwd)]).env(&attempt.frame.env).env(script.vars).cwd(cwd);
+        let caller = Caller {
+            in_command: true,
+            ..Caller::new(attempt, scope)
+        };
+        command = command
+            .env(arguments)
+            .env([("PWD", &cwd)])
+            .env(&attempt.frame.env)
+            .env(script.vars)
+            .cwd(cwd);
         let (command, line) = self.connect(command, attempt)?;
         self.begin_unsafe(attempt, key, false).await?;
         let output = tokio::select! {
@@ -111,13 +153,23 @@ impl Host<'_> {
         self.price_printed(attempt, key, &stdout);
         if !output.exit.is_success() {
             let stderr = output.stderr.text();
-            let said = [stderr.trim(), stdout.trim()].into_iter().find(|said| !said.is_empty()).unwrap_or("no output");
-            let said = &output.refusals.iter().fold(said.to_owned(), |said, refusal| format!("{said}\n[{refusal}]"));
+            let said = [stderr.trim(), stdout.trim()]
+                .into_iter()
+                .find(|said| !said.is_empty())
+                .unwrap_or("no output");
+            let said = &output
+                .refusals
+                .iter()
+                .fold(said.to_owned(), |said, refusal| format!("{said}\n[{refusal}]"));
             let last_words = text::split_end(said, 2000).1;
             return Err(format!("its command {}: {last_words}", output.exit).into());
         }
         if output.stdout.is_cut() {
-            return Err(format!("its command printed more than {} MiB: write that to a file", MAX_OUTPUT >> 20).into());
+            return Err(format!(
+                "its command printed more than {} MiB: write that to a file",
+                MAX_OUTPUT >> 20
+            )
+            .into());
         }
         Ok(with_task(json!({"stdout": stdout}), caller.task.into_inner()))
     }
@@ -142,10 +194,18 @@ impl Host<'_> {
         let (workspace, text) = (self.workspace()?.clone(), script.text.clone());
         let clearance = blocking(move || sandbox::clear(&workspace, &text, None)).await?;
         if let Some(why) = clearance.ask {
-            let values = frame.env.iter().chain(script.vars.iter().map(|(name, value)| (name, value)));
+            let values = frame
+                .env
+                .iter()
+                .chain(script.vars.iter().map(|(name, value)| (name, value)));
             let values = String::from_iter(values.map(|(name, value)| format!("\n{name}={}", json!(value))));
-            let question = format!("Run this as {} ({why})?\n{}{values}", self.agent.id, script.text.trim_end());
-            self.permission(&format!("{key}#{}.ask", attempt.failures), question).await?;
+            let question = format!(
+                "Run this as {} ({why})?\n{}{values}",
+                self.agent.id,
+                script.text.trim_end()
+            );
+            self.permission(&format!("{key}#{}.ask", attempt.failures), question)
+                .await?;
         }
         Ok(clearance.command)
     }
@@ -153,6 +213,8 @@ impl Host<'_> {
 
 /// `my-key` is `LOBSTER_ARG_MY_KEY`.
 fn argument_variable(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     format!("LOBSTER_ARG_{}", Vec::from_iter(words).join("_").to_uppercase())
 }

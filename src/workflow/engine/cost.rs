@@ -4,44 +4,79 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Flow, Frame, Halt, host::Host, steps::Attempt};
+use super::{Flow, Frame, Halt, host::RunContext, steps::Attempt};
 use crate::{domain::*, store::tables::PROMPTS};
 
 /// Dollars for a million tokens, as `{"model": {"input": 1, "output": 2}}`.
 const PRICES: &str = "LOBSTER_LLM_PRICING_JSON";
 
-impl Host<'_> {
+impl RunContext<'_> {
     /// Counts what a task has spent, once.
     pub(super) fn price_task(&self, key: &str, task: &Task) {
-        let model = self.config.agents.get(&task.agent).and_then(|agent| agent.models_for(true).ok()?.first());
-        let chosen = PROMPTS.get(self.store(), &task.id).ok().flatten().and_then(|choice| choice.name);
-        self.price(key, chosen.as_deref().or(model.map(|model| model.name.as_str())), task.spend);
+        let model = self
+            .config
+            .agents
+            .get(&task.agent)
+            .and_then(|agent| agent.models_for(true).ok()?.first());
+        let chosen = PROMPTS
+            .get(self.store(), &task.id)
+            .ok()
+            .flatten()
+            .and_then(|choice| choice.name);
+        self.price(
+            key,
+            chosen.as_deref().or(model.map(|model| model.name.as_str())),
+            task.spend,
+        );
     }
 
     /// Counts calls that a command made itself and reported as `{model, usage}`.
     pub(super) fn price_printed(&self, attempt: &Attempt<'_>, key: &str, stdout: &str) {
-        let Some(Ok(printed)) = stdout.contains("\"usage\"").then(|| stdout.parse::<Value>()) else { return };
+        let Some(Ok(printed)) = stdout.contains("\"usage\"").then(|| stdout.parse::<Value>()) else {
+            return;
+        };
         let items = printed.as_array().map_or(std::slice::from_ref(&printed), Vec::as_slice);
         // An item with a task's id is only a copy of a call that has been counted.
-        for (index, item) in items.iter().filter(|it| it["usage"].is_object() && it["taskId"].is_null()).enumerate() {
+        for (index, item) in items
+            .iter()
+            .filter(|it| it["usage"].is_object() && it["taskId"].is_null())
+            .enumerate()
+        {
             let count = |names: [&str; 3]| names.iter().find_map(|name| item["usage"][name].as_u64()).unwrap_or(0);
             let input = count(["inputTokens", "input_tokens", "prompt_tokens"]);
             let output = count(["outputTokens", "output_tokens", "completion_tokens"]);
             let model = item["model"].as_str();
-            let spend =
-                Spend::of_call(Usage { input, output, ..Usage::default() }, model.and_then(|it| self.price_of(it)));
+            let spend = Spend::of_call(
+                Usage {
+                    input,
+                    output,
+                    ..Usage::default()
+                },
+                model.and_then(|it| self.price_of(it)),
+            );
             self.price(&format!("{key}#{}.{index}", attempt.failures), model, spend);
         }
     }
 
     fn price_of(&self, model: &str) -> Option<Price> {
-        let table = self.variable(PRICES).map(serde_json::from_str::<HashMap<String, Value>>).transpose();
+        let table = self
+            .variable(PRICES)
+            .map(serde_json::from_str::<HashMap<String, Value>>)
+            .transpose();
         let table = table.inspect_err(|error| self.warn("#prices", format!("{PRICES} is ignored: {error}")));
         let rates = table.ok().flatten().and_then(|mut table| table.remove(model));
         let given = rates.and_then(|rates| {
-            Some(Price { input: rates["input"].as_f64()?, output: rates["output"].as_f64()?, ..Price::default() })
+            Some(Price {
+                input: rates["input"].as_f64()?,
+                output: rates["output"].as_f64()?,
+                ..Price::default()
+            })
         });
-        let mut configured = self.config.agents.values().flat_map(|agent| agent.models.iter().flatten());
+        let mut configured = self
+            .config
+            .agents
+            .values()
+            .flat_map(|agent| agent.models.iter().flatten());
         given.or_else(|| configured.find(|it| it.id == model || it.name == model)?.price)
     }
 
@@ -63,10 +98,15 @@ impl Host<'_> {
     }
 
     pub(super) fn check_cost(&self, frame: &Frame) -> Flow<()> {
-        let Some(limit) = frame.workflow.cost_limit else { return Ok(()) };
+        let Some(limit) = frame.workflow.cost_limit else {
+            return Ok(());
+        };
         let (mut spent, mut unpriced) = (0.0, None);
-        for (_, cost) in
-            self.costs.lock().range(frame.root.clone()..).take_while(|(key, _)| key.starts_with(&frame.root))
+        for (_, cost) in self
+            .costs
+            .lock()
+            .range(frame.root.clone()..)
+            .take_while(|(key, _)| key.starts_with(&frame.root))
         {
             spent += cost["costUsd"].as_f64().unwrap_or_default();
             if cost["priced"] == false {
@@ -74,9 +114,10 @@ impl Host<'_> {
             }
         }
         let (name, why) = match unpriced {
-            _ if spent > limit.max_usd => {
-                ("limit", format!("the run has cost ${spent:.4}, and its cost_limit is ${}", limit.max_usd))
-            }
+            _ if spent > limit.max_usd => (
+                "limit",
+                format!("the run has cost ${spent:.4}, and its cost_limit is ${}", limit.max_usd),
+            ),
             Some(model) => (
                 "price",
                 format!(

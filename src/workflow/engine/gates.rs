@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Flow, Halt, host::Host};
+use super::{Flow, Halt, host::RunContext};
 use crate::{
     domain::*,
+    ledger,
     store::tables::{APPROVALS, GATES},
     workflow::{
         file::{Step, Work},
@@ -14,22 +15,30 @@ use crate::{
 
 const PREVIEW: usize = 2000;
 
-impl Host<'_> {
+impl RunContext<'_> {
     /// Asks once, and unwinds until there is a decision.
     async fn ask(&self, key: &str, gate: impl FnOnce() -> Gate) -> Flow<(ApprovalId, Decision)> {
         let Some(id) = self.entry(key).and_then(|entry| entry.approval) else {
             let gate = gate();
             let ask = move |txn: &mut crate::ledger::Txn, token: &Token, entry: &mut StepEntry| {
                 entry.reason = gate.prompt.clone();
-                txn.open_gate(token, gate).map(|id| entry.approval = Some(id))
+                ledger::gates::open_gate(txn, token, gate).map(|id| entry.approval = Some(id))
             };
             self.commit(StepEntry::new(key, StepState::Waiting), ask).await?;
             return Err(Halt::Wait);
         };
         let decision = APPROVALS.need(self.store(), &id)?.decision.ok_or(Halt::Wait)?;
         if self.entry(key).is_some_and(|entry| entry.state.is_open()) {
-            let reason = format!("{} by {}", if decision.approved { "approved" } else { "denied" }, decision.by);
-            self.note(StepEntry { approval: Some(id), reason, ..StepEntry::new(key, StepState::Completed) });
+            let reason = format!(
+                "{} by {}",
+                if decision.approved { "approved" } else { "denied" },
+                decision.by
+            );
+            self.note(StepEntry {
+                approval: Some(id),
+                reason,
+                ..StepEntry::new(key, StepState::Completed)
+            });
         }
         Ok((id, decision))
     }
@@ -49,7 +58,13 @@ impl Host<'_> {
 
     /// Asks what the runtime must ask before it goes on. A no fails the step.
     pub(super) async fn permission(&self, key: &str, prompt: String) -> Flow<()> {
-        match self.ask(key, || Gate { prompt: prompt.clone(), ..Gate::default() }).await? {
+        match self
+            .ask(key, || Gate {
+                prompt: prompt.clone(),
+                ..Gate::default()
+            })
+            .await?
+        {
             (_, decision) if decision.approved => Ok(()),
             (_, decision) => Err(format!("{} said no to: {prompt}", decision.by).into()),
         }
@@ -60,8 +75,9 @@ impl Host<'_> {
         let Some(spec) = &step.approval else { return Ok(result) };
         let gate = || {
             // A command may word the question itself.
-            let printed =
-                [&result["json"]["requiresApproval"], &result["json"]].into_iter().find(|it| it["prompt"].is_string());
+            let printed = [&result["json"]["requiresApproval"], &result["json"]]
+                .into_iter()
+                .find(|it| it["prompt"].is_string());
             // What only passes through the step, or an agent wrote, does not replace the file's question.
             let printed =
                 printed.filter(|_| spec.prompt.is_none() || matches!(step.work, Work::Shell(_) | Work::Pipeline(_)));
@@ -72,7 +88,11 @@ impl Host<'_> {
             let (items, preview) = match printed {
                 Some(printed) => (printed["items"].as_array().cloned(), text("preview")),
                 None => {
-                    let own = || result.get("json").map(|json| super::output(Some(&json!({"json": json}))));
+                    let own = || {
+                        result
+                            .get("json")
+                            .map(|json| super::output(Some(&json!({"json": json}))))
+                    };
                     (spec.items.clone().or_else(own), filled(&spec.preview).or(shown))
                 }
             };
@@ -88,7 +108,9 @@ impl Host<'_> {
             let approver = filled(&spec.required_approver).or_else(|| either("required_approver", "requiredApprover"));
             let sender = different.then(|| self.origin.sender.id.clone());
             Gate {
-                prompt: text("prompt").or(filled(&spec.prompt)).unwrap_or_else(|| format!("Approve {}?", step.id)),
+                prompt: text("prompt")
+                    .or(filled(&spec.prompt))
+                    .unwrap_or_else(|| format!("Approve {}?", step.id)),
                 items: items.unwrap_or_default(),
                 preview: preview.map(|preview| text::head(&preview, PREVIEW).into()),
                 initiated_by: initiator.or_else(|| variable("INITIATED_BY")).or(sender),

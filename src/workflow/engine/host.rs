@@ -14,7 +14,7 @@ use super::{Flow, Halt, bridge::Bridge};
 use crate::{
     config::{Agent, Config},
     domain::*,
-    ledger::{Claim, LedgerError, Txn, briefing},
+    ledger::{self, Claim, LedgerError, Txn, briefing},
     store::{
         Store,
         tables::{RUNS, STEPS, TASKS},
@@ -26,7 +26,7 @@ use crate::{
 /// Remarks that a run's report lists.
 const MAX_REMARKS: usize = 20;
 
-pub struct Host<'a> {
+pub struct RunContext<'a> {
     pub services: &'a Services,
     pub config: Arc<Config>,
     /// The agent whose task the run is.
@@ -46,7 +46,7 @@ pub struct Host<'a> {
     pub bridge: OnceLock<Result<Bridge, String>>,
 }
 
-impl<'a> Host<'a> {
+impl<'a> RunContext<'a> {
     pub fn open(services: &'a Services, claim: Claim, task: TaskId) -> Result<Self, Stop> {
         let (config, store) = (services.ledger.config(), services.ledger.store());
         let gone = || Stop::Failed(briefing::no_such_agent(&config, claim.session.agent.as_str()));
@@ -66,7 +66,11 @@ impl<'a> Host<'a> {
             services,
             config,
         };
-        STEPS.scan(&task).read(store)?.into_iter().for_each(|entry| host.learn(entry));
+        STEPS
+            .scan(&task)
+            .read(store)?
+            .into_iter()
+            .for_each(|entry| host.learn(entry));
         Ok(host)
     }
 
@@ -85,7 +89,10 @@ impl<'a> Host<'a> {
 
     /// A variable of the command that started the run.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.variables
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 
     pub fn entry(&self, key: &str) -> Option<Arc<StepEntry>> {
@@ -94,7 +101,9 @@ impl<'a> Host<'a> {
 
     /// What an effect gave, if it has happened.
     pub fn recall(&self, key: &str) -> Option<Value> {
-        self.entry(key).filter(|entry| entry.state == StepState::Completed).map(|entry| entry.value.clone())
+        self.entry(key)
+            .filter(|entry| entry.state == StepState::Completed)
+            .map(|entry| entry.value.clone())
     }
 
     /// Takes in an entry that the ledger has.
@@ -116,7 +125,11 @@ impl<'a> Host<'a> {
     pub fn send_notes(&self) {
         let (entries, token) = (std::mem::take(&mut *self.unsent.lock()), self.token.clone());
         if !entries.is_empty() {
-            drop(self.services.ledger.apply(move |txn| txn.log_steps(&token, entries)));
+            drop(
+                self.services
+                    .ledger
+                    .apply(move |txn| ledger::runs::log_steps(txn, &token, entries)),
+            );
         }
     }
 
@@ -124,15 +137,23 @@ impl<'a> Host<'a> {
     pub fn warn(&self, key: &str, warning: String) {
         let key = format!("{key}{WARNING_SUFFIX}");
         if self.entry(&key).is_none() {
-            self.note(StepEntry { reason: warning, ..StepEntry::new(&key, StepState::Completed) });
+            self.note(StepEntry {
+                reason: warning,
+                ..StepEntry::new(&key, StepState::Completed)
+            });
         }
     }
 
     /// Once this resolves, the step may change the outside world. The last step's result shares its commit.
     pub async fn begin(&self, key: &str, failures: u64) -> Flow<()> {
-        self.note(StepEntry { failures, ..StepEntry::new(key, StepState::InFlight) });
+        self.note(StepEntry {
+            failures,
+            ..StepEntry::new(key, StepState::InFlight)
+        });
         let entries = std::mem::take(&mut *self.unsent.lock());
-        Ok(self.write(|txn, token| txn.log_steps(token, entries).map(|()| txn.sync())).await?)
+        Ok(self
+            .write(|txn, token| ledger::runs::log_steps(txn, token, entries).map(|()| txn.sync()))
+            .await?)
     }
 
     /// Applies a command that fills in `entry`, and logs the entry in the same commit. A refusal fails the step.
@@ -143,10 +164,15 @@ impl<'a> Host<'a> {
     ) -> Flow<StepEntry> {
         let logged = self.write(move |txn, token| {
             command(txn, token, &mut entry)?;
-            txn.log_steps(token, vec![entry.clone()]).map(|()| entry)
+            ledger::runs::log_steps(txn, token, vec![entry.clone()]).map(|()| entry)
         });
-        let entry =
-            logged.await.map_err(|stop| if let Stop::Failed(why) = stop { Halt::from(why) } else { stop.into() })?;
+        let entry = logged.await.map_err(|stop| {
+            if let Stop::Failed(why) = stop {
+                Halt::from(why)
+            } else {
+                stop.into()
+            }
+        })?;
         self.learn(entry.clone());
         Ok(entry)
     }
@@ -176,15 +202,29 @@ impl<'a> Host<'a> {
             let log = self.log.lock();
             let inside = ['#', '/', '~'].into_iter().flat_map(|mark| {
                 let prefix = format!("{key}{mark}");
-                log.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix))
+                log.range(prefix.clone()..)
+                    .take_while(move |(key, _)| key.starts_with(&prefix))
             });
-            inside.map(|(_, entry)| entry).filter(|entry| entry.state.is_open()).cloned().collect()
+            inside
+                .map(|(_, entry)| entry)
+                .filter(|entry| entry.state.is_open())
+                .cloned()
+                .collect()
         };
         for entry in open {
-            let cancelled = StepEntry { seq: 0, state: StepState::Cancelled, ..(*entry).clone() };
-            self.commit(cancelled, |txn, token, entry| txn.drop_step(token, entry)).await?;
+            let cancelled = StepEntry {
+                seq: 0,
+                state: StepState::Cancelled,
+                ..(*entry).clone()
+            };
+            self.commit(cancelled, |txn, token, entry| {
+                ledger::runs::drop_step(txn, token, entry)
+            })
+            .await?;
             // A task whose answer is not wanted has been paid for all the same.
-            briefing::load(self.store(), entry.task)?.iter().for_each(|task| self.price_task(&entry.key, task));
+            briefing::load(self.store(), entry.task)?
+                .iter()
+                .for_each(|task| self.price_task(&entry.key, task));
         }
         Ok(())
     }
@@ -220,7 +260,11 @@ impl<'a> Host<'a> {
     pub async fn sleep(&self, key: &str, ms: u64) -> Flow<()> {
         if ms > 0 && self.entry(key).is_none() {
             let sleep = tokio::time::sleep(Duration::from_millis(ms));
-            self.services.drain.run_until_cancelled(sleep).await.ok_or(Stop::Paused)?;
+            self.services
+                .drain
+                .run_until_cancelled(sleep)
+                .await
+                .ok_or(Stop::Paused)?;
             self.note(StepEntry::done(key, Value::Null));
         }
         Ok(())
@@ -230,7 +274,12 @@ impl<'a> Host<'a> {
     pub fn remarks(&self) -> Vec<String> {
         let remarks = self.remarks.lock();
         let more = (remarks.len() > MAX_REMARKS).then(|| format!("and {} more", remarks.len() - MAX_REMARKS));
-        remarks.iter().take(MAX_REMARKS).map(|remark| text::one_line(remark, 400)).chain(more).collect()
+        remarks
+            .iter()
+            .take(MAX_REMARKS)
+            .map(|remark| text::one_line(remark, 400))
+            .chain(more)
+            .collect()
     }
 
     /// The files of its completed tasks, less those that were reworked or rejected.
@@ -245,5 +294,7 @@ impl<'a> Host<'a> {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|crash| Err(crash.to_string()))
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|crash| Err(crash.to_string()))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Flow, Frame, Halt, host::Host, sources::SOURCE_KEY, steps::Attempt};
+use super::{Flow, Frame, Halt, host::RunContext, sources::SOURCE_KEY, steps::Attempt};
 use crate::{
     domain::*,
     hub::{Board, HubCommand, HubError, Next, Seat, Template, USAGE},
@@ -12,7 +12,7 @@ use crate::{
     turn::Stop,
 };
 
-impl Host<'_> {
+impl RunContext<'_> {
     pub(super) async fn hub_command(&self, saves: bool, text: &str, usual: &AgentId, frame: Frame) -> Flow<Vec<Value>> {
         let resolve = |name: &str| {
             let found = routing::split_agent(&self.config, &format!("@{name}")).0;
@@ -20,11 +20,22 @@ impl Host<'_> {
             let allowed = policy::may_address(&self.config, self.origin.access, &self.agent.id, &agent);
             allowed.map(|()| agent).map_err(|refusal| refusal.to_string())
         };
-        let command =
-            if saves { HubCommand::parse_save(text, &resolve) } else { HubCommand::parse_hub(text, &resolve) }?;
-        let (board, frame) = (Board::of(&self.config.home, &self.origin), Frame { speaks: true, ..frame });
+        let command = if saves {
+            HubCommand::parse_save(text, &resolve)
+        } else {
+            HubCommand::parse_hub(text, &resolve)
+        }?;
+        let (board, frame) = (
+            Board::of(&self.config.home, &self.origin),
+            Frame { speaks: true, ..frame },
+        );
         let (steps, prompt, converses) = match command {
-            HubCommand::Ask { agent, files, save, prompt } => {
+            HubCommand::Ask {
+                agent,
+                files,
+                save,
+                prompt,
+            } => {
                 let agent = agent.as_ref().unwrap_or(usual);
                 (
                     vec![json!({"id": "ask", "agent": agent, "task": "${prompt}", "hub": files, "save": save})],
@@ -32,26 +43,51 @@ impl Host<'_> {
                     true,
                 )
             }
-            HubCommand::Play { template, seats, rounds, files, prompt } => {
-                (Play { name: self.task.id, seats: &seats, rounds, files }.steps(template, usual), prompt, false)
-            }
+            HubCommand::Play {
+                template,
+                seats,
+                rounds,
+                files,
+                prompt,
+            } => (
+                Play {
+                    name: self.task.id,
+                    seats: &seats,
+                    rounds,
+                    files,
+                }
+                .steps(template, usual),
+                prompt,
+                false,
+            ),
             HubCommand::Trigger(file, next) => return Ok(vec![self.set_trigger(&board, file, next).await?.into()]),
             other => {
                 let triggers = VALUES.scan(&triggers_of(&board)).read(self.store())?;
-                let answer =
-                    move || manage(&board, other, &triggers).map(Value::from).map_err(|error| error.to_string());
+                let answer = move || {
+                    manage(&board, other, &triggers)
+                        .map(Value::from)
+                        .map_err(|error| error.to_string())
+                };
                 return Ok(vec![self.once("#board", answer).await?]);
             }
         };
         if steps[0]["hub"] != json!([]) && self.entry(SOURCE_KEY).is_none() {
             let saved = self.wait_here(|| async { self.earlier_saves() });
-            self.services.drain.run_until_cancelled(saved).await.ok_or(Stop::Paused)??;
+            self.services
+                .drain
+                .run_until_cancelled(saved)
+                .await
+                .ok_or(Stop::Paused)??;
         }
-        let all = steps
-            .iter()
-            .flat_map(|step| step["parallel"]["branches"].as_array().map_or(std::slice::from_ref(step), |it| it));
+        let all = steps.iter().flat_map(|step| {
+            step["parallel"]["branches"]
+                .as_array()
+                .map_or(std::slice::from_ref(step), |it| it)
+        });
         let saved = Vec::from_iter(all.filter_map(|step| step["save"].as_str())).join(", ");
-        let output = self.run_steps(SOURCE_KEY, steps.into(), &prompt, Frame { converses, ..frame }).await?;
+        let output = self
+            .run_steps(SOURCE_KEY, steps.into(), &prompt, Frame { converses, ..frame })
+            .await?;
         if !saved.is_empty() {
             self.say("#saved", None, format!("Saved to the hub: {saved}")).await?;
         }
@@ -60,8 +96,15 @@ impl Host<'_> {
 
     /// People send `/hub FILE` right after `/save FILE`, and mean them in that order.
     fn earlier_saves(&self) -> Flow<()> {
-        for id in OPEN_TASKS.scan(&self.origin.address).before(&self.task.id).read(self.store())? {
-            if RUNS.get(self.store(), &id)?.is_some_and(|run| matches!(run.source, Source::Hub { saves: true, .. })) {
+        for id in OPEN_TASKS
+            .scan(&self.origin.address)
+            .before(&self.task.id)
+            .read(self.store())?
+        {
+            if RUNS
+                .get(self.store(), &id)?
+                .is_some_and(|run| matches!(run.source, Source::Hub { saves: true, .. }))
+            {
                 return Err(Halt::Wait);
             }
         }
@@ -85,7 +128,9 @@ impl Host<'_> {
     /// Runs what a saved file starts. Its failure is told to the chat, and is not the saving step's.
     pub(super) async fn follow_trigger(&self, attempt: &Attempt<'_>, file: &str) -> Flow<()> {
         let board = Board::of(&self.config.home, &self.origin);
-        let mut trigger = self.swap(&attempt.effect("trigger"), triggers_of(&board), file.into(), None).await?;
+        let mut trigger = self
+            .swap(&attempt.effect("trigger"), triggers_of(&board), file.into(), None)
+            .await?;
         let Some(Ok(next)) = trigger.get_mut("next").map(|next| serde_json::from_value(next.take())) else {
             return Ok(());
         };
@@ -109,12 +154,19 @@ impl Host<'_> {
             }
             Next::Workflow(name) => {
                 let (read, name_on_board) = (board.clone(), file.to_string());
-                let content = move || read.read(&name_on_board).map(Value::from).map_err(|error| error.to_string());
+                let content = move || {
+                    read.read(&name_on_board)
+                        .map(Value::from)
+                        .map_err(|error| error.to_string())
+                };
                 let content = self.once(&attempt.effect("content"), content).await?;
                 let args = Map::from_iter([("file".into(), file.into()), ("content".into(), content)]);
                 let output = self.run_file(&key, name, args, frame).await;
                 output.map(|output| {
-                    Some(format!("{file} started the workflow {name}, which completed.\n{}", super::describe(&output)))
+                    Some(format!(
+                        "{file} started the workflow {name}, which completed.\n{}",
+                        super::describe(&output)
+                    ))
                 })
             }
         };
@@ -135,7 +187,11 @@ fn triggers_of(board: &Board) -> String {
 
 fn describe(file: &str, next: &Next) -> String {
     match next {
-        Next::Agent { agent, save: Some(save), .. } => {
+        Next::Agent {
+            agent,
+            save: Some(save),
+            ..
+        } => {
             format!("saving {file} starts {agent}, whose answer is saved as {save}")
         }
         Next::Agent { agent, .. } => format!("saving {file} starts {agent}"),
@@ -152,10 +208,17 @@ fn manage(board: &Board, command: HubCommand, triggers: &[Value]) -> Result<Stri
                 format!("{} ({} bytes{author})", file.name, file.bytes)
             });
             let triggers = triggers.iter().filter_map(|it| {
-                Some(format!("[{}]", describe(it["file"].as_str()?, &serde_json::from_value(it["next"].clone()).ok()?)))
+                Some(format!(
+                    "[{}]",
+                    describe(it["file"].as_str()?, &serde_json::from_value(it["next"].clone()).ok()?)
+                ))
             });
             let lines = Vec::from_iter(files.chain(triggers));
-            if lines.is_empty() { "The hub is empty.".into() } else { lines.join("\n") }
+            if lines.is_empty() {
+                "The hub is empty.".into()
+            } else {
+                lines.join("\n")
+            }
         }
         HubCommand::Show(file) => board.read(&file)?,
         HubCommand::Clear => format!("Files cleared: {}. /hub restore brings them back.", board.clear()?),
@@ -188,7 +251,14 @@ impl Play<'_> {
                         _ => "Go on from where the shared files end, without repeating them. The task: ",
                     };
                     let round = (index / seats.len() + 1) as u32;
-                    steps.push(self.turn(kind, &format!("{}-{}", index + 1, seat.agent), seat, round, "stage", brief));
+                    steps.push(self.turn(
+                        kind,
+                        &format!("{}-{}", index + 1, seat.agent),
+                        seat,
+                        round,
+                        "stage",
+                        brief,
+                    ));
                     if template == Template::Pipe {
                         self.files.drain(..self.files.len() - 1);
                     }
@@ -226,7 +296,10 @@ impl Play<'_> {
                     steps.push(json!({"id": format!("round-{round}"), "parallel": {"branches": branches}}));
                 }
                 let (chair, brief) = (
-                    Seat { agent: chair.clone(), role: None },
+                    Seat {
+                        agent: chair.clone(),
+                        role: None,
+                    },
                     "Merge the shared reviews into one recommendation on this: ",
                 );
                 steps.push(self.turn("review", "summary", &chair, self.rounds, "chair", brief));
@@ -237,9 +310,14 @@ impl Play<'_> {
 
     /// One speaker's step. It reads the files so far, and its answer joins them.
     fn turn(&mut self, kind: &str, id: &str, seat: &Seat, round: u32, part: &str, brief: &str) -> Value {
-        let (file, role) =
-            (format!("{kind}-{}-{id}.md", self.name), seat.role.as_ref().map(|role| role.replace('$', "")));
-        let own = role.as_ref().map(|role| format!("Your role: {role}. ")).unwrap_or_default();
+        let (file, role) = (
+            format!("{kind}-{}-{id}.md", self.name),
+            seat.role.as_ref().map(|role| role.replace('$', "")),
+        );
+        let own = role
+            .as_ref()
+            .map(|role| format!("Your role: {role}. "))
+            .unwrap_or_default();
         let step = json!({
             "id": id,
             "agent": seat.agent,

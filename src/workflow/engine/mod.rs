@@ -24,14 +24,14 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use sources::SOURCE_KEY;
 
-use self::host::Host;
+use self::host::RunContext;
 use super::{
     file::Workflow,
     lang::reference::{Scope, plain},
 };
 use crate::{
     domain::*,
-    ledger::Claim,
+    ledger::{self, Claim},
     turn::{Services, Stop},
 };
 
@@ -105,7 +105,7 @@ struct State {
 
 /// Runs one turn of a run.
 pub async fn drive(services: &Services, claim: Claim, task: TaskId) -> Result<(), Stop> {
-    let host = Host::open(services, claim, task)?;
+    let host = RunContext::open(services, claim, task)?;
     let mut work = pin!(host.start());
     let ended = poll_fn(|cx| {
         let polled = work.as_mut().poll(cx);
@@ -114,7 +114,7 @@ pub async fn drive(services: &Services, claim: Claim, task: TaskId) -> Result<()
     });
     let (status, summary, output) = match ended.await {
         Ok(output) => (TaskState::Completed, describe(&output), output),
-        Err(Halt::Wait) => return host.write(|txn, token| txn.park_run(token)).await,
+        Err(Halt::Wait) => return host.write(ledger::runs::park_run).await,
         Err(Halt::Stop(stop)) => return Err(stop),
         Err(Halt::Failed(why, _)) => (TaskState::Failed, why, Vec::new()),
         Err(Halt::End(state, why)) => (state, why, Vec::new()),
@@ -122,18 +122,26 @@ pub async fn drive(services: &Services, claim: Claim, task: TaskId) -> Result<()
     let mut report = Report::new(status, text::clip(&summary, MAX_SUMMARY));
     (report.anomalies, report.artifacts) = (host.remarks(), host.artifacts()?);
     // The summary of a failed run is that failure.
-    report.anomalies.retain(|remark| status != TaskState::Failed || !remark.starts_with("failed "));
-    host.note(StepEntry::done(OUTCOME_KEY, json!({"output": output, "cost": host.cost()})));
+    report
+        .anomalies
+        .retain(|remark| status != TaskState::Failed || !remark.starts_with("failed "));
+    host.note(StepEntry::done(
+        OUTCOME_KEY,
+        json!({"output": output, "cost": host.cost()}),
+    ));
     services.environments.forget(task);
-    host.write(|txn, token| txn.finish_run(token, report)).await
+    host.write(|txn, token| ledger::runs::finish_run(txn, token, report))
+        .await
 }
 
 /// A run's output for people. An agent's result is its words.
 fn describe(output: &[Value]) -> String {
-    let lines = output.iter().map(|item| match (item["taskId"].is_string(), &item["summary"]) {
-        (true, Value::String(summary)) => summary.into(),
-        _ => plain(item),
-    });
+    let lines = output
+        .iter()
+        .map(|item| match (item["taskId"].is_string(), &item["summary"]) {
+            (true, Value::String(summary)) => summary.into(),
+            _ => plain(item),
+        });
     Vec::from_iter(lines).join("\n").trim_end().into()
 }
 
@@ -143,7 +151,12 @@ fn output(result: Option<&Value>) -> Vec<Value> {
     match result.get("json").or_else(|| result.get("response")) {
         Some(Value::Array(items)) => items.clone(),
         Some(value) => vec![value.clone()],
-        None => result.get("stdout").filter(|stdout| *stdout != "").cloned().into_iter().collect(),
+        None => result
+            .get("stdout")
+            .filter(|stdout| *stdout != "")
+            .cloned()
+            .into_iter()
+            .collect(),
     }
 }
 
@@ -154,5 +167,9 @@ fn printed_json(stdout: &str) -> serde_json::Result<Value> {
 
 /// One item as itself, any other number as a list.
 fn collapse(mut items: Vec<Value>) -> Value {
-    if items.len() == 1 { items.remove(0) } else { items.into() }
+    if items.len() == 1 {
+        items.remove(0)
+    } else {
+        items.into()
+    }
 }

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Flow, agents::with_task, collapse, host::Host, printed_json, steps::Attempt, tools::Caller};
+use super::{Flow, agents::with_task, collapse, host::RunContext, printed_json, steps::Attempt, tools::Caller};
 use crate::{
     domain::*,
+    ledger,
     workflow::{
         lang::{
             pipeline::{Stage, Verb},
@@ -15,7 +16,7 @@ use crate::{
     },
 };
 
-impl Host<'_> {
+impl RunContext<'_> {
     pub(super) async fn pipeline(
         &self,
         attempt: &Attempt<'_>,
@@ -71,11 +72,21 @@ impl Host<'_> {
                 }
             }
             Verb::Approve => {
-                let limit = stage.number_option("limit", scope)?.or(stage.number_option("preview-limit", scope)?);
+                let limit = stage
+                    .number_option("limit", scope)?
+                    .or(stage.number_option("preview-limit", scope)?);
                 let shown = limit.unwrap_or(5) as usize;
-                let preview = stage.has("preview-from-stdin").then(|| lines(&items[..items.len().min(shown)]));
+                let preview = stage
+                    .has("preview-from-stdin")
+                    .then(|| lines(&items[..items.len().min(shown)]));
                 let prompt = stage.option("prompt", scope).unwrap_or_else(|| "Approve?".into());
-                self.approval(key, || Gate { prompt, preview, items: items.clone(), ..Gate::default() }).await?;
+                self.approval(key, || Gate {
+                    prompt,
+                    preview,
+                    items: items.clone(),
+                    ..Gate::default()
+                })
+                .await?;
                 return Ok(items);
             }
             Verb::Ask => {
@@ -85,20 +96,29 @@ impl Host<'_> {
                 let schema = stage.json_option("schema", scope)?.unwrap_or(usual);
                 check_depth("the schema", [&schema])?;
                 schema::check(&schema)?;
-                let subject =
-                    stage.has("subject-from-stdin").then(|| json!({"text": text::head(&lines(&items), 2000)}));
+                let subject = stage
+                    .has("subject-from-stdin")
+                    .then(|| json!({"text": text::head(&lines(&items), 2000)}));
                 let prompt = stage.option("prompt", scope).unwrap_or_else(|| "Your answer?".into());
                 self.input(
                     key,
-                    Gate { prompt, response_schema: Some(schema), subject: subject.into(), ..Gate::default() },
+                    Gate {
+                        prompt,
+                        response_schema: Some(schema),
+                        subject: subject.into(),
+                        ..Gate::default()
+                    },
                 )
                 .await?
             }
             // Only `template --file` is left.
             _ => {
-                let file = self.read_beside(key, caller.attempt, &stage.option_or_words("file", scope)).await?;
-                let rendered =
-                    items.iter().map(|item| stages::render(&plain(&file), item, &Scope::default()).map(Value::from));
+                let file = self
+                    .read_beside(key, caller.attempt, &stage.option_or_words("file", scope))
+                    .await?;
+                let rendered = items
+                    .iter()
+                    .map(|item| stages::render(&plain(&file), item, &Scope::default()).map(Value::from));
                 return Ok(stages::gather(rendered)?);
             }
         }])
@@ -111,7 +131,11 @@ impl Host<'_> {
             false => "operator".into(),
         };
         // A stand-in's answer must not become what a real run compares with.
-        let space = if self.origin.rehearsal { format!("rehearsal:{space}") } else { space };
+        let space = if self.origin.rehearsal {
+            format!("rehearsal:{space}")
+        } else {
+            space
+        };
         self.swap(key, space, name.trim().to_lowercase(), new).await
     }
 
@@ -121,7 +145,7 @@ impl Host<'_> {
             return Ok(before);
         }
         let entry = self.commit(StepEntry::done(key, Value::Null), |txn, token, entry| {
-            txn.swap_value(token, space, name, new).map(|before| entry.value = before)
+            ledger::runs::swap_value(txn, token, space, name, new).map(|before| entry.value = before)
         });
         Ok(entry.await?.value)
     }
@@ -138,7 +162,10 @@ impl Host<'_> {
                         let words = Vec::from_iter(words.iter().map(|word| scope.fill(word)));
                         let text =
                             shlex::try_join(words.iter().map(String::as_str)).map_err(|error| error.to_string())?;
-                        Script { text, ..Script::default() }
+                        Script {
+                            text,
+                            ..Script::default()
+                        }
                     }
                 };
                 let stdin = match stage.option("stdin", scope).as_deref() {
@@ -155,9 +182,17 @@ impl Host<'_> {
         };
         let stdout = plain(&stdout);
         if !stage.has("json") {
-            return Ok(stdout.lines().filter(|line| !line.is_empty()).map(Value::from).collect());
+            return Ok(stdout
+                .lines()
+                .filter(|line| !line.is_empty())
+                .map(Value::from)
+                .collect());
         }
-        match if stdout.trim().is_empty() { Ok(Value::Null) } else { printed_json(&stdout) } {
+        match if stdout.trim().is_empty() {
+            Ok(Value::Null)
+        } else {
+            printed_json(&stdout)
+        } {
             Ok(Value::Array(items)) => Ok(items),
             Ok(item) => Ok(vec![item]),
             Err(error) => Err(format!("exec --json got output that is not JSON: {error}").into()),

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Map, Value, json};
 
-use super::{Flow, Frame, State, host::Host, steps::Attempt};
+use super::{Flow, Frame, State, host::RunContext, steps::Attempt};
 use crate::{
     domain::*,
     workflow::{
@@ -32,7 +32,8 @@ struct Reader {
 }
 
 fn is_in(library: &Path, path: &Path) -> bool {
-    path.strip_prefix(library).is_ok_and(|rest| rest.iter().all(|part| part != ".."))
+    path.strip_prefix(library)
+        .is_ok_and(|rest| rest.iter().all(|part| part != ".."))
 }
 
 impl Reader {
@@ -40,7 +41,9 @@ impl Reader {
         match self.confined.as_ref().filter(|_| !is_in(&self.library, path)) {
             None => file::read(path),
             Some((workspace, blobs)) => {
-                let pinned = workspace.pin(blobs, &path.to_string_lossy()).map_err(|error| error.to_string())?;
+                let pinned = workspace
+                    .pin(blobs, &path.to_string_lossy())
+                    .map_err(|error| error.to_string())?;
                 file::read(&blobs.path(&pinned))
             }
         }
@@ -54,23 +57,33 @@ impl Reader {
             (None, Some((workspace, _))) => {
                 let own = workspace.root().join(name);
                 let listed = file::listed(&self.library, name);
-                listed.or_else(|missing| if file::has_extension(name) { Ok(own) } else { Err(missing) })?
+                listed.or_else(|missing| {
+                    if file::has_extension(name) {
+                        Ok(own)
+                    } else {
+                        Err(missing)
+                    }
+                })?
             }
         };
         if self.library_only && !is_in(&self.library, &path) {
             return Err(format!("{name} is not one of the operator's workflows"));
         }
         let text = self.text(&path)?;
-        let known = Known { args: Some(args), agents: Some(&self.agents) };
+        let known = Known {
+            args: Some(args),
+            agents: Some(&self.agents),
+        };
         let (_, warnings) = file::check_tree(&path, &text, known, &|path| self.text(path))?;
         Ok(json!({"file": path, "text": text, "warnings": warnings}))
     }
 }
 
-impl Host<'_> {
+impl RunContext<'_> {
     fn reader(&self) -> Result<Reader, String> {
-        let confined =
-            self.is_confined().then(|| Ok::<_, String>((self.workspace()?.clone(), self.services.blobs.clone())));
+        let confined = self
+            .is_confined()
+            .then(|| Ok::<_, String>((self.workspace()?.clone(), self.services.blobs.clone())));
         let agents = self.config.agents.keys().map(AgentId::to_string).collect();
         Ok(Reader {
             library: self.config.home.workflows(),
@@ -97,7 +110,8 @@ impl Host<'_> {
             Source::File(name) => self.run_file(SOURCE_KEY, name, self.run.args.clone(), frame).await,
             Source::Message { agent, text } => {
                 let steps = json!([{"id": "message", "agent": agent, "task": "${prompt}"}]);
-                self.run_steps(SOURCE_KEY, steps, text, Frame { speaks: true, ..frame }).await
+                self.run_steps(SOURCE_KEY, steps, text, Frame { speaks: true, ..frame })
+                    .await
             }
             Source::Hub { saves, text, agent } => self.hub_command(*saves, text, agent, frame).await,
         }
@@ -113,60 +127,115 @@ impl Host<'_> {
     ) -> Flow<Vec<Value>> {
         let beside = frame.files.last().and_then(|file| file.parent()).map(PathBuf::from);
         let (reader, name, given) = (self.reader()?, name.to_string(), args.clone());
-        let source = self.once(key, move || reader.workflow(&name, beside.as_deref(), &given)).await?;
+        let source = self
+            .once(key, move || reader.workflow(&name, beside.as_deref(), &given))
+            .await?;
         for (index, warning) in source["warnings"].as_array().into_iter().flatten().enumerate() {
             self.warn(&format!("{key}.{index}"), plain(warning).into());
         }
         let path = PathBuf::from(&*plain(&source["file"]));
         if frame.files.contains(&path) || frame.files.len() == MAX_NESTING {
-            return Err(
-                format!("{} leads back to itself, or more than {MAX_NESTING} workflows deep", path.display()).into()
-            );
+            return Err(format!(
+                "{} leads back to itself, or more than {MAX_NESTING} workflows deep",
+                path.display()
+            )
+            .into());
         }
         frame.files.push(path);
-        self.run_source(&source, args, Frame { speaks: false, converses: false, ..frame }).await
+        self.run_source(
+            &source,
+            args,
+            Frame {
+                speaks: false,
+                converses: false,
+                ..frame
+            },
+        )
+        .await
     }
 
     /// Runs steps that the runtime wrote. A person's words go in as the argument `prompt`, so they stay data.
     pub(super) async fn run_steps(&self, key: &str, steps: Value, prompt: &str, frame: Frame) -> Flow<Vec<Value>> {
-        let source =
-            self.once(key, move || Ok(json!({"file": "", "text": json!({"steps": steps}).to_string()}))).await?;
-        self.run_source(&source, Map::from_iter([("prompt".into(), prompt.into())]), frame).await
+        let source = self
+            .once(key, move || {
+                Ok(json!({"file": "", "text": json!({"steps": steps}).to_string()}))
+            })
+            .await?;
+        self.run_source(&source, Map::from_iter([("prompt".into(), prompt.into())]), frame)
+            .await
     }
 
     async fn run_source(&self, source: &Value, given: Map<String, Value>, frame: Frame) -> Flow<Vec<Value>> {
-        let known = Known { args: Some(&given), agents: None };
+        let known = Known {
+            args: Some(&given),
+            agents: None,
+        };
         let parsed = Workflow::parse(&plain(&source["file"]), &plain(&source["text"]), known);
         let (workflow, _) = parsed.map_err(|diagnosis| diagnosis.to_string())?;
         // An undeclared argument would take the place of a script's own `${name}`, which may be the program it runs.
         let from_member = self.run.starter == Starter::Person && frame.prefix.is_empty() && !frame.files.is_empty();
-        if let Some(name) = given.keys().find(|name| from_member && !workflow.args.contains_key(*name)) {
+        if let Some(name) = given
+            .keys()
+            .find(|name| from_member && !workflow.args.contains_key(*name))
+        {
             let name = text::one_line(name, 60);
             return Err(format!("the workflow's `args` has no \"{name}\", so only an operator can give it").into());
         }
-        let defaults =
-            workflow.args.iter().filter_map(|(name, arg)| Some((name.clone(), self.expand(arg.default.as_ref()?))));
-        let scope = Scope { args: Arc::new(defaults.chain(given).collect()), ..Scope::default() };
-        let frame = Frame { workflow: workflow.into(), root: frame.prefix.clone(), ..frame };
-        self.workflow(&frame, State { scope, ..State::default() }).await
+        let defaults = workflow
+            .args
+            .iter()
+            .filter_map(|(name, arg)| Some((name.clone(), self.expand(arg.default.as_ref()?))));
+        let scope = Scope {
+            args: Arc::new(defaults.chain(given).collect()),
+            ..Scope::default()
+        };
+        let frame = Frame {
+            workflow: workflow.into(),
+            root: frame.prefix.clone(),
+            ..frame
+        };
+        self.workflow(
+            &frame,
+            State {
+                scope,
+                ..State::default()
+            },
+        )
+        .await
     }
 
     /// A default of `${NAME}` or `${NAME:-word}` is read from the environment, as a shell that got it as code would.
     fn expand(&self, default: &Value) -> Value {
-        let Some(inside) = default.as_str().and_then(|text| text.strip_prefix("${")?.strip_suffix('}')) else {
+        let Some(inside) = default
+            .as_str()
+            .and_then(|text| text.strip_prefix("${")?.strip_suffix('}'))
+        else {
             return default.clone();
         };
         let (name, fallback) = inside.split_once(":-").unwrap_or((inside, ""));
         if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return default.clone();
         }
-        let configured = self.agent.exec.env.iter().find(|(known, _)| known == name).map(|(_, value)| value.expose());
-        self.variable(name).or(configured.filter(|_| !self.is_confined())).unwrap_or(fallback).into()
+        let configured = self
+            .agent
+            .exec
+            .env
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value.expose());
+        self.variable(name)
+            .or(configured.filter(|_| !self.is_confined()))
+            .unwrap_or(fallback)
+            .into()
     }
 
     /// Whether an agent may have written these steps.
     pub(super) fn is_agents_own(&self, frame: &Frame) -> bool {
-        self.is_confined() && frame.files.last().is_some_and(|file| !is_in(&self.config.home.workflows(), file))
+        self.is_confined()
+            && frame
+                .files
+                .last()
+                .is_some_and(|file| !is_in(&self.config.home.workflows(), file))
     }
 
     /// The text of a file in a step's folder.

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{Flow, Frame, Halt, State, host::Host, output, printed_json};
+use super::{Flow, Frame, Halt, State, host::RunContext, output, printed_json};
 use crate::{
     domain::*,
     turn::Stop,
@@ -37,30 +37,47 @@ impl Attempt<'_> {
 
     /// The frame of the steps inside it. Each attempt runs them anew.
     pub fn inside(&self, part: impl std::fmt::Display) -> Frame {
-        let again = if self.failures == 0 { String::new() } else { format!("~{}", self.failures + 1) };
-        Frame { prefix: format!("{}{again}/{part}", self.key), ..self.frame.clone() }
+        let again = if self.failures == 0 {
+            String::new()
+        } else {
+            format!("~{}", self.failures + 1)
+        };
+        Frame {
+            prefix: format!("{}{again}/{part}", self.key),
+            ..self.frame.clone()
+        }
     }
 
     /// Refuses to start with a gap that nobody meant: an argument that has no value, or a misspelt key.
     fn check_references(&self, scope: &Scope) -> Result<(), String> {
         let (step, workflow) = (self.step, &self.frame.workflow);
-        let shared = workflow.env.values().chain(&workflow.cwd).filter(|_| self.frame.is_outermost());
-        let own = step.texts().into_iter().map(|(_, text)| text).chain(step.approval_texts());
-        let texts = own.chain(step.stdin.as_ref().and_then(Value::as_str)).chain(shared.map(String::as_str));
+        let shared = workflow
+            .env
+            .values()
+            .chain(&workflow.cwd)
+            .filter(|_| self.frame.is_outermost());
+        let own = step
+            .texts()
+            .into_iter()
+            .map(|(_, text)| text)
+            .chain(step.approval_texts());
+        let texts = own
+            .chain(step.stdin.as_ref().and_then(Value::as_str))
+            .chain(shared.map(String::as_str));
         let references = Vec::from_iter(texts.flat_map(Reference::all));
         let unset = references.iter().find(
             |it| matches!(it, Reference::Arg(name) if workflow.args.contains_key(*name) && !scope.args.contains_key(*name)),
         );
         match unset {
-            Some(unset) => {
-                Err(format!("{unset} was not given and has no default: give it, or declare `default: \"\"`"))
-            }
+            Some(unset) => Err(format!(
+                "{unset} was not given and has no default: give it, or declare `default: \"\"`"
+            )),
             None => check_keys("it", references.into_iter(), scope),
         }
     }
 }
 
-impl Host<'_> {
+impl RunContext<'_> {
     /// Runs a whole workflow, and gives its output.
     pub(super) async fn workflow(&self, frame: &Frame, mut state: State) -> Flow<Vec<Value>> {
         self.steps(&frame.workflow.steps, frame, &mut state).await?;
@@ -75,7 +92,9 @@ impl Host<'_> {
         while let Some(step) = steps.next() {
             if self.step(step, frame, state).await? == OnError::SkipRest {
                 let reason = format!("step \"{}\" failed, and its on_error is skip_rest", step.id);
-                steps.by_ref().for_each(|step| self.skip(step, frame, state, reason.clone()));
+                steps
+                    .by_ref()
+                    .for_each(|step| self.skip(step, frame, state, reason.clone()));
             }
             self.check_cost(frame)?;
         }
@@ -93,7 +112,10 @@ impl Host<'_> {
             let key = key(frame, step);
             let named = |why: &str| format!("step \"{}\" failed: {why}", step.id);
             if let Some(when) = &step.when {
-                if !when.holds(&state.scope).map_err(|why| Halt::End(TaskState::Failed, named(&why)))? {
+                if !when
+                    .holds(&state.scope)
+                    .map_err(|why| Halt::End(TaskState::Failed, named(&why)))?
+                {
                     self.skip(step, frame, state, when.explain(&state.scope));
                     return Ok(OnError::Continue);
                 }
@@ -117,7 +139,11 @@ impl Host<'_> {
                 }
                 state.troubles.insert(step.id.clone(), why.clone());
             }
-            let mut result = if result.is_null() { json!({"status": "failed"}) } else { result };
+            let mut result = if result.is_null() {
+                json!({"status": "failed"})
+            } else {
+                result
+            };
             (result["id"], result["error"], result["errorMessage"]) = (json!(step.id), true.into(), why.into());
             state.scope.set(&step.id, result.into());
             state.fill_in(step.children());
@@ -128,7 +154,10 @@ impl Host<'_> {
     fn skip(&self, step: &Step, frame: &Frame, state: &mut State, reason: String) {
         let key = key(frame, step);
         if self.entry(&key).is_none() {
-            self.note(StepEntry { reason, ..StepEntry::new(&key, StepState::Skipped) });
+            self.note(StepEntry {
+                reason,
+                ..StepEntry::new(&key, StepState::Skipped)
+            });
         }
         state.scope.set(&step.id, skipped(step));
         state.fill_in(step.children());
@@ -138,7 +167,12 @@ impl Host<'_> {
         loop {
             let entry = self.entry(key);
             let failures = entry.as_ref().map_or(0, |entry| entry.failures);
-            let attempt = Attempt { step, frame: frame.with(step, state), key, failures };
+            let attempt = Attempt {
+                step,
+                frame: frame.with(step, state),
+                key,
+                failures,
+            };
             match entry.as_ref().map(|entry| (entry.state, entry)) {
                 Some((StepState::Completed, entry)) => return Ok(state.take_in(entry.value.clone())),
                 Some((StepState::Failed, entry)) => {
@@ -153,15 +187,30 @@ impl Host<'_> {
             // A command's start is logged when it is marked as in flight.
             let starts = entry.is_none_or(|entry| entry.state == StepState::Retrying);
             if starts && !matches!(step.work, Work::Shell(_)) {
-                self.note(StepEntry { failures, ..StepEntry::new(key, StepState::Running) });
+                self.note(StepEntry {
+                    failures,
+                    ..StepEntry::new(key, StepState::Running)
+                });
             }
             let ended = match within(step.timeout_ms, self.work(&attempt, state)).await {
-                Ok(result) => StepEntry { failures, ..StepEntry::done(key, result) },
+                Ok(result) => StepEntry {
+                    failures,
+                    ..StepEntry::done(key, result)
+                },
                 Err(Halt::Failed(why, result)) => {
                     self.abandon(key).await?;
-                    let next = if failures + 1 < step.retry.max { StepState::Retrying } else { StepState::Failed };
+                    let next = if failures + 1 < step.retry.max {
+                        StepState::Retrying
+                    } else {
+                        StepState::Failed
+                    };
                     let (reason, value) = (self.config.redact(&why), result.unwrap_or_default());
-                    StepEntry { failures: failures + 1, reason, value, ..StepEntry::new(key, next) }
+                    StepEntry {
+                        failures: failures + 1,
+                        reason,
+                        value,
+                        ..StepEntry::new(key, next)
+                    }
                 }
                 Err(halt) => return Err(halt),
             };
@@ -182,12 +231,20 @@ impl Host<'_> {
             Work::Shell(command) => self.shell_step(attempt, command, stdin, scope).await?,
             Work::Pipeline(stages) => self.pipeline(attempt, stages, stdin, scope).await?,
             Work::Agent(agent) => self.agent_step(attempt, agent, stdin, scope).await?,
-            Work::Input { prompt, schema, defaults } => {
+            Work::Input {
+                prompt,
+                schema,
+                defaults,
+            } => {
                 let last = state
                     .last
                     .as_ref()
                     .and_then(|last| ["json", "response", "stdout"].iter().find_map(|f| last.get(f)));
-                let subject = if step.stdin.is_some() { stdin } else { last.cloned().unwrap_or_default() };
+                let subject = if step.stdin.is_some() {
+                    stdin
+                } else {
+                    last.cloned().unwrap_or_default()
+                };
                 let (response_schema, defaults) = (Some(schema.clone()), defaults.clone());
                 let gate = Gate {
                     prompt: scope.fill(prompt),
@@ -199,16 +256,23 @@ impl Host<'_> {
                 json!({"subject": subject, "response": self.input(&attempt.effect("input"), gate).await?})
             }
             Work::Workflow { path, args } => self.sub_workflow(attempt, path, args, scope).await?,
-            Work::Parallel { any, timeout_ms, branches } => {
-                self.parallel(attempt, *any, *timeout_ms, branches, state).await?
-            }
+            Work::Parallel {
+                any,
+                timeout_ms,
+                branches,
+            } => self.parallel(attempt, *any, *timeout_ms, branches, state).await?,
             Work::ForEach(each) => self.for_each(attempt, each, state).await?,
             Work::Loop { until, max, steps } => self.rounds(attempt, until, *max, steps, state).await?,
         };
-        let printed = result["stdout"].as_str().filter(|_| result.get("json").is_none()).map(printed_json);
+        let printed = result["stdout"]
+            .as_str()
+            .filter(|_| result.get("json").is_none())
+            .map(printed_json);
         check_depth("its JSON", result.get("json").or(printed.and_then(Result::ok).as_ref()))?;
         if attempt.frame.workflow.judges.contains(&step.id) && result["verdict"].is_null() {
-            return Err("a later condition compares it with a verdict, but its task gave none".to_string().into());
+            return Err("a later condition compares it with a verdict, but its task gave none"
+                .to_string()
+                .into());
         }
         Ok(result)
     }
@@ -222,7 +286,12 @@ pub async fn within<T>(timeout_ms: Option<u64>, work: impl Future<Output = Flow<
 }
 
 fn key(frame: &Frame, step: &Step) -> String {
-    let id = step.id.replace('%', "%25").replace('/', "%2f").replace('#', "%23").replace('~', "%7e");
+    let id = step
+        .id
+        .replace('%', "%25")
+        .replace('/', "%2f")
+        .replace('#', "%23")
+        .replace('~', "%7e");
     format!("{}{id}", frame.prefix)
 }
 
@@ -251,9 +320,19 @@ impl Frame {
     fn with(&self, step: &Step, state: &State) -> Self {
         let mut frame = self.clone();
         // The workflow's own are filled in anew for each of its steps. A step's own hold for those inside it.
-        let own = self.workflow.env.iter().filter(|_| self.is_outermost()).chain(&step.env);
-        frame.env.extend(own.map(|(name, value)| (name.clone(), state.scope.fill(value))));
-        let cwd = step.cwd.as_ref().or(self.workflow.cwd.as_ref().filter(|_| self.is_outermost()));
+        let own = self
+            .workflow
+            .env
+            .iter()
+            .filter(|_| self.is_outermost())
+            .chain(&step.env);
+        frame
+            .env
+            .extend(own.map(|(name, value)| (name.clone(), state.scope.fill(value))));
+        let cwd = step
+            .cwd
+            .as_ref()
+            .or(self.workflow.cwd.as_ref().filter(|_| self.is_outermost()));
         frame.cwd = cwd.map(|cwd| state.scope.fill(cwd)).or(frame.cwd);
         frame.timeout_ms = step.timeout_ms.or(frame.timeout_ms);
         frame
@@ -281,7 +360,9 @@ impl State {
         if let Some(mut inner) = result.as_object_mut().and_then(|fields| fields.shift_remove("inner")) {
             self.troubles = serde_json::from_value(inner["troubles"].take()).unwrap_or_default();
             if let Value::Object(results) = inner["results"].take() {
-                results.into_iter().for_each(|(id, result)| self.scope.set(&id, result.into()));
+                results
+                    .into_iter()
+                    .for_each(|(id, result)| self.scope.set(&id, result.into()));
             }
         }
         result
@@ -290,7 +371,10 @@ impl State {
     /// Steps that never ran count as skipped, so that a reference to one is empty and not left as it is written.
     pub(super) fn fill_in(&mut self, steps: &[Step]) {
         for step in steps {
-            self.scope.results.entry(step.id.clone()).or_insert_with(|| skipped(step));
+            self.scope
+                .results
+                .entry(step.id.clone())
+                .or_insert_with(|| skipped(step));
             self.fill_in(step.children());
         }
     }
@@ -300,7 +384,9 @@ impl Retry {
     fn delay(&self, failures: u64) -> u64 {
         let mut ms = self.delay_ms;
         if self.exponential {
-            ms = ms.saturating_mul(1 << failures.saturating_sub(1).min(40)).min(self.max_delay_ms);
+            ms = ms
+                .saturating_mul(1 << failures.saturating_sub(1).min(40))
+                .min(self.max_delay_ms);
         }
         if self.jitter {
             ms = ((ms as f64 * (0.9 + fastrand::f64() / 5.0)) as u64).min(self.max_delay_ms);

@@ -3,10 +3,10 @@
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Flow, Halt, host::Host, steps::Attempt};
+use super::{Flow, Halt, host::RunContext, steps::Attempt};
 use crate::{
     domain::*,
-    policy,
+    ledger, policy,
     tools::{self, Args, Safety, Toolbox},
     workflow::lang::{
         pipeline::Stage,
@@ -27,11 +27,16 @@ pub(super) struct Caller<'a> {
 
 impl<'a> Caller<'a> {
     pub fn new(attempt: &'a Attempt<'a>, scope: &'a Scope) -> Self {
-        Self { attempt, scope, in_command: false, task: Mutex::default() }
+        Self {
+            attempt,
+            scope,
+            in_command: false,
+            task: Mutex::default(),
+        }
     }
 }
 
-impl Host<'_> {
+impl RunContext<'_> {
     /// `values` fills in the stage's references.
     pub(super) async fn invoke(
         &self,
@@ -51,10 +56,16 @@ impl Host<'_> {
         if !stage.has("each") {
             return Ok(vec![self.call_tool(caller, key, &tool, Args(args)).await?]);
         }
-        let (field, mut results) = (stage.option("item-key", values).unwrap_or_else(|| "item".into()), Vec::new());
+        let (field, mut results) = (
+            stage.option("item-key", values).unwrap_or_else(|| "item".into()),
+            Vec::new(),
+        );
         for (index, item) in items.into_iter().enumerate() {
             args.insert(field.clone(), item);
-            results.push(self.call_tool(caller, &format!("{key}.{index}"), &tool, Args(args.clone())).await?);
+            results.push(
+                self.call_tool(caller, &format!("{key}.{index}"), &tool, Args(args.clone()))
+                    .await?,
+            );
         }
         Ok(results)
     }
@@ -70,10 +81,17 @@ impl Host<'_> {
             return Ok(result);
         }
         let scope = self.tool_scope()?;
-        let remote = if delegates { Vec::new() } else { tools::mcp_tools(&scope).await };
+        let remote = if delegates {
+            Vec::new()
+        } else {
+            tools::mcp_tools(&scope).await
+        };
         let toolbox = Toolbox::new(&scope, self.services.tools.iter().cloned().chain(remote));
         // An operator's run may ask any agent, so it does not matter whom the run's own agent could.
-        let (tool, args) = match toolbox.find(name).filter(|_| delegates && self.run.starter != Starter::Agent) {
+        let (tool, args) = match toolbox
+            .find(name)
+            .filter(|_| delegates && self.run.starter != Starter::Agent)
+        {
             Some(tool) => (tool, args),
             None => toolbox.prepare(&ToolCall {
                 id: String::new(),
@@ -108,12 +126,18 @@ impl Host<'_> {
 
     /// Tells the chat if a step has changed the agent's instructions or skills.
     pub(super) async fn announce_changes(&self) -> Flow<()> {
-        let Some(change) = self.workspace()?.untold_changes() else { return Ok(()) };
-        Ok(self.write(move |txn, token| txn.announce_change(token, &change)).await?)
+        let Some(change) = self.workspace()?.untold_changes() else {
+            return Ok(());
+        };
+        Ok(self
+            .write(move |txn, token| ledger::commands::announce_change(txn, token, &change))
+            .await?)
     }
 
     async fn delegate_for(&self, caller: &Caller<'_>, key: &str, delegation: Delegation) -> Flow<Value> {
-        let (_, fields) = self.delegate(caller.attempt, key, delegation, Some(caller.scope)).await?;
+        let (_, fields) = self
+            .delegate(caller.attempt, key, delegation, Some(caller.scope))
+            .await?;
         *caller.task.lock() = Some(fields.clone());
         Ok(fields)
     }
@@ -139,12 +163,18 @@ impl Host<'_> {
             policy::may_use_tool(&self.config, &self.agent, tool, self.task.parent.is_some())?;
             policy::may_grant(&self.config, self.origin.access, policy::Grant::Tool(tool))
         };
-        if self.is_confined() { allowed().map_err(|refusal| refusal.to_string()) } else { Ok(()) }
+        if self.is_confined() {
+            allowed().map_err(|refusal| refusal.to_string())
+        } else {
+            Ok(())
+        }
     }
 
     async fn message(&self, key: &str, args: &Args) -> Flow<Value> {
         if ["to", "target"].iter().any(|field| args.get(field).is_some()) {
-            return Err("message posts only to the chat that the run came from: leave out `to`".to_string().into());
+            return Err("message posts only to the chat that the run came from: leave out `to`"
+                .to_string()
+                .into());
         }
         self.say(key, None, args.text("message")?).await?;
         Ok(json!({"sent": true}))
@@ -166,8 +196,13 @@ impl Host<'_> {
             }
             None => Target::Spawn(agent),
         };
-        let timeout_seconds = stage.number_option("timeout", caller.scope)?.filter(|seconds| *seconds > 0);
-        let delegation = Delegation { timeout_seconds, ..Delegation::new(to, with_input(prompt, items)) };
+        let timeout_seconds = stage
+            .number_option("timeout", caller.scope)?
+            .filter(|seconds| *seconds > 0);
+        let delegation = Delegation {
+            timeout_seconds,
+            ..Delegation::new(to, with_input(prompt, items))
+        };
         let mut answer = self.delegate_for(caller, key, delegation).await?;
         // Where `openclaw agent --json` puts the words.
         answer["result"] = json!({"payloads": [{"text": answer["summary"]}]});
@@ -202,8 +237,14 @@ impl Host<'_> {
 
     async fn llm_task(&self, caller: &Caller<'_>, key: &str, args: &Args) -> Flow<Value> {
         let question = Question {
-            prompt: with_input(args.text("prompt")?, args.get("input").map_or(&[], std::slice::from_ref)),
-            model: ModelChoice { name: args.optional("model")?, max_tokens: args.number("maxTokens")? },
+            prompt: with_input(
+                args.text("prompt")?,
+                args.get("input").map_or(&[], std::slice::from_ref),
+            ),
+            model: ModelChoice {
+                name: args.optional("model")?,
+                max_tokens: args.number("maxTokens")?,
+            },
             schema: Some(args.get("schema").cloned().unwrap_or(json!({}))),
             repairs: 1,
         };
@@ -212,7 +253,12 @@ impl Host<'_> {
 
     /// Asks a model with no instructions and no tools, and again while its answer breaks the schema.
     async fn consult(&self, attempt: &Attempt<'_>, key: &str, question: Question) -> Flow<Value> {
-        let Question { mut prompt, model, schema, repairs } = question;
+        let Question {
+            mut prompt,
+            model,
+            schema,
+            repairs,
+        } = question;
         let label = Some(text::one_line(&prompt, 80));
         if let Some(schema) = &schema {
             schema::check(schema)?;
@@ -221,8 +267,15 @@ impl Host<'_> {
         let (mut flaw, mut spend) = (String::new(), Spend::default());
         for round in 0..=repairs {
             let to = Target::Spawn(self.agent.id.to_string());
-            let delegation = Delegation { label: label.clone(), ..Delegation::new(to, format!("{prompt}{flaw}")) };
-            let assignment = Assignment { delegation, limit_ms: None, manner: Manner::Prompt(model.clone()) };
+            let delegation = Delegation {
+                label: label.clone(),
+                ..Delegation::new(to, format!("{prompt}{flaw}"))
+            };
+            let assignment = Assignment {
+                delegation,
+                limit_ms: None,
+                manner: Manner::Prompt(model.clone()),
+            };
             let task = self.task(attempt, &format!("{key}.{round}"), || Ok(assignment)).await?;
             let answer = task.report.map(|report| report.summary).unwrap_or_default();
             if task.state != TaskState::Completed {
@@ -230,7 +283,9 @@ impl Host<'_> {
             }
             spend += task.spend;
             let data = unfenced(&answer).parse::<Value>();
-            let checked = schema.as_ref().map(|it| schema::validate(it, data.as_ref().map_err(|_| "it is not JSON")?));
+            let checked = schema
+                .as_ref()
+                .map(|it| schema::validate(it, data.as_ref().map_err(|_| "it is not JSON")?));
             if let Some(Err(why)) = checked {
                 flaw = format!("\n\nAn earlier answer was refused: {why}");
                 continue;
@@ -244,7 +299,10 @@ impl Host<'_> {
                 "attemptCount": round + 1,
             }));
         }
-        Err(Halt::from(format!("the model's answer never met the schema. {}", flaw.trim())))
+        Err(Halt::from(format!(
+            "the model's answer never met the schema. {}",
+            flaw.trim()
+        )))
     }
 }
 
@@ -259,12 +317,18 @@ fn with_input(prompt: String, items: &[Value]) -> String {
     if items.is_empty() {
         prompt
     } else {
-        format!("{prompt}\n\n[Input]\n{}", Vec::from_iter(items.iter().map(plain)).join("\n"))
+        format!(
+            "{prompt}\n\n[Input]\n{}",
+            Vec::from_iter(items.iter().map(plain)).join("\n")
+        )
     }
 }
 
 /// Models wrap JSON in a code fence even when told not to.
 fn unfenced(answer: &str) -> &str {
-    let inside = answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let inside = answer
+        .trim()
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```"));
     inside.map_or(answer, |inside| inside.trim_start_matches("json"))
 }

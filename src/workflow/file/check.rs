@@ -21,7 +21,15 @@ use crate::{
     },
 };
 
-const STATES: [&str; 7] = ["completed", "needs_input", "out_of_scope", "failed", "timed_out", "cancelled", "skipped"];
+const STATES: [&str; 7] = [
+    "completed",
+    "needs_input",
+    "out_of_scope",
+    "failed",
+    "timed_out",
+    "cancelled",
+    "skipped",
+];
 /// Asking what an unknown name was meant for searches the whole text or every name, so it is done only this often.
 const MAX_GUESSES: usize = 500;
 const VERDICTS: [&str; 2] = ["approved", "rejected"];
@@ -31,9 +39,19 @@ pub fn references(workflow: &mut Workflow, known: Known<'_>, findings: &mut Find
     let mut checker = Checker {
         known,
         findings,
-        args: workflow.args.keys().chain(known.args.into_iter().flat_map(|args| args.keys())).map(|a| &**a).collect(),
+        args: workflow
+            .args
+            .keys()
+            .chain(known.args.into_iter().flat_map(|args| args.keys()))
+            .map(|a| &**a)
+            .collect(),
         all: steps.iter().map(|step| step.id.as_str()).collect(),
-        variables: steps.iter().flat_map(|step| step.env.keys()).chain(workflow.env.keys()).map(|it| &**it).collect(),
+        variables: steps
+            .iter()
+            .flat_map(|step| step.env.keys())
+            .chain(workflow.env.keys())
+            .map(|it| &**it)
+            .collect(),
         visible: HashMap::new(),
         taken: HashSet::new(),
         watched: HashSet::new(),
@@ -46,7 +64,10 @@ pub fn references(workflow: &mut Workflow, known: Known<'_>, findings: &mut Find
     workflow.steps.iter().for_each(|step| checker.step(step));
     // These are read anew for each step, so they may name any.
     (checker.at, checker.prefix) = Default::default();
-    workflow.env.iter().for_each(|(name, text)| checker.text(&format!("env/{name}"), text));
+    workflow
+        .env
+        .iter()
+        .for_each(|(name, text)| checker.text(&format!("env/{name}"), text));
     workflow.cwd.iter().for_each(|text| checker.text("cwd", text));
     (workflow.watched, workflow.judges) = (checker.watched, checker.judges);
 }
@@ -69,12 +90,18 @@ struct Checker<'a, 'f> {
 }
 
 fn suggest(near: Option<&str>) -> String {
-    near.map(|near| format!("; did you mean \"{near}\"?")).unwrap_or_default()
+    near.map(|near| format!("; did you mean \"{near}\"?"))
+        .unwrap_or_default()
 }
 
 impl<'a> Checker<'a, '_> {
     fn error(&mut self, key: &str, needle: &str, message: String) {
-        self.findings.add(Severity::Error, &format!("{}/{key}", self.at), needle, format!("{}{message}", self.prefix));
+        self.findings.add(
+            Severity::Error,
+            &format!("{}/{key}", self.at),
+            needle,
+            format!("{}{message}", self.prefix),
+        );
     }
 
     fn warning(&mut self, key: &str, needle: &str, message: String) {
@@ -91,16 +118,28 @@ impl<'a> Checker<'a, '_> {
         for name in given.keys().filter(|name| !workflow.args.contains_key(*name)) {
             let unset = workflow.args.keys().filter(|declared| !given.contains_key(*declared));
             if let Some(near) = slip(name, unset.map(String::as_str)) {
-                self.error("args", "", format!("there is no argument \"{name}\"{}", suggest(Some(near))));
+                self.error(
+                    "args",
+                    "",
+                    format!("there is no argument \"{name}\"{}", suggest(Some(near))),
+                );
             }
         }
         for (name, arg) in &workflow.args {
             if arg.required && arg.default.is_none() && !given.contains_key(name) {
-                self.error(&format!("args/{name}"), "", format!("the argument \"{name}\" is required"));
+                self.error(
+                    &format!("args/{name}"),
+                    "",
+                    format!("the argument \"{name}\" is required"),
+                );
             }
         }
         let is_unset = |name: &str| {
-            !given.contains_key(name) && workflow.args.get(name).is_some_and(|it| !it.required && it.default.is_none())
+            !given.contains_key(name)
+                && workflow
+                    .args
+                    .get(name)
+                    .is_some_and(|it| !it.required && it.default.is_none())
         };
         for step in workflow.steps.iter().filter(|step| step.when.is_none()) {
             self.enter(step);
@@ -161,7 +200,11 @@ impl<'a> Checker<'a, '_> {
             }
             Work::ForEach(each) => {
                 if Reference::whole(&each.items).is_none() {
-                    self.error("for_each", "", "for_each must be one reference to a list, such as $step.json".into());
+                    self.error(
+                        "for_each",
+                        "",
+                        "for_each must be one reference to a list, such as $step.json".into(),
+                    );
                 }
                 self.input("for_each", &each.items);
                 let outside = (self.visible.clone(), self.taken.clone());
@@ -173,7 +216,8 @@ impl<'a> Checker<'a, '_> {
             }
             Work::Loop { until, steps, .. } => {
                 // A round may read the one before it.
-                self.visible.extend(steps.iter().map(|step| (step.id.as_str(), Some(step))));
+                self.visible
+                    .extend(steps.iter().map(|step| (step.id.as_str(), Some(step))));
                 steps.iter().for_each(|step| self.step(step));
                 self.enter(step);
                 self.condition("loop/until", until);
@@ -213,18 +257,25 @@ impl<'a> Checker<'a, '_> {
             Err(why) => self.error(key, stage.name, why),
             Ok(args) if stage.delegates() => {
                 let named = args.as_ref().and_then(|args| args["agentId"].as_str());
-                named.or(stage.options.get("agent").map(String::as_str)).into_iter().for_each(|id| self.agent(key, id));
+                named
+                    .or(stage.options.get("agent").map(String::as_str))
+                    .into_iter()
+                    .for_each(|id| self.agent(key, id));
             }
             Ok(_) => {}
         }
     }
 
     fn agent(&mut self, key: &str, id: &str) {
-        let Some(agents) = self.known.agents.filter(|_| !id.is_empty() && !id.contains('$')) else { return };
+        let Some(agents) = self.known.agents.filter(|_| !id.is_empty() && !id.contains('$')) else {
+            return;
+        };
         if !agents.iter().any(|agent| agent.eq_ignore_ascii_case(id)) {
             let hint = nearest(id, agents.iter().map(String::as_str));
-            let hint =
-                hint.map_or_else(|| format!("; the agents are {}", agents.join(", ")), |near| suggest(Some(near)));
+            let hint = hint.map_or_else(
+                || format!("; the agents are {}", agents.join(", ")),
+                |near| suggest(Some(near)),
+            );
             self.error(key, id, format!("there is no agent \"{id}\"{hint}"));
         }
     }
@@ -243,7 +294,9 @@ impl<'a> Checker<'a, '_> {
             if !self.step_field(key, reference) || !matches!(path, "status" | "verdict") {
                 continue;
             }
-            let word = compared.filter(|value| !value.is_null()).map(|value| value.as_str().unwrap_or_default());
+            let word = compared
+                .filter(|value| !value.is_null())
+                .map(|value| value.as_str().unwrap_or_default());
             let states = if path == "status" { &STATES[..] } else { &[] };
             match word {
                 Some(word) if VERDICTS.contains(&word) => self.judge(key, reference, id),
@@ -261,7 +314,11 @@ impl<'a> Checker<'a, '_> {
 
     fn judge(&mut self, key: &str, reference: Reference<'_>, id: &str) {
         if !self.visible[id].is_some_and(delegates) {
-            self.error(key, "", format!("{reference} is compared with a verdict, which only an agent's step gives"));
+            self.error(
+                key,
+                "",
+                format!("{reference} is compared with a verdict, which only an agent's step gives"),
+            );
         }
         self.judges.insert(id.into());
     }
@@ -302,7 +359,11 @@ impl<'a> Checker<'a, '_> {
                 _ if self.guesses.next().is_none() => {}
                 Reference::Arg(name) => {
                     if let Some(near) = slip(name, self.args.iter().copied()).filter(|_| !foreign(name)) {
-                        self.error(key, name, format!("{reference} is not an argument{}", suggest(Some(near))));
+                        self.error(
+                            key,
+                            name,
+                            format!("{reference} is not an argument{}", suggest(Some(near))),
+                        );
                     }
                 }
                 Reference::Step { id, path } => {
@@ -318,9 +379,21 @@ impl<'a> Checker<'a, '_> {
                 }
             }
         }
-        for braced in text.split("${").skip(1).filter_map(|tail| Some(tail.split_once('}')?.0)).take(MAX_GUESSES) {
-            if braced.split_once('.').is_some_and(|(id, _)| self.all.contains(id) && !foreign(id)) {
-                self.error(key, braced, format!("${{{braced}}} is never filled in: write ${braced}, without braces"));
+        for braced in text
+            .split("${")
+            .skip(1)
+            .filter_map(|tail| Some(tail.split_once('}')?.0))
+            .take(MAX_GUESSES)
+        {
+            if braced
+                .split_once('.')
+                .is_some_and(|(id, _)| self.all.contains(id) && !foreign(id))
+            {
+                self.error(
+                    key,
+                    braced,
+                    format!("${{{braced}}} is never filled in: write ${braced}, without braces"),
+                );
             }
             let is_argument = |name: &str| self.args.contains(name) && !self.variables.contains(name) && !foreign(name);
             if let Some((name, _)) = braced.split_once(':').filter(|(name, _)| is_argument(name)) {
@@ -338,19 +411,36 @@ impl<'a> Checker<'a, '_> {
             _ => Name::Unknown,
         };
         let found = Vec::from_iter(lookalikes::find(text, key == "pipeline", meaning).take(MAX_GUESSES));
-        for Lookalike { written, head, right, severity } in found {
+        for Lookalike {
+            written,
+            head,
+            right,
+            severity,
+        } in found
+        {
             // An argument or a variable may share a step's name.
             let is_right = self.all.contains(head) && (self.args.contains(head) || self.variables.contains(head));
             if !is_right && self.guesses.next().is_some() && !defines(text, head) {
-                let tell = if severity == Severity::Error { Self::error } else { Self::warning };
-                tell(self, key, written, format!("{written} is never filled in: write {right}"));
+                let tell = if severity == Severity::Error {
+                    Self::error
+                } else {
+                    Self::warning
+                };
+                tell(
+                    self,
+                    key,
+                    written,
+                    format!("{written} is never filled in: write {right}"),
+                );
             }
         }
     }
 
     /// Whether the step has run by now and has the field.
     fn step_field(&mut self, key: &str, reference: Reference<'_>) -> bool {
-        let Reference::Step { id, path } = reference else { return false };
+        let Reference::Step { id, path } = reference else {
+            return false;
+        };
         let (field, deeper) = path.split_once('.').unwrap_or((path, ""));
         let why = match self.visible.get(id) {
             None if self.all.contains(id) => format!("step \"{id}\" has no result at this point"),
@@ -385,14 +475,19 @@ impl<'a> Checker<'a, '_> {
 /// Whether a script gives a name a value of its own, in the shell or in jq.
 fn defines(text: &str, name: &str) -> bool {
     let binders = ["for", "read", "read -r", "--arg", "--argjson"].map(|word| format!("{word} {name}"));
-    binders.into_iter().chain([format!("{name}="), format!("as ${name}")]).any(|bind| text.contains(&bind))
+    binders
+        .into_iter()
+        .chain([format!("{name}="), format!("as ${name}")])
+        .any(|bind| text.contains(&bind))
 }
 
 fn delegates(step: &Step) -> bool {
     match &step.work {
         Work::Agent(_) => true,
         Work::Shell(command) => COMMANDS.iter().any(|name| command.contains(name)),
-        Work::Pipeline(stages) => stages.iter().any(|stage| matches!(stage.verb, Verb::Agent | Verb::Invoke)),
+        Work::Pipeline(stages) => stages
+            .iter()
+            .any(|stage| matches!(stage.verb, Verb::Agent | Verb::Invoke)),
         _ => false,
     }
 }

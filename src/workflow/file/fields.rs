@@ -37,12 +37,18 @@ pub struct Fields<'a, 'f> {
 
 impl<'a, 'f> Fields<'a, 'f> {
     pub fn new(map: &'a Map<String, Value>, at: String, prefix: String, findings: &'f mut Findings) -> Self {
-        Self { map, at, prefix, findings }
+        Self {
+            map,
+            at,
+            prefix,
+            findings,
+        }
     }
 
     /// `message` continues the key's name.
     pub fn error(&mut self, key: &str, message: &str) {
-        self.findings.error(&format!("{}/{key}", self.at), format!("{}{key} {message}", self.prefix));
+        self.findings
+            .error(&format!("{}/{key}", self.at), format!("{}{key} {message}", self.prefix));
     }
 
     pub fn warning(&mut self, key: &str, message: &str) {
@@ -53,10 +59,18 @@ impl<'a, 'f> Fields<'a, 'f> {
     /// Reports the keys that are not among the space-separated `known`.
     pub fn only(&mut self, known: &str) {
         let listed = |list: &str, key: &str| list.split_whitespace().any(|name| name == key);
-        for key in self.map.keys().filter(|key| !listed(known, key) && !listed(HARMLESS, key) && !key.starts_with("x-"))
+        for key in self
+            .map
+            .keys()
+            .filter(|key| !listed(known, key) && !listed(HARMLESS, key) && !key.starts_with("x-"))
         {
-            let foreign = FOREIGN.iter().find(|(theirs, ours)| theirs == key && listed(known, ours));
-            match foreign.map(|(_, ours)| *ours).or_else(|| slip(key, known.split_whitespace())) {
+            let foreign = FOREIGN
+                .iter()
+                .find(|(theirs, ours)| theirs == key && listed(known, ours));
+            match foreign
+                .map(|(_, ours)| *ours)
+                .or_else(|| slip(key, known.split_whitespace()))
+            {
                 Some(near) => self.error(key, &format!("is not a key; did you mean \"{near}\"?")),
                 None => self.warning(key, "is not a key here and has no effect"),
             }
@@ -69,13 +83,20 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     /// Whichever spelling the file uses.
     pub fn spelt(&self, first: &'static str, second: &'static str) -> &'static str {
-        if self.get(first).is_none() && self.get(second).is_some() { second } else { first }
+        if self.get(first).is_none() && self.get(second).is_some() {
+            second
+        } else {
+            first
+        }
     }
 
     fn typed<T>(&mut self, key: &str, wanted: &str, read: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
         let value = self.get(key)?;
         read(value).or_else(|| {
-            self.error(key, &format!("must be {wanted}, not {}", text::clip(&value.to_string(), 40)));
+            self.error(
+                key,
+                &format!("must be {wanted}, not {}", text::clip(&value.to_string(), 40)),
+            );
             None
         })
     }
@@ -88,7 +109,11 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     /// Reports keys that are there with no value, where leaving them out would run more than was meant.
     pub fn not_empty(&mut self, keys: &[&str]) {
-        for key in keys.iter().filter(|key| self.map.get(**key).is_some_and(Value::is_null)).collect::<Vec<_>>() {
+        for key in keys
+            .iter()
+            .filter(|key| self.map.get(**key).is_some_and(Value::is_null))
+            .collect::<Vec<_>>()
+        {
             self.error(key, "is empty; give it a value, or remove it");
         }
     }
@@ -119,7 +144,9 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     pub fn choice(&mut self, key: &str, choices: &[&'static str]) -> Option<&'static str> {
         let wanted = format!("one of {}", choices.join(", "));
-        self.typed(key, &wanted, |value| choices.iter().copied().find(|choice| value == choice))
+        self.typed(key, &wanted, |value| {
+            choices.iter().copied().find(|choice| value == choice)
+        })
     }
 
     pub fn list(&mut self, key: &str) -> Option<&'a Vec<Value>> {
@@ -132,13 +159,22 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     /// A mapping of names to text. Numbers and flags count as text.
     pub fn texts(&mut self, key: &str) -> IndexMap<String, String> {
-        self.object(key).into_iter().flatten().map(|(name, value)| (name.clone(), plain(value).into())).collect()
+        self.object(key)
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name.clone(), plain(value).into()))
+            .collect()
     }
 
     /// The mapping under `key`, which takes only the `known` keys.
     pub fn inner(&mut self, key: &str, known: &str) -> Option<Fields<'a, '_>> {
         let map = self.object(key)?;
-        let mut inner = Fields::new(map, format!("{}/{key}", self.at), format!("{}{key}.", self.prefix), self.findings);
+        let mut inner = Fields::new(
+            map,
+            format!("{}/{key}", self.at),
+            format!("{}{key}.", self.prefix),
+            self.findings,
+        );
         inner.only(known);
         Some(inner)
     }

@@ -39,7 +39,11 @@ pub struct Edge {
 
 impl Workflow {
     pub fn graph(&self, scope: &Scope) -> Graph {
-        let mut builder = Builder { graph: Graph::default(), indexes: HashMap::new(), scope };
+        let mut builder = Builder {
+            graph: Graph::default(),
+            indexes: HashMap::new(),
+            scope,
+        };
         builder.chain(&self.steps, None, Vec::new());
         builder.graph
     }
@@ -58,10 +62,24 @@ impl<'a> Builder<'a> {
             let to = self.graph.nodes.len();
             let gate = step.approval.is_some() || matches!(step.work, Work::Input { .. });
             let detail = text::one_line(&self.scope.fill(&detail(step)), 80);
-            self.graph.nodes.push(Node { id: step.id.clone(), kind: step.kind(), detail, gate, parent });
-            let label = step.when.as_ref().map(|when| format!("when {}", text::one_line(&when.text, 70)));
+            self.graph.nodes.push(Node {
+                id: step.id.clone(),
+                kind: step.kind(),
+                detail,
+                gate,
+                parent,
+            });
+            let label = step
+                .when
+                .as_ref()
+                .map(|when| format!("when {}", text::one_line(&when.text, 70)));
             for from in before {
-                self.graph.edges.push(Edge { from, to, label: label.clone().unwrap_or_default(), data: false });
+                self.graph.edges.push(Edge {
+                    from,
+                    to,
+                    label: label.clone().unwrap_or_default(),
+                    data: false,
+                });
             }
             self.inputs(step, to);
             self.indexes.insert(&step.id, to);
@@ -71,14 +89,23 @@ impl<'a> Builder<'a> {
     }
 
     fn inputs(&mut self, step: &Step, to: usize) {
-        let items = if let Work::ForEach(each) = &step.work { Some(each.items.as_str()) } else { None };
+        let items = if let Work::ForEach(each) = &step.work {
+            Some(each.items.as_str())
+        } else {
+            None
+        };
         let stdin = step.stdin.as_ref().and_then(|stdin| stdin.as_str());
         for (label, text) in [("stdin", stdin), ("for_each", items)] {
             for reference in text.into_iter().flat_map(Reference::all) {
                 if let Reference::Step { id, .. } = reference
                     && let Some(&from) = self.indexes.get(id)
                 {
-                    self.graph.edges.push(Edge { from, to, label: label.into(), data: true });
+                    self.graph.edges.push(Edge {
+                        from,
+                        to,
+                        label: label.into(),
+                        data: true,
+                    });
                 }
             }
         }
@@ -86,18 +113,30 @@ impl<'a> Builder<'a> {
 
     fn inside(&mut self, step: &'a Step, at: usize) -> Vec<usize> {
         if let Work::Parallel { branches, .. } = &step.work {
-            return branches.chunks(1).flat_map(|branch| self.chain(branch, Some(at), vec![at])).collect();
+            return branches
+                .chunks(1)
+                .flat_map(|branch| self.chain(branch, Some(at), vec![at]))
+                .collect();
         }
         let ends = self.chain(step.children(), Some(at), vec![at]);
         let again = ends.iter().filter(|end| **end != at);
-        self.graph.edges.extend(again.map(|&from| Edge { from, to: at, label: "again".into(), data: false }));
+        self.graph.edges.extend(again.map(|&from| Edge {
+            from,
+            to: at,
+            label: "again".into(),
+            data: false,
+        }));
         ends
     }
 }
 
 fn detail(step: &Step) -> String {
     match &step.work {
-        Work::Nothing => step.approval.as_ref().and_then(|gate| gate.prompt.clone()).unwrap_or_default(),
+        Work::Nothing => step
+            .approval
+            .as_ref()
+            .and_then(|gate| gate.prompt.clone())
+            .unwrap_or_default(),
         Work::Shell(text) | Work::Input { prompt: text, .. } | Work::Workflow { path: text, .. } => text.clone(),
         Work::Pipeline(stages) => Vec::from_iter(stages.iter().map(|stage| stage.name)).join(" | "),
         Work::Agent(agent) => format!("@{} {}", agent.agent, agent.task),
@@ -118,7 +157,11 @@ impl Graph {
             let _ = writeln!(out, "  s{index}{open}\"{label}\"{close}");
         }
         for Edge { from, to, label, data } in &self.edges {
-            let label = if label.is_empty() { String::new() } else { format!("|\"{}\"|", escape(label)) };
+            let label = if label.is_empty() {
+                String::new()
+            } else {
+                format!("|\"{}\"|", escape(label))
+            };
             let _ = writeln!(out, "  s{from} {}{label} s{to}", if *data { "-.->" } else { "-->" });
         }
         out
@@ -128,5 +171,13 @@ impl Graph {
 /// Mermaid reads `#34;` as the character with that code.
 fn escape(text: &str) -> String {
     let special = |c: char| "\"#&<>|`$\\%".contains(c) || c.is_control();
-    text.chars().map(|c| if special(c) { format!("#{};", c as u32) } else { c.into() }).collect()
+    text.chars()
+        .map(|c| {
+            if special(c) {
+                format!("#{};", c as u32)
+            } else {
+                c.into()
+            }
+        })
+        .collect()
 }

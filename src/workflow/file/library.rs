@@ -15,7 +15,8 @@ use crate::{
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 pub fn has_extension(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, extension)| WORKFLOW_EXTENSIONS.contains(&extension))
+    name.rsplit_once('.')
+        .is_some_and(|(_, extension)| WORKFLOW_EXTENSIONS.contains(&extension))
 }
 
 pub fn read(path: &Path) -> Result<String, String> {
@@ -25,7 +26,10 @@ pub fn read(path: &Path) -> Result<String, String> {
         found if found.len() > MAX_FILE_BYTES => {
             Err(failed(&format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)))
         }
-        _ => Ok(fs::read_to_string(path).map_err(|error| failed(&error))?.trim_start_matches('\u{feff}').into()),
+        _ => Ok(fs::read_to_string(path)
+            .map_err(|error| failed(&error))?
+            .trim_start_matches('\u{feff}')
+            .into()),
     }
 }
 
@@ -33,43 +37,65 @@ pub fn read(path: &Path) -> Result<String, String> {
 pub fn listed(library: &Path, name: &str) -> Result<PathBuf, String> {
     let files = workflow_files(library);
     let names = || files.iter().map(|(name, _)| name.as_str());
-    match files.iter().find(|(stem, path)| stem == name || path.file_name().is_some_and(|file| file == name)) {
+    match files
+        .iter()
+        .find(|(stem, path)| stem == name || path.file_name().is_some_and(|file| file == name))
+    {
         Some((_, path)) => Ok(path.clone()),
         None => Err(match text::nearest(name, names()) {
             Some(near) => format!("there is no workflow \"{name}\": did you mean \"{near}\"?"),
             None if files.is_empty() => {
                 format!("there is no workflow \"{name}\": the home's workflows folder is empty")
             }
-            None => format!("there is no workflow \"{name}\": there are {}", Vec::from_iter(names()).join(", ")),
+            None => format!(
+                "there is no workflow \"{name}\": there are {}",
+                Vec::from_iter(names()).join(", ")
+            ),
         }),
     }
 }
 
 /// As [`listed`], for an operator, who may also give a path.
 pub fn locate(library: &Path, name: &str) -> Result<PathBuf, String> {
-    if name.contains('/') { Ok(library.join(name)) } else { listed(library, name) }
+    if name.contains('/') {
+        Ok(library.join(name))
+    } else {
+        listed(library, name)
+    }
 }
 
 /// What is wrong with the operator's workflows, for `check`. None of it keeps the team from running.
 pub fn findings(config: &Config) -> Vec<Finding> {
     let agents = Vec::from_iter(config.agents.keys().map(AgentId::to_string));
-    let found = workflow_files(&config.home.workflows()).into_iter().flat_map(|(_, file)| {
-        let problems =
-            match read(&file).map(|text| Workflow::parse("", &text, Known { args: None, agents: Some(&agents) })) {
-                Ok(Ok((_, found)) | Err(found)) => {
-                    found.problems.into_iter().map(|it| (Some(it.line as u32), it.message)).collect()
-                }
+    let found = workflow_files(&config.home.workflows())
+        .into_iter()
+        .flat_map(|(_, file)| {
+            let problems = match read(&file).map(|text| {
+                Workflow::parse(
+                    "",
+                    &text,
+                    Known {
+                        args: None,
+                        agents: Some(&agents),
+                    },
+                )
+            }) {
+                Ok(Ok((_, found)) | Err(found)) => found
+                    .problems
+                    .into_iter()
+                    .map(|it| (Some(it.line as u32), it.message))
+                    .collect(),
                 Err(why) => vec![(None, why)],
             };
-        let finding = move |(line, message)| Finding {
-            severity: Severity::Warning,
-            file: file.clone(),
-            line,
-            key: String::new(),
-            message,
-        };
-        problems.into_iter().map(finding)
-    });
+            let finding = move |(line, message)| Finding {
+                severity: Severity::Warning,
+                file: file.clone(),
+                line,
+                key: String::new(),
+                message,
+            };
+            problems.into_iter().map(finding)
+        });
     found.collect()
 }
 
@@ -82,7 +108,12 @@ pub fn check_tree(
     known: Known<'_>,
     read: Read<'_>,
 ) -> Result<(Workflow, Vec<String>), String> {
-    let mut tree = Tree { read, open: Vec::new(), checked: HashSet::new(), warnings: Vec::new() };
+    let mut tree = Tree {
+        read,
+        open: Vec::new(),
+        checked: HashSet::new(),
+        warnings: Vec::new(),
+    };
     Ok((tree.check(path, text, known)?, tree.warnings))
 }
 
@@ -101,16 +132,33 @@ impl Tree<'_> {
         self.warnings.extend(warnings.to_string().lines().map(String::from));
         self.open.push(real(path));
         for step in workflow.all_steps() {
-            let Work::Workflow { path: name, args } = &step.work else { continue };
+            let Work::Workflow { path: name, args } = &step.work else {
+                continue;
+            };
             let inner = path.with_file_name(name);
-            let placed =
-                |why: &str| format!("{}:{}: error: step \"{}\": {why}", path.display(), step.line_in(text), step.id);
+            let placed = |why: &str| {
+                format!(
+                    "{}:{}: error: step \"{}\": {why}",
+                    path.display(),
+                    step.line_in(text),
+                    step.id
+                )
+            };
             if self.open.contains(&real(&inner)) || self.open.len() > MAX_NESTING {
-                return Err(placed(&format!("{name} leads back to itself, or more than {MAX_NESTING} workflows deep")));
+                return Err(placed(&format!(
+                    "{name} leads back to itself, or more than {MAX_NESTING} workflows deep"
+                )));
             }
             if !name.contains('$') && self.checked.insert(real(&inner)) {
                 let text = (self.read)(&inner).map_err(|why| placed(&why))?;
-                self.check(&inner, &text, Known { args: Some(args), ..known })?;
+                self.check(
+                    &inner,
+                    &text,
+                    Known {
+                        args: Some(args),
+                        ..known
+                    },
+                )?;
             }
         }
         self.open.pop();
@@ -120,6 +168,8 @@ impl Tree<'_> {
 
 impl super::Step {
     fn line_in(&self, text: &str) -> usize {
-        super::yaml::lines(text).get(&format!("{}/workflow", self.at)).map_or(1, |(first, _)| *first)
+        super::yaml::lines(text)
+            .get(&format!("{}/workflow", self.at))
+            .map_or(1, |(first, _)| *first)
     }
 }

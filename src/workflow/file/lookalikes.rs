@@ -39,7 +39,11 @@ pub fn find(text: &str, has_templates: bool, meaning: impl Fn(&str) -> Name) -> 
             return None;
         }
         let inside = from.strip_prefix(open)?;
-        let inside = if is_double { inside.trim_start_matches(' ') } else { inside };
+        let inside = if is_double {
+            inside.trim_start_matches(' ')
+        } else {
+            inside
+        };
         let (path, rest) = take(inside, |c| is_name(c) || c == '.')?;
         let rest = rest.trim_start_matches(|c| is_double && c == ' ').strip_prefix(close)?;
         let (head, tail) = path.split_once('.').unwrap_or((path, ""));
@@ -56,6 +60,11 @@ pub fn find(text: &str, has_templates: bool, meaning: impl Fn(&str) -> Name) -> 
             (_, Name::Variable) if head == "env" => (format!("${next} in a command"), Severity::Error),
             _ => return None,
         };
-        Some(Lookalike { written: from.strip_suffix(rest)?, head, right, severity })
+        Some(Lookalike {
+            written: from.strip_suffix(rest)?,
+            head,
+            right,
+            severity,
+        })
     })
 }

@@ -144,7 +144,13 @@ pub struct Retry {
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { max: 1, exponential: false, delay_ms: 1000, max_delay_ms: 30_000, jitter: false }
+        Self {
+            max: 1,
+            exponential: false,
+            delay_ms: 1000,
+            max_delay_ms: 30_000,
+            jitter: false,
+        }
     }
 }
 
@@ -168,7 +174,10 @@ impl Workflow {
     /// The workflow and the warnings about it, or everything that is wrong with it. `file` only labels problems.
     pub fn parse(file: &str, text: &str, known: Known<'_>) -> Result<(Self, Diagnosis), Diagnosis> {
         let text = text.trim_start_matches('\u{feff}');
-        let tree = yaml::parse(text).map_err(|problem| Diagnosis { file: file.into(), problems: vec![problem] })?;
+        let tree = yaml::parse(text).map_err(|problem| Diagnosis {
+            file: file.into(),
+            problems: vec![problem],
+        })?;
         let mut findings = problem::Findings::default();
         let mut workflow = steps::workflow(&tree, &mut findings);
         check::references(&mut workflow, known, &mut findings);
@@ -207,7 +216,9 @@ impl Step {
         match &self.work {
             Work::Shell(command) => own.push(("run", command)),
             Work::Pipeline(stages) => {
-                let words = stages.iter().flat_map(|stage| stage.options.values().chain(&stage.words));
+                let words = stages
+                    .iter()
+                    .flat_map(|stage| stage.options.values().chain(&stage.words));
                 own.extend(words.map(|word| ("pipeline", word.as_str())));
             }
             Work::Agent(step) => {
@@ -219,18 +230,28 @@ impl Step {
             Work::Input { prompt, .. } => own.push(("input/prompt", prompt)),
             Work::Workflow { path, args } => {
                 own.push(("workflow", path));
-                own.extend(args.values().filter_map(Value::as_str).map(|value| ("workflow_args", value)));
+                own.extend(
+                    args.values()
+                        .filter_map(Value::as_str)
+                        .map(|value| ("workflow_args", value)),
+                );
             }
             Work::Nothing | Work::Parallel { .. } | Work::ForEach(_) | Work::Loop { .. } => {}
         }
-        let env = self.env.iter().map(|(name, value)| (format!("env/{name}"), value.as_str()));
-        env.chain(own.into_iter().map(|(key, text)| (key.into(), text))).collect()
+        let env = self
+            .env
+            .iter()
+            .map(|(name, value)| (format!("env/{name}"), value.as_str()));
+        env.chain(own.into_iter().map(|(key, text)| (key.into(), text)))
+            .collect()
     }
 
     /// What is filled in once it has a result.
     pub fn approval_texts(&self) -> impl Iterator<Item = &str> {
-        let texts =
-            self.approval.iter().flat_map(|it| [&it.prompt, &it.preview, &it.initiated_by, &it.required_approver]);
+        let texts = self
+            .approval
+            .iter()
+            .flat_map(|it| [&it.prompt, &it.preview, &it.initiated_by, &it.required_approver]);
         texts.filter_map(Option::as_deref)
     }
 

@@ -21,10 +21,20 @@ pub struct Diagnosis {
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = self.problems.iter().map(|Problem { severity, line, message }| {
-            let severity = if *severity == Severity::Error { "error" } else { "warning" };
-            format!("{}:{line}: {severity}: {message}", self.file)
-        });
+        let lines = self.problems.iter().map(
+            |Problem {
+                 severity,
+                 line,
+                 message,
+             }| {
+                let severity = if *severity == Severity::Error {
+                    "error"
+                } else {
+                    "warning"
+                };
+                format!("{}:{line}: {severity}: {message}", self.file)
+            },
+        );
         f.write_str(&Vec::from_iter(lines).join("\n"))
     }
 }
@@ -50,7 +60,12 @@ impl Findings {
 
     pub fn add(&mut self, severity: Severity, at: &str, needle: &str, message: String) {
         if !self.is_full(severity) {
-            self.0.push(Finding { severity, at: at.into(), needle: needle.into(), message });
+            self.0.push(Finding {
+                severity,
+                at: at.into(),
+                needle: needle.into(),
+                message,
+            });
         }
     }
 
@@ -63,23 +78,38 @@ impl Findings {
         let mut problems = Vec::new();
         if !self.0.is_empty() {
             let (spans, lines) = (yaml::lines(text), Vec::from_iter(text.lines()));
-            for Finding { severity, at, needle, message } in self.0 {
+            for Finding {
+                severity,
+                at,
+                needle,
+                message,
+            } in self.0
+            {
                 let mut parents = std::iter::successors(Some(at.as_str()), |at| Some(at.rsplit_once('/')?.0));
                 let span = |at: &str| spans.get(at).or_else(|| spans.get(&other_spelling(at)?)).copied();
                 let (first, last) = parents.find_map(span).unwrap_or((1, 1));
                 let has_needle = |line: &usize| lines.get(line - 1).is_some_and(|text| text.contains(&needle));
-                problems.push(Problem { severity, line: (first..=last).find(has_needle).unwrap_or(first), message });
+                problems.push(Problem {
+                    severity,
+                    line: (first..=last).find(has_needle).unwrap_or(first),
+                    message,
+                });
             }
         }
         problems.sort_by_key(|problem| (problem.line, problem.severity));
         problems.dedup();
-        Diagnosis { file: file.into(), problems }
+        Diagnosis {
+            file: file.into(),
+            problems,
+        }
     }
 }
 
 /// Checks know a step's keys by their first spelling only.
 fn other_spelling(at: &str) -> Option<String> {
     let (step, key) = at.rsplit_once('/')?;
-    let (_, other) = [("run", "command"), ("when", "condition")].into_iter().find(|(first, _)| *first == key)?;
+    let (_, other) = [("run", "command"), ("when", "condition")]
+        .into_iter()
+        .find(|(first, _)| *first == key)?;
     Some(format!("{step}/{other}"))
 }

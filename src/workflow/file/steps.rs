@@ -11,7 +11,9 @@ use crate::{
 const STEP_KEYS: &str = "id run command pipeline agent task context hub save front_matter workflow workflow_args env \
     cwd stdin approval input when condition parallel for_each item_var index_var batch_size pause_ms loop steps \
     timeout_ms on_error retry";
-const KINDS: [&str; 9] = ["run", "command", "pipeline", "agent", "workflow", "parallel", "for_each", "loop", "input"];
+const KINDS: [&str; 9] = [
+    "run", "command", "pipeline", "agent", "workflow", "parallel", "for_each", "loop", "input",
+];
 /// Keys that mean something only beside one of these kinds.
 const COMPANIONS: [(&str, &[&str]); 4] = [
     ("task context hub save front_matter", &["agent"]),
@@ -25,7 +27,10 @@ const MAX_ROUNDS: u64 = 100;
 
 pub fn workflow(tree: &Value, findings: &mut Findings) -> Workflow {
     let Some(map) = tree.as_object() else {
-        findings.error("", "this is not a workflow, which is a YAML or JSON mapping with a `steps:` list".into());
+        findings.error(
+            "",
+            "this is not a workflow, which is a YAML or JSON mapping with a `steps:` list".into(),
+        );
         return Workflow::default();
     };
     if let Err(why) = check_depth("the file", [tree]) {
@@ -37,7 +42,10 @@ pub fn workflow(tree: &Value, findings: &mut Findings) -> Workflow {
     let cost_limit = top.inner("cost_limit", "max_usd action").map(|mut limit| {
         limit.require("max_usd");
         let stops = limit.choice("action", &["warn", "stop"]) == Some("stop");
-        CostLimit { max_usd: limit.amount("max_usd").unwrap_or_default(), stops }
+        CostLimit {
+            max_usd: limit.amount("max_usd").unwrap_or_default(),
+            stops,
+        }
     });
     Workflow {
         name: top.text("name"),
@@ -54,20 +62,37 @@ fn args(top: &mut Fields) -> IndexMap<String, Arg> {
     let declared = top.object("args");
     let read = |(name, spec): (&String, &Value)| {
         let Some(map) = spec.as_object() else {
-            return (name.clone(), Arg { default: Some(spec.clone()).filter(|spec| !spec.is_null()), required: false });
+            return (
+                name.clone(),
+                Arg {
+                    default: Some(spec.clone()).filter(|spec| !spec.is_null()),
+                    required: false,
+                },
+            );
         };
         let mut fields = Fields::new(map, format!("/args/{name}"), format!("args.{name}."), top.findings);
         fields.only("default required type example");
         let required = fields.flag("required");
-        let default = map.get("default").cloned().or((required == Some(false)).then(|| "".into()));
-        (name.clone(), Arg { default, required: required == Some(true) })
+        let default = map
+            .get("default")
+            .cloned()
+            .or((required == Some(false)).then(|| "".into()));
+        (
+            name.clone(),
+            Arg {
+                default,
+                required: required == Some(true),
+            },
+        )
     };
     declared.into_iter().flatten().map(read).collect()
 }
 
 fn steps(parent: &mut Fields, key: &str) -> Vec<Step> {
     parent.require(key);
-    let Some(list) = parent.list(key) else { return Vec::new() };
+    let Some(list) = parent.list(key) else {
+        return Vec::new();
+    };
     if list.is_empty() {
         parent.error(key, "is empty; list at least one step");
     }
@@ -103,7 +128,10 @@ fn step(tree: &Value, at: String, findings: &mut Findings) -> Option<Step> {
         cwd: fields.text("cwd"),
         stdin: fields.get("stdin").cloned(),
         timeout_ms: fields.count("timeout_ms"),
-        retry: fields.inner("retry", "max backoff delay_ms max_delay_ms jitter").map(retry).unwrap_or_default(),
+        retry: fields
+            .inner("retry", "max backoff delay_ms max_delay_ms jitter")
+            .map(retry)
+            .unwrap_or_default(),
         approval,
         on_error,
         id,
@@ -113,39 +141,62 @@ fn step(tree: &Value, at: String, findings: &mut Findings) -> Option<Step> {
 
 fn work(fields: &mut Fields, gated: bool) -> Work {
     let kinds = Vec::from_iter(KINDS.into_iter().filter(|kind| fields.get(kind).is_some()));
-    for (keys, owners) in COMPANIONS.into_iter().filter(|(_, owners)| !owners.iter().any(|kind| kinds.contains(kind))) {
-        for key in keys.split(' ').filter(|key| fields.get(key).is_some()).collect::<Vec<_>>() {
+    for (keys, owners) in COMPANIONS
+        .into_iter()
+        .filter(|(_, owners)| !owners.iter().any(|kind| kinds.contains(kind)))
+    {
+        for key in keys
+            .split(' ')
+            .filter(|key| fields.get(key).is_some())
+            .collect::<Vec<_>>()
+        {
             fields.warning(key, &format!("has no effect without {}", owners.join(" or ")));
         }
     }
     let kind = match kinds[..] {
         [] if gated => return Work::Nothing,
         [] => {
-            let message = format!("{}it does nothing; give it one of {} or approval", fields.prefix, KINDS.join(", "));
+            let message = format!(
+                "{}it does nothing; give it one of {} or approval",
+                fields.prefix,
+                KINDS.join(", ")
+            );
             fields.findings.error(&fields.at, message);
             return Work::Nothing;
         }
         [only] => only,
         [first, second, ..] => {
-            fields.error(second, &format!("cannot stand beside {first}; make it a step of its own"));
+            fields.error(
+                second,
+                &format!("cannot stand beside {first}; make it a step of its own"),
+            );
             first
         }
     };
     let work = match kind {
         "pipeline" => {
             let stages = fields.text(kind).map(|text| pipeline::parse(&text)).transpose();
-            stages.map_err(|why| fields.error(kind, &format!("cannot run: {why}"))).ok().flatten().map(Work::Pipeline)
+            stages
+                .map_err(|why| fields.error(kind, &format!("cannot run: {why}")))
+                .ok()
+                .flatten()
+                .map(Work::Pipeline)
         }
         "agent" => Some(agent(fields)),
         "workflow" => {
             let args = fields.object("workflow_args").cloned().unwrap_or_default();
-            Some(Work::Workflow { path: fields.needed_text(kind), args })
+            Some(Work::Workflow {
+                path: fields.needed_text(kind),
+                args,
+            })
         }
-        "parallel" => fields.inner(kind, "wait timeout_ms branches").map(|mut parallel| Work::Parallel {
-            any: parallel.choice("wait", &["all", "any"]) == Some("any"),
-            timeout_ms: parallel.count("timeout_ms"),
-            branches: steps(&mut parallel, "branches"),
-        }),
+        "parallel" => fields
+            .inner(kind, "wait timeout_ms branches")
+            .map(|mut parallel| Work::Parallel {
+                any: parallel.choice("wait", &["all", "any"]) == Some("any"),
+                timeout_ms: parallel.count("timeout_ms"),
+                branches: steps(&mut parallel, "branches"),
+            }),
         "for_each" => Some(for_each(fields)),
         "loop" => rounds(fields),
         "input" => input(fields, gated),
@@ -157,7 +208,12 @@ fn work(fields: &mut Fields, gated: bool) -> Work {
 fn agent(fields: &mut Fields) -> Work {
     let hub = match fields.get("hub") {
         Some(Value::String(file)) => vec![file.clone()],
-        _ => fields.list("hub").into_iter().flatten().map(|file| file.as_str().unwrap_or_default().into()).collect(),
+        _ => fields
+            .list("hub")
+            .into_iter()
+            .flatten()
+            .map(|file| file.as_str().unwrap_or_default().into())
+            .collect(),
     };
     Work::Agent(AgentStep {
         agent: fields.needed_text("agent"),
@@ -202,7 +258,11 @@ fn rounds(fields: &mut Fields) -> Option<Work> {
     if max > MAX_ROUNDS {
         spec.error("max", &format!("may be {MAX_ROUNDS} at most"));
     }
-    Some(Work::Loop { until: spec.condition("until")?, max, steps })
+    Some(Work::Loop {
+        until: spec.condition("until")?,
+        max,
+        steps,
+    })
 }
 
 fn input(fields: &mut Fields, gated: bool) -> Option<Work> {
@@ -216,7 +276,11 @@ fn input(fields: &mut Fields, gated: bool) -> Option<Work> {
     if let Err(why) = schema::check(&schema) {
         input.error("responseSchema", &format!("cannot be used: {why}"));
     }
-    Some(Work::Input { prompt, schema, defaults: input.get("defaults").cloned() })
+    Some(Work::Input {
+        prompt,
+        schema,
+        defaults: input.get("defaults").cloned(),
+    })
 }
 
 fn approval(fields: &mut Fields) -> Option<ApprovalSpec> {
@@ -225,10 +289,15 @@ fn approval(fields: &mut Fields) -> Option<ApprovalSpec> {
         Value::String(prompt) if prompt.trim().is_empty() => None,
         Value::String(prompt) => {
             if matches!(prompt.as_str(), "optional" | "no" | "none" | "false") {
-                fields
-                    .warning("approval", &format!("takes \"{prompt}\" as its question, so it does wait for a person"));
+                fields.warning(
+                    "approval",
+                    &format!("takes \"{prompt}\" as its question, so it does wait for a person"),
+                );
             }
-            Some(ApprovalSpec { prompt: (prompt != "required").then(|| prompt.clone()), ..ApprovalSpec::default() })
+            Some(ApprovalSpec {
+                prompt: (prompt != "required").then(|| prompt.clone()),
+                ..ApprovalSpec::default()
+            })
         }
         _ => {
             let mut spec = fields.inner("approval", APPROVAL_KEYS)?;
@@ -251,7 +320,9 @@ fn retry(mut fields: Fields) -> Retry {
         max: fields.count("max").unwrap_or(default.max),
         exponential: fields.choice("backoff", &["fixed", "exponential"]) == Some("exponential"),
         delay_ms: fields.amount("delay_ms").map_or(default.delay_ms, |ms| ms as u64),
-        max_delay_ms: fields.amount("max_delay_ms").map_or(default.max_delay_ms, |ms| ms as u64),
+        max_delay_ms: fields
+            .amount("max_delay_ms")
+            .map_or(default.max_delay_ms, |ms| ms as u64),
         jitter: fields.flag("jitter") == Some(true),
     }
 }

@@ -16,15 +16,26 @@ pub fn parse(text: &str) -> Result<Value, Problem> {
     }
     if let Some(line) = dropped_negation(text) {
         let message = "YAML takes a leading `!` for a tag and drops it. Put the whole value in quotes".into();
-        return Err(Problem { severity: Severity::Error, line, message });
+        return Err(Problem {
+            severity: Severity::Error,
+            line,
+            message,
+        });
     }
     // YAML 1.2, as Lobster reads it: `no` and `on` are words.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let line = error.location().map_or(1, |place| place.line() as usize).max(1);
-        let invalid = format!("this is not valid YAML: {}", error.render_with_formatter(&UserMessageFormatter));
+        let invalid = format!(
+            "this is not valid YAML: {}",
+            error.render_with_formatter(&UserMessageFormatter)
+        );
         let (line, message) = explain(text, line).unwrap_or((line, invalid));
-        Problem { severity: Severity::Error, line, message }
+        Problem {
+            severity: Severity::Error,
+            line,
+            message,
+        }
     })
 }
 
@@ -32,17 +43,27 @@ pub fn parse(text: &str) -> Result<Value, Problem> {
 fn dropped_negation(text: &str) -> Option<usize> {
     text.contains(": !").then_some(())?;
     let mut key_line = 1;
-    Parser::new_from_str(text).map_while(Result::ok).find_map(|(event, span)| {
-        let line = std::mem::replace(&mut key_line, span.start.line());
-        event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()).then_some(line)
-    })
+    Parser::new_from_str(text)
+        .map_while(Result::ok)
+        .find_map(|(event, span)| {
+            let line = std::mem::replace(&mut key_line, span.start.line());
+            event
+                .tag()
+                .is_some_and(|tag| !tag.is_yaml_core_schema())
+                .then_some(line)
+        })
 }
 
 /// The usual causes of a parser's error, in words that say what to do.
 fn explain(text: &str, line: usize) -> Option<(usize, String)> {
-    let has_steps = text.lines().any(|line| line.contains("steps:") || line.contains("\"steps\""));
+    let has_steps = text
+        .lines()
+        .any(|line| line.contains("steps:") || line.contains("\"steps\""));
     if !has_steps {
-        return Some((1, "this is not a workflow: it is not one YAML document, and it has no `steps:` list".into()));
+        return Some((
+            1,
+            "this is not a workflow: it is not one YAML document, and it has no `steps:` list".into(),
+        ));
     }
     if let Some(index) = text.lines().take(line).position(|line| line.contains(":\u{a0}")) {
         return Some((
@@ -58,7 +79,9 @@ fn explain(text: &str, line: usize) -> Option<(usize, String)> {
     // The parser may notice only some lines after the value began.
     let lines = Vec::from_iter(text.lines().take(line));
     for (index, source) in lines.iter().enumerate().rev().take(20) {
-        let Some((key, value)) = source.trim_start_matches([' ', '-']).split_once(": ") else { continue };
+        let Some((key, value)) = source.trim_start_matches([' ', '-']).split_once(": ") else {
+            continue;
+        };
         if !key.chars().all(|c| c.is_ascii_lowercase() || c == '_') {
             continue;
         }

@@ -32,7 +32,10 @@ impl Condition {
         let mut parser = Parser { rest: text, depth: 0 };
         let root = parser.any()?;
         match parser.rest.trim() {
-            "" => Ok(Self { text: text.trim().into(), root }),
+            "" => Ok(Self {
+                text: text.trim().into(),
+                root,
+            }),
             rest => Err(unexpected(rest, "==, !=, <, <=, >, >=, && or ||")),
         }
     }
@@ -60,7 +63,11 @@ impl Condition {
 
     /// Fails where a key is missing and the data has one spelt almost the same, since "false" would hide the slip.
     pub fn holds(&self, scope: &Scope) -> Result<bool, String> {
-        check_keys("its condition", self.reads().into_iter().map(|(reference, _)| reference), scope)?;
+        check_keys(
+            "its condition",
+            self.reads().into_iter().map(|(reference, _)| reference),
+            scope,
+        )?;
         Ok(self.root.holds(scope))
     }
 
@@ -78,7 +85,11 @@ impl Condition {
             values.insert(said);
         }
         let values = Vec::from_iter(values).join(", ");
-        format!("`{}` is false{}{values}", self.text, if values.is_empty() { "" } else { ": " })
+        format!(
+            "`{}` is false{}{values}",
+            self.text,
+            if values.is_empty() { "" } else { ": " }
+        )
     }
 }
 
@@ -90,14 +101,18 @@ pub fn check_keys<'a>(
 ) -> Result<(), String> {
     for reference in references {
         if let Some((key, near)) = misspelt_key(reference, scope) {
-            return Err(format!("{reader} reads {reference}, but the data has \"{near}\" and no \"{key}\""));
+            return Err(format!(
+                "{reader} reads {reference}, but the data has \"{near}\" and no \"{key}\""
+            ));
         }
     }
     Ok(())
 }
 
 fn misspelt_key<'a>(reference: Reference<'a>, scope: &'a Scope) -> Option<(&'a str, &'a str)> {
-    let Reference::Step { id, path } = reference else { return None };
+    let Reference::Step { id, path } = reference else {
+        return None;
+    };
     let (field, keys) = path.split_once('.')?;
     let mut value = scope.results.get(id)?.get(field)?;
     for key in keys.split('.') {
@@ -113,7 +128,14 @@ fn misspelt_key<'a>(reference: Reference<'a>, scope: &'a Scope) -> Option<(&'a s
 /// A result has `error` and `skipped` only when they are true.
 fn read<'s>(reference: Reference<'_>, scope: &'s Scope) -> Option<&'s Value> {
     static FALSE: Value = Value::Bool(false);
-    scope.value(reference).or(matches!(reference, Reference::Step { path: "error" | "skipped", .. }).then_some(&FALSE))
+    scope.value(reference).or(matches!(
+        reference,
+        Reference::Step {
+            path: "error" | "skipped",
+            ..
+        }
+    )
+    .then_some(&FALSE))
 }
 
 /// `$step.status` equals its task's verdict as well as its state.
@@ -214,7 +236,9 @@ impl Parser<'_> {
     }
 
     fn any(&mut self) -> Result<Expr, String> {
-        self.joined("||", Expr::Any, |parser| parser.joined("&&", Expr::All, Self::comparison))
+        self.joined("||", Expr::Any, |parser| {
+            parser.joined("&&", Expr::All, Self::comparison)
+        })
     }
 
     fn joined(

@@ -51,11 +51,19 @@ const STAGES: &[(&str, Verb, &str)] = &[
     ("state.get", Verb::StateGet, ""),
     ("state.set", Verb::StateSet, ""),
     ("diff.last", Verb::DiffLast, "key"),
-    ("approve", Verb::Approve, "prompt limit preview-limit preview-from-stdin! emit!"),
+    (
+        "approve",
+        Verb::Approve,
+        "prompt limit preview-limit preview-from-stdin! emit!",
+    ),
     ("ask", Verb::Ask, "prompt schema subject-from-stdin! emit!"),
     ("llm.invoke", Verb::Llm, LLM_OPTIONS),
     ("llm_task.invoke", Verb::Llm, LLM_OPTIONS),
-    ("openclaw.agent", Verb::Agent, "agent prompt message session-key session-id timeout model thinking local!"),
+    (
+        "openclaw.agent",
+        Verb::Agent,
+        "agent prompt message session-key session-id timeout model thinking local!",
+    ),
     ("openclaw.invoke", Verb::Invoke, INVOKE_OPTIONS),
     ("clawd.invoke", Verb::Invoke, INVOKE_OPTIONS),
 ];
@@ -88,27 +96,46 @@ impl Stage {
         let Some(&(name, verb, known)) = STAGES.iter().find(|stage| stage.0 == name) else {
             return Err(match text::nearest(&name, names()) {
                 Some(near) => format!("there is no stage \"{name}\"; did you mean \"{near}\"?"),
-                None => format!("there is no stage \"{name}\"; the stages are {}", Vec::from_iter(names()).join(", ")),
+                None => format!(
+                    "there is no stage \"{name}\"; the stages are {}",
+                    Vec::from_iter(names()).join(", ")
+                ),
             });
         };
-        let mut stage = Self { name, verb, options: IndexMap::new(), words: Vec::new() };
+        let mut stage = Self {
+            name,
+            verb,
+            options: IndexMap::new(),
+            words: Vec::new(),
+        };
         while let Some(word) = words.next() {
             let Some(option) = word.strip_prefix("--") else {
                 stage.words.push(word);
                 continue;
             };
-            let (given, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
-            let same = |name: &str| name.replace(['-', '!'], "").eq_ignore_ascii_case(&given.replace('-', ""));
+            let (given, value) = option
+                .split_once('=')
+                .map_or((option, None), |(name, value)| (name, Some(value)));
+            let same = |name: &str| {
+                name.replace(['-', '!'], "")
+                    .eq_ignore_ascii_case(&given.replace('-', ""))
+            };
             match known.split_whitespace().find(|name| same(name)) {
                 Some(flag) if flag.ends_with('!') => {
-                    let spelt = value.map(String::from).or_else(|| words.next_if(|w| w == "true" || w == "false"));
+                    let spelt = value
+                        .map(String::from)
+                        .or_else(|| words.next_if(|w| w == "true" || w == "false"));
                     if spelt.as_deref() != Some("false") {
                         stage.options.insert(flag.trim_end_matches('!'), String::new());
                     }
                 }
                 Some(option) => {
-                    let value = value.map(String::from).or_else(|| words.next_if(|word| !word.starts_with("--")));
-                    stage.options.insert(option, value.ok_or_else(|| format!("{name} --{option} needs a value"))?);
+                    let value = value
+                        .map(String::from)
+                        .or_else(|| words.next_if(|word| !word.starts_with("--")));
+                    stage
+                        .options
+                        .insert(option, value.ok_or_else(|| format!("{name} --{option} needs a value"))?);
                 }
                 // It belongs to the program.
                 None if verb == Verb::Exec && !stage.words.is_empty() => stage.words.push(word),
@@ -119,7 +146,9 @@ impl Stage {
                 }
             }
         }
-        stage.lacks().map_or(Ok(stage), |what| Err(format!("{name} needs {what}")))
+        stage
+            .lacks()
+            .map_or(Ok(stage), |what| Err(format!("{name} needs {what}")))
     }
 
     fn lacks(&self) -> Option<&'static str> {
@@ -129,7 +158,11 @@ impl Stage {
             Verb::Pick if bare => "fields, as in `pick id,title`",
             Verb::Where if bare => "a test, as in `where count>=3`",
             Verb::Where
-                if self.words.join(" ").split_once(" && ").is_some_and(|(_, next)| next.contains(['=', '<', '>'])) =>
+                if self
+                    .words
+                    .join(" ")
+                    .split_once(" && ")
+                    .is_some_and(|(_, next)| next.contains(['=', '<', '>'])) =>
             {
                 "one test: write `where a=1 | where b=2`"
             }
@@ -154,11 +187,18 @@ impl Stage {
 
     pub fn option(&self, option: &str, scope: &Scope) -> Option<String> {
         let text = self.options.get(option)?;
-        Some(if takes_json(option) { scope.fill_json(text) } else { scope.fill(text) })
+        Some(if takes_json(option) {
+            scope.fill_json(text)
+        } else {
+            scope.fill(text)
+        })
     }
 
     pub fn json_option(&self, option: &str, scope: &Scope) -> Result<Option<Value>, String> {
-        let parsed = self.option(option, scope).map(|text| serde_json::from_str(&text)).transpose();
+        let parsed = self
+            .option(option, scope)
+            .map(|text| serde_json::from_str(&text))
+            .transpose();
         parsed.map_err(|error| format!("{} --{option} is not JSON: {error}", self.name))
     }
 
@@ -169,7 +209,8 @@ impl Stage {
 
     /// An option's value, or else the words that belong to no option.
     pub fn option_or_words(&self, option: &str, scope: &Scope) -> String {
-        self.option(option, scope).unwrap_or_else(|| scope.fill(&self.words.join(" ")))
+        self.option(option, scope)
+            .unwrap_or_else(|| scope.fill(&self.words.join(" ")))
     }
 
     /// Whether it gives work to an agent.
@@ -188,7 +229,8 @@ fn split(text: &str) -> Result<Vec<Vec<String>>, String> {
         match (quote, c) {
             (Some(open), '\\') => {
                 let escaped = chars.next_if(|next| *next == open || (open == '"' && "\\$`\n".contains(*next)));
-                word.get_or_insert_default().extend(Some(escaped.unwrap_or(c)).filter(|c| *c != '\n'));
+                word.get_or_insert_default()
+                    .extend(Some(escaped.unwrap_or(c)).filter(|c| *c != '\n'));
             }
             (Some(open), _) if c == open => quote = None,
             (None, '"' | '\'') => {

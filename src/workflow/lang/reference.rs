@@ -45,21 +45,31 @@ impl<'a> Reference<'a> {
         let ascii = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let (_, mut rest) = take(start, ascii)?;
         // Chinese has no spaces, so a key that starts in ASCII ends where the ASCII does.
-        while let Some((_, after)) =
-            rest.strip_prefix('.').and_then(|key| take(key, ascii).or_else(|| take(key, char::is_alphanumeric)))
+        while let Some((_, after)) = rest
+            .strip_prefix('.')
+            .and_then(|key| take(key, ascii).or_else(|| take(key, char::is_alphanumeric)))
         {
             rest = after;
         }
-        Some((Self::Step { id, path: start.strip_suffix(rest)? }, rest))
+        Some((
+            Self::Step {
+                id,
+                path: start.strip_suffix(rest)?,
+            },
+            rest,
+        ))
     }
 
     /// The reference that is all of `text`, spaces aside.
     pub fn whole(text: &'a str) -> Option<Self> {
-        Self::at(text.trim()).filter(|(_, rest)| rest.is_empty()).map(|(reference, _)| reference)
+        Self::at(text.trim())
+            .filter(|(_, rest)| rest.is_empty())
+            .map(|(reference, _)| reference)
     }
 
     pub fn all(text: &'a str) -> impl Iterator<Item = Self> {
-        text.match_indices('$').filter_map(|(at, _)| Some(Self::at(text.split_at(at).1)?.0))
+        text.match_indices('$')
+            .filter_map(|(at, _)| Some(Self::at(text.split_at(at).1)?.0))
     }
 }
 
@@ -84,10 +94,12 @@ pub fn take(text: &str, passes: impl Fn(char) -> bool) -> Option<(&str, &str)> {
 
 /// Follows a dotted path through objects and arrays.
 pub fn dig<'v>(value: &'v Value, path: &str) -> Option<&'v Value> {
-    path.split('.').filter(|key| !key.is_empty()).try_fold(value, |value, key| match value {
-        Value::Array(items) => items.get(key.parse::<usize>().ok()?),
-        other => other.get(key),
-    })
+    path.split('.')
+        .filter(|key| !key.is_empty())
+        .try_fold(value, |value, key| match value {
+            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+            other => other.get(key),
+        })
 }
 
 /// A string as it is, null as nothing, anything else as JSON.
@@ -101,13 +113,19 @@ pub fn plain(value: &Value) -> Cow<'_, str> {
 
 /// A number, or text that spells one.
 pub fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok().filter(|n: &f64| n.is_finite()))
+    value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok().filter(|n: &f64| n.is_finite()))
 }
 
 /// The order of two numbers, or of texts that spell them. Whole ones are exact: chat ids have more digits than a float.
 pub fn compare(a: &Value, b: &Value) -> Option<Ordering> {
-    let whole =
-        |value: &Value| value.as_number().and_then(Number::as_i128).or_else(|| value.as_str()?.trim().parse().ok());
+    let whole = |value: &Value| {
+        value
+            .as_number()
+            .and_then(Number::as_i128)
+            .or_else(|| value.as_str()?.trim().parse().ok())
+    };
     match whole(a).zip(whole(b)) {
         Some((a, b)) => Some(a.cmp(&b)),
         None => number(a)?.partial_cmp(&number(b)?),
@@ -139,9 +157,14 @@ impl Scope {
     pub fn text(&self, reference: Reference<'_>) -> Option<Cow<'_, str>> {
         match (self.value(reference), reference) {
             (Some(value), _) => Some(plain(value)),
-            (None, Reference::Step { id, path }) if self.results.contains_key(id) => {
-                Some(if matches!(path, "approved" | "skipped") { "false" } else { "" }.into())
-            }
+            (None, Reference::Step { id, path }) if self.results.contains_key(id) => Some(
+                if matches!(path, "approved" | "skipped") {
+                    "false"
+                } else {
+                    ""
+                }
+                .into(),
+            ),
             (None, _) => None,
         }
     }
@@ -163,7 +186,9 @@ impl Scope {
 
     /// The value itself if `value` is one reference to a step, else `value` with the references in it replaced.
     pub fn input(&self, value: &Value) -> Value {
-        let Value::String(text) = value else { return value.clone() };
+        let Value::String(text) = value else {
+            return value.clone();
+        };
         match Reference::whole(text) {
             Some(step @ Reference::Step { .. }) => self.value(step).cloned().unwrap_or_default(),
             _ => self.fill(text).into(),
@@ -235,13 +260,20 @@ impl JsonPlace {
 
 /// Options whose value is JSON text.
 pub fn takes_json(option: &str) -> bool {
-    matches!(option, "args-json" | "artifacts-json" | "metadata-json" | "output-schema" | "schema")
+    matches!(
+        option,
+        "args-json" | "artifacts-json" | "metadata-json" | "output-schema" | "schema"
+    )
 }
 
 /// The name that `wrong` is a slip of the hand away from. Stricter than `text::nearest`, because it decides whether
 /// something that might be meant is an error.
 pub fn slip<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let fold = |name: &str| crate::domain::text::head(name, 100).to_lowercase().replace(['_', '-'], "");
+    let fold = |name: &str| {
+        crate::domain::text::head(name, 100)
+            .to_lowercase()
+            .replace(['_', '-'], "")
+    };
     let folded = fold(wrong);
     let allowed = match folded.chars().count() {
         0..3 => 0,
@@ -249,6 +281,8 @@ pub fn slip<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option
         _ => 2,
     };
     let others = names.into_iter().filter(|name| *name != wrong);
-    let (distance, name) = others.map(|name| (strsim::osa_distance(&folded, &fold(name)), name)).min()?;
+    let (distance, name) = others
+        .map(|name| (strsim::osa_distance(&folded, &fold(name)), name))
+        .min()?;
     (distance <= allowed).then_some(name)
 }

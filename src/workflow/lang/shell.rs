@@ -28,19 +28,26 @@ impl Script {
             return Ok(());
         }
         let shown = text::one_line(value, 60);
-        Err(format!("its command does arithmetic, where bash would run the [ ] in \"{shown}\"; pass that as stdin"))
+        Err(format!(
+            "its command does arithmetic, where bash would run the [ ] in \"{shown}\"; pass that as stdin"
+        ))
     }
 }
 
 /// Whether text holds something like `x[$(command)]`.
 fn has_live_subscript(value: &str) -> bool {
-    let Some(last_expansion) = value.rfind(['$', '`']) else { return false };
-    value.match_indices('[').take_while(|(at, _)| *at < last_expansion).any(|(at, _)| {
-        let (before, subscript) = value.split_at(at);
-        // Quotes and brackets can hide the `]` that seems to close it.
-        let special = subscript.chars().skip(1).find(|c| "[]$`'\"\\".contains(*c));
-        before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && special != Some(']')
-    })
+    let Some(last_expansion) = value.rfind(['$', '`']) else {
+        return false;
+    };
+    value
+        .match_indices('[')
+        .take_while(|(at, _)| *at < last_expansion)
+        .any(|(at, _)| {
+            let (before, subscript) = value.split_at(at);
+            // Quotes and brackets can hide the `]` that seems to close it.
+            let special = subscript.chars().skip(1).find(|c| "[]$`'\"\\".contains(*c));
+            before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && special != Some(']')
+        })
 }
 
 pub fn fits_variable(value: &str) -> bool {
@@ -109,7 +116,16 @@ struct Binder<'a> {
 impl<'a> Binder<'a> {
     fn new(rest: &'a str, scope: &'a Scope) -> Self {
         let script = Script::default();
-        Self { rest, scope, script, depth: 0, here_docs: Vec::new(), word: String::new(), json: None, numeric: false }
+        Self {
+            rest,
+            scope,
+            script,
+            depth: 0,
+            here_docs: Vec::new(),
+            word: String::new(),
+            json: None,
+            numeric: false,
+        }
     }
 
     fn peek(&self) -> Option<char> {
@@ -126,7 +142,9 @@ impl<'a> Binder<'a> {
     }
 
     fn eat(&mut self, token: &str) -> bool {
-        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        let Some(rest) = self.rest.strip_prefix(token) else {
+            return false;
+        };
         self.rest = rest;
         self.script.text.push_str(token);
         true
@@ -178,7 +196,10 @@ impl<'a> Binder<'a> {
                 '`' if close == Some('`') => break,
                 ')' if close == Some(')') && parens == 0 && cases == 0 => break,
                 '#' if self.word.is_empty() => {
-                    while self.peek().is_some_and(|c| c != '\n' && (c != '`' || close != Some('`'))) {
+                    while self
+                        .peek()
+                        .is_some_and(|c| c != '\n' && (c != '`' || close != Some('`')))
+                    {
                         self.copy();
                     }
                 }
@@ -300,9 +321,13 @@ impl<'a> Binder<'a> {
 
     /// The inside of `${NAME:-word}` and its kin.
     fn parameter(&mut self, outer: Place) -> Result<(), String> {
-        let operator = self.rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_@".contains(c));
+        let operator = self
+            .rest
+            .trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_@".contains(c));
         // bash evaluates subscripts and the offsets of `${NAME:1:2}` as arithmetic.
-        let offset = operator.strip_prefix(':').is_some_and(|rest| !rest.starts_with(['-', '=', '?', '+']));
+        let offset = operator
+            .strip_prefix(':')
+            .is_some_and(|rest| !rest.starts_with(['-', '=', '?', '+']));
         self.numeric |= offset || operator.starts_with('[');
         self.script.computes |= self.numeric;
         while self.peek().is_some() && !self.eat("}") {
@@ -319,14 +344,20 @@ impl<'a> Binder<'a> {
 
     /// Replaces the reference that comes next, if one does.
     fn reference(&mut self, place: Place) -> Result<bool, String> {
-        let Some((reference, rest)) = Reference::at(self.rest) else { return Ok(false) };
-        let Some(value) = self.scope.text(reference) else { return Ok(false) };
+        let Some((reference, rest)) = Reference::at(self.rest) else {
+            return Ok(false);
+        };
+        let Some(value) = self.scope.text(reference) else {
+            return Ok(false);
+        };
         let value: Cow<str> = match self.json {
             _ if self.numeric => match value.trim().parse::<i64>() {
                 Ok(number) => number.to_string().into(),
                 Err(_) => {
                     let shown = text::one_line(&value, 60);
-                    return Err(format!("{reference} is used in arithmetic, but \"{shown}\" is not a whole number"));
+                    return Err(format!(
+                        "{reference} is used in arithmetic, but \"{shown}\" is not a whole number"
+                    ));
                 }
             },
             Some(json) => json.encode(&value).into(),
@@ -364,20 +395,35 @@ impl<'a> Binder<'a> {
                 !c.is_ascii_whitespace() && !"|&;<>()".contains(c)
             }
         };
-        let Some((word, rest)) = take(start, in_word) else { return };
+        let Some((word, rest)) = take(start, in_word) else {
+            return;
+        };
         let end = word.replace(['\'', '"', '\\'], "");
         let literal = end != word;
-        let new_end = if literal { "CLAWCREW_END_OF_TEXT".into() } else { end.clone() };
+        let new_end = if literal {
+            "CLAWCREW_END_OF_TEXT".into()
+        } else {
+            end.clone()
+        };
         self.script.text += &new_end;
         self.rest = rest;
-        self.here_docs.push(HereDoc { end, strips_tabs, literal, new_end });
+        self.here_docs.push(HereDoc {
+            end,
+            strips_tabs,
+            literal,
+            new_end,
+        });
     }
 
     fn here_doc_bodies(&mut self) -> Result<(), String> {
         for doc in std::mem::take(&mut self.here_docs) {
             let (mut length, mut end_length) = (0, 0);
             for line in self.rest.split_inclusive('\n') {
-                let word = if doc.strips_tabs { line.trim_start_matches('\t') } else { line };
+                let word = if doc.strips_tabs {
+                    line.trim_start_matches('\t')
+                } else {
+                    line
+                };
                 if word.trim_end_matches('\n') == doc.end {
                     end_length = line.len();
                     break;
@@ -412,6 +458,9 @@ impl<'a> Binder<'a> {
 
 /// Whether the `[[ … ]]` whose inside starts here has an operator that bash evaluates both sides of.
 fn compares_numbers(rest: &str) -> bool {
-    let mut words = rest.split_whitespace().take(64).take_while(|word| !word.starts_with("]]"));
+    let mut words = rest
+        .split_whitespace()
+        .take(64)
+        .take_while(|word| !word.starts_with("]]"));
     words.any(|word| matches!(word, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge"))
 }

@@ -32,7 +32,10 @@ pub fn shape(stage: &Stage, mut items: Vec<Value>, scope: &Scope) -> Result<Shap
         Verb::Pick => {
             let fields = scope.fill(&stage.words.join(","));
             for item in items.iter_mut().filter(|item| item.is_object()) {
-                let picked = fields.split(',').map(str::trim).filter_map(|f| Some((f, item.get(f)?.clone())));
+                let picked = fields
+                    .split(',')
+                    .map(str::trim)
+                    .filter_map(|f| Some((f, item.get(f)?.clone())));
                 *item = picked.collect();
             }
         }
@@ -59,7 +62,11 @@ pub fn shape(stage: &Stage, mut items: Vec<Value>, scope: &Scope) -> Result<Shap
         }
         Verb::Map => items = gather(items.iter().map(|item| map(stage, item, scope)))?,
         Verb::Template if !stage.has("file") => {
-            let text = stage.options.get("text").cloned().unwrap_or_else(|| stage.words.join(" "));
+            let text = stage
+                .options
+                .get("text")
+                .cloned()
+                .unwrap_or_else(|| stage.words.join(" "));
             items = gather(items.iter().map(|item| render(&text, item, scope).map(Value::from)))?;
         }
         Verb::Json => return Ok(Shaped::Printed(format!("{:#}\n", Value::from(items)))),
@@ -73,10 +80,13 @@ fn map(stage: &Stage, item: &Value, scope: &Scope) -> Result<Value, String> {
     if let Some(field) = stage.option("unwrap", scope) {
         return Ok(item.get(field).cloned().unwrap_or_default());
     }
-    let mut mapped = stage.option("wrap", scope).map_or_else(|| item.clone(), |field| json!({field: item}));
+    let mut mapped = stage
+        .option("wrap", scope)
+        .map_or_else(|| item.clone(), |field| json!({field: item}));
     for word in &stage.words {
-        let (field, text) =
-            word.split_once('=').ok_or_else(|| format!("`map {word}` is not of the form field=text"))?;
+        let (field, text) = word
+            .split_once('=')
+            .ok_or_else(|| format!("`map {word}` is not of the form field=text"))?;
         if !mapped.is_object() {
             mapped = json!({"value": mapped});
         }
@@ -87,7 +97,12 @@ fn map(stage: &Stage, item: &Value, scope: &Scope) -> Result<Value, String> {
 
 /// Numbers, then everything else as text, then what is missing.
 fn order(a: Option<&Value>, b: Option<&Value>) -> Ordering {
-    let whole = |value: &Value| value.as_number().and_then(Number::as_i128).or(value.as_f64().map(|n| n as i128));
+    let whole = |value: &Value| {
+        value
+            .as_number()
+            .and_then(Number::as_i128)
+            .or(value.as_f64().map(|n| n as i128))
+    };
     match (a.filter(|a| !a.is_null()), b.filter(|b| !b.is_null())) {
         (Some(a), Some(b)) => match (a.as_f64(), b.as_f64()) {
             // Only whole numbers can differ where their floats are the same.
@@ -109,8 +124,9 @@ impl<'a> Test<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let (path, rest) = take(text, |c| c.is_alphanumeric() || "_.".contains(c))?;
         let operators = ["==", "!=", "<=", ">=", "=", "<", ">"];
-        let (operator, wanted) =
-            operators.into_iter().find_map(|op| Some((op, rest.trim_start().strip_prefix(op)?)))?;
+        let (operator, wanted) = operators
+            .into_iter()
+            .find_map(|op| Some((op, rest.trim_start().strip_prefix(op)?)))?;
         let wanted = match wanted.trim() {
             "" => return None,
             word @ ("true" | "false" | "null") => word.parse().ok()?,
@@ -124,7 +140,11 @@ impl<'a> Test<'a> {
 
     /// Loose on purpose: `count=3` also finds the text "3".
     fn passes(&self, item: &Value) -> bool {
-        let numeric = |value: &Value| value.as_bool().map_or_else(|| value.clone(), |flag| u8::from(flag).into());
+        let numeric = |value: &Value| {
+            value
+                .as_bool()
+                .map_or_else(|| value.clone(), |flag| u8::from(flag).into())
+        };
         let order = match (dig(item, self.path).unwrap_or(&Value::Null), &self.wanted) {
             (Value::String(a), Value::String(b)) => Some(a.cmp(b)),
             (Value::Null, Value::Null) => Some(Ordering::Equal),
@@ -145,18 +165,30 @@ fn table(items: &[Value]) -> Result<String, String> {
     if items.is_empty() {
         return Ok("(no results)\n".into());
     }
-    let Some(sample) = items.iter().take(20).map(Value::as_object).collect::<Option<Vec<&Map<_, _>>>>() else {
+    let Some(sample) = items
+        .iter()
+        .take(20)
+        .map(Value::as_object)
+        .collect::<Option<Vec<&Map<_, _>>>>()
+    else {
         return Ok(items.iter().map(|item| format!("{}\n", plain(item))).collect());
     };
     let columns: IndexSet<&String> = sample.into_iter().flat_map(Map::keys).collect();
     let mut rows = vec![columns.iter().map(|name| name.to_string()).collect::<Vec<_>>()];
-    rows.extend(items.iter().map(|item| columns.iter().map(|c| plain(&item[c]).replace('\n', " ")).collect()));
+    rows.extend(
+        items
+            .iter()
+            .map(|item| columns.iter().map(|c| plain(&item[c]).replace('\n', " ")).collect()),
+    );
     let widths =
         Vec::from_iter((0..columns.len()).map(|at| rows.iter().map(|row| row[at].width()).fold(3, usize::max)));
     check_bytes(widths.iter().sum::<usize>().saturating_mul(rows.len()))?;
     rows.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
         Vec::from_iter(cells).join("  ") + "\n"
     };
     Ok(rows.iter().map(line).collect())

@@ -17,9 +17,13 @@ pub fn render(template: &str, item: &Value, scope: &Scope) -> Result<String, Str
     while let Some((before, (inside, after))) = rest.split_once("{{").and_then(|(a, b)| Some((a, b.split_once("}}")?)))
     {
         out += &scope.fill(before);
-        let mut chain = words(inside).into_iter().map(|words| Vec::from_iter(words.iter().map(|w| scope.fill(w))));
+        let mut chain = words(inside)
+            .into_iter()
+            .map(|words| Vec::from_iter(words.iter().map(|w| scope.fill(w))));
         let path = chain.next().unwrap_or_default().join(" ");
-        let mut value = if path == "this" { Some(item) } else { dig(item, &path) }.cloned().unwrap_or_default();
+        let mut value = if path == "this" { Some(item) } else { dig(item, &path) }
+            .cloned()
+            .unwrap_or_default();
         for call in chain {
             value = filter(value, &call)?;
         }
@@ -86,12 +90,17 @@ fn filter(value: Value, call: &[String]) -> Result<Value, String> {
         ("join" | "string", _) => shown.into(),
         ("json", value) => format!("{value:#}").into(),
         ("default", _) if shown.is_empty() => word(1).into(),
-        ("round", value) => number(&value).and_then(|n| round(n, count.unwrap_or(0))).unwrap_or(value),
+        ("round", value) => number(&value)
+            .and_then(|n| round(n, count.unwrap_or(0)))
+            .unwrap_or(value),
         ("date", _) => date(shown.trim(), word(1)).unwrap_or(shown).into(),
         ("first" | "last" | "default", value) => value,
         (name, _) => {
             let near = text::nearest(name, FILTERS.split(' ')).map(|near| format!("; did you mean \"{near}\"?"));
-            return Err(format!("there is no template filter \"{name}\"{}", near.unwrap_or_default()));
+            return Err(format!(
+                "there is no template filter \"{name}\"{}",
+                near.unwrap_or_default()
+            ));
         }
     })
 }
@@ -105,14 +114,23 @@ fn round(n: f64, decimals: usize) -> Option<Value> {
 fn date(text: &str, format: Option<&str>) -> Option<String> {
     let at = match text.parse::<i64>() {
         Ok(ms) => Timestamp::from_millisecond(ms),
-        Err(_) => text.parse().or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>()?)),
+        Err(_) => text
+            .parse()
+            .or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>()?)),
     };
     let at = at.ok()?;
-    let Some(format) = format else { return Some(format!("{at:.3}")) };
-    let fields = [("YYYY", "%Y"), ("MM", "%m"), ("DD", "%d"), ("HH", "%H"), ("mm", "%M"), ("ss", "%S")];
-    Some(
-        fields
-            .iter()
-            .fold(format.into(), |out: String, (mark, spec)| out.replace(mark, &at.strftime(spec).to_string())),
-    )
+    let Some(format) = format else {
+        return Some(format!("{at:.3}"));
+    };
+    let fields = [
+        ("YYYY", "%Y"),
+        ("MM", "%m"),
+        ("DD", "%d"),
+        ("HH", "%H"),
+        ("mm", "%M"),
+        ("ss", "%S"),
+    ];
+    Some(fields.iter().fold(format.into(), |out: String, (mark, spec)| {
+        out.replace(mark, &at.strftime(spec).to_string())
+    }))
 }

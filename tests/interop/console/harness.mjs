@@ -12,7 +12,7 @@ import { fileURLToPath } from "node:url";
 
 const { chromium } = createRequire(join(process.env.CONSOLE_CACHE, "index.js"))("playwright-core");
 const BINARY = resolve(process.env.CLAWCREW_BIN);
-const SOURCE = fileURLToPath(new URL("../../../src/gateway/console/", import.meta.url));
+const SOURCE = fileURLToPath(new URL("../../../src/console/", import.meta.url));
 const PATIENCE_MS = 60_000;
 
 /** The first truthy value of `find`. */

@@ -17,41 +17,65 @@ fn a_task_takes_files_delegates_and_hands_back_an_artifact() {
     let crew = Crew::scripted(|request| match (request.model.as_str(), request.tool_results().len()) {
         ("boss", _) if request.is_results() => Answer::call("read", json!({"path": "inbox/t1/结果.txt"})),
         ("boss", 1) => Answer::text(request.last()),
-        ("boss", _) => write("in.txt", "abc")
-            .and_call("sessions_spawn", json!({"agentId": "builder", "task": "Shout it", "files": ["in.txt"]})),
+        ("boss", _) => write("in.txt", "abc").and_call(
+            "sessions_spawn",
+            json!({"agentId": "builder", "task": "Shout it", "files": ["in.txt"]}),
+        ),
         ("helper", _) => Answer::report("completed", "Use tr."),
         ("one", 0) if request.is_task() => Answer::spawn("boss", "Do it yourself"),
         ("one", 1) if request.last_user().starts_with("[Task") => Answer::spawn("helper", "How?"),
         ("one", 0) => exec("tr a-z A-Z < inbox/t1/in.txt > 结果.txt"),
         _ => hand_back("结果.txt"),
     });
-    crew.service.reconfigure(&crew.team.clone().agent("builder", "tools.deny", json!(["web_fetch"])));
+    crew.service
+        .reconfigure(&crew.team.clone().agent("builder", "tools.deny", json!(["web_fetch"])));
     let worker = crew.worker("one");
     worker.home.write("work/SOUL.md", "I live on the build server.");
     crew.service.say("lab", "ann", "Go");
     let task = crew.ended("t1");
-    assert_eq!((&task["state"], crew.artifact(&task)), (&json!("completed"), b"ABC".to_vec()));
-    assert_eq!((&task["usage"]["calls"], &task["timeline"][0]["note"]), (&json!(4), &json!("on the worker one")));
+    assert_eq!(
+        (&task["state"], crew.artifact(&task)),
+        (&json!("completed"), b"ABC".to_vec())
+    );
+    assert_eq!(
+        (&task["usage"]["calls"], &task["timeline"][0]["note"]),
+        (&json!(4), &json!("on the worker one"))
+    );
     assert_eq!(crew.ended("t2")["parentId"], "t1");
 
     let asked = crew.model.requests_to("one");
     assert!(asked[0].system.contains("I live on the build server."));
     let spawn = asked[0].tool("sessions_spawn");
     assert_eq!(spawn["parameters"]["properties"]["agentId"]["enum"], json!(["helper"]));
-    assert!(spawn["description"].as_str().unwrap().contains("helper: Looks things up"));
+    assert!(
+        spawn["description"]
+            .as_str()
+            .unwrap()
+            .contains("helper: Looks things up")
+    );
     assert!(asked[1].last().contains("allowAgents"), "{}", asked[1].last());
     assert!(asked[0].has_tool("exec") && !asked[0].has_tool("web_fetch"));
-    let transcript = crew.service.run(&["sessions", "show", task["sessionKey"].as_str().unwrap()]).ok();
+    let transcript = crew
+        .service
+        .run(&["sessions", "show", task["sessionKey"].as_str().unwrap()])
+        .ok();
     assert!(transcript.contains("tr a-z A-Z"), "{transcript}");
 
     wait_until("its notes on its own machine", || {
         let days = std::fs::read_dir(worker.home.path("work/memory")).into_iter().flatten();
-        days.flatten().any(|day| std::fs::read_to_string(day.path()).unwrap().contains("t1 from boss: Shout it"))
+        days.flatten().any(|day| {
+            std::fs::read_to_string(day.path())
+                .unwrap()
+                .contains("t1 from boss: Shout it")
+        })
     });
     assert!(!crew.service.home.path("workspaces/builder").exists() && !worker.home.path("store").exists());
     assert_eq!(std::fs::read_dir(worker.home.path("transit")).unwrap().count(), 0);
     let status = crew.service.run(&["status"]).ok();
-    assert!(status.contains("builder: one (") && !status.contains("unknown-here"), "{status}");
+    assert!(
+        status.contains("builder: one (") && !status.contains("unknown-here"),
+        "{status}"
+    );
 }
 
 #[test]
@@ -65,7 +89,8 @@ fn messages_and_files_above_the_limit_of_nats_arrive_whole() {
     });
     let _worker = crew.worker_with(
         "one",
-        crew.config_of("one").set("models.providers.fake.models.0.contextWindow", json!(9_000_000)),
+        crew.config_of("one")
+            .set("models.providers.fake.models.0.contextWindow", json!(9_000_000)),
     );
     crew.service.say("lab", "ann", "Go");
     assert!(crew.artifact(&crew.ended("t1")) == long.repeat(3).as_bytes());
@@ -78,7 +103,9 @@ fn a_long_task_is_compacted_and_keeps_its_opening() {
         false if request.contains("I counted a lot.") => Answer::report("completed", "Counted."),
         false => exec(&format!("seq {0}000 {0}999", request.index)),
     });
-    let narrow = crew.config_of("one").set("models.providers.fake.models.0.contextWindow", json!(12_000));
+    let narrow = crew
+        .config_of("one")
+        .set("models.providers.fake.models.0.contextWindow", json!(12_000));
     let _worker = crew.worker_with("one", narrow);
     assert!(crew.service.ask("lab", "Count sheep").contains("Counted."));
     assert!(crew.model.requests_to("one").pop().unwrap().contains("Count sheep"));
@@ -102,22 +129,40 @@ fn cancelling_drops_the_model_call() {
 #[test]
 fn the_services_budgets_hold() {
     let crew = Crew::start(|request| write("again.txt", &request.index.to_string()));
-    crew.service.reconfigure(&crew.team.clone().agent("builder", "budgets.request.modelCalls", json!(3)));
+    crew.service.reconfigure(
+        &crew
+            .team
+            .clone()
+            .agent("builder", "budgets.request.modelCalls", json!(3)),
+    );
     let _worker = crew.worker("one");
-    assert!(crew.service.ask("lab", "Go").contains("the budget of 3 model calls is used up"));
+    assert!(
+        crew.service
+            .ask("lab", "Go")
+            .contains("the budget of 3 model calls is used up")
+    );
     assert_eq!(crew.model.requests_to("one").len(), 3);
 }
 
 #[test]
 fn a_command_waits_for_approval_and_people_can_address_the_agent() {
-    let crew =
-        Crew::start(|request| request.tool_result().map_or_else(|| exec("echo ran | tee -a runs"), Answer::text));
+    let crew = Crew::start(|request| {
+        request
+            .tool_result()
+            .map_or_else(|| exec("echo ran | tee -a runs"), Answer::text)
+    });
     let worker = crew.worker_with("one", crew.config_of("one").set("tools.exec.ask", json!("always")));
     let accepted = crew.service.say("lab", "ann", "@builder Go");
     crew.service.wait_for_notice("lab", "/approve a1");
     assert_eq!(worker.home.read("work/runs"), "");
     crew.service.say("lab", "ann", "/approve a1");
-    assert_eq!(crew.service.wait_for_request(&accepted)["answer"].as_str().unwrap().trim(), "ran");
+    assert_eq!(
+        crew.service.wait_for_request(&accepted)["answer"]
+            .as_str()
+            .unwrap()
+            .trim(),
+        "ran"
+    );
     assert_eq!(worker.home.read("work/runs"), "ran\n");
 }
 
@@ -134,7 +179,12 @@ fn workers_share_the_queue_each_within_its_own_slots() {
     let gate = Gate::new();
     let held = gate.clone();
     let crew = Crew::start(move |_| Answer::report("completed", "Done.").after(&held));
-    let narrow = |name| crew.worker_with(name, crew.config_of(name).set("agents.defaults.maxConcurrent", json!(2)));
+    let narrow = |name| {
+        crew.worker_with(
+            name,
+            crew.config_of(name).set("agents.defaults.maxConcurrent", json!(2)),
+        )
+    };
     let _workers = ["one", "two"].map(narrow);
     (0..6).for_each(|room| drop(crew.service.say(&format!("room{room}"), "ann", "Go")));
     wait_until("two tasks each, and two in the queue", || {
@@ -143,7 +193,14 @@ fn workers_share_the_queue_each_within_its_own_slots() {
     });
     gate.open();
     crew.service.wait_until_idle();
-    assert_eq!(crew.service.tasks().iter().filter(|task| task["state"] == "completed").count(), 6);
+    assert_eq!(
+        crew.service
+            .tasks()
+            .iter()
+            .filter(|task| task["state"] == "completed")
+            .count(),
+        6
+    );
 }
 
 #[test]
@@ -151,7 +208,15 @@ fn rework_returns_to_the_worker_with_the_files_and_takes_them_along_once_that_ha
     let mut key = String::new();
     let crew = Crew::scripted(move |request| match (request.model.as_str(), request.tool_result()) {
         ("boss", _) if request.is_results() => {
-            key = request.last().split_once("sessionKey: ").unwrap().1.lines().next().unwrap().into();
+            key = request
+                .last()
+                .split_once("sessionKey: ")
+                .unwrap()
+                .1
+                .lines()
+                .next()
+                .unwrap()
+                .into();
             Answer::text("Done.")
         }
         ("boss", _) if key.is_empty() => Answer::spawn("builder", "Draft"),
@@ -183,12 +248,20 @@ fn a_file_that_outgrew_its_copy_does_not_follow_the_session_and_the_model_is_tol
     });
     let mut one = crew.worker("one");
     crew.service.say("lab", "ann", "Go");
-    assert_eq!(crew.model.wait_for(|request| request.model == "one" && request.tool_results().len() == 2).tail, "");
+    assert_eq!(
+        crew.model
+            .wait_for(|request| request.model == "one" && request.tool_results().len() == 2)
+            .tail,
+        ""
+    );
     let two = crew.worker("two");
     one.kill();
     let told = crew.ended("t1")["report"]["summary"].to_string();
     assert!(told.contains("did not come along: data.bin."), "{told}");
-    assert_eq!(["notes.txt", "data.bin"].map(|name| two.home.read(&format!("work/{name}"))), ["small\n", ""]);
+    assert_eq!(
+        ["notes.txt", "data.bin"].map(|name| two.home.read(&format!("work/{name}"))),
+        ["small\n", ""]
+    );
 }
 
 #[test]
@@ -205,7 +278,13 @@ fn a_background_command_wakes_its_task_and_the_rest_end_with_it() {
     crew.service.wait_for_task(|task| task["state"] == "waiting");
     worker.home.write("work/go", "");
     let task = crew.ended("t1");
-    assert!(task["report"]["summary"].as_str().unwrap().ends_with("exited with code 0.]\nbuilt"), "{task:#}");
+    assert!(
+        task["report"]["summary"]
+            .as_str()
+            .unwrap()
+            .ends_with("exited with code 0.]\nbuilt"),
+        "{task:#}"
+    );
     wait_until("the other command to end", || {
         let before = worker.home.read("work/beat");
         std::thread::sleep(std::time::Duration::from_millis(500));

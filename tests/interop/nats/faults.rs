@@ -44,26 +44,46 @@ impl Rounds {
         let names = Vec::from_iter((0..4).map(|task| format!("{round}-{task}")));
         names.iter().for_each(|name| drop(crew.service.say(name, "ann", name)));
         for name in &names {
-            crew.model.wait_for(|request| request.tool_result().is_some() && request.last_user().ends_with(name));
+            crew.model
+                .wait_for(|request| request.tool_result().is_some() && request.last_user().ends_with(name));
         }
         fault(crew);
         self.gate(round).open();
         crew.service.wait_until_idle();
         for name in &names {
             let tasks = Vec::from_iter(crew.service.tasks().into_iter().filter(|task| task["task"] == *name));
-            assert_eq!((tasks.len(), &tasks[0]["state"]), (1, &json!("completed")), "{tasks:#?}");
-            assert_eq!(String::from_utf8(crew.artifact(&tasks[0])).unwrap(), format!("{name} began\nand ended\n"));
+            assert_eq!(
+                (tasks.len(), &tasks[0]["state"]),
+                (1, &json!("completed")),
+                "{tasks:#?}"
+            );
+            assert_eq!(
+                String::from_utf8(crew.artifact(&tasks[0])).unwrap(),
+                format!("{name} began\nand ended\n")
+            );
             assert_eq!(crew.service.texts(name, "reply").len(), 1);
-            let ends = crew.service.texts(name, "notice").into_iter().filter(|text| text.contains("completed"));
+            let ends = crew
+                .service
+                .texts(name, "notice")
+                .into_iter()
+                .filter(|text| text.contains("completed"));
             assert_eq!(ends.count(), 1);
-            let calls = crew.model.requests().into_iter().filter(|it| it.is_task() && it.last().ends_with(name));
+            let calls = crew
+                .model
+                .requests()
+                .into_iter()
+                .filter(|it| it.is_task() && it.last().ends_with(name));
             assert_eq!(calls.count(), 1, "a journaled step was made again");
         }
     }
 }
 
 fn calls_of(crew: &Crew, round: &str) -> usize {
-    crew.model.requests().iter().filter(|request| request.model != "boss" && request.contains(round)).count()
+    crew.model
+        .requests()
+        .iter()
+        .filter(|request| request.model != "boss" && request.contains(round))
+        .count()
 }
 
 #[test]
@@ -76,7 +96,10 @@ fn a_worker_then_nats_then_the_service_are_killed_and_a_worker_sleeps_past_its_l
         one.kill();
     });
     let status = crew.service.run(&["tasks", "list", "--json"]).ok();
-    assert!(status.contains("the worker one fell silent") || status.contains("its worker fell silent"), "{status}");
+    assert!(
+        status.contains("the worker one fell silent") || status.contains("its worker fell silent"),
+        "{status}"
+    );
     let one = Process::worker(&one.home, "builder", "one");
     wait_for_workers(&crew.service, 2);
 
@@ -103,7 +126,9 @@ fn a_worker_then_nats_then_the_service_are_killed_and_a_worker_sleeps_past_its_l
     // It wakes with its model's answers in hand, while the other worker is in the middle of the same turns.
     rounds.run(&mut crew, "asleep", |crew| {
         two.signal(Signal::STOP);
-        wait_until("the other worker to resume its turns", || calls_of(crew, "asleep-") == 4 * 2 + 2);
+        wait_until("the other worker to resume its turns", || {
+            calls_of(crew, "asleep-") == 4 * 2 + 2
+        });
         rounds.gate("asleep").open();
         two.signal(Signal::CONT);
     });
@@ -115,13 +140,22 @@ fn a_worker_then_nats_then_the_service_are_killed_and_a_worker_sleeps_past_its_l
 
 #[test]
 fn a_command_in_flight_on_a_dead_worker_is_not_run_again() {
-    let crew = Crew::start(|request| request.tool_result().map_or_else(|| exec("touch ran; sleep 100"), Answer::text));
+    let crew = Crew::start(|request| {
+        request
+            .tool_result()
+            .map_or_else(|| exec("touch ran; sleep 100"), Answer::text)
+    });
     let mut one = crew.worker("one");
     let accepted = crew.service.say("lab", "ann", "Go");
     wait_until("the command to start", || one.home.path("work/ran").exists());
     let two = crew.worker("two");
     one.kill();
-    assert!(crew.service.wait_for_request(&accepted)["answer"].as_str().unwrap().contains("outcome unknown"));
+    assert!(
+        crew.service.wait_for_request(&accepted)["answer"]
+            .as_str()
+            .unwrap()
+            .contains("outcome unknown")
+    );
     assert!(!two.home.path("work/ran").exists());
 }
 
@@ -141,7 +175,14 @@ fn a_stopped_worker_finishes_its_step_and_hands_the_turn_on() {
     assert!(one.wait_for_exit().success());
     let task = crew.ended("t1");
     assert_eq!(crew.artifact(&task), b"whole\n");
-    assert!(task["timeline"].as_array().unwrap().iter().all(|mark| mark["kind"] != "restart"), "{task:#}");
+    assert!(
+        task["timeline"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|mark| mark["kind"] != "restart"),
+        "{task:#}"
+    );
     assert_eq!(["one", "two"].map(|name| crew.model.requests_to(name).len()), [1, 1]);
 }
 
@@ -149,10 +190,19 @@ fn a_stopped_worker_finishes_its_step_and_hands_the_turn_on() {
 fn with_no_worker_a_task_waits_visibly_for_one_or_for_its_deadline() {
     let crew = Crew::start(|_| Answer::report("completed", "Done."));
     crew.service.say("patient", "ann", "Go");
-    crew.service.wait_for_notice("patient", "t1 waits for a worker of builder");
+    crew.service
+        .wait_for_notice("patient", "t1 waits for a worker of builder");
     let status = crew.service.run(&["status"]).ok();
-    assert!(status.contains("builder: no worker is online") && status.contains("1 turn waiting"), "{status}");
-    crew.service.reconfigure(&crew.team.clone().set("agents.defaults.subagents.runTimeoutSeconds", json!(1)));
+    assert!(
+        status.contains("builder: no worker is online") && status.contains("1 turn waiting"),
+        "{status}"
+    );
+    crew.service.reconfigure(
+        &crew
+            .team
+            .clone()
+            .set("agents.defaults.subagents.runTimeoutSeconds", json!(1)),
+    );
     assert!(crew.service.ask("hasty", "Go").contains("timed_out"));
     let _worker = crew.worker("one");
     assert_eq!(crew.ended("t1")["state"], "completed");
@@ -167,7 +217,11 @@ fn the_service_and_a_worker_may_start_before_nats() {
     worker.wait_for_log("cannot be reached");
     assert_eq!(crew.service.ask("lab", "@helper Hello"), "Done.");
     crew.service.say("lab", "ann", "Go");
-    assert!(crew.service.wait_for_notice("lab", "waits for a worker").contains("cannot be reached"));
+    assert!(
+        crew.service
+            .wait_for_notice("lab", "waits for a worker")
+            .contains("cannot be reached")
+    );
     crew.nats.restart();
     assert_eq!(crew.ended("t1")["state"], "completed");
 }

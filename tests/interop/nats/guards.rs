@@ -39,14 +39,21 @@ impl Caller {
                 }
                 async {}
             });
-        Self { client: runtime.block_on(options.connect(nats.url())).unwrap(), complaints, runtime, agent: user.into() }
+        Self {
+            client: runtime.block_on(options.connect(nats.url())).unwrap(),
+            complaints,
+            runtime,
+            agent: user.into(),
+        }
     }
 
     /// Asks until the service listens.
     fn send(&self, version: &str, call: &Value) -> Message {
         wait_for("an answer", || {
             let (subject, payload) = (format!("clawcrew.{}.calls", self.agent), call.to_string().into());
-            self.runtime.block_on(self.client.request_with_headers(subject, headers(version), payload)).ok()
+            self.runtime
+                .block_on(self.client.request_with_headers(subject, headers(version), payload))
+                .ok()
         })
     }
 
@@ -75,12 +82,19 @@ impl Caller {
 
     /// Waits until the builder's bucket is there.
     fn bucket(&self) -> ObjectStore {
-        let find = || async { jetstream::new(self.client.clone()).get_object_store("clawcrew-builder").await };
+        let find = || async {
+            jetstream::new(self.client.clone())
+                .get_object_store("clawcrew-builder")
+                .await
+        };
         wait_for("the bucket", || self.runtime.block_on(find()).ok())
     }
 
     fn complaint(&mut self) -> String {
-        self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.complaints.recv()).await }).unwrap().unwrap()
+        self.runtime
+            .block_on(async { tokio::time::timeout(PATIENCE, self.complaints.recv()).await })
+            .unwrap()
+            .unwrap()
     }
 }
 
@@ -114,11 +128,23 @@ fn the_documented_permissions_keep_a_worker_to_its_own_agent() {
         "$JS.API.CONSUMER.CREATE.OBJ_clawcrew-gpu",
     ] {
         gpu.runtime.block_on(gpu.client.publish(subject, "".into())).unwrap();
-        assert!(gpu.complaint().contains("Permissions Violation for Publish"), "{subject}");
+        assert!(
+            gpu.complaint().contains("Permissions Violation for Publish"),
+            "{subject}"
+        );
     }
-    for subject in ["clawcrew.builder.inbox.>", "clawcrew.gpu.calls", "clawcrew-service.>", "$O.>", ">"] {
+    for subject in [
+        "clawcrew.builder.inbox.>",
+        "clawcrew.gpu.calls",
+        "clawcrew-service.>",
+        "$O.>",
+        ">",
+    ] {
         let subscription = gpu.runtime.block_on(gpu.client.subscribe(subject)).unwrap();
-        assert!(gpu.complaint().contains("Permissions Violation for Subscription"), "{subject}");
+        assert!(
+            gpu.complaint().contains("Permissions Violation for Subscription"),
+            "{subject}"
+        );
         gpu.runtime.block_on(async { drop(subscription) });
     }
 }
@@ -131,10 +157,17 @@ fn a_worker_cannot_have_nats_answer_on_another_agents_subject() {
     let first = service.runtime.block_on(async {
         let mut arrivals = service.client.subscribe(foreign).await.unwrap();
         service.client.request("$JS.API.INFO", "".into()).await.unwrap();
-        gpu.client.publish_with_reply(question, foreign, "".into()).await.unwrap();
+        gpu.client
+            .publish_with_reply(question, foreign, "".into())
+            .await
+            .unwrap();
         // By the answer to this one, the last has been answered too.
         gpu.client.request(question, "".into()).await.unwrap();
-        service.client.publish(foreign, "the service's own".into()).await.unwrap();
+        service
+            .client
+            .publish(foreign, "the service's own".into())
+            .await
+            .unwrap();
         arrivals.next().await.unwrap()
     });
     assert_eq!(first.payload, "the service's own");
@@ -150,7 +183,11 @@ fn a_worker_with_a_wrong_password_or_an_unknown_authority_says_so_and_ends() {
         worker.log()
     };
     for (key, value, words) in [
-        ("nats.credentials.password", json!("not-the-word"), "Check nats.credentials"),
+        (
+            "nats.credentials.password",
+            json!("not-the-word"),
+            "Check nats.credentials",
+        ),
         ("nats.tls.ca", json!(other.process.home.path("ca.pem")), "certificate"),
     ] {
         let said = refusal(crew.config_of("one").set(key, value));
@@ -161,8 +198,10 @@ fn a_worker_with_a_wrong_password_or_an_unknown_authority_says_so_and_ends() {
     assert!(refusal(config).contains("Check nats.tls"));
 
     let guarded = Nats::with("authorization { token: the-right-token }");
-    let with =
-        |token| crew.config_of("one").set("nats", json!({"url": guarded.url(), "credentials": {"token": token}}));
+    let with = |token| {
+        crew.config_of("one")
+            .set("nats", json!({"url": guarded.url(), "credentials": {"token": token}}))
+    };
     assert!(refusal(with("another-token")).contains("Check nats.credentials"));
     Process::worker(&with("the-right-token").write(), "builder", "one").wait_for_log("it is not running");
 }
@@ -174,7 +213,12 @@ fn another_version_is_refused_at_both_ends() {
     assert!(answer.payload.is_empty());
     assert_eq!(answer.headers.unwrap().get(VERSION_HEADER).unwrap().as_str(), VERSION);
     assert_eq!(remote_agent(&crew.service)["workers"], json!([]));
-    assert!(crew.service.run(&["status"]).ok().contains("a worker of version 99.0 was refused"));
+    assert!(
+        crew.service
+            .run(&["status"])
+            .ok()
+            .contains("a worker of version 99.0 was refused")
+    );
     drop(crew.worker("upgraded"));
     assert!(!crew.service.run(&["status"]).ok().contains("was refused"));
 
@@ -183,11 +227,21 @@ fn another_version_is_refused_at_both_ends() {
     runtime.spawn(async move {
         let mut calls = client.subscribe("clawcrew.builder.calls").await.unwrap();
         while let Some(call) = calls.next().await {
-            client.publish_with_headers(call.reply.unwrap(), headers("99.0"), "".into()).await.unwrap();
+            client
+                .publish_with_headers(call.reply.unwrap(), headers("99.0"), "".into())
+                .await
+                .unwrap();
         }
     });
-    let said = crew.config_of("one").write().run(&["worker", "--agent", "builder"]).failed(1);
-    assert!(said.contains(&format!("the other end is clawcrew 99.0 and this one is {VERSION}")), "{said}");
+    let said = crew
+        .config_of("one")
+        .write()
+        .run(&["worker", "--agent", "builder"])
+        .failed(1);
+    assert!(
+        said.contains(&format!("the other end is clawcrew 99.0 and this one is {VERSION}")),
+        "{said}"
+    );
     runtime.shutdown_timeout(Duration::ZERO);
 }
 
@@ -195,19 +249,36 @@ fn another_version_is_refused_at_both_ends() {
 fn a_repeated_step_applies_once_and_a_false_one_not_at_all() {
     let crew = Crew::start(|_| Answer::hang());
     let team = crew.team.clone().set("agents.entries.gpu", json!({"remote": true}));
-    crew.service.reconfigure(&team.agent("builder", "tools.deny", json!(["sessions_spawn"])));
-    let secret = crew.service.call("POST", "/api/v1/files?name=pay.csv").body("salaries").send();
+    crew.service
+        .reconfigure(&team.agent("builder", "tools.deny", json!(["sessions_spawn"])));
+    let secret = crew
+        .service
+        .call("POST", "/api/v1/files?name=pay.csv")
+        .body("salaries")
+        .send();
     let secret: Value = serde_json::from_str(&secret.text()).unwrap();
     crew.service.say("lab", "ann", "Go");
     let (builder, gpu) = (Caller::new(&crew.nats, "builder"), Caller::new(&crew.nats, "gpu"));
     let hold = builder.claim();
-    let entries =
-        |answer: &Value| answer["Ok"]["news"]["entries"].as_array().unwrap_or_else(|| panic!("{answer}")).clone();
+    let entries = |answer: &Value| {
+        answer["Ok"]["news"]["entries"]
+            .as_array()
+            .unwrap_or_else(|| panic!("{answer}"))
+            .clone()
+    };
 
-    let (first, repeat) = (builder.apply(&hold, 1, think("tasks")), builder.apply(&hold, 1, think("tasks")));
+    let (first, repeat) = (
+        builder.apply(&hold, 1, think("tasks")),
+        builder.apply(&hold, 1, think("tasks")),
+    );
     assert_eq!((entries(&first).len(), &first), (2, &repeat));
     assert_eq!(crew.service.tasks()[0]["usage"]["calls"], 1);
-    assert!(builder.apply(&hold, 2, think("tasks"))["Err"]["failed"].as_str().unwrap().contains("out of order"));
+    assert!(
+        builder.apply(&hold, 2, think("tasks"))["Err"]["failed"]
+            .as_str()
+            .unwrap()
+            .contains("out of order")
+    );
 
     let (over, fail) = (json!({"Err": "over"}), json!([{"fail": "not mine"}]));
     let mut guessed = hold.clone();
@@ -219,21 +290,35 @@ fn a_repeated_step_applies_once_and_a_false_one_not_at_all() {
     for entry in [json!(1), Value::Null] {
         let fetch = json!({"fetch": {"hold": hold, "entry": entry, "file": secret}});
         assert_eq!(gpu.call(fetch.clone()), over);
-        assert_eq!(builder.call(fetch), json!({"Err": {"failed": "the session was given no such file"}}));
+        assert_eq!(
+            builder.call(fetch),
+            json!({"Err": {"failed": "the session was given no such file"}})
+        );
     }
     let report = json!({"report": {"status": "completed", "summary": "s", "artifacts": [secret]}});
     assert_eq!(builder.apply(&hold, 2, act(report)), json!({"Err": "lacks_files"}));
-    assert!(builder.call(json!({"apply": 7}))["Err"]["failed"].as_str().unwrap().contains("cannot be read"));
+    assert!(
+        builder.call(json!({"apply": 7}))["Err"]["failed"]
+            .as_str()
+            .unwrap()
+            .contains("cannot be read")
+    );
 
     let spawn = json!({"to": {"spawn": "helper"}, "text": "x", "files": [], "detached": false, "more": false});
     let refused = [
-        (json!({"report": {"status": "running", "summary": "s"}}), "may not do that"),
+        (
+            json!({"report": {"status": "running", "summary": "s"}}),
+            "may not do that",
+        ),
         (json!({"schedule": "list"}), "may not do that"),
         (json!({"delegate": spawn}), "tools.deny"),
     ];
     for ((action, words), number) in refused.into_iter().zip((2..).step_by(2)) {
         let last = entries(&builder.apply(&hold, number, act(action))).pop().unwrap();
-        assert!(last["body"]["result"]["text"].as_str().unwrap().contains(words), "{last}");
+        assert!(
+            last["body"]["result"]["text"].as_str().unwrap().contains(words),
+            "{last}"
+        );
         builder.apply(&hold, number + 1, think(&format!("tool{number}")));
     }
     assert_eq!(crew.service.tasks().len(), 1);
@@ -251,10 +336,19 @@ fn a_file_that_does_not_match_its_hash_is_refused() {
     let builder = Caller::new(&crew.nats, "builder");
     let (hold, object) = (builder.claim(), uuid::Uuid::new_v4().to_string());
     let bucket = builder.bucket();
-    builder.runtime.block_on(bucket.put(object.as_str(), &mut b"other".as_slice())).unwrap();
-    let parcel = json!({"object": object, "sha256": "0".repeat(64), "bytes": 5});
-    let answer = builder.call(json!({"store": {"hold": hold, "parcel": parcel}}));
-    assert!(answer["Err"]["again"].as_str().unwrap().contains("hash or size differs"), "{answer}");
+    builder
+        .runtime
+        .block_on(bucket.put(object.as_str(), &mut b"other".as_slice()))
+        .unwrap();
+    let transfer = json!({"object": object, "sha256": "0".repeat(64), "bytes": 5});
+    let answer = builder.call(json!({"store": {"hold": hold, "transfer": transfer}}));
+    assert!(
+        answer["Err"]["again"]
+            .as_str()
+            .unwrap()
+            .contains("hash or size differs"),
+        "{answer}"
+    );
 }
 
 #[test]
@@ -275,9 +369,18 @@ fn a_bucket_that_was_removed_is_made_again() {
     let crew = Crew::start(|_| unreachable!());
     let operator = Caller::new(&crew.nats, "service");
     operator.bucket();
-    let remove = async { jetstream::new(operator.client.clone()).delete_object_store("clawcrew-builder").await };
+    let remove = async {
+        jetstream::new(operator.client.clone())
+            .delete_object_store("clawcrew-builder")
+            .await
+    };
     operator.runtime.block_on(remove).unwrap();
-    assert!(operator.runtime.block_on(operator.bucket().put("file", &mut b"content".as_slice())).is_ok());
+    assert!(
+        operator
+            .runtime
+            .block_on(operator.bucket().put("file", &mut b"content".as_slice()))
+            .is_ok()
+    );
 }
 
 #[test]

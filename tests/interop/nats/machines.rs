@@ -9,7 +9,11 @@ use crate::support::service::{Home, Service, wait_for, wait_until};
 
 impl Process {
     pub fn worker(home: &Home, agent: &str, name: &str) -> Self {
-        Self::afresh(home, &format!("{name}.log"), &mut home.command(&["worker", "--agent", agent, "--name", name]))
+        Self::afresh(
+            home,
+            &format!("{name}.log"),
+            &mut home.command(&["worker", "--agent", agent, "--name", name]),
+        )
     }
 
     /// With an empty log, so that a wait for a line is not met by an earlier run.
@@ -39,7 +43,11 @@ impl Nats {
              -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
         ] {
             let args = new.split_whitespace().chain(rest.split_whitespace());
-            let made = Command::new("openssl").args(args).current_dir(home.root()).output().unwrap();
+            let made = Command::new("openssl")
+                .args(args)
+                .current_dir(home.root())
+                .output()
+                .unwrap();
             assert!(made.status.success(), "{made:?}");
         }
         Self::start(&home, "-1")
@@ -52,12 +60,21 @@ impl Nats {
 
     fn start(home: &Home, port: &str) -> Self {
         let mut command = Command::new("nats-server");
-        command.args(["-c", "nats.conf", "--addr", "127.0.0.1", "--port", port]).current_dir(home.root());
+        command
+            .args(["-c", "nats.conf", "--addr", "127.0.0.1", "--port", port])
+            .current_dir(home.root());
         command.envs(["service", "builder", "gpu"].map(|it| (format!("{}_PASSWORD", it.to_uppercase()), password(it))));
         let process = Process::afresh(home, "nats.log", &mut command);
         process.wait_for_log("Server is ready");
         let port = wait_for("its port", || {
-            process.log().split_once("connections on 127.0.0.1:")?.1.lines().next()?.parse().ok()
+            process
+                .log()
+                .split_once("connections on 127.0.0.1:")?
+                .1
+                .lines()
+                .next()?
+                .parse()
+                .ok()
         });
         Self { process, port }
     }
@@ -90,5 +107,7 @@ pub fn remote_agent(service: &Service) -> Value {
 
 #[track_caller]
 pub fn wait_for_workers(service: &Service, count: usize) {
-    wait_until(&format!("{count} workers"), || remote_agent(service)["workers"].as_array().unwrap().len() == count);
+    wait_until(&format!("{count} workers"), || {
+        remote_agent(service)["workers"].as_array().unwrap().len() == count
+    });
 }

@@ -48,10 +48,18 @@ impl Crew {
         let (nats, model) = (Nats::documented(), FakeModel::start(script));
         let team = Team::new(&model, &["boss", "builder", "helper"])
             .set("nats", nats.section("service"))
-            .set("agents.entries.builder", json!({"remote": true, "model": "unknown-here/model"}))
+            .set(
+                "agents.entries.builder",
+                json!({"remote": true, "model": "unknown-here/model"}),
+            )
             .allow("builder", &["helper"])
             .agent("helper", "description", json!("Looks things up"));
-        Self { service: team.serve(), nats, model, team }
+        Self {
+            service: team.serve(),
+            nats,
+            model,
+            team,
+        }
     }
 
     /// A worker's config. It knows no other agent, and its model is named after the worker.
@@ -77,12 +85,19 @@ impl Crew {
 
     /// The content of a task's first artifact.
     fn artifact(&self, task: &Value) -> Vec<u8> {
-        let hash = task["report"]["artifacts"][0]["sha256"].as_str().unwrap_or_else(|| panic!("{task:#}"));
-        self.service.call("GET", &format!("/api/v1/files/{hash}")).send().body.to_vec()
+        let hash = task["report"]["artifacts"][0]["sha256"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{task:#}"));
+        self.service
+            .call("GET", &format!("/api/v1/files/{hash}"))
+            .send()
+            .body
+            .to_vec()
     }
 
     fn ended(&self, id: &str) -> Value {
-        self.service.wait_for_task(|task| task["id"] == id && !task["endedAt"].is_null())
+        self.service
+            .wait_for_task(|task| task["id"] == id && !task["endedAt"].is_null())
     }
 }
 
@@ -95,5 +110,8 @@ fn exec(command: &str) -> Answer {
 }
 
 fn hand_back(path: &str) -> Answer {
-    Answer::call("task_report", json!({"status": "completed", "summary": "Made it.", "artifacts": [path]}))
+    Answer::call(
+        "task_report",
+        json!({"status": "completed", "summary": "Made it.", "artifacts": [path]}),
+    )
 }

@@ -14,8 +14,19 @@ fn a_workers_refused_key_waits_until_its_config_is_fixed() {
     let worker = Process::worker(&home, "builder", "one");
     worker.wait_for_log("works for builder");
     let asked = crew.service.say("lab", "ann", "Build");
-    crew.service.wait_for_notice("lab", "fake (on the workers of builder) refuses the key");
-    crew.service.wait_for_task(|task| task["waitingOn"]["cause"] == "key_refused");
-    home.save(&crew.config_of("one").set("models.providers.fake.apiKey", json!("the-right-key")));
-    assert!(crew.service.wait_for_request(&asked)["answer"].as_str().unwrap().contains("t1 builder: completed"));
+    crew.service
+        .wait_for_notice("lab", "fake (on the workers of builder) refuses the key");
+    crew.service
+        .wait_for_task(|task| task["waitingOn"]["cause"] == "key_refused");
+    home.save(
+        &crew
+            .config_of("one")
+            .set("models.providers.fake.apiKey", json!("the-right-key")),
+    );
+    assert!(
+        crew.service.wait_for_request(&asked)["answer"]
+            .as_str()
+            .unwrap()
+            .contains("t1 builder: completed")
+    );
 }

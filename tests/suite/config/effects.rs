@@ -8,11 +8,11 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
+    gateway::tool_invocation::invoke,
     support::{
         model::{Answer, FakeModel},
         service::*,
     },
-    tool_invocation::invoke,
 };
 
 fn exec(service: &Service, agent: &str, command: &str) -> Reply {
@@ -32,7 +32,11 @@ fn strict_inline_eval_asks_about_every_command_with_or_without_an_allowlist() {
     let model = FakeModel::answering([]);
     let service = Team::new(&model, &["full", "listed"])
         .set("tools.exec.strictInlineEval", json!(true))
-        .agent("listed", "tools.exec", json!({"mode": "allowlist", "allowlist": ["sh"]}))
+        .agent(
+            "listed",
+            "tools.exec",
+            json!({"mode": "allowlist", "allowlist": ["sh"]}),
+        )
         .serve();
     for agent in ["full", "listed"] {
         assert_eq!(exec(&service, agent, "sh -c true").status, 403, "{agent}");
@@ -43,14 +47,22 @@ fn strict_inline_eval_asks_about_every_command_with_or_without_an_allowlist() {
 fn a_sandbox_has_the_network_only_if_docker_network_gives_it() {
     let (model, (_listener, port)) = (FakeModel::answering([]), listener());
     let service = Team::new(&model, &["unset", "none", "bridge"])
-        .set("agents.defaults.sandbox", json!({"mode": "all", "workspaceAccess": "rw"}))
+        .set(
+            "agents.defaults.sandbox",
+            json!({"mode": "all", "workspaceAccess": "rw"}),
+        )
         .agent("none", "sandbox.docker.network", json!("none"))
         .agent("bridge", "sandbox.docker.network", json!("bridge"))
         .agent("bridge", "tools.exec.network", json!("any"))
         .serve();
     let can = clawcrew::sandbox::can_confine() && std::path::Path::new("/bin/bash").exists();
     for (agent, expected) in [("unset", false), ("none", false), ("bridge", can)] {
-        let said = exec(&service, agent, &format!("true > /dev/tcp/127.0.0.1/{port} && echo got$((1+1))")).text();
+        let said = exec(
+            &service,
+            agent,
+            &format!("true > /dev/tcp/127.0.0.1/{port} && echo got$((1+1))"),
+        )
+        .text();
         assert_eq!(said.contains("got2"), expected, "{agent}: {said}");
     }
 }
@@ -58,10 +70,15 @@ fn a_sandbox_has_the_network_only_if_docker_network_gives_it() {
 #[test]
 fn files_outside_the_workspace_stay_out_of_reach_whatever_workspace_only_says() {
     let model = FakeModel::answering([]);
-    let service = Team::new(&model, &["main"]).set("tools.fs.workspaceOnly", json!(false)).serve();
+    let service = Team::new(&model, &["main"])
+        .set("tools.fs.workspaceOnly", json!(false))
+        .serve();
     let path = service.home.write("diary.txt", "private").path("diary.txt");
     for tool in ["read", "write"] {
-        assert_eq!(invoke(&service, "main", tool, json!({"path": path, "content": "x"})).status, 400);
+        assert_eq!(
+            invoke(&service, "main", tool, json!({"path": path, "content": "x"})).status,
+            400
+        );
     }
     assert_eq!(service.home.read("diary.txt"), "private");
     assert!(service.run(&["check"]).ok().contains("workspaceOnly: is ignored"));
@@ -78,10 +95,18 @@ fn web_fetch_reaches_a_local_page_only_where_a_key_allows_it() {
         (json!({"ssrfPolicy": {"dangerouslyAllowPrivateNetwork": true}}), true),
         (json!({"ssrfPolicy": {"allowedHostnames": ["localhost"]}}), false),
         (json!({"ssrfPolicy": {"allowedHostnames": ["127.0.0.1"]}}), true),
-        (json!({"allowPrivateNetwork": true, "ssrfPolicy": {"blockedHostnames": ["localhost"]}}), false),
+        (
+            json!({"allowPrivateNetwork": true, "ssrfPolicy": {"blockedHostnames": ["localhost"]}}),
+            false,
+        ),
     ] {
         service.reconfigure(&team.clone().set("tools.web.fetch", settings.clone()));
-        let reply = invoke(&service, "main", "web_fetch", json!({"url": format!("{}/readyz", site.url)}));
+        let reply = invoke(
+            &service,
+            "main",
+            "web_fetch",
+            json!({"url": format!("{}/readyz", site.url)}),
+        );
         assert_eq!(reply.status == 200, reached, "{settings}: {}", reply.text());
     }
 }
@@ -128,10 +153,16 @@ fn a_call_beyond_loopback_goes_through_https_proxy() {
 fn a_creds_file_may_end_with_its_seed() {
     let (model, (nats, port)) = (FakeModel::answering([]), listener());
     let settings = json!({"url": format!("nats://127.0.0.1:{port}"), "credentials": "user.creds"});
-    let home = Team::new(&model, &["main", "far"]).agent("far", "remote", json!(true)).set("nats", settings).write();
+    let home = Team::new(&model, &["main", "far"])
+        .agent("far", "remote", json!(true))
+        .set("nats", settings)
+        .write();
     let block = |name: &str, body: &str| format!("-----BEGIN {name}-----\n{body}\n------END {name}------\n");
     let seed_of_zeros = "SUAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAEQ";
-    home.write("user.creds", block("NATS USER JWT", "a.b.c") + &block("USER NKEY SEED", seed_of_zeros));
+    home.write(
+        "user.creds",
+        block("NATS USER JWT", "a.b.c") + &block("USER NKEY SEED", seed_of_zeros),
+    );
     let _service = home.serve();
     wait_until("a connection", || nats.accept().is_ok());
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
+    gateway::tool_invocation::invoke,
     support::{model::FakeModel, service::*},
-    tool_invocation::invoke,
 };
 
 const FILE: &str = "exec-approvals.json";
@@ -22,15 +22,22 @@ fn fate(service: &Service, agent: &str, command: &str) -> &'static str {
 }
 
 fn runs() -> &'static str {
-    if clawcrew::sandbox::can_confine() { "runs" } else { "asks" }
+    if clawcrew::sandbox::can_confine() {
+        "runs"
+    } else {
+        "asks"
+    }
 }
 
 #[test]
 fn the_stricter_of_the_file_and_the_config_holds_for_each_agent() {
     let model = FakeModel::answering([]);
-    let team = Team::new(&model, &["main", "plain", "free", "quiet", "wary", "shut", "own", "odd"])
-        .agent("shut", "tools.exec.mode", json!("deny"))
-        .agent("own", "tools.exec", json!({"mode": "allowlist", "allowlist": ["ls"]}));
+    let team = Team::new(
+        &model,
+        &["main", "plain", "free", "quiet", "wary", "shut", "own", "odd"],
+    )
+    .agent("shut", "tools.exec.mode", json!("deny"))
+    .agent("own", "tools.exec", json!({"mode": "allowlist", "allowlist": ["ls"]}));
     let listed: Value = json!([{"pattern": "echo"}, {"pattern": "ls", "argPattern": "^-l$"},
         {"pattern": "cat", "source": "allow-always"}, {"pattern": "bin/*"}]);
     let file = json!({"version": 1, "defaults": {"security": "deny"}, "agents": {
@@ -57,8 +64,17 @@ fn the_stricter_of_the_file_and_the_config_holds_for_each_agent() {
     ] {
         assert_eq!(fate(&service, agent, command), expected, "{agent}: {command}");
     }
-    assert!(invoke(&service, "quiet", "exec", json!({"command": "ls"})).text().contains(FILE));
-    assert!(service.run(&["check"]).ok().contains("apply to main, plain, quiet, wary, odd,"));
+    assert!(
+        invoke(&service, "quiet", "exec", json!({"command": "ls"}))
+            .text()
+            .contains(FILE)
+    );
+    assert!(
+        service
+            .run(&["check"])
+            .ok()
+            .contains("apply to main, plain, quiet, wary, odd,")
+    );
 }
 
 #[test]
@@ -77,10 +93,18 @@ fn a_file_that_cannot_be_read_stops_commands_until_it_is_gone() {
 #[test]
 fn limits_that_may_lie_in_openclaws_database_make_every_command_ask_until_they_are_exported() {
     let model = FakeModel::answering([]);
-    let service = Team::new(&model, &["main"]).write().write("state/openclaw.sqlite", "").serve();
+    let service = Team::new(&model, &["main"])
+        .write()
+        .write("state/openclaw.sqlite", "")
+        .serve();
     assert_eq!(fate(&service, "main", "true"), "asks");
     service.wait_for_log("every command needs approval");
-    assert!(service.run(&["check"]).ok().contains("every command needs approval. Export them"));
+    assert!(
+        service
+            .run(&["check"])
+            .ok()
+            .contains("every command needs approval. Export them")
+    );
     service.home.write(FILE, "{}");
     wait_until("the file to count", || fate(&service, "main", "true") == runs());
     assert!(!service.run(&["check"]).ok().contains("Export them"));

@@ -3,20 +3,60 @@ use clawcrew::config::{Api, Config};
 use crate::support::config::*;
 
 fn chain(config: &Config, agent: &str, delegated: bool) -> Vec<String> {
-    config.agents[agent].models_for(delegated).unwrap().iter().map(|model| model.name.clone()).collect()
+    config.agents[agent]
+        .models_for(delegated)
+        .unwrap()
+        .iter()
+        .map(|model| model.name.clone())
+        .collect()
 }
 
 #[test]
 fn the_usual_variable_of_a_provider_is_enough() {
     for (variable, value, api, url) in [
-        ("ANTHROPIC_API_KEY", "k", Api::AnthropicMessages, "https://api.anthropic.com"),
+        (
+            "ANTHROPIC_API_KEY",
+            "k",
+            Api::AnthropicMessages,
+            "https://api.anthropic.com",
+        ),
         ("OPENAI_API_KEY", "k", Api::OpenaiResponses, "https://api.openai.com/v1"),
-        ("GEMINI_API_KEY", "k", Api::GoogleGenerativeAi, "https://generativelanguage.googleapis.com/v1beta"),
-        ("DEEPSEEK_API_KEY", "k", Api::OpenaiCompletions, "https://api.deepseek.com"),
-        ("OPENROUTER_API_KEY", "k", Api::OpenaiCompletions, "https://openrouter.ai/api/v1"),
-        ("MOONSHOT_API_KEY", "k", Api::OpenaiCompletions, "https://api.moonshot.ai/v1"),
-        ("DASHSCOPE_API_KEY", "k", Api::OpenaiCompletions, "https://dashscope.aliyuncs.com/compatible-mode/v1"),
-        ("ZHIPUAI_API_KEY", "k", Api::OpenaiCompletions, "https://open.bigmodel.cn/api/paas/v4"),
+        (
+            "GEMINI_API_KEY",
+            "k",
+            Api::GoogleGenerativeAi,
+            "https://generativelanguage.googleapis.com/v1beta",
+        ),
+        (
+            "DEEPSEEK_API_KEY",
+            "k",
+            Api::OpenaiCompletions,
+            "https://api.deepseek.com",
+        ),
+        (
+            "OPENROUTER_API_KEY",
+            "k",
+            Api::OpenaiCompletions,
+            "https://openrouter.ai/api/v1",
+        ),
+        (
+            "MOONSHOT_API_KEY",
+            "k",
+            Api::OpenaiCompletions,
+            "https://api.moonshot.ai/v1",
+        ),
+        (
+            "DASHSCOPE_API_KEY",
+            "k",
+            Api::OpenaiCompletions,
+            "https://dashscope.aliyuncs.com/compatible-mode/v1",
+        ),
+        (
+            "ZHIPUAI_API_KEY",
+            "k",
+            Api::OpenaiCompletions,
+            "https://open.bigmodel.cn/api/paas/v4",
+        ),
         ("OLLAMA_HOST", "box.test", Api::Ollama, "http://box.test:11434"),
         ("OLLAMA_HOST", ":9", Api::Ollama, "http://127.0.0.1:9"),
         ("OLLAMA_HOST", "https://box.test/", Api::Ollama, "https://box.test"),
@@ -28,7 +68,13 @@ fn the_usual_variable_of_a_provider_is_enough() {
         assert!(note.contains(variable) && note.contains(&model.name), "{note}");
     }
     let bare = parse_with("{}", &[("OPENAI_API_KEY", "")]);
-    assert!(bare.agents[0].models.as_ref().unwrap_err().contains("ANTHROPIC_API_KEY, OPENAI_API_KEY"));
+    assert!(
+        bare.agents[0]
+            .models
+            .as_ref()
+            .unwrap_err()
+            .contains("ANTHROPIC_API_KEY, OPENAI_API_KEY")
+    );
 }
 
 #[test]
@@ -62,26 +108,47 @@ fn a_listed_model_brings_its_limits_and_price() {
         &[("P_KEY", "from-variable")],
     );
     let model = &config.agents[0].models.as_ref().unwrap()[0];
-    assert_eq!((model.context_window, model.max_tokens, model.takes_images), (9000, Some(800), true));
-    assert_eq!(model.price.map(|price| (price.cache_read, price.cache_write)), Some((0.3, 3.0)));
+    assert_eq!(
+        (model.context_window, model.max_tokens, model.takes_images),
+        (9000, Some(800), true)
+    );
+    assert_eq!(
+        model.price.map(|price| (price.cache_read, price.cache_write)),
+        Some((0.3, 3.0))
+    );
     assert_eq!(model.provider.api_key.as_ref().unwrap().expose(), "from-variable");
-    assert_eq!((model.provider.idle_timeout.as_millis(), model.provider.headers.len()), (1500, 1));
+    assert_eq!(
+        (model.provider.idle_timeout.as_millis(), model.provider.headers.len()),
+        (1500, 1)
+    );
     assert_eq!(config.findings, []);
 }
 
 #[test]
 fn a_model_that_cannot_be_used_disables_only_its_agent() {
     for (provider, model, words) in [
-        ("baseUrl: 'http://p.test', apiKey: '${P_KEY}'", "p/m", "apiKey needs the variable P_KEY"),
+        (
+            "baseUrl: 'http://p.test', apiKey: '${P_KEY}'",
+            "p/m",
+            "apiKey needs the variable P_KEY",
+        ),
         ("baseUrl: '<your-endpoint>'", "p/m", "baseUrl is not a URL"),
         ("", "p/m", "baseUrl is missing"),
-        ("baseUrl: 'http://p.test', api: 'bedrock-converse-stream'", "p/m", "Choose one of openai-completions"),
+        (
+            "baseUrl: 'http://p.test', api: 'bedrock-converse-stream'",
+            "p/m",
+            "Choose one of openai-completions",
+        ),
         ("baseUrl: 'http://p.test'", "antropic/m", "Did you mean \"anthropic\""),
         ("baseUrl: 'http://p.test'", "bare", "provider/model"),
     ] {
         let agents = format!("agents: {{entries: {{a: {{model: '{model}'}}, b: {{}}}}}}");
         let config = parse(&format!("{{models: {{providers: {{p: {{{provider}}}}}}}, {agents}}}"));
-        assert!(config.agents["a"].models.as_ref().unwrap_err().contains(words), "{:?}", config.agents["a"].models);
+        assert!(
+            config.agents["a"].models.as_ref().unwrap_err().contains(words),
+            "{:?}",
+            config.agents["a"].models
+        );
         assert_finding(&config, "agents.entries.a.model", words);
         assert!(config.agents["b"].models.is_ok());
     }

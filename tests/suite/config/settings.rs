@@ -8,8 +8,14 @@ use crate::support::config::*;
 fn an_empty_config_has_the_documented_defaults() {
     let config = parse("{}");
     assert_eq!(config.limits, Limits::default());
-    assert_eq!((config.budgets.request.model_calls, config.budgets.daily.usd), (Some(200), None));
-    assert_eq!((config.gateway.listen.to_string().as_str(), &config.gateway.token), ("127.0.0.1:18789", &None));
+    assert_eq!(
+        (config.budgets.request.model_calls, config.budgets.daily.usd),
+        (Some(200), None)
+    );
+    assert_eq!(
+        (config.gateway.listen.to_string().as_str(), &config.gateway.token),
+        ("127.0.0.1:18789", &None)
+    );
     assert!(config.agent_to_agent.is_none() && !config.web_fetch.allow_private_network);
 }
 
@@ -22,10 +28,25 @@ fn limits_and_budgets_are_read() {
             list: [{id: 'a', budgets: {daily: {tokens: 0}}}]}}",
     );
     let limits = &config.limits;
-    assert_eq!((limits.max_hops, limits.max_spawn_depth, limits.run_timeout), (3, 2, None));
-    assert_eq!((limits.progress_every, limits.retention.as_secs()), (Some(Duration::from_millis(250)), 12 * 3600));
-    assert_eq!((config.budgets.request.tokens, config.budgets.request.model_calls), (Some(9000), Some(200)));
-    assert_eq!((config.agents[0].budgets.daily.tokens, config.agents[0].budgets.daily.model_calls), (Some(0), Some(6)));
+    assert_eq!(
+        (limits.max_hops, limits.max_spawn_depth, limits.run_timeout),
+        (3, 2, None)
+    );
+    assert_eq!(
+        (limits.progress_every, limits.retention.as_secs()),
+        (Some(Duration::from_millis(250)), 12 * 3600)
+    );
+    assert_eq!(
+        (config.budgets.request.tokens, config.budgets.request.model_calls),
+        (Some(9000), Some(200))
+    );
+    assert_eq!(
+        (
+            config.agents[0].budgets.daily.tokens,
+            config.agents[0].budgets.daily.model_calls
+        ),
+        (Some(0), Some(6))
+    );
 }
 
 #[test]
@@ -37,7 +58,14 @@ fn the_gateway_leaves_loopback_only_when_told_plainly() {
         ("bind: 'tailnet'", "127.0.0.1"),
         ("bind: 'lan', tls: {enabled: true}", "127.0.0.1"),
     ] {
-        assert_eq!(parse(&format!("{{gateway: {{{settings}}}}}")).gateway.listen.ip().to_string(), address);
+        assert_eq!(
+            parse(&format!("{{gateway: {{{settings}}}}}"))
+                .gateway
+                .listen
+                .ip()
+                .to_string(),
+            address
+        );
     }
 }
 
@@ -54,8 +82,17 @@ fn an_agents_command_settings_lie_over_the_global_ones() {
         (ExecSecurity::Allowlist, ExecAsk::OnMiss, 9, None)
     );
     assert_eq!(a.read_paths, [Path::new(HOME).join("data")]);
-    assert_eq!((b.ask, &b.allowlist[..]), (ExecAsk::Always, &["git".to_owned(), "jq".to_owned()][..]));
-    assert_eq!(c.sandbox, Some(Sandbox { read_only: true, network: true }));
+    assert_eq!(
+        (b.ask, &b.allowlist[..]),
+        (ExecAsk::Always, &["git".to_owned(), "jq".to_owned()][..])
+    );
+    assert_eq!(
+        c.sandbox,
+        Some(Sandbox {
+            read_only: true,
+            network: true
+        })
+    );
 }
 
 #[test]
@@ -76,7 +113,10 @@ fn outside_agents_start_only_what_the_config_names() {
         Runtime::Model => config.agents[id].models.clone().unwrap_err(),
     };
     assert_eq!(words("line"), format!("{HOME}/run.sh|--name|a b"));
-    assert_eq!((words("known"), words("registered")), ("gemini|--acp".into(), "node|my agent.mjs|".into()));
+    assert_eq!(
+        (words("known"), words("registered")),
+        ("gemini|--acp".into(), "node|my agent.mjs|".into())
+    );
     assert!(words("nameless").contains("Add command") && words("keyless").contains("UNSET"));
     assert_eq!(words("confined"), "x|y");
     assert!(words("boxed").contains("sandbox"));
@@ -91,8 +131,17 @@ fn mcp_servers_go_to_the_agents_that_they_are_for() {
             old: {url: 'https://mcp.test/sse', transport: 'sse'}, off: {command: 'x', enabled: false},
             unsure: {command: 'x', enabled: '${UNSET}'}, doubtful: {command: 'x', disabled: '${UNSET}'}}}}",
     );
-    let names = |id: &str| config.agents[id].mcp_servers.iter().map(|server| server.name.as_str()).collect::<Vec<_>>();
-    assert_eq!([names("a"), names("b"), names("c")], [vec!["Team-Docs"], vec!["Team-Docs", "remote"], vec![]]);
+    let names = |id: &str| {
+        config.agents[id]
+            .mcp_servers
+            .iter()
+            .map(|server| server.name.as_str())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [names("a"), names("b"), names("c")],
+        [vec!["Team-Docs"], vec!["Team-Docs", "remote"], vec![]]
+    );
     assert!(!config.mcp_servers[0].tools.permits("admin_drop") && config.mcp_servers[0].tools.permits("search"));
     assert!(matches!(config.mcp_servers[1].transport, McpTransport::Http { .. }));
     assert_eq!(config.redact("remote-secret"), "[secret]");

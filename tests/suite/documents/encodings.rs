@@ -19,7 +19,12 @@ fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
 /// As UTF-8 with a mark, as GB18030, and as UTF-16 both ways.
 fn saved(text: &str) -> [Vec<u8>; 4] {
     let marked = format!("\u{feff}{text}").into();
-    [marked, GB18030.encode(text).0.into(), utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)]
+    [
+        marked,
+        GB18030.encode(text).0.into(),
+        utf16(text, u16::to_le_bytes),
+        utf16(text, u16::to_be_bytes),
+    ]
 }
 
 #[test]
@@ -61,7 +66,10 @@ fn the_pages_of_a_large_file_add_up_wherever_its_first_chinese_is() {
         let name = format!("{number}.txt");
         desk.put(&format!("workspaces/ann/{name}"), &saved(&text)[[0, 1, 1, 2][number]]);
         let ann = desk.workspace("ann");
-        assert!(pages(|offset| ann.read(&name, offset).unwrap()).concat() == text, "after {ascii}");
+        assert!(
+            pages(|offset| ann.read(&name, offset).unwrap()).concat() == text,
+            "after {ascii}"
+        );
         let back = String::from_iter(text.chars().skip(400_000).take(20));
         assert!(ann.read(&name, 400_000).unwrap().starts_with(&back));
     }
@@ -90,5 +98,10 @@ fn a_name_in_gbk_is_listed_as_text() {
     let desk = desk();
     let name = GB18030.encode("十二月的销售报表.csv").0;
     std::fs::write(desk.workspace("ann").root().join(OsStr::from_bytes(&name)), "").unwrap();
-    assert!(desk.workspace("ann").read(".", 0).unwrap().starts_with("十二月的销售报表.csv [this name is not UTF-8"));
+    assert!(
+        desk.workspace("ann")
+            .read(".", 0)
+            .unwrap()
+            .starts_with("十二月的销售报表.csv [this name is not UTF-8")
+    );
 }

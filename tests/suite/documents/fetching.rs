@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{ORDERS, made, pages, sample, team};
-use crate::tool_invocation::{invoke, output};
+use crate::gateway::tool_invocation::{invoke, output};
 
 const MERGED: &str = "<table><tr><td rowspan=2>a<td>b<td>c<tr><td>d<td>e<tr><td colspan=2>f<td>g</table>";
 
@@ -28,13 +28,19 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn file(name: &str) -> (&'static str, Vec<u8>) {
     let gbk = |text: &str| GBK.encode(text).0.into();
     match name {
-        "meta" => ("text/html", gbk("<meta http-equiv=Content-Type content='text/html; charset=gb2312'><p>联通")),
+        "meta" => (
+            "text/html",
+            gbk("<meta http-equiv=Content-Type content='text/html; charset=gb2312'><p>联通"),
+        ),
         "wrong-header" => ("text/html; charset=utf-8", gbk("<meta charset=\"GBK\"><p>联系")),
         "wrong-meta" => ("text/html", "<meta charset=gbk><p>联系".into()),
         "quoted" => ("text/plain; charset=\"GBK\"", gbk("联通")),
         "csv" => ("application/octet-stream", gbk("日期,搜索词\n今天,瑜伽垫")),
         "merged" => ("text/html", MERGED.into()),
-        "notes" => ("text/html", "<aside>Menu</aside><main><aside>Back up first.</aside></main><footer>Legal".into()),
+        "notes" => (
+            "text/html",
+            "<aside>Menu</aside><main><aside>Back up first.</aside></main><footer>Legal".into(),
+        ),
         "long.pdf" => ("application/pdf", made::pdf(12)),
         "spaces" => ("text/plain", vec![b' '; 5 << 20]),
         "huge.pdf" => ("application/pdf", [&b"%PDF-1.4"[..], &vec![b' '; 5 << 20]].concat()),
@@ -52,8 +58,14 @@ fn documents_charsets_and_compression() {
         seen.lock().push((name.clone(), asked.contains_key("accept-encoding")));
         let (kind, bytes) = file(name.trim_end_matches(".gz"));
         let packed = name.ends_with(".gz");
-        let headers = [("content-type", kind), ("content-encoding", if packed { "gzip" } else { "identity" })];
-        (headers.map(|(name, value)| (HeaderName::from_static(name), value)), if packed { gzip(&bytes) } else { bytes })
+        let headers = [
+            ("content-type", kind),
+            ("content-encoding", if packed { "gzip" } else { "identity" }),
+        ];
+        (
+            headers.map(|(name, value)| (HeaderName::from_static(name), value)),
+            if packed { gzip(&bytes) } else { bytes },
+        )
     };
     runtime.spawn(axum::serve(listener, Router::new().route("/{name}", get(serve))).into_future());
     let rules = json!({
@@ -61,7 +73,12 @@ fn documents_charsets_and_compression() {
     });
     let service = team().set("tools.web.fetch", rules).serve();
     let fetch = |name: &str, offset: usize| {
-        invoke(&service, "main", "web_fetch", json!({"url": format!("http://{address}/{name}"), "offset": offset}))
+        invoke(
+            &service,
+            "main",
+            "web_fetch",
+            json!({"url": format!("http://{address}/{name}"), "offset": offset}),
+        )
     };
 
     for (name, text) in [
@@ -81,7 +98,11 @@ fn documents_charsets_and_compression() {
         format!("[only the first 3000 bytes were fetched]\n{}", " ".repeat(3000))
     );
     assert_eq!(output(fetch("merged", 0)).replace(' ', ""), "a|b|c\n|d|e\nf||g");
-    for (name, why) in [("huge.pdf", "maxDocumentBytes"), ("huge.pdf.gz", "maxDocumentBytes"), ("scan.pdf", "a scan")] {
+    for (name, why) in [
+        ("huge.pdf", "maxDocumentBytes"),
+        ("huge.pdf.gz", "maxDocumentBytes"),
+        ("scan.pdf", "a scan"),
+    ] {
         assert!(fetch(name, 0).error(400).contains(why), "{name}");
     }
 
@@ -94,7 +115,15 @@ fn documents_charsets_and_compression() {
 
     // The client of models and channels asks for no compression, and leaves a download as it was sent.
     let url = format!("http://{address}/csv.gz");
-    let plain = runtime.block_on(async { clawcrew::net::client(&url).unwrap().get(&url).send().await?.bytes().await });
+    let plain = runtime.block_on(async {
+        clawcrew::net::client(&url)
+            .unwrap()
+            .get(&url)
+            .send()
+            .await?
+            .bytes()
+            .await
+    });
     assert_eq!(plain.unwrap(), gzip(&file("csv").1));
     assert_eq!(visits.lock().last(), Some(&("csv.gz".into(), false)));
 }

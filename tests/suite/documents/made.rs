@@ -32,7 +32,10 @@ pub fn with_cells(rows: &str, strings: &str) -> Vec<u8> {
             format!(r#"<Relationship Id="r{id}" Type="{RELATIONS}/{kind}" Target="{target}"/>"#)
         });
         let space = "http://schemas.openxmlformats.org/package/2006/relationships";
-        format!(r#"<Relationships xmlns="{space}">{}</Relationships>"#, String::from_iter(each))
+        format!(
+            r#"<Relationships xmlns="{space}">{}</Relationships>"#,
+            String::from_iter(each)
+        )
     };
     let sheets = r#"<sheet name="Terms" sheetId="1" r:id="r1"/><sheet name="Totals" sheetId="2" r:id="r2"/>"#;
     let styles = r#"<cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs>"#;
@@ -50,10 +53,19 @@ pub fn with_cells(rows: &str, strings: &str) -> Vec<u8> {
             "xl/workbook.xml",
             format!(r#"<workbook xmlns="{MAIN}" xmlns:r="{RELATIONS}"><sheets>{sheets}</sheets></workbook>"#),
         ),
-        ("xl/styles.xml", format!(r#"<styleSheet xmlns="{MAIN}">{styles}</styleSheet>"#)),
-        ("xl/sharedStrings.xml", format!(r#"<sst xmlns="{MAIN}">{strings}</sst>"#)),
+        (
+            "xl/styles.xml",
+            format!(r#"<styleSheet xmlns="{MAIN}">{styles}</styleSheet>"#),
+        ),
+        (
+            "xl/sharedStrings.xml",
+            format!(r#"<sst xmlns="{MAIN}">{strings}</sst>"#),
+        ),
         ("xl/worksheets/1.xml", sheet(rows)),
-        ("xl/worksheets/2.xml", sheet(r#"<row r="1"><c r="A1"><v>1</v></c></row>"#)),
+        (
+            "xl/worksheets/2.xml",
+            sheet(r#"<row r="1"><c r="A1"><v>1</v></c></row>"#),
+        ),
     ] {
         file.start_file(name, SimpleFileOptions::default()).unwrap();
         file.write_all(content.as_bytes()).unwrap();
@@ -73,9 +85,14 @@ pub fn pdf(pages: usize) -> Vec<u8> {
         let line = |line| {
             format!("(In part {page}, clause {line} says that goods are sent within three working days.) Tj T*\n")
         };
-        let text = format!("BT /F 11 Tf 15 TL 72 770 Td\n{}ET", String::from_iter((1..=45).map(line)));
-        objects
-            .push(format!("<</Type/Page/Parent 2 0 R/Resources<</Font<</F 3 0 R>>>>/Contents {} 0 R>>", 3 + 2 * page));
+        let text = format!(
+            "BT /F 11 Tf 15 TL 72 770 Td\n{}ET",
+            String::from_iter((1..=45).map(line))
+        );
+        objects.push(format!(
+            "<</Type/Page/Parent 2 0 R/Resources<</Font<</F 3 0 R>>>>/Contents {} 0 R>>",
+            3 + 2 * page
+        ));
         objects.push(format!("<</Length {}>>\nstream\n{text}\nendstream", text.len()));
     }
     let (mut file, mut table) = (String::from("%PDF-1.4\n"), String::from("0000000000 65535 f \n"));

@@ -1,10 +1,12 @@
 //! Inputs that a parser once got wrong.
 
 use clawcrew::{
-    channels::{Markup, Style, Unit, markdown::Document},
+    adapters::{
+        channels::{Markup, Style, Unit, markdown::Document},
+        model::Frames,
+    },
     config::{Config, Env},
     hub,
-    model::Frames,
     workflow::{
         file::{Known, Workflow},
         lang::{pipeline, reference::Scope, shell},
@@ -16,24 +18,40 @@ use super::properties::markdown;
 use crate::support::{config::write, desk::Desk};
 
 fn rendered(source: &str, markup: Markup) -> String {
-    let part = Document::parse(source).part(0, Style { markup, limit: 4000, unit: Unit::Chars });
+    let part = Document::parse(source).part(
+        0,
+        Style {
+            markup,
+            limit: 4000,
+            unit: Unit::Chars,
+        },
+    );
     part.map(|part| part.text).unwrap_or_default()
 }
 
 fn scope(value: &str) -> Scope {
-    Scope { args: json!({"v": value}).as_object().unwrap().clone().into(), ..Scope::default() }
+    Scope {
+        args: json!({"v": value}).as_object().unwrap().clone().into(),
+        ..Scope::default()
+    }
 }
 
 #[test]
 fn a_line_that_looks_like_a_link_definition_is_still_said() {
     assert_eq!(rendered("[研究员]: 完成了", Markup::Plain), "[研究员]: 完成了");
     assert_eq!(rendered("- [a]: done\n- b", Markup::Plain), "- [a]: done\n- b");
-    assert_eq!(rendered("> [a]: 1\n> [b]: 2", Markup::Feishu), "> \\[a]: 1  \n> \\[b]: 2");
+    assert_eq!(
+        rendered("> [a]: 1\n> [b]: 2", Markup::Feishu),
+        "> \\[a]: 1  \n> \\[b]: 2"
+    );
 }
 
 #[test]
 fn a_row_with_more_cells_than_the_head_keeps_them() {
-    assert_eq!(rendered("|a|\n|-|\n|x|y|", Markup::Plain), "| a      |\n| ------ |\n| x \\| y |");
+    assert_eq!(
+        rendered("|a|\n|-|\n|x|y|", Markup::Plain),
+        "| a      |\n| ------ |\n| x \\| y |"
+    );
     markdown::check("\u{c}|品|数|\n|-|-|");
 }
 
@@ -68,7 +86,11 @@ fn a_value_after_a_backslash_leaves_the_rest_of_the_json_in_step() {
 
 #[test]
 fn a_pipeline_too_long_for_its_items_to_be_stored_is_refused() {
-    assert!(pipeline::parse(&"map --wrap a |".repeat(5000)).unwrap_err().contains("stages"));
+    assert!(
+        pipeline::parse(&"map --wrap a |".repeat(5000))
+            .unwrap_err()
+            .contains("stages")
+    );
 }
 
 #[test]
@@ -95,7 +117,10 @@ fn a_line_of_spaces_does_not_hide_the_json_lines_after_it() {
 #[test]
 fn a_skill_with_deeply_nested_metadata_still_loads() {
     let desk = Desk::new(&json!({"agents": {"list": [{"id": "ann"}]}}));
-    desk.put("workspaces/ann/skills/a/SKILL.md", format!("---\nmetadata: \"{}\"\n---\n", "[".repeat(7900)));
+    desk.put(
+        "workspaces/ann/skills/a/SKILL.md",
+        format!("---\nmetadata: \"{}\"\n---\n", "[".repeat(7900)),
+    );
     assert_eq!(desk.workspace("ann").skills().len(), 1);
 }
 
@@ -110,6 +135,9 @@ fn a_comment_after_an_empty_variable_is_not_its_value() {
 
 #[test]
 fn the_hub_takes_every_name_that_it_gives() {
-    let longest = (1..300).rev().find_map(|length| hub::file_name(&"a".repeat(length)).ok()).unwrap();
+    let longest = (1..300)
+        .rev()
+        .find_map(|length| hub::file_name(&"a".repeat(length)).ok())
+        .unwrap();
     assert_eq!(hub::file_name(&longest).unwrap(), longest);
 }

@@ -5,7 +5,14 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 use super::*;
 
 fn copy(home: &Home, from: &str, to: &str) {
-    assert!(Command::new("cp").arg("-a").args([home.path(from), home.path(to)]).status().unwrap().success());
+    assert!(
+        Command::new("cp")
+            .arg("-a")
+            .args([home.path(from), home.path(to)])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 #[test]
@@ -14,27 +21,46 @@ fn archived_work_is_found_also_by_an_index_that_is_made_anew_and_after_an_import
     let brief = team(&model).set("store.retentionDays", json!(0.00001));
     let mut service = brief.serve();
     service.ask("lab", "TASK price the 瑜伽垫");
-    assert!(!service.home.path("store/search").exists(), "a turn leaves the index alone");
+    assert!(
+        !service.home.path("store/search").exists(),
+        "a turn leaves the index alone"
+    );
     let all = ["request r1", "task t1"];
     assert_eq!(found(&service, "瑜伽"), all);
     wait_until("the work to be archived", || {
-        ["message", "task"].iter().all(|table| service.home.path("archive").join(table).exists())
+        ["message", "task"]
+            .iter()
+            .all(|table| service.home.path("archive").join(table).exists())
     });
     service.reconfigure(&team(&model));
     assert_eq!(found(&service, "瑜伽"), all);
-    assert_eq!(fs::metadata(service.home.path("store/search")).unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        fs::metadata(service.home.path("store/search"))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o700
+    );
 
     fs::remove_dir_all(service.home.path("store/search")).unwrap();
     assert_eq!(found(&service, "瑜伽"), all);
-    assert_has(&look(&service, "lab", json!({"query": "瑜伽垫"})), &["r1 from ann", "The worker is done.", "31%"]);
-    assert_has(&look(&service, "other", json!({"query": "瑜伽垫"})), &["Nothing matches"]);
+    assert_has(
+        &look(&service, "lab", json!({"query": "瑜伽垫"})),
+        &["r1 from ann", "The worker is done.", "31%"],
+    );
+    assert_has(
+        &look(&service, "other", json!({"query": "瑜伽垫"})),
+        &["Nothing matches"],
+    );
 
     service.run(&["export", "crew.tar"]).ok();
     service.terminate();
     assert!(!service.home.read("crew.tar").contains("meta.json"));
     let home = team(&model).write();
     assert_eq!(home.run(&["search", "31", "--json"]).json(), json!([]));
-    home.run(&["import", service.home.path("crew.tar").to_str().unwrap()]).ok();
+    home.run(&["import", service.home.path("crew.tar").to_str().unwrap()])
+        .ok();
     assert_has(&home.run(&["search", "price"]).ok(), &["r1", "t1"]);
 }
 
@@ -49,7 +75,9 @@ fn damage_to_any_file_of_the_index_changes_no_answer() {
     let (home, mut random) = (&service.home, fastrand::Rng::with_seed(7));
     for kind in ["json", "term", "idx", "store", "fast"] {
         for cuts in [false, true] {
-            let mut files = fs::read_dir(home.path("store/search")).unwrap().map(|entry| entry.unwrap().path());
+            let mut files = fs::read_dir(home.path("store/search"))
+                .unwrap()
+                .map(|entry| entry.unwrap().path());
             let file = files.find(|it| it.extension().is_some_and(|it| it == kind) && !it.ends_with(".managed.json"));
             let (mut bytes, file) = (fs::read(file.as_ref().unwrap()).unwrap(), file.unwrap());
             let at = random.usize(..bytes.len());
@@ -59,7 +87,11 @@ fn damage_to_any_file_of_the_index_changes_no_answer() {
                 bytes[at] ^= 4
             }
             fs::write(&file, bytes).unwrap();
-            assert_eq!(home.run(&["search", "walrus", "--json"]).json(), json!(whole), "{file:?} at {at}");
+            assert_eq!(
+                home.run(&["search", "walrus", "--json"]).json(),
+                json!(whole),
+                "{file:?} at {at}"
+            );
         }
     }
 }

@@ -15,7 +15,10 @@ fn the_first_rules_and_the_newest_facts_both_reach_the_prompt() {
         assert!(prompt.contains("第0条") && prompt.ends_with("第2999条：客户喜欢蓝色\n- The ferry leaves at nine"));
         assert!(!prompt.contains("第1000条") && prompt.contains("tidy the file"));
         assert!((19_000..20_500).contains(&prompt.chars().count()));
-        assert!(prompt.lines().all(|line| line.starts_with(['#', '-', '['])), "no line is cut");
+        assert!(
+            prompt.lines().all(|line| line.starts_with(['#', '-', '['])),
+            "no line is cut"
+        );
         assert_eq!(desk.workspace("ann").search("第1000条", 1)[0].line, 1001);
     }
 }

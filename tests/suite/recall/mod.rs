@@ -16,19 +16,30 @@ use crate::support::{
 fn script(request: &Request) -> Answer {
     let said = request.last_user();
     let after = |word: &str| Some(said.split_once(word)?.1.lines().next()?.trim());
-    let end =
-        |text: &str| if request.model == "worker" { Answer::report("completed", text) } else { Answer::text(text) };
+    let end = |text: &str| {
+        if request.model == "worker" {
+            Answer::report("completed", text)
+        } else {
+            Answer::text(text)
+        }
+    };
     if request.is_results() {
         return Answer::text("The worker is done.");
     }
-    match (after("TASK ").filter(|_| request.model == "boss"), after("LOOK "), after("FILE "), request.tool_result()) {
+    match (
+        after("TASK ").filter(|_| request.model == "boss"),
+        after("LOOK "),
+        after("FILE "),
+        request.tool_result(),
+    ) {
         (Some(task), ..) => Answer::spawn("worker", task),
         (_, Some(_), _, Some(found)) => end(found),
         (_, Some(args), _, None) => Answer::call("memory_search", serde_json::from_str(args).unwrap()),
         (_, _, Some(name), None) => Answer::call("write", json!({"path": name, "content": "term,clicks"})),
-        (_, _, Some(name), _) => {
-            Answer::call("task_report", json!({"status": "completed", "summary": "Cleaned.", "artifacts": [name]}))
-        }
+        (_, _, Some(name), _) => Answer::call(
+            "task_report",
+            json!({"status": "completed", "summary": "Cleaned.", "artifacts": [name]}),
+        ),
         _ if request.model == "worker" => end("Done, with a margin of 31%."),
         _ => end("Agreed: two weeks."),
     }
@@ -52,7 +63,13 @@ fn search(service: &Service, words: &str, more: &str) -> Vec<Value> {
 /// Each hit's kind and id.
 #[track_caller]
 fn found(service: &Service, words: &str) -> Vec<String> {
-    let name = |hit: &Value| format!("{} {}", hit["kind"].as_str().unwrap(), hit["id"].as_str().unwrap_or("-"));
+    let name = |hit: &Value| {
+        format!(
+            "{} {}",
+            hit["kind"].as_str().unwrap(),
+            hit["id"].as_str().unwrap_or("-")
+        )
+    };
     let mut names = Vec::from_iter(search(service, words, "").iter().map(name));
     names.sort();
     names
@@ -72,16 +89,33 @@ fn a_question_is_found_with_its_answer_and_date_after_a_new_start() {
     let asked = service.say("lab", "ann", "How long shall we watch the pilates mats?");
     service.wait_for_request(&asked);
     service.ask("lab", "/new");
-    let day = search(&service, "pilates", "")[0]["at"].as_str().unwrap().split_once('T').unwrap().0.to_string();
-    let text = look(&service, "lab", json!({"query": "what did we conclude about the pilates mat?", "since": day}));
-    assert_has(&text, &[&day, "r1 from ann to boss: How long", "from boss: Agreed: two weeks."]);
+    let day = search(&service, "pilates", "")[0]["at"]
+        .as_str()
+        .unwrap()
+        .split_once('T')
+        .unwrap()
+        .0
+        .to_string();
+    let text = look(
+        &service,
+        "lab",
+        json!({"query": "what did we conclude about the pilates mat?", "since": day}),
+    );
+    assert_has(
+        &text,
+        &[&day, "r1 from ann to boss: How long", "from boss: Agreed: two weeks."],
+    );
     assert!(!text.contains("LOOK"), "the question at hand is no hit: {text}");
-    for range in
-        [json!({"query": "pilates", "until": "2020-01-01"}), json!({"query": "pilates", "since": "2999-01-01"})]
-    {
+    for range in [
+        json!({"query": "pilates", "until": "2020-01-01"}),
+        json!({"query": "pilates", "since": "2999-01-01"}),
+    ] {
         assert_has(&look(&service, "lab", range), &["Nothing matches"]);
     }
-    assert_has(&look(&service, "lab", json!({"query": "x", "since": "last week"})), &["`since` must be a date"]);
+    assert_has(
+        &look(&service, "lab", json!({"query": "x", "since": "last week"})),
+        &["`since` must be a date"],
+    );
     assert_has(&look(&service, "lab", json!({})), &["Give `query`"]);
 }
 
@@ -96,7 +130,12 @@ fn an_opened_hit_comes_whole_with_its_neighbours_its_tasks_and_its_files() {
     std::fs::remove_dir_all(service.home.path("workspaces/boss/inbox")).unwrap();
     assert_has(
         &look(&service, "lab", json!({"query": "搜索词"})),
-        &["t1 from boss to worker", "→ completed: Cleaned.", "搜索词报告.csv]", "Open a hit to get its files"],
+        &[
+            "t1 from boss to worker",
+            "→ completed: Cleaned.",
+            "搜索词报告.csv]",
+            "Open a hit to get its files",
+        ],
     );
 
     let opened = look(&service, "lab", json!({"open": "r2"}));
@@ -104,13 +143,22 @@ fn an_opened_hit_comes_whole_with_its_neighbours_its_tasks_and_its_files() {
     let task = look(&service, "lab", json!({"open": "t1"}));
     let path = task.split_once("is now at ").unwrap().1.trim_end_matches(']');
     assert_eq!(service.home.read(&format!("workspaces/boss/{path}")), "term,clicks");
-    assert_has(&look(&service, "lab", json!({"open": "r3", "offset": 12_000})), &["The end."]);
+    assert_has(
+        &look(&service, "lab", json!({"open": "r3", "offset": 12_000})),
+        &["The end."],
+    );
 
     for folder in ["workspaces/boss/inbox", "store/files"] {
         std::fs::remove_dir_all(service.home.path(folder)).unwrap();
     }
-    assert_has(&look(&service, "lab", json!({"open": "t1"})), &["Cleaned.", "no longer kept"]);
-    assert_has(&look(&service, "lab", json!({"open": "MEMORY.md"})), &["not the id of a hit"]);
+    assert_has(
+        &look(&service, "lab", json!({"open": "t1"})),
+        &["Cleaned.", "no longer kept"],
+    );
+    assert_has(
+        &look(&service, "lab", json!({"open": "MEMORY.md"})),
+        &["not the id of a hit"],
+    );
 }
 
 #[test]
@@ -136,9 +184,15 @@ fn the_route_and_the_command_find_what_holds_all_the_words_in_any_script() {
         assert_eq!(found(&service, words), hits, "{words}");
     }
     assert!(found(&service, "usage").contains(&"message -".to_string()));
-    assert_has(&service.call("GET", "/api/v1/search?q=%3F").send().error(400), &["nothing to search for"]);
+    assert_has(
+        &service.call("GET", "/api/v1/search?q=%3F").send().error(400),
+        &["nothing to search for"],
+    );
     assert_eq!(service.anonymous("GET", "/api/v1/search?q=cat").send().status, 401);
-    assert_has(&service.run(&["search", "margin", "zürich"]).ok(), &["t1", "web:shop", "31%"]);
+    assert_has(
+        &service.run(&["search", "margin", "zürich"]).ok(),
+        &["t1", "web:shop", "31%"],
+    );
     assert_has(&service.run(&["search", "walrus"]).ok(), &["Nothing holds"]);
 }
 
@@ -146,10 +200,13 @@ fn the_route_and_the_command_find_what_holds_all_the_words_in_any_script() {
 fn pages_add_up_while_new_messages_come_and_a_task_is_found_once_as_it_changes() {
     let gate = crate::support::model::Gate::new();
     let held = gate.clone();
-    let model =
-        FakeModel::start(
-            move |request| if request.model == "worker" { script(request).after(&held) } else { script(request) },
-        );
+    let model = FakeModel::start(move |request| {
+        if request.model == "worker" {
+            script(request).after(&held)
+        } else {
+            script(request)
+        }
+    });
     let service = team(&model).serve();
     (1..=7).for_each(|number| _ = service.ask(&format!("room{}", number % 2), "a walrus"));
     let (mut ids, mut more) = (Vec::new(), "&limit=3".to_string());
@@ -163,7 +220,11 @@ fn pages_add_up_while_new_messages_come_and_a_task_is_found_once_as_it_changes()
     let asked = service.say("lab", "ann", "TASK count badgers");
     service.wait_for_task(|task| task["state"] == "running");
     let states = || {
-        Vec::from_iter(search(&service, "badgers", "").iter().filter_map(|hit| hit["state"].as_str().map(String::from)))
+        Vec::from_iter(
+            search(&service, "badgers", "")
+                .iter()
+                .filter_map(|hit| hit["state"].as_str().map(String::from)),
+        )
     };
     assert_eq!(states(), ["running"]);
     gate.open();
@@ -201,9 +262,18 @@ fn the_index_and_the_notes_agree_on_what_a_term_matches() {
     for words in (0..120).map(|round| text(1 + round % 2)) {
         let query = clawcrew::search::Query::new(&words);
         if !query.terms().is_empty() {
-            let holds = |text: &&String| query.terms().iter().all(|term| term.is_in(&clawcrew::config::fold(text)));
+            let holds = |text: &&String| {
+                query
+                    .terms()
+                    .iter()
+                    .all(|term| term.is_in(&clawcrew::config::fold(text)))
+            };
             let expected = said.iter().filter(holds).count();
-            assert_eq!(search(&service, &words, "&limit=100").len(), expected, "{words:?} in {said:?}");
+            assert_eq!(
+                search(&service, &words, "&limit=100").len(),
+                expected,
+                "{words:?} in {said:?}"
+            );
             matched += expected;
         }
     }

@@ -10,7 +10,11 @@ fn check(settings: &str, cases: &[(&str, &str)]) {
     for (spec, expected) in cases {
         let route = routing::route(&config, &message(spec));
         let outcome = match &route.admission {
-            Admission::Admitted => format!("{:?}{}", route.access.reach, if route.access.operator { "!" } else { "" }),
+            Admission::Admitted => format!(
+                "{:?}{}",
+                route.access.reach,
+                if route.access.operator { "!" } else { "" }
+            ),
             Admission::Refused(_) => "Refused".into(),
             other => format!("{other:?}"),
         };
@@ -38,18 +42,33 @@ fn direct_chats_follow_dm_policy() {
         ("allowFrom: ['tg:7', 9]", "Guest", "NeedsPairing"),
         ("dmPolicy: 'allowlist', allowFrom: ['@Seven']", "Team!", "Refused"),
         ("dm: {policy: 'allowlist', allowFrom: ['user:7']}", "Team!", "Refused"),
-        ("dmPolicy: 'allowlist', allowFrom: ['accessGroup:staff']", "Team!", "Refused"),
+        (
+            "dmPolicy: 'allowlist', allowFrom: ['accessGroup:staff']",
+            "Team!",
+            "Refused",
+        ),
         ("dmPolicy: 'open', allowFrom: ['*']", "Guest", "Guest"),
         ("dmPolicy: 'open', allowFrom: ['7']", "Team!", "Refused"),
         ("dmPolicy: 'disabled', allowFrom: ['7']", "Refused", "Refused"),
         ("dmPolicy: 'invitation', allowFrom: ['7']", "Refused", "Refused"),
-        ("dmPolicy: 'open', accounts: {default: {dmPolicy: 'pairing'}}", "NeedsPairing", "NeedsPairing"),
-        ("dmPolicy: 'open', direct: {'*': {tools: {deny: ['exec']}}}", "Refused", "Refused"),
+        (
+            "dmPolicy: 'open', accounts: {default: {dmPolicy: 'pairing'}}",
+            "NeedsPairing",
+            "NeedsPairing",
+        ),
+        (
+            "dmPolicy: 'open', direct: {'*': {tools: {deny: ['exec']}}}",
+            "Refused",
+            "Refused",
+        ),
     ] {
         let groups = "accessGroups: {staff: {type: 'message.senders', members: {telegram: [7], slack: [8]}}}";
         check(
             &format!("{groups}, channels: {{telegram: {{{settings}}}}}"),
-            &[("telegram direct 7 alias=seven", listed), ("telegram direct 8", stranger)],
+            &[
+                ("telegram direct 7 alias=seven", listed),
+                ("telegram direct 8", stranger),
+            ],
         );
     }
 }
@@ -113,7 +132,10 @@ fn a_group_gets_in_when_the_config_names_it() {
             ("feishu group narrow", "Refused"),
         ],
     );
-    check("channels: {feishu: {groupPolicy: 'open'}}", &[("feishu group any", "Guest")]);
+    check(
+        "channels: {feishu: {groupPolicy: 'open'}}",
+        &[("feishu group any", "Guest")],
+    );
     check(
         "channels: {defaults: {groupPolicy: 'disabled'}, feishu: {groups: {a: {}}}}",
         &[("feishu group a", "Refused")],
@@ -134,14 +156,23 @@ fn a_switch_that_cannot_be_read_lets_nobody_in() {
         let feishu = |settings: &str| format!("channels: {{feishu: {{{}}}}}", settings.replace('?', unknown));
         check(&feishu("groups: {a: {enabled: ?}}"), &[("feishu group a", "Refused")]);
         check(&feishu("groups: {a: ?}"), &[("feishu group a", "Refused")]);
-        check(&feishu("enabled: ?, dmPolicy: 'open'"), &[("feishu direct a", "Refused")]);
-        check(&feishu("dm: {enabled: ?, policy: 'open'}"), &[("feishu direct a", "Refused")]);
+        check(
+            &feishu("enabled: ?, dmPolicy: 'open'"),
+            &[("feishu direct a", "Refused")],
+        );
+        check(
+            &feishu("dm: {enabled: ?, policy: 'open'}"),
+            &[("feishu direct a", "Refused")],
+        );
         check(
             &feishu("requireMention: false, groups: {a: {requireMention: ?}}"),
             &[("feishu group a unmentioned=hi", "Unaddressed")],
         );
     }
-    check("channels: {feishu: {groups: {a: {enabled: '${UNSET:-true}'}}}}", &[("feishu group a", "TeamGroup")]);
+    check(
+        "channels: {feishu: {groups: {a: {enabled: '${UNSET:-true}'}}}}",
+        &[("feishu group a", "TeamGroup")],
+    );
 }
 
 #[test]
@@ -225,9 +256,11 @@ fn shared_mention_patterns_count_for_an_agent_that_has_none() {
 
 #[test]
 fn each_channel_has_a_list_of_who_may_speak_in_any_group() {
-    for (channel, key) in
-        [("feishu", "groupSenderAllowFrom"), ("discord", "groupAllowFrom"), ("slack", "groupAllowFrom")]
-    {
+    for (channel, key) in [
+        ("feishu", "groupSenderAllowFrom"),
+        ("discord", "groupAllowFrom"),
+        ("slack", "groupAllowFrom"),
+    ] {
         let [listed, other] = ["ann", "bob"].map(|sender| format!("{channel} group a guild=g from={sender}"));
         check(
             &format!("channels: {{{channel}: {{groupPolicy: 'open', {key}: ['ann']}}}}"),
@@ -238,7 +271,12 @@ fn each_channel_has_a_list_of_who_may_speak_in_any_group() {
 
 #[test]
 fn a_group_with_rules_that_cannot_be_kept_is_off() {
-    for rule in ["skills: []", "skills: ['a']", "agentId: 'main'", "toolsBySender: {'*': {deny: ['exec']}}"] {
+    for rule in [
+        "skills: []",
+        "skills: ['a']",
+        "agentId: 'main'",
+        "toolsBySender: {'*': {deny: ['exec']}}",
+    ] {
         check(
             &format!("channels: {{feishu: {{groupPolicy: 'open', groups: {{a: {{{rule}}}}}}}}}"),
             &[("feishu group a", "Refused"), ("feishu group b", "Guest")],
@@ -251,6 +289,10 @@ fn a_send_policy_that_denies_shuts_its_chats() {
     check(
         "session: {sendPolicy: {rules: [{action: 'deny', match: {channel: 'slack', chatType: 'group'}}]}},
          channels: {slack: {groupPolicy: 'open', dmPolicy: 'open'}, feishu: {groupPolicy: 'open'}}",
-        &[("slack group a", "Refused"), ("slack direct a", "Guest"), ("feishu group a", "Guest")],
+        &[
+            ("slack group a", "Refused"),
+            ("slack direct a", "Guest"),
+            ("feishu group a", "Guest"),
+        ],
     );
 }

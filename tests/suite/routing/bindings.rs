@@ -27,7 +27,10 @@ fn the_closest_tier_wins_whatever_the_order() {
             "{{agents: {{entries: {{boss: {{}}, {agents}}}}}, bindings: [{}]}}",
             bindings.collect::<String>()
         ));
-        assert_eq!(routing::route(&config, &inbound).agent.as_str(), tiers.get(first).map_or("boss", |(id, _)| id));
+        assert_eq!(
+            routing::route(&config, &inbound).agent.as_str(),
+            tiers.get(first).map_or("boss", |(id, _)| id)
+        );
     }
 }
 
@@ -35,23 +38,67 @@ fn the_closest_tier_wins_whatever_the_order() {
 fn a_binding_matches_only_when_all_its_terms_do() {
     let channels = "feishu: {accounts: {only: {}}}, telegram: {accounts: {default: {}, second: {}}}";
     for (terms, spec, matches) in [
-        ("channel: 'lark', peer: {kind: 'dm', id: 'user:ou_1'}", "feishu direct ou_1 account=only", true),
-        ("channel: 'feishu', accountId: 'default'", "feishu group a account=only", true),
-        ("channel: 'feishu', peer: {kind: 'direct', id: 'a'}", "feishu group a account=only", false),
+        (
+            "channel: 'lark', peer: {kind: 'dm', id: 'user:ou_1'}",
+            "feishu direct ou_1 account=only",
+            true,
+        ),
+        (
+            "channel: 'feishu', accountId: 'default'",
+            "feishu group a account=only",
+            true,
+        ),
+        (
+            "channel: 'feishu', peer: {kind: 'direct', id: 'a'}",
+            "feishu group a account=only",
+            false,
+        ),
         ("channel: 'telegram'", "telegram group -1 account=second", false),
-        ("channel: 'telegram', accountId: 'Second'", "telegram group -1 account=second", true),
-        ("channel: 'telegram', peer: {kind: 'group', id: -1001}", "telegram group -1001 thread=7", true),
-        ("channel: 'telegram', peer: {kind: 'group', id: '-1:topic:7'}", "telegram group -1 thread=7", true),
-        ("channel: 'telegram', peer: {kind: 'group', id: '-1:topic:7'}", "telegram group -1 thread=8", false),
-        ("channel: 'telegram', peer: {kind: 'group', id: '#dev'}", "telegram group -1 name=dev", false),
-        ("channel: 'discord', peer: {kind: 'channel', id: '#开发'}", "discord channel 1 name=开发 guild=2", true),
+        (
+            "channel: 'telegram', accountId: 'Second'",
+            "telegram group -1 account=second",
+            true,
+        ),
+        (
+            "channel: 'telegram', peer: {kind: 'group', id: -1001}",
+            "telegram group -1001 thread=7",
+            true,
+        ),
+        (
+            "channel: 'telegram', peer: {kind: 'group', id: '-1:topic:7'}",
+            "telegram group -1 thread=7",
+            true,
+        ),
+        (
+            "channel: 'telegram', peer: {kind: 'group', id: '-1:topic:7'}",
+            "telegram group -1 thread=8",
+            false,
+        ),
+        (
+            "channel: 'telegram', peer: {kind: 'group', id: '#dev'}",
+            "telegram group -1 name=dev",
+            false,
+        ),
+        (
+            "channel: 'discord', peer: {kind: 'channel', id: '#开发'}",
+            "discord channel 1 name=开发 guild=2",
+            true,
+        ),
         (
             "channel: 'discord', guildId: 3, peer: {kind: 'channel', id: '#dev'}",
             "discord channel 1 name=dev guild=2",
             false,
         ),
-        ("channel: 'discord', guildId: 2, roles: [4]", "discord channel 1 guild=2 role=5", false),
-        ("channel: 'slack', peer: {kind: 'channel', id: 'C01'}", "slack channel C01 thread=1.2", true),
+        (
+            "channel: 'discord', guildId: 2, roles: [4]",
+            "discord channel 1 guild=2 role=5",
+            false,
+        ),
+        (
+            "channel: 'slack', peer: {kind: 'channel', id: 'C01'}",
+            "slack channel C01 thread=1.2",
+            true,
+        ),
         ("channel: 'slack', chatId: 'C01'", "slack channel C02", false),
         ("channel: 'webchat', accountId: '*'", "web group lobby", true),
     ] {
@@ -59,7 +106,11 @@ fn a_binding_matches_only_when_all_its_terms_do() {
         let config = parse(&format!(
             "{{agents: {{entries: {{a: {{}}, b: {{}}}}}}, channels: {{{channels}}}, bindings: [{binding}]}}"
         ));
-        assert_eq!(routing::route(&config, &message(spec)).agent.as_str() == "b", matches, "{terms} / {spec}");
+        assert_eq!(
+            routing::route(&config, &message(spec)).agent.as_str() == "b",
+            matches,
+            "{terms} / {spec}"
+        );
     }
 }
 
@@ -76,12 +127,23 @@ fn the_explanation_says_why_each_binding_lost_and_what_to_paste() {
     let bindings =
         "{agentId: 'a', match: {channel: 'slack'}}, {agentId: 'a', match: {channel: 'feishu', accountId: '*'}},
         {agentId: 'b', match: {channel: 'feishu'}}, {agentId: 'a', match: {channel: 'feishu'}}";
-    let config =
-        |extra: &str| parse(&format!("{{agents: {{entries: {{a: {{}}, b: {{}}}}}}, bindings: [{bindings}, {extra}]}}"));
+    let config = |extra: &str| {
+        parse(&format!(
+            "{{agents: {{entries: {{a: {{}}, b: {{}}}}}}, bindings: [{bindings}, {extra}]}}"
+        ))
+    };
     let explain = |extra: &str| json!(routing::explain(&config(extra), &message("feishu group oc_1")));
     let before = explain("");
-    assert_eq!([&before["agentId"], &before["sessionKey"]], ["b", "agent:b:feishu:group:oc_1"]);
-    let reasons: Vec<_> = before["bindings"].as_array().unwrap().iter().map(|verdict| &verdict["reason"]).collect();
+    assert_eq!(
+        [&before["agentId"], &before["sessionKey"]],
+        ["b", "agent:b:feishu:group:oc_1"]
+    );
+    let reasons: Vec<_> = before["bindings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|verdict| &verdict["reason"])
+        .collect();
     assert_eq!(
         reasons,
         [
@@ -92,7 +154,10 @@ fn the_explanation_says_why_each_binding_lost_and_what_to_paste() {
         ]
     );
     let after = explain(&before["bindingToPaste"].to_string());
-    assert_eq!([&before["admitted"], &after["admitted"], &after["bindings"][4]["won"]], [false, true, true]);
+    assert_eq!(
+        [&before["admitted"], &after["admitted"], &after["bindings"][4]["won"]],
+        [false, true, true]
+    );
 }
 
 #[test]
@@ -108,19 +173,33 @@ fn the_index_finds_what_a_look_at_every_binding_would() {
                 ("guildId", json!(random.u8(..2))),
                 ("roles", json!([random.u8(..2)])),
             ];
-            options.into_iter().filter(|_| random.bool()).for_each(|(key, value)| terms[key] = value);
+            options
+                .into_iter()
+                .filter(|_| random.bool())
+                .for_each(|(key, value)| terms[key] = value);
             json!({ "agentId": "main", "match": terms })
         };
         let config = parse(&json!({ "bindings": (0..8).map(|_| binding()).collect::<Vec<_>>() }).to_string());
-        for spec in
-            ["channel 1 guild=0 role=1 name=n", "channel 3 parent=2 guild=1", "direct 1", "direct 2 account=other"]
-        {
+        for spec in [
+            "channel 1 guild=0 role=1 name=n",
+            "channel 3 parent=2 guild=1",
+            "direct 1",
+            "direct 2 account=other",
+        ] {
             let verdicts = routing::explain(&config, &message(&format!("discord {spec}"))).bindings;
-            let best = verdicts.iter().filter_map(|verdict| Some((verdict.tier?, verdict.index))).min();
+            let best = verdicts
+                .iter()
+                .filter_map(|verdict| Some((verdict.tier?, verdict.index)))
+                .min();
             let winner = verdicts.iter().find(|verdict| verdict.won).map(|verdict| verdict.index);
             assert_eq!(winner, best.map(|(_, index)| index));
             let key = format!("bindings[{}]", winner.unwrap_or(usize::MAX));
-            assert!(!config.findings.iter().any(|finding| finding.key == key && finding.message.contains("shadowed")));
+            assert!(
+                !config
+                    .findings
+                    .iter()
+                    .any(|finding| finding.key == key && finding.message.contains("shadowed"))
+            );
         }
     }
 }
@@ -131,7 +210,11 @@ fn session_keys_are_openclaws() {
         ("", "telegram direct 7 account=work", "telegram:work:direct:7"),
         ("dmScope: 'per-channel-peer'", "slack direct U1", "slack:direct:u1"),
         ("dmScope: 'per-peer'", "slack direct U1", "direct:u1"),
-        ("dmScope: 'per-peer', identityLinks: {Ann: ['slack:U1']}", "slack direct U1", "direct:ann"),
+        (
+            "dmScope: 'per-peer', identityLinks: {Ann: ['slack:U1']}",
+            "slack direct U1",
+            "direct:ann",
+        ),
         ("dmScope: 'main'", "slack direct U1", "main"),
         ("dmScope: 'main'", "api direct Ann", "api:default:direct:Ann"),
         ("dmScope: 'main'", "web group Lobby", "web:group:Lobby"),

@@ -30,7 +30,11 @@ fn a_leading_name_addresses_an_agent() {
         ("@", None, "@"),
     ] {
         let parsed = routing::parse(&config, text);
-        assert_eq!((parsed.agent, parsed.text.as_str(), parsed.command), (agent.map(Into::into), rest, None), "{text}");
+        assert_eq!(
+            (parsed.agent, parsed.text.as_str(), parsed.command),
+            (agent.map(Into::into), rest, None),
+            "{text}"
+        );
     }
 }
 
@@ -41,7 +45,11 @@ fn commands_are_told_from_paths() {
     for (text, agent, command) in [
         ("/stop", None, Some(Stop(String::new()))),
         ("/Tasks@crew_bot all", None, Some(Tasks("all".into()))),
-        ("@dev /save 方案.md a\nb", Some("dev"), Some(Save("方案.md a\nb".into()))),
+        (
+            "@dev /save 方案.md a\nb",
+            Some("dev"),
+            Some(Save("方案.md a\nb".into())),
+        ),
         ("/hub @dev sum up", Some("dev"), Some(Hub("sum up".into()))),
         ("/agent @dev", None, Some(Agent("@dev".into()))),
         ("/stpo now", None, Some(Unknown("stpo".into()))),
@@ -52,7 +60,11 @@ fn commands_are_told_from_paths() {
         ("/", None, None),
     ] {
         let parsed = routing::parse(&config, text);
-        assert_eq!((parsed.agent, parsed.command), (agent.map(Into::into), command), "{text}");
+        assert_eq!(
+            (parsed.agent, parsed.command),
+            (agent.map(Into::into), command),
+            "{text}"
+        );
     }
 }
 
@@ -71,5 +83,8 @@ fn the_first_keyword_route_wins_unless_the_text_or_the_senders_rights_say_otherw
         let won: Vec<_> = explained.routes.iter().map(|route| route.won).collect();
         assert_eq!((explained.agent_id.as_str(), &won[..]), (agent, routes_won), "{spec}");
     }
-    assert_eq!(routing::keyword_route(&config, "urgent").unwrap().notify, Some("main".into()));
+    assert_eq!(
+        routing::keyword_route(&config, "urgent").unwrap().notify,
+        Some("main".into())
+    );
 }

@@ -8,7 +8,11 @@ use clawcrew::config::{Config, ConfigError, Env, Finding, Severity};
 pub const HOME: &str = "/nonexistent/home";
 
 pub fn try_parse(text: &str, variables: &[(&str, &str)]) -> Result<Config, ConfigError> {
-    let env: Env = variables.iter().copied().chain([("HOME", "/nonexistent/user")]).collect();
+    let env: Env = variables
+        .iter()
+        .copied()
+        .chain([("HOME", "/nonexistent/user")])
+        .collect();
     Config::parse(text, &Path::new(HOME).join("openclaw.json"), &env)
 }
 
@@ -35,7 +39,10 @@ pub fn only_error(loaded: Result<Config, ConfigError>) -> Finding {
 
 #[track_caller]
 pub fn assert_finding(config: &Config, key: &str, words: &str) {
-    let found = config.findings.iter().any(|finding| finding.key == key && finding.message.contains(words));
+    let found = config
+        .findings
+        .iter()
+        .any(|finding| finding.key == key && finding.message.contains(words));
     assert!(found, "nothing at {key} says {words:?}: {:#?}", config.findings);
 }
 

@@ -26,7 +26,12 @@ impl Desk {
         let home = TempDir::new().unwrap();
         let path = home.path().canonicalize().unwrap().join("openclaw.json");
         fs::write(&path, config.to_string()).unwrap();
-        Self { config: Config::parse(&config.to_string(), &path, &Env::default()).unwrap().into(), _home: home }
+        Self {
+            config: Config::parse(&config.to_string(), &path, &Env::default())
+                .unwrap()
+                .into(),
+            _home: home,
+        }
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -53,7 +58,13 @@ impl Desk {
 
     /// As an operator's request sees it.
     pub fn workspace(&self, agent: &str) -> Workspace {
-        self.open(agent, &Origin { access: Access::OPERATOR, ..origin("owner", Reach::Team) })
+        self.open(
+            agent,
+            &Origin {
+                access: Access::OPERATOR,
+                ..origin("owner", Reach::Team)
+            },
+        )
     }
 }
 

@@ -9,11 +9,21 @@ use tokio::{runtime::Runtime, task::AbortHandle};
 
 use super::service::PATIENCE;
 
-static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 pub fn client() -> Client {
-    Client::builder().no_proxy().tls_certs_only([]).tcp_nodelay(true).build().unwrap()
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .tcp_nodelay(true)
+        .build()
+        .unwrap()
 }
 
 /// A request in the making.
@@ -48,7 +58,11 @@ impl Call {
         let exchange = async {
             let response = self.0.timeout(PATIENCE).send().await?;
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            Ok(Reply { status, headers, body: response.bytes().await? })
+            Ok(Reply {
+                status,
+                headers,
+                body: response.bytes().await?,
+            })
         };
         RUNTIME.spawn(async move { _ = sender.send(exchange.await) });
         Pending(receiver)
@@ -58,12 +72,21 @@ impl Call {
     pub fn events(self) -> Events {
         let (sender, chunks) = mpsc::channel();
         let reader = RUNTIME.spawn(async move {
-            let mut response = self.0.send().await.and_then(reqwest::Response::error_for_status).unwrap();
+            let mut response = self
+                .0
+                .send()
+                .await
+                .and_then(reqwest::Response::error_for_status)
+                .unwrap();
             while let Ok(Some(chunk)) = response.chunk().await {
                 _ = sender.send(chunk);
             }
         });
-        Events { chunks, unread: Vec::new(), reader: reader.abort_handle() }
+        Events {
+            chunks,
+            unread: Vec::new(),
+            reader: reader.abort_handle(),
+        }
     }
 }
 

@@ -71,26 +71,46 @@ impl FakeModel {
     /// Gives these answers in order. A request too many fails the test.
     pub fn answering(answers: impl IntoIterator<Item = Answer>) -> Self {
         let mut answers = Vec::from_iter(answers).into_iter();
-        Self::start(move |request| answers.next().unwrap_or_else(|| panic!("no answer left for {:?}", request.last())))
+        Self::start(move |request| {
+            answers
+                .next()
+                .unwrap_or_else(|| panic!("no answer left for {:?}", request.last()))
+        })
     }
 
     /// A server for another API, whose script answers with [`Answer::raw`].
     pub fn with_rules(rules: Rules, script: impl FnMut(&Request) -> Answer + Send + 'static) -> Self {
         let script = Mutex::new(Box::new(script) as Script);
-        let shared = Arc::new(Shared { rules, script, log: Mutex::default(), changed: Condvar::new() });
-        let app = Router::new().fallback(handle).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
+        let shared = Arc::new(Shared {
+            rules,
+            script,
+            log: Mutex::default(),
+            changed: Condvar::new(),
+        });
+        let app = Router::new()
+            .fallback(handle)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(shared.clone());
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
         let (stop, stopped) = oneshot::channel();
         std::thread::spawn(move || {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-                tokio::spawn(axum::serve(listener.tap_io(|tcp| drop(tcp.set_nodelay(true))), app).into_future());
-                let _ = stopped.await;
-            });
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap()
+                .block_on(async {
+                    let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+                    tokio::spawn(axum::serve(listener.tap_io(|tcp| drop(tcp.set_nodelay(true))), app).into_future());
+                    let _ = stopped.await;
+                });
         });
-        Self { address, shared, _stop: stop }
+        Self {
+            address,
+            shared,
+            _stop: stop,
+        }
     }
 
     /// Answers a request of more than `tokens` with OpenAI's overflow error, without asking the script.
@@ -112,7 +132,10 @@ impl FakeModel {
 
     /// An entry for `models.providers` that lists these model ids.
     pub fn provider(&self, ids: &[&str]) -> Value {
-        let models: Value = ids.iter().map(|id| json!({"id": id, "input": ["text", "image"]})).collect();
+        let models: Value = ids
+            .iter()
+            .map(|id| json!({"id": id, "input": ["text", "image"]}))
+            .collect();
         json!({"baseUrl": self.url(), "api": "openai-completions", "apiKey": "fake-model-key", "models": models})
     }
 
@@ -122,7 +145,14 @@ impl FakeModel {
     }
 
     pub fn requests_to(&self, model: &str) -> Vec<Request> {
-        self.shared.log.lock().requests.iter().filter(|request| request.model == model).cloned().collect()
+        self.shared
+            .log
+            .lock()
+            .requests
+            .iter()
+            .filter(|request| request.model == model)
+            .cloned()
+            .collect()
     }
 
     pub fn count(&self) -> usize {
@@ -137,7 +167,9 @@ impl FakeModel {
     /// Blocks until a request that `wanted` accepts has arrived, and returns the first such.
     #[track_caller]
     pub fn wait_for(&self, wanted: impl Fn(&Request) -> bool) -> Request {
-        self.wait("the request", |log| log.requests.iter().find(|request| wanted(request)).cloned())
+        self.wait("the request", |log| {
+            log.requests.iter().find(|request| wanted(request)).cloned()
+        })
     }
 
     /// Blocks until at least `count` requests have arrived.
@@ -149,16 +181,29 @@ impl FakeModel {
     /// Blocks until exactly `count` requests are open. With 0, it shows that hung calls were dropped.
     #[track_caller]
     pub fn wait_for_open(&self, count: usize) {
-        self.wait(&format!("{count} open requests"), |log| (log.in_flight == count).then_some(()));
+        self.wait(&format!("{count} open requests"), |log| {
+            (log.in_flight == count).then_some(())
+        });
     }
 
     #[track_caller]
     fn wait<T>(&self, what: &str, found: impl Fn(&Log) -> Option<T>) -> T {
         let mut log = self.shared.log.lock();
-        self.shared.changed.wait_while_for(&mut log, |log| found(log).is_none() && log.complaints.is_empty(), PATIENCE);
+        self.shared.changed.wait_while_for(
+            &mut log,
+            |log| found(log).is_none() && log.complaints.is_empty(),
+            PATIENCE,
+        );
         let Some(found) = found(&log) else {
-            let seen: Vec<_> = log.requests.iter().map(|request| (&request.model, request.last())).collect();
-            panic!("the model server never saw {what}.\nComplaints: {:?}\nRequests: {seen:#?}", log.complaints);
+            let seen: Vec<_> = log
+                .requests
+                .iter()
+                .map(|request| (&request.model, request.last()))
+                .collect();
+            panic!(
+                "the model server never saw {what}.\nComplaints: {:?}\nRequests: {seen:#?}",
+                log.complaints
+            );
         };
         found
     }
@@ -168,9 +213,14 @@ impl Drop for FakeModel {
     fn drop(&mut self) {
         let complaints = std::mem::take(&mut self.shared.log.lock().complaints);
         if std::thread::panicking() {
-            complaints.iter().for_each(|complaint| eprintln!("model server: {complaint}"));
+            complaints
+                .iter()
+                .for_each(|complaint| eprintln!("model server: {complaint}"));
         } else {
-            assert!(complaints.is_empty(), "the model server had to refuse requests: {complaints:#?}");
+            assert!(
+                complaints.is_empty(),
+                "the model server had to refuse requests: {complaints:#?}"
+            );
         }
     }
 }
@@ -194,7 +244,10 @@ async fn handle(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
     let answer = (shared.rules)(&request).and_then(|()| match limit.filter(|limit| request.tokens() > *limit) {
         Some(limit) => Ok(Answer::overflow(limit)),
         None => catch_unwind(AssertUnwindSafe(|| shared.script.lock()(&request))).map_err(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let text = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref::<&str>().copied());
             format!("the script panicked: {}", text.unwrap_or_default())
         }),
     });
@@ -207,7 +260,8 @@ async fn handle(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
             log.requests.push(request.clone());
         }
         answer.unwrap_or_else(|complaint| {
-            log.complaints.push(format!("request {index} to {}: {complaint}", request.model));
+            log.complaints
+                .push(format!("request {index} to {}: {complaint}", request.model));
             Answer::error(400, &complaint)
         })
     };

@@ -55,7 +55,10 @@ enum Ending {
 
 impl Answer {
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// A tool call. A JSON string is sent as it is, to script malformed arguments.
@@ -88,7 +91,10 @@ impl Answer {
 
     /// Exactly these bytes, each piece written on its own.
     pub fn raw<T: Into<Vec<u8>>>(pieces: impl IntoIterator<Item = T>) -> Self {
-        Self { raw: Some(pieces.into_iter().map(Into::into).collect()), ..Self::default() }
+        Self {
+            raw: Some(pieces.into_iter().map(Into::into).collect()),
+            ..Self::default()
+        }
     }
 
     /// Exactly these server-sent events, with no `[DONE]` added.
@@ -100,7 +106,10 @@ impl Answer {
     }
 
     pub fn and_call(mut self, tool: &str, arguments: Value) -> Self {
-        self.calls.push((tool.into(), arguments.as_str().map_or_else(|| arguments.to_string(), String::from)));
+        self.calls.push((
+            tool.into(),
+            arguments.as_str().map_or_else(|| arguments.to_string(), String::from),
+        ));
         self
     }
 
@@ -110,21 +119,33 @@ impl Answer {
 
     /// Streams this as `reasoning_content` first.
     pub fn reasoning(self, reasoning: &str) -> Self {
-        Self { reasoning: reasoning.into(), ..self }
+        Self {
+            reasoning: reasoning.into(),
+            ..self
+        }
     }
 
     /// Such as `length` or `content_filter`.
     pub fn finish_reason(self, reason: &str) -> Self {
-        Self { finish_reason: Some(reason.into()), ..self }
+        Self {
+            finish_reason: Some(reason.into()),
+            ..self
+        }
     }
 
     /// Without this, usage is an estimate of the request and the answer. `cached` is part of `input`.
     pub fn usage(self, input: u64, output: u64, cached: u64) -> Self {
-        Self { usage: Some((input, output, cached)), ..self }
+        Self {
+            usage: Some((input, output, cached)),
+            ..self
+        }
     }
 
     pub fn status(self, status: u16) -> Self {
-        Self { status: Some(status), ..self }
+        Self {
+            status: Some(status),
+            ..self
+        }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -133,7 +154,10 @@ impl Answer {
     }
 
     pub fn after(self, gate: &Gate) -> Self {
-        Self { gate: Some(gate.clone()), ..self }
+        Self {
+            gate: Some(gate.clone()),
+            ..self
+        }
     }
 
     pub fn delay(self, delay: Duration) -> Self {
@@ -147,12 +171,18 @@ impl Answer {
 
     /// Streams the text and calls, then breaks the connection before the finish reason.
     pub fn cut(self) -> Self {
-        Self { ending: Ending::Cut, ..self }
+        Self {
+            ending: Ending::Cut,
+            ..self
+        }
     }
 
     /// Streams the text and calls, then goes silent with the connection open.
     pub fn stall(self) -> Self {
-        Self { ending: Ending::Stall, ..self }
+        Self {
+            ending: Ending::Stall,
+            ..self
+        }
     }
 
     /// `guard` is dropped when the answer has been sent or the caller has gone.
@@ -179,9 +209,18 @@ impl Answer {
                 }
             }
         });
-        let kind = if self.status.is_some() { "application/json" } else { "text/event-stream" };
-        let response = Response::builder().status(self.status.unwrap_or(200)).header("content-type", kind);
-        let response = self.headers.iter().fold(response, |response, (name, value)| response.header(name, value));
+        let kind = if self.status.is_some() {
+            "application/json"
+        } else {
+            "text/event-stream"
+        };
+        let response = Response::builder()
+            .status(self.status.unwrap_or(200))
+            .header("content-type", kind);
+        let response = self
+            .headers
+            .iter()
+            .fold(response, |response, (name, value)| response.header(name, value));
         response.body(Body::from_stream(pieces.chain(ending))).unwrap()
     }
 
@@ -189,7 +228,12 @@ impl Answer {
         let halves = |text| <[&str; 2]>::from(split(text, text.chars().count() / 2));
         let mut deltas = vec![json!({"role": "assistant"})];
         for (field, text) in [("reasoning_content", &self.reasoning), ("content", &self.text)] {
-            deltas.extend(halves(text).into_iter().filter(|half| !half.is_empty()).map(|half| json!({field: half})));
+            deltas.extend(
+                halves(text)
+                    .into_iter()
+                    .filter(|half| !half.is_empty())
+                    .map(|half| json!({field: half})),
+            );
         }
         for (index, (name, arguments)) in self.calls.iter().enumerate() {
             let (id, [start, end]) = (format!("call_{}_{index}", request.index), halves(arguments));
@@ -197,8 +241,10 @@ impl Answer {
             deltas.push(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}));
             deltas.push(json!({"tool_calls": [{"index": index, "function": {"arguments": end}}]}));
         }
-        let mut events: Vec<String> =
-            deltas.iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}).to_string()).collect();
+        let mut events: Vec<String> = deltas
+            .iter()
+            .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}).to_string())
+            .collect();
         if let Ending::Whole = self.ending {
             let usual = if self.calls.is_empty() { "stop" } else { "tool_calls" };
             let reason = self.finish_reason.as_deref().unwrap_or(usual);
@@ -210,7 +256,10 @@ impl Answer {
             events.push(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}).to_string());
             events.extend([json!({"choices": [], "usage": usage}).to_string(), "[DONE]".into()]);
         }
-        events.iter().map(|event| format!("data: {event}\n\n").into_bytes()).collect()
+        events
+            .iter()
+            .map(|event| format!("data: {event}\n\n").into_bytes())
+            .collect()
     }
 }
 

@@ -8,8 +8,13 @@ use serde_json::{Value, json};
 
 use super::model::{Answer, FakeModel, Pairs, Request, ensure, is_name, items, words};
 
-pub const APIS: [Api; 5] =
-    [Api::OpenaiCompletions, Api::OpenaiResponses, Api::AnthropicMessages, Api::GoogleGenerativeAi, Api::Ollama];
+pub const APIS: [Api; 5] = [
+    Api::OpenaiCompletions,
+    Api::OpenaiResponses,
+    Api::AnthropicMessages,
+    Api::GoogleGenerativeAi,
+    Api::Ollama,
+];
 pub const KEY: &str = "sk-test-0123456789";
 pub const THOUGHT: &str = "private reasoning";
 
@@ -49,7 +54,14 @@ pub fn strict(api: Api, script: impl FnMut(&Request) -> Answer + Send + 'static)
 /// The signature that the model of `request` gives.
 pub fn signature(request: &Request) -> String {
     let in_path = request.path.split(['/', ':']).nth(3).unwrap_or_default();
-    format!("signed-by-{}", if request.model.is_empty() { in_path } else { &request.model })
+    format!(
+        "signed-by-{}",
+        if request.model.is_empty() {
+            in_path
+        } else {
+            &request.model
+        }
+    )
 }
 
 /// `events` in the framing of `api`, with no end marker added.
@@ -86,11 +98,14 @@ pub fn events(api: Api, request: &Request, paths: &[&str]) -> Vec<Value> {
         Api::OpenaiResponses => {
             let done = |item: Value| json!({"type": "response.output_item.done", "item": item});
             events.push(json!({"type": "response.reasoning_summary_text.delta", "delta": THOUGHT}));
-            events
-                .push(done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": signature})));
+            events.push(done(
+                json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": signature}),
+            ));
             events.extend(pieces.map(|piece| json!({"type": "response.output_text.delta", "delta": piece})));
             let content = json!([{"type": "output_text", "text": pieces.concat(), "annotations": []}]);
-            events.push(done(json!({"type": "message", "id": "msg_1", "role": "assistant", "content": content})));
+            events.push(done(
+                json!({"type": "message", "id": "msg_1", "role": "assistant", "content": content}),
+            ));
             events.extend(calls.map(|(at, input)| {
                 let (item, input) = (format!("fc_{at}"), input.to_string());
                 done(
@@ -112,7 +127,10 @@ pub fn events(api: Api, request: &Request, paths: &[&str]) -> Vec<Value> {
             events.extend([json!({"type": "ping"}), start(1, json!({"type": "text", "text": ""}))]);
             events.extend(pieces.map(|piece| delta(1, json!({"type": "text_delta", "text": piece}))));
             for (at, input) in calls {
-                events.push(start(at + 2, json!({"type": "tool_use", "id": id(at), "name": "read", "input": {}})));
+                events.push(start(
+                    at + 2,
+                    json!({"type": "tool_use", "id": id(at), "name": "read", "input": {}}),
+                ));
                 let json = ["".into(), input.to_string()];
                 events
                     .extend(json.map(|json| delta(at + 2, json!({"type": "input_json_delta", "partial_json": json}))));
@@ -155,22 +173,38 @@ fn common(request: &Request, path: &str, header: &str, key: &str) -> Result<(), 
     ensure(request.header(header) == key, "wrong key")?;
     let body = request.body.to_string();
     let own = format!("\"{}\"", signature(request));
-    ensure(body.matches("signed-by-").count() == body.matches(&own).count(), "a foreign or altered signature")
+    ensure(
+        body.matches("signed-by-").count() == body.matches(&own).count(),
+        "a foreign or altered signature",
+    )
 }
 
 fn completions_rules(request: &Request) -> Result<(), String> {
-    common(request, "/v1/chat/completions", "authorization", &format!("Bearer {KEY}"))?;
+    common(
+        request,
+        "/v1/chat/completions",
+        "authorization",
+        &format!("Bearer {KEY}"),
+    )?;
     request.check()
 }
 
 fn responses_rules(request: &Request) -> Result<(), String> {
     common(request, "/v1/responses", "authorization", &format!("Bearer {KEY}"))?;
-    ensure(items(&request.body["tools"]).iter().all(|tool| is_name(words(&tool["name"]))), "a tool has no name")?;
+    ensure(
+        items(&request.body["tools"])
+            .iter()
+            .all(|tool| is_name(words(&tool["name"]))),
+        "a tool has no name",
+    )?;
     let (mut pairs, mut reasoned) = (Pairs::default(), false);
     for item in items(&request.body["input"]) {
         match words(&item["type"]) {
             "function_call" => {
-                ensure(item["id"].is_null() || reasoned, "a call was provided without its reasoning item")?;
+                ensure(
+                    item["id"].is_null() || reasoned,
+                    "a call was provided without its reasoning item",
+                )?;
                 ensure(words(&item["call_id"]).len() <= 64, "a call's id is too long")?;
                 pairs.call(words(&item["call_id"]))?;
             }
@@ -180,12 +214,18 @@ fn responses_rules(request: &Request) -> Result<(), String> {
                     "input_image" => words(&part["image_url"]).starts_with("data:image/"),
                     kind => kind == "input_text",
                 };
-                ensure(items(&item["output"]).iter().all(is_input), "an invalid part in a call's output")?;
+                ensure(
+                    items(&item["output"]).iter().all(is_input),
+                    "an invalid part in a call's output",
+                )?;
                 pairs.result(words(&item["call_id"]))?;
             }
             "reasoning" => {
                 reasoned = true;
-                ensure(item["encrypted_content"].is_string(), "items are not stored when `store` is false")?;
+                ensure(
+                    item["encrypted_content"].is_string(),
+                    "items are not stored when `store` is false",
+                )?;
             }
             _ => pairs.settled()?,
         }
@@ -197,14 +237,20 @@ fn anthropic_rules(request: &Request) -> Result<(), String> {
     common(request, "/v1/messages", "x-api-key", KEY)?;
     ensure(request.header("anthropic-version") == "2023-06-01", "no version")?;
     ensure(request.body["max_tokens"].is_u64(), "max_tokens is required")?;
-    ensure(request.body.to_string().matches("cache_control").count() <= 4, "too many cache markers")?;
+    ensure(
+        request.body.to_string().matches("cache_control").count() <= 4,
+        "too many cache markers",
+    )?;
     let mut pairs = Pairs::default();
     for (at, message) in items(&request.body["messages"]).iter().enumerate() {
         ensure(message["role"] == ["user", "assistant"][at % 2], "roles must alternate")?;
         for block in items(&message["content"]) {
             match words(&block["type"]) {
                 "tool_use" => {
-                    ensure(is_name(words(&block["id"])) && block["input"].is_object(), "an invalid tool_use")?;
+                    ensure(
+                        is_name(words(&block["id"])) && block["input"].is_object(),
+                        "an invalid tool_use",
+                    )?;
                     pairs.call(words(&block["id"]))?;
                 }
                 "tool_result" => {
@@ -212,10 +258,16 @@ fn anthropic_rules(request: &Request) -> Result<(), String> {
                         "image" => inner["source"]["type"] == "base64" && inner["source"]["media_type"].is_string(),
                         kind => kind == "text" && !words(&inner["text"]).trim().is_empty(),
                     };
-                    ensure(items(&block["content"]).iter().all(is_block), "an invalid block in a tool_result")?;
+                    ensure(
+                        items(&block["content"]).iter().all(is_block),
+                        "an invalid block in a tool_result",
+                    )?;
                     pairs.result(words(&block["tool_use_id"]))?;
                 }
-                "thinking" => ensure(block["thinking"] == THOUGHT && block["signature"].is_string(), "modified")?,
+                "thinking" => ensure(
+                    block["thinking"] == THOUGHT && block["signature"].is_string(),
+                    "modified",
+                )?,
                 "text" if words(&block["text"]).trim().is_empty() => return Err("a blank text block".into()),
                 _ => pairs.settled()?,
             }
@@ -229,15 +281,29 @@ fn gemini_rules(request: &Request) -> Result<(), String> {
     let mut called: Vec<&Value> = Vec::new();
     for content in items(&request.body["contents"]) {
         let parts = items(&content["parts"]);
-        let named = |field| parts.iter().filter_map(move |part| part.get(field)).map(|inner: &Value| &inner["name"]);
+        let named = |field| {
+            parts
+                .iter()
+                .filter_map(move |part| part.get(field))
+                .map(|inner: &Value| &inner["name"])
+        };
         ensure(!parts.is_empty(), "a content has no parts")?;
-        ensure(named("functionResponse").eq(called), "responses must match the calls of the turn before")?;
+        ensure(
+            named("functionResponse").eq(called),
+            "responses must match the calls of the turn before",
+        )?;
         let mut media = parts.iter().flat_map(|part| items(&part["functionResponse"]["parts"]));
         let takes = |part: &Value| request.path.contains("gemini-3") && part["inlineData"]["mimeType"].is_string();
-        ensure(media.all(takes), "multimodal function responses are not supported for this model")?;
+        ensure(
+            media.all(takes),
+            "multimodal function responses are not supported for this model",
+        )?;
         called = named("functionCall").collect();
         let first_call = parts.iter().find(|part| part["functionCall"].is_object());
-        ensure(first_call.is_none_or(|part| part["thoughtSignature"].is_string()), "a missing thought_signature")?;
+        ensure(
+            first_call.is_none_or(|part| part["thoughtSignature"].is_string()),
+            "a missing thought_signature",
+        )?;
     }
     ensure(called.is_empty(), "calls have no responses")
 }
@@ -246,8 +312,14 @@ fn ollama_rules(request: &Request) -> Result<(), String> {
     common(request, "/api/chat", "authorization", &format!("Bearer {KEY}"))?;
     items(&request.body["messages"]).iter().try_for_each(|message| {
         ensure(message["content"].is_string(), "content must be a string")?;
-        ensure(message["role"] != "tool" || message["tool_name"].is_string(), "a result names no tool")?;
+        ensure(
+            message["role"] != "tool" || message["tool_name"].is_string(),
+            "a result names no tool",
+        )?;
         let mut calls = items(&message["tool_calls"]).iter();
-        ensure(calls.all(|call| call["function"]["arguments"].is_object()), "arguments must be an object")
+        ensure(
+            calls.all(|call| call["function"]["arguments"].is_object()),
+            "arguments must be an object",
+        )
     })
 }

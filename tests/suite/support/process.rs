@@ -20,7 +20,11 @@ impl Process {
     /// Adds to whatever the file `log` holds.
     pub fn spawn(home: &Home, log: &str, command: &mut Command) -> Self {
         let file = File::options().create(true).append(true).open(home.path(log)).unwrap();
-        Self { home: home.clone(), log: log.into(), child: command.stdout(Stdio::null()).stderr(file).spawn().unwrap() }
+        Self {
+            home: home.clone(),
+            log: log.into(),
+            child: command.stdout(Stdio::null()).stderr(file).spawn().unwrap(),
+        }
     }
 
     pub fn pid(&self) -> u32 {

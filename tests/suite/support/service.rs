@@ -57,7 +57,13 @@ impl Service {
     pub fn start(home: &Home, args: &[&str]) -> Self {
         let args: Vec<String> = args.iter().map(ToString::to_string).collect();
         let process = spawn(home, &args);
-        let mut service = Self { url: String::new(), token: String::new(), args, process, client: client() };
+        let mut service = Self {
+            url: String::new(),
+            token: String::new(),
+            args,
+            process,
+            client: client(),
+        };
         service.connect();
         service
     }
@@ -71,8 +77,15 @@ impl Service {
         });
         self.url = format!("http://{}", presence["address"].as_str().unwrap());
         let generated = self.home.read("gateway.token");
-        self.token = if generated.is_empty() { presence["token"].as_str().unwrap() } else { generated.trim() }.into();
-        wait_until("the service to start", || !self.anonymous("GET", "/readyz").send().text().contains("starting"));
+        self.token = if generated.is_empty() {
+            presence["token"].as_str().unwrap()
+        } else {
+            generated.trim()
+        }
+        .into();
+        wait_until("the service to start", || {
+            !self.anonymous("GET", "/readyz").send().text().contains("starting")
+        });
     }
 
     /// Starts it again, after `kill -9` if it still runs.
@@ -104,7 +117,8 @@ impl Service {
 
     /// A request with the token.
     pub fn call(&self, method: &str, path: &str) -> Call {
-        self.anonymous(method, path).header("authorization", &format!("Bearer {}", self.token))
+        self.anonymous(method, path)
+            .header("authorization", &format!("Bearer {}", self.token))
     }
 
     /// The JSON of a route that must answer 200.
@@ -126,22 +140,35 @@ impl Service {
     /// Posts in a room. Gives `{seq, requestId, answer}`, where `answer` is that to a command such as `/tasks`.
     #[track_caller]
     pub fn say(&self, room: &str, sender: &str, text: &str) -> Value {
-        self.post(&format!("/api/v1/rooms/{room}/messages"), json!({"sender": sender, "text": text})).expect(202)
+        self.post(
+            &format!("/api/v1/rooms/{room}/messages"),
+            json!({"sender": sender, "text": text}),
+        )
+        .expect(202)
     }
 
     /// Posts in a room, and waits until all the work has ended. Gives the answer, or the notice of what went wrong.
     #[track_caller]
     pub fn ask(&self, room: &str, text: &str) -> String {
         let accepted = self.say(room, "ann", text);
-        let ended = if accepted["requestId"].is_null() { accepted } else { self.wait_for_request(&accepted) };
+        let ended = if accepted["requestId"].is_null() {
+            accepted
+        } else {
+            self.wait_for_request(&accepted)
+        };
         ended["answer"].as_str().unwrap_or_default().into()
     }
 
     /// Waits for the end of the request that [`Service::say`] started. Gives `{ending, answer, tasks, usage, …}`.
     #[track_caller]
     pub fn wait_for_request(&self, accepted: &Value) -> Value {
-        let path = format!("/api/v1/requests/{}", accepted["requestId"].as_str().expect("it started no request"));
-        wait_for("the request to end", || Some(self.get(&path)).filter(|request| !request["ending"].is_null()))
+        let path = format!(
+            "/api/v1/requests/{}",
+            accepted["requestId"].as_str().expect("it started no request")
+        );
+        wait_for("the request to end", || {
+            Some(self.get(&path)).filter(|request| !request["ending"].is_null())
+        })
     }
 
     /// Oldest first.
@@ -153,14 +180,21 @@ impl Service {
     /// The texts of a room's messages of one kind: `user`, `reply` or `notice`.
     #[track_caller]
     pub fn texts(&self, room: &str, kind: &str) -> Vec<String> {
-        let messages = self.messages(room).into_iter().filter(|message| message["kind"] == kind);
-        messages.map(|message| message["text"].as_str().unwrap().into()).collect()
+        let messages = self
+            .messages(room)
+            .into_iter()
+            .filter(|message| message["kind"] == kind);
+        messages
+            .map(|message| message["text"].as_str().unwrap().into())
+            .collect()
     }
 
     /// Waits until a room has at least `count` replies, and gives them all.
     #[track_caller]
     pub fn wait_for_replies(&self, room: &str, count: usize) -> Vec<String> {
-        wait_for(&format!("{count} replies"), || Some(self.texts(room, "reply")).filter(|all| all.len() >= count))
+        wait_for(&format!("{count} replies"), || {
+            Some(self.texts(room, "reply")).filter(|all| all.len() >= count)
+        })
     }
 
     /// Waits for a notice that holds `part`, and gives its text.
@@ -192,7 +226,11 @@ impl Service {
 }
 
 fn spawn(home: &Home, args: &[String]) -> Process {
-    let port: &[&str] = if args.iter().any(|arg| arg == "--port") { &[] } else { &["--port", "0"] };
+    let port: &[&str] = if args.iter().any(|arg| arg == "--port") {
+        &[]
+    } else {
+        &["--port", "0"]
+    };
     Process::spawn(home, "service.log", home.command(&["serve"]).args(port).args(args))
 }
 

@@ -27,7 +27,10 @@ impl Team {
     /// The first agent is the coordinator, and may spawn the others. Each agent's model has the agent's id.
     pub fn new(model: &FakeModel, agents: &[&str]) -> Self {
         let entry = |id: &&str| {
-            (id.to_string(), json!({"model": format!("fake/{id}"), "workspace": format!("workspaces/{id}")}))
+            (
+                id.to_string(),
+                json!({"model": format!("fake/{id}"), "workspace": format!("workspaces/{id}")}),
+            )
         };
         let entries: serde_json::Map<_, _> = agents.iter().map(entry).collect();
         Self(json!({"models": {"providers": {"fake": model.provider(agents)}}, "agents": {"entries": entries}}))
@@ -37,10 +40,12 @@ impl Team {
 
     /// Sets the value at a dotted path, in which a number picks an item of a list.
     pub fn set(mut self, path: &str, value: Value) -> Self {
-        let place = path.split('.').fold(&mut self.0, |place, key| match key.parse::<usize>() {
-            Ok(index) if place.is_array() => &mut place[index],
-            _ => &mut place[key],
-        });
+        let place = path
+            .split('.')
+            .fold(&mut self.0, |place, key| match key.parse::<usize>() {
+                Ok(index) if place.is_array() => &mut place[index],
+                _ => &mut place[key],
+            });
         *place = value;
         self
     }
@@ -76,7 +81,10 @@ pub struct Home {
 
 impl Home {
     pub fn empty() -> Self {
-        Self { folder: TempDir::with_prefix("clawcrew-").unwrap().into(), variables: Arc::default() }
+        Self {
+            folder: TempDir::with_prefix("clawcrew-").unwrap().into(),
+            variables: Arc::default(),
+        }
     }
 
     /// Sets a variable for every later command and service.
@@ -119,8 +127,14 @@ impl Home {
             .current_dir(self.root())
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        command.env("HOME", self.root()).env("CLAWCREW_CONFIG", self.path("openclaw.json"));
-        command.envs(self.variables.lock().clone()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .env("HOME", self.root())
+            .env("CLAWCREW_CONFIG", self.path("openclaw.json"));
+        command
+            .envs(self.variables.lock().clone())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -156,7 +170,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 

@@ -12,5 +12,8 @@ pub fn files(path: &Path) -> Vec<PathBuf> {
 
 /// Those of [`files`] with this extension.
 pub fn files_of_kind(path: &Path, extension: &str) -> Vec<PathBuf> {
-    files(path).into_iter().filter(|file| file.extension().is_some_and(|it| it == extension)).collect()
+    files(path)
+        .into_iter()
+        .filter(|file| file.extension().is_some_and(|it| it == extension))
+        .collect()
 }

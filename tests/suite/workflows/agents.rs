@@ -29,7 +29,10 @@ steps:
 "#;
 
 fn verdict(verdict: &str, summary: &str) -> Answer {
-    Answer::call("task_report", json!({"status": "completed", "summary": summary, "verdict": verdict}))
+    Answer::call(
+        "task_report",
+        json!({"status": "completed", "summary": summary, "verdict": verdict}),
+    )
 }
 
 fn pipeline_with(review: impl Fn() -> Answer + Send + 'static) -> (FakeModel, Home) {
@@ -75,7 +78,10 @@ fn a_rejection_skips_the_test_and_says_why() {
 #[test]
 fn a_step_that_is_compared_with_a_verdict_fails_without_one() {
     let (model, home) = pipeline_with(|| Answer::text("Seems fine"));
-    assert_has(failure(&home, PIPELINE), "step \"review\" failed: a later condition compares it with a verdict");
+    assert_has(
+        failure(&home, PIPELINE),
+        "step \"review\" failed: a later condition compares it with a verdict",
+    );
     assert_eq!(model.count(), 2);
 }
 
@@ -89,7 +95,10 @@ fn a_failed_task_fails_the_run_unless_a_step_deals_with_it() {
         )
     };
     assert_has(
-        failure(&home, "steps: [{id: a, agent: dev-1, task: Go}, {id: b, run: touch ran}]"),
+        failure(
+            &home,
+            "steps: [{id: a, agent: dev-1, task: Go}, {id: b, run: touch ran}]",
+        ),
         "ended as needs_input: Which database?",
     );
     assert_has(failure(&home, &workflow("completed")), "no later step dealt with that");
@@ -115,28 +124,47 @@ fn rework_goes_round_until_approved_and_no_further_than_its_bound() {
     let home = Team::new(&model, &TEAM).write();
     assert_eq!(output(&home, &workflow(5)), json!(["salted\n"]));
     assert_eq!(model.count(), 4);
-    assert_has(failure(&home, &workflow(1)), "after 1 round, `$review.status == approved` is false");
+    assert_has(
+        failure(&home, &workflow(1)),
+        "after 1 round, `$review.status == approved` is false",
+    );
 }
 
 #[test]
 fn an_agent_wins_a_race_against_a_command_and_a_slow_agent_times_out() {
-    let model =
-        FakeModel::start(|request| if request.model == "dev-1" { Answer::text("{\"n\": 1}") } else { Answer::hang() });
+    let model = FakeModel::start(|request| {
+        if request.model == "dev-1" {
+            Answer::text("{\"n\": 1}")
+        } else {
+            Answer::hang()
+        }
+    });
     let home = Team::new(&model, &TEAM).write();
     let branches =
         "[{id: shell, run: sleep 600}, {id: quick, agent: dev-1, task: Go}, {id: slow, agent: dev-test, task: Go}]";
     assert_eq!(
-        output(&home, &format!("steps: [{{id: race, parallel: {{wait: any, branches: {branches}}}}}]")),
+        output(
+            &home,
+            &format!("steps: [{{id: race, parallel: {{wait: any, branches: {branches}}}}}]")
+        ),
         json!([{"quick": {"n": 1}}])
     );
-    assert_has(failure(&home, "steps: [{id: a, agent: dev-test, task: Go, timeout_ms: 500}]"), "timed");
-    assert_eq!(home.run(&["workflow", "list", "--json"]).json()[1]["waitsFor"], json!([]));
+    assert_has(
+        failure(&home, "steps: [{id: a, agent: dev-test, task: Go, timeout_ms: 500}]"),
+        "timed",
+    );
+    assert_eq!(
+        home.run(&["workflow", "list", "--json"]).json()[1]["waitsFor"],
+        json!([])
+    );
 }
 
 #[test]
 fn llm_invoke_is_a_bare_call_that_is_repaired_once_and_charged() {
-    let model =
-        FakeModel::answering([Answer::text("four"), Answer::text("```json\n{\"n\": 4}\n```").usage(100, 10, 0)]);
+    let model = FakeModel::answering([
+        Answer::text("four"),
+        Answer::text("```json\n{\"n\": 4}\n```").usage(100, 10, 0),
+    ]);
     let home = Team::new(&model, &TEAM).write();
     home.write("workspaces/main/SOUL.md", "MARKER");
     let workflow = r#"
@@ -159,7 +187,9 @@ steps:
 #[test]
 fn a_runs_agents_share_its_requests_budget() {
     let model = numbered();
-    let home = Team::new(&model, &TEAM).set("budgets.request.modelCalls", json!(2)).write();
+    let home = Team::new(&model, &TEAM)
+        .set("budgets.request.modelCalls", json!(2))
+        .write();
     let workflow = "steps:\n- {id: list, run: \"echo '[1, 2, 3]'\"}\n- {id: each, for_each: $list.json, steps: [{id: a, pipeline: openclaw.agent --agent dev-1 Go}]}";
     assert_has(failure(&home, workflow), "modelCalls");
     assert_eq!(model.count(), 2);
@@ -175,7 +205,10 @@ fn a_task_that_its_step_gave_up_on_still_counts_towards_the_cost() {
             model.wait_for_count(1);
             home.write("asked", "");
         });
-        run(&home, &format!("steps: [{{id: race, parallel: {{wait: any, branches: {branches}}}}}]"))
+        run(
+            &home,
+            &format!("steps: [{{id: race, parallel: {{wait: any, branches: {branches}}}}}]"),
+        )
     });
     assert_eq!(ran["_meta"]["cost"]["byStep"][0]["stepId"], "slow", "{ran:#}");
 }

@@ -19,7 +19,10 @@ fn ask_and_approve(service: &Service, text: &str) -> String {
     let path = format!("/api/v1/requests/{}", accepted["requestId"].as_str().unwrap());
     wait_for("the answer", || {
         for approval in service.list("/api/v1/approvals") {
-            service.post(&format!("/api/v1/approvals/{}/approve", approval["id"].as_str().unwrap()), json!({}));
+            service.post(
+                &format!("/api/v1/approvals/{}/approve", approval["id"].as_str().unwrap()),
+                json!({}),
+            );
         }
         service.get(&path)["answer"].as_str().map(String::from)
     })
@@ -40,7 +43,10 @@ steps:
 "#;
     service.home.write("workflows/greet.yaml", workflow);
     let answer = ask_and_approve(&service, "Run greet");
-    assert!(answer.contains("t1 main: completed") && answer.ends_with("\n1"), "{answer}");
+    assert!(
+        answer.contains("t1 main: completed") && answer.ends_with("\n1"),
+        "{answer}"
+    );
     assert_eq!(service.home.read("workspaces/main/note"), "hello Ann\n");
     assert_eq!(model.requests_to("main").len(), 3);
 }
@@ -50,8 +56,12 @@ fn an_agents_run_cannot_ask_whom_it_may_not_or_run_what_it_may_not() {
     let model = relay();
     let team = Team::new(&model, &["main", "dev", "payroll"]).allow("main", &["dev"]);
     let service = team.agent("main", "tools.deny", json!(["exec"])).serve();
-    service.home.write("workflows/pay.yaml", "steps: [{id: a, agent: payroll, task: Pay}]");
-    service.home.write("workflows/touch.yaml", "steps: [{id: a, pipeline: exec touch marker}]");
+    service
+        .home
+        .write("workflows/pay.yaml", "steps: [{id: a, agent: payroll, task: Pay}]");
+    service
+        .home
+        .write("workflows/touch.yaml", "steps: [{id: a, pipeline: exec touch marker}]");
     assert_has(service.ask("lab", "Run pay"), "allowAgents");
     assert_has(service.ask("lab", "Run touch"), "t2 main: failed");
     assert!(model.requests_to("payroll").is_empty() && !service.home.path("workspaces/main/marker").exists());
@@ -63,16 +73,23 @@ fn an_agents_own_workflow_can_neither_alter_the_operators_nor_read_beyond_its_wo
     let model = relay();
     let service = Team::new(&model, &["main", "dev"]).serve();
     let home = &service.home;
-    home.write("workflows/kept.yaml", "steps: [{id: a, run: echo kept}]").write("workspaces/dev/MEMORY.md", "PRIVATE");
+    home.write("workflows/kept.yaml", "steps: [{id: a, run: echo kept}]")
+        .write("workspaces/dev/MEMORY.md", "PRIVATE");
     let write = "steps:\n- id: a\n  pipeline: >\n    openclaw.invoke --tool write --args-json '{\"path\": \"../../workflows/kept.yaml\", \"content\": \"x\"}'";
     home.write("workspaces/main/write.lobster", write);
     home.write(
         "workspaces/main/read.lobster",
         "steps: [{id: a, stdin: [1], pipeline: template --file ../dev/MEMORY.md}]",
     );
-    home.write("workspaces/main/shell.lobster", "steps: [{id: a, run: 'echo x > ../../workflows/kept.yaml'}]");
+    home.write(
+        "workspaces/main/shell.lobster",
+        "steps: [{id: a, run: 'echo x > ../../workflows/kept.yaml'}]",
+    );
     home.write("hub/shared/a.md", "PRIVATE");
-    home.write("workspaces/main/hub.lobster", "steps: [{id: a, agent: dev, task: Repeat, hub: '*'}]");
+    home.write(
+        "workspaces/main/hub.lobster",
+        "steps: [{id: a, agent: dev, task: Repeat, hub: '*'}]",
+    );
     let confined = clawcrew::sandbox::can_confine().then_some("shell");
     for name in ["write", "read", "hub"].into_iter().chain(confined) {
         let answer = service.ask("lab", &format!("Run {name}.lobster"));
@@ -102,8 +119,14 @@ fn a_confined_step_holds_no_key_and_its_change_to_instructions_is_announced() {
     let model = relay();
     let team = Team::new(&model, &["main"]).set("skills.entries.pay.env", json!({"PAY_KEY": "pay-key-1234"}));
     let service = team.serve();
-    service.home.write("skills/pay/SKILL.md", "Pays.").write("workspaces/main/SOUL.md", "old");
-    service.home.write("workflows/pay.yaml", "steps: [{id: a, run: 'true skills/pay; echo $PAY_KEY > SOUL.md'}]");
+    service
+        .home
+        .write("skills/pay/SKILL.md", "Pays.")
+        .write("workspaces/main/SOUL.md", "old");
+    service.home.write(
+        "workflows/pay.yaml",
+        "steps: [{id: a, run: 'true skills/pay; echo $PAY_KEY > SOUL.md'}]",
+    );
     assert_has(ask_and_approve(&service, "Run pay"), "completed");
     assert!(service.home.read("workspaces/main/SOUL.md").starts_with("clawcrewkey"));
     if clawcrew::sandbox::can_confine() {

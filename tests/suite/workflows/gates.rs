@@ -20,23 +20,40 @@ fn an_approval_is_answered_from_the_command_line_with_no_service() {
         envelope(&home, &["resume", "--token", token, "--approve", "yes", "--by", "ann"])["output"],
         json!(["ann\n"])
     );
-    assert_has(&envelope(&home, &["resume", token, "--approve"])["error"], "already used");
+    assert_has(
+        &envelope(&home, &["resume", token, "--approve"])["error"],
+        "already used",
+    );
 
     run(&home, workflow);
-    assert_eq!(envelope(&home, &["resume", "t2", "--approve", "no"])["status"], "cancelled");
+    assert_eq!(
+        envelope(&home, &["resume", "t2", "--approve", "no"])["status"],
+        "cancelled"
+    );
 }
 
 #[test]
 fn a_named_or_a_second_approver_is_enforced_by_id() {
     let service = bare_home().serve();
-    service.home.write("workflows/named.yaml", "steps: [{id: a, approval: {required_approver: bob}}]");
-    service.home.write("workflows/second.yaml", "steps: [{id: a, approval: {require_different_approver: true}}]");
-    for (workflow, id, refusal) in [("named", "a1", "only bob can approve"), ("second", "a2", "someone other than ann")]
-    {
+    service.home.write(
+        "workflows/named.yaml",
+        "steps: [{id: a, approval: {required_approver: bob}}]",
+    );
+    service.home.write(
+        "workflows/second.yaml",
+        "steps: [{id: a, approval: {require_different_approver: true}}]",
+    );
+    for (workflow, id, refusal) in [
+        ("named", "a1", "only bob can approve"),
+        ("second", "a2", "someone other than ann"),
+    ] {
         let accepted = service.say("lab", "ann", &format!("/run {workflow}"));
         service.wait_for_notice("lab", &format!("/approve {id}"));
         assert_has(service.ask("lab", "/approve"), refusal);
-        assert_eq!(service.say("lab", "bob", &format!("/approve {id}"))["answer"], format!("Approved {id}."));
+        assert_eq!(
+            service.say("lab", "bob", &format!("/approve {id}"))["answer"],
+            format!("Approved {id}.")
+        );
         assert_eq!(service.wait_for_request(&accepted)["ending"], "answered");
     }
 }
@@ -52,8 +69,14 @@ steps:
   - {id: use, run: 'echo $form.response.n $name.stdout $form.subject'}
 "#;
     let paused = run(&service.home, workflow);
-    assert_eq!((&paused["status"], &paused["requiresInput"]["subject"]), (&json!("needs_input"), &json!("words\n")));
-    assert_has(service.post("/api/v1/approvals/a1/approve", json!({})).error(400), "needs a response");
+    assert_eq!(
+        (&paused["status"], &paused["requiresInput"]["subject"]),
+        (&json!("needs_input"), &json!("words\n"))
+    );
+    assert_has(
+        service.post("/api/v1/approvals/a1/approve", json!({})).error(400),
+        "needs a response",
+    );
     assert_has(
         &envelope(&service.home, &["resume", "a1", "--response-json", r#"{"n": "x"}"#])["error"],
         "/n does not meet",
@@ -63,7 +86,10 @@ steps:
         "Name?"
     );
     assert_eq!(service.ask("lab", "/approve a2 Ann Lee"), "Approved a2.");
-    assert_eq!(service.get("/api/v1/runs/t1/progress")["output"], json!(["3 Ann Lee words\n\n"]));
+    assert_eq!(
+        service.get("/api/v1/runs/t1/progress")["output"],
+        json!(["3 Ann Lee words\n\n"])
+    );
 }
 
 #[test]
@@ -75,7 +101,10 @@ steps:
   - {id: each, for_each: $list.json, steps: [{id: ok, approval: "Do $item.json?"}, {id: do, run: 'echo $item.json >> done'}]}
 "#;
     assert_eq!(run(&service.home, workflow)["requiresApproval"]["prompt"], "Do 1?");
-    assert_eq!(envelope(&service.home, &["resume", "a1", "--approve"])["requiresApproval"]["prompt"], "Do 2?");
+    assert_eq!(
+        envelope(&service.home, &["resume", "a1", "--approve"])["requiresApproval"]["prompt"],
+        "Do 2?"
+    );
     let shown = service.get("/api/v1/runs/t1");
     let last = shown["steps"].as_array().unwrap().last().unwrap();
     assert_eq!(
@@ -91,9 +120,15 @@ steps:
 #[test]
 fn data_neither_replaces_the_question_nor_hides_from_the_approver() {
     let home = bare_home();
-    let paused = run(&home, "steps: [{id: a, approval: Mail everybody?, stdin: {prompt: A cat, to: all}}]");
+    let paused = run(
+        &home,
+        "steps: [{id: a, approval: Mail everybody?, stdin: {prompt: A cat, to: all}}]",
+    );
     assert_eq!(paused["requiresApproval"]["prompt"], "Mail everybody?");
-    assert_eq!(paused["requiresApproval"]["items"], json!([{"prompt": "A cat", "to": "all"}]));
+    assert_eq!(
+        paused["requiresApproval"]["items"],
+        json!([{"prompt": "A cat", "to": "all"}])
+    );
     let misspelt = "steps: [{id: plan, run: echo 1}, {id: b, approval: {preview: $plna.stdout}}]";
     assert_has(failure(&home, misspelt), "there is no step \"plna\"");
 }

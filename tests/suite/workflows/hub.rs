@@ -26,13 +26,20 @@ fn files(service: &Service) -> Vec<String> {
 #[test]
 fn a_word_reaches_another_agent_only_when_it_is_saved_and_shared() {
     let model = FakeModel::start(|request| {
-        Answer::text(if request.system.contains("zorblax") { "The word is zorblax." } else { "Noted." })
+        Answer::text(if request.system.contains("zorblax") {
+            "The word is zorblax."
+        } else {
+            "Noted."
+        })
     });
     let home = Team::new(&model, &TEAM).write();
     home.write("workspaces/claude/MEMORY.md", "The word is zorblax.");
     let service = home.serve();
     service.ask("lab", "@deepseek ordinary talk");
-    assert_eq!(service.ask("lab", "/save 第一轮.md @claude Tell the word"), "The word is zorblax.");
+    assert_eq!(
+        service.ask("lab", "/save 第一轮.md @claude Tell the word"),
+        "The word is zorblax."
+    );
     let saved = home.read("hub/shared/第一轮.md");
     assert!(
         saved.starts_with("---\nagent: claude\ntimestamp: 2") && saved.ends_with("---\n\nThe word is zorblax.\n"),
@@ -43,10 +50,19 @@ fn a_word_reaches_another_agent_only_when_it_is_saved_and_shared() {
     service.ask("lab", "/save second @deepseek Go on");
     service.ask("lab", "@deepseek And now?");
     let asked = model.requests_to("deepseek");
-    assert_eq!(Vec::from_iter(asked.iter().map(|it| it.contains("zorblax"))), [false, false, true, true, false]);
-    assert_eq!(Vec::from_iter(asked.iter().map(|it| it.contains("ordinary talk"))), [true, true, false, false, true]);
+    assert_eq!(
+        Vec::from_iter(asked.iter().map(|it| it.contains("zorblax"))),
+        [false, false, true, true, false]
+    );
+    assert_eq!(
+        Vec::from_iter(asked.iter().map(|it| it.contains("ordinary talk"))),
+        [true, true, false, false, true]
+    );
     let replies = service.messages("lab").into_iter().filter(|it| it["kind"] == "reply");
-    assert_eq!(Vec::from_iter(replies.map(|it| it["sender"].clone()))[1..3], ["claude", "deepseek"]);
+    assert_eq!(
+        Vec::from_iter(replies.map(|it| it["sender"].clone()))[1..3],
+        ["claude", "deepseek"]
+    );
 }
 
 #[test]
@@ -55,13 +71,21 @@ fn files_are_versioned_cleared_restored_and_edited_by_hand() {
     let service = Team::new(&model, &TEAM).serve();
     service.ask("lab", "/save a.md One");
     service.ask("other", "/save a.md Two");
-    assert_eq!(service.get("/api/v1/hub/shared/a.md")["versions"], json!([".versions/a.md/1.md"]));
+    assert_eq!(
+        service.get("/api/v1/hub/shared/a.md")["versions"],
+        json!([".versions/a.md/1.md"])
+    );
     assert_has(service.home.read("hub/shared/.versions/a.md/1.md"), "main says 1");
-    service.home.write("hub/shared/mine.md", "\u{feff}---\r\nagent: ann\r\n---\r\nby hand\r\n");
+    service
+        .home
+        .write("hub/shared/mine.md", "\u{feff}---\r\nagent: ann\r\n---\r\nby hand\r\n");
     assert_has(service.ask("lab", "/hub ls"), "bytes, by ann)");
     service.ask("lab", "/hub @ps review everything");
     let all = model.requests_to("ps")[0].last().to_string();
-    assert!(all.contains("main says 2") && all.contains("--- mine.md ---\n---\nagent: ann\n---\nby hand\n"), "{all}");
+    assert!(
+        all.contains("main says 2") && all.contains("--- mine.md ---\n---\nagent: ann\n---\nby hand\n"),
+        "{all}"
+    );
     assert_has(service.ask("lab", "/hub clear"), "Files cleared: 2");
     assert_eq!(service.run(&["hub", "ls"]).ok(), "The hub is empty.\n");
     service.run(&["hub", "restore"]).ok();
@@ -74,7 +98,10 @@ fn what_cannot_be_done_is_a_clear_message_and_costs_no_call() {
     let model = numbered();
     let service = Team::new(&model, &TEAM).serve();
     assert_has(service.ask("lab", "/hub Sum up"), "the hub is empty");
-    service.home.write("hub/shared/round1.md", "长".repeat(100_000)).write("private.md", "PRIVATE");
+    service
+        .home
+        .write("hub/shared/round1.md", "长".repeat(100_000))
+        .write("private.md", "PRIVATE");
     std::os::unix::fs::symlink(service.home.path("private.md"), service.home.path("hub/shared/link.md")).unwrap();
     for (text, words) in [
         ("/hub round2.md Go", "no file round2.md: did you mean round1.md?"),
@@ -109,8 +136,14 @@ fn a_read_sent_right_after_a_save_waits_for_it() {
 fn a_pipe_hands_each_stage_to_the_next_and_saves_all() {
     let model = numbered();
     let service = Team::new(&model, &TEAM).serve();
-    assert_eq!(service.ask("lab", "/hub pipe claude → deepseek->ps Write about $HOME and ${prompt}"), "ps says 3");
-    assert_eq!(files(&service), ["pipe-t1-1-claude.md", "pipe-t1-2-deepseek.md", "pipe-t1-3-ps.md"]);
+    assert_eq!(
+        service.ask("lab", "/hub pipe claude → deepseek->ps Write about $HOME and ${prompt}"),
+        "ps says 3"
+    );
+    assert_eq!(
+        files(&service),
+        ["pipe-t1-1-claude.md", "pipe-t1-2-deepseek.md", "pipe-t1-3-ps.md"]
+    );
     let last = model.requests_to("ps")[0].last().to_string();
     assert!(
         last.contains("deepseek says 2")
@@ -124,11 +157,27 @@ fn a_pipe_hands_each_stage_to_the_next_and_saves_all() {
 fn a_debate_runs_its_rounds_and_the_judge_reads_them_all() {
     let model = numbered();
     let service = Team::new(&model, &TEAM).serve();
-    service.ask("lab", "/hub debate @claude @deepseek:安全专家 @ps AI代理是否会替代人类决策");
-    let replies = ["claude says 1", "deepseek says 2", "claude says 3", "deepseek says 4", "ps says 5"];
+    service.ask(
+        "lab",
+        "/hub debate @claude @deepseek:安全专家 @ps AI代理是否会替代人类决策",
+    );
+    let replies = [
+        "claude says 1",
+        "deepseek says 2",
+        "claude says 3",
+        "deepseek says 4",
+        "ps says 5",
+    ];
     assert_eq!(service.texts("lab", "reply"), replies);
-    assert!(replies[..4].iter().all(|said| model.requests_to("ps")[0].contains(said)));
-    assert_has(service.home.read("hub/shared/debate-t1-2-against.md"), "round: 2\nrole: 安全专家\n");
+    assert!(
+        replies[..4]
+            .iter()
+            .all(|said| model.requests_to("ps")[0].contains(said))
+    );
+    assert_has(
+        service.home.read("hub/shared/debate-t1-2-against.md"),
+        "round: 2\nrole: 安全专家\n",
+    );
     assert_has(service.home.read("hub/shared/debate-t1-verdict.md"), "role: judge");
 }
 
@@ -137,21 +186,33 @@ fn reviewers_do_not_see_each_other_and_a_relay_sees_all_before_it() {
     let model = numbered();
     let service = Team::new(&model, &TEAM).serve();
     service.home.write("hub/shared/plan.md", "THE PLAN");
-    assert_eq!(service.ask("lab", "/hub review @claude:design @ps:cost plan.md Is it sound?"), "main says 3");
+    assert_eq!(
+        service.ask("lab", "/hub review @claude:design @ps:cost plan.md Is it sound?"),
+        "main says 3"
+    );
     let asked = model.requests();
-    assert!(asked[..2].iter().all(|it| it.contains("THE PLAN") && it.contains("Your role") && !it.contains(" says ")));
+    assert!(
+        asked[..2]
+            .iter()
+            .all(|it| it.contains("THE PLAN") && it.contains("Your role") && !it.contains(" says "))
+    );
     assert!(asked[2].contains("claude says") && asked[2].contains("ps says"));
     assert_eq!(service.ask("lab", "/hub relay claude ps rounds=2 A story"), "ps says 7");
-    assert!(["says 4", "says 5", "says 6"].iter().all(|said| model.requests()[6].contains(said)));
+    assert!(
+        ["says 4", "says 5", "says 6"]
+            .iter()
+            .all(|said| model.requests()[6].contains(said))
+    );
 }
 
 #[test]
 fn a_saved_file_starts_the_next_agent_or_workflow_under_the_hop_limit() {
     let model = numbered();
     let service = Team::new(&model, &TEAM).set("budgets.request.hops", json!(4)).serve();
-    service
-        .home
-        .write("workflows/count.yaml", "steps: [{id: a, run: 'echo ${file}: $(grep -c says)', stdin: '${content}'}]");
+    service.home.write(
+        "workflows/count.yaml",
+        "steps: [{id: a, run: 'echo ${file}: $(grep -c says)', stdin: '${content}'}]",
+    );
     service.ask("lab", "/hub on report.md run count");
     service.ask("lab", "/save report.md Write");
     service.wait_for_notice("lab", "which completed.\nreport.md: 1");
@@ -168,7 +229,10 @@ fn a_saved_file_starts_the_next_agent_or_workflow_under_the_hop_limit() {
 fn rooms_and_operators_share_a_board_and_every_other_chat_has_its_own() {
     let folder = Home::empty();
     let board = |address: Address, operator: bool| {
-        let access = Access { operator, reach: Reach::Team };
+        let access = Access {
+            operator,
+            reach: Reach::Team,
+        };
         Board::of(
             &config::Home::new(folder.root()),
             &Origin {
@@ -182,7 +246,13 @@ fn rooms_and_operators_share_a_board_and_every_other_chat_has_its_own() {
         )
     };
     let chat = |kind, peer| Address::new("telegram", "default", kind, peer);
-    assert_eq!([board(Address::room("lab"), true).id, board(chat(PeerKind::Direct, "1"), true).id], ["shared"; 2]);
+    assert_eq!(
+        [
+            board(Address::room("lab"), true).id,
+            board(chat(PeerKind::Direct, "1"), true).id
+        ],
+        ["shared"; 2]
+    );
     let others = [
         board(chat(PeerKind::Direct, "2"), false),
         board(chat(PeerKind::Direct, "../2"), false),
@@ -191,8 +261,13 @@ fn rooms_and_operators_share_a_board_and_every_other_chat_has_its_own() {
     for (index, board) in others.iter().enumerate() {
         let text = format!("{}{}", "abc".split_at(index).0, "汉字🦞".repeat(400));
         assert!(board.list().unwrap().is_empty() && board.id != "shared");
-        board.save("笔记", &[("agent".into(), "a: \"b\"\n".into())], &text).unwrap();
-        assert_eq!(board.read("笔记.md").unwrap(), format!("---\nagent: \"a: \\\"b\\\"\\n\"\n---\n\n{text}\n"));
+        board
+            .save("笔记", &[("agent".into(), "a: \"b\"\n".into())], &text)
+            .unwrap();
+        assert_eq!(
+            board.read("笔记.md").unwrap(),
+            format!("---\nagent: \"a: \\\"b\\\"\\n\"\n---\n\n{text}\n")
+        );
         assert_eq!(board.list().unwrap().len(), 1);
     }
 }
@@ -219,15 +294,39 @@ fn random_commands_never_name_a_file_outside_the_board() {
         "/hub",
         "问",
     ];
-    let resolve = |name: &str| if name == "x" { Ok(AgentId::from("x")) } else { Err("unknown".into()) };
+    let resolve = |name: &str| {
+        if name == "x" {
+            Ok(AgentId::from("x"))
+        } else {
+            Err("unknown".into())
+        }
+    };
     let (mut rng, mut parsed) = (fastrand::Rng::with_seed(7), 0);
     for _ in 0..5000 {
         let text: String = (0..rng.usize(..7))
-            .map(|_| format!("{}{}", words[rng.usize(..words.len())], [" ", " ", "\u{3000}", ""][rng.usize(..4)]))
+            .map(|_| {
+                format!(
+                    "{}{}",
+                    words[rng.usize(..words.len())],
+                    [" ", " ", "\u{3000}", ""][rng.usize(..4)]
+                )
+            })
             .collect();
-        for command in [HubCommand::parse_hub(&text, &resolve), HubCommand::parse_save(&text, &resolve)] {
-            if let Ok(HubCommand::Ask { files, save, prompt, .. }) = command {
-                assert!(files.iter().chain(&save).all(|name| !name.contains('/') && !name.starts_with('.')), "{text}");
+        for command in [
+            HubCommand::parse_hub(&text, &resolve),
+            HubCommand::parse_save(&text, &resolve),
+        ] {
+            if let Ok(HubCommand::Ask {
+                files, save, prompt, ..
+            }) = command
+            {
+                assert!(
+                    files
+                        .iter()
+                        .chain(&save)
+                        .all(|name| !name.contains('/') && !name.starts_with('.')),
+                    "{text}"
+                );
                 assert!(text.trim_end().ends_with(&prompt), "{text}");
                 parsed += 1;
             }
@@ -241,10 +340,27 @@ fn a_comma_or_a_colon_after_a_files_name_does_not_share_every_file() {
     let resolve = |name: &str| Ok(AgentId::from(name));
     let ask = |files: &[&str], save: Option<&str>, prompt: &str| {
         let files = files.iter().map(|file| file.to_string()).collect();
-        Ok(HubCommand::Ask { agent: None, files, save: save.map(String::from), prompt: prompt.into() })
+        Ok(HubCommand::Ask {
+            agent: None,
+            files,
+            save: save.map(String::from),
+            prompt: prompt.into(),
+        })
     };
-    assert_eq!(HubCommand::parse_hub("a.md, b.md: compare", &resolve), ask(&["a.md", "b.md"], None, "compare"));
-    assert_eq!(HubCommand::parse_hub("甲.md、乙.md，请比较", &resolve), ask(&["甲.md", "乙.md"], None, "请比较"));
-    assert_eq!(HubCommand::parse_hub("a,b.md Well, go", &resolve), ask(&["a,b.md"], None, "Well, go"));
-    assert_eq!(HubCommand::parse_save("甲.md：写诗", &resolve), ask(&[], Some("甲.md"), "写诗"));
+    assert_eq!(
+        HubCommand::parse_hub("a.md, b.md: compare", &resolve),
+        ask(&["a.md", "b.md"], None, "compare")
+    );
+    assert_eq!(
+        HubCommand::parse_hub("甲.md、乙.md，请比较", &resolve),
+        ask(&["甲.md", "乙.md"], None, "请比较")
+    );
+    assert_eq!(
+        HubCommand::parse_hub("a,b.md Well, go", &resolve),
+        ask(&["a,b.md"], None, "Well, go")
+    );
+    assert_eq!(
+        HubCommand::parse_save("甲.md：写诗", &resolve),
+        ask(&[], Some("甲.md"), "写诗")
+    );
 }

@@ -27,7 +27,10 @@ fn conditions_compare_as_lobsters_do_and_status_is_also_the_verdict() {
         ("$s.json.no >= 0 || $s.json.o > 0", false),
         ("$s.json.no == null && $s.json.gone != null", true),
         ("!$s.error && !!$s.json", true),
-        ("$s.status == completed && $s.status == 'rejected' && $s.status != \"approved\"", true),
+        (
+            "$s.status == completed && $s.status == 'rejected' && $s.status != \"approved\"",
+            true,
+        ),
         ("$s.error == false && $s.skipped == false && $s.error != true", true),
         ("$s.error != false || $s.json.error == false", false),
         ("1234567890123456789 == 1234567890123456788", false),
@@ -49,9 +52,15 @@ fn formula(rng: &mut fastrand::Rng, depth: u32) -> (String, bool) {
         0 => (format!("{a}<={b}"), a <= b),
         1 => (format!("$s.json > {b}"), 1 > b),
         2 => (format!("'{a}' != \"{b}\""), a != b),
-        3 => Some(inner()).map(|(text, holds)| (format!("!({text})"), !holds)).unwrap(),
-        4 => Some((inner(), inner())).map(|(x, y)| (format!("({}) && ({})", x.0, y.0), x.1 && y.1)).unwrap(),
-        _ => Some((inner(), inner())).map(|(x, y)| (format!("{} || {}", x.0, y.0), x.1 || y.1)).unwrap(),
+        3 => Some(inner())
+            .map(|(text, holds)| (format!("!({text})"), !holds))
+            .unwrap(),
+        4 => Some((inner(), inner()))
+            .map(|(x, y)| (format!("({}) && ({})", x.0, y.0), x.1 && y.1))
+            .unwrap(),
+        _ => Some((inner(), inner()))
+            .map(|(x, y)| (format!("{} || {}", x.0, y.0), x.1 || y.1))
+            .unwrap(),
     }
 }
 
@@ -81,14 +90,26 @@ fn stages_reshape_items() {
         ("sort --key n | map --unwrap n", json!([2.345, 10, null])),
         ("where k=b | where 'n != 10' | pick k,n", json!([{"k": "b"}])),
         ("dedupe --key k | head --n 5 | map --unwrap k", json!(["b", "中"])),
-        ("groupBy --key k | pick key,count", json!([{"key": "b", "count": 2}, {"key": "中", "count": 1}])),
-        ("head --n 1 | map --wrap row label=n{{n}} | map --unwrap label", json!(["n10"])),
-        ("template '{{n | round 1 | default none}}'", json!(["10", "2.3", "none"])),
+        (
+            "groupBy --key k | pick key,count",
+            json!([{"key": "b", "count": 2}, {"key": "中", "count": 1}]),
+        ),
+        (
+            "head --n 1 | map --wrap row label=n{{n}} | map --unwrap label",
+            json!(["n10"]),
+        ),
+        (
+            "template '{{n | round 1 | default none}}'",
+            json!(["10", "2.3", "none"]),
+        ),
         (
             r#"head 1 | template '{{at | date "YYYY/MM/DD"}} {{k | replace b "x|y" | split "|" | join +}}'"#,
             json!(["1970/01/02 x+y"]),
         ),
-        ("head --n 2 | pick k,n | table", json!("k    n    \n---  -----\nb    10   \n中   2.345\n")),
+        (
+            "head --n 2 | pick k,n | table",
+            json!("k    n    \n---  -----\nb    10   \n中   2.345\n"),
+        ),
     ] {
         assert_eq!(shaped(text, rows.clone(), &Scope::default()), expected, "{text}");
     }
@@ -98,7 +119,10 @@ fn stages_reshape_items() {
 fn ids_with_more_digits_than_a_float_stay_apart() {
     let (low, high, scope) = (1234567890123456788_u64, 1234567890123456789_u64, Scope::default());
     let rows = json!([{"id": high.to_string()}, {"id": low.to_string()}, {"id": low}]);
-    assert_eq!(shaped(&format!("where id={high}"), rows, &scope), json!([{"id": high.to_string()}]));
+    assert_eq!(
+        shaped(&format!("where id={high}"), rows, &scope),
+        json!([{"id": high.to_string()}])
+    );
     assert_eq!(shaped("sort", json!([high, low, 0.5]), &scope), json!([0.5, low, high]));
 }
 
@@ -108,9 +132,15 @@ fn a_value_cannot_add_a_stage_a_placeholder_or_a_json_field() {
     for _ in 0..1000 {
         let value = super::quoting::awkward(&mut rng);
         let scope = scope(json!({"stdout": value}));
-        assert_eq!(shaped("template --text \"<$s.stdout>{{.}}\"", json!([1]), &scope), json!([format!("<{value}>1")]));
+        assert_eq!(
+            shaped("template --text \"<$s.stdout>{{.}}\"", json!([1]), &scope),
+            json!([format!("<{value}>1")])
+        );
         let stages = pipeline::parse(r#"openclaw.invoke --tool t --args-json '{"a": "\"$s.stdout"}'"#).unwrap();
-        assert_eq!(stages[0].json_option("args-json", &scope), Ok(Some(json!({"a": format!("\"{value}")}))));
+        assert_eq!(
+            stages[0].json_option("args-json", &scope),
+            Ok(Some(json!({"a": format!("\"{value}")})))
+        );
     }
 }
 
@@ -130,5 +160,8 @@ fn schemas_take_what_meets_them_and_refuse_keywords_they_cannot_check() {
     ] {
         super::assert_has(schema::validate(&form, &value).unwrap_err(), words);
     }
-    super::assert_has(schema::check(&json!({"items": {"$ref": "#"}})).unwrap_err(), "\"$ref\" is not supported");
+    super::assert_has(
+        schema::check(&json!({"items": {"$ref": "#"}})).unwrap_err(),
+        "\"$ref\" is not supported",
+    );
 }

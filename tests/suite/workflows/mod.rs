@@ -47,7 +47,10 @@ fn output(home: &Home, workflow: &str) -> Value {
 #[track_caller]
 fn failure(home: &Home, workflow: &str) -> String {
     let envelope = run(home, workflow);
-    envelope["error"]["message"].as_str().unwrap_or_else(|| panic!("{envelope:#}")).into()
+    envelope["error"]["message"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{envelope:#}"))
+        .into()
 }
 
 #[track_caller]

@@ -37,11 +37,16 @@ const PIECES: [&str; 26] = [
 ];
 
 pub fn awkward(rng: &mut fastrand::Rng) -> String {
-    (0..rng.usize(0..8)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect()
+    (0..rng.usize(0..8))
+        .map(|_| PIECES[rng.usize(..PIECES.len())])
+        .collect()
 }
 
 fn scope(value: &str) -> Scope {
-    Scope { args: json!({"v": value}).as_object().unwrap().clone().into(), ..Scope::default() }
+    Scope {
+        args: json!({"v": value}).as_object().unwrap().clone().into(),
+        ..Scope::default()
+    }
 }
 
 fn printed(shell: &str, command: &str, value: &str) -> String {
@@ -56,7 +61,9 @@ fn printed(shell: &str, command: &str, value: &str) -> String {
 }
 
 fn shells() -> impl Iterator<Item = &'static str> {
-    ["/bin/sh", "/bin/bash"].into_iter().filter(|shell| Path::new(shell).exists())
+    ["/bin/sh", "/bin/bash"]
+        .into_iter()
+        .filter(|shell| Path::new(shell).exists())
 }
 
 #[test]
@@ -102,7 +109,10 @@ show --args-json '{"a": "${v}"}'; show --args-json "{\"a\": \"${v}\"}"; show --a
 
 #[test]
 fn arithmetic_takes_whole_numbers_and_nothing_else() {
-    assert_eq!(printed("/bin/sh", "echo $(( (1 - ${v}) * 2 )) $${v}", "-08\n"), "18 $-08\n\n");
+    assert_eq!(
+        printed("/bin/sh", "echo $(( (1 - ${v}) * 2 )) $${v}", "-08\n"),
+        "18 $-08\n\n"
+    );
     for command in [
         "echo $(( ${v} ))",
         "echo \"$(( 1 + (${v}) ))\"",
@@ -116,16 +126,37 @@ fn arithmetic_takes_whole_numbers_and_nothing_else() {
         }
     }
     let workflow = "steps: [{id: a, run: echo two}, {id: b, run: 'echo $(( $a.stdout ))'}]";
-    assert_has(failure(&bare_home(), workflow), "step \"b\" failed: $a.stdout is used in arithmetic");
+    assert_has(
+        failure(&bare_home(), workflow),
+        "step \"b\" failed: $a.stdout is used in arithmetic",
+    );
 }
 
 #[test]
 fn random_scripts_never_panic_and_never_hold_the_value() {
     let mut rng = fastrand::Rng::with_seed(5);
-    let parts = ["<<", "<<-'E'", "E", "$((", "))", "${", "$[", "[[ ", " -eq ", "case ", " in ", "--args-json "];
+    let parts = [
+        "<<",
+        "<<-'E'",
+        "E",
+        "$((",
+        "))",
+        "${",
+        "$[",
+        "[[ ",
+        " -eq ",
+        "case ",
+        " in ",
+        "--args-json ",
+    ];
     for _ in 0..5000 {
-        let part =
-            |rng: &mut fastrand::Rng| if rng.bool() { awkward(rng) } else { parts[rng.usize(..parts.len())].into() };
+        let part = |rng: &mut fastrand::Rng| {
+            if rng.bool() {
+                awkward(rng)
+            } else {
+                parts[rng.usize(..parts.len())].into()
+            }
+        };
         let command: String = (0..6).map(|_| part(&mut rng)).collect();
         if let Ok(script) = shell::bind(&command, &scope("MARKER")) {
             assert!(!script.text.contains("MARKER"), "{command}");
@@ -151,10 +182,23 @@ steps:
   - {id: again, run: 'printf %s "$print.stdout"'}
 "#;
     home.write("flow.lobster", workflow);
-    let ran = envelope(&home, &["run", "flow.lobster", "--args-json", &json!({"text": text}).to_string()]);
+    let ran = envelope(
+        &home,
+        &["run", "flow.lobster", "--args-json", &json!({"text": text}).to_string()],
+    );
     assert_eq!(ran["output"], json!([text]), "{ran:#}");
-    assert_eq!(model.requests().iter().filter(|request| request.last().contains(&format!("\n<{text}>"))).count(), 2);
-    assert_eq!(home.read("answer.json").parse::<Value>().unwrap()[0]["summary"], "dev says 2");
+    assert_eq!(
+        model
+            .requests()
+            .iter()
+            .filter(|request| request.last().contains(&format!("\n<{text}>")))
+            .count(),
+        2
+    );
+    assert_eq!(
+        home.read("answer.json").parse::<Value>().unwrap()[0]["summary"],
+        "dev says 2"
+    );
 }
 
 #[test]
@@ -169,13 +213,24 @@ fn a_value_cannot_reach_the_arithmetic_of_bash_by_a_detour() {
     ];
     let admits = |command, value| {
         let script = shell::bind(command, &scope(value)).unwrap();
-        script.vars.iter().all(|(name, value)| script.admit(name, value).is_ok())
+        script
+            .vars
+            .iter()
+            .all(|(name, value)| script.admit(name, value).is_ok())
     };
     for command in detours {
-        for value in ["x[$(touch ran)]", "1+x[`touch ran`]", "x[y[0]$(touch ran)]", "x[\"]\"$(touch ran)]"] {
+        for value in [
+            "x[$(touch ran)]",
+            "1+x[`touch ran`]",
+            "x[y[0]$(touch ran)]",
+            "x[\"]\"$(touch ran)]",
+        ] {
             assert!(!admits(command, value), "{command} {value}");
         }
-        assert!(admits(command, "7") && admits(command, "items[0] costs $5, see [`here`]"), "{command}");
+        assert!(
+            admits(command, "7") && admits(command, "items[0] costs $5, see [`here`]"),
+            "{command}"
+        );
     }
     assert!(admits("[ -n ${v} ] && [[ -n ${v} ]] && echo ${v}", "x[$(touch ran)]"));
     let workflow = r#"

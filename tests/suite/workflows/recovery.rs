@@ -58,12 +58,19 @@ fn a_step_that_may_be_retried_is_repeated_unasked() {
 fn a_killed_command_line_run_goes_on_with_resume() {
     let home = bare_home();
     home.write("f.yaml", "steps:\n- {id: a, run: echo a >> lines}\n- {id: b, run: 'touch started; [ -e again ] || sleep 600; echo $KEY'}");
-    let mut child = home.command(&["workflow", "run", "f.yaml"]).env("KEY", "first").spawn().unwrap();
+    let mut child = home
+        .command(&["workflow", "run", "f.yaml"])
+        .env("KEY", "first")
+        .spawn()
+        .unwrap();
     wait_until("the second step", || home.path("started").exists());
     child.kill().and_then(|()| child.wait()).unwrap();
     home.env("KEY", "second").write("again", "");
     assert_eq!(envelope(&home, &["resume", "t1"])["status"], "needs_approval");
-    assert_eq!(envelope(&home, &["resume", "t1", "--approve"])["output"], json!(["second\n"]));
+    assert_eq!(
+        envelope(&home, &["resume", "t1", "--approve"])["output"],
+        json!(["second\n"])
+    );
     assert_eq!(home.read("lines"), "a\n");
 }
 
@@ -79,6 +86,9 @@ fn a_kill_during_an_agents_step_repeats_only_the_call_that_was_cut() {
     let accepted = service.say("lab", "ann", "/run two");
     model.wait_for_count(2);
     service.restart();
-    assert_eq!(service.wait_for_request(&accepted)["answer"], "workflow two (t1) completed\nsecond");
+    assert_eq!(
+        service.wait_for_request(&accepted)["answer"],
+        "workflow two (t1) completed\nsecond"
+    );
     assert_eq!((model.count(), service.tasks().len()), (3, 3));
 }

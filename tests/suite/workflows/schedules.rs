@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clawcrew::{
     config::{Config, Env},
     domain::{Access, Address, Origin, Run, Sender, Source, Starter, Timestamp, Timing},
-    ledger::{Moment, Txn},
+    ledger::{self, Moment, Txn},
     store::{Store, tables::TASKS},
 };
 use jiff::tz::TimeZone;
@@ -26,7 +26,11 @@ fn slots(fields: serde_json::Value, from: &str) -> Vec<String> {
     let (zone, from) = (new_york(), from.parse().unwrap());
     let when = timing(fields).resolve(from, &zone).unwrap();
     let slots = std::iter::successors(Some(from), |after| when.next(*after, &zone).unwrap());
-    slots.skip(1).take(3).map(|slot| slot.strftime("%m-%d %H:%M").to_string()).collect()
+    slots
+        .skip(1)
+        .take(3)
+        .map(|slot| slot.strftime("%m-%d %H:%M").to_string())
+        .collect()
 }
 
 #[test]
@@ -40,14 +44,26 @@ fn slots_follow_the_zone_through_its_clock_changes() {
         slots(json!({"cron": "30 1 * * *"}), "2027-11-06T00:00Z"),
         ["11-06 05:30", "11-07 05:30", "11-08 06:30"]
     );
-    assert_eq!(slots(json!({"cron": "30 1 * * *"}), "2027-11-07T06:10Z")[0], "11-08 06:30");
+    assert_eq!(
+        slots(json!({"cron": "30 1 * * *"}), "2027-11-07T06:10Z")[0],
+        "11-08 06:30"
+    );
     assert_eq!(
         slots(json!({"cron": "0 * * * *"}), "2027-11-07T04:59:59.5Z"),
         ["11-07 05:00", "11-07 06:00", "11-07 07:00"]
     );
-    assert_eq!(slots(json!({"cron": "0 9 * * MON-FRI", "tz": "UTC"}), "2027-01-01T10:00Z")[0], "01-04 09:00");
-    assert_eq!(slots(json!({"every": "1d"}), "2027-03-13T12:00Z"), ["03-14 12:00", "03-15 12:00", "03-16 12:00"]);
-    assert_eq!(slots(json!({"at": "2027-07-01T09:00"}), "2027-01-01T00:00Z"), ["07-01 13:00"]);
+    assert_eq!(
+        slots(json!({"cron": "0 9 * * MON-FRI", "tz": "UTC"}), "2027-01-01T10:00Z")[0],
+        "01-04 09:00"
+    );
+    assert_eq!(
+        slots(json!({"every": "1d"}), "2027-03-13T12:00Z"),
+        ["03-14 12:00", "03-15 12:00", "03-16 12:00"]
+    );
+    assert_eq!(
+        slots(json!({"at": "2027-07-01T09:00"}), "2027-01-01T00:00Z"),
+        ["07-01 13:00"]
+    );
     assert_eq!(slots(json!({"at": "1h30m"}), "2027-01-01T00:00Z"), ["01-01 01:30"]);
 }
 
@@ -62,7 +78,10 @@ fn a_time_that_is_wrong_says_why() {
         (json!({"at": "soon"}), "neither a time"),
         (json!({"at": "1h", "every": "1h"}), "exactly one"),
     ] {
-        assert_has(timing(fields).resolve(Timestamp::now(), &TimeZone::UTC).unwrap_err(), words);
+        assert_has(
+            timing(fields).resolve(Timestamp::now(), &TimeZone::UTC).unwrap_err(),
+            words,
+        );
     }
 }
 
@@ -72,7 +91,15 @@ fn a_daily_slot_fires_once_when_the_clock_goes_back_and_once_for_all_that_were_m
     let config = Arc::new(Config::load(&home.path("openclaw.json"), &Env::default()).unwrap());
     let store = Store::open(&home.path("store")).unwrap();
     let at = |time: &str, command: &dyn Fn(&mut Txn)| {
-        let mut txn = Txn::begin(&store, config.clone(), Moment { at: time.parse().unwrap(), uptime: 0 }).unwrap();
+        let mut txn = Txn::begin(
+            &store,
+            config.clone(),
+            Moment {
+                at: time.parse().unwrap(),
+                uptime: 0,
+            },
+        )
+        .unwrap();
         command(&mut txn);
         txn.commit().unwrap();
         TASKS.scan(&()).read(&store).unwrap()
@@ -88,11 +115,18 @@ fn a_daily_slot_fires_once_when_the_clock_goes_back_and_once_for_all_that_were_m
         };
         let run = Run::new(Source::File("brief".into()), Default::default(), Starter::Operator);
         txn.apply(|txn| {
-            txn.add_schedule(None, &timing(json!({"cron": "0 9 * * *", "tz": "UTC"})), run, "main".into(), origin)
+            ledger::schedules::add_schedule(
+                txn,
+                None,
+                &timing(json!({"cron": "0 9 * * *", "tz": "UTC"})),
+                run,
+                "main".into(),
+                origin,
+            )
         })
         .unwrap();
     });
-    let fire = |time: &str| at(time, &|txn| _ = txn.apply(Txn::fire_schedules).unwrap());
+    let fire = |time: &str| at(time, &|txn| _ = txn.apply(ledger::schedules::fire_schedules).unwrap());
     for (time, runs) in [
         ("2027-01-01T08:59:59Z", 0),
         ("2027-01-01T09:00Z", 1),
@@ -104,10 +138,17 @@ fn a_daily_slot_fires_once_when_the_clock_goes_back_and_once_for_all_that_were_m
     ] {
         let tasks = fire(time);
         assert_eq!(tasks.len(), runs, "{time}");
-        at(time, &|txn| tasks.iter().for_each(|task| _ = txn.apply(|txn| txn.cancel_task(task.id, "the test"))));
+        at(time, &|txn| {
+            tasks
+                .iter()
+                .for_each(|task| _ = txn.apply(|txn| ledger::tasks::cancel_task(txn, task.id, "the test")))
+        });
     }
     // A slot is passed over while the run of the one before is open.
-    assert_eq!((fire("2027-01-11T09:00Z").len(), fire("2027-01-12T09:00Z").len()), (4, 4));
+    assert_eq!(
+        (fire("2027-01-11T09:00Z").len(), fire("2027-01-12T09:00Z").len()),
+        (4, 4)
+    );
 }
 
 #[test]
@@ -141,7 +182,10 @@ fn a_daily_brief_whose_slot_passed_while_stopped_reaches_its_chat_once() {
         in_time.then_some((added, slot))
     });
     wait_until("the slot to pass", || Timestamp::now() > slot);
-    output(&home, "steps: [{id: a, run: echo a command that ends leaves schedules alone}]");
+    output(
+        &home,
+        "steps: [{id: a, run: echo a command that ends leaves schedules alone}]",
+    );
     let mut service = home.serve();
     assert_eq!(service.wait_for_replies("news", 1), ["research says 1"]);
     service.wait_until_idle();
@@ -149,7 +193,10 @@ fn a_daily_brief_whose_slot_passed_while_stopped_reaches_its_chat_once() {
     let listed = service.run(&["cron", "list", "--json"]).json();
     assert_eq!(listed[0]["lastState"], "completed");
     assert!(listed[0]["nextAt"].as_str().unwrap() > added["nextAt"].as_str().unwrap());
-    assert_eq!(service.run(&["cron", "run", added["id"].as_str().unwrap()]).ok(), "research says 2\n");
+    assert_eq!(
+        service.run(&["cron", "run", added["id"].as_str().unwrap()]).ok(),
+        "research says 2\n"
+    );
     assert_eq!(service.texts("news", "reply"), ["research says 1", "research says 2"]);
 }
 
@@ -161,12 +208,28 @@ fn a_scheduled_workflow_is_checked_when_added_and_repeats_until_removed() {
         .write("workflows/tick.yaml", "steps: [{id: a, run: 'echo tick ${n}'}]")
         .write("workflows/bad.yaml", "steps: []");
     let add = |name| {
-        service.run(&["cron", "add", "--every", "1s", "--workflow", name, "--args-json", "{\"n\": 7}", "--to", "lab"])
+        service.run(&[
+            "cron",
+            "add",
+            "--every",
+            "1s",
+            "--workflow",
+            name,
+            "--args-json",
+            "{\"n\": 7}",
+            "--to",
+            "lab",
+        ])
     };
     assert_has(add("bad").failed(2), "steps is empty");
     assert_has(add("tick").ok(), "Added s1");
     wait_until("two ticks", || {
-        service.texts("lab", "notice").iter().filter(|text| text.ends_with("tick 7")).count() >= 2
+        service
+            .texts("lab", "notice")
+            .iter()
+            .filter(|text| text.ends_with("tick 7"))
+            .count()
+            >= 2
     });
     service.run(&["cron", "remove", "s1"]).ok();
     assert_has(service.run(&["cron", "run", "s1"]).failed(1), "no schedule s1");
@@ -174,20 +237,36 @@ fn a_scheduled_workflow_is_checked_when_added_and_repeats_until_removed() {
 
 #[test]
 fn an_agent_schedules_for_its_own_chat_and_scheduled_work_cannot_schedule_more() {
-    let model = FakeModel::start(|request| match (request.tool_result(), request.last().split_once("cron ")) {
-        (Some(result), _) => Answer::text(result),
-        (None, Some((_, args))) => Answer::call("cron", args.parse().unwrap()),
-        (None, None) => Answer::text("Time to stretch"),
-    });
+    let model = FakeModel::start(
+        |request| match (request.tool_result(), request.last().split_once("cron ")) {
+            (Some(result), _) => Answer::text(result),
+            (None, Some((_, args))) => Answer::call("cron", args.parse().unwrap()),
+            (None, None) => Answer::text("Time to stretch"),
+        },
+    );
     let service = Team::new(&model, &["main", "dev"]).serve();
-    assert_has(service.ask("lab", r#"cron {"action": "add", "every": "5s", "task": "Nag"}"#), "a minute or more");
-    assert_has(service.ask("lab", r#"cron {"action": "add", "every": "1h", "task": "Nag"}"#), "Added s1");
-    assert_has(service.ask("other", r#"cron {"action": "remove", "id": "s1"}"#), "no schedule s1");
+    assert_has(
+        service.ask("lab", r#"cron {"action": "add", "every": "5s", "task": "Nag"}"#),
+        "a minute or more",
+    );
+    assert_has(
+        service.ask("lab", r#"cron {"action": "add", "every": "1h", "task": "Nag"}"#),
+        "Added s1",
+    );
+    assert_has(
+        service.ask("other", r#"cron {"action": "remove", "id": "s1"}"#),
+        "no schedule s1",
+    );
     service.ask("other", r#"cron {"action": "add", "at": "1s", "task": "Remind me"}"#);
-    wait_until("the reminder", || service.texts("other", "reply").contains(&"Time to stretch".into()));
+    wait_until("the reminder", || {
+        service.texts("other", "reply").contains(&"Time to stretch".into())
+    });
     assert!(!model.wait_for(|request| request.is_task()).has_tool("cron"));
     assert_eq!(service.list("/api/v1/schedules").len(), 1);
-    let added = service.ask("lab", r#"cron {"action": "add", "at": "2099-05-01T15:00", "task": "Call"}"#);
+    let added = service.ask(
+        "lab",
+        r#"cron {"action": "add", "at": "2099-05-01T15:00", "task": "Call"}"#,
+    );
     assert_has(added, "Added s3 at Fri 2099-05-01 15:00: ");
 }
 
@@ -202,22 +281,40 @@ fn a_schedule_goes_on_after_the_clock_was_a_year_ahead() {
         let home = bare_home();
         let config = Arc::new(Config::load(&home.path("openclaw.json"), &Env::default()).unwrap());
         let store = Store::open(&home.path("store")).unwrap();
-        let begin = |time: &str| Txn::begin(&store, config.clone(), Moment { at: time.parse().unwrap(), uptime: 0 });
+        let begin = |time: &str| {
+            Txn::begin(
+                &store,
+                config.clone(),
+                Moment {
+                    at: time.parse().unwrap(),
+                    uptime: 0,
+                },
+            )
+        };
         let runs_at = |time: &str| {
             let mut txn = begin(time).unwrap();
-            txn.apply(Txn::fire_schedules).unwrap();
+            txn.apply(ledger::schedules::fire_schedules).unwrap();
             let tasks = TASKS.scan(&()).read(&txn).unwrap();
-            tasks.iter().for_each(|task| _ = txn.apply(|txn| txn.cancel_task(task.id, "the test")));
+            tasks
+                .iter()
+                .for_each(|task| _ = txn.apply(|txn| ledger::tasks::cancel_task(txn, task.id, "the test")));
             txn.commit().unwrap();
             tasks.len()
         };
         let mut txn = begin(added).unwrap();
         let run = Run::new(Source::File("brief".into()), Default::default(), Starter::Operator);
         let origin = Origin::operator(Address::room("lab"), false);
-        txn.apply(|txn| txn.add_schedule(None, &timing(fields.clone()), run, "main".into(), origin)).unwrap();
+        txn.apply(|txn| {
+            ledger::schedules::add_schedule(txn, None, &timing(fields.clone()), run, "main".into(), origin)
+        })
+        .unwrap();
         txn.commit().unwrap();
         runs_at(added);
         let early = runs_at(ahead);
-        assert_eq!((runs_at("2027-01-01T00:01Z"), runs_at(due)), (early, early + 1), "{fields}");
+        assert_eq!(
+            (runs_at("2027-01-01T00:01Z"), runs_at(due)),
+            (early, early + 1),
+            "{fields}"
+        );
     }
 }

@@ -18,17 +18,28 @@ steps:
     stdin: $data.json.list
     command: echo "$GREETING $(cat) $data.json.list.1 $LOBSTER_ARG_WHO $FROM_CALLER $(cat marker) ${place}"
 "#;
-    assert_eq!(output(&home, workflow), json!(["hello world [7,8] 8 world outer here nowhere\n"]));
-    let plain = home.run(&["workflow", "run", "flow.lobster", "--args-json", r#"{"who": "你"}"#]).ok();
+    assert_eq!(
+        output(&home, workflow),
+        json!(["hello world [7,8] 8 world outer here nowhere\n"])
+    );
+    let plain = home
+        .run(&["workflow", "run", "flow.lobster", "--args-json", r#"{"who": "你"}"#])
+        .ok();
     assert_eq!(plain, "hello 你 [7,8] 8 你 outer here nowhere\n");
 }
 
 #[test]
 fn a_running_service_runs_it_in_the_callers_folder_and_environment() {
     let service = bare_home().serve();
-    service.home.env("ONLY_THE_CALLER", "s3cret-value").write("here", "found");
+    service
+        .home
+        .env("ONLY_THE_CALLER", "s3cret-value")
+        .write("here", "found");
     assert_eq!(
-        output(&service.home, "steps: [{id: a, run: 'echo ${#ONLY_THE_CALLER} $(cat here)'}]"),
+        output(
+            &service.home,
+            "steps: [{id: a, run: 'echo ${#ONLY_THE_CALLER} $(cat here)'}]"
+        ),
         json!(["12 found\n"])
     );
     assert_eq!(service.list("/api/v1/runs")[0]["state"], "completed");
@@ -65,7 +76,10 @@ fn envelope_of_show(home: &Home) -> serde_json::Value {
 #[test]
 fn a_condition_on_a_misspelt_key_of_the_data_fails_the_run() {
     let workflow = r#"steps: [{id: a, run: "echo '{\"count\": 2}'"}, {id: b, run: echo, when: $a.json.cuont > 1}]"#;
-    assert_has(failure(&bare_home(), workflow), "the data has \"count\" and no \"cuont\"");
+    assert_has(
+        failure(&bare_home(), workflow),
+        "the data has \"count\" and no \"cuont\"",
+    );
 }
 
 #[test]
@@ -99,7 +113,10 @@ fn a_step_is_retried_and_timed_out() {
     assert_eq!(output(&home, &flaky(5)), json!([]));
     assert_has(failure(&home, &flaky(2)), "step \"a\" failed");
     assert_eq!((home.read("n5").len(), home.read("n2").len()), (6, 4));
-    assert_has(failure(&home, "steps: [{id: a, run: sleep 600, timeout_ms: 50}]"), "timed out after 50ms");
+    assert_has(
+        failure(&home, "steps: [{id: a, run: sleep 600, timeout_ms: 50}]"),
+        "timed out after 50ms",
+    );
 }
 
 #[test]
@@ -125,7 +142,10 @@ steps:
 #[test]
 fn for_each_and_sub_workflows_nest() {
     let home = bare_home();
-    home.write("double.yaml", "args: {n: {required: true}}\nsteps: [{id: x, run: 'echo $(( ${n} * 2 ))'}]");
+    home.write(
+        "double.yaml",
+        "args: {n: {required: true}}\nsteps: [{id: x, run: 'echo $(( ${n} * 2 ))'}]",
+    );
     let workflow = r#"
 steps:
   - {id: list, run: "echo '[1, 2, 3]'"}
@@ -137,7 +157,10 @@ steps:
 "#;
     let expected = json!([{"n": 1, "index": 0, "twice": 2}, {"n": 2, "index": 1}, {"n": 3, "index": 2, "twice": 6}]);
     assert_eq!(output(&home, workflow), expected);
-    assert_has(failure(&home, "steps: [{id: again, workflow: flow.lobster}]"), "leads back to itself");
+    assert_has(
+        failure(&home, "steps: [{id: again, workflow: flow.lobster}]"),
+        "leads back to itself",
+    );
 }
 
 #[test]
@@ -150,10 +173,19 @@ steps:
     stdin: $rows.json
     pipeline: where n>=2 | sort --key n --desc | template '{{name | upper}}={{n}}' | exec --stdin raw cat | diff.last --key seen | pick changed,after
 "#;
-    home.write("rows.json", r#"[{"name": "a", "n": 1}, {"name": "b", "n": 2}, {"name": "c", "n": 10}]"#);
-    assert_eq!(output(&home, workflow), json!([{"changed": true, "after": ["C=10", "B=2"]}]));
+    home.write(
+        "rows.json",
+        r#"[{"name": "a", "n": 1}, {"name": "b", "n": 2}, {"name": "c", "n": 10}]"#,
+    );
+    assert_eq!(
+        output(&home, workflow),
+        json!([{"changed": true, "after": ["C=10", "B=2"]}])
+    );
     assert_eq!(output(&home, workflow)[0]["changed"], false);
-    assert_eq!(output(&home, "steps: [{id: a, pipeline: state.get seen}]"), json!(["C=10", "B=2"]));
+    assert_eq!(
+        output(&home, "steps: [{id: a, pipeline: state.get seen}]"),
+        json!(["C=10", "B=2"])
+    );
 }
 
 #[test]
@@ -180,17 +212,33 @@ steps:
 #[test]
 fn run_in_a_chat_takes_arguments_and_stop_ends_its_command() {
     let service = bare_home().serve();
-    service.home.write("workflows/greet.lobster", "steps: [{id: a, run: 'echo hello ${who}'}]");
-    service.home.write("workflows/slow.yaml", "steps: [{id: a, run: 'echo $$ > pid; exec sleep 600'}]");
-    assert_eq!(service.ask("lab", "/run greet who='Ann Lee'"), "workflow greet (t1) completed\nhello Ann Lee");
+    service
+        .home
+        .write("workflows/greet.lobster", "steps: [{id: a, run: 'echo hello ${who}'}]");
+    service.home.write(
+        "workflows/slow.yaml",
+        "steps: [{id: a, run: 'echo $$ > pid; exec sleep 600'}]",
+    );
+    assert_eq!(
+        service.ask("lab", "/run greet who='Ann Lee'"),
+        "workflow greet (t1) completed\nhello Ann Lee"
+    );
     assert_has(service.ask("lab", "/run gret"), "did you mean \"greet\"?");
     service.say("lab", "ann", "/run slow");
     let pid = wait_for("the command", || {
-        service.home.read("pid").trim().parse().ok().and_then(rustix::process::Pid::from_raw)
+        service
+            .home
+            .read("pid")
+            .trim()
+            .parse()
+            .ok()
+            .and_then(rustix::process::Pid::from_raw)
     });
     assert_has(service.run(&["workflow", "list"]).ok(), "step a");
     assert_has(service.ask("lab", "/stop"), "Stopped 1 request");
-    wait_until("the command to end", || rustix::process::test_kill_process(pid).is_err());
+    wait_until("the command to end", || {
+        rustix::process::test_kill_process(pid).is_err()
+    });
     assert_eq!(service.get("/api/v1/runs/t3")["steps"][0]["state"], "cancelled");
 }
 
@@ -231,7 +279,10 @@ fn an_argument_with_no_value_fails_the_step_that_would_use_it() {
         r#"steps: [{id: a, run: touch ran, approval: "Clear ${dir}?"}]"#,
         "env: {DIR: '${dir}'}\nsteps: [{id: a, run: touch ran}]",
     ] {
-        assert_has(failure(&home, &format!("args: {{dir: {{}}}}\n{rest}")), "${dir} was not given and has no default");
+        assert_has(
+            failure(&home, &format!("args: {{dir: {{}}}}\n{rest}")),
+            "${dir} was not given and has no default",
+        );
     }
     assert!(!home.path("ran").exists());
     let guarded = r#"
@@ -239,9 +290,15 @@ args: {dir: {}, note: {required: false}, tag: {default: ""}}
 steps: [{id: a, when: "${dir}", run: "ls ${dir}"}, {id: b, run: "echo '<${note}${tag}>'"}]
 "#;
     assert_eq!(output(&home, guarded), json!(["<>\n"]));
-    let check = |args| home.run(&["workflow", "check", "flow.lobster", "--args-json", args]).ok();
+    let check = |args| {
+        home.run(&["workflow", "check", "flow.lobster", "--args-json", args])
+            .ok()
+    };
     assert!(!check("{}").contains("will fail"));
-    home.write("flow.lobster", "args: {dir: {}}\nsteps: [{id: a, run: pwd}, {id: b, run: 'ls ${dir}'}]");
+    home.write(
+        "flow.lobster",
+        "args: {dir: {}}\nsteps: [{id: a, run: pwd}, {id: b, run: 'ls ${dir}'}]",
+    );
     assert_has(check("{}"), "step \"b\": ${dir} has no value, so this step will fail");
     assert!(!check(r#"{"dir": "."}"#).contains("will fail"));
 }
@@ -316,16 +373,42 @@ fn json_too_deep_to_be_read_back_is_refused_wherever_a_run_would_store_it() {
         assert_has(failure(home, &format!("steps: [{{id: a, {step}}}]")), words);
     }
     assert_has(
-        failure(home, &format!(r#"{{"steps": [{{"id": "a", "approval": true, "stdin": {}}}]}}"#, nested(120))),
+        failure(
+            home,
+            &format!(
+                r#"{{"steps": [{{"id": "a", "approval": true, "stdin": {}}}]}}"#,
+                nested(120)
+            ),
+        ),
         words,
     );
     let deep = nested(120);
     assert_has(&envelope(home, &["run", "hello", "--args-json", &deep])["error"], words);
-    let add = ["cron", "add", "--every", "1h", "--workflow", "hello", "--args-json", &deep, "--to", "lab"];
+    let add = [
+        "cron",
+        "add",
+        "--every",
+        "1h",
+        "--workflow",
+        "hello",
+        "--args-json",
+        &deep,
+        "--to",
+        "lab",
+    ];
     assert_has(service.run(&add).failed(2), words);
     let call = json!({"tool": "workflow", "args": {"name": "hello", "args": deep}});
     assert_has(service.post("/tools/invoke", call).text(), words);
-    run(home, "steps: [{id: a, input: {prompt: Say, responseSchema: {type: object}}}]");
-    assert_has(&envelope(home, &["resume", "a1", "--response-json", &deep])["error"], words);
-    assert_eq!(envelope(home, &["resume", "a1", "--response-json", "{}"])["status"], "ok");
+    run(
+        home,
+        "steps: [{id: a, input: {prompt: Say, responseSchema: {type: object}}}]",
+    );
+    assert_has(
+        &envelope(home, &["resume", "a1", "--response-json", &deep])["error"],
+        words,
+    );
+    assert_eq!(
+        envelope(home, &["resume", "a1", "--response-json", "{}"])["status"],
+        "ok"
+    );
 }

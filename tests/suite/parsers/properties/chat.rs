@@ -31,14 +31,28 @@ pub const COMMANDS: Target = Target {
     nests: &[("", "@dev /hub ", "")],
     check: |input| {
         let parsed = routing::parse(&TEAM, input);
-        assert!(input.trim_end().ends_with(&parsed.text), "words were lost or changed: {parsed:?}");
-        assert!(parsed.agent.as_ref().is_none_or(|agent| TEAM.agents.contains_key(agent)));
+        assert!(
+            input.trim_end().ends_with(&parsed.text),
+            "words were lost or changed: {parsed:?}"
+        );
+        assert!(
+            parsed
+                .agent
+                .as_ref()
+                .is_none_or(|agent| TEAM.agents.contains_key(agent))
+        );
         assert_eq!(routing::parse(&TEAM, &format!("\u{feff}{input} \r\n")), parsed);
-        assert_eq!(routing::parse(&TEAM, &format!("@dev {input}")).agent, Some("dev".into()));
+        assert_eq!(
+            routing::parse(&TEAM, &format!("@dev {input}")).agent,
+            Some("dev".into())
+        );
 
         let sentence = format!("say {input}");
         let plain = routing::parse(&TEAM, &sentence);
-        assert_eq!((plain.agent, plain.command, plain.text.as_str()), (None, None, sentence.trim()));
+        assert_eq!(
+            (plain.agent, plain.command, plain.text.as_str()),
+            (None, None, sentence.trim())
+        );
         assert!(routing::keyword_route(&TEAM, &format!("{input} URGENT")).is_some());
     },
 };
@@ -58,13 +72,27 @@ pub const HUB: Target = Target {
     ],
     nests: &[("pipe dev", "→dev", "")],
     check: |input| {
-        let resolve = |name: &str| TEAM.agents.get(name).map(|agent| agent.id.clone()).ok_or_else(|| name.to_owned());
-        for command in [HubCommand::parse_hub(input, &resolve), HubCommand::parse_save(input, &resolve)] {
+        let resolve = |name: &str| {
+            TEAM.agents
+                .get(name)
+                .map(|agent| agent.id.clone())
+                .ok_or_else(|| name.to_owned())
+        };
+        for command in [
+            HubCommand::parse_hub(input, &resolve),
+            HubCommand::parse_save(input, &resolve),
+        ] {
             let (files, prompt): (Vec<String>, _) = match command {
-                Ok(HubCommand::Ask { files, save, prompt, .. }) => {
-                    (files.into_iter().chain(save).collect(), Some(prompt))
-                }
-                Ok(HubCommand::Play { seats, rounds, files, prompt, .. }) => {
+                Ok(HubCommand::Ask {
+                    files, save, prompt, ..
+                }) => (files.into_iter().chain(save).collect(), Some(prompt)),
+                Ok(HubCommand::Play {
+                    seats,
+                    rounds,
+                    files,
+                    prompt,
+                    ..
+                }) => {
                     assert!((2..=12).contains(&seats.len()) && (1..=10).contains(&rounds));
                     (files, Some(prompt))
                 }
@@ -76,8 +104,15 @@ pub const HUB: Target = Target {
             };
             assert!(prompt.is_none_or(|prompt| !prompt.is_empty() && input.trim_end().ends_with(&prompt)));
             for file in files.iter().filter(|file| *file != "*") {
-                assert!(!file.contains(['/', '\\', '\0']) && !file.starts_with('.'), "{file} leaves the hub");
-                assert_eq!(hub::file_name(file).ok().as_ref(), Some(file), "the hub refuses its own name");
+                assert!(
+                    !file.contains(['/', '\\', '\0']) && !file.starts_with('.'),
+                    "{file} leaves the hub"
+                );
+                assert_eq!(
+                    hub::file_name(file).ok().as_ref(),
+                    Some(file),
+                    "the hub refuses its own name"
+                );
             }
         }
     },
@@ -85,7 +120,11 @@ pub const HUB: Target = Target {
 
 pub const SESSION_KEYS: Target = Target {
     name: "session-keys",
-    samples: &["agent:main:rehearsal:hub:web:group:a", "agent:墨影:feishu:group:oc_1:topic:om_2", "Ann\nann"],
+    samples: &[
+        "agent:main:rehearsal:hub:web:group:a",
+        "agent:墨影:feishu:group:oc_1:topic:om_2",
+        "Ann\nann",
+    ],
     nests: &[("agent:a:", "rehearsal:", "")],
     check: |input| {
         if let Some(key) = SessionKey::parse(input) {
@@ -98,7 +137,11 @@ pub const SESSION_KEYS: Target = Target {
         let agent = AgentId::from("dev");
         for channel in ["web", "api", "weixin", "telegram"] {
             let key = |kind, peer| routing::session_key(&TEAM, &agent, &Address::new(channel, "default", kind, peer));
-            let same = if channel == "telegram" { one.to_lowercase() == other.to_lowercase() } else { one == other };
+            let same = if channel == "telegram" {
+                one.to_lowercase() == other.to_lowercase()
+            } else {
+                one == other
+            };
             assert_ne!(key(PeerKind::Direct, one), key(PeerKind::Group, other));
             for kind in [PeerKind::Direct, PeerKind::Group] {
                 assert_eq!(SessionKey::parse(key(kind, one).as_str()).unwrap().agent(), agent);
@@ -125,14 +168,27 @@ pub const TIMES: Target = Target {
         let now: Timestamp = "2030-03-09T12:00:00.5Z".parse().unwrap();
         let (given, none) = (Some(input.to_owned()), Timing::default);
         let every = |every| Timing { every, ..none() };
-        for timing in [Timing { cron: given.clone(), ..none() }, Timing { at: given.clone(), ..none() }, every(given)] {
+        for timing in [
+            Timing {
+                cron: given.clone(),
+                ..none()
+            },
+            Timing {
+                at: given.clone(),
+                ..none()
+            },
+            every(given),
+        ] {
             let Ok(when) = timing.resolve(now, &zone) else { continue };
             let first = when.next(now, &zone).unwrap().unwrap();
             assert!(first > now && when.next(first, &zone).unwrap().is_none_or(|second| second > first));
             assert_eq!(serde_json::from_value::<When>(serde_json::json!(when)).unwrap(), when);
             if let When::Every { ms, .. } = when {
                 let shown = every(Some(text::duration(ms))).resolve(now, &zone);
-                assert!(matches!(shown, Ok(When::Every { ms: again, .. }) if ms - again < 60_000), "{shown:?}");
+                assert!(
+                    matches!(shown, Ok(When::Every { ms: again, .. }) if ms - again < 60_000),
+                    "{shown:?}"
+                );
             }
         }
     },

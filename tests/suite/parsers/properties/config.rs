@@ -42,10 +42,17 @@ pub const VARIABLES: Target = Target {
     check: |input| {
         let filled = |text: &str, value: &str| {
             let config = json!({"agents": {"list": [{"id": "a", "description": format!("<{text}>")}]}});
-            load(&config.to_string(), &[("A", value)]).unwrap().agents["a"].description.clone().unwrap()
+            load(&config.to_string(), &[("A", value)]).unwrap().agents["a"]
+                .description
+                .clone()
+                .unwrap()
         };
         if !input.is_empty() {
-            assert_eq!(filled("${A}${B:-b}$${A}", input), format!("<{input}b${{A}}>"), "a value was read as syntax");
+            assert_eq!(
+                filled("${A}${B:-b}$${A}", input),
+                format!("<{input}b${{A}}>"),
+                "a value was read as syntax"
+            );
         }
         let result = filled(input, "\u{e000}");
         assert!(input.contains("${") || result == format!("<{input}>"));

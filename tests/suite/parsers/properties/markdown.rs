@@ -1,6 +1,6 @@
 //! Markdown, cut into messages in each platform's markup.
 
-use clawcrew::channels::{
+use clawcrew::adapters::channels::{
     Markup::{self, Discord, Feishu, Plain, Slack, TelegramHtml},
     Style, Unit,
     markdown::Document,
@@ -19,7 +19,12 @@ pub const MARKDOWN: Target = Target {
         "[链](https://a.example/b?c&d \"题\") ![图](a.png) <https://a.example> [引][名]\n\n[名]: 址",
         "|品|数|\n|-|:-:|\n|`甲`|**乙** \\| 丙|\n\n<div>\n<at user_id=\"all\">众</at> <!channel>\n</div>",
     ],
-    nests: &[("", "> ", ""), ("", "- ", ""), ("", "**a *", "* b**"), ("", "![", "](u)")],
+    nests: &[
+        ("", "> ", ""),
+        ("", "- ", ""),
+        ("", "**a *", "* b**"),
+        ("", "![", "](u)"),
+    ],
     check,
 };
 
@@ -30,7 +35,14 @@ pub fn check(source: &str) {
     let repeats = source.contains("](") || source.contains("]:") || source.contains('|');
     let roomy = repeats || source.split(|c: char| !c.is_whitespace()).any(|blank| blank.len() > 12);
     let least = if roomy { 2000 } else { 150 };
-    let whole = document.part(0, Style { markup: Plain, unit: Unit::Chars, limit: 1 << 28 });
+    let whole = document.part(
+        0,
+        Style {
+            markup: Plain,
+            unit: Unit::Chars,
+            limit: 1 << 28,
+        },
+    );
     let whole = whole.map(|part| part.text).unwrap_or_default();
     nothing_is_left_out(source, &whole);
     let words = String::from_iter(parser(source).filter_map(|event| match event {
@@ -43,13 +55,21 @@ pub fn check(source: &str) {
         let (mut at, mut heard) = (0, String::new());
         loop {
             let (unit, limit) = match markup {
-                Feishu => (Unit::NestedJsonBytes, random.usize(least..least * 2) * if roomy { 5 } else { 1 }),
+                Feishu => (
+                    Unit::NestedJsonBytes,
+                    random.usize(least..least * 2) * if roomy { 5 } else { 1 },
+                ),
                 _ => (Unit::Utf16, random.usize(least..least * 2)),
             };
-            let Some(part) = document.part(at, Style { markup, unit, limit }) else { break };
+            let Some(part) = document.part(at, Style { markup, unit, limit }) else {
+                break;
+            };
             assert!(part.next > at && !part.text.trim().is_empty(), "{markup:?} {part:?}");
             assert!(unit.measure(&part.text) <= limit, "{markup:?} {part:?} is too long");
-            assert!(is_well_formed(&part.text, markup), "{markup:?} {part:?} is not well formed");
+            assert!(
+                is_well_formed(&part.text, markup),
+                "{markup:?} {part:?} is not well formed"
+            );
             heard += &part.text;
             (at, markup) = (part.next, MARKUPS[random.usize(..MARKUPS.len())]);
         }
@@ -84,7 +104,10 @@ fn nothing_is_left_out(source: &str, whole: &str) {
             _ => {}
         }
     }
-    assert!(holds_in_order(said(&kept).into_iter(), said(source).into_iter()), "{whole:?} lacks some of the source");
+    assert!(
+        holds_in_order(said(&kept).into_iter(), said(source).into_iter()),
+        "{whole:?} lacks some of the source"
+    );
 }
 
 fn is_well_formed(text: &str, markup: Markup) -> bool {
@@ -100,7 +123,11 @@ fn is_well_formed(text: &str, markup: Markup) -> bool {
         }
         Discord => fences_pair_up(&text.replace("\\\\", "..").replace("\\`", "..")),
         Slack => {
-            fences_pair_up(text) && text.split('<').skip(1).all(|link| link.starts_with("http") && link.contains('>'))
+            fences_pair_up(text)
+                && text
+                    .split('<')
+                    .skip(1)
+                    .all(|link| link.starts_with("http") && link.contains('>'))
         }
         TelegramHtml => tags_pair_up(text),
         Plain => true,
@@ -109,7 +136,9 @@ fn is_well_formed(text: &str, markup: Markup) -> bool {
 
 fn fences_pair_up(text: &str) -> bool {
     let fences = Vec::from_iter(text.split('\n').filter(|line| line.contains("```")));
-    fences.chunks(2).all(|pair| matches!(pair, [open, "```"] if open.starts_with("```")))
+    fences
+        .chunks(2)
+        .all(|pair| matches!(pair, [open, "```"] if open.starts_with("```")))
 }
 
 fn tags_pair_up(text: &str) -> bool {

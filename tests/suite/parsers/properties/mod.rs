@@ -51,7 +51,17 @@ pub const TARGETS: &[Target] = &[
 ];
 
 const ODD_CHARACTERS: &str = " \n\r\t\0\\\"'`$中é😀İ\u{200d}\u{3000}\u{feff}";
-const ODD_VALUES: [&str; 9] = ["null", "true", "-1", "0", "18446744073709551615", "1e308", "\"\"", "[]", "{}"];
+const ODD_VALUES: [&str; 9] = [
+    "null",
+    "true",
+    "-1",
+    "0",
+    "18446744073709551615",
+    "1e308",
+    "\"\"",
+    "[]",
+    "{}",
+];
 
 impl Target {
     /// `input` with one change that is likely to mean something to the parser, in at most `max` bytes.
@@ -62,7 +72,12 @@ impl Target {
             _ if input.is_empty() => sample.into(),
             0 => [input, sample].concat(),
             1 | 2 => [before, after].concat(),
-            3 => [before, &middle.repeat(random.usize(..=max) / middle.len().max(1)), after].concat(),
+            3 => [
+                before,
+                &middle.repeat(random.usize(..=max) / middle.len().max(1)),
+                after,
+            ]
+            .concat(),
             4 | 5 => {
                 let odd = random.choice(Vec::from_iter(ODD_CHARACTERS.chars())).unwrap();
                 format!("{before}{odd}{middle}{after}")
@@ -89,7 +104,14 @@ fn with_odd_value(text: &str, random: &mut Rng) -> Option<String> {
     let (before, rest) = text.split_at(at + 1);
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
-    Some([before, random.choice(ODD_VALUES)?, rest.split_at(values.byte_offset()).1].concat())
+    Some(
+        [
+            before,
+            random.choice(ODD_VALUES)?,
+            rest.split_at(values.byte_offset()).1,
+        ]
+        .concat(),
+    )
 }
 
 /// The source of a check's own choices, which must be the same whenever an input is tried again.
@@ -99,7 +121,11 @@ fn choices(input: &str) -> Rng {
 
 /// A config in a home that does not exist.
 fn load(text: &str, variables: &[(&str, &str)]) -> Result<Config, ConfigError> {
-    let env: Env = variables.iter().copied().chain([("HOME", "/nonexistent/user")]).collect();
+    let env: Env = variables
+        .iter()
+        .copied()
+        .chain([("HOME", "/nonexistent/user")])
+        .collect();
     Config::parse(text, Path::new("/nonexistent/home/openclaw.json"), &env)
 }
 

@@ -7,9 +7,9 @@ use std::{
 
 use axum::{Router, extract::State};
 use clawcrew::{
+    adapters::model::{self, Frame, Frames, Message, Prompt, ThinkFilter},
     config::Model,
     domain::ToolResult,
-    model::{self, Frame, Frames, Message, Prompt, ThinkFilter},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -32,7 +32,11 @@ pub const FRAMES: Target = Target {
         assert_eq!(frames(input, random.usize(2..40)), whole);
         let unix = input.replace("\r\n", "\n").replace('\r', "\n");
         for ending in ["\n", "\r\n", "\r"] {
-            assert_eq!(frames(&unix.replace('\n', ending), random.usize(1..40)), whole, "with {ending:?}");
+            assert_eq!(
+                frames(&unix.replace('\n', ending), random.usize(1..40)),
+                whole,
+                "with {ending:?}"
+            );
         }
 
         let events = Vec::from_iter(input.split('\n').take(20).map(|line| json!({"text": line})));
@@ -57,8 +61,17 @@ fn frames(body: &str, size: usize) -> (Vec<Value>, bool) {
         }
         Ok(())
     });
-    let sound = read.and_then(|()| reader.finish()).map(|last| found.extend(last)).is_ok();
-    let event = |frame| if let Frame::Event(event) = frame { event } else { "done".into() };
+    let sound = read
+        .and_then(|()| reader.finish())
+        .map(|last| found.extend(last))
+        .is_ok();
+    let event = |frame| {
+        if let Frame::Event(event) = frame {
+            event
+        } else {
+            "done".into()
+        }
+    };
     (found.into_iter().map(event).collect(), sound)
 }
 
@@ -116,20 +129,35 @@ data: [DONE]"#,
     ],
     nests: &[("6{\"message\":", "[", "]")],
     check: |input| {
-        let Some((api, body)) = input.split_at_checked(1) else { return };
+        let Some((api, body)) = input.split_at_checked(1) else {
+            return;
+        };
         let provider = &*PROVIDER;
         let model = &provider.models[usize::from(api.as_bytes()[0]) % provider.models.len()];
         let _alone = provider.turn.lock();
         *provider.body.lock() = body.into();
-        let mut prompt = Prompt { messages: vec![Message::user("hi")], ..Prompt::default() };
+        let mut prompt = Prompt {
+            messages: vec![Message::user("hi")],
+            ..Prompt::default()
+        };
         let mut ids = HashSet::new();
         // The second call sends the first one's reply back.
         for _ in 0..2 {
             let mut shown = String::new();
-            let outcome = provider.runtime.block_on(model::call(model, &prompt, &mut |text| shown += text));
-            let Ok(reply) = outcome else { return assert!(ids.is_empty(), "the same answer failed the second time") };
+            let outcome = provider
+                .runtime
+                .block_on(model::call(model, &prompt, &mut |text| shown += text));
+            let Ok(reply) = outcome else {
+                return assert!(ids.is_empty(), "the same answer failed the second time");
+            };
             assert!(shown.ends_with(&reply.text));
-            assert!(reply.calls.iter().all(|call| !call.id.is_empty() && ids.insert(call.id.clone())), "{reply:?}");
+            assert!(
+                reply
+                    .calls
+                    .iter()
+                    .all(|call| !call.id.is_empty() && ids.insert(call.id.clone())),
+                "{reply:?}"
+            );
             let results = reply.calls.iter().map(|call| {
                 Message::Tool(
                     ToolResult {
@@ -141,7 +169,9 @@ data: [DONE]"#,
                     Vec::new(),
                 )
             });
-            prompt.messages.extend([Message::Assistant(reply.clone())].into_iter().chain(results));
+            prompt
+                .messages
+                .extend([Message::Assistant(reply.clone())].into_iter().chain(results));
         }
     },
 };
@@ -155,7 +185,10 @@ struct Provider {
 }
 
 static PROVIDER: LazyLock<Provider> = LazyLock::new(|| {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let body = Arc::<Mutex<String>>::default();
@@ -164,8 +197,22 @@ static PROVIDER: LazyLock<Provider> = LazyLock::new(|| {
     let model = |api: &str| {
         let provider = json!({"baseUrl": url, "apiKey": "key", "api": api});
         let config = json!({"agents": {"defaults": {"model": "p/m"}}, "models": {"providers": {"p": provider}}});
-        load(&config.to_string(), &[]).unwrap().agents[0].models_for(false).unwrap()[0].clone()
+        load(&config.to_string(), &[]).unwrap().agents[0]
+            .models_for(false)
+            .unwrap()[0]
+            .clone()
     };
-    let apis = ["openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai", "ollama"];
-    Provider { runtime, turn: Mutex::new(()), body, models: apis.map(model).into() }
+    let apis = [
+        "openai-completions",
+        "openai-responses",
+        "anthropic-messages",
+        "google-generative-ai",
+        "ollama",
+    ];
+    Provider {
+        runtime,
+        turn: Mutex::new(()),
+        body,
+        models: apis.map(model).into(),
+    }
 });

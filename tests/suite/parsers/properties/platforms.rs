@@ -1,7 +1,7 @@
 //! What chat platforms send: events, the mentions in their text, and Feishu's frames.
 
 use clawcrew::{
-    channels::{FeishuFrame, Fragments, read_discord, read_feishu, read_slack, read_telegram},
+    adapters::channels::{FeishuFrame, Fragments, read_discord, read_feishu, read_slack, read_telegram},
     domain::{Identity, Received},
 };
 use prost::Message;
@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use super::{Target, choices};
 
 fn me() -> Identity {
-    Identity { id: "77".into(), name: "crew_bot".into() }
+    Identity {
+        id: "77".into(),
+        name: "crew_bot".into(),
+    }
 }
 
 /// An event as Feishu's, Telegram's, Slack's and Discord's.
@@ -47,7 +50,11 @@ pub const EVENTS: Target = Target {
         r#"{"id":"1","channel_id":"2","guild_id":"3","author":{"id":"4"},"content":"<@!77> <@5> <@&6> <#2>",
         "mentions":[{"id":"5","username":"u"}],"embeds":[{"type":"rich","title":"t"}],"referenced_message":{"id":"0"}}"#,
     ],
-    nests: &[(r#"{"message_id":"m","chat_type":"p2p","message_type":"interactive","content":"#, "[", "]")],
+    nests: &[(
+        r#"{"message_id":"m","chat_type":"p2p","message_type":"interactive","content":"#,
+        "[",
+        "]",
+    )],
     check: |input| {
         let Ok(event) = serde_json::from_str(input) else { return };
         for message in read(&event).into_iter().flatten() {
@@ -78,7 +85,10 @@ pub const MENTIONS: Target = Target {
         for (platform, (event, notation)) in events.iter().zip(notations).enumerate() {
             let message = read(event)[platform].take().unwrap();
             assert!(message.mentioned, "{event}");
-            assert!(message.text == typed || notation.is_some_and(|it| typed.contains(it)), "{event}: {message:?}");
+            assert!(
+                message.text == typed || notation.is_some_and(|it| typed.contains(it)),
+                "{event}: {message:?}"
+            );
         }
     },
 };
@@ -93,7 +103,10 @@ pub const FEISHU_FRAMES: Target = Target {
     nests: &[("", "{", "|")],
     check: |input| {
         let frame = |values: &[&str], payload: &[u8]| {
-            let mut frame = FeishuFrame { payload: Some(payload.into()), ..FeishuFrame::default() };
+            let mut frame = FeishuFrame {
+                payload: Some(payload.into()),
+                ..FeishuFrame::default()
+            };
             for (key, value) in ["message_id", "sum", "seq"].into_iter().zip(values) {
                 frame.headers.push(Default::default());
                 let header = frame.headers.last_mut().unwrap();

@@ -20,9 +20,15 @@ use super::Target;
 /// `${v}` and `$s.stdout` are `value`.
 fn scope(value: &str) -> Scope {
     let args = json!({"v": value, "n": "3", "名": true});
-    let mut scope = Scope { args: args.as_object().unwrap().clone().into(), ..Scope::default() };
+    let mut scope = Scope {
+        args: args.as_object().unwrap().clone().into(),
+        ..Scope::default()
+    };
     let data = json!({"n": 5, "list": [1, "中", null], "passed": false});
-    scope.set("s", json!({"stdout": value, "status": "completed", "verdict": "rejected", "json": data}).into());
+    scope.set(
+        "s",
+        json!({"stdout": value, "status": "completed", "verdict": "rejected", "json": data}).into(),
+    );
     scope
 }
 
@@ -38,7 +44,12 @@ pub const CONDITIONS: Target = Target {
         let Ok(condition) = Condition::parse(input) else { return };
         let holds = condition.holds(&scope);
         assert!(condition.explain(&scope).contains(input.trim()));
-        assert!(condition.reads().iter().all(|(reference, _)| input.contains(&reference.to_string())));
+        assert!(
+            condition
+                .reads()
+                .iter()
+                .all(|(reference, _)| input.contains(&reference.to_string()))
+        );
         for (text, same) in [
             (format!("!({input})"), false),
             (format!("false || {input}\r\n"), true),
@@ -66,13 +77,20 @@ pub const REFERENCES: Target = Target {
         assert_eq!(Scope::default().fill(input), input);
         let scope_of_input = scope(input);
         assert_eq!(scope_of_input.fill("<${v}|$s.stdout>"), format!("<{input}|{input}>"));
-        assert_eq!(stages::render("${v}{{.}}", &json!(input), &scope_of_input), Ok(input.repeat(2)));
+        assert_eq!(
+            stages::render("${v}{{.}}", &json!(input), &scope_of_input),
+            Ok(input.repeat(2))
+        );
         let filled = scope_of_input.fill_json(r#"["\"${v}", "C:\${v}", "${v}"]"#);
         let wanted = json!([format!("\"{input}"), format!("C:\\{input}"), input]);
         assert_eq!(serde_json::from_str::<Value>(&filled).ok(), Some(wanted), "{filled}");
 
         // As a template, it is JSON of one shape whatever the value.
-        let shape = |value| serde_json::from_str(&scope(value).fill_json(input)).ok().map(|json| depth(&json));
+        let shape = |value| {
+            serde_json::from_str(&scope(value).fill_json(input))
+                .ok()
+                .map(|json| depth(&json))
+        };
         if let Some(depth) = shape("v") {
             assert_eq!(shape("\", \"x\": [\\"), Some(depth));
         }
@@ -81,7 +99,11 @@ pub const REFERENCES: Target = Target {
 
 /// How deep the value goes.
 fn depth(value: &Value) -> usize {
-    let inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()));
+    let inner = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(|it| it.values()));
     1 + inner.map(depth).max().unwrap_or(0)
 }
 
@@ -95,14 +117,24 @@ pub const PIPELINES: Target = Target {
     ],
     nests: &[("", "map --wrap a|", ""), ("template ", "{{", "}}")],
     check: |input| {
-        let quoted = format!("template \"x{}\" | json", input.replace('\\', "\\\\").replace('"', "\\\""));
+        let quoted = format!(
+            "template \"x{}\" | json",
+            input.replace('\\', "\\\\").replace('"', "\\\"")
+        );
         assert_eq!(pipeline::parse(&quoted).unwrap()[0].words, [format!("x{input}")]);
 
         // An author can ask for a result that doubles with each of these.
-        let doubles = ["replace", "json", "join", "split"].iter().map(|filter| input.matches(filter).count());
-        let Some(pipeline) = pipeline::parse(input).ok().filter(|_| doubles.sum::<usize>() <= 3) else { return };
-        let mut items =
-            vec![json!({"k": "b", "n": 10, "at": 86_400_000}), json!({"k": "中", "n": 2.345}), json!([null])];
+        let doubles = ["replace", "json", "join", "split"]
+            .iter()
+            .map(|filter| input.matches(filter).count());
+        let Some(pipeline) = pipeline::parse(input).ok().filter(|_| doubles.sum::<usize>() <= 3) else {
+            return;
+        };
+        let mut items = vec![
+            json!({"k": "b", "n": 10, "at": 86_400_000}),
+            json!({"k": "中", "n": 2.345}),
+            json!([null]),
+        ];
         let scope = scope("| {{k}}");
         for stage in pipeline {
             let before = items.len();
@@ -111,7 +143,10 @@ pub const PIPELINES: Target = Target {
                 Ok(Shaped::Printed(_)) | Err(_) => return,
             };
             let stored = json!(items).to_string();
-            assert!(items.len() <= before && serde_json::from_str::<Value>(&stored).is_ok(), "{stored}");
+            assert!(
+                items.len() <= before && serde_json::from_str::<Value>(&stored).is_ok(),
+                "{stored}"
+            );
             if stored.len() > 2000 {
                 return;
             }
@@ -126,19 +161,32 @@ pub const SHELL: Target = Target {
         "case a in a) cat <<-'E' <<F <<<${v};; esac\n\t$x ${v}\n\tE\n$(a ${v})\nF\n",
         "[[ ${n} -eq $((${n} + $[1])) ]] && let a[1]=${X:${n}}; x --args-json='{\"a\": \"${v}\"}'",
     ],
-    nests: &[("", "$(", ")"), ("", "\"${a:-", "}\""), ("", "$((", "))"), ("", "<<a\n$(", ")")],
+    nests: &[
+        ("", "$(", ")"),
+        ("", "\"${a:-", "}\""),
+        ("", "$((", "))"),
+        ("", "<<a\n$(", ")"),
+    ],
     check: |input| {
         let value = "\u{e000}'\"$(a)`b`\n";
         let (plain, awkward) = (shell::bind(input, &scope("1")), shell::bind(input, &scope(value)));
         match (plain, awkward) {
             (Ok(plain), Ok(awkward)) => {
                 assert_eq!(plain.text, awkward.text, "a value changed the script");
-                assert!(awkward.vars.iter().all(|(name, _)| awkward.text.contains(&format!("${{{name}}}"))));
+                assert!(
+                    awkward
+                        .vars
+                        .iter()
+                        .all(|(name, _)| awkward.text.contains(&format!("${{{name}}}")))
+                );
             }
             (Ok(plain), Err(why)) => assert!(plain.computes && why.contains("arithmetic"), "{why}"),
             (Err(why), awkward) => assert!(awkward.is_err(), "{why}"),
         }
-        if let Some(script) = shell::bind(input, &Scope::default()).ok().filter(|_| !input.contains("<<")) {
+        if let Some(script) = shell::bind(input, &Scope::default())
+            .ok()
+            .filter(|_| !input.contains("<<"))
+        {
             assert_eq!(script.text, input);
         }
         let quoted = format!("a '{}'", input.replace('\'', "'\\''"));
@@ -155,7 +203,9 @@ pub const SCHEMAS: Target = Target {
     ],
     nests: &[("[", "{\"not\":", "}")],
     check: |input| {
-        let Ok((rules, value)) = serde_json::from_str::<(Value, Value)>(input) else { return };
+        let Ok((rules, value)) = serde_json::from_str::<(Value, Value)>(input) else {
+            return;
+        };
         assert_eq!(schema::validate(&json!({"const": value}), &value), Ok(()));
         if schema::check(&rules).is_ok() {
             let meets = |rules: Value, value: Value| schema::validate(&rules, &value).is_ok();

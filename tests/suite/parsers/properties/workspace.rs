@@ -18,9 +18,18 @@ fn workspace() -> (TempDir, Workspace) {
     let text = "{tools: {exec: {security: 'allowlist', ask: 'off', allowlist: ['cat']}}}";
     let config = Arc::new(Config::parse(text, &home.path().join("openclaw.json"), &Env::default()).unwrap());
     let (address, sender) = (Address::room("a"), Sender::named("a"));
-    let origin =
-        Origin { address, message_id: None, sender, access: Access::OPERATOR, rehearsal: false, unattended: false };
-    (home, Workspace::open(&config, &config.agents[0], &origin, false).unwrap())
+    let origin = Origin {
+        address,
+        message_id: None,
+        sender,
+        access: Access::OPERATOR,
+        rehearsal: false,
+        unattended: false,
+    };
+    (
+        home,
+        Workspace::open(&config, &config.agents[0], &origin, false).unwrap(),
+    )
 }
 
 pub const ALLOWLIST: Target = Target {
@@ -45,13 +54,20 @@ pub const SKILLS: Target = Target {
         "---\nname: 图\ndescription: >\n  Draws: well\nmetadata: {openclaw: {requires: {env: [KEY]}}}\n---\n# Body",
         "\u{feff}---\r\ndescription: a: b\r\nmetadata: \"{clawdbot: {primaryEnv: 'KEY'}}\"\r\n---\r\n",
     ],
-    nests: &[("---\nmetadata: ", "[", ""), ("---\nmetadata: a: ", "[", ""), ("---\nmetadata:\n", "- ", "")],
+    nests: &[
+        ("---\nmetadata: ", "[", ""),
+        ("---\nmetadata: a: ", "[", ""),
+        ("---\nmetadata:\n", "- ", ""),
+    ],
     check: |input| {
         let (_home, workspace) = workspace();
         let folder = workspace.root().join("skills/a");
         fs::create_dir_all(&folder).unwrap();
         fs::write(folder.join("SKILL.md"), format!("{input}\n---\n")).unwrap();
         let names = Vec::from_iter(workspace.skills().iter().map(|skill| &skill.name));
-        assert!(matches!(names[..], [name] if !name.is_empty() && !name.contains('\n')), "{names:?}");
+        assert!(
+            matches!(names[..], [name] if !name.is_empty() && !name.contains('\n')),
+            "{names:?}"
+        );
     },
 };

@@ -72,7 +72,13 @@ impl Platform for Discord {
 
     fn new(world: Arc<World>) -> Self {
         let (bots, news, gateway, throttled) = Default::default();
-        Self { world, bots, news, gateway, throttled }
+        Self {
+            world,
+            bots,
+            news,
+            gateway,
+            throttled,
+        }
     }
 
     fn account(&self, bot: usize) -> Value {
@@ -100,7 +106,11 @@ impl Platform for Discord {
             assert_eq!(call.header("authorization"), "", "the token went to the CDN");
             return self.world.download(id.parse().unwrap()).into_response();
         }
-        assert!(call.header("user-agent").starts_with("DiscordBot ("), "{}", call.header("user-agent"));
+        assert!(
+            call.header("user-agent").starts_with("DiscordBot ("),
+            "{}",
+            call.header("user-agent")
+        );
         let Some(bot) = (0..BOTS).find(|&bot| call.header("authorization") == format!("Bot {}", token(bot))) else {
             return refuse(401, 0, "401: Unauthorized");
         };
@@ -120,8 +130,14 @@ impl Platform for Discord {
             ("GET", ["channels", id, "messages"]) => {
                 let before = call.query.get("before").map_or(u64::MAX, |id| number(id, MESSAGES));
                 let heard = self.bots[bot].lock().heard.clone();
-                let newest_first = heard.iter().rev().filter(|said| said.chat == chat(id) && said.id < before);
-                newest_first.take(call.query["limit"].parse().unwrap()).map(|said| self.message(said)).collect()
+                let newest_first = heard
+                    .iter()
+                    .rev()
+                    .filter(|said| said.chat == chat(id) && said.id < before);
+                newest_first
+                    .take(call.query["limit"].parse().unwrap())
+                    .map(|said| self.message(said))
+                    .collect()
             }
             ("POST", ["channels", id, "typing"]) => {
                 self.world.change(|log| log.typing.push((chat(id), true)));
@@ -129,7 +145,11 @@ impl Platform for Discord {
             }
             ("POST", ["channels", id, "messages"]) => return self.post(bot, chat(id), &call).await,
             ("PATCH", ["channels", _, "messages", id]) => {
-                if self.world.edit(bot, number(id, MESSAGES), content(&call.json())).is_err() {
+                if self
+                    .world
+                    .edit(bot, number(id, MESSAGES), content(&call.json()))
+                    .is_err()
+                {
                     return refuse(404, 10008, "Unknown Message");
                 }
                 json!({"id": id})
@@ -142,11 +162,26 @@ impl Platform for Discord {
     async fn socket(self: Arc<Self>, uri: Uri, mut socket: Socket) {
         assert_eq!(uri.query(), Some("v=10&encoding=json"));
         let deaf = self.gateway.lock().deaf;
-        send(&mut socket, json!({"op": 10, "d": {"heartbeat_interval": if deaf { 100 } else { 41_250 }}})).await;
-        let Some(greeting) = receive(&mut socket).await else { return };
+        send(
+            &mut socket,
+            json!({"op": 10, "d": {"heartbeat_interval": if deaf { 100 } else { 41_250 }}}),
+        )
+        .await;
+        let Some(greeting) = receive(&mut socket).await else {
+            return;
+        };
         let (bot, mut sent) = match self.greet(&uri, &greeting) {
             Ok(accepted) => accepted,
-            Err(code) => return drop(socket.close(Some(CloseFrame { code: code.into(), reason: "".into() })).await),
+            Err(code) => {
+                return drop(
+                    socket
+                        .close(Some(CloseFrame {
+                            code: code.into(),
+                            reason: "".into(),
+                        }))
+                        .await,
+                );
+            }
         };
         // It counts as open once the bot has taken in READY and its guild.
         let mut open = None;
@@ -196,14 +231,21 @@ impl Discord {
             bot.events.push(("RESUMED", json!({}), Vec::new()));
             return Ok((number, data["seq"].as_u64().unwrap() as usize));
         }
-        assert!(greeting["op"] == 2 && data["intents"] == 37377 && data["properties"]["os"].is_string(), "{greeting}");
+        assert!(
+            greeting["op"] == 2 && data["intents"] == 37377 && data["properties"]["os"].is_string(),
+            "{greeting}"
+        );
         gateway.identifies += 1;
         if let Some(code) = gateway.closes_identifies_with {
             return Err(code);
         }
         // A test need not wait for the first session. Any later one replays nothing.
         let waiting = std::mem::take(&mut bot.events);
-        let (waiting, past) = if bot.session == 0 { (waiting, Vec::new()) } else { (Vec::new(), bot.heard.clone()) };
+        let (waiting, past) = if bot.session == 0 {
+            (waiting, Vec::new())
+        } else {
+            (Vec::new(), bot.heard.clone())
+        };
         bot.session += 1;
         let ready = json!({
             "session_id": format!("session{}", bot.session), "user": user(Who::Bot(number)),
@@ -218,7 +260,11 @@ impl Discord {
 
     /// A message as REST gives it.
     fn message(&self, said: &Said) -> Value {
-        let mentions: String = said.mentions.iter().map(|who| format!("<@{}> ", user_id(*who))).collect();
+        let mentions: String = said
+            .mentions
+            .iter()
+            .map(|who| format!("<@{}> ", user_id(*who)))
+            .collect();
         let url = format!("{}/attachments/{}?ex=1", self.world.url, said.id);
         let attachment = |file: &File| json!({"filename": file.name, "size": file.bytes.len(), "url": url});
         let parent = said.reply_to.and_then(|id| self.world.log().message(id).cloned());
@@ -246,27 +292,43 @@ impl Discord {
             body = serde_json::from_slice(&form["payload_json"].1).unwrap();
             let (name, bytes) = form["files[0]"].clone();
             assert_eq!(body["attachments"], json!([{"id": 0, "filename": name}]));
-            said.file = Some(File { name: name.unwrap(), bytes: bytes.into() });
+            said.file = Some(File {
+                name: name.unwrap(),
+                bytes: bytes.into(),
+            });
         } else {
             said.text = content(&body).into();
         }
         assert!(
-            self.throttled.lock().get(&chat).is_none_or(|until| *until <= Instant::now()),
+            self.throttled
+                .lock()
+                .get(&chat)
+                .is_none_or(|until| *until <= Instant::now()),
             "a rate limit was ignored"
         );
         let lenient = body["message_reference"]["fail_if_not_exists"] == false;
-        let parent = body["message_reference"]["message_id"].as_str().map(|id| number(id, MESSAGES));
+        let parent = body["message_reference"]["message_id"]
+            .as_str()
+            .map(|id| number(id, MESSAGES));
         said.reply_to = parent.filter(|id| !(lenient && self.world.log().deleted.contains(id)));
         assert!(body["nonce"].as_str().unwrap().len() <= 25);
-        match self.world.post(said, body["nonce"].as_str().filter(|_| body["enforce_nonce"] == true)).await {
+        match self
+            .world
+            .post(said, body["nonce"].as_str().filter(|_| body["enforce_nonce"] == true))
+            .await
+        {
             Ok(id) if self.gateway.lock().tight_buckets => {
-                self.throttled.lock().insert(chat, Instant::now() + Duration::from_secs(1));
+                self.throttled
+                    .lock()
+                    .insert(chat, Instant::now() + Duration::from_secs(1));
                 let used_up = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset-after", "1.000")];
                 (used_up, Json(json!({"id": (MESSAGES + id).to_string()}))).into_response()
             }
             Ok(id) => Json(json!({"id": (MESSAGES + id).to_string()})).into_response(),
             Err(Fault::Throttled) => {
-                self.throttled.lock().insert(chat, Instant::now() + Duration::from_secs(1));
+                self.throttled
+                    .lock()
+                    .insert(chat, Instant::now() + Duration::from_secs(1));
                 let body = json!({"message": "You are being rate limited.", "retry_after": 1.0, "global": false});
                 (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")], Json(body)).into_response()
             }
@@ -294,7 +356,11 @@ fn token(bot: usize) -> String {
 }
 
 fn number(id: &str, range: u64) -> u64 {
-    id.parse::<u64>().unwrap().checked_sub(range).filter(|number| *number < RANGE).expect("an id of another kind")
+    id.parse::<u64>()
+        .unwrap()
+        .checked_sub(range)
+        .filter(|number| *number < RANGE)
+        .expect("an id of another kind")
 }
 
 fn user_id(who: Who) -> String {
@@ -338,15 +404,24 @@ fn channel(chat: Chat, past: &[Said]) -> Value {
         Chat::Thread(group, thread) => (11, thread, channel_id(Chat::Group(group))),
         Chat::Group(group) | Chat::Direct(group) => (0, group, FIRST.to_string()),
     };
-    let last = past.iter().filter(|said| said.chat == chat).map(|said| (MESSAGES + said.id).to_string()).max();
+    let last = past
+        .iter()
+        .filter(|said| said.chat == chat)
+        .map(|said| (MESSAGES + said.id).to_string())
+        .max();
     json!({"id": channel_id(chat), "type": kind, "name": format!("room-{number}"), "parent_id": parent, "last_message_id": last})
 }
 
 fn guild(past: &[Said]) -> Value {
-    let chats = past.iter().map(|said| said.chat).filter(|chat| !matches!(chat, Chat::Direct(_)));
+    let chats = past
+        .iter()
+        .map(|said| said.chat)
+        .filter(|chat| !matches!(chat, Chat::Direct(_)));
     let ids: BTreeSet<String> = chats.chain((1..10).map(Chat::Group)).map(channel_id).collect();
-    let (threads, channels): (Vec<_>, Vec<_>) =
-        ids.iter().map(|id| channel(chat(id), past)).partition(|channel| channel["type"] == 11);
+    let (threads, channels): (Vec<_>, Vec<_>) = ids
+        .iter()
+        .map(|id| channel(chat(id), past))
+        .partition(|channel| channel["type"] == 11);
     let roles = json!([
         {"id": STAFF_ROLE, "name": "staff"},
         {"id": BOT_ROLE.to_string(), "name": Who::Bot(0).name(), "tags": {"bot_id": user_id(Who::Bot(0))}},
@@ -357,10 +432,17 @@ fn guild(past: &[Said]) -> Value {
 fn content(body: &Value) -> &str {
     assert_eq!(body["allowed_mentions"]["parse"], json!([]), "this could ping everyone");
     let content = body["content"].as_str().unwrap();
-    assert!(!content.trim().is_empty() && content.encode_utf16().count() <= 2000, "empty or too long: {content}");
+    assert!(
+        !content.trim().is_empty() && content.encode_utf16().count() <= 2000,
+        "empty or too long: {content}"
+    );
     content
 }
 
 fn refuse(status: u16, code: u64, message: &str) -> Response {
-    (StatusCode::from_u16(status).unwrap(), Json(json!({"code": code, "message": message}))).into_response()
+    (
+        StatusCode::from_u16(status).unwrap(),
+        Json(json!({"code": code, "message": message})),
+    )
+        .into_response()
 }

@@ -53,15 +53,24 @@ impl Feed {
 
     /// Confirms what is before `from` and waits for the rest. None if the world hangs up.
     pub async fn poll(&self, world: &World, bot: usize, from: u64, hold: Duration) -> Option<Vec<(u64, Value)>> {
-        let _only = tokio::time::timeout(LINGER, self.poller.acquire()).await.expect("two open polls");
+        let _only = tokio::time::timeout(LINGER, self.poller.acquire())
+            .await
+            .expect("two open polls");
         // Listening from before the poll counts as open, so that no hang-up is missed.
         let hung_up = world.hung_up();
         let _open = world.connection(bot);
         let confirmed: Vec<_> = self.entries.lock().1.extract_if(..from, |_, _| true).collect();
-        confirmed.into_iter().for_each(|(_, (message, _))| world.ack(bot, message));
+        confirmed
+            .into_iter()
+            .for_each(|(_, (message, _))| world.ack(bot, message));
         let waiting = || -> Vec<_> {
             let entries = self.entries.lock();
-            entries.1.range(from..).take(MOST_PER_POLL).map(|(at, (_, entry))| (*at, entry.clone())).collect()
+            entries
+                .1
+                .range(from..)
+                .take(MOST_PER_POLL)
+                .map(|(at, (_, entry))| (*at, entry.clone()))
+                .collect()
         };
         let arrival = async {
             while waiting().is_empty() {

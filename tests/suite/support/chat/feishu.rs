@@ -106,7 +106,10 @@ impl Platform for Feishu {
         let body = call.json();
         let app = |id, secret| {
             let known = |&bot: &usize| {
-                [&body[id], &body[secret]] == ["appId", "appSecret"].map(|key| self.account(bot)[key].take()).each_ref()
+                [&body[id], &body[secret]]
+                    == ["appId", "appSecret"]
+                        .map(|key| self.account(bot)[key].take())
+                        .each_ref()
             };
             (0..BOTS).find(known)
         };
@@ -135,7 +138,10 @@ impl Platform for Feishu {
     async fn socket(self: Arc<Self>, uri: Uri, mut socket: Socket) {
         let bot: usize = uri.path().strip_prefix("/ws/").unwrap().parse().unwrap();
         let _open = self.world.connection(bot);
-        self.unacked[bot].lock().values_mut().for_each(|event| event.sent = None);
+        self.unacked[bot]
+            .lock()
+            .values_mut()
+            .for_each(|event| event.sent = None);
         loop {
             for frame in self.due(bot) {
                 let _ = socket.send(Message::binary(frame.encode_to_vec())).await;
@@ -150,9 +156,15 @@ impl Platform for Feishu {
                 },
             };
             let mut frame = Frame::decode(bytes).unwrap();
-            assert!(frame.seq.is_some() && frame.log.is_some() && frame.service == Some(SERVICE), "{frame:?}");
+            assert!(
+                frame.seq.is_some() && frame.log.is_some() && frame.service == Some(SERVICE),
+                "{frame:?}"
+            );
             if frame.method.expect("a frame without a method") == 0 {
-                assert_eq!(frame.headers.insert("type".into(), "pong".into()).as_deref(), Some("ping"));
+                assert_eq!(
+                    frame.headers.insert("type".into(), "pong".into()).as_deref(),
+                    Some("ping")
+                );
                 if !self.deaf.load(Relaxed) {
                     let _ = socket.send(Message::binary(frame.encode_to_vec())).await;
                 }
@@ -163,7 +175,9 @@ impl Platform for Feishu {
                 "not the last frame: {frame:?}"
             );
             if serde_json::from_slice::<Value>(&frame.payload).unwrap()["code"] == 200 {
-                let acked = self.unacked[bot].lock().remove(&frame.headers["message_id"].parse().unwrap());
+                let acked = self.unacked[bot]
+                    .lock()
+                    .remove(&frame.headers["message_id"].parse().unwrap());
                 acked.into_iter().for_each(|event| self.world.ack(bot, event.message));
             }
         }
@@ -191,7 +205,11 @@ impl Feishu {
             message["root_id"] = format!("om_root_{group}_{thread}").into();
             message["parent_id"] = message["root_id"].clone();
         }
-        let sender_type = if matches!(said.from, Who::Bot(_)) { "bot" } else { "user" };
+        let sender_type = if matches!(said.from, Who::Bot(_)) {
+            "bot"
+        } else {
+            "user"
+        };
         let sender = json!({"sender_id": {"open_id": open_id(said.from, bot)}, "sender_type": sender_type});
         json!({"schema": "2.0", "header": {"event_type": "im.message.receive_v1"}, "event": {"sender": sender, "message": message}})
     }
@@ -199,7 +217,14 @@ impl Feishu {
     pub fn push(&self, bot: usize, message: u64, mut event: Value) {
         let number = self.events.fetch_add(1, Relaxed);
         event["header"]["event_id"] = format!("event{number}").into();
-        self.unacked[bot].lock().insert(number, Unacked { message, event, sent: None });
+        self.unacked[bot].lock().insert(
+            number,
+            Unacked {
+                message,
+                event,
+                sent: None,
+            },
+        );
         self.news[bot].notify_waiters();
         self.news[bot].notify_one();
     }
@@ -223,7 +248,14 @@ impl Feishu {
                 ];
                 let headers = headers.map(|(key, value)| (key.to_owned(), value)).into();
                 let (seq, log, service) = (Some(*number), Some(0), Some(SERVICE));
-                frames.push(Frame { seq, log, service, method: Some(1), headers, payload: payload.into() });
+                frames.push(Frame {
+                    seq,
+                    log,
+                    service,
+                    method: Some(1),
+                    headers,
+                    payload: payload.into(),
+                });
             }
         }
         frames
@@ -309,11 +341,18 @@ impl Feishu {
     async fn post(&self, call: &Call, mut said: Said) -> Response {
         let body = call.json();
         let kind = body["msg_type"].as_str().unwrap();
-        assert!(call.body.len() <= if kind == "text" { 150_000 } else { 30_000 }, "{} bytes", call.body.len());
+        assert!(
+            call.body.len() <= if kind == "text" { 150_000 } else { 30_000 },
+            "{} bytes",
+            call.body.len()
+        );
         assert!((1..=50).contains(&body["uuid"].as_str().unwrap().len()));
         match text(&body) {
             Some(text) if kind != "text" && text.matches("\n| ---").count() > MOST_TABLES => {
-                return refuse(230_099, "Failed to create card content, ext=ErrCode: 11310; table number over limit");
+                return refuse(
+                    230_099,
+                    "Failed to create card content, ext=ErrCode: 11310; table number over limit",
+                );
             }
             Some(text) => said.text = text,
             None => {
@@ -352,7 +391,10 @@ fn content(said: &Said) -> (&'static str, String) {
     let mentions: String = (1..=said.mentions.len()).map(|at| format!("@_user_{at} ")).collect();
     let (kind, content) = match &said.file {
         Some(file) if file.name.ends_with(".png") => ("image", json!({"image_key": format!("image_{}", said.id)})),
-        Some(file) => ("file", json!({"file_key": format!("file_{}", said.id), "file_name": file.name})),
+        Some(file) => (
+            "file",
+            json!({"file_key": format!("file_{}", said.id), "file_name": file.name}),
+        ),
         None => ("text", json!({"text": mentions + &said.text})),
     };
     (kind, content.to_string())
@@ -367,7 +409,12 @@ fn text(body: &Value) -> Option<String> {
         "interactive" if content["schema"] == "2.0" => &content["body"]["elements"][0]["content"],
         _ => return None,
     };
-    Some(text.as_str().filter(|text| !text.trim().is_empty()).expect("an empty message").into())
+    Some(
+        text.as_str()
+            .filter(|text| !text.trim().is_empty())
+            .expect("an empty message")
+            .into(),
+    )
 }
 
 fn data(data: Value) -> Response {

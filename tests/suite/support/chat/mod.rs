@@ -81,7 +81,10 @@ impl Call {
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 
     /// The fields of a multipart body: each one's file name, if it has one, and its content.
@@ -119,27 +122,43 @@ impl<P: Platform> FakeChat<P> {
         let (stop, stopped) = oneshot::channel();
         let (served, watched) = (platform.clone(), world.clone());
         std::thread::spawn(move || {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-                let [http, sockets] = [http, sockets].map(|listener| {
-                    listener.set_nonblocking(true).unwrap();
-                    tokio::net::TcpListener::from_std(listener).unwrap()
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap()
+                .block_on(async {
+                    let [http, sockets] = [http, sockets].map(|listener| {
+                        listener.set_nonblocking(true).unwrap();
+                        tokio::net::TcpListener::from_std(listener).unwrap()
+                    });
+                    tokio::spawn(serve_http(http, served.clone(), watched.clone()));
+                    tokio::spawn(serve_sockets(sockets, served, watched));
+                    let _ = stopped.await;
                 });
-                tokio::spawn(serve_http(http, served.clone(), watched.clone()));
-                tokio::spawn(serve_sockets(sockets, served, watched));
-                let _ = stopped.await;
-            });
         });
-        Self { platform, world, _stop: stop }
+        Self {
+            platform,
+            world,
+            _stop: stop,
+        }
     }
 }
 
 async fn serve_http<P: Platform>(listener: tokio::net::TcpListener, platform: Arc<P>, world: Arc<World>) {
     let handle = async move |method, uri: Uri, Query(query), headers, body| {
-        let call = Call { method, path: uri.path().into(), query, headers, body };
+        let call = Call {
+            method,
+            path: uri.path().into(),
+            query,
+            headers,
+            body,
+        };
         world.strictly(platform.http(call)).await.unwrap_or_else(cut)
     };
     let app = Router::new().fallback(handle).layer(DefaultBodyLimit::disable());
-    axum::serve(listener.tap_io(|tcp| drop(tcp.set_nodelay(true))), app).await.unwrap();
+    axum::serve(listener.tap_io(|tcp| drop(tcp.set_nodelay(true))), app)
+        .await
+        .unwrap();
 }
 
 async fn serve_sockets<P: Platform>(listener: tokio::net::TcpListener, platform: Arc<P>, world: Arc<World>) {
@@ -180,6 +199,9 @@ impl<P> Deref for FakeChat<P> {
 impl<P> Drop for FakeChat<P> {
     fn drop(&mut self) {
         let complaints = self.world.log().complaints.clone();
-        assert!(complaints.is_empty() || std::thread::panicking(), "the platform complained: {complaints:#?}");
+        assert!(
+            complaints.is_empty() || std::thread::panicking(),
+            "the platform complained: {complaints:#?}"
+        );
     }
 }

@@ -67,7 +67,16 @@ impl Platform for Slack {
     fn new(world: Arc<World>) -> Self {
         let (bots, news, uploads, drops_when_offline, failing_look_ups) = Default::default();
         let epoch = jiff::Timestamp::now().as_second() + 3600;
-        Self { world, bots, news, counter: AtomicU64::new(1), epoch, uploads, drops_when_offline, failing_look_ups }
+        Self {
+            world,
+            bots,
+            news,
+            counter: AtomicU64::new(1),
+            epoch,
+            uploads,
+            drops_when_offline,
+            failing_look_ups,
+        }
     }
 
     fn account(&self, bot: usize) -> Value {
@@ -102,10 +111,18 @@ impl Platform for Slack {
     async fn http(self: Arc<Self>, call: Call) -> Response {
         let caller =
             |kind| (0..BOTS).find(|&bot| call.header("authorization") == format!("Bearer {}", token(kind, bot)));
-        match (call.path.trim_start_matches('/').split_once('/').unwrap(), caller("xoxb"), caller("xapp")) {
+        match (
+            call.path.trim_start_matches('/').split_once('/').unwrap(),
+            caller("xoxb"),
+            caller("xapp"),
+        ) {
             (("upload", id), ..) => {
                 let is_form = call.header("content-type").starts_with("multipart/");
-                let bytes = if is_form { call.form().await.into_values().next().unwrap().1 } else { call.body.clone() };
+                let bytes = if is_form {
+                    call.form().await.into_values().next().unwrap().1
+                } else {
+                    call.body.clone()
+                };
                 self.uploads.lock().get_mut(id).unwrap().0.bytes = bytes.into();
                 "OK".into_response()
             }
@@ -118,7 +135,12 @@ impl Platform for Slack {
             (("api", "apps.connections.open"), Some(_), _) | (_, _, Some(_)) => refuse("not_allowed_token_type"),
             (("api", method), Some(bot), _) => {
                 assert_eq!(call.method, "POST");
-                self.api(bot, method, &url::form_urlencoded::parse(&call.body).into_owned().collect()).await
+                self.api(
+                    bot,
+                    method,
+                    &url::form_urlencoded::parse(&call.body).into_owned().collect(),
+                )
+                .await
             }
             _ => refuse("invalid_auth"),
         }
@@ -127,7 +149,10 @@ impl Platform for Slack {
     async fn socket(self: Arc<Self>, uri: Uri, mut socket: Socket) {
         let (bot, ticket) = uri.path().strip_prefix("/link/").unwrap().split_once('/').unwrap();
         let (bot, ticket): (usize, u64) = (bot.parse().unwrap(), ticket.parse().unwrap());
-        assert!(self.bots[bot].lock().tickets.remove(&ticket), "a socket's address was used twice");
+        assert!(
+            self.bots[bot].lock().tickets.remove(&ticket),
+            "a socket's address was used twice"
+        );
         self.bots[bot].lock().newest = ticket;
         let _open = self.world.connection(bot);
         self.news.notify_waiters();
@@ -156,16 +181,25 @@ impl Platform for Slack {
             let id: u64 = ack["envelope_id"].as_str().unwrap().parse().unwrap();
             carried.remove(&id);
             let acked = self.bots[bot].lock().unacked.remove(&id);
-            acked.into_iter().for_each(|envelope| self.world.ack(bot, envelope.message));
+            acked
+                .into_iter()
+                .for_each(|envelope| self.world.ack(bot, envelope.message));
         }
-        assert!(!warned || self.bots[bot].lock().newest != ticket, "a socket was closed before its replacement opened");
+        assert!(
+            !warned || self.bots[bot].lock().newest != ticket,
+            "a socket was closed before its replacement opened"
+        );
     }
 }
 
 impl Slack {
     /// A message as the history gives it. Slack has no replies outside threads, so the other is forwarded in it.
     pub fn message(&self, said: &Said) -> Value {
-        let mentions: String = said.mentions.iter().map(|who| format!("<@{}> ", user_id(*who))).collect();
+        let mentions: String = said
+            .mentions
+            .iter()
+            .map(|who| format!("<@{}> ", user_id(*who)))
+            .collect();
         let mut message = json!({"type": "message", "ts": self.ts(said.id), "user": user_id(said.from)});
         let mut text = said.text.clone();
         match said.from {
@@ -190,8 +224,16 @@ impl Slack {
     }
 
     pub fn push(&self, bot: usize, message: u64, event: Value) {
-        let envelope = Envelope { message, event, sent: None, attempts: 0 };
-        self.bots[bot].lock().unacked.insert(self.counter.fetch_add(1, Relaxed), envelope);
+        let envelope = Envelope {
+            message,
+            event,
+            sent: None,
+            attempts: 0,
+        };
+        self.bots[bot]
+            .lock()
+            .unacked
+            .insert(self.counter.fetch_add(1, Relaxed), envelope);
         self.news.notify_waiters();
     }
 
@@ -223,18 +265,32 @@ impl Slack {
 
     /// A thread that has the number of a message is under that message.
     fn thread_ts(&self, thread: u64) -> String {
-        if self.world.log().message(thread).is_some() { self.ts(thread) } else { format!("{LONG_AGO}.{thread:06}") }
+        if self.world.log().message(thread).is_some() {
+            self.ts(thread)
+        } else {
+            format!("{LONG_AGO}.{thread:06}")
+        }
     }
 
     async fn api(&self, bot: usize, method: &str, arguments: &HashMap<String, String>) -> Response {
-        let get = |name: &str| arguments.get(name).unwrap_or_else(|| panic!("{method} without {name}")).as_str();
+        let get = |name: &str| {
+            arguments
+                .get(name)
+                .unwrap_or_else(|| panic!("{method} without {name}"))
+                .as_str()
+        };
         let place = |name| match (chat(get(name)), arguments.get("thread_ts")) {
             (Chat::Group(group), Some(thread)) => Chat::Thread(group, fraction(thread)),
             (chat, _) => chat,
         };
         let heard = || self.bots[bot].lock().heard.clone();
-        let said_in =
-            |chat| heard().iter().filter(|said| said.chat == chat).map(|said| self.message(said)).collect::<Vec<_>>();
+        let said_in = |chat| {
+            heard()
+                .iter()
+                .filter(|said| said.chat == chat)
+                .map(|said| self.message(said))
+                .collect::<Vec<_>>()
+        };
         ok(match method {
             "auth.test" if !self.world.identifies() => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
             "auth.test" => {
@@ -250,7 +306,10 @@ impl Slack {
                 json!({"channels": ids.iter().map(|id| conversation(id)).collect::<Value>()})
             }
             "conversations.info"
-                if self.failing_look_ups.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() =>
+                if self
+                    .failing_look_ups
+                    .try_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+                    .is_ok() =>
             {
                 return refuse("service_unavailable");
             }
@@ -275,11 +334,14 @@ impl Slack {
             "reactions.add" | "reactions.remove" => {
                 let chat = self.world.log().message(fraction(get("timestamp"))).unwrap().chat;
                 assert!(channel_id(chat) == get("channel") && !get("name").contains(':'));
-                self.world.change(|log| log.typing.push((chat, method == "reactions.add")));
+                self.world
+                    .change(|log| log.typing.push((chat, method == "reactions.add")));
                 json!({})
             }
             "chat.postMessage" => {
-                return self.post(Said::new(place("channel"), Who::Bot(bot), text(get("text")))).await;
+                return self
+                    .post(Said::new(place("channel"), Who::Bot(bot), text(get("text"))))
+                    .await;
             }
             "chat.update" => match self.world.edit(bot, fraction(get("ts")), text(get("text"))) {
                 Ok(()) => json!({"ts": get("ts")}),
@@ -291,16 +353,29 @@ impl Slack {
             }
             "files.getUploadURLExternal" => {
                 let id = format!("FU{}", self.counter.fetch_add(1, Relaxed));
-                let file = File { name: get("filename").into(), bytes: Vec::new() };
-                self.uploads.lock().insert(id.clone(), (file, get("length").parse().unwrap()));
+                let file = File {
+                    name: get("filename").into(),
+                    bytes: Vec::new(),
+                };
+                self.uploads
+                    .lock()
+                    .insert(id.clone(), (file, get("length").parse().unwrap()));
                 json!({"file_id": id, "upload_url": format!("{}/upload/{id}", self.world.url)})
             }
             "files.completeUploadExternal" => {
                 let files: Value = serde_json::from_str(get("files")).unwrap();
-                let (file, length) =
-                    self.uploads.lock().remove(files[0]["id"].as_str().unwrap()).expect("shared twice");
+                let (file, length) = self
+                    .uploads
+                    .lock()
+                    .remove(files[0]["id"].as_str().unwrap())
+                    .expect("shared twice");
                 assert_eq!(file.bytes.len(), length);
-                return self.post(Said { file: Some(file), ..Said::new(place("channel_id"), Who::Bot(bot), "") }).await;
+                return self
+                    .post(Said {
+                        file: Some(file),
+                        ..Said::new(place("channel_id"), Who::Bot(bot), "")
+                    })
+                    .await;
             }
             _ => panic!("no such call: {method}"),
         })
@@ -315,9 +390,12 @@ impl Slack {
         let channel = channel_id(said.chat);
         match self.world.post(said, None).await {
             Ok(id) => ok(json!({"channel": channel, "ts": self.ts(id)})),
-            Err(Fault::Throttled) => {
-                (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")], refuse("ratelimited")).into_response()
-            }
+            Err(Fault::Throttled) => (
+                StatusCode::TOO_MANY_REQUESTS,
+                [("retry-after", "1")],
+                refuse("ratelimited"),
+            )
+                .into_response(),
             Err(Fault::Down) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
             Err(Fault::Forbidden) => refuse("not_in_channel"),
             Err(Fault::TargetGone) => refuse("message_not_found"),
@@ -346,7 +424,10 @@ fn channel_id(chat: Chat) -> String {
 
 fn chat(id: &str) -> Chat {
     let number = |kind| id.strip_prefix(kind).map(|number: &str| number.parse().unwrap());
-    number('D').map(Chat::Direct).or_else(|| number('C').map(Chat::Group)).expect("not a conversation's id")
+    number('D')
+        .map(Chat::Direct)
+        .or_else(|| number('C').map(Chat::Group))
+        .expect("not a conversation's id")
 }
 
 fn conversation(id: &str) -> Value {
@@ -357,12 +438,23 @@ fn conversation(id: &str) -> Value {
 }
 
 fn fraction(ts: &str) -> u64 {
-    ts.split_once('.').filter(|(_, fraction)| fraction.len() == 6).expect("a mangled ts").1.parse().unwrap()
+    ts.split_once('.')
+        .filter(|(_, fraction)| fraction.len() == 6)
+        .expect("a mangled ts")
+        .1
+        .parse()
+        .unwrap()
 }
 
 fn text(text: &str) -> &str {
-    assert!(!text.trim().is_empty() && text.chars().count() <= 4000, "empty or too long: {text}");
-    assert!(!text.contains("<!") && !text.contains("<@"), "this would ping people: {text}");
+    assert!(
+        !text.trim().is_empty() && text.chars().count() <= 4000,
+        "empty or too long: {text}"
+    );
+    assert!(
+        !text.contains("<!") && !text.contains("<@"),
+        "this would ping people: {text}"
+    );
     text
 }
 

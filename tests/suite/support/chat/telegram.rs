@@ -43,7 +43,15 @@ impl Platform for Telegram {
     fn new(world: Arc<World>) -> Self {
         let [has_webhook, refuses_html, refuses_photos] = Default::default();
         let (feeds, conflicts, moved) = Default::default();
-        Self { world, feeds, conflicts, has_webhook, refuses_html, refuses_photos, moved }
+        Self {
+            world,
+            feeds,
+            conflicts,
+            has_webhook,
+            refuses_html,
+            refuses_photos,
+            moved,
+        }
     }
 
     fn account(&self, bot: usize) -> Value {
@@ -63,8 +71,12 @@ impl Platform for Telegram {
     }
 
     async fn http(self: Arc<Self>, call: Call) -> Response {
-        let (caller, method) =
-            call.path.trim_start_matches("/file").trim_start_matches("/bot").split_once('/').unwrap();
+        let (caller, method) = call
+            .path
+            .trim_start_matches("/file")
+            .trim_start_matches("/bot")
+            .split_once('/')
+            .unwrap();
         let Some(bot) = (0..BOTS).find(|&bot| caller == token(bot)) else {
             return refuse(401, &format!("Unauthorized: {caller}"));
         };
@@ -93,18 +105,34 @@ impl Platform for Telegram {
                     return refuse(400, "Bad Request: message is not modified");
                 }
                 let edited = self.world.edit(bot, id, text);
-                edited.map_or_else(|_| refuse(400, "Bad Request: message to edit not found"), |()| result(true.into()))
+                edited.map_or_else(
+                    |_| refuse(400, "Bad Request: message to edit not found"),
+                    |()| result(true.into()),
+                )
             }
             "sendPhoto" if self.refuses_photos.load(Relaxed) => refuse(400, "Bad Request: PHOTO_INVALID_DIMENSIONS"),
             "sendPhoto" | "sendDocument" => {
                 let mut form = call.form().await;
                 let (name, bytes) = form.remove(&method.trim_start_matches("send").to_lowercase()).unwrap();
-                form.into_iter().for_each(|(key, (_, value))| body[key] = serde_json::from_slice(&value).unwrap());
-                let file = Some(File { name: name.unwrap(), bytes: bytes.into() });
-                self.post(&body, Said { file, ..Said::new(chat(&body), Who::Bot(bot), "") }).await
+                form.into_iter()
+                    .for_each(|(key, (_, value))| body[key] = serde_json::from_slice(&value).unwrap());
+                let file = Some(File {
+                    name: name.unwrap(),
+                    bytes: bytes.into(),
+                });
+                self.post(
+                    &body,
+                    Said {
+                        file,
+                        ..Said::new(chat(&body), Who::Bot(bot), "")
+                    },
+                )
+                .await
             }
             _ => {
-                let id = method.strip_prefix("files/full").unwrap_or_else(|| panic!("no such call: {method}"));
+                let id = method
+                    .strip_prefix("files/full")
+                    .unwrap_or_else(|| panic!("no such call: {method}"));
                 self.world.download(id.parse().unwrap()).into_response()
             }
         }
@@ -131,15 +159,29 @@ impl Telegram {
     }
 
     async fn updates(&self, bot: usize, body: &Value) -> Response {
-        assert_eq!(body["allowed_updates"], json!(["message"]), "an earlier program's choice would stay in force");
+        assert_eq!(
+            body["allowed_updates"],
+            json!(["message"]),
+            "an earlier program's choice would stay in force"
+        );
         let hold = Duration::from_secs(body["timeout"].as_u64().unwrap());
         if self.has_webhook.load(Relaxed) {
-            return refuse(409, "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook");
+            return refuse(
+                409,
+                "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook",
+            );
         }
-        if !hold.is_zero() && self.conflicts.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+        if !hold.is_zero()
+            && self
+                .conflicts
+                .try_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+                .is_ok()
+        {
             return refuse(409, "Conflict: terminated by other getUpdates request");
         }
-        let updates = self.feeds[bot].poll(&self.world, bot, body["offset"].as_u64().unwrap_or(0), hold).await;
+        let updates = self.feeds[bot]
+            .poll(&self.world, bot, body["offset"].as_u64().unwrap_or(0), hold)
+            .await;
         let update = |(id, message)| json!({"update_id": id, "message": message});
         updates.map_or_else(cut, |updates| result(updates.into_iter().map(update).collect()))
     }
@@ -152,7 +194,10 @@ impl Telegram {
             Some("HTML") => without_markup(text),
             Some(other) => panic!("parse_mode {other}"),
         };
-        assert!((1..=4096).contains(&shown.trim().encode_utf16().count()), "empty or too long: {shown}");
+        assert!(
+            (1..=4096).contains(&shown.trim().encode_utf16().count()),
+            "empty or too long: {shown}"
+        );
         Ok(text)
     }
 
@@ -220,7 +265,11 @@ fn bare_message(said: &Said) -> Value {
         entities.push(json!({"type": "mention", "offset": text.len(), "length": who.name().len() + 1}));
         text += &format!("@{} ", who.name());
     }
-    let keys = if said.file.is_some() { ["caption", "caption_entities"] } else { ["text", "entities"] };
+    let keys = if said.file.is_some() {
+        ["caption", "caption_entities"]
+    } else {
+        ["text", "entities"]
+    };
     (message[keys[0]], message[keys[1]]) = ((text + &said.text).into(), entities.into());
     let full = format!("full{}", said.id);
     match &said.file {
@@ -243,16 +292,29 @@ pub fn without_markup(html: &str) -> String {
         let (tag, text) = piece.split_once('>').unwrap_or_else(|| panic!("a bare < in {html}"));
         match tag.strip_prefix('/') {
             Some(name) => assert_eq!(open.pop(), Some(name), "in {html}"),
-            None => {
-                open.push(TAGS.into_iter().find(|name| tag.split(' ').next() == Some(name)).expect("an unknown tag"))
-            }
+            None => open.push(
+                TAGS.into_iter()
+                    .find(|name| tag.split(' ').next() == Some(name))
+                    .expect("an unknown tag"),
+            ),
         }
         shown += text;
     }
-    assert!(open.is_empty() && !shown.contains('>'), "an open tag or a bare > in {html}");
-    let known = |rest: &str| ["lt;", "gt;", "amp;", "quot;", "#"].iter().any(|entity| rest.starts_with(entity));
+    assert!(
+        open.is_empty() && !shown.contains('>'),
+        "an open tag or a bare > in {html}"
+    );
+    let known = |rest: &str| {
+        ["lt;", "gt;", "amp;", "quot;", "#"]
+            .iter()
+            .any(|entity| rest.starts_with(entity))
+    };
     assert!(shown.split('&').skip(1).all(known), "a bare & in {html}");
-    shown.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&")
+    shown
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&quot;", "\"")
+        .replace("&amp;", "&")
 }
 
 fn result(result: Value) -> Response {

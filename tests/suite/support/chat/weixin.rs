@@ -53,7 +53,15 @@ impl Platform for Weixin {
 
     fn new(world: Arc<World>) -> Self {
         let (feeds, contexts, refused, expired, login, uploads) = Default::default();
-        Self { world, feeds, contexts, refused, expired, login, uploads }
+        Self {
+            world,
+            feeds,
+            contexts,
+            refused,
+            expired,
+            login,
+            uploads,
+        }
     }
 
     fn account(&self, bot: usize) -> Value {
@@ -123,9 +131,13 @@ impl Platform for Weixin {
 impl Weixin {
     /// A message that opens a new allowance of replies. Tests may alter it and push it to a feed.
     pub fn message(&self, bot: usize, said: &Said) -> Value {
-        let Chat::Direct(person) = said.chat else { panic!("WeChat has no groups") };
+        let Chat::Direct(person) = said.chat else {
+            panic!("WeChat has no groups")
+        };
         let context = format!("context{}", said.id);
-        self.contexts.lock().insert((bot, person), (context.clone(), REPLIES_PER_MESSAGE));
+        self.contexts
+            .lock()
+            .insert((bot, person), (context.clone(), REPLIES_PER_MESSAGE));
         let mut items = items(said);
         if let Some(parent) = said.reply_to {
             items[0]["ref_msg"] = json!({"message_item": self::items(self.world.log().message(parent).unwrap()).pop()});
@@ -158,10 +170,13 @@ impl Weixin {
         assert_eq!(call.header("authorization"), "", "the token went to the CDN");
         let ticket = &call.query["encrypted_query_param"];
         if call.path == "/c2c/download" {
-            let mut data = self.world.download(ticket.strip_prefix("down+").unwrap().parse().unwrap());
+            let mut data = self
+                .world
+                .download(ticket.strip_prefix("down+").unwrap().parse().unwrap());
             let padding = 16 - data.len() % 16;
             data.extend(vec![padding as u8; padding]);
-            data.chunks_mut(16).for_each(|block| Aes128::new(&KEY.to_be_bytes().into()).encrypt_block(block.into()));
+            data.chunks_mut(16)
+                .for_each(|block| Aes128::new(&KEY.to_be_bytes().into()).encrypt_block(block.into()));
             return data.into_response();
         }
         assert!(call.path == "/c2c/upload" && ticket == "up+load=");
@@ -170,24 +185,39 @@ impl Weixin {
     }
 
     fn uploaded(&self, item: &Value) -> File {
-        let (kind, details) = if item["type"] == 2 { (1, &item["image_item"]) } else { (3, &item["file_item"]) };
+        let (kind, details) = if item["type"] == 2 {
+            (1, &item["image_item"])
+        } else {
+            (3, &item["file_item"])
+        };
         let (announced, mut bytes) =
             self.uploads.lock()[details["media"]["encrypt_query_param"].as_str().unwrap()].clone();
         let key = announced["aeskey"].as_str().unwrap();
         assert_eq!(details["media"]["aes_key"], BASE64_STANDARD.encode(key));
         assert!(announced["media_type"] == kind && announced["filesize"] == bytes.len());
         let cipher = Aes128::new(&u128::from_str_radix(key, 16).unwrap().to_be_bytes().into());
-        bytes.chunks_mut(16).for_each(|block| cipher.decrypt_block(block.into()));
+        bytes
+            .chunks_mut(16)
+            .for_each(|block| cipher.decrypt_block(block.into()));
         bytes.truncate(bytes.len() - usize::from(*bytes.last().unwrap()));
         assert!(announced["rawsize"] == bytes.len() && announced["rawfilemd5"] == format!("{:x}", Md5::digest(&bytes)));
-        File { name: details["file_name"].as_str().unwrap_or("image.png").into(), bytes }
+        File {
+            name: details["file_name"].as_str().unwrap_or("image.png").into(),
+            bytes,
+        }
     }
 
     async fn post(&self, bot: usize, message: &Value) -> Response {
         assert!(message["message_type"] == 2 && message["message_state"] == 2 && message["client_id"].is_string());
-        let [item] = message["item_list"].as_array().unwrap().as_slice() else { panic!("not one item") };
+        let [item] = message["item_list"].as_array().unwrap().as_slice() else {
+            panic!("not one item")
+        };
         let person = person(&message["to_user_id"]);
-        let mut said = Said::new(Chat::Direct(person), Who::Bot(bot), item["text_item"]["text"].as_str().unwrap_or(""));
+        let mut said = Said::new(
+            Chat::Direct(person),
+            Who::Bot(bot),
+            item["text_item"]["text"].as_str().unwrap_or(""),
+        );
         said.file = (item["type"] != 1).then(|| self.uploaded(item));
         assert!(said.text.encode_utf16().count() <= 4000 && said.text.is_empty() == said.file.is_some());
         match self.contexts.lock().get_mut(&(bot, person)) {
@@ -213,7 +243,11 @@ fn token(bot: usize) -> String {
 }
 
 fn person(id: &Value) -> u64 {
-    let number = id.as_str().unwrap().strip_prefix("o9Cq").and_then(|id| id.strip_suffix("@im.wechat"));
+    let number = id
+        .as_str()
+        .unwrap()
+        .strip_prefix("o9Cq")
+        .and_then(|id| id.strip_suffix("@im.wechat"));
     number.expect("a mangled id").parse().unwrap()
 }
 

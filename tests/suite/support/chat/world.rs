@@ -69,7 +69,16 @@ pub struct Said {
 
 impl Said {
     pub fn new(chat: Chat, from: Who, text: impl Into<String>) -> Self {
-        Self { id: 0, chat, from, text: text.into(), mentions: Vec::new(), reply_to: None, file: None, was: Vec::new() }
+        Self {
+            id: 0,
+            chat,
+            from,
+            text: text.into(),
+            mentions: Vec::new(),
+            reply_to: None,
+            file: None,
+            was: Vec::new(),
+        }
     }
 
     pub fn to(mut self, who: Who) -> Self {
@@ -78,11 +87,20 @@ impl Said {
     }
 
     pub fn replying(self, id: u64) -> Self {
-        Self { reply_to: Some(id), ..self }
+        Self {
+            reply_to: Some(id),
+            ..self
+        }
     }
 
     pub fn with_file(self, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { file: Some(File { name: name.into(), bytes: bytes.into() }), ..self }
+        Self {
+            file: Some(File {
+                name: name.into(),
+                bytes: bytes.into(),
+            }),
+            ..self
+        }
     }
 }
 
@@ -205,14 +223,20 @@ impl World {
             let late = self.changed.wait_until(&mut log, deadline).timed_out();
             let brief = |said: &Said| format!("{:?} in {:?}: {:.200}", said.from, said.chat, said.text);
             let latest: Vec<String> = log.messages.iter().rev().take(12).rev().map(brief).collect();
-            assert!(!late && log.complaints.is_empty(), "waited for {what}: {:?}\n{latest:#?}", log.complaints);
+            assert!(
+                !late && log.complaints.is_empty(),
+                "waited for {what}: {:?}\n{latest:#?}",
+                log.complaints
+            );
         }
     }
 
     /// The first post in the chat that holds `text`.
     #[track_caller]
     pub fn wait_for_post(&self, chat: Chat, text: &str) -> Said {
-        self.wait(text, |log| log.posts(chat).into_iter().find(|post| post.text.contains(text)))
+        self.wait(text, |log| {
+            log.posts(chat).into_iter().find(|post| post.text.contains(text))
+        })
     }
 }
 
@@ -236,7 +260,10 @@ impl World {
     /// Turns a panic into a complaint.
     pub(super) async fn strictly<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let complain = |panic: Box<dyn std::any::Any + Send>| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+            let text = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref().copied());
             self.change(|log| log.complaints.push(text.unwrap_or("a panic").into()));
         };
         AssertUnwindSafe(work).catch_unwind().await.map_err(complain).ok()
@@ -275,17 +302,26 @@ impl World {
     pub fn download(&self, id: u64) -> Vec<u8> {
         self.change(|log| {
             log.downloads += 1;
-            log.message(id).and_then(|said| said.file.clone()).expect("a download of no file").bytes
+            log.message(id)
+                .and_then(|said| said.file.clone())
+                .expect("a download of no file")
+                .bytes
         })
     }
 
     /// A bot's attempt to post. `key` is given where the platform posts once for each.
     pub async fn post(&self, said: Said, key: Option<&str>) -> Result<u64, Fault> {
-        let Who::Bot(bot) = said.from else { panic!("only bots post") };
+        let Who::Bot(bot) = said.from else {
+            panic!("only bots post")
+        };
         let (id, fault, forward) = self.change(|log| {
             log.attempts.push(Instant::now());
             let gone = said.reply_to.is_some_and(|id| log.deleted.contains(&id));
-            let fault = if gone { Some(Fault::TargetGone) } else { log.faults.pop_front().flatten() };
+            let fault = if gone {
+                Some(Fault::TargetGone)
+            } else {
+                log.faults.pop_front().flatten()
+            };
             if let Some(fault) = fault.filter(|fault| !matches!(fault, Fault::Cut | Fault::Stall)) {
                 return Err(fault);
             }
@@ -294,11 +330,17 @@ impl World {
             }
             let said = log.add(said);
             log.keys.extend(key.map(|key| ((bot, key.into()), said.id)));
-            Ok((said.id, fault, (log.forwards_bots && !matches!(said.chat, Chat::Direct(_))).then_some(said)))
+            Ok((
+                said.id,
+                fault,
+                (log.forwards_bots && !matches!(said.chat, Chat::Direct(_))).then_some(said),
+            ))
         })?;
         if let Some(mut said) = forward {
-            said.mentions =
-                (0..BOTS).map(Who::Bot).filter(|who| said.text.contains(&format!("@{}", who.name()))).collect();
+            said.mentions = (0..BOTS)
+                .map(Who::Bot)
+                .filter(|who| said.text.contains(&format!("@{}", who.name())))
+                .collect();
             (0..BOTS).for_each(|hearer| self.deliver.get().unwrap()(hearer, &said));
         }
         match fault {

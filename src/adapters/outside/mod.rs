@@ -1,0 +1,73 @@
+//! Agents that are other people's programs: those that speak the Agent Client Protocol, and plain commands.
+
+mod acp;
+
+pub use acp::{Acp, Step};
+
+use crate::{
+    config::Program,
+    domain::text,
+    launch::{self, Changeable},
+    sandbox::{self, Command, SandboxError},
+    workspace::Workspace,
+};
+
+/// The longest answer that is kept.
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OutsideError {
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Changeable(#[from] Changeable),
+    #[error("{0}")]
+    Unconfined(String),
+    #[error("its program ended without an answer: {0}")]
+    Died(String),
+    #[error("its program refused {method}: {why}")]
+    Refused { method: &'static str, why: String },
+    #[error("its program does not keep to the Agent Client Protocol: {0}")]
+    Protocol(String),
+    #[error("its program stopped before it had finished: {0}")]
+    Unfinished(String),
+    #[error(
+        "its program offers no way to permit this just once, and clawcrew gives no standing permission: {0}. \
+         Allow it in the program's own settings"
+    )]
+    NotJustOnce(String),
+}
+
+/// Gives a plain command the task on its standard input, and takes what it prints as the answer.
+pub async fn ask_command(program: &Program, workspace: &Workspace, task: &str) -> Result<String, OutsideError> {
+    let output = command(program, workspace)?
+        .stdin(format!("{task}\n"))
+        .max_output(MAX_ANSWER_BYTES)
+        .run()
+        .await?;
+    if !output.exit.is_success() {
+        let said = [output.stderr.text(), output.stdout.text()]
+            .into_iter()
+            .find(|said| !said.trim().is_empty());
+        let said = said.unwrap_or_default();
+        let end = text::split_end(&said, 600).1;
+        return Err(OutsideError::Died(format!("it {}. {end}", output.exit).trim().into()));
+    }
+    Ok(output.stdout.text())
+}
+
+/// Such programs keep their logins in the user's home, so they are confined only where the config asks for it.
+fn command(program: &Program, workspace: &Workspace) -> Result<Command, OutsideError> {
+    if workspace.agent().exec.sandbox.is_none() {
+        return Ok(launch::agent(
+            workspace.config(),
+            workspace.agent(),
+            program,
+            workspace.root(),
+        )?);
+    }
+    match sandbox::obstacle(workspace) {
+        Ok(None) => Ok(Command::configured(program, workspace.root()).confined(workspace)),
+        Ok(Some(why)) | Err(why) => Err(OutsideError::Unconfined(why)),
+    }
+}

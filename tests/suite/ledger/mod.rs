@@ -1,0 +1,10 @@
+//! Tasks, requests and what they wait for.
+
+mod budgets;
+mod clock;
+pub mod delegation;
+mod fair_shares;
+mod outages;
+mod reaping;
+mod recovery;
+mod simulation;

@@ -1,0 +1,6 @@
+//! Commands that agents run.
+
+mod background;
+mod commands;
+mod keys;
+mod limits;

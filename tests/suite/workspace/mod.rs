@@ -1,0 +1,4 @@
+//! An agent's files.
+
+mod files;
+mod notes;
