@@ -14,6 +14,7 @@ pub mod hub;
 pub mod launch;
 pub mod ledger;
 pub mod net;
+pub mod notices;
 pub mod pictures;
 pub mod policy;
 pub mod prompts;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, RequestId, SessionKey, TaskId, Timestamp, is_default};
+use super::{AgentId, Language, RequestId, SessionKey, TaskId, Timestamp, is_default};
 
 /// The built-in channel whose groups are rooms.
 pub const WEB: &str = "web";
@@ -254,6 +254,9 @@ pub struct Chat {
     /// The agent that `/agent` chose.
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<AgentId>,
+    /// What its people write in, once that is known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub language: Option<Language>,
     /// The sessions that its people talk to, which `/new` resets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sessions: Vec<SessionKey>,

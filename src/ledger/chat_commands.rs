@@ -34,7 +34,7 @@ pub(super) fn run_chat_command(
     command: &ChatCommand,
 ) -> Result<Handled> {
     let chat = &inbound.address;
-    Ok(Handled::Answered(match command {
+    Ok(Handled::Answered(Notice::Verbatim(match command {
         ChatCommand::Agent(name) => choose_agent(txn, chat, route, name.trim())?,
         ChatCommand::Agents(_) => list_agents(txn, chat, route)?,
         ChatCommand::Tasks(_) => list_tasks(txn, chat)?,
@@ -49,7 +49,7 @@ pub(super) fn run_chat_command(
         ChatCommand::Deny(id) => decide_in_chat(txn, inbound, route, id.trim(), false)?,
         ChatCommand::Unknown(name) => format!("There is no command /{name}.\n{HELP}"),
         _ => HELP.into(),
-    }))
+    })))
 }
 
 /// Stops all work that came from a chat. Gives how many requests and tasks were open.

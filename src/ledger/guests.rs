@@ -71,7 +71,7 @@ pub(super) fn throttle(txn: &mut Txn, message: &Received) -> Result<Option<Strin
     let why = format!("{why} (budgets.guest.messagesPerMinute)");
     if !told {
         let text = format!("Too many messages: {why}. Further ones are not read. Wait a minute, then send again.");
-        requests::post(txn, chat, requests::new_notice(txn, &text))?;
+        requests::notify(txn, chat, text)?;
     }
     Ok((!stops_work(txn, message)?).then_some(why))
 }

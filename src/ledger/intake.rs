@@ -27,7 +27,7 @@ pub struct Receipt {
 /// What came of an admitted message.
 pub(super) enum Handled {
     Started(RequestId),
-    Answered(String),
+    Answered(Notice),
 }
 
 /// Takes in a message. Once this has committed, the message may be acknowledged.
@@ -88,7 +88,8 @@ pub(super) fn admit(txn: &mut Txn, mut inbound: Inbound, route: &Route) -> Resul
                 ..Receipt::default()
             }
         }
-        Handled::Answered(text) => {
+        Handled::Answered(answer) => {
+            let text = requests::word(txn, &chat, answer)?;
             requests::post(txn, &chat, requests::new_notice(txn, &text))?;
             Receipt {
                 seq: Some(seq),
@@ -107,7 +108,7 @@ fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Res
     txn.check_disk(txn.config.limits.min_free_bytes)?;
     let (agent, notify) = match routing::addressee(&txn.config, route, &parsed) {
         Ok(named) => addressee(txn, &inbound, route, named)?,
-        Err(refusal) => return Ok(Handled::Answered(refusal.to_string())),
+        Err(refusal) => return Ok(Handled::Answered(refusal.to_string().into())),
     };
     if !txn.config.agents.contains_key(&agent) {
         return Err(LedgerError::NotFound(briefing::no_such_agent(

@@ -3,6 +3,7 @@
 use super::{LedgerError, Result, Txn, chats::outbox, deadlines, memos, sessions, tasks};
 use crate::{
     domain::*,
+    notices::RequestNotice,
     store::tables::{CHATS, MESSAGES, OPEN_REQUESTS, REQUEST_TASKS, REQUESTS, SESSIONS},
 };
 
@@ -56,8 +57,9 @@ pub(super) fn open_request(txn: &mut Txn, request: Request) -> Result<()> {
 }
 
 /// Tells a request's chat what its agent could not. The request fails, unless tasks are still out.
-pub(super) fn report_failure(txn: &mut Txn, id: RequestId, text: &str) -> Result<()> {
+pub(super) fn report_failure(txn: &mut Txn, id: RequestId, notice: impl Into<Notice>) -> Result<()> {
     let request = REQUESTS.need(txn, &id)?;
+    let text = &word(txn, &request.origin.address, notice)?;
     let notice = ChatMessage {
         request: Some(id),
         files: request.files.clone(),
@@ -148,7 +150,12 @@ pub(super) fn hand_over(txn: &mut Txn, id: RequestId, fallback: Fallback, why: &
         request.fallback = None;
     })?;
     let why = text::one_line(why, 300);
-    tell(txn, &request, None, format!("{from} passed this to {to}: {why}"))?;
+    let passed = RequestNotice::PassedOn {
+        from: from.clone(),
+        to,
+        why: why.clone(),
+    };
+    tell(txn, &request, None, passed)?;
     let text = format!(
         "{}\n[Runtime] {from} was asked first and says it is not its job: {why}",
         fallback.input.text
@@ -175,23 +182,40 @@ pub(super) fn new_notice(txn: &Txn, text: &str) -> ChatMessage {
     new_message(txn, MessageKind::Notice, RUNTIME, txn.config.redact(text))
 }
 
+/// A notice in the language of a chat.
+pub(super) fn word(txn: &Txn, chat: &Address, notice: impl Into<Notice>) -> Result<String> {
+    let language = load_chat(txn, chat)?.language.unwrap_or_default();
+    Ok(notice.into().word(language))
+}
+
+/// A message that gives a chat a notice, for a caller that has something to add before it is posted.
+pub(super) fn notice_for(txn: &Txn, chat: &Address, notice: impl Into<Notice>) -> Result<ChatMessage> {
+    Ok(new_notice(txn, &word(txn, chat, notice)?))
+}
+
+/// Tells a chat something that belongs to no request.
+pub(super) fn notify(txn: &mut Txn, chat: &Address, notice: impl Into<Notice>) -> Result<()> {
+    let message = notice_for(txn, chat, notice)?;
+    post(txn, chat, message).map(drop)
+}
+
 /// Tells a request's chat how its work is going.
-pub(super) fn tell(txn: &mut Txn, request: &Request, task: Option<TaskId>, text: String) -> Result<()> {
+pub(super) fn tell(txn: &mut Txn, request: &Request, task: Option<TaskId>, notice: impl Into<Notice>) -> Result<()> {
     let notice = ChatMessage {
         request: Some(request.id),
         task,
         progress: true,
-        ..new_notice(txn, &text)
+        ..notice_for(txn, &request.origin.address, notice)?
     };
     post(txn, &request.origin.address, notice).map(drop)
 }
 
 /// Tells a request's chat something that must reach it whatever the platform.
-pub(super) fn alert(txn: &mut Txn, request: &Request, task: Option<TaskId>, text: String) -> Result<()> {
+pub(super) fn alert(txn: &mut Txn, request: &Request, task: Option<TaskId>, notice: impl Into<Notice>) -> Result<()> {
     let notice = ChatMessage {
         request: Some(request.id),
         task,
-        ..new_notice(txn, &text)
+        ..notice_for(txn, &request.origin.address, notice)?
     };
     post(txn, &request.origin.address, notice).map(drop)
 }
@@ -217,6 +241,7 @@ pub(super) fn load_chat(txn: &Txn, address: &Address) -> Result<Chat> {
         messages: 0,
         updated: txn.now.at,
         agent: None,
+        language: None,
         sessions: Vec::new(),
     };
     Ok(CHATS.get(txn, address)?.unwrap_or_else(blank))

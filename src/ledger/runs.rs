@@ -35,7 +35,7 @@ pub(super) fn run_from_chat(
     let (source, args) = match command {
         ChatCommand::Run(text) => match run_arguments(text) {
             Ok((name, args)) => (Source::File(name), args),
-            Err(usage) => return Ok(Some(Handled::Answered(usage))),
+            Err(usage) => return Ok(Some(Handled::Answered(usage.into()))),
         },
         ChatCommand::Save(text) | ChatCommand::Hub(text) => {
             let agent = named.map_or_else(|| intake::answering(txn, &inbound.address, route), Ok)?;
@@ -262,7 +262,7 @@ fn target_for_people(txn: &mut Txn, owner: &Session, origin: &Origin, to: &Targe
 pub fn post_for_run(txn: &mut Txn, token: &Token, agent: Option<AgentId>, text: &str) -> Result<()> {
     let (run, request) = (run_of(txn, token)?, REQUESTS.need(txn, &token.job.request)?);
     let Some(agent) = agent else {
-        return requests::alert(txn, &request, Some(run), text.into());
+        return requests::alert(txn, &request, Some(run), Notice::verbatim(text));
     };
     let mut said = Said::Nothing;
     if text.trim() != NO_REPLY {

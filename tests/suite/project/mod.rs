@@ -1,6 +1,7 @@
 //! The source tree, the docs and the examples.
 
 mod architecture;
+mod catalogues;
 pub mod examples;
 mod manual;
 mod teams;

@@ -1,0 +1,6 @@
+//! MCP servers.
+
+notices! {
+    pub enum McpNotice {
+    }
+}

@@ -1,0 +1,6 @@
+//! Model providers and their replies.
+
+notices! {
+    pub enum ModelNotice {
+    }
+}

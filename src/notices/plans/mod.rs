@@ -1,0 +1,6 @@
+//! Plans, checks and reviews.
+
+notices! {
+    pub enum PlanNotice {
+    }
+}

@@ -1,0 +1,6 @@
+//! Repositories and their work trees.
+
+notices! {
+    pub enum ProjectNotice {
+    }
+}

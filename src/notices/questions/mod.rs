@@ -1,0 +1,6 @@
+//! Questions and approvals.
+
+notices! {
+    pub enum QuestionNotice {
+    }
+}

@@ -1,0 +1,1 @@
+PassedOn = { $from } passed this to { $to }: { $why }

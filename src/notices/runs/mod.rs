@@ -1,0 +1,6 @@
+//! Workflow runs, and agents that are other programs.
+
+notices! {
+    pub enum RunNotice {
+    }
+}
