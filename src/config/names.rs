@@ -1,6 +1,6 @@
 //! The many ways in which configs spell one channel, person or agent.
 
-use super::{FEISHU, PLATFORMS, TELEGRAM, WEIXIN};
+use super::Platform;
 use crate::domain::{AgentId, PeerKind, WEB, text};
 
 const MAX_ID_CHARS: usize = 64;
@@ -15,12 +15,10 @@ pub fn fold(text: &str) -> String {
 /// Our name for a channel.
 pub fn channel_name(written: &str) -> String {
     let name = written.trim().to_lowercase();
-    match name.as_str() {
-        "openclaw-weixin" | "wechat" => WEIXIN.into(),
-        "lark" => FEISHU.into(),
-        "tg" => TELEGRAM.into(),
-        "webchat" => WEB.into(),
-        _ => name,
+    match Platform::with_alias(&name) {
+        Some(platform) => platform.name.into(),
+        None if name == "webchat" => WEB.into(),
+        None => name,
     }
 }
 
@@ -41,7 +39,7 @@ pub fn bare_id(written: &str) -> String {
     let lowered = fold(written.trim());
     let mut id = lowered.as_str();
     while let Some((prefix, rest)) = id.split_once(':')
-        && (KINDS.contains(&prefix) || PLATFORMS.contains(&channel_name(prefix).as_str()))
+        && (KINDS.contains(&prefix) || Platform::named(&channel_name(prefix)).is_some())
     {
         id = rest;
     }

@@ -88,7 +88,7 @@ pub struct Batch {
     /// The account's own small values, such as a cursor. None removes one.
     pub values: Vec<(String, Option<String>)>,
     /// Chats where a person sent something with nothing in it to read, which still frees what is held for them.
-    pub to_advance: Vec<Address>,
+    pub active_chats: Vec<Address>,
 }
 
 impl Batch {

@@ -75,27 +75,35 @@ impl Txn {
 
     /// Not generic, because there are a hundred kinds of command.
     fn attempt(&mut self, command: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        let (counters, effects) = (self.counters, self.effects.len());
-        self.batch.savepoint();
+        self.batch.forget_savepoints();
         self.seen = false;
-        let applied = catch_unwind(AssertUnwindSafe(|| {
-            command(self)?;
-            while let Some(session) = self.to_advance.pop() {
-                sessions::advance(self, &session)?;
-            }
-            Ok(())
-        }));
-        let result = applied.unwrap_or(Err(LedgerError::Bug));
-        if result.is_err() {
-            self.batch.roll_back();
+        self.savepoint(|txn| {
+            let applied = catch_unwind(AssertUnwindSafe(|| {
+                command(txn)?;
+                while let Some(session) = txn.to_advance.pop() {
+                    sessions::advance(txn, &session)?;
+                }
+                Ok(())
+            }));
+            applied.unwrap_or(Err(LedgerError::Bug))
+        })?;
+        self.changed |= self.batch.changed() || self.seen;
+        self.needs_sync |= self.seen;
+        Ok(())
+    }
+
+    /// Does a part of a command whose failure the rest can outlive. If it fails, it leaves no trace.
+    pub(super) fn savepoint<T>(&mut self, part: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let writes = self.batch.savepoint();
+        let counters = self.counters;
+        let effects = self.effects.len();
+        let to_advance = self.to_advance.len();
+        part(self).inspect_err(|_| {
+            self.batch.roll_back(writes);
             self.counters = counters;
             self.effects.truncate(effects);
-            self.to_advance.clear();
-        } else {
-            self.changed |= self.batch.changed() || self.seen;
-            self.needs_sync |= self.seen;
-        }
-        result
+            self.to_advance.truncate(to_advance);
+        })
     }
 
     /// Whether the commit must be on the disk before anybody hears of it.

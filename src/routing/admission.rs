@@ -8,7 +8,7 @@ use super::{
     parse,
 };
 use crate::{
-    config::{AccessRules, AllowBots, Config, DISCORD, DmPolicy, FEISHU, GroupPolicy, GroupRules, PLATFORMS, TELEGRAM},
+    config::{AccessRules, AllowBots, Config, DmPolicy, Feature, GroupPolicy, GroupRules, Platform},
     domain::{Access, AgentId, Reach, Sender},
     policy,
 };
@@ -45,7 +45,7 @@ fn is_operator(config: &Config, chat: &Chat<'_>, rules: &AccessRules) -> bool {
         (Some(owners), _) => owners.iter().any(|owner| match &owner.channel {
             Some(only) => only == channel && is(sender, channel, &owner.id),
             // It may be meant for another platform, and here anybody could take it as a username.
-            None if has_usernames(channel) => sender.id.eq_ignore_ascii_case(&owner.id),
+            None if Feature::Usernames.is_on(channel) => sender.id.eq_ignore_ascii_case(&owner.id),
             None => is(sender, channel, &owner.id),
         }),
         (None, [only]) => is(sender, channel, only),
@@ -53,14 +53,9 @@ fn is_operator(config: &Config, chat: &Chat<'_>, rules: &AccessRules) -> bool {
     }
 }
 
-/// Whether a sender's aliases are names that people choose for themselves.
-pub(super) fn has_usernames(channel: &str) -> bool {
-    [DISCORD, TELEGRAM].contains(&channel)
-}
-
 fn is(sender: &Sender, channel: &str, id: &str) -> bool {
     // A username may be all digits, and so spell somebody else's id.
-    let by_id_only = has_usernames(channel) && id.chars().all(|c| c.is_ascii_digit());
+    let by_id_only = Feature::Usernames.is_on(channel) && id.chars().all(|c| c.is_ascii_digit());
     let aliases = sender.aliases.iter().filter(|_| !by_id_only);
     id != "*"
         && [&sender.id]
@@ -98,7 +93,7 @@ impl<'a> Gate<'a> {
     /// Err is the reason for a refusal.
     fn decide(&self, naming: Naming) -> Result<(Admission, Reach), String> {
         let channel = self.channel();
-        if !PLATFORMS.contains(&channel) {
+        if Platform::named(channel).is_none() {
             return Err(format!("the channel {channel} is not supported"));
         }
         if self.chat.account.is_none() && self.accounts_on_channel() > 0 {
@@ -146,7 +141,7 @@ impl<'a> Gate<'a> {
         if self.rules.group_policy == GroupPolicy::Disabled {
             return Err("groups are disabled (groupPolicy, enabled)".into());
         }
-        let (levels, listed) = if self.channel() == DISCORD {
+        let (levels, listed) = if Feature::Guilds.is_on(self.channel()) {
             self.guild_levels(naming)?
         } else {
             self.group_levels(naming)?
@@ -198,9 +193,9 @@ impl<'a> Gate<'a> {
     fn group_levels(&self, naming: Naming) -> Result<(Vec<&'a GroupRules>, bool), String> {
         let groups = &self.rules.groups;
         let (own, any) = (self.entry(groups), groups.get("*"));
-        // As in OpenClaw: Feishu's `*` only holds defaults, and Telegram's map is an allowlist under any policy.
-        let by_wildcard = any.is_some() && self.channel() != FEISHU;
-        let open = self.rules.group_policy == GroupPolicy::Open && (self.channel() != TELEGRAM || groups.is_empty());
+        let by_wildcard = any.is_some() && !Feature::WildcardAdmitsNoGroup.is_on(self.channel());
+        let restricted = !groups.is_empty() && Feature::GroupsAlwaysRestrict.is_on(self.channel());
+        let open = self.rules.group_policy == GroupPolicy::Open && !restricted;
         if own.is_none() && !by_wildcard && !open && naming != Naming::Group {
             return Err("the group is not on the allowlist (groupPolicy): no binding or group entry names it".into());
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    config::{Account, Anchor, Binding, Config, DISCORD, SLACK, fold},
+    config::{Account, Anchor, Binding, Config, Feature, fold},
     domain::{DEFAULT_ACCOUNT, Inbound, PeerKind},
 };
 
@@ -104,7 +104,7 @@ impl<'a> Chat<'a> {
                 .map(|parent| (parent.to_lowercase(), Tier::ParentPeer)),
         );
         if let Some(name) = &place.name
-            && [DISCORD, SLACK].contains(&address.channel.as_str())
+            && Feature::NamedChannels.is_on(&address.channel)
         {
             peers.push((format!("#{}", fold(name)), peers[peers.len() - 1].1));
         }
@@ -188,7 +188,7 @@ impl<'a> Chat<'a> {
 
 fn naming(binding: &Binding) -> Naming {
     match (binding.peer.as_ref().map(|(_, id)| id.as_str()), &binding.guild) {
-        (Some(id), None) if id.starts_with('#') && binding.channel == DISCORD => Naming::ByCommonName,
+        (Some(id), None) if id.starts_with('#') && Feature::Guilds.is_on(&binding.channel) => Naming::ByCommonName,
         (Some("*") | None, None) => Naming::Unnamed,
         (Some("*") | None, Some(_)) => Naming::Guild,
         (Some(_), _) => Naming::Group,

@@ -1,7 +1,7 @@
 //! Session keys, spelt as OpenClaw spells them.
 
 use crate::{
-    config::{Config, DmScope, FEISHU, TELEGRAM, WEIXIN},
+    config::{Config, DmScope, Feature},
     domain::{Address, AgentId, PeerKind, SessionKey},
 };
 
@@ -10,8 +10,8 @@ pub fn session_key(config: &Config, agent: &AgentId, address: &Address) -> Sessi
     let Address {
         channel, account, kind, ..
     } = address;
-    // Callers choose the ids of built-in chats, and WeChat's differ by case alone, so those stay as they are.
-    let keeps_case = address.is_built_in() || channel == WEIXIN;
+    // Callers choose the ids of built-in chats, so those stay as they are.
+    let keeps_case = address.is_built_in() || Feature::CaseSensitiveIds.is_on(channel);
     let spell = |id: &str| if keeps_case { id.to_owned() } else { id.to_lowercase() };
     let peer = spell(&address.peer);
     let rules = &config.sessions;
@@ -30,7 +30,7 @@ pub fn session_key(config: &Config, agent: &AgentId, address: &Address) -> Sessi
         PeerKind::Group | PeerKind::Channel => format!("{channel}:{kind}:{peer}"),
     };
     if let Some(thread) = &address.thread {
-        let is_topic = *kind != PeerKind::Direct && (channel == TELEGRAM || channel == FEISHU);
+        let is_topic = *kind != PeerKind::Direct && Feature::Topics.is_on(channel);
         rest.extend([if is_topic { ":topic:" } else { ":thread:" }, &spell(thread)]);
     }
     SessionKey::new(agent, rest)

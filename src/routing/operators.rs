@@ -1,6 +1,7 @@
 //! Where operators can be reached.
 
-use super::{Admission, admission::has_usernames, route};
+use super::{Admission, route};
+use crate::config::Feature;
 use crate::{
     config::Config,
     domain::{Address, Inbound, PeerKind, Sender},
@@ -18,7 +19,7 @@ pub fn operators_chats(config: &Config) -> Vec<Address> {
             .filter(|it| it.channel.as_ref().is_none_or(|only| only == channel));
         for id in owners.map(|owner| &owner.id).chain(&account.rules.allow_from) {
             // A bot cannot write to a username.
-            if has_usernames(channel) && !id.chars().all(|c| c.is_ascii_digit()) {
+            if Feature::Usernames.is_on(channel) && !id.chars().all(|c| c.is_ascii_digit()) {
                 continue;
             }
             let chat = Address::new(channel, &account.id, PeerKind::Direct, id);

@@ -13,7 +13,7 @@ use super::{
 pub struct Batch {
     store: Store,
     pub(super) writes: Writes,
-    /// What `writes` held before each write since the last savepoint.
+    /// What `writes` held before each write that can still be taken back.
     undo: Vec<(IVec, Option<Option<Value>>)>,
 }
 
@@ -63,18 +63,23 @@ impl Batch {
         Ok(())
     }
 
-    /// Whether anything was written since the last savepoint.
+    /// Whether anything was written that can still be taken back.
     pub fn changed(&self) -> bool {
         !self.undo.is_empty()
     }
 
-    pub fn savepoint(&mut self) {
+    /// A point to roll back to. They may nest.
+    pub fn savepoint(&self) -> usize {
+        self.undo.len()
+    }
+
+    pub fn forget_savepoints(&mut self) {
         self.undo.clear();
     }
 
-    /// Takes back every write since the last savepoint.
-    pub fn roll_back(&mut self) {
-        for (key, before) in self.undo.drain(..).rev() {
+    /// Takes back every write since the savepoint.
+    pub fn roll_back(&mut self, savepoint: usize) {
+        for (key, before) in self.undo.drain(savepoint..).rev() {
             match before {
                 Some(write) => self.writes.insert(key, write),
                 None => self.writes.remove(&key),
@@ -84,7 +89,7 @@ impl Batch {
 
     /// Applies all writes atomically. They survive the death of the process, and after [`Store::sync`] a power cut.
     pub fn commit(&mut self) -> Result<()> {
-        self.savepoint();
+        self.forget_savepoints();
         let writes = std::mem::take(&mut self.writes);
         if writes.is_empty() {
             Ok(())

@@ -7,6 +7,7 @@ use super::{Args, Offer, Outcome, Scope, Tool, Unlisted};
 use crate::{domain::*, prompts::page};
 
 pub struct Cron;
+super::register!(Cron, "cron", order: 130, groups: ["automation", "openclaw"]);
 
 #[async_trait]
 impl Tool for Cron {

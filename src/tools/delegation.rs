@@ -13,6 +13,7 @@ use crate::{
 const SEND: Page = page!("tools/sessions_send");
 
 pub struct Spawn;
+super::register!(Spawn, "sessions_spawn", order: 10, groups: ["sessions", "openclaw"]);
 
 #[async_trait]
 impl Tool for Spawn {
@@ -80,6 +81,7 @@ pub(super) fn works_alone(scope: &Scope) -> bool {
 }
 
 pub struct SendMessage;
+super::register!(SendMessage, "sessions_send", order: 20, groups: ["sessions", "openclaw"]);
 
 #[async_trait]
 impl Tool for SendMessage {

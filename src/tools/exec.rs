@@ -23,6 +23,7 @@ const MAX_BACKGROUND: usize = 16;
 pub(super) const FIRST_OUTPUT: Duration = Duration::from_millis(500);
 
 pub struct Exec;
+super::register!(Exec, "exec", order: 90, groups: ["runtime"]);
 
 /// What is to run, which is also what an operator is shown.
 struct Call {

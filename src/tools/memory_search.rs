@@ -35,6 +35,10 @@ impl Past for Search {
 }
 
 pub struct MemorySearch(Box<dyn Past>);
+inventory::submit!(crate::config::KnownTool {
+    name: MemorySearch::NAME,
+    groups: &["memory", "openclaw"]
+});
 
 impl MemorySearch {
     pub const NAME: &str = "memory_search";

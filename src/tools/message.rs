@@ -12,6 +12,7 @@ use crate::{
 const PAGE: Page = page!("tools/message");
 
 pub struct Message;
+super::register!(Message, "message", order: 50, groups: ["messaging", "openclaw"]);
 
 #[async_trait]
 impl Tool for Message {

@@ -10,6 +10,7 @@ mod memory_search;
 mod message;
 mod process;
 mod read;
+mod registry;
 mod report;
 mod tasks;
 mod web_fetch;
@@ -26,6 +27,7 @@ pub use handover::{MAX_FILES, pin};
 pub use mcp::mcp_tools;
 pub use memory_search::{MemorySearch, Past};
 use parking_lot::Mutex;
+use registry::{BUILT_IN, register};
 use serde_json::{Value, json};
 
 use crate::{
@@ -35,26 +37,6 @@ use crate::{
     prompts::Page,
     workspace::{Blobs, Workspace},
 };
-
-/// In the order that models are told of them.
-fn built_in() -> Vec<Arc<dyn Tool>> {
-    vec![
-        Arc::new(delegation::Spawn),
-        Arc::new(delegation::SendMessage),
-        Arc::new(report::TaskReport),
-        Arc::new(tasks::Tasks),
-        Arc::new(message::Message),
-        Arc::new(read::Read),
-        Arc::new(write::Write),
-        Arc::new(write::Edit),
-        Arc::new(exec::Exec),
-        Arc::new(process::Process),
-        Arc::new(web_search::WebSearch),
-        Arc::new(web_fetch::WebFetch),
-        Arc::new(cron::Cron),
-        Arc::new(workflow::Workflow),
-    ]
-}
 
 /// For whom a tool runs.
 #[derive(Clone)]
@@ -158,7 +140,7 @@ impl Toolbox {
     /// `extra` are tools beyond the built-in ones. The agent's policy applies to them as well.
     pub fn new(scope: &Scope, extra: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
         let mut specs = Vec::new();
-        let tools = built_in().into_iter().chain(extra).map(|tool| {
+        let tools = BUILT_IN.iter().cloned().chain(extra).map(|tool| {
             let allowed = policy::may_use_tool(&scope.config, &scope.agent, tool.name(), scope.delegated)
                 .and_then(|()| policy::may_grant(&scope.config, scope.origin.access, policy::Grant::Tool(tool.name())));
             let offer = allowed

@@ -22,6 +22,7 @@ const CHARACTERS: usize = 30_000;
 const LONGEST_POLL_MS: u64 = 30_000;
 
 pub struct Process;
+super::register!(Process, "process", order: 100, groups: ["runtime"]);
 
 #[async_trait]
 impl Tool for Process {

@@ -19,6 +19,7 @@ const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
 static CONVERTED: Cache<Version, Paged> = Cache::new(64 << 20, Paged::bytes);
 
 pub struct Read;
+super::register!(Read, "read", order: 60, groups: ["fs"]);
 
 enum Found {
     Page(String),

@@ -11,6 +11,7 @@ use crate::{
 };
 
 pub struct TaskReport;
+super::register!(TaskReport, "task_report", order: 30, groups: []);
 
 #[async_trait]
 impl Tool for TaskReport {

@@ -11,6 +11,7 @@ use crate::{
 };
 
 pub struct Tasks;
+super::register!(Tasks, "tasks", order: 40, groups: ["sessions", "openclaw"]);
 
 #[async_trait]
 impl Tool for Tasks {

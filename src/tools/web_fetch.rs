@@ -20,6 +20,7 @@ const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
 static FETCHED: Cache<(SessionKey, String), Paged> = Cache::new(32 << 20, Paged::bytes);
 
 pub struct WebFetch;
+super::register!(WebFetch, "web_fetch", order: 120, groups: ["web", "openclaw"]);
 
 #[async_trait]
 impl Tool for WebFetch {

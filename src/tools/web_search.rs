@@ -15,6 +15,7 @@ const MAX_RESULTS: usize = 10;
 const MAX_QUERY_CHARS: usize = 400;
 
 pub struct WebSearch;
+super::register!(WebSearch, "web_search", order: 110, groups: ["web", "openclaw"]);
 
 #[async_trait]
 impl Tool for WebSearch {

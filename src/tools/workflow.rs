@@ -15,6 +15,7 @@ const PAGE: Page = page!("tools/workflow");
 const LISTED: usize = 30;
 
 pub struct Workflow;
+super::register!(Workflow, "workflow", order: 140, groups: ["automation", "plugins"]);
 
 #[async_trait]
 impl Tool for Workflow {

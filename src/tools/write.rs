@@ -13,6 +13,7 @@ use crate::{
 const WRITE: Page = page!("tools/write");
 
 pub struct Write;
+super::register!(Write, "write", order: 70, groups: ["fs"]);
 
 #[async_trait]
 impl Tool for Write {
@@ -60,6 +61,7 @@ impl Tool for Write {
 }
 
 pub struct Edit;
+super::register!(Edit, "edit", order: 80, groups: ["fs"]);
 
 #[async_trait]
 impl Tool for Edit {

@@ -4,61 +4,31 @@
 //! once, around the [`Channel`] trait. An adapter therefore never sleeps to retry: it returns the [`Failure`] that says
 //! what happened.
 
-mod discord;
+pub mod discord;
 mod failure;
-mod feishu;
+pub mod feishu;
 pub mod markdown;
 mod names;
+mod registry;
 mod rules;
-mod slack;
+pub mod slack;
 mod tags;
-mod telegram;
-mod weixin;
+pub mod telegram;
+pub mod weixin;
 mod wire;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use discord::message::read as read_discord;
 pub use failure::Failure;
-pub use feishu::{
-    content::received as read_feishu,
-    frame::{Fragments, Frame as FeishuFrame},
-};
+use registry::{Open, register};
+pub use registry::{Setup, open};
 pub use rules::{Markup, Pace, Rules, Style, Unit};
-pub use slack::message::read as read_slack;
-pub use telegram::message::read as read_telegram;
-pub use weixin::{Login, LoginError, Step};
 use wire::read_file;
 
-use crate::{
-    config::{Connection, Credentials, Home},
-    domain::{Address, Batch, Identity, Received, RemoteFile},
-};
-
-/// The adapter for an account. Every channel has one line here.
-pub fn open(account: &str, connection: &Connection, home: &Home, host: Arc<dyn AccountHost>) -> Arc<dyn Channel> {
-    match &connection.credentials {
-        Credentials::Feishu { app_id, app_secret } => {
-            Arc::new(feishu::Feishu::new(account, connection, app_id, app_secret, host))
-        }
-        Credentials::Discord { token } => Arc::new(discord::Discord::new(account, connection, token, host)),
-        Credentials::Telegram { bot_token } => Arc::new(telegram::Telegram::new(account, connection, bot_token, host)),
-        Credentials::Slack { bot_token, app_token } => {
-            Arc::new(slack::Slack::new(account, connection, bot_token, app_token, host))
-        }
-        Credentials::Weixin { token, cdn_base_url } => Arc::new(weixin::Weixin::new(
-            account,
-            connection,
-            token.as_ref(),
-            cdn_base_url.as_deref(),
-            home,
-            host,
-        )),
-    }
-}
+use crate::domain::{Address, Batch, Identity, Received, RemoteFile};
 
 /// How far back an adapter looks for messages that it missed. Repeats are recognised for longer than this.
 const CATCH_UP_AGE: Duration = Duration::from_secs(12 * 3600);
@@ -120,7 +90,7 @@ pub struct Outgoing<'a> {
     pub chat: &'a Address,
     /// The message to show it as a reply to. It is left out after [`Failure::TargetGone`].
     pub reply_to: Option<&'a str>,
-    /// The same on every attempt at this message and on no other: 24 ASCII items and digits.
+    /// The same on every attempt at this message and on no other: 24 ASCII letters and digits.
     pub key: &'a str,
     pub content: Content<'a>,
 }

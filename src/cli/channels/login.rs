@@ -5,16 +5,19 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::{
-    adapters::channels::{Login, Step},
+    adapters::channels::weixin::{Login, Step, platform::PLATFORM},
     cli::{Context, Failure, Result, client::segment, output},
-    config::{Account, Config, WEIXIN, channel_name},
+    config::{Account, Config, channel_name},
     gateway::presence::Presence,
 };
+
+/// The only platform that has a login.
+const CHANNEL: &str = PLATFORM.name;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Only WeChat logs in; the other channels take a token in the config
-    #[arg(long, default_value = WEIXIN)]
+    #[arg(long, default_value = CHANNEL)]
     channel: String,
     /// The account, if there are several
     #[arg(long, value_name = "ID")]
@@ -49,15 +52,15 @@ pub async fn run(cx: &Context, args: Args) -> Result {
         }
     };
     if Presence::find(&cx.home()).is_some() {
-        let restart = format!("/api/v1/channels/{WEIXIN}/{}/restart", segment(&account.id));
+        let restart = format!("/api/v1/channels/{CHANNEL}/{}/restart", segment(&account.id));
         if let Err(failure) = cx.post::<Value>(&restart, &()).await {
             output::note(format_args!(
-                "Run `clawcrew channels restart {WEIXIN}` to use the login: {}",
+                "Run `clawcrew channels restart {CHANNEL}` to use the login: {}",
                 failure.message()
             ));
         }
     }
-    cx.show(&json!({"channel": WEIXIN, "accountId": account.id, "senderId": person}), |_| {
+    cx.show(&json!({"channel": CHANNEL, "accountId": account.id, "senderId": person}), |_| {
         format!(
             "Logged in. To let yourself in, add \"{person}\" to allowFrom, or write to the bot and approve its code."
         )
@@ -65,20 +68,20 @@ pub async fn run(cx: &Context, args: Args) -> Result {
 }
 
 fn choose<'a>(config: &'a Config, args: &Args) -> Result<&'a Account> {
-    if channel_name(&args.channel) != WEIXIN {
+    if channel_name(&args.channel) != CHANNEL {
         return Err(Failure::invalid(format!(
-            "only {WEIXIN} has a login; other channels take a token in the config"
+            "only {CHANNEL} has a login; other channels take a token in the config"
         )));
     }
     let accounts: Vec<&Account> = config
         .accounts
         .iter()
         .map(AsRef::as_ref)
-        .filter(|it: &&Account| it.channel == WEIXIN)
+        .filter(|it: &&Account| it.channel == CHANNEL)
         .collect();
     if accounts.is_empty() {
         return Err(Failure::invalid(format!(
-            "first add `channels: {{ {WEIXIN}: {{ enabled: true }} }}` to the config"
+            "first add `channels: {{ {CHANNEL}: {{ enabled: true }} }}` to the config"
         )));
     }
     let is_meant = |account: &&Account| {

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use super::channels::Settings;
 use crate::config::{
-    AccessRules, AllowBots, DISCORD, DmPolicy, FEISHU, GroupPolicy, GroupRules, Owner, PLATFORMS, SLACK, TELEGRAM,
-    bare_id, channel_name, source::Field,
+    AccessRules, AllowBots, DmPolicy, GroupPolicy, GroupRules, Owner, Platform, bare_id, channel_name, source::Field,
 };
 
 const DM_POLICIES: &[(&str, DmPolicy)] = &[
@@ -26,9 +25,8 @@ const BOT_POLICIES: &[(&str, AllowBots)] = &[
 ];
 
 pub fn rules(settings: Settings<'_>) -> AccessRules {
-    let Settings {
-        channel, own, shared, ..
-    } = settings;
+    let Settings { own, shared, .. } = settings;
+    let channel = settings.platform.name;
     let usual = own.context.root().at("channels.defaults");
     let either = |key, older| own.get(key).or(own.at(older)).or(shared.get(key).or(shared.at(older)));
     let (dm_policy, allow_from) = (either("dmPolicy", "dm.policy"), either("allowFrom", "dm.allowFrom"));
@@ -40,30 +38,13 @@ pub fn rules(settings: Settings<'_>) -> AccessRules {
             .or(usual.get("groupPolicy"))
             .choice(GROUP_POLICIES)
             .unwrap_or_default(),
-        group_senders: people(settings.at("groupAllowFrom"), channel),
+        group_senders: settings.people("groupAllowFrom"),
         require_mention: settings.at("requireMention").flag_or(true),
         allow_bots: settings.at("allowBots").choice(BOT_POLICIES).unwrap_or_default(),
-        groups: groups(
-            if channel == SLACK {
-                settings.at("channels").or(settings.at("groups"))
-            } else {
-                settings.at("groups")
-            },
-            channel,
-        ),
-        guilds: if channel == DISCORD {
-            groups(settings.at("guilds"), channel)
-        } else {
-            HashMap::new()
-        },
+        groups: settings.groups("groups"),
+        guilds: HashMap::new(),
     };
-    match channel {
-        FEISHU => split_feishu_list(&mut rules, people(settings.at("groupSenderAllowFrom"), channel)),
-        TELEGRAM if rules.group_senders.is_empty() && rules.group_policy == GroupPolicy::Allowlist => {
-            rules.group_senders = rules.allow_from.clone();
-        }
-        _ => {}
-    }
+    (settings.platform.access)(settings, &mut rules);
     match rules.dm_policy {
         _ if settings.at("dm.enabled").is_off() => rules.dm_policy = DmPolicy::Disabled,
         DmPolicy::Allowlist if rules.allow_from.is_empty() => dm_policy.warn("admits nobody. List people in allowFrom"),
@@ -82,19 +63,6 @@ pub fn rules(settings: Settings<'_>) -> AccessRules {
     }
     apply_send_policy(&mut rules, own.context.root().at("session.sendPolicy"), channel);
     rules
-}
-
-/// Feishu's `groupAllowFrom` lists groups, where that of other channels lists people. Configs have both in it.
-fn split_feishu_list(rules: &mut AccessRules, mut senders: Vec<String>) {
-    for id in std::mem::take(&mut rules.group_senders) {
-        match id.as_str() {
-            "*" if rules.group_policy == GroupPolicy::Allowlist => rules.group_policy = GroupPolicy::Open,
-            "*" => {}
-            person if person.starts_with("ou_") => senders.push(id),
-            _ => _ = rules.groups.entry(id).or_default(),
-        }
-    }
-    rules.group_senders = senders;
 }
 
 fn restricts_tools(scope: Field<'_>) -> bool {
@@ -137,7 +105,7 @@ fn apply_send_policy(rules: &mut AccessRules, policy: Field<'_>, channel: &str) 
 }
 
 /// A map of groups, guilds, channels or topics, or a plain list of their ids.
-fn groups(field: Field<'_>, channel: &str) -> HashMap<String, GroupRules> {
+pub fn groups(field: Field<'_>, channel: &str) -> HashMap<String, GroupRules> {
     let keyed = |key: &str, rules| {
         (
             bare_id(key).trim_start_matches('#').to_owned(),
@@ -201,7 +169,7 @@ fn group(field: Field<'_>, channel: &str) -> GroupRules {
 
 /// The ids of a list of people. An entry that cannot be worked out stays as it is, so that it matches nobody and
 /// the list does not become empty, which would mean anyone.
-fn people(list: Field<'_>, channel: &str) -> Vec<String> {
+pub fn people(list: Field<'_>, channel: &str) -> Vec<String> {
     let mut ids = Vec::new();
     for (item, entry) in list.items().filter_map(|item| Some((item, item.text()?))) {
         let members = entry
@@ -237,7 +205,7 @@ pub fn owners(root: Field<'_>) -> Option<Vec<Owner>> {
         }
         let channel = entry.split_once(':').map(|(prefix, _)| channel_name(prefix));
         Some(Owner {
-            channel: channel.filter(|name| PLATFORMS.contains(&name.as_str())),
+            channel: channel.filter(|name| Platform::named(name).is_some()),
             id: bare_id(&entry),
         })
     };

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use super::roster::Roster;
 use crate::{
     config::{
-        Account, Binding, Bindings, DISCORD, DmPolicy, DmScope, GroupPolicy, KeywordRoute, PLATFORMS, SLACK,
-        SessionRules, bare_id, channel_name, fold, peer_kind, source::Field,
+        Account, Binding, Bindings, DmPolicy, DmScope, Feature, GroupPolicy, KeywordRoute, Platform, SessionRules,
+        bare_id, channel_name, fold, peer_kind, source::Field,
     },
     domain::{API, DEFAULT_ACCOUNT, PeerKind, WEB, text},
 };
@@ -166,15 +166,21 @@ impl<'a> Review<'a> {
         if channel == WEB || channel == API {
             return None;
         }
-        if !PLATFORMS.contains(&channel) {
-            let hint = text::nearest(channel, PLATFORMS).map(|name| format!(". Did you mean \"{name}\"?"));
+        if Platform::named(channel).is_none() {
+            let names = Platform::all().into_iter().map(|platform| platform.name);
+            let hint = text::nearest(channel, names).map(|name| format!(". Did you mean \"{name}\"?"));
             return Some(format!(
                 "the channel {channel} is not supported{}",
                 hint.unwrap_or_default()
             ));
         }
-        if binding.guild.is_some() && channel != DISCORD || binding.team.is_some() && channel != SLACK {
-            return Some("only Discord has a guildId, and only Slack a teamId. Remove it".into());
+        for (id, key, feature) in [
+            (&binding.guild, "guildId", Feature::Guilds),
+            (&binding.team, "teamId", Feature::Teams),
+        ] {
+            if id.is_some() && !feature.is_on(channel) {
+                return Some(format!("only {} can have a {key}. Remove it", feature.platforms()));
+            }
         }
         if self.accounts_of(binding).next().is_none() {
             let ids: Vec<_> = self
@@ -212,12 +218,12 @@ impl<'a> Review<'a> {
         let group = |id: &str| match rules.group_policy {
             GroupPolicy::Disabled => Some("groups are disabled. See groupPolicy and enabled"),
             _ if rules.groups.get(id).is_some_and(|group| group.off.is_some()) => Some("that group is off"),
-            _ if id.starts_with('#') && ![DISCORD, SLACK].contains(&account.channel.as_str()) => {
-                Some("only Discord and Slack channels can be named with #. Write the id, which `routing debug` shows")
+            _ if id.starts_with('#') && !Feature::NamedChannels.is_on(&account.channel) => {
+                Some("this platform's chats cannot be named with #. Write the id, which `routing debug` shows")
             }
             GroupPolicy::Open => None,
             _ if !rules.guilds.is_empty() || names_guild => None,
-            _ if id.starts_with('#') && account.channel == DISCORD => {
+            _ if id.starts_with('#') && Feature::Guilds.is_on(&account.channel) => {
                 Some("a #name is looked up only in admitted guilds. Add guildId to it, or the guild to guilds")
             }
             _ if !names_group && rules.groups.is_empty() => {

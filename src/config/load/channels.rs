@@ -1,12 +1,12 @@
 //! Each channel's accounts, and what they connect with.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use super::access;
 use crate::{
     config::{
-        AccessRules, Account, Connection, Credentials, DISCORD, DmPolicy, FEISHU, FeishuOptions, GroupPolicy,
-        PLATFORMS, RenderMode, SLACK, Secret, TELEGRAM, channel_name, source::Field,
+        AccessRules, Account, Connection, DmPolicy, GroupPolicy, GroupRules, Platform, Secret, channel_name,
+        source::Field,
     },
     domain::DEFAULT_ACCOUNT,
 };
@@ -14,12 +14,11 @@ use crate::{
 const HISTORY_LIMIT: usize = 20;
 const MAX_HISTORY: usize = 1000;
 const MAX_MEDIA_BYTES: u64 = 30 << 20;
-const CREDENTIAL_KEYS: [&str; 6] = ["appId", "appSecret", "token", "botToken", "appToken", "tokenFile"];
 
 /// One account's settings, over those of its channel.
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
-    pub channel: &'a str,
+    pub platform: &'static Platform,
     pub own: Field<'a>,
     pub shared: Field<'a>,
     /// It is the account that credentials in the channel's own block, or in the environment, belong to.
@@ -31,7 +30,8 @@ impl<'a> Settings<'a> {
         self.own.at(path).or(self.shared.at(path))
     }
 
-    fn credential(self, key: &'static str) -> Field<'a> {
+    /// Unlike other settings, it is not inherited by an account that has a bot of its own.
+    pub fn credential(self, key: &'static str) -> Field<'a> {
         let shared = self.shared.get(key);
         self.own.get(key).or(if self.takes_shared_credentials {
             shared
@@ -40,11 +40,12 @@ impl<'a> Settings<'a> {
         })
     }
 
-    fn secret(self, key: &'static str, variable: &str) -> Result<Secret, String> {
+    /// A credential that must be there, or else in the environment.
+    pub fn secret(self, key: &'static str, variable: &str) -> Result<Secret, String> {
         self.secret_or(key, variable, self.credential(key).secret())
     }
 
-    fn secret_or(self, key: &str, variable: &str, found: Option<Result<Secret, String>>) -> Result<Secret, String> {
+    pub fn secret_or(self, key: &str, variable: &str, found: Option<Result<Secret, String>>) -> Result<Secret, String> {
         match found {
             Some(secret) => secret.map_err(|problem| format!("{key} {problem}")),
             None if self.takes_shared_credentials => {
@@ -55,7 +56,38 @@ impl<'a> Settings<'a> {
         }
     }
 
-    fn url(self, key: &'static str) -> Result<Option<String>, String> {
+    /// It may come by reference like a secret, but errors are clearer with it.
+    pub fn public_id(self, key: &'static str, variable: &str) -> Result<String, String> {
+        let id = self.secret(key, variable)?.expose().to_owned();
+        self.own.context.secrets.borrow_mut().remove(&id);
+        Ok(id)
+    }
+
+    /// Makes a secret of a part of one.
+    pub fn hide(self, part: &str) -> Secret {
+        self.own.context.hide(part);
+        Secret::new(part)
+    }
+
+    pub fn people(self, key: &'static str) -> Vec<String> {
+        access::people(self.at(key), self.platform.name)
+    }
+
+    pub fn groups(self, key: &'static str) -> HashMap<String, GroupRules> {
+        access::groups(self.at(key), self.platform.name)
+    }
+
+    /// Warns unless the key names the one way in which we connect.
+    pub fn only_mode(self, key: &'static str, ours: &str) {
+        let field = self.at(key);
+        if field.text().is_some_and(|mode| mode != ours) {
+            field.warn(format!(
+                "is not supported, so \"{ours}\" is used. Switch the app to that mode in its console"
+            ));
+        }
+    }
+
+    pub fn url(self, key: &'static str) -> Result<Option<String>, String> {
         self.at(key)
             .url()
             .transpose()
@@ -67,17 +99,20 @@ pub fn accounts(root: Field<'_>, defaults: Field<'_>) -> Vec<Arc<Account>> {
     let mut accounts = Vec::<Account>::new();
     for (written, block) in root.get("channels").entries().filter(|(name, _)| *name != "defaults") {
         let channel = channel_name(written);
-        if !PLATFORMS.contains(&channel.as_str()) {
+        let Some(platform) = Platform::named(&channel) else {
+            let names: Vec<_> = Platform::all().iter().map(|platform| platform.name).collect();
             block.unsupported(format!(
                 "is not supported, and stays off. The channels are {}",
-                PLATFORMS.join(", ")
+                names.join(", ")
             ));
-        } else if accounts.iter().any(|account| account.channel == channel) {
+            continue;
+        };
+        if accounts.iter().any(|account| account.channel == channel) {
             block.warn(format!(
                 "is ignored, because an earlier block is for {channel} too. Merge the two"
             ));
         } else {
-            accounts.extend(of_channel(&channel, block, defaults, plugin_is_off(root, written)));
+            accounts.extend(of_channel(platform, block, defaults, plugin_is_off(root, written)));
         }
     }
     accounts.into_iter().map(Arc::new).collect()
@@ -105,8 +140,8 @@ fn plugin_is_off(root: Field<'_>, channel: &str) -> bool {
     own.get("enabled").is_off() || cause.is_some()
 }
 
-fn of_channel(channel: &str, shared: Field<'_>, defaults: Field<'_>, plugin_off: bool) -> Vec<Account> {
-    let has_credentials = |field: Field<'_>| CREDENTIAL_KEYS.map(|key| field.entry(key).is_set()).contains(&true);
+fn of_channel(platform: &'static Platform, shared: Field<'_>, defaults: Field<'_>, plugin_off: bool) -> Vec<Account> {
+    let has_credentials = |field: Field<'_>| platform.credential_keys.iter().any(|key| field.entry(key).is_set());
     let mut listed = listed_accounts(shared.get("accounts"));
     let inherits = |id: &str, field, count| id == DEFAULT_ACCOUNT || count == 1 && !has_credentials(field);
     let count = listed.len();
@@ -116,7 +151,7 @@ fn of_channel(channel: &str, shared: Field<'_>, defaults: Field<'_>, plugin_off:
     let mut accounts = Vec::<Account>::new();
     for (id, own) in &listed {
         let settings = Settings {
-            channel,
+            platform,
             own: *own,
             shared,
             takes_shared_credentials: inherits(id, *own, count),
@@ -173,19 +208,19 @@ fn same_bot(one: &Account, other: &Account) -> bool {
     let (Ok(one), Ok(other)) = (&one.connection, &other.connection) else {
         return false;
     };
-    // Such accounts get their tokens by logging in.
-    let has_token = !matches!(one.credentials, Credentials::Weixin { token: None, .. });
-    has_token && one.credentials == other.credentials && one.base_url == other.base_url
+    let credentials = one.bot.credentials();
+    !credentials.is_empty() && credentials == other.bot.credentials() && one.base_url == other.base_url
 }
 
 fn account(id: &str, settings: Settings<'_>, defaults: Field<'_>, plugin_off: bool) -> Account {
     let Settings {
-        own, shared, channel, ..
+        own, shared, platform, ..
     } = settings;
     [own, shared]
         .iter()
         .for_each(|field| field.accept(&["name", "botName", "applicationId"]));
-    let (mut connection, mut rules) = (connection(settings), access::rules(settings));
+    let mut connection = connection(settings);
+    let mut rules = access::rules(settings);
     if [own, shared].map(|field| field.get("enabled").is_off()).contains(&true) || plugin_off {
         connection = Err(format!(
             "it is switched off {}",
@@ -207,7 +242,7 @@ fn account(id: &str, settings: Settings<'_>, defaults: Field<'_>, plugin_off: bo
         .at("historyLimit")
         .or(own.context.root().at("messages.groupChat.historyLimit"));
     Account {
-        channel: channel.into(),
+        channel: platform.name.into(),
         id: id.into(),
         is_default: false,
         connection,
@@ -222,130 +257,8 @@ fn account(id: &str, settings: Settings<'_>, defaults: Field<'_>, plugin_off: bo
 }
 
 fn connection(settings: Settings<'_>) -> Result<Connection, String> {
-    let (credentials, base_url) = match settings.channel {
-        FEISHU => {
-            let base_url = match settings.at("domain").text().as_deref() {
-                None | Some("feishu") => settings.url("baseUrl"),
-                Some("lark") => Ok(Some("https://open.larksuite.com".into())),
-                Some(_) => settings.url("domain"),
-            };
-            (feishu(settings), base_url)
-        }
-        DISCORD => {
-            let found = settings
-                .credential("token")
-                .or(settings.credential("botToken"))
-                .secret();
-            let token = settings.secret_or("token", "DISCORD_BOT_TOKEN", found);
-            let bare = |token: Secret| Secret::new(token.expose().trim_start_matches("Bot "));
-            let token = token
-                .map(bare)
-                .inspect(|token| settings.own.context.hide(token.expose()));
-            (
-                token.map(|token| Credentials::Discord { token }),
-                settings.url("baseUrl"),
-            )
-        }
-        TELEGRAM => {
-            let written = settings
-                .credential("botToken")
-                .or(settings.credential("token"))
-                .secret();
-            let found = settings.credential("tokenFile").secret_in_file().or(written);
-            let token = settings.secret_or("botToken", "TELEGRAM_BOT_TOKEN", found);
-            let (root, base) = (settings.url("apiRoot"), settings.url("baseUrl"));
-            (
-                token.map(|bot_token| Credentials::Telegram { bot_token }),
-                root.and_then(|root| Ok(root.or(base?))),
-            )
-        }
-        SLACK => {
-            only_mode(settings.at("mode"), "socket");
-            let (bot, app) = (
-                settings.secret("botToken", "SLACK_BOT_TOKEN"),
-                settings.secret("appToken", "SLACK_APP_TOKEN"),
-            );
-            (
-                bot.and_then(|bot_token| {
-                    Ok(Credentials::Slack {
-                        bot_token,
-                        app_token: app?,
-                    })
-                }),
-                settings.url("baseUrl"),
-            )
-        }
-        _ => {
-            let token = settings
-                .credential("token")
-                .secret()
-                .transpose()
-                .map_err(|problem| format!("token {problem}"));
-            let cdn = settings.url("cdnBaseUrl");
-            (
-                token.and_then(|token| {
-                    Ok(Credentials::Weixin {
-                        token,
-                        cdn_base_url: cdn?,
-                    })
-                }),
-                settings.url("baseUrl"),
-            )
-        }
-    };
-    let proxy = settings
-        .at("proxy")
-        .secret()
-        .transpose()
-        .map_err(|problem| format!("proxy {problem}"));
-    let feishu = if settings.channel == FEISHU {
-        feishu_options(settings)
-    } else {
-        FeishuOptions::default()
-    };
-    let modes = [("off", false), ("first", true), ("all", true), ("batched", true)];
-    let starts_threads = settings.channel == SLACK && settings.at("replyToMode").choice(&modes).unwrap_or(false);
-    Ok(Connection {
-        credentials: credentials?,
-        base_url: base_url?,
-        proxy: proxy?,
-        feishu,
-        starts_threads,
-    })
-}
-
-fn feishu_options(settings: Settings<'_>) -> FeishuOptions {
-    let modes = [
-        ("auto", RenderMode::Auto),
-        ("raw", RenderMode::Raw),
-        ("card", RenderMode::Card),
-    ];
-    FeishuOptions {
-        render_mode: settings.at("renderMode").choice(&modes).unwrap_or_default(),
-        no_typing: settings.at("typingIndicator").is_false(),
-        no_names: settings.at("resolveSenderNames").is_false(),
-    }
-}
-
-fn feishu(settings: Settings<'_>) -> Result<Credentials, String> {
-    only_mode(settings.at("connectionMode"), "websocket");
-    let (id, secret) = (
-        settings.secret("appId", "FEISHU_APP_ID"),
-        settings.secret("appSecret", "FEISHU_APP_SECRET"),
-    );
-    let app_id = id?.expose().to_owned();
-    // It may come by reference like a secret, but it is public, and errors are clearer with it.
-    settings.own.context.secrets.borrow_mut().remove(&app_id);
-    Ok(Credentials::Feishu {
-        app_id,
-        app_secret: secret?,
-    })
-}
-
-fn only_mode(field: Field<'_>, ours: &str) {
-    if field.text().is_some_and(|mode| mode != ours) {
-        field.warn(format!(
-            "is not supported, so \"{ours}\" is used. Switch the app to that mode in its console"
-        ));
-    }
+    let proxy = settings.at("proxy").secret().transpose();
+    let mut connection = (settings.platform.connection)(settings)?;
+    connection.proxy = proxy.map_err(|problem| format!("proxy {problem}"))?;
+    Ok(connection)
 }

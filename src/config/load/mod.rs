@@ -17,6 +17,7 @@ mod tool_rules;
 mod web_search;
 mod workspaces;
 
+pub use channels::Settings;
 use std::{
     cmp::Reverse,
     path::{Path, PathBuf},

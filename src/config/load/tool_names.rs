@@ -1,60 +1,28 @@
 //! OpenClaw's names for tools, groups and profiles, spelt out as our tools.
 
 use crate::config::{
-    Glob, NameList,
+    Glob, KnownTool, NameList,
     source::{Field, misspelling_of},
 };
 
 /// Tools of MCP servers are called `<server>__<tool>`.
 const MCP: &str = "*__*";
 
-pub const OURS: &[&str] = &[
-    "read",
-    "write",
-    "edit",
-    "exec",
-    "process",
-    "web_search",
-    "web_fetch",
-    "memory_search",
-    "message",
-    "cron",
-    "workflow",
-    "sessions_spawn",
-    "sessions_send",
-    "tasks",
-    "task_report",
-];
-
-const SESSIONS: &[&str] = &["sessions_spawn", "sessions_send", "tasks"];
-
-/// A group whose tools we all lack is empty.
-const GROUPS: &[(&str, &[&str])] = &[
-    ("group:fs", &["read", "write", "edit"]),
-    ("group:runtime", &["exec", "process"]),
-    ("group:web", &["web_search", "web_fetch"]),
-    ("group:memory", &["memory_search"]),
-    ("group:sessions", SESSIONS),
-    ("group:automation", &["cron", "workflow"]),
-    (
-        "group:openclaw",
-        &[
-            "web_search",
-            "web_fetch",
-            "memory_search",
-            "message",
-            "cron",
-            "sessions_spawn",
-            "sessions_send",
-            "tasks",
-        ],
-    ),
-    ("group:plugins", &["workflow", MCP]),
-    ("group:ui", &[]),
-    ("group:messaging", &["message"]),
-    ("group:nodes", &[]),
-    ("group:agents", &[]),
-    ("group:media", &[]),
+/// All of OpenClaw's groups, also those whose tools we all lack.
+const GROUPS: &[&str] = &[
+    "group:fs",
+    "group:runtime",
+    "group:web",
+    "group:memory",
+    "group:sessions",
+    "group:automation",
+    "group:openclaw",
+    "group:plugins",
+    "group:ui",
+    "group:messaging",
+    "group:nodes",
+    "group:agents",
+    "group:media",
 ];
 
 /// OpenClaw's name, then ours.
@@ -88,18 +56,24 @@ pub const PROFILES: &[(&str, &[&str])] = &[
 /// What OpenClaw lets a sandboxed session use, unless `tools.sandbox.tools` says otherwise.
 pub const SANDBOXED: &[&str] = &["group:fs", "group:runtime", "group:sessions"];
 
+pub fn ours() -> impl Iterator<Item = &'static str> {
+    KnownTool::all().map(|tool| tool.name)
+}
+
+fn members(group: &str) -> impl Iterator<Item = &'static str> {
+    let ours = KnownTool::all().filter(move |tool| tool.groups.contains(&group));
+    ours.map(|tool| tool.name).chain((group == "plugins").then_some(MCP))
+}
+
 pub fn expand<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Glob> {
     let mut patterns = Vec::new();
     for pattern in names.into_iter().map(Glob::new) {
-        let grouped = GROUPS
-            .iter()
-            .filter(|(group, _)| *group == pattern.as_str())
-            .flat_map(|(_, tools)| *tools);
+        let grouped = pattern.as_str().strip_prefix("group:").into_iter().flat_map(members);
         let renamed = ALIASES
             .iter()
             .filter(|(theirs, _)| pattern.matches(theirs))
-            .map(|(_, ours)| ours);
-        patterns.extend(grouped.chain(renamed).map(|name| Glob::new(name)));
+            .map(|(_, ours)| *ours);
+        patterns.extend(grouped.chain(renamed).map(Glob::new));
         patterns.push(pattern);
     }
     patterns
@@ -129,7 +103,7 @@ pub fn allowing(key: String, mut patterns: Vec<Glob>) -> NameList {
 }
 
 fn flag_misspelling(item: Field<'_>, name: &str) {
-    let known = OURS.iter().copied().chain(GROUPS.iter().map(|(group, _)| *group));
+    let known = ours().chain(GROUPS.iter().copied());
     let slip = misspelling_of(name, known).filter(|near| *near != name);
     if let Some(near) = slip.filter(|_| !name.contains('*')) {
         item.warn(format!("\"{name}\" is no tool. Did you mean \"{near}\"?"));

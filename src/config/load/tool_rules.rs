@@ -4,7 +4,7 @@ use super::{
     approvals::Approvals,
     roster::Member,
     settings::hosts,
-    tool_names::{self, OURS, PROFILES, SANDBOXED, allowing},
+    tool_names::{self, PROFILES, SANDBOXED, allowing},
 };
 use crate::config::{
     Exec, ExecAsk, ExecNetwork, ExecSecurity, Model, NameList, NameRule, Sandbox, home::EXEC_APPROVALS, secret_parts,
@@ -191,7 +191,9 @@ pub fn for_agent(
 /// `allow` narrows a profile, though it reads as if it added to it.
 fn flag_outside_profile(allow: Field<'_>, profile: &Rules) {
     let names = allow.texts();
-    let outside = |name: &&String| OURS.contains(&name.as_str()) && !profile.0.iter().all(|rule| rule.permits(name));
+    let outside = |name: &&String| {
+        tool_names::ours().any(|ours| ours == *name) && !profile.0.iter().all(|rule| rule.permits(name))
+    };
     if let Some(name) = names.iter().filter(|name| *name != "task_report").find(outside) {
         allow.warn(format!(
             "cannot add {name}, which the profile leaves out. Use alsoAllow instead of allow"
@@ -459,7 +461,7 @@ pub fn skills(root: Field<'_>, defaults: Field<'_>, member: &Member<'_>, tools: 
         let patterns = deny
             .patterns
             .iter()
-            .filter(|pattern| !OURS.iter().any(|tool| pattern.matches(tool)));
+            .filter(|pattern| !tool_names::ours().any(|tool| pattern.matches(tool)));
         rules.push(NameRule {
             allow: None,
             deny: NameList {

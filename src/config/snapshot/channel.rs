@@ -1,16 +1,8 @@
 //! Bot accounts on chat platforms, and who gets in through them.
 
-use std::collections::HashMap;
+use std::{any::Any, collections::HashMap, sync::Arc};
 
-use crate::config::Secret;
-
-pub const FEISHU: &str = "feishu";
-pub const DISCORD: &str = "discord";
-pub const TELEGRAM: &str = "telegram";
-pub const SLACK: &str = "slack";
-/// `openclaw-weixin` and `wechat` in a config are read as this.
-pub const WEIXIN: &str = "weixin";
-pub const PLATFORMS: [&str; 5] = [FEISHU, DISCORD, TELEGRAM, SLACK, WEIXIN];
+use crate::config::{BotSettings, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {
@@ -28,58 +20,34 @@ pub struct Account {
     pub max_media_bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Connection {
-    pub credentials: Credentials,
-    /// Without a slash at its end. None means the platform's own. It is Feishu's `domain` (`lark` is spelt out),
-    /// Telegram's `apiRoot`, and `baseUrl` for the others.
+    pub bot: Arc<dyn BotSettings>,
+    /// Without a slash at its end. None means the platform's own.
     pub base_url: Option<String>,
     /// `proxy`, as a URL.
     pub proxy: Option<Secret>,
-    pub feishu: FeishuOptions,
-    /// Slack's `replyToMode`: a mention in a channel is answered in a thread under it.
-    pub starts_threads: bool,
 }
 
-/// For other channels, the defaults.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct FeishuOptions {
-    pub render_mode: RenderMode,
-    /// `typingIndicator: false`.
-    pub no_typing: bool,
-    /// `resolveSenderNames: false`.
-    pub no_names: bool,
+impl Connection {
+    pub fn new(bot: impl BotSettings, base_url: Option<String>) -> Self {
+        Self {
+            bot: Arc::new(bot),
+            base_url,
+            proxy: None,
+        }
+    }
+
+    /// None if it is another platform's.
+    pub fn bot<B: BotSettings>(&self) -> Option<&B> {
+        (&*self.bot as &dyn Any).downcast_ref()
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum RenderMode {
-    #[default]
-    Auto,
-    Raw,
-    Card,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Credentials {
-    Feishu {
-        app_id: String,
-        app_secret: Secret,
-    },
-    Discord {
-        token: Secret,
-    },
-    Telegram {
-        bot_token: Secret,
-    },
-    Slack {
-        bot_token: Secret,
-        app_token: Secret,
-    },
-    /// Without a `token`, the one that `channels login` saved.
-    Weixin {
-        token: Option<Secret>,
-        cdn_base_url: Option<String>,
-    },
+impl PartialEq for Connection {
+    fn eq(&self, other: &Self) -> bool {
+        self.bot.equals(&*other.bot) && self.base_url == other.base_url && self.proxy == other.proxy
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,8 +2,9 @@
 
 use super::{groups, inbound, pairing};
 use crate::{
-    config::TELEGRAM,
+    config::Feature,
     domain::*,
+    ledger::LedgerError,
     ledger::{Result, Txn, guests, intake, requests},
     routing::{self, Admission, ChatCommand, Route},
     store::tables::{ACCOUNT_VALUES, ARRIVALS, BOTS, SEEN, Seen},
@@ -26,8 +27,8 @@ enum Disposition {
 pub fn identify(txn: &mut Txn, channel: &str, account: &str, bot: Identity) -> Result<()> {
     let key = (channel.to_owned(), account.to_owned());
     let known = BOTS.get(txn, &key)?;
-    // Telegram numbers messages for each bot from 1, so another bot's first ones would pass for repeats.
-    if channel == TELEGRAM && known.as_ref().is_some_and(|known| known.id != bot.id) {
+    // Another bot's first messages would pass for repeats.
+    if Feature::MessageIdsPerBot.is_on(channel) && known.as_ref().is_some_and(|known| known.id != bot.id) {
         for seen in SEEN.scan(&key).read(txn)? {
             txn.delete(&SEEN, &(seen.chat, seen.id));
         }
@@ -57,7 +58,7 @@ pub fn receive_from_platform(
         }
     }
     txn.effects
-        .extend(batch.to_advance.into_iter().map(|chat| Effect::Chat(chat, Way::Out)));
+        .extend(batch.active_chats.into_iter().map(|chat| Effect::Chat(chat, Way::Out)));
     let mut heard = Vec::new();
     for message in batch.messages {
         let key = (message.address.without_thread(), message.id.clone());
@@ -245,8 +246,9 @@ pub fn take_in(txn: &mut Txn, Fetched { arrival, files }: Fetched) -> Result<Opt
 /// A platform would only send a refused message again, so its people are told instead.
 fn admit_or_say(txn: &mut Txn, inbound: Inbound, route: &Route) -> Result<Option<RequestId>> {
     let chat = inbound.address.clone();
-    match intake::admit(txn, inbound, route) {
+    match txn.savepoint(|txn| intake::admit(txn, inbound, route)) {
         Ok(receipt) => Ok(receipt.request),
+        Err(error @ LedgerError::Store(_)) => Err(error),
         Err(error) => {
             requests::post(txn, &chat, requests::new_notice(txn, &format!("Not handled: {error}."))).map(|_| None)
         }

@@ -67,7 +67,12 @@ impl RunningAccount {
         });
         Self {
             connection: connection.clone(),
-            channel: channels::open(&account.id, connection, &runtime.config().home, desk.clone()),
+            channel: channels::open(channels::Setup {
+                account: &account.id,
+                connection,
+                home: &runtime.config().home,
+                host: desk.clone(),
+            }),
             desk,
             pacer: Pacer::default(),
             transfers: Semaphore::new(TRANSFERS),

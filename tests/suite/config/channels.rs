@@ -1,4 +1,7 @@
-use clawcrew::config::{Config, Credentials, Secret};
+use clawcrew::{
+    adapters::channels::{slack, telegram, weixin},
+    config::{Config, Secret},
+};
 
 use crate::support::config::*;
 
@@ -71,24 +74,25 @@ fn every_platform_takes_its_own_keys() {
     );
     assert_eq!(connection("telegram").base_url.as_deref(), Some("http://tg.test"));
     assert_eq!(
-        connection("telegram").credentials,
-        Credentials::Telegram {
-            bot_token: Secret::new("from-variable")
-        }
+        connection("telegram").bot(),
+        Some(&telegram::platform::Bot {
+            token: Secret::new("from-variable")
+        })
     );
     assert_eq!(
-        connection("slack").credentials,
-        Credentials::Slack {
+        connection("slack").bot(),
+        Some(&slack::platform::Bot {
             bot_token: Secret::new("b"),
-            app_token: Secret::new("a")
-        }
+            app_token: Secret::new("a"),
+            starts_threads: false
+        })
     );
     assert_eq!(
-        connection("weixin").credentials,
-        Credentials::Weixin {
+        connection("weixin").bot(),
+        Some(&weixin::platform::Bot {
             token: None,
             cdn_base_url: None
-        }
+        })
     );
     assert_eq!(
         (account("feishu").history_limit, account("feishu").max_media_bytes),

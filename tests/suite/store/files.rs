@@ -73,9 +73,9 @@ fn tables_behave_like_a_sorted_map_and_large_values_stay_out_of_unsynced_files()
                 }
             }
             7 => {
-                batch.savepoint();
+                let savepoint = batch.savepoint();
                 batch.put(&ROWS, &key, (99, String::new()));
-                batch.roll_back();
+                batch.roll_back(savepoint);
                 assert_eq!(ROWS.get(&batch, &key).unwrap().as_ref(), map.get(&key));
             }
             _ => {

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::directory::Directory;
+use super::platform::PLATFORM;
 use crate::{
     adapters::channels::{tags, wire::Fields},
-    config::DISCORD,
     domain::{Address, Identity, PeerKind, Place, Quote, Received, RemoteFile, Sender},
 };
 
@@ -23,7 +23,7 @@ pub fn read(message: &Value, me: &Identity, account: &str, directory: &Directory
     let channel = message.text("channel_id");
     let (address, place) = match message.id("guild_id") {
         None => (
-            Address::new(DISCORD, account, PeerKind::Direct, &sender.id),
+            Address::new(PLATFORM.name, account, PeerKind::Direct, &sender.id),
             Place::default(),
         ),
         guild => {
@@ -46,7 +46,7 @@ pub fn read(message: &Value, me: &Identity, account: &str, directory: &Directory
                 roles: roles.collect(),
                 team: None,
             };
-            (Address::new(DISCORD, account, PeerKind::Channel, channel), place)
+            (Address::new(PLATFORM.name, account, PeerKind::Channel, channel), place)
         }
     };
     let (text, named) = text(message, me, directory);

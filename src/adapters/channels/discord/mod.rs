@@ -4,6 +4,7 @@ mod catch_up;
 mod directory;
 mod gateway;
 pub mod message;
+pub mod platform;
 mod rest;
 mod session;
 
@@ -14,15 +15,13 @@ use bytes::Bytes;
 use reqwest::{Method, multipart::Form};
 use serde_json::{Value, json};
 
+use self::platform::Bot;
 use self::{catch_up::Directs, rest::Rest, session::Session};
 use super::{
-    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Style, Unit, read_file,
+    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Setup, Style, Unit, read_file,
     wire::{Fields, TRANSFER_TIMEOUT, file_part},
 };
-use crate::{
-    config::{Connection, Secret},
-    domain::{Address, Identity, PeerKind, RemoteFile},
-};
+use crate::domain::{Address, Identity, PeerKind, RemoteFile};
 
 static RULES: Rules = Rules {
     // Discord does not say in which unit it counts characters, and this one is never too generous.
@@ -54,10 +53,16 @@ pub struct Discord {
 }
 
 impl Discord {
-    pub fn new(account: &str, connection: &Connection, token: &Secret, host: Arc<dyn AccountHost>) -> Self {
+    pub fn new(bot: &Bot, setup: Setup<'_>) -> Self {
+        let Setup {
+            account,
+            connection,
+            host,
+            ..
+        } = setup;
         Self {
             account: account.into(),
-            rest: Rest::new(connection, token),
+            rest: Rest::new(connection, &bot.token),
             host,
             session: None.into(),
         }

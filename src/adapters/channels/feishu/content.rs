@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::platform::PLATFORM;
 use crate::{
     adapters::channels::wire::Fields,
-    config::FEISHU,
     domain::{Address, Identity, PeerKind, Quote, Received, RemoteFile, Sender},
 };
 
@@ -22,8 +22,8 @@ pub fn received(event: &Value, account: &str, me: &Identity) -> Option<Received>
         return None;
     }
     let mut address = match field(message, "chat_type")? {
-        "p2p" | "private" => Address::new(FEISHU, account, PeerKind::Direct, person),
-        _ => Address::new(FEISHU, account, PeerKind::Group, field(message, "chat_id")?),
+        "p2p" | "private" => Address::new(PLATFORM.name, account, PeerKind::Direct, person),
+        _ => Address::new(PLATFORM.name, account, PeerKind::Group, field(message, "chat_id")?),
     };
     // A plain reply has a root too: only `thread_id` or a group of topics means a topic. It is known here by its first
     // message, because replying to a message is the only way to post in one.

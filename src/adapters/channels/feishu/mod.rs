@@ -3,6 +3,7 @@
 mod api;
 pub mod content;
 pub mod frame;
+pub mod platform;
 mod socket;
 
 use std::{sync::Arc, time::Duration};
@@ -13,15 +14,13 @@ use reqwest::{Method, multipart::Form};
 use serde_json::{Value, json};
 
 use self::api::{Api, segment};
+use self::platform::{Bot, Options, RenderMode};
 use super::{
-    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Style, Unit,
+    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Setup, Style, Unit,
     names::Names,
     wire::{self, Answer, Fields, TRANSFER_TIMEOUT, Wire},
 };
-use crate::{
-    config::{Connection, FeishuOptions, RenderMode, Secret},
-    domain::{Address, Batch, Identity, PeerKind, Received, RemoteFile, Sender},
-};
+use crate::domain::{Address, Batch, Identity, PeerKind, Received, RemoteFile, Sender};
 
 static RULES: Rules = Rules {
     // A request may have 30 KB for a post and 150 KB for text, and Feishu counts a post after it has expanded the markup.
@@ -58,25 +57,29 @@ const LARGEST_IMAGE: usize = 10 << 20;
 pub struct Feishu {
     account: String,
     api: Api,
-    options: FeishuOptions,
+    options: Options,
     host: Arc<dyn AccountHost>,
     names: Names,
 }
 
 impl Feishu {
-    pub fn new(
-        account: &str,
-        connection: &Connection,
-        app_id: &str,
-        app_secret: &Secret,
-        host: Arc<dyn AccountHost>,
-    ) -> Self {
+    pub fn new(bot: &Bot, setup: Setup<'_>) -> Self {
+        let Setup {
+            account,
+            connection,
+            host,
+            ..
+        } = setup;
         let base = connection.base_url.as_deref().unwrap_or("https://open.feishu.cn");
-        let api = Api::new(Wire::new(base, DOMAINS, connection.proxy.as_ref()), app_id, app_secret);
+        let api = Api::new(
+            Wire::new(base, DOMAINS, connection.proxy.as_ref()),
+            &bot.app_id,
+            &bot.app_secret,
+        );
         Self {
             account: account.into(),
             api,
-            options: connection.feishu,
+            options: bot.options,
             host,
             names: Names::default(),
         }

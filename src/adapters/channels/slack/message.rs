@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::directory::Conversation;
+use super::platform::PLATFORM;
 use crate::{
     adapters::channels::{tags, wire::Fields},
-    config::SLACK,
     domain::{Address, Identity, PeerKind, Quote, Received, RemoteFile, Sender},
 };
 
@@ -32,11 +32,11 @@ pub fn read(event: &Value, me: &Identity, account: &str, conversation: &Conversa
     let sender = sender(event).filter(|sender| sender.id != me.id)?;
     let id = event.id("ts")?;
     let mut address = if conversation.is_direct || is_direct(event) {
-        Address::new(SLACK, account, PeerKind::Direct, &sender.id)
+        Address::new(PLATFORM.name, account, PeerKind::Direct, &sender.id)
     } else {
         let is_group = conversation.is_group || event["channel_type"] == "mpim";
         Address::new(
-            SLACK,
+            PLATFORM.name,
             account,
             if is_group { PeerKind::Group } else { PeerKind::Channel },
             &event.id("channel")?,

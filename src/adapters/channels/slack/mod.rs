@@ -4,6 +4,7 @@ mod api;
 mod catch_up;
 mod directory;
 pub mod message;
+pub mod platform;
 mod socket;
 
 use std::sync::Arc;
@@ -14,15 +15,13 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use self::platform::Bot;
 use self::{api::Api, directory::Directory};
 use super::{
-    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Style, Unit, read_file,
+    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Setup, Style, Unit, read_file,
     wire::{Answer, Fields},
 };
-use crate::{
-    config::{Connection, Secret},
-    domain::{Address, Batch, Identity, PeerKind, Received, RemoteFile},
-};
+use crate::domain::{Address, Batch, Identity, PeerKind, Received, RemoteFile};
 
 static RULES: Rules = Rules {
     styles: &[Style {
@@ -55,14 +54,20 @@ pub struct Slack {
 }
 
 impl Slack {
-    pub fn new(account: &str, connection: &Connection, bot: &Secret, app: &Secret, host: Arc<dyn AccountHost>) -> Self {
-        let api = Api::new(connection, bot, app);
+    pub fn new(bot: &Bot, setup: Setup<'_>) -> Self {
+        let Setup {
+            account,
+            connection,
+            host,
+            ..
+        } = setup;
+        let api = Api::new(connection, &bot.bot_token, &bot.app_token);
         Self {
             account: account.into(),
             api,
             host,
             directory: Directory::default(),
-            starts_threads: connection.starts_threads,
+            starts_threads: bot.starts_threads,
             installation: Mutex::default(),
         }
     }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::platform::PLATFORM;
 use crate::{
     adapters::channels::wire::Fields,
-    config::TELEGRAM,
     domain::{Address, Identity, PeerKind, Quote, Received, RemoteFile, Sender},
 };
 
@@ -25,7 +25,7 @@ pub fn read(message: &Value, me: &Identity, account: &str) -> Option<Received> {
     } else {
         PeerKind::Group
     };
-    let mut address = Address::new(TELEGRAM, account, kind, &chat.id("id")?);
+    let mut address = Address::new(PLATFORM.name, account, kind, &chat.id("id")?);
     // Without the flag, the same field only numbers a chain of replies.
     address.thread = message
         .id("message_thread_id")

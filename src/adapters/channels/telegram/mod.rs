@@ -1,6 +1,7 @@
 //! Telegram's Bot API, by long polling.
 
 pub mod message;
+pub mod platform;
 
 use std::{
     sync::{
@@ -15,12 +16,13 @@ use bytes::Bytes;
 use reqwest::{Method, RequestBuilder, StatusCode, multipart::Form};
 use serde_json::{Value, json};
 
+use self::platform::Bot;
 use super::{
-    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Style, Unit, read_file,
+    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Setup, Style, Unit, read_file,
     wire::{Answer, Fields, POLL_SPACING, TRANSFER_TIMEOUT, Wire, file_part},
 };
 use crate::{
-    config::{Connection, Secret},
+    config::Secret,
     domain::{Address, Batch, Identity, RemoteFile},
 };
 
@@ -63,13 +65,19 @@ pub struct Telegram {
 }
 
 impl Telegram {
-    pub fn new(account: &str, connection: &Connection, token: &Secret, host: Arc<dyn AccountHost>) -> Self {
+    pub fn new(bot: &Bot, setup: Setup<'_>) -> Self {
+        let Setup {
+            account,
+            connection,
+            host,
+            ..
+        } = setup;
         let base = connection.base_url.as_deref().unwrap_or("https://api.telegram.org");
         let wire = Wire::new(base, &[], connection.proxy.as_ref());
         Self {
             wire,
             account: account.into(),
-            token: token.clone(),
+            token: bot.token.clone(),
             host,
             contested: AtomicBool::new(false),
         }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use crate::{
     adapters::channels::{Failure, wire::Fields},
-    config::{Connection, Credentials, Home},
+    config::{Connection, Home},
 };
 
 const MAX_CODES: u32 = 3;
@@ -59,7 +59,7 @@ pub struct Login {
 
 impl Login {
     pub fn new(connection: &Connection, home: &Home, account: &str) -> Result<Self, LoginError> {
-        if matches!(connection.credentials, Credentials::Weixin { token: Some(_), .. }) {
+        if !connection.bot.credentials().is_empty() {
             return Err(LoginError::HasToken);
         }
         let (connection, file) = (connection.clone(), Saved::path(home, account));

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::platform::PLATFORM;
 use super::{FROM_BOT, media::Cdn};
 use crate::{
     adapters::channels::wire::Fields,
-    config::WEIXIN,
     domain::{Address, PeerKind, Quote, Received, RemoteFile, Sender, text},
 };
 
@@ -62,7 +62,7 @@ pub fn chat(message: &Value, account: &str) -> Option<Address> {
         return None;
     }
     Some(Address::new(
-        WEIXIN,
+        PLATFORM.name,
         account,
         PeerKind::Direct,
         &message.id("from_user_id")?,

@@ -4,6 +4,7 @@ mod api;
 mod login;
 mod media;
 mod message;
+pub mod platform;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
@@ -14,13 +15,14 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use self::platform::Bot;
 use self::{api::Api, login::Saved, media::Cdn, message::Recent};
 use super::{
-    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Style, Unit,
+    AccountHost, Channel, Content, Failure, Markup, Outgoing, Pace, Rules, Setup, Style, Unit,
     wire::{Fields, POLL_SPACING},
 };
 use crate::{
-    config::{Connection, Home, Secret},
+    config::{Connection, Secret},
     domain::{Address, Batch, Identity, RemoteFile},
 };
 
@@ -63,20 +65,19 @@ pub struct Weixin {
 }
 
 impl Weixin {
-    pub fn new(
-        account: &str,
-        connection: &Connection,
-        token: Option<&Secret>,
-        cdn_base_url: Option<&str>,
-        home: &Home,
-        host: Arc<dyn AccountHost>,
-    ) -> Self {
+    pub fn new(bot: &Bot, setup: Setup<'_>) -> Self {
+        let Setup {
+            account,
+            connection,
+            host,
+            home,
+        } = setup;
         Self {
             account: account.into(),
             connection: connection.clone(),
-            token: token.cloned(),
+            token: bot.token.clone(),
             login_file: Saved::path(home, account),
-            cdn: Cdn::new(cdn_base_url, connection),
+            cdn: Cdn::new(bot.cdn_base_url.as_deref(), connection),
             host,
             recent: Mutex::default(),
             tickets: Mutex::default(),
@@ -140,7 +141,7 @@ impl Weixin {
             if let Some(next) = answer.id("get_updates_buf").filter(|next| *next != cursor) {
                 batch = batch.set(&cursor_key, next);
             }
-            if !batch.messages.is_empty() || !batch.values.is_empty() || !batch.to_advance.is_empty() {
+            if !batch.messages.is_empty() || !batch.values.is_empty() || !batch.active_chats.is_empty() {
                 self.host.commit(batch).await?;
             }
             self.host.heartbeat(patience);
@@ -164,7 +165,7 @@ impl Weixin {
             }
             match message::read(raw, &self.account, &self.cdn, &mut self.recent.lock()) {
                 Some(received) => batch.messages.push(received),
-                None => batch.to_advance.push(chat),
+                None => batch.active_chats.push(chat),
             }
         }
         batch

@@ -1,7 +1,15 @@
 //! What chat platforms send: events, the mentions in their text, and Feishu's frames.
 
 use clawcrew::{
-    adapters::channels::{FeishuFrame, Fragments, read_discord, read_feishu, read_slack, read_telegram},
+    adapters::channels::{
+        discord::message::read as read_discord,
+        feishu::{
+            content::received as read_feishu,
+            frame::{Fragments, Frame as FeishuFrame},
+        },
+        slack::message::read as read_slack,
+        telegram::message::read as read_telegram,
+    },
     domain::{Identity, Received},
 };
 use prost::Message;
