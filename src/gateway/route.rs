@@ -13,11 +13,7 @@ use axum::{
     routing::{MethodFilter, on},
 };
 use futures_util::future::BoxFuture;
-use utoipa::{
-    __dev::SchemaReferences,
-    Path,
-    openapi::{HttpMethod, RefOr, Schema, path::Operation},
-};
+use utoipa::openapi::{OpenApi, PathItem};
 
 use super::{
     Gateway, PRIVATE, PUBLIC, error,
@@ -27,35 +23,24 @@ use super::{
 type Handle = fn(Request, Gateway) -> BoxFuture<'static, Response>;
 pub(super) type Routes = &'static [Route];
 
-/// A handler, and what its `#[utoipa::path]` says. Only `/openapi.json` runs `operation` and `schemas`.
+/// A handler, and what its `#[utoipa::path]` says.
 pub(super) struct Route {
-    pub path: fn() -> String,
-    pub methods: fn() -> Vec<HttpMethod>,
-    pub operation: fn() -> Operation,
-    pub schemas: fn(&mut Vec<(String, RefOr<Schema>)>),
-    handle: Handle,
-}
-
-impl Route {
-    pub const fn new<P: Path + SchemaReferences>(handle: Handle) -> Self {
-        Self {
-            path: P::path,
-            methods: P::methods,
-            operation: P::operation,
-            schemas: P::schemas,
-            handle,
-        }
-    }
+    pub describe: fn() -> OpenApi,
+    pub handle: Handle,
 }
 
 /// The [`Routes`] of handlers that have a `#[utoipa::path]`.
 macro_rules! routes {
     ($($handler:ident),+ $(,)?) => {
-        pastey::paste! {
-            &[$($crate::gateway::route::Route::new::<[<__path_ $handler>]>(|request, gateway| {
-                axum::handler::Handler::call($handler, request, gateway)
-            })),+]
-        }
+        &[$($crate::gateway::route::Route {
+            describe: || {
+                #[derive(utoipa::OpenApi)]
+                #[openapi(paths($handler))]
+                struct Described;
+                <Described as utoipa::OpenApi>::openapi()
+            },
+            handle: |request, gateway| axum::handler::Handler::call($handler, request, gateway),
+        }),+]
     };
 }
 pub(super) use routes;
@@ -100,9 +85,10 @@ pub(super) fn router(gateway: &Gateway, guard: Option<Arc<Guard>>) -> Router {
     let mut router = Router::new().fallback(endpoint(error::no_such_route, true));
     for (table, needs_token) in [(PRIVATE, true), (PUBLIC, false)] {
         for route in table.iter().copied().flatten() {
-            for method in (route.methods)() {
-                let served = on(filter(method), endpoint(route.handle, needs_token));
-                router = router.route(&(route.path)(), served);
+            for (path, item) in (route.describe)().paths.paths {
+                for method in methods(&item) {
+                    router = router.route(&path, on(method, endpoint(route.handle, needs_token)));
+                }
             }
         }
         // It is given to the paths that have none yet.
@@ -112,15 +98,16 @@ pub(super) fn router(gateway: &Gateway, guard: Option<Arc<Guard>>) -> Router {
     router.with_state(())
 }
 
-fn filter(method: HttpMethod) -> MethodFilter {
-    match method {
-        HttpMethod::Get => MethodFilter::GET,
-        HttpMethod::Post => MethodFilter::POST,
-        HttpMethod::Put => MethodFilter::PUT,
-        HttpMethod::Delete => MethodFilter::DELETE,
-        HttpMethod::Options => MethodFilter::OPTIONS,
-        HttpMethod::Head => MethodFilter::HEAD,
-        HttpMethod::Patch => MethodFilter::PATCH,
-        HttpMethod::Trace => MethodFilter::TRACE,
-    }
+fn methods(item: &PathItem) -> impl Iterator<Item = MethodFilter> {
+    let all = [
+        (&item.get, MethodFilter::GET),
+        (&item.post, MethodFilter::POST),
+        (&item.put, MethodFilter::PUT),
+        (&item.patch, MethodFilter::PATCH),
+        (&item.delete, MethodFilter::DELETE),
+        (&item.head, MethodFilter::HEAD),
+        (&item.options, MethodFilter::OPTIONS),
+    ];
+    all.into_iter()
+        .filter_map(|(operation, method)| operation.as_ref().map(|_| method))
 }

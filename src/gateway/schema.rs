@@ -1,4 +1,4 @@
-//! `/openapi.json`. It is built when it is asked for, so that a service which is never asked does not page its code in.
+//! `/openapi.json`.
 
 use utoipa::{
     OpenApi, PartialSchema, ToSchema,
@@ -31,17 +31,14 @@ async fn describe() -> Json<openapi::OpenApi> {
 }
 
 fn description() -> openapi::OpenApi {
-    let (mut description, mut schemas) = (Preamble::openapi(), Vec::new());
+    let mut description = Preamble::openapi();
     for route in PRIVATE.iter().chain(PUBLIC).copied().flatten() {
-        // OpenAPI has no mark for a parameter that may hold slashes.
-        let path = (route.path)().replace("{*", "{");
-        description
-            .paths
-            .add_path_operation(path, (route.methods)(), (route.operation)());
-        (route.schemas)(&mut schemas);
+        description.merge((route.describe)());
     }
+    // OpenAPI has no mark for a parameter that may hold slashes.
+    let paths = std::mem::take(&mut description.paths.paths).into_iter();
+    description.paths.paths = paths.map(|(path, item)| (path.replace("{*", "{"), item)).collect();
     let components = description.components.get_or_insert_default();
-    components.schemas.extend(schemas);
     components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     description
 }

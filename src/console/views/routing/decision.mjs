@@ -11,10 +11,10 @@ import { State } from "../../parts/state.mjs";
 
 const CHANNELS = ["web", "feishu", "discord", "telegram", "slack", "weixin"];
 
-/** The fields that only some channels have. @type {[name: string, label: Phrase, channels: string[]][]} */
+/** The fields that the web lacks, and the only platforms that have them. @type {[name: string, label: Phrase, channels?: string[]][]} */
 const PLACES = [
-  ["accountId", "Account", CHANNELS.slice(1)],
-  ["senderId", "Sender's id", CHANNELS.slice(1)],
+  ["accountId", "Account"],
+  ["senderId", "Sender's id"],
   ["threadId", "Thread or topic", ["feishu", "telegram", "slack"]],
   ["peerName", "Channel's name", ["discord", "slack"]],
   ["guildId", "Server's id", ["discord"]],
@@ -52,7 +52,8 @@ export function Decision({ explanation: it }) {
     </div>`;
 }
 
-export function Trial() {
+/** @param {{configured: string[]}} props */
+export function Trial({ configured }) {
   const [channel, setChannel] = useState("web");
   const [explanation, setExplanation] = useState(/** @type {Explanation | null} */ (null));
   const run = async (/** @type {Record<string, string>} */ { roles, mentioned, ...fields }) => {
@@ -66,7 +67,7 @@ export function Trial() {
           <${Field} label=${t("Channel")}>
             <select name="channel"
               onChange=${(/** @type {{currentTarget: HTMLSelectElement}} */ event) => setChannel(event.currentTarget.value)}>
-              ${CHANNELS.map((name) => html`<option>${name}</option>`)}
+              ${[...new Set([...CHANNELS, ...configured])].map((name) => html`<option>${name}</option>`)}
             </select>
           <//>
           ${channel !== "web" && html`
@@ -77,7 +78,7 @@ export function Trial() {
             <//>`}
           <${Field} label=${channel === "web" ? t("Room") : t("Chat's id")}><input name="peerId" data-entry /><//>
           <${Field} label=${t("Text")}><input name="text" /><//>
-          ${PLACES.filter(([, , channels]) => channels.includes(channel)).map(([name, label]) => html`
+          ${PLACES.filter(([, , channels]) => channels?.includes(channel) ?? channel !== "web").map(([name, label]) => html`
             <${Field} key=${name} label=${t(label)}><input name=${name} /><//>`)}
           ${channel !== "web" && html`
             <label class="row"><input type="checkbox" name="mentioned" defaultChecked />${t("It mentions the bot")}</label>`}

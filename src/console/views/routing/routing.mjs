@@ -48,7 +48,7 @@ export function Routing({ tab = "recent" }) {
   /** @type {[string, Phrase, Children, number?][]} */
   const tabs = [
     ["recent", "Recent", html`<${Recent} />`],
-    ["try", "Try", html`<${Trial} />`],
+    ["try", "Try", html`<${Trial} configured=${channels.data?.accounts.map((account) => account.channel) ?? []} />`],
     ["channels", "Channels", html`<${Accounts} answer=${channels} />`, unwell],
     ["pairing", "Pairing", html`<${Pairings} answer=${pairings} />`, pairings.data?.filter((it) => it.code).length],
     ["deliveries", "Deliveries", html`<${Deliveries} answer=${channels} />`, channels.data?.undelivered.length],
