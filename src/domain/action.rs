@@ -58,6 +58,15 @@ pub struct Delegation {
     pub detached: bool,
     /// The caller has more to do in this turn.
     pub more: bool,
+    /// Labels or ids of the caller's tasks that must complete first.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// A command that must succeed before the result is accepted.
+    #[serde(default)]
+    pub check: Option<String>,
+    /// An agent that must approve the result.
+    #[serde(default)]
+    pub review: Option<String>,
 }
 
 impl Delegation {
@@ -70,6 +79,9 @@ impl Delegation {
             timeout_seconds: None,
             detached: false,
             more: false,
+            after: Vec::new(),
+            check: None,
+            review: None,
         }
     }
 }

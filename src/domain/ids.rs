@@ -154,6 +154,17 @@ counted_id! {
 }
 
 counted_id! {
+    /// Tasks whose results wake their requester together. Those that one turn starts take that turn's number.
+    BatchId, "u"
+}
+
+impl From<TurnId> for BatchId {
+    fn from(turn: TurnId) -> Self {
+        Self(turn.0)
+    }
+}
+
+counted_id! {
     /// Work that starts at set times.
     ScheduleId, "s"
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentId, ApprovalId, Input, Party, Placement, RequestId, SessionKey, Spend, Stall, TaskId, Timestamp,
-    TurnId, WaitingOn, is_default,
+    Address, AgentId, ApprovalId, BatchId, Input, OpenPlan, Party, Placement, RequestId, SessionKey, SessionKind,
+    Spend, Stall, TaskId, Timestamp, TurnId, WaitingOn, is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +13,9 @@ pub struct Session {
     /// Stands for the key in rows that there are many of.
     pub number: u64,
     pub agent: AgentId,
+    /// See [`Session::kind`]. None in rows from before kinds were stored.
+    #[serde(rename = "kind", default, skip_serializing_if = "is_default")]
+    pub stored_kind: Option<SessionKind>,
     /// The chat that it was opened for.
     pub chat: Address,
     /// The session whose task opened it. None for a session that people talk to.
@@ -43,6 +46,11 @@ pub struct Session {
     #[serde(rename = "owed", default, skip_serializing_if = "is_default")]
     pub pending: Vec<PendingResult>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub plans: Vec<OpenPlan>,
+    /// The last task that its owner gave it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_task: Option<TaskId>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub background: Vec<super::BackgroundRow>,
     /// Digests of its latest delegations with their requests, for the guard against loops that span turns.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -55,17 +63,13 @@ pub struct Session {
 }
 
 impl Session {
-    /// Nobody can come back to it.
-    pub fn is_one_off(&self) -> bool {
-        self.chat.is_one_off()
-            && [self.chat.peer.clone(), self.chat.tag()]
-                .iter()
-                .any(|it| self.key.as_str().ends_with(it))
-    }
-
     /// Whether the job has tasks that the session has yet to hear about, or a command that it waits for.
     pub fn awaits(&self, job: Job) -> bool {
         self.pending.iter().any(|pending| pending.job == job)
+            || self
+                .plans
+                .iter()
+                .any(|plan| plan.job == job && !plan.outside.is_empty())
             || self.background.iter().any(|it| it.awaited && it.job == job)
     }
 }
@@ -83,11 +87,13 @@ pub struct Job {
 pub struct PendingResult {
     pub task: TaskId,
     pub job: Job,
-    /// The turn that started it. The tasks of one turn wake their owner together.
-    pub batch: TurnId,
+    pub batch: BatchId,
     /// Of its agent, text and files, to notice a repeat.
     pub digest: u64,
     pub state: PendingState,
+    /// A step whose inputs are ready, and that starts when its owner has fewer tasks open.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_room: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +138,9 @@ pub struct Turn {
     /// It was woken by the results of tasks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reviews: bool,
+    /// It is one call of `exec`, which runs its task's check.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: bool,
     /// Counts claims. Only the latest claimant may write.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,
@@ -175,6 +184,7 @@ impl Turn {
             ticket: None,
             first,
             reviews,
+            checks: false,
             attempt: 0,
             active: false,
             deaths: 0,

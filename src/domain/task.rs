@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, FileRef, Job, RequestId, SessionKey, Spend, TaskId, Timestamp, WaitingOn, is_default};
+use super::{
+    Acceptance, AgentId, FileRef, Job, RequestId, SessionKey, SessionKind, Spend, TaskId, Timestamp, WaitingOn,
+    is_default,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -136,6 +139,9 @@ pub struct Task {
     /// The agent that does it, and in which session.
     pub agent: AgentId,
     pub session: SessionKey,
+    /// None in rows from before kinds were stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub session_kind: Option<SessionKind>,
     /// The entry of that session that gave it the task, or 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opening: u64,
@@ -153,6 +159,20 @@ pub struct Task {
     pub detached: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_of: Option<TaskId>,
+    /// It starts when these have completed, and is given their results.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<TaskId>,
+    /// It never started, because its plan was left stuck. It comes back as a new task if the plan goes on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: bool,
+    /// The task that took its place, after it had not completed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaced_by: Option<TaskId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub acceptance: Acceptance,
+    /// The task whose submitted result it reviews. That is also its parent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub review_of: Option<TaskId>,
     pub state: TaskState,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_on: Option<WaitingOn>,
@@ -193,7 +213,7 @@ impl Task {
     /// Whether it is an agent's own piece of work, which its chat and the agent's notes are told of. A run, a bare
     /// model call and a hub turn are not.
     pub fn is_shown(&self) -> bool {
-        matches!(self.kind, TaskKind::Spawn | TaskKind::Send) && !self.session.is_hub()
+        matches!(self.kind, TaskKind::Spawn | TaskKind::Send) && !self.is_hub_turn()
     }
 
     /// Its label, or the start of its text.

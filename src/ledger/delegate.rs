@@ -17,10 +17,10 @@ type Allowed<T> = std::result::Result<T, String>;
 /// A task that policy has allowed.
 pub(super) struct NewTask {
     pub kind: TaskKind,
-    /// The session that asks, for which job, and in which turn.
+    /// The session that asks, for which job, and with which others.
     pub owner: SessionKey,
     pub job: Job,
-    pub batch: TurnId,
+    pub batch: BatchId,
     /// The session that does it. It is made if need be.
     pub session: SessionKey,
     pub text: String,
@@ -29,6 +29,15 @@ pub(super) struct NewTask {
     pub limit_ms: Option<u64>,
     pub detached: bool,
     pub retry_of: Option<TaskId>,
+    pub ties: Ties,
+}
+
+/// How a new task hangs together with others, and what its result must pass.
+#[derive(Default)]
+pub(super) struct Ties {
+    pub after: Vec<TaskId>,
+    pub acceptance: Acceptance,
+    pub review_of: Option<TaskId>,
 }
 
 pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> Result<Applied> {
@@ -44,7 +53,7 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
         kind,
         owner: owner.key.clone(),
         job: token.job,
-        batch: token.turn,
+        batch: token.turn.into(),
         session,
         text: delegation.text,
         label: delegation.label,
@@ -52,6 +61,7 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
         limit_ms: seconds.or(txn.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
         detached: delegation.detached,
         retry_of: None,
+        ties: Ties::default(),
     };
     let digest = new.digest();
     if let Some(open) = owner.pending.iter().find(|pending| pending.digest == digest) {
@@ -210,13 +220,31 @@ pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
         batch: new.batch,
         digest: new.digest(),
         state: PendingState::Open,
+        needs_room: false,
     };
     let owner_number = txn.edit(&SESSIONS, &new.owner, |owner| {
         owner.pending.extend((!new.detached).then_some(pending));
         owner.number
     })?;
     let chat = &request.origin.address;
-    sessions::open_session(txn, &new.session, chat, Some(&new.owner), request.origin.rehearsal)?;
+    let session_kind = match new.ties.review_of {
+        Some(_) => SessionKind::Review,
+        None => SessionKind::Task,
+    };
+    sessions::open_session(
+        txn,
+        &new.session,
+        session_kind,
+        chat,
+        Some(&new.owner),
+        request.origin.rehearsal,
+    )?;
+    let session_kind = txn.edit(&SESSIONS, &new.session, |session| {
+        if session.owner.as_ref() == Some(&new.owner) {
+            session.last_task = Some(id);
+        }
+        session.kind()
+    })?;
     let task = Task {
         id,
         kind: new.kind,
@@ -225,6 +253,7 @@ pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
         owner: new.owner,
         agent: new.session.agent(),
         session: new.session,
+        session_kind: Some(session_kind),
         opening: 0,
         text: new.text,
         label: new.label,
@@ -233,6 +262,11 @@ pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
         depth,
         detached: new.detached,
         retry_of: new.retry_of,
+        after: new.ties.after,
+        dropped: false,
+        replaced_by: None,
+        acceptance: new.ties.acceptance,
+        review_of: new.ties.review_of,
         state: TaskState::Queued,
         waiting_on: None,
         clock: TaskClock {

@@ -133,6 +133,16 @@ fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Res
         }
         Some(_) => {}
         None => {
+            if inbound.session.as_ref().is_some_and(|key| key.agent() == agent) {
+                sessions::open_session(
+                    txn,
+                    &session,
+                    SessionKind::Named,
+                    &inbound.address,
+                    None,
+                    inbound.rehearsal,
+                )?;
+            }
             sessions::open_chat_session(txn, &session, &inbound.address, inbound.rehearsal)?;
             for mut earlier in inbound.history.iter().cloned() {
                 if let Body::Input(Input { text, .. }) | Body::Reply(Reply { text, .. }) = &mut earlier {

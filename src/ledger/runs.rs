@@ -77,7 +77,8 @@ pub fn open_run(txn: &mut Txn, origin: Origin, agent: &AgentId, run: Run) -> Res
     let job = request.job();
     requests::open_request(txn, request)?;
     // No model waits for it, and it is nobody's delegation, so it uses up no hop.
-    let id = start_run(txn, run_task(owner, job, TurnId(0), &run, true), run)?;
+    let batch = BatchId(txn.serial());
+    let id = start_run(txn, run_task(owner, job, batch, &run, true), run)?;
     txn.edit(&TASKS, &id, |task| task.hops = 0)?;
     Ok(id)
 }
@@ -86,7 +87,7 @@ pub fn open_run(txn: &mut Txn, origin: Origin, agent: &AgentId, run: Run) -> Res
 pub(super) fn run_for_agent(txn: &mut Txn, token: &Token, run: Run) -> Result<Applied> {
     let (owner, new) = (
         SESSIONS.need(txn, &token.session)?,
-        run_task(token.session.clone(), token.job, token.turn, &run, false),
+        run_task(token.session.clone(), token.job, token.turn.into(), &run, false),
     );
     if let Some(open) = owner.pending.iter().find(|pending| pending.digest == new.digest()) {
         return Ok(Applied::ok(format!(
@@ -107,7 +108,7 @@ pub(super) fn run_for_agent(txn: &mut Txn, token: &Token, run: Run) -> Result<Ap
     }
 }
 
-fn run_task(owner: SessionKey, job: Job, batch: TurnId, run: &Run, detached: bool) -> NewTask {
+fn run_task(owner: SessionKey, job: Job, batch: BatchId, run: &Run, detached: bool) -> NewTask {
     let title = run.source.title();
     NewTask {
         kind: TaskKind::Run,
@@ -121,6 +122,7 @@ fn run_task(owner: SessionKey, job: Job, batch: TurnId, run: &Run, detached: boo
         files: Vec::new(),
         limit_ms: None,
         retry_of: None,
+        ties: delegate::Ties::default(),
         owner,
         job,
         batch,
@@ -195,14 +197,16 @@ pub fn assign(txn: &mut Txn, token: &Token, assignment: Assignment) -> Result<Ta
     };
     if manner == Manner::Hub {
         (kind, session) = (TaskKind::Send, chat_session(&session.agent(), "hub", &request.origin));
-        sessions::open_chat_session(txn, &session, &request.origin.address, request.origin.rehearsal)?;
+        let Origin { address, rehearsal, .. } = &request.origin;
+        sessions::open_session(txn, &session, SessionKind::Hub, address, None, *rehearsal)?;
+        sessions::open_chat_session(txn, &session, address, *rehearsal)?;
     }
     let new = NewTask {
         kind,
         owner: owner.key.clone(),
         job: token.job,
         // Each task wakes the run by itself, since a race may need only one.
-        batch: TurnId(txn.serial()),
+        batch: BatchId(txn.serial()),
         session,
         text: delegation.text,
         label: delegation.label,
@@ -210,6 +214,7 @@ pub fn assign(txn: &mut Txn, token: &Token, assignment: Assignment) -> Result<Ta
         limit_ms: limit_ms.or(txn.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
         detached: delegation.detached,
         retry_of: None,
+        ties: delegate::Ties::default(),
     };
     delegate::check_limits(txn, &owner, &request, Some(&run), &new).map_err(LedgerError::Invalid)?;
     let id = delegate::start_task(txn, new)?;
@@ -252,7 +257,7 @@ fn target_for_people(txn: &mut Txn, owner: &Session, origin: &Origin, to: &Targe
                 return Err(LedgerError::Invalid(format!("this chat has no session {key}")));
             }
             // If it is new, it is one that people may talk to later, not a task's.
-            sessions::open_session(txn, &key, &origin.address, None, origin.rehearsal)?;
+            sessions::open_session(txn, &key, SessionKind::Named, &origin.address, None, origin.rehearsal)?;
             (TaskKind::Send, key)
         }
     })

@@ -13,6 +13,7 @@ const MAX_NOTES: usize = 20;
 pub(super) fn open_session(
     txn: &mut Txn,
     key: &SessionKey,
+    kind: SessionKind,
     chat: &Address,
     owner: Option<&SessionKey>,
     rehearsal: bool,
@@ -22,6 +23,7 @@ pub(super) fn open_session(
             key: key.clone(),
             number: txn.serial(),
             agent: key.agent(),
+            stored_kind: Some(kind),
             chat: chat.clone(),
             owner: owner.cloned(),
             rehearsal,
@@ -34,6 +36,8 @@ pub(super) fn open_session(
             asides: 0,
             notes: Vec::new(),
             pending: Vec::new(),
+            plans: Vec::new(),
+            last_task: None,
             background: Vec::new(),
             asked: Vec::new(),
             turn: None,
@@ -51,7 +55,7 @@ pub(super) fn open_chat_session(txn: &mut Txn, key: &SessionKey, address: &Addre
         chat.sessions.push(key.clone());
         txn.put(&CHATS, address, chat);
     }
-    open_session(txn, key, address, None, rehearsal)
+    open_session(txn, key, SessionKind::Chat, address, None, rehearsal)
 }
 
 /// Adds an entry to a journal, and gives its `seq`.

@@ -207,7 +207,7 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
         kind: old.kind,
         owner,
         job,
-        batch: TurnId(txn.serial()),
+        batch: BatchId(txn.serial()),
         session: if starts_anew {
             SessionKey::subagent(&old.agent)
         } else {
@@ -219,6 +219,7 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
         limit_ms: old.clock.limit_ms,
         detached: false,
         retry_of: Some(id),
+        ties: delegate::Ties::default(),
     };
     let id = delegate::start_task(txn, new)?;
     known_task(txn, id)

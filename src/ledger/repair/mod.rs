@@ -197,8 +197,8 @@ fn repair_tasks(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<(
             continue;
         };
         let Origin { address, rehearsal, .. } = &request.origin;
-        sessions::open_session(txn, &task.owner, address, None, *rehearsal)?;
-        sessions::open_session(txn, &task.session, address, Some(&task.owner), *rehearsal)?;
+        reopen_session(txn, &task.owner, address, None, *rehearsal)?;
+        reopen_session(txn, &task.session, address, Some(&task.owner), *rehearsal)?;
         task.parent = task
             .parent
             .map_or(Ok(None), |id| TASKS.get(txn, &id))?
@@ -248,7 +248,7 @@ fn repair_requests(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Resul
         ..
     } in REQUESTS.scan(&()).read(txn)?
     {
-        sessions::open_session(txn, &session, &origin.address, None, origin.rehearsal)?;
+        reopen_session(txn, &session, &origin.address, None, origin.rehearsal)?;
         let outcome = match outcome {
             Some(outcome) => {
                 let find = |seq| MESSAGES.get(history, &(origin.address.clone(), seq));
@@ -284,6 +284,18 @@ fn repair_requests(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Resul
     Ok(())
 }
 
+/// Makes a session of which only the key is left, unless it exists.
+fn reopen_session(
+    txn: &mut Txn,
+    key: &SessionKey,
+    chat: &Address,
+    owner: Option<&SessionKey>,
+    rehearsal: bool,
+) -> Result<()> {
+    let kind = SessionKind::recover(key, chat, owner.is_some());
+    sessions::open_session(txn, key, kind, chat, owner, rehearsal)
+}
+
 /// Leaves a session idle, with a history in which each call has its result.
 fn repair_session(txn: &mut Txn, mut session: Session) -> Result<()> {
     let entries = JOURNAL.scan(&session.number).from(&session.window).read(txn)?;
@@ -303,6 +315,7 @@ fn repair_session(txn: &mut Txn, mut session: Session) -> Result<()> {
     }
     (session.turn, session.queued, session.asides) = (None, 0, 0);
     session.pending.clear();
+    session.plans.clear();
     session.entries = session.entries.max(entries.last().map_or(0, |last| last.seq));
     let key = session.key.clone();
     txn.put(&SESSIONS, &key, session);

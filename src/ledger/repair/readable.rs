@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::Mended;
 use crate::{
     domain::*,
-    ledger::{Result, Txn, sessions},
+    ledger::{Result, Txn},
     store::{Store, tables::*},
 };
 
@@ -145,7 +145,7 @@ fn recover_steps(
                 let chat = entries
                     .iter()
                     .find_map(|entry| traces.get(&entry.request?)?.chat.clone());
-                sessions::open_session(txn, &key, &chat.unwrap_or_else(|| Address::room(ROOM)), None, false)?;
+                super::reopen_session(txn, &key, &chat.unwrap_or_else(|| Address::room(ROOM)), None, false)?;
                 txn.edit(&SESSIONS, &key, |session| session.number = *number)?;
                 key
             }

@@ -1,0 +1,70 @@
+//! Plans: tasks that start after others. And what a result must pass before its task counts as completed.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, Job, Report, TaskId, Timestamp, Verdict, is_default};
+
+/// How often a failed check, and how often a rejection, goes back to a task's agent.
+pub const MAX_ROUNDS: usize = 3;
+
+/// The steps of one job that wait for their inputs. They are rows of their own, so that a session's row stays small.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenPlan {
+    pub job: Job,
+    pub waiting: u32,
+    /// Open tasks that they wait for, and whose results are not this job's to hear.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outside: Vec<TaskId>,
+}
+
+/// What a task's result must pass, and how that has gone. Only the ledger writes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Acceptance {
+    /// A command that must succeed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub check: Option<String>,
+    /// An agent that must approve.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reviewer: Option<AgentId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub checks: Vec<CheckRun>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reviews: Vec<Review>,
+    /// The report that is being checked or reviewed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub submitted: Option<Box<Report>>,
+}
+
+impl Acceptance {
+    /// The same demands, for a task that takes this one's place.
+    pub fn anew(&self) -> Self {
+        Self {
+            check: self.check.clone(),
+            reviewer: self.reviewer.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_demanded(&self) -> bool {
+        self.check.is_some() || self.reviewer.is_some()
+    }
+}
+
+/// One run of a task's check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckRun {
+    pub at: Timestamp,
+    pub passed: bool,
+    /// The start and the end of what the command printed.
+    pub output: String,
+}
+
+/// One verdict on a task's result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    /// The reviewer's task.
+    pub task: TaskId,
+    pub verdict: Verdict,
+    pub summary: String,
+}
