@@ -1,7 +1,8 @@
 // One contestant in one set-up: its scratch home, its model, and the gauges on its whole process tree.
 //
-// A contestant's file exports `name`, `program(peers)`, `configure(setting) -> {command, env}`, `open(setting, name)`
-// and the model's `script`. A setting is `{home, port, sparePort, modelUrl, trimmed, peers}`.
+// A contestant's file exports `name`, `program(peers)`, `configure(setting) -> {command, env}`, `open(setting, name)`,
+// `workspace(home, agent)` and the model's `script`. A setting is `{home, port, sparePort, modelUrl, trimmed, peers}`,
+// and has the sizes of a `job` if it is for one.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";

@@ -52,7 +52,8 @@ export async function startModel(script) {
       if (!request.url.endsWith("/chat/completions")) return response.writeHead(404).end();
       const body = JSON.parse(Buffer.concat(pieces));
       const reply = job ? job.reply(body) : ANSWER;
-      if (reply) respond(response, body, reply);
+      if (reply?.tooLong) refuse(response, reply.tooLong);
+      else if (reply) respond(response, body, reply, job?.inputTokens);
     });
   });
   // Or a connection could close just as a contestant reuses it.
@@ -65,13 +66,23 @@ export async function startModel(script) {
       job = tasks ? new Job(tasks, script) : undefined;
       return job;
     },
+    /** From now on `player.reply(body)` answers, and `player.inputTokens` is the usage that is reported. */
+    play(player) {
+      job = player;
+    },
     close() {
       server.close().closeAllConnections();
     },
   };
 }
 
-function respond(response, { model, stream }, reply) {
+function refuse(response, window) {
+  const message = `This model's maximum context length is ${window} tokens.`;
+  const error = { message, type: "invalid_request_error", code: "context_length_exceeded" };
+  response.writeHead(400, { "content-type": "application/json" }).end(JSON.stringify({ error }));
+}
+
+function respond(response, { model, stream }, reply, input = 1000) {
   const toCall = ([name, args], index) => {
     const id = `call_${crypto.randomUUID().replaceAll("-", "").slice(0, 24)}`;
     return { index, id, type: "function", function: { name, arguments: JSON.stringify(args) } };
@@ -85,7 +96,7 @@ function respond(response, { model, stream }, reply) {
     created: Math.floor(Date.now() / 1000),
     model,
     choices: [choice],
-    usage: { prompt_tokens: 1000, completion_tokens: 10, total_tokens: 1010 },
+    usage: { prompt_tokens: input, completion_tokens: 10, total_tokens: input + 10 },
   });
   response.setHeader("content-type", stream ? "text/event-stream" : "application/json");
   response.end(stream ? `data: ${json}\n\ndata: [DONE]\n\n` : json);

@@ -1,5 +1,6 @@
-// The table, in Markdown. A result is `{name, setUps}`, with the figures of the default set-up and the trimmed one.
+// The tables, in Markdown. A result is `{name, setUps}`, with the figures of the default set-up and the trimmed one.
 
+import { JOBS } from "./jobs.mjs";
 import { CONVERSATIONS } from "./measure.mjs";
 import { TOKEN_TARGETS } from "./tokens.mjs";
 
@@ -20,6 +21,25 @@ const ROWS = [
   { what: "CPU a turn of the load generator and the model, ms", key: "driverMs" },
 ];
 
+/** `sizes` has those of each job that was run. A target holds only for the usual ones. */
+export function reportJobs(ours, peers, sizes) {
+  const all = [...peers, ours];
+  const heading = ["Overhead, model calls (trimmed)", ...all.map(({ name }) => name), "Times the best peer", "Target", "Met"];
+  const cell = (job) => (job?.why ? "did not finish" : job ? `${shown(job.overhead)}, ${job.calls}` : "–");
+  const rows = Object.keys(sizes).map((name) => {
+    const overheads = ({ setUps }) => setUps.map((figures) => figures[name]?.overhead);
+    const [lead] = judge({ times: 1 }, overheads(ours), peers.map(overheads));
+    const cells = all.map(({ setUps: [usual, trimmed] }) => cell(usual[name]) + (trimmed[name] ? ` (${cell(trimmed[name])})` : ""));
+    const { target, sizes: usual } = JOBS[name];
+    const changed = Object.entries(sizes[name]).filter(([key, size]) => size !== usual[key]);
+    const verdict = changed.length > 0 ? ["", ""] : [`≤ ${shown(target)}`, overheads(ours)[0] <= target ? "yes" : "NO"];
+    return [[`\`${name}\``, ...changed.map((size) => size.join(" "))].join(", "), ...cells, lead, ...verdict];
+  });
+  return markdown(heading, rows).join("\n");
+}
+
+const markdown = (heading, rows) => [heading, heading.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`);
+
 export function report(ours, peers, judged) {
   const all = [...peers, ours];
   const heading = ["Default set-up (trimmed)", ...all.map(({ name }) => name), "Times the best peer", "Target", "Met"];
@@ -30,7 +50,7 @@ export function report(ours, peers, judged) {
     const verdict = met === undefined || !judged ? "n/a" : met ? "yes" : "NO";
     return [row.what, ...all.map((result) => pair(figuresOf(result, row.key))), lead, target, target && verdict];
   });
-  const table = [heading, heading.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`);
+  const table = markdown(heading, rows);
   // The driver is one thread, and shares the cores with the contestant.
   const held = all.flatMap(({ name, setUps: [{ driverMs, turnsASecond }] }) => {
     const busy = (driverMs * turnsASecond) / 10;

@@ -1,4 +1,4 @@
-// Runs the same team, model and work on clawcrew and its peers, and prints the table. See README.md.
+// Runs the same team, model and work on clawcrew and its peers, and prints the tables. See docs/performance.md.
 
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readlinkSync } from "node:fs";
@@ -10,9 +10,10 @@ import * as nanobot from "./contestants/nanobot.mjs";
 import * as openclaw from "./contestants/openclaw.mjs";
 import * as zeroclaw from "./contestants/zeroclaw.mjs";
 import { withEntrant } from "./entrant.mjs";
+import { JOBS, runJob } from "./jobs.mjs";
 import { measure, SIZES } from "./measure.mjs";
-import { report } from "./report.mjs";
-import { tokenCounter } from "./tokens.mjs";
+import { report, reportJobs } from "./report.mjs";
+import { tokenCounter, tokenizer } from "./tokens.mjs";
 
 const PEERS = { openclaw, zeroclaw, nanobot };
 
@@ -21,7 +22,24 @@ function refuse(message) {
   process.exit(2);
 }
 
-const { values, positionals } = parseArgs({ options: { quick: { type: "boolean" } }, allowPositionals: true });
+/** `week` or `week:requests=80,answer=500`, as `[name, sizes]`. */
+function jobOf(option) {
+  const [name, ...changes] = option.split(/[:,]/);
+  if (!Object.hasOwn(JOBS, name)) refuse(`There is no job "${name}": choose from ${Object.keys(JOBS).join(", ")}.`);
+  const sizes = { ...JOBS[name].sizes };
+  for (const [key, size] of changes.map((change) => change.split("="))) {
+    if (!Object.hasOwn(sizes, key) || !/^[1-9]\d*$/.test(size)) {
+      refuse(`${name} takes whole numbers for ${Object.keys(sizes).join(", ")}, as in ${name}:${Object.keys(sizes)[0]}=8.`);
+    }
+    sizes[key] = Number(size);
+  }
+  return [name, sizes];
+}
+
+const flags = { quick: { type: "boolean" }, job: { type: "string", multiple: true } };
+const { values, positionals } = parseArgs({ options: flags, allowPositionals: true });
+const quickJobs = ["chain:steps=2", "week:requests=2", "long:files=2", "mcp"];
+const jobs = Object.fromEntries((values.job ?? (values.quick ? quickJobs : Object.keys(JOBS))).map(jobOf));
 const { CLAWCREW_BIN, PEERS_DIR, OUTER_NETWORK } = process.env;
 if (!CLAWCREW_BIN || !existsSync(CLAWCREW_BIN)) refuse("Set CLAWCREW_BIN to a release build of clawcrew.");
 if (!PEERS_DIR || !existsSync(join(PEERS_DIR, "node"))) refuse("Set PEERS_DIR, and run benches/peers/install.");
@@ -42,7 +60,8 @@ execFileSync("ip", ["link", "set", "lo", "up"], { env: { PATH: `${process.env.PA
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 
 const peers = resolve(PEERS_DIR);
-const count = tokenCounter(join(peers, "node"));
+const encode = tokenizer(join(peers, "node"));
+const count = tokenCounter(encode);
 const [began, notes] = [performance.now(), []];
 
 async function run(contestant) {
@@ -50,11 +69,18 @@ async function run(contestant) {
   for (const [at, setUp] of ["default", "trimmed"].entries()) {
     console.error(`${Math.round((performance.now() - began) / 1e3)} s: ${contestant.name}, ${setUp}`);
     const take = (entrant) => measure(entrant, values.quick ? SIZES.quick : SIZES.full, count, setUps[at]);
-    await withEntrant(contestant, { peers, trimmed: at === 1 }, take).catch((error) => {
+    const options = { peers, trimmed: at === 1 };
+    const failed = (error) => {
       console.error(error.message);
       notes.push(`${contestant.name} failed in its ${setUp} set-up, so some of its figures are missing.`);
       process.exitCode = 1;
-    });
+    };
+    if (!values.job) await withEntrant(contestant, options, take).catch(failed);
+    for (const [name, sizes] of Object.entries(jobs)) {
+      setUps[at][name] = await runJob(contestant, name, sizes, options, encode).catch(failed);
+      const why = setUps[at][name]?.why;
+      if (why) notes.push(`${contestant.name}, ${setUp}, did not finish \`${name}\`: ${why}.`);
+    }
   }
   return { name: contestant.name, setUps };
 }
@@ -67,4 +93,5 @@ for (const [id, peer] of Object.entries(PEERS)) {
 }
 const seconds = Math.round((performance.now() - began) / 1e3);
 notes.push(`${availableParallelism()} cores of ${cpus()[0].model}; the run took ${seconds} s.`);
-console.log([report(ours, theirs, !values.quick), ...notes].join("\n\n"));
+const tables = [reportJobs(ours, theirs, jobs), ...(values.job ? [] : [report(ours, theirs, !values.quick)])];
+console.log([...tables, ...notes].join("\n\n"));

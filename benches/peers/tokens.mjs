@@ -10,10 +10,12 @@ export const TOKEN_TARGETS = { 1: [6000, 4000], 3: [9500, 6500] };
 /** A package that npm installed in `folder`. */
 export const load = (folder, name) => createRequire(resolve(folder, "package.json"))(name);
 
-export function tokenCounter(folder) {
+export function tokenizer(folder) {
   const encoding = load(folder, "js-tiktoken").getEncoding("o200k_base");
-  return (value) => (value ? encoding.encode(JSON.stringify(value), "all").length : 0);
+  return (text) => encoding.encode(text, "all");
 }
+
+export const tokenCounter = (encode) => (value) => (value ? encode(JSON.stringify(value)).length : 0);
 
 /** Gives the model's calls, and the ms until the coordinator had the results. Closes the conversation. */
 export async function delegate(entrant, conversation, tasks, afterwards) {

@@ -2,19 +2,26 @@
 
 import { join, resolve } from "node:path";
 import { chatCompletions } from "../clients.mjs";
+import { mcpServer } from "../jobs.mjs";
 import { AGENTS, KEY, SPECIALISTS, TASK, write, writeWorkspace } from "../team.mjs";
 
 export const name = "clawcrew";
 export const program = () => resolve(process.env.CLAWCREW_BIN);
 
-export function configure({ home, port, modelUrl, trimmed }) {
-  const list = AGENTS.map((id) => ({ id, model: `fake/${id}`, workspace: writeWorkspace(join(home, id), id) }));
+export const workspace = (home, agent) => join(home, agent);
+export const takesMcp = true;
+
+export function configure({ home, port, modelUrl, trimmed, job }) {
+  const list = AGENTS.map((id) => ({ id, model: `fake/${id}`, workspace: writeWorkspace(workspace(home, id), id) }));
   list[0].subagents = { allowAgents: SPECIALISTS };
-  const fake = { api: "openai-completions", baseUrl: modelUrl, apiKey: KEY, models: AGENTS.map((id) => ({ id })) };
+  const models = AGENTS.map((id) => ({ id, contextWindow: job?.window }));
+  const fake = { api: "openai-completions", baseUrl: modelUrl, apiKey: KEY, models };
   const config = {
     gateway: { port, auth: { token: KEY } },
     models: { providers: { fake } },
-    agents: { list },
+    agents: { list, defaults: { maxSteps: job?.files && job.files + 100 } },
+    budgets: job?.files && { request: { modelCalls: job.files + 100 } },
+    mcp: job?.tools && { servers: { tracker: mcpServer({ home, job }) } },
     tools: trimmed ? { allow: ["read", "write", "sessions_spawn"] } : {},
   };
   write(join(home, ".clawcrew/openclaw.json"), JSON.stringify(config));
@@ -25,5 +32,12 @@ export const open = ({ port }, conversation) => chatCompletions(port, "openclaw"
 
 export const script = {
   spawn: (agents) => agents.map((agentId) => ["sessions_spawn", { agentId, task: TASK }]),
+  assign: (agentId, task) => ["sessions_spawn", { agentId, task }],
+  plan: (steps) =>
+    steps.map(({ agent, task }, at) => [
+      "sessions_spawn",
+      { agentId: agent, task, label: `step${at + 1}`, after: at > 0 ? [`step${at}`] : undefined },
+    ]),
+  read: (path) => ["read", { path }],
   report: (summary) => [["task_report", { status: "completed", summary }]],
 };

@@ -2,17 +2,21 @@
 
 import { join } from "node:path";
 import { chatCompletions } from "../clients.mjs";
+import { mcpServer } from "../jobs.mjs";
 import { CONVERSATIONS } from "../measure.mjs";
 import { AGENTS, COORDINATOR, KEY, SPECIALISTS, TASK, write, writeWorkspace } from "../team.mjs";
 
 export const name = "OpenClaw 2026.9.6";
 export const program = (peers) => join(peers, "node/node_modules/.bin/openclaw");
 
-export function configure({ home, port, modelUrl, trimmed, peers }) {
-  const entry = (id) => [id, { model: `fake/${id}`, workspace: writeWorkspace(join(home, id), id) }];
+export const workspace = (home, agent) => join(home, agent);
+export const takesMcp = true;
+
+export function configure({ home, port, modelUrl, trimmed, peers, job }) {
+  const entry = (id) => [id, { model: `fake/${id}`, workspace: writeWorkspace(workspace(home, id), id) }];
   const entries = Object.fromEntries(AGENTS.map(entry));
   entries[COORDINATOR].subagents = { allowAgents: SPECIALISTS };
-  const models = AGENTS.map((id) => ({ id, name: id }));
+  const models = AGENTS.map((id) => ({ id, name: id, contextWindow: job?.window }));
   const config = {
     gateway: {
       mode: "local",
@@ -32,6 +36,7 @@ export function configure({ home, port, modelUrl, trimmed, peers }) {
       },
       entries,
     },
+    mcp: job?.tools && { servers: { tracker: mcpServer({ home, job }) } },
     update: { checkOnStart: false },
     discovery: { mdns: { mode: "off" } },
     tools: trimmed ? { toolSearch: false, allow: ["read", "write", "sessions_spawn", "sessions_yield"] } : {},
@@ -55,5 +60,7 @@ function call({ tools }, id, args) {
 
 export const script = {
   spawn: (agents, body) => agents.map((agentId) => call(body, "sessions_spawn", { agentId, task: TASK })),
+  assign: (agentId, task, body) => call(body, "sessions_spawn", { agentId, task }),
+  read: (path, body) => call(body, "read", { path }),
   wait: (body) => [call(body, "sessions_yield", {})],
 };

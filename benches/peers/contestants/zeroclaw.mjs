@@ -8,6 +8,8 @@ import { load } from "../tokens.mjs";
 export const name = "ZeroClaw 0.8.7";
 export const program = (peers) => join(peers, "zeroclaw/bin/zeroclaw");
 
+export const workspace = (home, agent) => join(home, ".zeroclaw/agents", agent, "workspace");
+
 export function configure({ home, port, modelUrl, trimmed, peers }) {
   const agent = (id) => `
 [providers.models.custom.${id}]
@@ -38,7 +40,7 @@ agentic = true
 max_actions_per_hour = 1000000
 ${AGENTS.map(agent).join("")}`;
   write(join(home, ".zeroclaw/config.toml"), config);
-  for (const id of AGENTS) writeWorkspace(join(home, ".zeroclaw/agents", id, "workspace"), id);
+  for (const id of AGENTS) writeWorkspace(workspace(home, id), id);
   return { command: [program(peers), "daemon"] };
 }
 
@@ -56,4 +58,6 @@ export function open({ port, peers }, conversation) {
 
 export const script = {
   spawn: (agents) => [["delegate", { prompt: TASK, ...(agents[1] ? { parallel: agents } : { agent: agents[0] }) }]],
+  assign: (agent, prompt) => ["delegate", { agent, prompt }],
+  read: (path) => ["file_read", { path }],
 };

@@ -3,9 +3,11 @@
 import assert from "node:assert/strict";
 import * as clawcrew from "../../../benches/peers/contestants/clawcrew.mjs";
 import { withEntrant } from "../../../benches/peers/entrant.mjs";
-import { cost, TOKEN_TARGETS, tokenCounter } from "../../../benches/peers/tokens.mjs";
+import { JOBS, runJob } from "../../../benches/peers/jobs.mjs";
+import { cost, TOKEN_TARGETS, tokenCounter, tokenizer } from "../../../benches/peers/tokens.mjs";
 
-const count = tokenCounter(process.argv[2]);
+const encode = tokenizer(process.argv[2]);
+const count = tokenCounter(encode);
 const rows = {};
 for (const [at, setUp] of ["default", "trimmed"].entries()) {
   await withEntrant(clawcrew, { trimmed: at === 1 }, async (entrant) => {
@@ -23,5 +25,11 @@ for (const [at, setUp] of ["default", "trimmed"].entries()) {
       process.exitCode = 1;
     }
   });
+}
+for (const [name, { sizes, target }] of Object.entries(JOBS)) {
+  const { overhead, calls, why } = await runJob(clawcrew, name, sizes, {}, encode);
+  assert.equal(why, undefined, name);
+  rows[name] = { calls, tokens: overhead, target };
+  if (overhead > target) process.exitCode = 1;
 }
 console.table(rows);
