@@ -45,6 +45,8 @@ pub enum Timer {
     Progress(RequestId),
     /// Find out whether a provider is back.
     Probe(Upstream),
+    /// A workflow run has slept long enough.
+    Wake(TaskId),
 }
 
 impl Timer {
@@ -54,6 +56,7 @@ impl Timer {
             Self::Deadline(task) => task.to_string(),
             Self::Progress(request) => request.to_string(),
             Self::Probe(upstream) => format!("probe {upstream}"),
+            Self::Wake(run) => format!("wake {run}"),
         }
     }
 }

@@ -173,6 +173,9 @@ pub struct Turn {
     pub waiting_on: Option<WaitingOn>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stall: Option<Stall>,
+    /// It is the one call of a `/tools/invoke`, made in this session's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_behalf_of: Option<SessionKey>,
 }
 
 impl Turn {
@@ -196,6 +199,7 @@ impl Turn {
             doubtful: Vec::new(),
             waiting_on: None,
             stall: None,
+            on_behalf_of: None,
         }
     }
 }

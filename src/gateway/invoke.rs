@@ -56,6 +56,7 @@ struct InvocationOutcome {
     (status = 400, body = InvocationOutcome, description = "The arguments are wrong, or the tool failed."),
     (status = 403, body = InvocationOutcome, description = "The call needs approval."),
     (status = 404, body = InvocationOutcome, description = "There is no such agent or tool, or it is not allowed."),
+    (status = 409, body = InvocationOutcome, description = "Its request was cancelled."),
 ))]
 async fn invoke_tool(
     State(gateway): State<Gateway>,
@@ -116,6 +117,8 @@ async fn invoke(gateway: &Gateway, asked: Invocation) -> Result<Value> {
         InvokeError::Unavailable(_) => ApiError::not_found(error),
         InvokeError::NeedsApproval(_) => ApiError::new(StatusCode::FORBIDDEN, error).code("tool_call_blocked"),
         InvokeError::Failed(_) => ApiError::invalid(error).code("tool_error"),
+        InvokeError::Stopped(_) if !gateway.runtime.is_running() => stopped(),
+        InvokeError::Stopped(_) => ApiError::new(StatusCode::CONFLICT, error),
         InvokeError::Ledger(error) => error.into(),
     })?;
     let mut content = vec![json!({"type": "text", "text": invoked.text})];

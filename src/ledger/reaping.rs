@@ -3,7 +3,7 @@
 use super::{Result, Txn, briefing, deadlines, outages, requests, sessions, tasks};
 use crate::{
     domain::*,
-    store::tables::{OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, SESSIONS, TASKS, TIMERS},
+    store::tables::{COUNTERS, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, SESSIONS, TASKS, TIMERS},
 };
 
 /// Timers fired by one command, so that a backlog never holds up people's messages for long.
@@ -18,16 +18,25 @@ pub fn fire_timers(txn: &mut Txn, rehearsing: bool) -> Result<Option<u64>> {
                 match timer {
                     Timer::Deadline(task) => time_out(txn, task)?,
                     Timer::Progress(request) => show_progress(txn, request, rehearsing)?,
+                    Timer::Wake(run) => super::run_timers::wake(txn, run)?,
                     Timer::Probe(upstream) => outages::probe(txn, &upstream, rehearsing)?,
                 }
             }
-            next => return Ok(next.map(|(due, _)| due)),
+            Some((due, _)) => {
+                // Any commit stores the uptime. Without one, a crash would forget how long the timer has run.
+                txn.put(&COUNTERS, &(), txn.counters);
+                return Ok(Some(due));
+            }
+            None => return Ok(None),
         }
     }
     Ok(Some(txn.now.uptime))
 }
 
 fn time_out(txn: &mut Txn, id: TaskId) -> Result<()> {
+    if TASKS.need(txn, &id)?.kind == TaskKind::Run {
+        return super::run_timers::reach_limit(txn, id);
+    }
     let limit = text::duration(TASKS.need(txn, &id)?.clock.limit_ms.unwrap_or_default());
     let why = format!("no result within {limit}; runTimeoutSeconds sets that limit");
     tasks::settle(txn, id, Report::new(TaskState::TimedOut, why))

@@ -118,7 +118,11 @@ pub fn pause(txn: &mut Txn, token: &Token) -> Result<()> {
     {
         // It never got to its first model call, so it has not started after all.
         txn.edit(&TASKS, &id, |task| {
-            (task.state, task.started, task.clock.used_ms) = (TaskState::Queued, None, 0)
+            (task.state, task.started) = (TaskState::Queued, None);
+            // A run never calls a model, and its steps' timeouts go by its clock.
+            if task.kind != TaskKind::Run {
+                task.clock.used_ms = 0;
+            }
         })?;
         txn.emit(Event::Task(id));
     }

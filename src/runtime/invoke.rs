@@ -1,11 +1,14 @@
 //! A tool called by an operator instead of a model.
 
+use tokio::sync::oneshot;
+
 use super::Runtime;
 use crate::{
     domain::*,
     ledger::{self, Invoked, LedgerError, briefing},
     store::tables::SESSIONS,
     tools::{self, Scope, Toolbox},
+    turn::Invocation,
     workspace::Workspace,
 };
 
@@ -19,12 +22,15 @@ pub enum InvokeError {
     /// The tool refused its arguments, or ran and failed.
     #[error("{0}")]
     Failed(String),
+    #[error("request {0} was stopped, and the call may or may not have taken effect")]
+    Stopped(RequestId),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
 }
 
 impl Runtime {
-    /// Calls a tool as the session's agent would in an operator's direct chat, under the same policy.
+    /// Calls a tool as the session's agent would in an operator's direct chat, under the same policy. A call that is
+    /// refused opens no request. Dropping the future stops the call.
     pub async fn invoke(&self, session: SessionKey, call: ToolCall) -> Result<Invoked, InvokeError> {
         let scope = self.scope_of(session)?;
         if !scope.config.gateway.tools.permits(&call.name) {
@@ -48,32 +54,34 @@ impl Runtime {
         if let Some(question) = tool.approval(&scope, &args) {
             return Err(InvokeError::NeedsApproval(scope.config.redact(&question)));
         }
-        let output = |text: String, pictures| Invoked {
-            text: scope.config.redact(&text),
-            task: None,
-            pictures,
+        let (reply, result) = oneshot::channel();
+        let own = SessionKey::new(&scope.agent.id, format_args!("invoke:{}", uuid::Uuid::new_v4()));
+        let (key, origin, named) = (own.clone(), scope.origin.clone(), scope.session.clone());
+        let invocation = Invocation {
+            scope,
+            call: Ok((tool, args)),
+            reply,
         };
-        let outcome = tool.call(&scope, args).await;
-        // No chat asked for this, so there is none to tell.
-        if let Some(change) = scope.workspace.untold_changes() {
-            tracing::info!(agent = %scope.agent.id, "{:?} changed, and any old text is in {}", change.files, change.kept);
+        let offered = self.0.services.invocations.offer(own.clone(), invocation);
+        let open = move |txn: &mut ledger::Txn| ledger::invocations::open(txn, origin, &key, named, &call);
+        let request = self.ledger().apply(open).await?;
+        // A request that is cancelled while it is queued never gets a turn, so nothing else would end the wait.
+        let withdraw = async {
+            _ = self.outcome(request).await;
+            drop(offered);
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            result = result => result,
+            never = withdraw => never,
+        };
+        if let Ok(result) = result {
+            return result.map_err(InvokeError::Failed);
         }
-        match outcome {
-            Ok(ToolOutput::Text(text)) => Ok(output(text, Vec::new())),
-            Ok(ToolOutput::Pictures(text, pictures)) => Ok(output(text, pictures)),
-            Ok(ToolOutput::Error(text)) | Err(text) => Err(InvokeError::Failed(scope.config.redact(&text))),
-            Ok(ToolOutput::Action(action)) => {
-                let Scope { origin, session, .. } = scope;
-                match self
-                    .ledger()
-                    .apply(move |txn| ledger::direct::invoke(txn, origin, session, &call.name, action))
-                    .await
-                {
-                    Err(LedgerError::Invalid(refusal)) => Err(InvokeError::Failed(refusal)),
-                    other => Ok(other?),
-                }
-            }
-        }
+        self.ledger()
+            .apply(move |txn| ledger::invocations::close(txn, &own))
+            .await?;
+        Err(InvokeError::Stopped(request))
     }
 
     fn scope_of(&self, session: SessionKey) -> Result<Scope, InvokeError> {

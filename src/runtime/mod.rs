@@ -96,6 +96,7 @@ impl Runtime {
             events: dispatcher.events.clone(),
             engine: |services, claim, run| Box::pin(crate::workflow::drive(services, claim, run)),
             environments: Default::default(),
+            invocations: Default::default(),
             tools: [MemorySearch::over(search.clone())]
                 .into_iter()
                 .chain(options.tools)

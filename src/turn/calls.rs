@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use async_trait::async_trait;
+use futures_util::future::try_join_all;
 
-use super::{Runner, Stop};
+use super::{
+    Permit, Runner, Stop,
+    executor::{self, CallSite, Prepared},
+};
 use crate::{
     domain::*,
     ledger::Command,
     tools::{Args, Safety, Tool, Toolbox},
 };
 
-/// Characters of one result that the journal keeps.
-const MAX_RESULT: usize = 2_000_000;
 /// Calls that run side by side and commit together, at most.
 const AT_ONCE: usize = 256;
-
-type Prepared = Result<(Arc<dyn Tool>, Args), String>;
 
 impl Runner<'_> {
     /// Runs one call that changes something, or a run of calls that do not. Gives the turn if it goes on.
@@ -31,37 +31,48 @@ impl Runner<'_> {
             .iter()
             .rfind(|entry| entry.seq == open.entry)
             .ok_or(Stop::Over)?;
-        let (call, later) = reply.body.calls()[open.answered..].split_first().ok_or(Stop::Over)?;
-        let first = toolbox.prepare(call);
-        if open.next != CallState::Approved
-            && let Some(question) = self.question(turn, call, &first)
-        {
-            return self.port.apply(vec![Command::AskApproval(question)]).await;
+        let calls = &reply.body.calls()[open.answered..];
+        let first = calls.first().ok_or(Stop::Over)?;
+        let group = self.next_group(toolbox, turn, calls);
+        let may_write = group.iter().any(|prepared| safety(prepared) != Safety::ReadOnly);
+        let runs = calls
+            .iter()
+            .zip(group)
+            .enumerate()
+            .map(|(index, (call, prepared))| async move {
+                let site = TurnCall {
+                    runner: self,
+                    turn,
+                    call,
+                    approved: index == 0 && open.next == CallState::Approved,
+                };
+                executor::execute(&site, &self.scope, prepared).await
+            });
+        let outputs = try_join_all(Vec::from_iter(runs)).await?;
+        if may_write {
+            self.port.after_call(&self.scope.workspace, Some(first)).await;
         }
-        let mut permit = None;
-        let mut group = Vec::new();
-        let kind = safety(&first);
-        match kind {
-            Safety::Unsafe => {
-                permit = Some(self.permit(self.machine.tool_permits).await?);
-                self.write(Command::BeginCall).await?;
-            }
-            Safety::Repeatable => {}
-            Safety::ReadOnly => {
-                let prepared = later.iter().take(AT_ONCE - 1).map(|call| (call, toolbox.prepare(call)));
-                let harmless = prepared
-                    .take_while(|(call, it)| safety(it) == Safety::ReadOnly && self.question(turn, call, it).is_none());
-                group.extend(harmless.map(|(_, prepared)| prepared));
-            }
-        }
-        group.insert(0, first);
-        let outputs = join_all(group.into_iter().map(|prepared| self.run_call(prepared))).await;
-        drop(permit);
-        if kind != Safety::ReadOnly {
-            self.port.after_call(&self.scope.workspace, Some(call)).await;
-        }
-        self.announce_changes().await?;
         self.port.apply(vec![Command::Answer(outputs)]).await
+    }
+
+    /// The first of the calls, and those after it if they all only read and need no approval.
+    fn next_group(&self, toolbox: &Toolbox, turn: &Turn, calls: &[ToolCall]) -> Vec<Prepared> {
+        let mut group = Vec::new();
+        for call in calls.iter().take(AT_ONCE) {
+            let prepared = toolbox.prepare(call);
+            let needs_approval = || {
+                let asks = |(tool, args): &(Arc<dyn Tool>, Args)| tool.approval(&self.scope, args).is_some();
+                is_doubtful(turn, call) || prepared.as_ref().is_ok_and(asks)
+            };
+            let runs_alone = safety(&prepared) != Safety::ReadOnly || needs_approval();
+            if group.is_empty() || !runs_alone {
+                group.push(prepared);
+            }
+            if runs_alone {
+                break;
+            }
+        }
+        group
     }
 
     /// Tells the chat if the agent has changed its instructions or skills.
@@ -71,33 +82,49 @@ impl Runner<'_> {
         };
         self.port.apply(vec![Command::AnnounceChange(change)]).await.map(drop)
     }
+}
 
-    /// What a person must agree to before this call runs.
-    fn question(&self, turn: &Turn, call: &ToolCall, prepared: &Prepared) -> Option<String> {
-        let (tool, args) = prepared.as_ref().ok()?;
-        if !turn.doubtful.is_empty() && turn.doubtful.contains(&call.digest()) {
-            let (name, arguments) = (&call.name, &call.arguments);
-            return Some(format!(
-                "repeat a call that was interrupted and may have taken effect: {name} {arguments}"
-            ));
-        }
-        tool.approval(&self.scope, args)
-    }
+/// A call of a model's reply.
+struct TurnCall<'a> {
+    runner: &'a Runner<'a>,
+    turn: &'a Turn,
+    call: &'a ToolCall,
+    /// A person has agreed to it.
+    approved: bool,
+}
 
-    async fn run_call(&self, prepared: Prepared) -> ToolOutput {
-        let outcome = async {
-            let (tool, args) = prepared?;
-            tracing::debug!(tool = tool.name(), "a tool runs");
-            tool.call(&self.scope, args).await
+#[async_trait]
+impl CallSite for TurnCall<'_> {
+    type Halt = Stop;
+
+    /// A question parks the turn, and a later runner makes the call.
+    async fn admit(&self, question: Option<String>) -> Result<(), Stop> {
+        let ToolCall { name, arguments, .. } = self.call;
+        let repeat = is_doubtful(self.turn, self.call)
+            .then(|| format!("repeat a call that was interrupted and may have taken effect: {name} {arguments}"));
+        let Some(question) = repeat.or(question).filter(|_| !self.approved) else {
+            return Ok(());
         };
-        let clean = |text: String| text::clip(&self.scope.config.redact(&text), MAX_RESULT).into_owned();
-        match outcome.await {
-            Ok(ToolOutput::Text(text)) => ToolOutput::Text(clean(text)),
-            Ok(ToolOutput::Pictures(text, pictures)) => ToolOutput::Pictures(clean(text), pictures),
-            Ok(ToolOutput::Error(text)) | Err(text) => ToolOutput::Error(clean(text)),
-            Ok(action) => action,
-        }
+        self.runner.port.apply(vec![Command::AskApproval(question)]).await?;
+        Err(Stop::Over)
     }
+
+    async fn slot(&self) -> Result<Permit, Stop> {
+        self.runner.permit(self.runner.machine.tool_permits).await
+    }
+
+    async fn begin(&self) -> Result<(), Stop> {
+        self.runner.write(Command::BeginCall).await
+    }
+
+    async fn announce(&self, change: InstructionChange) -> Result<(), Stop> {
+        self.runner.write(Command::AnnounceChange(change)).await
+    }
+}
+
+/// Whether the same call was interrupted earlier in the turn.
+fn is_doubtful(turn: &Turn, call: &ToolCall) -> bool {
+    !turn.doubtful.is_empty() && turn.doubtful.contains(&call.digest())
 }
 
 fn safety(prepared: &Prepared) -> Safety {

@@ -6,7 +6,9 @@ mod calls;
 mod clock;
 mod compaction;
 mod environments;
+pub mod executor;
 mod gallery;
+mod invocation;
 mod media;
 mod outages;
 mod outside;
@@ -22,9 +24,9 @@ use std::sync::Arc;
 
 pub use environments::{Environments, Variables};
 use futures_util::future::BoxFuture;
+pub use invocation::{Invocation, Invocations};
 pub use outside::Parked;
-use permits::Permit;
-pub use permits::{Permits, share};
+pub use permits::{Permit, Permits, share};
 pub use port::Port;
 pub use preview::{Preview, preview};
 use tokio::sync::broadcast;
@@ -53,6 +55,7 @@ pub struct Services {
     /// Drives a turn of a workflow run, in a model's place.
     pub engine: for<'a> fn(&'a Services, Claim, TaskId) -> BoxFuture<'a, Result<(), Stop>>,
     pub environments: Environments,
+    pub invocations: Invocations,
     /// Tools beyond the built-in ones.
     pub tools: Vec<Arc<dyn Tool>>,
     /// Real turns are left for a later start, so that a rehearsal costs nothing.
@@ -61,6 +64,20 @@ pub struct Services {
     pub drain: CancellationToken,
     /// Give up the steps in flight.
     pub halt: CancellationToken,
+}
+
+impl Services {
+    /// Waits for a slot to run a command in, for a turn that has no model.
+    pub async fn tool_slot(&self, turn: &Turn) -> Result<Permit, Stop> {
+        let size = self.ledger.config().limits.max_concurrent;
+        match self.tool_permits.take(size, turn.party, turn.job.lane()) {
+            Ok(permit) => Ok(permit),
+            Err(queued) => {
+                let permit = self.drain.run_until_cancelled(queued).await;
+                permit.and_then(Result::ok).ok_or(Stop::Paused)
+            }
+        }
+    }
 }
 
 /// What a turn works with on the machine that runs it.
@@ -160,6 +177,9 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
         return Err(Stop::Paused);
     }
     tracing::debug!(attempt = claim.token.attempt, "the turn runs");
+    if claim.turn.on_behalf_of.is_some() {
+        return invocation::drive(services, claim).await;
+    }
     let task = claim.kind.zip(claim.token.job.task);
     if let Some((TaskKind::Run, run)) = task {
         return (services.engine)(services, claim, run).await;

@@ -28,7 +28,7 @@ struct Held {
 }
 
 /// Frees its slot when dropped.
-pub(super) struct Permit {
+pub struct Permit {
     pool: Arc<Mutex<Pool>>,
     /// None if it never reached anybody.
     holder: Option<(Party, Lane)>,

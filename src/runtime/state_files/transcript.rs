@@ -21,6 +21,10 @@ pub(super) fn update(store: &Store, state_dir: &Path, session: &Session) -> Resu
     struct Written {
         seq: u64,
     }
+    // The session of an invocation is gone in a moment, and nothing would remove its file.
+    if session.turn.as_ref().is_some_and(|turn| turn.on_behalf_of.is_some()) {
+        return Ok(());
+    }
     let (mut file, last) = open_lines(&place(state_dir, session)?)?;
     let written = serde_json::from_slice(&last).ok().map(|line: Written| line.seq);
     let mut written = match written.filter(|seq| *seq <= session.entries) {
