@@ -17,6 +17,7 @@ pub mod net;
 pub mod notices;
 pub mod pictures;
 pub mod policy;
+pub mod projects;
 pub mod prompts;
 pub mod remote;
 pub mod routing;

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::{Context, Failure, Result};
 use crate::{
-    config::{Account, Agent, Config, Env, Finding, Runtime, Severity, leftovers},
+    config::{Account, Agent, Config, Env, Finding, Project, Runtime, Severity, leftovers},
     domain::{AgentId, text},
-    launch, workflow, workspace,
+    launch, projects, workflow, workspace,
 };
 
 #[derive(clap::Args)]
@@ -26,6 +26,7 @@ struct Report<'a> {
     config: &'a Path,
     agents: Vec<AgentLine<'a>>,
     accounts: Vec<AccountLine<'a>>,
+    projects: Vec<ProjectLine<'a>>,
     model_note: Option<&'a str>,
     findings: Vec<Finding>,
 }
@@ -48,6 +49,15 @@ struct AccountLine<'a> {
     off: Option<&'a String>,
 }
 
+#[derive(Serialize)]
+struct ProjectLine<'a> {
+    name: &'a str,
+    path: &'a Path,
+    repository: bool,
+    agents: Vec<&'a str>,
+    check: Option<&'a str>,
+}
+
 pub fn run(cx: &Context, args: Args) -> Result {
     let loaded = Config::load(&cx.config_path, &Env::process());
     let config = loaded.as_ref().ok();
@@ -56,6 +66,7 @@ pub fn run(cx: &Context, args: Args) -> Result {
             config.findings.clone(),
             workspace::findings(config),
             launch::findings(config),
+            projects::findings(config),
             workflow::file::findings(config),
             leftovers(config),
         ]
@@ -74,6 +85,11 @@ pub fn run(cx: &Context, args: Args) -> Result {
             .iter()
             .flat_map(|config| &config.accounts)
             .map(|account| account_line(account))
+            .collect(),
+        projects: config
+            .iter()
+            .flat_map(|config| &config.projects)
+            .map(project_line)
             .collect(),
         model_note: config.and_then(|config| config.model_note.as_deref()),
         findings,
@@ -108,6 +124,33 @@ fn account_line(account: &Account) -> AccountLine<'_> {
     }
 }
 
+fn project_line(project: &Project) -> ProjectLine<'_> {
+    ProjectLine {
+        name: &project.name,
+        path: &project.path,
+        repository: project.is_repository(),
+        agents: project.agents.iter().map(AgentId::as_str).collect(),
+        check: project.check.as_deref(),
+    }
+}
+
+fn describe_project(project: &ProjectLine<'_>) -> String {
+    let manner = match project.repository {
+        true => "each task on a branch of its own, from the last commit",
+        false => "in place, since it is no git repository",
+    };
+    let agents = project.agents.join(", ");
+    let check = project
+        .check
+        .map(|it| format!("; checked by `{it}`"))
+        .unwrap_or_default();
+    format!(
+        "project {}: [{agents}] work on {}, {manner}{check}\n",
+        project.name,
+        project.path.display()
+    )
+}
+
 fn describe(report: &Report<'_>) -> String {
     let mut text = String::new();
     for AgentLine {
@@ -130,6 +173,7 @@ fn describe(report: &Report<'_>) -> String {
             if off.is_some() { "off" } else { "on" }
         );
     }
+    text.extend(report.projects.iter().map(describe_project));
     report.model_note.inspect(|note| _ = writeln!(text, "{note}"));
     let kinds = [
         (Severity::Error, "error", "error"),

@@ -44,6 +44,11 @@ impl Home {
         self.0.join("transit")
     }
 
+    /// The checkouts of tasks that work on a project's repository.
+    pub fn worktrees(&self) -> PathBuf {
+        self.0.join("worktrees")
+    }
+
     pub fn archive(&self) -> PathBuf {
         self.0.join("archive")
     }

@@ -15,6 +15,7 @@ use std::{
 };
 
 use words::{CommandLine, Kind, Word};
+pub use writable::real;
 use writable::{Folder, Writable};
 
 use crate::{
@@ -103,6 +104,14 @@ pub fn agent(config: &Config, agent: &Agent, program: &Program, workspace: &Path
         }
     }
     launch.command()
+}
+
+/// A program on the service's `PATH` that no agent can change.
+pub fn installed(config: &Config, name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let writable = Writable::of(config);
+    let mut files = env::split_paths(&path).map(|folder| folder.join(name));
+    files.find(|file| file.is_absolute() && file.is_file() && writable.holder(file).is_none())
 }
 
 /// What `check` says of the programs that would not start.
@@ -252,7 +261,7 @@ impl<'a> Launch<'a> {
                 .program
                 .data_paths
                 .iter()
-                .any(|data| path.starts_with(data) || writable::real(data) == path)
+                .any(|data| path.starts_with(data) || real(data) == path)
     }
 
     fn variable(&self, name: &str) -> Option<OsString> {

@@ -54,6 +54,12 @@ impl Writable {
             add(&agent.state_dir, "state folder");
             add(&home.join(GUESTS).join(agent.id.as_str()), "folder for guests");
             add(&home.join(REHEARSALS).join(agent.id.as_str()), "folder for rehearsals");
+            for project in config.projects_of(&agent.id) {
+                match project.is_repository() {
+                    true => add(&config.home.worktrees().join(&project.name), "worktrees"),
+                    false => add(&project.path, "project"),
+                }
+            }
             agent
                 .exec
                 .write_paths

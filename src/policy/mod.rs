@@ -1,9 +1,11 @@
 //! Who may delegate to whom, and use what. Every decision is pure, and a refusal explains itself.
 
 mod guests;
+mod projects;
 mod refusal;
 
 pub use guests::{Grant, may_grant};
+pub use projects::{ProjectRefusal, can_work_on, may_work_on};
 pub use refusal::{Refusal, Rule};
 
 use crate::{

@@ -82,7 +82,7 @@ fn is_allowed(workspace: &Workspace, program: &str) -> bool {
             .strip_prefix("~/")
             .and_then(|rest| Some(env::home_dir()?.join(rest)));
         in_home
-            .unwrap_or_else(|| workspace.root().join(path))
+            .unwrap_or_else(|| workspace.working_folder().join(path))
             .components()
             .collect()
     };

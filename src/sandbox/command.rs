@@ -67,7 +67,7 @@ impl Command {
 
     /// Runs it as the workspace's agent, confined as far as the kernel can. Ask [`super::clear`] first.
     pub fn confined(mut self, workspace: &Workspace) -> Self {
-        self.cwd.get_or_insert_with(|| workspace.root().into());
+        self.cwd.get_or_insert_with(|| workspace.working_folder().into());
         self.workspace = Some(workspace.clone());
         self
     }
@@ -75,6 +75,11 @@ impl Command {
     /// Has a confined command share the temp folder of a job's other commands, and reach the servers that they started.
     pub fn in_job(mut self, config: &Config, session: &SessionKey, job: Job) -> Self {
         self.shared = Some(jobs::shared(&config.home, session, job));
+        self
+    }
+
+    pub fn args(mut self, more: impl IntoIterator<Item = OsString>) -> Self {
+        self.args.extend(more);
         self
     }
 

@@ -50,6 +50,9 @@ impl Confinement {
         let temp = shared.temp().map_err(SandboxError::Confine)?.path();
         let home = environment::home(workspace).map_err(SandboxError::Confine)?;
         child.envs(environment::of_agent(workspace.agent(), &home, temp));
+        if workspace.project_folder().is_some() {
+            child.env("WORKSPACE", workspace.root());
+        }
         let proxy = Proxy::open(workspace, &command.keys, temp).map_err(SandboxError::Confine)?;
         child.envs(proxy.variables());
 
@@ -62,7 +65,7 @@ impl Confinement {
                 .chain([home]),
         );
         let moved = |path: &Path| grants.in_own_tmp(path).map(|rest| temp.join(rest));
-        let asked = command.cwd.as_deref().unwrap_or(workspace.root());
+        let asked = command.cwd.as_deref().unwrap_or(workspace.working_folder());
         let cwd = moved(asked)
             .unwrap_or_else(|| asked.into())
             .canonicalize()

@@ -66,7 +66,9 @@ impl Grants {
         let mut write: Vec<_> = DEVICES.iter().map(PathBuf::from).chain([temp.into()]).collect();
 
         let agents = workspace.config().agents.values();
-        let writable = Vec::from_iter(agents.flat_map(|agent| agent.exec.write_paths.iter().chain([&agent.workspace])));
+        let mut writable =
+            Vec::from_iter(agents.flat_map(|agent| agent.exec.write_paths.iter().chain([&agent.workspace])));
+        writable.extend(workspace.config().projects.iter().map(|project| &project.path));
 
         let mut system = real(SYSTEM.iter().map(PathBuf::from).chain(toolchains(workspace)), &writable);
         system.retain(|path| !private.iter().any(|private| path.starts_with(private)));
@@ -94,7 +96,9 @@ impl Grants {
         // The workspace's own rule covers what is in it, which a running command could still swap for a link.
         read.retain(|path| !path.starts_with(workspace.root()));
         let read_only = exec.sandbox.is_some_and(|sandbox| sandbox.read_only);
-        if read_only { &mut read } else { &mut write }.push(workspace.root().into());
+        let folders = [workspace.root()].into_iter().chain(workspace.project_folder());
+        if read_only { &mut read } else { &mut write }.extend(folders.map(PathBuf::from));
+        read.extend_from_slice(workspace.borrowed_objects());
         Self { read, write }
     }
 

@@ -27,6 +27,7 @@ pub use command::Command;
 pub use kernel::can_confine;
 pub use output::{Captured, Exit, Limit, Output};
 pub use process::{Group, Process};
+pub use temp::remove_folder;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {

@@ -147,11 +147,24 @@ impl Group {
     }
 
     /// Waits for a long-lived program, and says how it ended and what it last complained of.
-    pub async fn last_words(mut self, stderr: ChildStderr) -> String {
+    pub async fn last_words(self, stderr: ChildStderr) -> String {
+        self.ending(stderr).await.1
+    }
+
+    /// The same, for a program of which only a failure is worth telling.
+    pub async fn outcome(self, stderr: ChildStderr) -> Result<(), String> {
+        match self.ending(stderr).await {
+            (true, _) => Ok(()),
+            (false, words) => Err(words),
+        }
+    }
+
+    async fn ending(mut self, stderr: ChildStderr) -> (bool, String) {
         let mut complaints = Captured::new(600);
         let (exit, ()) = tokio::join!(async move { self.wait().await }, complaints.fill(stderr));
+        let succeeded = exit.as_ref().is_ok_and(|exit| exit.is_success());
         let exit = exit.map_or_else(|error| format!("was lost ({error})"), |exit| exit.to_string());
-        format!("it {exit}. {}", complaints.text()).trim().into()
+        (succeeded, format!("it {exit}. {}", complaints.text()).trim().into())
     }
 
     /// Waits for its end while `pipes` reads its output. Also gives what the sandbox refused it.

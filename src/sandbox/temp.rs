@@ -70,16 +70,22 @@ impl Drop for Temp {
             return;
         }
         let path = self.0.clone();
-        // The files may be many, and some in folders that are read-only.
-        _ = std::thread::Builder::new().spawn(move || {
-            fs::remove_dir_all(&path).or_else(|_| {
-                Command::new("chmod")
-                    .args(["-R", "u+rwx"])
-                    .arg(&path)
-                    .stderr(Stdio::null())
-                    .status()?;
-                fs::remove_dir_all(&path)
-            })
-        });
+        // The files may be many.
+        _ = std::thread::Builder::new().spawn(move || remove_folder(&path));
+    }
+}
+
+/// Removes a folder in which commands have worked, and may have left folders that are read-only. This blocks.
+pub fn remove_folder(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Command::new("chmod")
+                .args(["-R", "u+rwx"])
+                .arg(path)
+                .stderr(Stdio::null())
+                .status()?;
+            fs::remove_dir_all(path)
+        }
+        removed => removed,
     }
 }

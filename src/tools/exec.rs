@@ -194,7 +194,7 @@ impl Call {
         let Some(folder) = self.workdir else { return Ok(command) };
         let path = match folder.strip_prefix("~/").or((folder == "~").then_some("")) {
             Some(rest) => workspace.command_home().join(rest),
-            None => workspace.root().join(&folder),
+            None => workspace.working_folder().join(&folder),
         };
         Ok(command.cwd(path))
     }

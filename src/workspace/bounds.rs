@@ -138,7 +138,7 @@ impl Workspace {
         state.join(super::HOMES).join(name(2)).join(name(0))
     }
 
-    /// A place in the workspace, in an allowed skill or in the `HOME` of commands.
+    /// A place in the workspace, in a project, in an allowed skill or in the `HOME` of commands.
     pub(super) fn readable(&self, shown: &str) -> Result<Spot> {
         if shown.len() > MAX_PATH_BYTES {
             let source = io::ErrorKind::InvalidFilename.into();
@@ -159,6 +159,9 @@ impl Workspace {
             path = std::env::home_dir().ok_or_else(outside)?.join(rest);
         }
         let path = tidy(&path).ok_or_else(outside)?;
+        if let Some(spot) = self.in_project(&path, shown)? {
+            return Ok(spot);
+        }
         let configured = self.0.apart.is_none().then_some(self.0.agent.workspace.as_path());
         let inside = [Some(self.root()), configured]
             .into_iter()
@@ -196,12 +199,17 @@ impl Workspace {
     pub(super) fn writable(&self, shown: &str) -> Result<Spot> {
         let spot = self.readable(shown)?;
         if spot.folder.path != self.root() {
-            return Err(WorkspaceError::ReadOnly(shown.into()));
+            self.check_project_write(&spot)?;
         }
         if !self.0.operator && self.protected_paths().covers(&spot.absolute()) {
             return Err(WorkspaceError::Protected(shown.into()));
         }
         Ok(spot)
+    }
+
+    /// A place in the workspace, even for a task that works in a project.
+    pub(super) fn own_spot(&self, path: &str) -> Result<Spot> {
+        self.visible(Spot::new(self.folder(), Path::new(path), path)?)
     }
 
     pub(super) fn visible(&self, spot: Spot) -> Result<Spot> {
@@ -260,6 +268,7 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
         home.backups(),
         home.picture_cache(),
         home.transit(),
+        home.worktrees(),
         home.token_file(),
         home.recent_messages(),
         config.path.clone(),

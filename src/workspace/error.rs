@@ -30,6 +30,15 @@ pub enum WorkspaceError {
     UsedByOthers(String),
     #[error("{0} is in a shared skill or in the HOME of commands, and this tool writes only in the workspace")]
     ReadOnly(String),
+    #[error("{0} is in a project, which only a task can change: use sessions_spawn with `project`")]
+    NeedsTask(String),
+    #[error("{0} is private to the project's owner. A task in the project can use git and read all that is committed")]
+    PrivateToProject(String),
+    #[error(
+        "{0} is, or would become, git's own data, whose hooks and settings run programs. Only git commands in a \
+         task's own checkout may change that"
+    )]
+    GitData(String),
     #[error("{0} is a folder; name a file")]
     Folder(String),
     #[error("{0} is a pipe, socket or device, not a file")]

@@ -84,7 +84,7 @@ impl Workspace {
 
     fn pin_folder(&self, blobs: &Blobs, folder: &Spot, authors: &Authors) -> Result<FileRef> {
         // It holds the agent's memory, and what every other job was given and has made.
-        if folder.absolute() == self.root() {
+        if [self.root(), self.working_folder()].contains(&folder.absolute().as_path()) {
             return Err(WorkspaceError::Folder(folder.shown.clone()));
         }
         let failed = folder.error();
@@ -138,6 +138,9 @@ impl Workspace {
                 let Ok(spot) = spot.and_then(|spot| self.visible(spot)) else {
                     continue;
                 };
+                if self.is_kept_from_outside(&spot) {
+                    continue;
+                }
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     open.extend((!is_left_out(&entry.file_name())).then_some(name));
                 } else if spot.metadata()?.as_ref().is_some_and(Metadata::is_file) {

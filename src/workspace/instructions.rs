@@ -21,7 +21,7 @@ const MAX_LISTED_SKILLS: usize = 150;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct InstructionPart {
-    /// A file's name, or `Skills`.
+    /// A file's name, `Projects` or `Skills`.
     pub name: &'static str,
     pub text: String,
 }
@@ -57,6 +57,10 @@ impl Workspace {
             parts.push(InstructionPart { name, text });
         }
         parts.push(InstructionPart {
+            name: "Projects",
+            text: self.project_lines(),
+        });
+        parts.push(InstructionPart {
             name: "Skills",
             text: self.skill_lines(),
         });
@@ -64,7 +68,7 @@ impl Workspace {
         Ok(parts)
     }
 
-    fn instruction_file(&self, folder: &Folder, name: &str) -> Result<String> {
+    pub(super) fn instruction_file(&self, folder: &Folder, name: &str) -> Result<String> {
         let mut spot = Spot {
             folder: folder.clone(),
             path: name.into(),
@@ -109,7 +113,10 @@ impl Workspace {
 
     /// The shortest spelling of `path` that file tools and commands both understand.
     pub fn display(&self, path: &Path) -> String {
-        path.strip_prefix(self.root()).unwrap_or(path).display().to_string()
+        path.strip_prefix(self.working_folder())
+            .unwrap_or(path)
+            .display()
+            .to_string()
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) mod links;
 mod moving;
 mod notes;
 mod pages;
+mod project;
 mod protected;
 mod search;
 mod skill_keys;
@@ -39,6 +40,7 @@ pub use moving::identity;
 pub use notes::{is_memo, write_memos};
 pub use pages::{OpenFile, PAGE_CHARS, Version};
 use parking_lot::Mutex;
+pub use project::{ProjectFolder, WorktreeFolder};
 pub use protected::Protected;
 pub use search::Hit;
 pub use skills::{SKILL_FOLDERS, Skill};
@@ -69,6 +71,8 @@ struct Inner {
     own: Folder,
     /// The folder of a guest chat or a rehearsal, which stands in for `own` in everything else.
     apart: Option<Folder>,
+    /// Where its task works, if that is not here.
+    project: OnceLock<project::Entered>,
     operator: bool,
     access: Access,
     chat: Address,
@@ -135,6 +139,7 @@ impl Workspace {
             chat: origin.address.clone(),
             rehearsal: origin.rehearsal,
             shows_memory: origin.access.reach != Reach::TeamGroup || delegated,
+            project: OnceLock::new(),
             author: OnceLock::new(),
             skills: OnceLock::new(),
             private: OnceLock::new(),
@@ -143,7 +148,7 @@ impl Workspace {
         })))
     }
 
-    /// Where file tools, commands, uploads and notes go.
+    /// Where uploads and notes go; and, outside a project, file tools and commands.
     pub fn root(&self) -> &Path {
         &self.folder().path
     }

@@ -95,6 +95,7 @@ impl Workspace {
             .chain([config.home.root().join("skills")]);
         let mut left = VecDeque::from_iter(
             own.chain(shared)
+                .chain(self.shared_instructions())
                 .chain(self.skills().iter().map(|it| it.folder.clone())),
         );
         while let Some(path) = left.pop_front().filter(|_| protected.0.len() < MAX_ENTRIES) {
@@ -162,6 +163,9 @@ impl Workspace {
 
     /// Called before a command changes a real path.
     pub fn before_command_changes(&self, path: &Path) -> Result<()> {
+        if self.is_persons_git_data(path) {
+            return Err(WorkspaceError::GitData(self.display(path)));
+        }
         if self.0.operator && self.protected_paths().covers(path) && !self.commands_may_instruct() {
             return Err(WorkspaceError::UsedByOthers(self.display(path)));
         }
@@ -188,7 +192,7 @@ impl Workspace {
             return Ok(());
         }
         let keep = || {
-            if !INSTRUCTION_FILES.contains(&shown.as_str()) {
+            if !INSTRUCTION_FILES.iter().any(|name| path == self.root().join(name)) {
                 self.record_hosts()?;
             }
             self.keep_old(path)
@@ -259,7 +263,7 @@ impl Workspace {
         fs::rename(&untold, &kept).ok()?;
         // Editors such as `sed -i` write a file under another name first.
         let is_real = |name: &&str| {
-            let places = [kept.as_path(), &self.folder().path, Path::new("/")];
+            let places = [kept.as_path(), self.working_folder(), Path::new("/")];
             places.iter().any(|place| place.join(name).symlink_metadata().is_ok())
         };
         let files = Vec::from_iter(changed.lines().filter(is_real).map(String::from));

@@ -72,7 +72,7 @@ impl Workspace {
         let (mut unchanged, mut unread) = (vec![false; notes.len()], Vec::new());
         let (mut folders, off_limits) = (vec![(String::from("memory"), 0)], self.off_limits());
         while let Some((folder, depth)) = folders.pop() {
-            let Ok(spot) = self.readable(&folder) else { continue };
+            let Ok(spot) = self.own_spot(&folder) else { continue };
             let entries: Vec<_> = spot
                 .folder
                 .dir
@@ -88,7 +88,7 @@ impl Workspace {
                 match found {
                     Found::Folder(path) => folders.extend((depth < MAX_DEPTH).then_some((path, depth + 1))),
                     Found::Unchanged(index) => unchanged[index] = true,
-                    Found::Unread(file) if is_plain || self.readable(&file.path).is_ok() => unread.push(file),
+                    Found::Unread(file) if is_plain || self.own_spot(&file.path).is_ok() => unread.push(file),
                     Found::Unread(_) => {}
                 }
             }

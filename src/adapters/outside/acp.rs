@@ -56,7 +56,11 @@ impl Acp {
             said: "".into(),
             worked: false,
         };
-        let folder = program.cwd.as_deref().unwrap_or(workspace.root()).to_string_lossy();
+        let folder = program
+            .cwd
+            .as_deref()
+            .unwrap_or(workspace.working_folder())
+            .to_string_lossy();
         let late = |_| OutsideError::Protocol(format!("it opened no session within {}s", START_TIME.as_secs()));
         let session = tokio::time::timeout(START_TIME, acp.open_session(&folder))
             .await

@@ -63,11 +63,11 @@ fn command(program: &Program, workspace: &Workspace) -> Result<Command, OutsideE
             workspace.config(),
             workspace.agent(),
             program,
-            workspace.root(),
+            workspace.working_folder(),
         )?);
     }
     match sandbox::obstacle(workspace) {
-        Ok(None) => Ok(Command::configured(program, workspace.root()).confined(workspace)),
+        Ok(None) => Ok(Command::configured(program, workspace.working_folder()).confined(workspace)),
         Ok(Some(why)) | Err(why) => Err(OutsideError::Unconfined(why)),
     }
 }

@@ -10,6 +10,7 @@ mod guests;
 mod models;
 mod nats;
 mod programs;
+mod projects;
 mod roster;
 mod settings;
 mod tool_names;
@@ -111,6 +112,7 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         limits: settings::limits(root, roster.defaults),
         budgets,
         guests: guests::read(root),
+        projects: projects::read(root, &roster),
         timezone: settings::timezone(roster.defaults),
         gateway: settings::gateway(root),
         nats: nats::read(root, &roster),

@@ -8,6 +8,7 @@ mod hosts;
 mod limits;
 mod model;
 mod nats;
+mod project;
 mod tools;
 mod web_search;
 
@@ -23,6 +24,7 @@ use jiff::tz::TimeZone;
 pub use limits::*;
 pub use model::*;
 pub use nats::*;
+pub use project::*;
 pub use tools::*;
 pub use web_search::*;
 
@@ -40,6 +42,7 @@ pub struct Config {
     /// For all agents together.
     pub budgets: Budgets,
     pub guests: Guests,
+    pub projects: Vec<Project>,
     /// Where a day begins, for budgets and memory notes.
     pub timezone: TimeZone,
     pub gateway: Gateway,

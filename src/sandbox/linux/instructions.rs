@@ -72,7 +72,14 @@ impl Guard {
 
     /// Whether the command may not even change its mode or times.
     pub fn forbids(&self, real: &Path) -> bool {
-        self.has(real) && self.workspace.protected_paths().holds(real) && !self.workspace.commands_may_instruct()
+        let instructs = || self.workspace.protected_paths().holds(real) && !self.workspace.commands_may_instruct();
+        self.has(real) && (instructs() || self.workspace.is_persons_git_data(real))
+    }
+
+    /// Whether a rename would bring a folder into a project unseen, with any git data that is in it.
+    fn smuggles(&self, from: &Entry, to: &Entry) -> bool {
+        let is_inside = |entry: &Entry| self.workspace.is_in_shared_folder(&entry.real);
+        is_inside(to) && !is_inside(from) && from.kind() == Ok(FileType::Directory)
     }
 }
 
@@ -186,6 +193,10 @@ impl Supervisor {
             }
             (Call::Rename { flags, .. }, Some(to)) if !flags.contains(RenameFlags::WHITEOUT) => {
                 entry.kind()?;
+                // Programs then copy it, file by file.
+                if self.guard.smuggles(&entry, &to) || self.guard.smuggles(&to, &entry) {
+                    return Err(Errno::XDEV);
+                }
                 self.permit(&entry).and_then(|()| self.permit(&to))?;
                 rustix::fs::renameat_with(folder, name, &to.folder, &to.name, flags)
             }
