@@ -27,7 +27,6 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 const DEAF_GRACE: Duration = Duration::from_secs(1);
 const METHOD_NOT_FOUND: i32 = -32601;
 
-/// What both protocols call `clientInfo`.
 pub fn client_info() -> Value {
     json!({"name": "clawcrew", "version": env!("CARGO_PKG_VERSION")})
 }

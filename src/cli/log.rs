@@ -21,8 +21,10 @@ pub(super) fn start(is_service: bool) -> Result {
     let targets = Targets::new()
         .with_target("clawcrew", level)
         .with_default(level.min(LevelFilter::WARN));
-    // This one warns with the URLs of servers. We report its failures ourselves.
-    let targets = targets.with_target("async_nats", LevelFilter::OFF);
+    // These warn with the URLs and the words of servers. We report their failures ourselves.
+    let targets = targets
+        .with_target("async_nats", LevelFilter::OFF)
+        .with_target("rmcp", LevelFilter::OFF);
     let colour = is_service && stderr().is_terminal() && super::output::colour_allowed();
     let lines = fmt::layer()
         .with_writer(|| Sink)

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted, blocking};
 use crate::{
     adapters::mcp::{self, RemoteTool, Server},
-    config::{Glob, NameRule},
+    config::{Glob, NameList, NameRule},
     domain::ToolOutput,
     pictures,
 };
@@ -22,38 +22,52 @@ struct McpTool {
 /// Starts the servers that are not running. A rehearsal has none.
 pub async fn mcp_tools(scope: &Scope) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
-    if !scope.origin.rehearsal {
-        let mut servers = mcp::servers(&scope.config, &scope.agent);
-        servers.retain(|server| scope.agent.tools.iter().all(|rule| may_permit_any(rule, server.name())));
-        for (server, listed) in servers.iter().zip(join_all(servers.iter().map(Server::tools)).await) {
-            let tool = |index| {
-                Arc::new(McpTool {
-                    server: server.clone(),
-                    listed: listed.clone(),
-                    index,
-                }) as _
-            };
-            tools.extend((0..listed.len()).map(tool));
-        }
+    let servers = servers(scope);
+    for (server, listed) in servers.iter().zip(join_all(servers.iter().map(Server::tools)).await) {
+        let tool = |index| {
+            Arc::new(McpTool {
+                server: server.clone(),
+                listed: listed.clone(),
+                index,
+            }) as _
+        };
+        tools.extend((0..listed.len()).map(tool));
     }
     tools
 }
 
-/// False where a server need not even be started to know that the rule refuses all its tools.
+/// The servers whose tools the agent would have, had they started.
+pub fn missing_servers(scope: &Scope) -> Vec<String> {
+    let is_granted = |server: &str| !scope.origin.access.is_guest() || may_hold_any(&scope.config.guests.allow, server);
+    let missing = servers(scope)
+        .into_iter()
+        .filter(|server| !server.has_listed() && is_granted(server.name()));
+    missing.map(|server| server.name().into()).collect()
+}
+
+/// Leaves out the servers that need not even be started to know that all their tools would be refused.
+fn servers(scope: &Scope) -> Vec<Arc<Server>> {
+    if scope.origin.rehearsal {
+        return Vec::new();
+    }
+    let mut servers = mcp::servers(&scope.config, &scope.agent);
+    servers.retain(|server| scope.agent.tools.iter().all(|rule| may_permit_any(rule, server.name())));
+    servers
+}
+
 fn may_permit_any(rule: &NameRule, server: &str) -> bool {
     let prefix = format!("{server}__");
-    let may_match = |pattern: &Glob| {
-        let pattern = pattern.as_str();
+    !rule.deny.contains(&prefix) && rule.allow.as_ref().is_none_or(|allow| may_hold_any(allow, server))
+}
+
+fn may_hold_any(list: &NameList, server: &str) -> bool {
+    let prefix = format!("{server}__");
+    list.patterns.iter().map(Glob::as_str).any(|pattern| {
         pattern.starts_with(&prefix)
             || pattern
                 .split_once('*')
                 .is_some_and(|(start, _)| prefix.starts_with(start))
-    };
-    !rule.deny.contains(&prefix)
-        && rule
-            .allow
-            .as_ref()
-            .is_none_or(|allow| allow.patterns.iter().any(may_match))
+    })
 }
 
 impl McpTool {

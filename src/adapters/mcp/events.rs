@@ -1,75 +1,74 @@
-//! A stream of server-sent events that hold JSON-RPC messages, through all the connections that carry it.
+//! A response's server-sent events. The parser that rmcp uses has no limit on size, and gives up at an unknown field.
 
-use std::{collections::VecDeque, mem::take, time::Duration};
+use std::{collections::VecDeque, mem::take};
 
-use reqwest::{Response, header::HeaderValue};
-use serde_json::Value;
+use reqwest::{Response, header::CONTENT_TYPE};
+use sse_stream::Sse;
 
 use crate::adapters::rpc;
 
-#[derive(Default)]
 pub(super) struct Events {
-    /// The id of the last whole event, after which the stream can be resumed.
-    pub last_id: Option<HeaderValue>,
-    /// How long the server wants us to wait before that.
-    pub retry: Option<Duration>,
-    messages: VecDeque<Value>,
-    unfinished: Unfinished,
-}
-
-#[derive(Default)]
-struct Unfinished {
+    response: Response,
+    whole: VecDeque<Sse>,
+    event: Sse,
     line: Vec<u8>,
     after_cr: bool,
-    data: Vec<u8>,
-    id: Option<HeaderValue>,
 }
 
 impl Events {
-    /// The next message, or None when this connection has ended or broken.
-    pub async fn next(&mut self, connection: &mut Response) -> Result<Option<Value>, String> {
-        while self.messages.is_empty() {
-            let Ok(Some(chunk)) = connection.chunk().await else {
-                self.unfinished = Unfinished::default();
-                break;
-            };
+    pub fn are_in(response: &Response) -> bool {
+        let kind = response.headers().get(CONTENT_TYPE);
+        let kind = kind.map(|kind| kind.as_bytes().to_ascii_lowercase());
+        response.status().is_success() && kind.is_some_and(|kind| kind.starts_with(b"text/event-stream"))
+    }
+
+    pub fn new(response: Response) -> Self {
+        Self {
+            response,
+            whole: VecDeque::new(),
+            event: Sse::default(),
+            line: Vec::new(),
+            after_cr: false,
+        }
+    }
+
+    /// The next event, or None when the connection has ended or broken.
+    pub async fn next(&mut self) -> Result<Option<Sse>, String> {
+        while self.whole.is_empty()
+            && let Ok(Some(chunk)) = self.response.chunk().await
+        {
             chunk
                 .split_inclusive(|byte| matches!(byte, b'\r' | b'\n'))
                 .for_each(|piece| self.add(piece));
-            if self.unfinished.line.len() + self.unfinished.data.len() > rpc::MAX_MESSAGE_BYTES {
+            if self.line.len() + self.event.data.as_ref().map_or(0, String::len) > rpc::MAX_MESSAGE_BYTES {
                 return Err(rpc::too_large());
             }
         }
-        Ok(self.messages.pop_front())
+        Ok(self.whole.pop_front())
     }
 
     /// `piece` holds no line break, unless that is its last byte.
     fn add(&mut self, piece: &[u8]) {
-        let event = &mut self.unfinished;
-        let after_cr = std::mem::replace(&mut event.after_cr, piece.ends_with(b"\r"));
+        let after_cr = std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
         match piece {
             b"\n" if after_cr => {}
             [rest @ .., b'\r' | b'\n'] => {
-                event.line.extend(rest);
-                let line = take(&mut event.line);
-                self.end_line(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line));
+                self.line.extend(rest);
+                let line = take(&mut self.line);
+                self.end_line(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}'));
             }
-            _ => event.line.extend(piece),
+            _ => self.line.extend(piece),
         }
     }
 
-    fn end_line(&mut self, line: &[u8]) {
-        let event = &mut self.unfinished;
-        let field = |name: &str| line.strip_prefix(name.as_bytes()).map(<[u8]>::trim_ascii);
-        if line.is_empty() {
-            self.messages.extend(rpc::messages(&take(&mut event.data)));
-            self.last_id = event.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
-        } else if let Some(data) = field("data:") {
-            event.data.extend(data);
-        } else if let Some(id) = field("id:") {
-            event.id = HeaderValue::from_bytes(id).ok();
-        } else if let Some(ms) = field("retry:").and_then(|ms| str::from_utf8(ms).ok()?.parse().ok()) {
-            self.retry = Some(Duration::from_millis(ms));
+    fn end_line(&mut self, line: &str) {
+        match line.split_once(':').map(|(field, value)| (field, value.trim_ascii())) {
+            None if line.is_empty() => self.whole.push_back(take(&mut self.event)),
+            Some(("data", data)) => self.event.data.get_or_insert_default().push_str(data),
+            Some(("event", name)) => self.event.event = Some(name.into()),
+            Some(("id", id)) => self.event.id = Some(id.into()),
+            Some(("retry", ms)) => self.event.retry = ms.parse().ok(),
+            _ => {}
         }
     }
 }

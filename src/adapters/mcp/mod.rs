@@ -1,23 +1,29 @@
-//! MCP servers: started when an agent first needs them, and again when they have died.
+//! MCP servers: started when an agent first needs them, and again when they have died. rmcp speaks the protocol.
 
 mod answer;
 mod connection;
+mod duplex;
+mod endpoint;
 mod events;
 mod http;
+pub mod oauth;
+mod schema;
 mod server;
-mod stdio;
-mod transport;
+mod session;
+mod tool;
+mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 pub use answer::Answer;
 use parking_lot::Mutex;
-pub use server::Server;
+pub use schema::portable;
+pub use server::{Health, Server};
+pub use tool::RemoteTool;
 
-use crate::{
-    config::{Agent, Config},
-    domain::ToolSpec,
-};
+use crate::config::{Agent, Config, McpServer};
+
+static KNOWN: Mutex<Vec<Arc<Server>>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum McpError {
@@ -32,19 +38,18 @@ pub enum McpError {
     Tool(String),
 }
 
-#[derive(Clone, Debug)]
-pub struct RemoteTool {
-    /// Under the name that models and the tool policy know: `<server>__<tool>`.
-    pub spec: ToolSpec,
-    /// The server's own name for it.
-    name: String,
-    /// Its server says that it changes nothing.
-    pub read_only: bool,
+/// How a server is doing in this process: the worst that any agent has seen. None if no agent has needed it yet.
+pub fn health(settings: &McpServer) -> Option<Health> {
+    let known = KNOWN.lock();
+    known
+        .iter()
+        .filter(|server| *server.settings == *settings)
+        .filter_map(|server| server.health())
+        .max()
 }
 
 /// An agent's servers. Each agent has connections of its own, so that what a server remembers is not shared.
 pub fn servers(config: &Arc<Config>, agent: &Agent) -> Vec<Arc<Server>> {
-    static KNOWN: Mutex<Vec<Arc<Server>>> = Mutex::new(Vec::new());
     let mut known = KNOWN.lock();
     // A server that a reload removed or changed ends with its last call.
     known.retain(|server| {

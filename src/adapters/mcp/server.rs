@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use arc_swap::ArcSwap;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, McpError, RemoteTool, connection::Connection};
+use super::{Answer, McpError, RemoteTool, connection::Connection, oauth::Tokens};
 use crate::{
     config::{Config, McpServer},
     domain::AgentId,
@@ -20,6 +20,17 @@ use crate::{
 const FIRST_WAIT: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
+/// From the best to the worst.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Health {
+    Starting,
+    Ready {
+        tools: usize,
+    },
+    /// Why the last attempt to start it failed.
+    Failed(String),
+}
+
 pub struct Server {
     pub(super) agent: AgentId,
     pub(super) settings: Arc<McpServer>,
@@ -28,9 +39,6 @@ pub struct Server {
     /// Locked while connecting, so that parallel sessions start one process.
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
     listing: Mutex<Listing>,
-    /// Fires when the first attempt to connect has ended, one way or the other.
-    tried: CancellationToken,
-    first_needed: Instant,
 }
 
 #[derive(Default)]
@@ -39,26 +47,46 @@ struct Listing {
     tools: Option<Arc<[RemoteTool]>>,
     /// A background attempt to connect is under way.
     busy: bool,
-    failures: u32,
-    retry_at: Option<Instant>,
+    /// Turns wait until the first attempt has ended, or until this time.
+    first: Option<(CancellationToken, Instant)>,
+    failure: Option<Failure>,
+}
+
+struct Failure {
+    why: String,
+    in_a_row: u32,
+    retry_at: Instant,
+    /// The version of the login that it failed with.
+    login: Option<SystemTime>,
 }
 
 impl Server {
     pub(super) fn new(agent: AgentId, settings: Arc<McpServer>, config: Arc<Config>) -> Self {
-        let (connection, listing, tried) = Default::default();
         Self {
             agent,
             settings,
             config: config.into(),
-            connection,
-            listing,
-            tried,
-            first_needed: Instant::now(),
+            connection: Default::default(),
+            listing: Mutex::default(),
         }
     }
 
     pub fn name(&self) -> &str {
         &self.settings.name
+    }
+
+    /// None until it is first needed.
+    pub fn health(&self) -> Option<Health> {
+        let listing = self.listing.lock();
+        match (&listing.failure, &listing.tools) {
+            (Some(failure), _) => Some(Health::Failed(failure.why.clone())),
+            (None, Some(tools)) => Some(Health::Ready { tools: tools.len() }),
+            (None, None) => listing.busy.then_some(Health::Starting),
+        }
+    }
+
+    pub fn has_listed(&self) -> bool {
+        self.listing.lock().tools.is_some()
     }
 
     /// The tools that it last listed. A server that is down is started again in the background.
@@ -67,35 +95,52 @@ impl Server {
             .connection
             .try_lock()
             .is_ok_and(|it| it.as_ref().is_some_and(|it| it.is_current()));
-        if !sound && self.take_attempt() {
+        if !sound && let Some(ended) = self.take_attempt() {
             let server = self.clone();
             tokio::spawn(async move {
                 if let Err(error) = server.connect().await {
                     tracing::warn!(agent = %server.agent, "{error}");
                 }
                 server.listing.lock().busy = false;
-                server.tried.cancel();
+                ended.cancel();
             });
         }
-        tokio::time::timeout_at((self.first_needed + FIRST_WAIT).into(), self.tried.cancelled())
-            .await
-            .ok();
+        let first = self.listing.lock().first.clone();
+        if let Some((ended, deadline)) = first {
+            tokio::time::timeout_at(deadline.into(), ended.cancelled()).await.ok();
+        }
         self.listing.lock().tools.clone().unwrap_or_default()
     }
 
     pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<Answer, McpError> {
-        match self.connect().await?.call(&tool.name, &arguments).await {
+        match self.connect().await?.call(tool, arguments.clone()).await {
             // The connection had died unnoticed, and the call never ran.
-            Err(McpError::Connect { .. }) => self.connect().await?.call(&tool.name, &arguments).await,
+            Err(McpError::Connect { .. }) => self.connect().await?.call(tool, arguments).await,
             outcome => outcome,
         }
     }
 
-    fn take_attempt(&self) -> bool {
+    /// If an attempt to connect is due: what to cancel when it has ended.
+    fn take_attempt(&self) -> Option<CancellationToken> {
         let mut listing = self.listing.lock();
-        let due = !listing.busy && listing.retry_at.is_none_or(|at| at <= Instant::now());
-        listing.busy |= due;
-        due
+        if listing.busy {
+            return None;
+        }
+        match &listing.failure {
+            // A new login is a fresh start, for which the next turn waits.
+            Some(failure) if failure.login != self.login() => listing.first = None,
+            Some(failure) if failure.retry_at > Instant::now() => return None,
+            _ => {}
+        }
+        listing.busy = true;
+        let first = listing
+            .first
+            .get_or_insert_with(|| (CancellationToken::new(), Instant::now() + FIRST_WAIT));
+        Some(first.0.clone())
+    }
+
+    fn login(&self) -> Option<SystemTime> {
+        Tokens::of(&self.settings, &self.config.load().home)?.version()
     }
 
     async fn connect(&self) -> Result<Arc<Connection>, McpError> {
@@ -116,17 +161,25 @@ impl Server {
         };
         let limit = self.settings.connect_timeout;
         let late = |_| Err(format!("it was not ready within {}s", limit.as_secs()));
-        let outcome = tokio::time::timeout(limit, attempt).await.unwrap_or_else(late);
+        let outcome = tokio::time::timeout(limit, Box::pin(attempt))
+            .await
+            .unwrap_or_else(late);
         let mut listing = self.listing.lock();
         match outcome {
             Ok((connection, tools)) => {
-                (listing.tools, listing.failures, listing.retry_at) = (Some(tools.into()), 0, None);
+                listing.tools = Some(tools.into());
+                listing.failure = None;
                 Ok(slot.insert(connection).clone())
             }
             Err(why) => {
-                listing.retry_at =
-                    Some(Instant::now() + MAX_BACKOFF.min(Duration::from_secs(1 << listing.failures.min(6))));
-                listing.failures += 1;
+                let in_a_row = listing.failure.as_ref().map_or(0, |last| last.in_a_row + 1);
+                let retry_at = Instant::now() + MAX_BACKOFF.min(Duration::from_secs(1 << in_a_row.min(6)));
+                listing.failure = Some(Failure {
+                    why: why.clone(),
+                    in_a_row,
+                    retry_at,
+                    login: self.login(),
+                });
                 Err(McpError::Connect {
                     server: self.name().into(),
                     why,

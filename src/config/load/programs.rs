@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use super::roster::{Member, Roster};
-use crate::config::{Glob, McpServer, McpTransport, NameList, NameRule, Program, Runtime, source::Field};
+use crate::config::{
+    Glob, McpEndpoint, McpHttp, McpOauth, McpServer, McpTransport, NameList, NameRule, Program, Runtime, ToolSearch,
+    source::Field,
+};
 
 /// How to start the agents that `runtime.acp.agent` may name without a command. They must be installed.
 const ACP_PROGRAMS: &[(&str, &[&str])] = &[
@@ -157,6 +160,49 @@ pub fn servers_of(member: &Member<'_>, offers: &[McpOffer]) -> Vec<Arc<McpServer
     given.map(|offer| offer.server.clone()).collect()
 }
 
+/// OpenClaw's modes differ in how a model searches. Here all are one.
+pub fn tool_search(root: Field<'_>) -> Option<ToolSearch> {
+    let field = root.at("tools.toolSearch");
+    let is_off = !field.is_object() && field.flag() == Some(false);
+    let field = if field.is_object() { field } else { root.absent() };
+    field.accept(&["mode", "codeTimeoutMs"]);
+    let search = ToolSearch {
+        usual_results: field.get("searchDefaultLimit").count(1).unwrap_or(5),
+        max_results: field.get("maxSearchLimit").count(1).unwrap_or(20),
+    };
+    (!is_off && !field.get("enabled").is_off()).then_some(search)
+}
+
+fn oauth(server: Field<'_>) -> Result<McpOauth, String> {
+    let field = server.get("oauth");
+    if server.get("auth").text().as_deref() != Some("oauth") {
+        return Err("has an auth other than \"oauth\". Put a token in headers".into());
+    }
+    // One login for everybody would give each person the operator's account.
+    if field
+        .get("identity")
+        .text()
+        .is_some_and(|identity| identity != "shared")
+    {
+        return Err(
+            "wants a login for each requester, which is not supported. Remove oauth.identity to share one".into(),
+        );
+    }
+    if field.get("authProfileId").is_set() {
+        return Err(
+            "uses an auth profile of OpenClaw. Remove oauth.authProfileId, and run `clawcrew mcp login`".into(),
+        );
+    }
+    let client_secret = field.get("clientSecret").secret().transpose();
+    Ok(McpOauth {
+        scope: field.get("scope").text(),
+        redirect_url: field.get("redirectUrl").text(),
+        client_metadata_url: field.get("clientMetadataUrl").text(),
+        client_id: field.get("clientId").text(),
+        client_secret: client_secret.map_err(|problem| format!("lacks a secret: {problem}"))?,
+    })
+}
+
 fn mcp_server(key: &str, field: Field<'_>) -> Result<McpServer, String> {
     let list = |name, field: Field<'_>| NameList {
         key: format!("mcp.servers.{key}.toolFilter.{name}"),
@@ -174,22 +220,20 @@ fn mcp_server(key: &str, field: Field<'_>) -> Result<McpServer, String> {
             .unwrap_or(Duration::from_secs(seconds))
     };
     let (connect_timeout, request_timeout) = (timeout("connectionTimeoutMs", 30), timeout("requestTimeoutMs", 60));
-    let (kind, headers) = (
-        field.get("transport").or(field.get("type")).text(),
-        field.get("headers").secret_map(),
-    );
+    let kind = match field.get("transport").or(field.get("type")).text().as_deref() {
+        None => McpHttp::Either,
+        Some("sse") => McpHttp::Sse,
+        Some(_) => McpHttp::Streamable,
+    };
+    let headers = field.get("headers").secret_map();
     let transport = match field.get("url").url() {
         None => McpTransport::Stdio(program(field, field)?),
-        Some(_) if kind.as_deref() == Some("sse") => {
-            return Err("uses SSE, which is not supported. Use its streamable HTTP address".into());
-        }
-        Some(_) if field.get("auth").is_set() => {
-            return Err("uses OAuth, which is not supported. Put a token in headers".into());
-        }
-        Some(url) => McpTransport::Http {
+        Some(url) => McpTransport::Http(Box::new(McpEndpoint {
             url: url.map_err(|problem| format!("has a url that {problem}"))?,
+            kind,
             headers: headers.map_err(|problem| format!("lacks a secret: {problem}"))?,
-        },
+            oauth: field.get("auth").is_set().then(|| oauth(field)).transpose()?,
+        })),
     };
     let safe = key.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     let name = if safe.starts_with(|c: char| c.is_ascii_alphabetic()) {

@@ -248,8 +248,49 @@ pub struct McpServer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum McpTransport {
     Stdio(Program),
-    Http {
-        url: String,
-        headers: Vec<(String, Secret)>,
-    },
+    Http(Box<McpEndpoint>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpEndpoint {
+    pub url: String,
+    pub kind: McpHttp,
+    pub headers: Vec<(String, Secret)>,
+    /// Set by `auth: "oauth"`.
+    pub oauth: Option<McpOauth>,
+}
+
+/// Which of MCP's transports a URL speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum McpHttp {
+    /// Streamable HTTP if it takes that, and else SSE.
+    Either,
+    Streamable,
+    Sse,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpOauth {
+    pub scope: Option<String>,
+    pub redirect_url: Option<String>,
+    pub client_metadata_url: Option<String>,
+    /// Of an app that the operator has registered. Without one, each login registers its own.
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+}
+
+impl McpServer {
+    pub fn oauth(&self) -> Option<(&McpEndpoint, &McpOauth)> {
+        match &self.transport {
+            McpTransport::Http(endpoint) => Some((endpoint, endpoint.oauth.as_ref()?)),
+            McpTransport::Stdio(_) => None,
+        }
+    }
+}
+
+/// `tools.toolSearch`: how many schemas one search gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ToolSearch {
+    pub usual_results: usize,
+    pub max_results: usize,
 }
