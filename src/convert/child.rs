@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::{ConvertError, MAX_INPUT_BYTES, confine, document, picture};
-use crate::sandbox::{Command, Exit};
+use crate::{
+    prompts::page,
+    sandbox::{Command, Exit},
+};
 
 const SUBCOMMAND: &str = "__convert";
 const TIME: Duration = Duration::from_secs(60);
@@ -64,21 +67,19 @@ pub async fn run(job: Job, input: Vec<u8>) -> Result<Vec<u8>, ConvertError> {
         .map_err(failed)?;
     let complaint = output.stderr.text();
     match output.exit {
-        Exit::Code(0) if output.stdout.is_cut() => Err(ConvertError::TooLarge(format!(
-            "it holds over {} MB of text",
-            MAX_OUTPUT_BYTES >> 20
-        ))),
+        Exit::Code(0) if output.stdout.is_cut() => Err(ConvertError::TooLarge(
+            page!("documents").fill("too much text", &[("megabytes", &(MAX_OUTPUT_BYTES >> 20))]),
+        )),
         Exit::Code(0) => Ok(output.stdout.bytes()),
         exit if exit == Exit::Code(REFUSED.into()) => {
             Err(serde_json::from_str(complaint.lines().last().unwrap_or_default()).unwrap_or_else(failed))
         }
-        Exit::TimedOut | Exit::Signal(libc::SIGXCPU) => Err(ConvertError::TooLarge(format!(
-            "it takes over {} seconds",
-            TIME.as_secs()
-        ))),
-        exit if exit == Exit::Signal(libc::SIGKILL) || complaint.contains("memory allocation of") => {
-            Err(ConvertError::TooLarge("it takes too much memory".into()))
-        }
+        Exit::TimedOut | Exit::Signal(libc::SIGXCPU) => Err(ConvertError::TooLarge(
+            page!("documents").fill("too slow", &[("seconds", &TIME.as_secs())]),
+        )),
+        exit if exit == Exit::Signal(libc::SIGKILL) || complaint.contains("memory allocation of") => Err(
+            ConvertError::TooLarge(page!("documents").part("too much memory").into()),
+        ),
         exit => Err(ConvertError::damaged(format!("the converter {exit}"))),
     }
 }

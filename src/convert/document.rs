@@ -3,7 +3,7 @@
 use anydoc::Format;
 
 use super::{COMPOUND, ConvertError, ZIP, pdf, sheets};
-use crate::encoding;
+use crate::{encoding, prompts::page};
 
 pub fn markdown(bytes: &[u8], claimed: bool) -> Result<String, ConvertError> {
     let markdown = match Format::from_bytes(bytes) {
@@ -13,15 +13,15 @@ pub fn markdown(bytes: &[u8], claimed: bool) -> Result<String, ConvertError> {
         // An encrypted file does not show its kind, and the reader of any kind says that it is encrypted.
         None if bytes.starts_with(COMPOUND) => with_anydoc(bytes, Format::Docx)?,
         None if bytes.starts_with(ZIP) && !claimed => return Err(ConvertError::Archive),
-        None if bytes.starts_with(ZIP) => return Err(ConvertError::damaged("its list of parts is missing or wrong")),
+        None if bytes.starts_with(ZIP) => {
+            return Err(ConvertError::damaged(page!("documents").part("no list of parts")));
+        }
         None => {
-            return Err(ConvertError::damaged(
-                "it is not what its name says; company software may have encrypted it",
-            ));
+            return Err(ConvertError::damaged(page!("documents").part("misnamed")));
         }
     };
     if markdown.trim().is_empty() {
-        return Ok("[this document has no text; any pictures in it are not shown]".into());
+        return Ok(page!("documents").part("no text").into());
     }
     Ok(encoding::mark_unreadable(markdown.trim_end()) + &left_out(bytes))
 }
@@ -44,8 +44,8 @@ fn left_out(bytes: &[u8]) -> String {
         return String::new();
     }
     format!(
-        "\n\n[not shown: any {} in this file. It is a ZIP, which exec can unpack]",
-        kinds.join(", ")
+        "\n\n{}",
+        page!("documents").fill("left out", &[("kinds", &kinds.join(", "))])
     )
 }
 

@@ -13,6 +13,7 @@ pub mod picture;
 mod sheets;
 mod xls;
 
+use crate::prompts::page;
 pub use cache::Cache;
 pub use child::{Job, as_child, run};
 pub use paged::Paged;
@@ -31,22 +32,19 @@ const PDF: &[u8] = b"%PDF-";
 /// Each reads on from a file's name.
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum ConvertError {
-    #[error(
-        "has no text to extract: it is a scan, or its words are drawn or in an unreadable font. Ask for the original file or for \
-         pictures of the pages, or use exec to make pictures of them (pdftoppm) or to run OCR"
-    )]
+    #[error("{}", page!("documents").part("scan"))]
     Scan,
-    #[error("has fonts whose text cannot be extracted here. Try pdftotext with exec, or ask for the original file")]
+    #[error("{}", page!("documents").part("fonts"))]
     Fonts,
-    #[error("is encrypted with a password. Ask for a copy that is saved without one")]
+    #[error("{}", page!("documents").part("encrypted"))]
     Encrypted,
-    #[error("is damaged or incomplete ({0}). Ask for it to be saved and sent again")]
+    #[error("{}", page!("documents").fill("damaged", &[("why", .0)]))]
     Damaged(String),
-    #[error("is a ZIP archive, not a document. Unpack it with exec, or ask for the files in it")]
+    #[error("{}", page!("documents").part("archive"))]
     Archive,
-    #[error("is too large to convert ({0}). Take out the part that you need with exec, or ask for a smaller file")]
+    #[error("{}", page!("documents").fill("too large", &[("why", .0)]))]
     TooLarge(String),
-    #[error("could not be converted: {0}")]
+    #[error("{}", page!("documents").fill("failed", &[("why", .0)]))]
     Failed(String),
 }
 

@@ -1,6 +1,6 @@
 //! A long text, any page of which is found at once.
 
-use crate::domain::text;
+use crate::{domain::text, prompts::page};
 
 const STRIDE: usize = 4096;
 
@@ -38,9 +38,9 @@ impl Paged {
             (page, "") => page.into(),
             (page, _) => {
                 let next = offset + page.chars().count();
-                format!(
-                    "{page}\n[{} more characters: go on with offset {next}]",
-                    self.characters - next
+                page!("documents").fill(
+                    "more",
+                    &[("page", &page), ("count", &(self.characters - next)), ("next", &next)],
                 )
             }
         }

@@ -6,6 +6,7 @@ use lopdf::{Dictionary, Document, Object, Stream};
 use pdf_inspector::{MarkdownOptions, PdfError, PdfOptions};
 
 use super::ConvertError;
+use crate::prompts::page;
 
 /// What the library puts before the number of each page on which it found text outside a table.
 const PAGE_MARK: &str = "<!-- Page ";
@@ -26,7 +27,7 @@ pub fn markdown(bytes: &[u8]) -> Result<String, ConvertError> {
     };
     let whole = pdf_inspector::process_pdf_mem_with_options(bytes, options).map_err(explain)?;
     if whole.page_count == 0 {
-        return Err(ConvertError::damaged("no page was found"));
+        return Err(ConvertError::damaged(page!("documents").part("no page")));
     }
     let text = match whole.markdown.filter(|text| !text.trim().is_empty()) {
         Some(text) => text,
@@ -43,10 +44,13 @@ pub fn markdown(bytes: &[u8]) -> Result<String, ConvertError> {
     if lacking.is_empty() {
         return Ok(text);
     }
-    Ok(format!(
-        "[of {} pages, these are blank, pictures or in an unreadable font, so what they show may be missing: {}]\n\n{text}",
-        whole.page_count,
-        ranges(&lacking)
+    Ok(page!("documents").fill(
+        "blank pages",
+        &[
+            ("count", &whole.page_count),
+            ("pages", &ranges(&lacking)),
+            ("text", &text),
+        ],
     ))
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 
+use crate::prompts::page;
 use image::{
     DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgb, RgbImage, codecs::jpeg::JpegEncoder,
     imageops::FilterType, metadata::Orientation,
@@ -34,15 +35,15 @@ pub struct Fitted {
 /// Why no model can be shown a file.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Unfit {
-    #[error("it is in the {0} format, which models do not take. Convert it to JPEG or PNG, or ask for it as one")]
+    #[error("{}", page!("pictures").fill("other format", &[("format", .0)]))]
     Format(String),
-    #[error("its content is not a PNG, JPEG, GIF or WebP picture")]
+    #[error("{}", page!("pictures").part("no picture"))]
     NoPicture,
-    #[error("it is damaged ({0})")]
+    #[error("{}", page!("pictures").fill("damaged", &[("why", .0)]))]
     Damaged(String),
-    #[error("it is too large to open: the limit is {MAX_MEGAPIXELS} megapixels. Ask for a smaller copy")]
+    #[error("{}", page!("pictures").fill("too large", &[("limit", &MAX_MEGAPIXELS)]))]
     TooLarge,
-    #[error("it could not be opened: {0}")]
+    #[error("{}", page!("pictures").fill("not opened", &[("why", .0)]))]
     Failed(String),
 }
 
@@ -89,7 +90,7 @@ pub fn fit(content: &[u8], max_side: u32) -> Result<(Fitted, Vec<u8>), Unfit> {
         return Err(Unfit::TooLarge);
     }
     if width.min(height) == 0 {
-        return Err(Unfit::Damaged("it has no pixels".into()));
+        return Err(Unfit::Damaged(page!("pictures").part("no pixels").into()));
     }
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     // Also a picture that goes as it is gets decoded, since a provider would refuse the whole request for a damaged one.

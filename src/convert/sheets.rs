@@ -12,6 +12,7 @@ use super::{
     numbers::{self, NumberFormat},
     xls,
 };
+use crate::prompts::page;
 
 /// A longer workbook starts with where each sheet is.
 const SHORT_CHARS: usize = 4000;
@@ -190,7 +191,7 @@ impl Sheet {
     fn table(&self) -> String {
         let mut text = format!("## {}{}\n\n", self.name, if self.hidden { " (hidden)" } else { "" });
         if self.shows_formulas {
-            text += "[a formula is shown where the file holds no result for it]\n\n";
+            text += &format!("{}\n\n", page!("documents").part("formulas"));
         }
         let titles = self.titles();
         for title in self.rows.values().take(titles) {
@@ -227,9 +228,11 @@ fn contents(sheets: &[Sheet], tables: &[String]) -> String {
             offset += length;
             let rows = sheet.rows.len().saturating_sub(sheet.titles());
             format!(
-                "[sheet \"{}\": {rows} table rows, counting any header row but no title; to jump to it, use offset {}]\n",
-                sheet.name,
-                offset - length
+                "{}\n",
+                page!("documents").fill(
+                    "sheet",
+                    &[("name", &sheet.name), ("rows", &rows), ("offset", &(offset - length))]
+                )
             )
         });
         let next = String::from_iter(entries) + "\n";

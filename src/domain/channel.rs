@@ -174,4 +174,7 @@ pub struct Pairing {
     pub sender: Sender,
     pub code: String,
     pub asked: Timestamp,
+    /// What the stranger wrote in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub language: Option<super::Language>,
 }

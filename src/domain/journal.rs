@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileRef, Media, RequestId, Speech, Timestamp, Usage, is_default, split_media};
+use super::{FileRef, Media, RequestId, Speech, TaskId, Timestamp, Usage, is_default, split_media};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -76,6 +76,9 @@ pub struct Input {
     /// Where the job that it starts should keep its files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub folder: Option<String>,
+    /// The tasks whose results it holds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub results: Vec<TaskId>,
     /// For the model alone, since `text` may also be shown to people.
     #[serde(default, skip_serializing_if = "is_default")]
     pub advice: Option<String>,

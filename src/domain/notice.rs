@@ -96,6 +96,12 @@ impl Notice {
     }
 }
 
+impl From<&Notice> for Notice {
+    fn from(notice: &Notice) -> Self {
+        notice.clone()
+    }
+}
+
 /// No words at all.
 impl Default for Notice {
     fn default() -> Self {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    API, Address, AgentId, FileRef, Input, Job, RequestId, Sender, SessionKey, Spend, StatusMessage, Timestamp,
+    API, Address, AgentId, FileRef, Input, Job, Notice, RequestId, Sender, SessionKey, Spend, StatusMessage, Timestamp,
     WaitingOn, is_default,
 };
 
@@ -116,7 +116,7 @@ pub struct Request {
     pub spend: BTreeMap<AgentId, Spend>,
     /// For each agent, why its latest tasks failed in a row.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub failures: BTreeMap<AgentId, Vec<String>>,
+    pub failures: BTreeMap<AgentId, Vec<Notice>>,
     /// Artifacts that go out with the answer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<FileRef>,

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, AgentId, FileRef, Job, RequestId, SessionKey, SessionKind, Spend, TaskId, Timestamp, WaitingOn,
+    Acceptance, AgentId, FileRef, Job, Notice, RequestId, SessionKey, SessionKind, Spend, TaskId, Timestamp, WaitingOn,
     is_default,
 };
 
@@ -100,6 +100,12 @@ pub struct Report {
     pub missing: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub verdict: Option<Verdict>,
+    /// Why the runtime ended the task. `summary` then says the same in English.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Option<Notice>,
+    /// An operator ended the task, so its requester is not to start it again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_operator: bool,
 }
 
 impl Report {
@@ -122,7 +128,22 @@ impl Report {
             anomalies: Vec::new(),
             missing: Vec::new(),
             verdict: None,
+            cause: None,
+            by_operator: false,
         }
+    }
+
+    /// The runtime's report in a worker's place.
+    pub fn ended_by(status: TaskState, cause: impl Into<Notice>) -> Self {
+        let cause = cause.into();
+        let mut report = Self::new(status, cause.to_string());
+        report.cause = Some(cause).filter(|cause| !matches!(cause, Notice::Verbatim(_)));
+        report
+    }
+
+    /// Its summary, for a reader of any language.
+    pub fn gist(&self) -> Notice {
+        self.cause.clone().unwrap_or_else(|| Notice::verbatim(&self.summary))
     }
 }
 

@@ -12,14 +12,6 @@ pub enum WaitingOn {
     Provider(ModelDown),
 }
 
-impl fmt::Display for WaitingOn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Provider(down) => write!(f, "the provider {}, which {}", down.provider(), down.cause),
-        }
-    }
-}
-
 /// A model that failed in a way that would fail any request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelDown {
@@ -50,25 +42,10 @@ pub enum OutageCause {
     NoCredit,
 }
 
-/// What a guest hears of a model's failure. What a provider says of a key or an account is not for strangers.
-pub const NO_MODEL_FOR_GUESTS: &str = "The model is not available just now.";
-
 impl OutageCause {
     /// It will not pass by itself.
     pub fn needs_operator(self) -> bool {
         matches!(self, Self::KeyRefused | Self::NoCredit)
-    }
-}
-
-impl fmt::Display for OutageCause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Unavailable => "is unavailable",
-            Self::RateLimited => "is limiting calls",
-            Self::Failing => "is failing",
-            Self::KeyRefused => "refuses the key",
-            Self::NoCredit => "has no credit left",
-        })
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Gateway, Json};
-use crate::{domain::text, ledger::LedgerError, store::StoreError, workspace::WorkspaceError};
+use crate::{domain::text, ledger::LedgerError, ledger::RefusalKind, store::StoreError, workspace::WorkspaceError};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -129,10 +129,12 @@ impl IntoResponse for ApiError {
 impl From<LedgerError> for ApiError {
     fn from(error: LedgerError) -> Self {
         let status = match error {
-            LedgerError::NotFound(_) => StatusCode::NOT_FOUND,
-            LedgerError::Invalid(_) => StatusCode::BAD_REQUEST,
-            LedgerError::Conflict(_) | LedgerError::Stale => StatusCode::CONFLICT,
-            LedgerError::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
+            LedgerError::NotFound(_) | LedgerError::Refused(RefusalKind::NotFound, _) => StatusCode::NOT_FOUND,
+            LedgerError::Invalid(_) | LedgerError::Refused(RefusalKind::Invalid, _) => StatusCode::BAD_REQUEST,
+            LedgerError::Conflict(_) | LedgerError::Refused(RefusalKind::Conflict, _) | LedgerError::Stale => {
+                StatusCode::CONFLICT
+            }
+            LedgerError::Busy(_) | LedgerError::Refused(RefusalKind::Busy, _) => StatusCode::TOO_MANY_REQUESTS,
             LedgerError::DiskFull { .. } => StatusCode::INSUFFICIENT_STORAGE,
             LedgerError::Store(_) | LedgerError::Bug => return Self::internal(error),
         };

@@ -140,6 +140,7 @@ impl From<Report> for ReportView {
             anomalies,
             missing,
             verdict,
+            ..
         }: Report,
     ) -> Self {
         Self {

@@ -3,6 +3,7 @@
 use super::{Result, Txn, briefing, calls::Applied, requests, sessions, turns};
 use crate::{
     domain::*,
+    notices::RequestNotice,
     prompts::{Page, page},
     store::tables::{ASIDES, REQUEST_TASKS, REQUESTS, SESSIONS},
 };
@@ -12,12 +13,14 @@ const WORDS: Page = page!("answers");
 const MAX_REMARKS: u32 = 100;
 
 /// An answer that can no longer be sent back. Its readers are told of the files that it names in vain.
-pub(super) fn final_speech(reply: &Reply) -> Speech {
+pub(super) fn final_speech(txn: &Txn, token: &Token, reply: &Reply) -> Result<Speech> {
     let mut speech = reply.speech();
     for problem in reply.media.iter().flat_map(|media| &media.problems) {
-        speech = Speech::from(format!("(A file was not sent: {problem})")).after(speech);
+        let chat = REQUESTS.need(txn, &token.job.request)?.origin.address;
+        let why = Notice::verbatim(problem);
+        speech = Speech::from(requests::word(txn, &chat, RequestNotice::FileNotSent { why })?).after(speech);
     }
-    speech
+    Ok(speech)
 }
 
 /// A caller of the API is given one message. A workflow's request has no opening, and no answer to put words into.

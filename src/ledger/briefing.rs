@@ -1,22 +1,25 @@
-//! What the runtime writes about tasks, for models and for people. Models pay for every word of it.
+//! What the runtime writes about tasks for models, which pay for every word of it.
 
 use std::path::{Component, Path};
 
-use super::{Reader, tasks::MAX_FAILURES};
+use super::{Reader, calls::Refused, tasks::MAX_FAILURES, updates};
 use crate::{
     config::Config,
     domain::*,
+    notices::{RefusalNotice, TaskNotice},
+    prompts::{Page, page},
     store::{
         Result, Rows,
         tables::{OWNED_TASKS, TASKS},
     },
 };
 
+pub(super) const WORDS: Page = page!("tasks");
 /// Characters of reports that one wake-up carries, and the most and least of them for one report.
 const RESULTS_SIZE: usize = 24_000;
 const REPORT_SIZE: (usize, usize) = (200, 8_000);
 /// Tasks that a list names one by one.
-const LISTED: usize = 30;
+pub(super) const LISTED: usize = 30;
 
 pub fn load(rows: &impl Rows, ids: impl IntoIterator<Item = TaskId>) -> Result<Vec<Task>> {
     ids.into_iter().map(|id| TASKS.need(rows, &id)).collect()
@@ -26,13 +29,10 @@ pub fn load(rows: &impl Rows, ids: impl IntoIterator<Item = TaskId>) -> Result<V
 pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Input {
     let mut lines = Vec::new();
     if !inbound.context.is_empty() {
-        lines.push(format!(
-            "[Said here meanwhile, not to you:\n{}]",
-            inbound.context.join("\n")
-        ));
+        lines.push(page!("messages").fill("overheard", &[("lines", &inbound.context.join("\n"))]));
     }
     if let Some(quoted) = &inbound.quoted {
-        lines.push(format!("[In reply to: {}]", text::clip(quoted, 2000)));
+        lines.push(page!("messages").fill("quoted", &[("text", &text::clip(quoted, 2000))]));
     }
     lines.push(match inbound.address.kind {
         PeerKind::Direct => text.into(),
@@ -48,11 +48,11 @@ pub(super) fn message(inbound: &Inbound, text: &str, request: RequestId) -> Inpu
 
 pub(super) fn assignment(task: &Task, reader: &Reader) -> Input {
     let from = if *reader == Reader::Schedule {
-        "a schedule".into()
+        WORDS.part("from a schedule").into()
     } else {
         task.owner.agent().to_string()
     };
-    let text = format!("[Task {} from {from}]\n{}", task.id, task.text);
+    let text = WORDS.fill("assignment", &[("id", &task.id), ("from", &from), ("text", &task.text)]);
     let folder = matches!(task.kind, TaskKind::Spawn | TaskKind::Send).then(|| task.job().folder());
     Input {
         folder,
@@ -65,7 +65,7 @@ fn with_files(text: String, folder: &str, files: &[FileRef]) -> Input {
     let text = if files.is_empty() {
         text
     } else {
-        format!("{text}\nFiles: {}", paths(&files))
+        format!("{text}\n{}", WORDS.fill("files", &[("paths", &paths(&files))]))
     };
     Input {
         text,
@@ -112,18 +112,24 @@ pub(super) fn artifacts(task: &Task) -> Vec<Attachment> {
     attachments(&task.id.to_string(), task.artifacts())
 }
 
+/// Characters of each report when so many are given together.
+pub(super) fn report_size(reports: usize) -> usize {
+    (RESULTS_SIZE / reports.max(1)).clamp(REPORT_SIZE.0, REPORT_SIZE.1)
+}
+
 /// What wakes a requester. Long reports come as a preview.
 pub(super) fn results(tasks: &[Task], request: &Request) -> Input {
-    let size = (RESULTS_SIZE / tasks.len().max(1)).clamp(REPORT_SIZE.0, REPORT_SIZE.1);
-    let mut parts = vec!["[Results]".to_string()];
+    let size = report_size(tasks.len());
+    let mut parts = vec![WORDS.part("results").to_string()];
     for task in tasks {
         let report = task.report.as_ref().map(report_body).unwrap_or_default();
         parts.push(heading(task));
         parts.push(match text::split(&report, size) {
             (all, "") => all.into(),
             (start, rest) => {
-                let (more, id) = (rest.chars().count(), task.id);
-                format!("{start}\n[Preview. {more} more characters: tasks with action show, id {id}, offset {size}]")
+                let more = rest.chars().count();
+                let preview = WORDS.fill("preview", &[("more", &more), ("id", &task.id), ("offset", &size)]);
+                format!("{start}\n{preview}")
             }
         });
     }
@@ -132,10 +138,11 @@ pub(super) fn results(tasks: &[Task], request: &Request) -> Input {
         .iter()
         .filter(|(_, failures)| failures.len() >= MAX_FAILURES);
     let given_up = given_up.filter(|(agent, _)| tasks.iter().any(|task| task.agent == **agent));
-    parts.extend(given_up.map(|(agent, failures)| gave_up(agent, failures)));
+    parts.extend(given_up.map(|(agent, failures)| gave_up(agent, failures).for_model()));
     Input {
         text: parts.join("\n"),
         files: tasks.iter().flat_map(artifacts).collect(),
+        results: tasks.iter().map(|task| task.id).collect(),
         ..Input::default()
     }
 }
@@ -143,60 +150,44 @@ pub(super) fn results(tasks: &[Task], request: &Request) -> Input {
 fn heading(task: &Task) -> String {
     let mut text = format!("## {} {}: {}", task.id, task.agent, task.state);
     if let Some(verdict) = task.report.as_ref().and_then(|report| report.verdict) {
-        text += &format!(", verdict {verdict}");
+        text += &WORDS.fill("verdict", &[("verdict", &verdict)]);
     }
     // The requester did not start this one, so it has not seen what it is.
     if let Some(earlier) = task.retry_of {
-        text += &format!(" (an operator's retry of {earlier}: {})", task.title());
+        text += &format!(
+            " {}",
+            WORDS.fill("retry", &[("id", &earlier), ("title", &task.title())])
+        );
     }
     text += &format!("\nsessionKey: {}", task.session);
     let artifacts = artifacts(task);
     if !artifacts.is_empty() {
-        text += &format!("\nArtifacts: {}", paths(&artifacts));
+        text += &format!("\n{}", WORDS.fill("artifacts", &[("paths", &paths(&artifacts))]));
     }
     text
 }
 
 fn report_body(report: &Report) -> String {
-    let mut lines = vec![report.summary.clone()];
-    lines.extend((!report.notes.is_empty()).then(|| format!("It also wrote:\n{}", report.notes)));
-    for (name, items) in [
-        ("Missing", &report.missing),
-        ("Anomalies", &report.anomalies),
-        ("Evidence", &report.evidence),
-    ] {
-        if !items.is_empty() {
-            lines.push(format!("{name}: {}", items.join("; ")));
-        }
-    }
-    lines.extend(report.stats.iter().map(|stats| format!("Stats: {stats}")));
+    let mut lines = vec![if report.by_operator {
+        WORDS.fill("stopped for good", &[("summary", &report.summary)])
+    } else {
+        report.summary.clone()
+    }];
+    lines.extend((!report.notes.is_empty()).then(|| WORDS.fill("notes", &[("notes", &report.notes)])));
+    lines.extend(Some(updates::details(report).to_string()).filter(|details| !details.is_empty()));
     lines.join("\n")
 }
 
-/// The report of a specialist that a person addressed directly.
+/// A report as a workflow's step and the search index get it.
 pub fn report_for_people(report: &Report) -> String {
-    let speaks = !report.notes.is_empty() && report.summary.trim() != NO_REPLY;
-    let summary = if speaks {
-        format!("{}\n\n{}", report.notes, report.summary)
-    } else {
-        report.summary.clone()
-    };
-    let report = &Report {
-        summary,
-        notes: String::new(),
-        ..report.clone()
-    };
-    match report.verdict {
-        Some(verdict) => format!("Verdict: {verdict}. {}", report_body(report)),
-        None => report_body(report),
-    }
+    updates::report(report).to_string()
 }
 
 /// A task for `tasks show`. The report comes first, so that offsets match its preview.
 pub(super) fn whole_task(task: &Task) -> String {
     let report = task.report.iter().map(report_body);
     report
-        .chain([heading(task), format!("Task: {}", task.text)])
+        .chain([heading(task), WORDS.fill("task", &[("text", &task.text)])])
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -216,7 +207,7 @@ pub(super) fn task_list(rows: &impl Rows, session: &Session) -> Result<String> {
         .map(|task| format!("{} sessionKey: {}", line(task), task.session))
         .collect();
     Ok(if lines.is_empty() {
-        "You have no tasks.".into()
+        WORDS.part("no tasks").into()
     } else {
         lines.join("\n")
     })
@@ -234,71 +225,36 @@ pub fn open_tasks(rows: &impl Rows, session: &Session) -> Result<Option<String>>
     let lines = tasks
         .iter()
         .map(line)
-        .chain((!rest.is_empty()).then(|| format!("and {}", rest.join(", "))));
+        .chain((!rest.is_empty()).then(|| WORDS.fill("further tasks", &[("ids", &rest.join(", "))])));
     let lines = lines.collect::<Vec<_>>().join("\n");
-    Ok((!tasks.is_empty()).then(|| format!("Your open tasks (their results will wake you; do not poll):\n{lines}")))
+    Ok((!tasks.is_empty()).then(|| WORDS.fill("open tasks", &[("lines", &lines)])))
 }
 
 pub(super) fn line(task: &Task) -> String {
-    let on = task
-        .waiting_on
-        .as_ref()
-        .map(|on| format!(" for {on}"))
-        .unwrap_or_default();
-    format!("{} {} {}{on}: {}", task.id, task.agent, task.state, task.title())
+    updates::line(task).to_string()
 }
 
-/// How a task ended, in a line.
-pub(super) fn ending(task: &Task, now: Timestamp) -> String {
-    let (agent, id, took) = (&task.agent, task.id, text::duration(task.duration_ms(now)));
-    let why = task
-        .report
-        .as_ref()
-        .map(|report| text::one_line(&report.summary, 300))
-        .unwrap_or_default();
-    match task.state {
-        TaskState::Completed => format!("{agent} completed {id} in {took}"),
-        state => format!("{agent}'s {id} ended as {state}: {why}"),
-    }
-}
-
-pub(super) fn progress(request: &Request, open: &[Task], now: Timestamp) -> String {
-    let age = text::duration(now.duration_since(request.created).as_millis().max(0) as u64);
-    let head = format!(
-        "{} is still working on \"{}\" ({age}, {} model calls)",
-        request.agent,
-        request.title,
-        request.total().calls
-    );
-    [head, list(open)].join("\n").trim_end().into()
-}
-
-pub(super) fn list(tasks: &[Task]) -> String {
-    let more = (tasks.len() > LISTED).then(|| format!("and {} more", tasks.len() - LISTED));
-    tasks
-        .iter()
-        .take(LISTED)
-        .map(line)
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-pub(super) fn gave_up(agent: &AgentId, failures: &[String]) -> String {
-    format!(
-        "{agent} has failed {MAX_FAILURES} times in a row and gets no more tasks for this request:\n{}\nUse another \
-         agent, or say what went wrong and ask how to go on.",
-        failures.join("\n")
-    )
+pub(super) fn gave_up(agent: &AgentId, failures: &[Notice]) -> Refused {
+    let why = TaskNotice::GetsNoMore {
+        agent: agent.clone(),
+        times: MAX_FAILURES,
+        failures: Notice::lines(failures),
+    };
+    Refused::new(why).advise(WORDS.part("use another agent"))
 }
 
 pub fn no_such_agent(config: &Config, name: &str) -> String {
-    let ids = || config.agents.keys().map(AgentId::as_str);
-    match text::nearest(name, ids()) {
-        Some(near) => format!("there is no agent \"{name}\": did you mean \"{near}\"?"),
-        None => format!(
-            "there is no agent \"{name}\": the agents are {}",
-            ids().collect::<Vec<_>>().join(", ")
-        ),
-    }
+    unknown_agent(config, name).to_string()
+}
+
+pub fn unknown_agent(config: &Config, name: &str) -> Notice {
+    let nearest = text::nearest(name, config.agents.keys().map(AgentId::as_str)).map(String::from);
+    let name = name.into();
+    Notice::from(match nearest {
+        Some(nearest) => RefusalNotice::NoSuchAgentNear { name, nearest },
+        None => {
+            let agents = config.agents.keys().cloned().collect();
+            RefusalNotice::NoSuchAgentAmong { name, agents }
+        }
+    })
 }

@@ -7,6 +7,7 @@ use super::{Result, Txn, guests, tasks, turns};
 use crate::{
     config::Budget,
     domain::*,
+    notices::{BudgetNotice, Unit},
     store::tables::{DAILY, DAILY_TOTAL, REQUESTS, TASKS},
 };
 
@@ -117,16 +118,14 @@ fn spent_for(txn: &Txn, request: &Request, agent: &AgentId) -> Result<(Spend, Sp
     Ok((own, all))
 }
 
-fn budget_refusal(txn: &Txn, token: &Token, turn: &Turn, day: Date, estimate: &Estimate) -> Result<Option<String>> {
+fn budget_refusal(txn: &Txn, token: &Token, turn: &Turn, day: Date, estimate: &Estimate) -> Result<Option<Notice>> {
     let steps = txn.config.limits.max_steps;
     if turn.steps >= steps {
-        return Ok(Some(format!(
-            "it used all {steps} steps of one turn. Split the work, or raise agents.defaults.maxSteps."
-        )));
+        return Ok(Some(BudgetNotice::Steps { steps }.into()));
     }
     // Work that is under way may use half of the reserve.
     if let Err(full) = txn.check_disk(txn.config.limits.min_free_bytes / 2) {
-        return Ok(Some(full.to_string()));
+        return Ok(Some(full.notice()));
     }
     let agent = token.session.agent();
     let request = REQUESTS.need(txn, &token.job.request)?;
@@ -151,60 +150,65 @@ fn budget_refusal(txn: &Txn, token: &Token, turn: &Turn, day: Date, estimate: &E
         }
     }
     Ok(checks.into_iter().find_map(|(budget, spent, agent, period)| {
-        let whose = agent.map(|agent| format!("{agent}'s ")).unwrap_or_default();
-        exceeded(
-            budget,
-            spent,
-            estimate,
-            &format!("{whose}budgets.{period}"),
-            period != "request",
-        )
+        let key = |field: &str| {
+            let key = format!("budgets.{period}.{field}");
+            match agent.cloned() {
+                Some(agent) => BudgetNotice::AgentsKey { agent, key }.into(),
+                None => Notice::Verbatim(key),
+            }
+        };
+        exceeded(budget, spent, estimate, &key, period != "request").map(Notice::from)
     }))
 }
 
-/// Why `budget`, which the config calls `key`, cannot bear one more call.
-fn exceeded(budget: Budget, spent: Spend, estimate: &Estimate, key: &str, daily: bool) -> Option<String> {
+/// Why `budget` cannot bear one more call. `key` gives the name of one of its fields in the config.
+fn exceeded(
+    budget: Budget,
+    spent: Spend,
+    estimate: &Estimate,
+    key: &dyn Fn(&str) -> Notice,
+    daily: bool,
+) -> Option<BudgetNotice> {
     let mut after = spent;
     after += estimate.spend;
-    let (field, limit, used) = match budget {
-        Budget {
-            model_calls: Some(limit),
-            ..
-        } if after.calls > limit => ("modelCalls", format!("{limit} model calls"), spent.calls.to_string()),
-        Budget {
-            tokens: Some(limit), ..
-        } if after.tokens() > limit => {
-            let next = estimate.spend.tokens();
-            (
-                "tokens",
-                format!("{limit} tokens"),
-                format!("{}, and the next call needs about {next}", spent.tokens()),
-            )
-        }
-        Budget { usd: Some(_), .. } if estimate.spend.usd().is_none() => {
-            return Some(format!(
-                "{key}.usd is set, but the price of {} is unknown, so that limit cannot be kept. Give the model a \
-                 `cost` under models.providers, or limit tokens instead.",
-                estimate.model
-            ));
-        }
-        Budget { usd: Some(limit), .. } if after.priced_usd() > limit => (
+    let used_up = |field: &str, limit: BudgetNotice, spent: Notice| BudgetNotice::UsedUp {
+        limit: limit.into(),
+        spent,
+        daily,
+        key: key(field),
+    };
+    if let Some(count) = budget.model_calls.filter(|limit| after.calls > *limit) {
+        return Some(used_up(
+            "modelCalls",
+            BudgetNotice::Calls { count },
+            Notice::Number(spent.calls),
+        ));
+    }
+    if let Some(count) = budget.tokens.filter(|limit| after.tokens() > *limit) {
+        let spent = BudgetNotice::SpentAndNext {
+            spent: Notice::Number(spent.tokens()),
+            next: Notice::Number(estimate.spend.tokens()),
+        };
+        return Some(used_up("tokens", BudgetNotice::Tokens { count }, spent.into()));
+    }
+    let limit = budget.usd?;
+    if estimate.spend.usd().is_none() {
+        return Some(BudgetNotice::NoPrice {
+            key: key("usd"),
+            model: estimate.model.clone(),
+        });
+    }
+    (after.priced_usd() > limit).then(|| {
+        let spent = BudgetNotice::SpentAndNext {
+            spent: Unit::cost(spent),
+            next: Unit::cost(estimate.spend),
+        };
+        used_up(
             "usd",
-            format!("${limit}"),
-            format!(
-                "{}, and the next call needs about {}",
-                spent.cost(),
-                estimate.spend.cost()
-            ),
-        ),
-        _ => return None,
-    };
-    let way_on = if daily {
-        "wait until tomorrow"
-    } else {
-        "send a new message, which has a budget of its own"
-    };
-    Some(format!(
-        "the budget of {limit} is used up (spent: {used}). To go on, {way_on}, or raise {key}.{field}."
-    ))
+            BudgetNotice::Dollars {
+                amount: limit.to_string(),
+            },
+            spent.into(),
+        )
+    })
 }

@@ -6,11 +6,13 @@ use super::{
 };
 use crate::{
     domain::*,
+    notices::Cause,
+    notices::Unit,
+    prompts::{Page, page},
     store::tables::{JOURNAL, SESSIONS},
 };
 
-const OUTCOME_UNKNOWN: &str = "Interrupted, outcome unknown: this call had started, and may or may not have taken \
-                               effect. Check before you rely on it or try again.";
+const WORDS: Page = page!("calls");
 /// Characters in a page of a long result.
 const PAGE: usize = 12_000;
 /// After this many identical rounds in a row the model is warned, and one more ends the turn.
@@ -30,7 +32,45 @@ enum Then {
     /// The turn may end here and wait for what the call started.
     Wait,
     Report(Report),
-    Fail(String),
+    Fail(Notice),
+}
+
+/// Why an action is not taken. A model is also told what to do instead; a person whose workflow asked for it is not.
+pub(super) struct Refused {
+    why: Notice,
+    advice: String,
+}
+
+impl Refused {
+    pub(super) fn new(why: impl Into<Notice>) -> Self {
+        Self {
+            why: why.into(),
+            advice: String::new(),
+        }
+    }
+
+    pub(super) fn advise(self, advice: impl Into<String>) -> Self {
+        let advice = advice.into();
+        Self { advice, ..self }
+    }
+
+    pub(super) fn for_model(&self) -> String {
+        let why = self.why.to_string();
+        let gap = if why.contains('\n') { '\n' } else { ' ' };
+        format!("{why}{gap}{}", self.advice).trim_end().into()
+    }
+}
+
+impl From<Refused> for Applied {
+    fn from(refused: Refused) -> Self {
+        Self::error(refused.for_model())
+    }
+}
+
+impl From<Refused> for LedgerError {
+    fn from(refused: Refused) -> Self {
+        Self::invalid(refused.why)
+    }
 }
 
 impl Applied {
@@ -132,7 +172,7 @@ pub(super) fn act(txn: &mut Txn, token: &Token, action: Action) -> Result<Applie
         Action::Delegate(delegation) => delegate::delegate(txn, token, delegation),
         Action::Report(report) => Ok(Applied {
             then: Then::Report(report),
-            ..Applied::ok("Reported.".into())
+            ..Applied::ok(WORDS.part("reported").into())
         }),
         Action::BadReport(flaw) => {
             let repairs = turns::edit_turn(txn, &token.session, |turn| {
@@ -140,13 +180,13 @@ pub(super) fn act(txn: &mut Txn, token: &Token, action: Action) -> Result<Applie
                 turn.repairs
             })?;
             let then = if repairs > 1 {
-                Then::Fail(format!("its report stayed wrong: {flaw}"))
+                Then::Fail(Unit::detailed(Cause::BadReport, Notice::verbatim(&flaw)))
             } else {
                 Then::GoOn
             };
             Ok(Applied {
                 then,
-                ..Applied::error(format!("Report refused: {flaw}\nMend that and report again."))
+                ..Applied::error(WORDS.fill("report refused", &[("flaw", &flaw)]))
             })
         }
         Action::Background(action) => background::act_on_background(txn, token, action),
@@ -169,16 +209,16 @@ pub(super) fn act(txn: &mut Txn, token: &Token, action: Action) -> Result<Applie
                     .filter(|_| seq > session.reset_at)
                 {
                     Some(entry) => Applied::ok(text::page(entry.body.text(), offset, PAGE)),
-                    None => Applied::error(format!("This session has no {JOURNAL_PATH}{seq}.")),
+                    None => Applied::error(WORDS.fill("no such entry", &[("path", &format!("{JOURNAL_PATH}{seq}"))])),
                 },
             )
         }
         Action::CancelTask(id) => Ok(match tasks::own_task(txn, token, id)? {
             Ok(task) if task.state.is_open() => {
                 tasks::cancel_own(txn, token, &task)?;
-                Applied::ok(format!("Cancelled {id}."))
+                Applied::ok(briefing::WORDS.fill("cancelled", &[("id", &id)]))
             }
-            Ok(task) => Applied::error(format!("{id} has already ended: {}.", task.state)),
+            Ok(task) => Applied::error(briefing::WORDS.fill("already ended", &[("id", &id), ("state", &task.state)])),
             Err(refusal) => refusal,
         }),
     }
@@ -227,12 +267,10 @@ fn guard_round(txn: &mut Txn, token: &Token, result: &mut String) -> Result<Then
     } else if SESSIONS.need(txn, &token.session)?.awaits(token.job) {
         Then::Wait
     } else if repeats == REPEATS {
-        result.push_str("\n[Runtime] You keep repeating this call, and nothing changes. Do something else, or answer.");
+        result.extend(["\n", WORDS.part("repeating")]);
         Then::GoOn
     } else {
-        Then::Fail(format!(
-            "the model repeated the same tool calls {repeats} times with the same results"
-        ))
+        Then::Fail(Cause::Repeating { times: repeats }.into())
     })
 }
 
@@ -240,7 +278,12 @@ fn guard_round(txn: &mut Txn, token: &Token, result: &mut String) -> Result<Then
 pub(super) fn give_up_call(txn: &mut Txn, token: &Token) -> Result<()> {
     let digest = unanswered(txn, &token.session)?.first().map(ToolCall::digest);
     turns::edit_turn(txn, &token.session, |turn| turn.doubtful.extend(digest))?;
-    answer_calls(txn, token, vec![ToolOutput::Error(OUTCOME_UNKNOWN.into())]).map(drop)
+    answer_calls(
+        txn,
+        token,
+        vec![ToolOutput::Error(WORDS.part("outcome unknown").into())],
+    )
+    .map(drop)
 }
 
 /// Answers all that a turn leaves unanswered.
@@ -253,8 +296,8 @@ pub(super) fn close_calls(txn: &mut Txn, key: &SessionKey, why: &str) -> Result<
     }
     for call in calls {
         let text = match state.take() {
-            Some(CallState::InFlight) => format!("{OUTCOME_UNKNOWN} ({why})"),
-            _ => format!("Not run: {why}."),
+            Some(CallState::InFlight) => format!("{} ({why})", WORDS.part("outcome unknown")),
+            _ => WORDS.fill("not run", &[("why", &why)]),
         };
         let result = ToolResult {
             call_id: call.id,

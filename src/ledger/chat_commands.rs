@@ -3,25 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::{
-    LedgerError, Result, Txn, approvals, briefing, budget,
+    LedgerError, RefusalKind, Result, Txn, approvals, briefing, budget,
     chats::arrivals,
     gates,
     intake::{self, Handled},
-    requests, sessions, tasks,
+    requests, sessions, tasks, updates,
 };
 use crate::{
-    domain::{text::count, *},
+    domain::*,
+    notices::{Cause, CommandNotice, RefusalNotice, Unit},
     policy,
     routing::{self, ChatCommand, Route},
     store::tables::{CHATS, DAILY_TOTAL, MESSAGES, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, SESSIONS},
 };
-
-const HELP: &str = "@agent … talks to one agent directly
-/agents lists them; /agent NAME picks who answers here
-/tasks, /status and /usage show this chat's work and what it cost
-/stop ends all of it; /new also starts a fresh conversation
-/run NAME starts a workflow; /save and /hub share files between agents (/hub help)
-/approve and /deny decide what waits for an operator";
 
 /// Messages that are looked through for a chat's latest requests.
 const LOOK_BACK: usize = 200;
@@ -34,26 +28,38 @@ pub(super) fn run_chat_command(
     command: &ChatCommand,
 ) -> Result<Handled> {
     let chat = &inbound.address;
-    Ok(Handled::Answered(Notice::Verbatim(match command {
+    Ok(Handled::Answered(match command {
         ChatCommand::Agent(name) => choose_agent(txn, chat, route, name.trim())?,
         ChatCommand::Agents(_) => list_agents(txn, chat, route)?,
         ChatCommand::Tasks(_) => list_tasks(txn, chat)?,
         ChatCommand::Status(_) => status_text(txn, chat, route)?,
         ChatCommand::Usage(_) => usage_text(txn, chat, route)?,
-        ChatCommand::Stop(_) => match stop_chat(txn, chat, &format!("{} sent /stop", inbound.sender.name))? {
-            (0, 0) => "Nothing is running.".into(),
-            (requests, tasks) => format!("Stopped {} and {}.", count(requests, "request"), count(tasks, "task")),
-        },
+        ChatCommand::Stop(_) => Notice::from(match stop_chat(txn, chat, &sent(inbound, "stop"))? {
+            (0, 0) => CommandNotice::NothingRunning,
+            (requests, tasks) => CommandNotice::Stopped {
+                requests: Unit::Requests { count: requests }.into(),
+                tasks: Unit::Tasks { count: tasks }.into(),
+            },
+        }),
         ChatCommand::New(words) => start_new_conversation(txn, inbound, words)?,
         ChatCommand::Approve(id) => decide_in_chat(txn, inbound, route, id.trim(), true)?,
         ChatCommand::Deny(id) => decide_in_chat(txn, inbound, route, id.trim(), false)?,
-        ChatCommand::Unknown(name) => format!("There is no command /{name}.\n{HELP}"),
-        _ => HELP.into(),
-    })))
+        ChatCommand::Unknown(name) => {
+            Notice::lines([CommandNotice::Unknown { name: name.to_string() }, CommandNotice::Help])
+        }
+        _ => CommandNotice::Help.into(),
+    }))
+}
+
+fn sent(inbound: &Inbound, command: &str) -> Notice {
+    Notice::from(Cause::SentCommand {
+        by: inbound.sender.name.clone(),
+        command: command.into(),
+    })
 }
 
 /// Stops all work that came from a chat. Gives how many requests and tasks were open.
-fn stop_chat(txn: &mut Txn, chat: &Address, why: &str) -> Result<(usize, usize)> {
+fn stop_chat(txn: &mut Txn, chat: &Address, why: &Notice) -> Result<(usize, usize)> {
     let (requests, tasks) = (OPEN_REQUESTS.scan(chat).read(txn)?, OPEN_TASKS.scan(chat).read(txn)?);
     for request in &requests {
         requests::stop_request(txn, *request, why)?;
@@ -69,7 +75,7 @@ fn stop_chat(txn: &mut Txn, chat: &Address, why: &str) -> Result<(usize, usize)>
 }
 
 /// As [`stop_chat`], but real work goes on. Gives how many tasks were open.
-fn stop_rehearsals(txn: &mut Txn, chat: &Address, why: &str) -> Result<usize> {
+fn stop_rehearsals(txn: &mut Txn, chat: &Address, why: &Notice) -> Result<usize> {
     let mut requests = OPEN_REQUESTS.scan(chat).read(txn)?;
     let tasks = briefing::load(txn, OPEN_TASKS.scan(chat).read(txn)?)?;
     requests.extend(tasks.iter().map(|task| task.request));
@@ -82,8 +88,8 @@ fn stop_rehearsals(txn: &mut Txn, chat: &Address, why: &str) -> Result<usize> {
     Ok(tasks.iter().filter(|task| stopped.contains(&task.request)).count())
 }
 
-fn start_new_conversation(txn: &mut Txn, inbound: &Inbound, words: &str) -> Result<String> {
-    let why = format!("{} sent /new", inbound.sender.name);
+fn start_new_conversation(txn: &mut Txn, inbound: &Inbound, words: &str) -> Result<Notice> {
+    let why = sent(inbound, "new");
     let chat = &inbound.address;
     // A rehearsal leaves real work and real conversations alone.
     let tasks = if inbound.rehearsal {
@@ -105,57 +111,51 @@ fn start_new_conversation(txn: &mut Txn, inbound: &Inbound, words: &str) -> Resu
             sessions::reset(txn, &session, &why)?;
         }
     }
-    let stopped = if tasks == 0 {
-        String::new()
-    } else {
-        format!(" Stopped {}.", count(tasks, "task"))
-    };
-    let unread = if words.trim().is_empty() {
-        ""
-    } else {
-        " No agent has read the rest: send it by itself."
-    };
-    Ok(format!("A new conversation starts here.{stopped}{unread}"))
+    let mut answer = vec![CommandNotice::NewConversation];
+    if tasks > 0 {
+        let tasks = Unit::Tasks { count: tasks }.into();
+        answer.push(CommandNotice::StoppedTasks { tasks });
+    }
+    answer.extend((!words.trim().is_empty()).then_some(CommandNotice::RestUnread));
+    Ok(Notice::sentences(answer))
 }
 
-fn choose_agent(txn: &mut Txn, chat: &Address, route: &Route, name: &str) -> Result<String> {
+fn choose_agent(txn: &mut Txn, chat: &Address, route: &Route, name: &str) -> Result<Notice> {
     if name.is_empty() {
-        return Ok(format!(
-            "{} answers here. /agent NAME picks another.",
-            intake::answering(txn, chat, route)?
-        ));
+        let agent = intake::answering(txn, chat, route)?;
+        return Ok(CommandNotice::WhoAnswers { agent }.into());
     }
     let name = name.trim_start_matches('@');
     let Some(agent) = routing::parse(&txn.config, &format!("@{name}")).agent else {
-        return Ok(format!(
-            "There is no agent \"{}\".\n{}",
-            text::one_line(name, 60),
-            list_agents(txn, chat, route)?
-        ));
+        let unknown = RefusalNotice::UnknownAgent {
+            name: text::one_line(name, 60),
+        };
+        return Ok(Notice::lines([unknown.into(), list_agents(txn, chat, route)?]));
     };
     if let Err(refusal) = policy::may_address(&txn.config, route.access, &route.agent, &agent) {
-        return Ok(refusal.to_string());
+        return Ok(refusal.into());
     }
     txn.edit(&CHATS, chat, |chat| {
         chat.agent = Some(agent.clone()).filter(|agent| *agent != route.agent)
     })?;
-    Ok(format!("{agent} answers here from now on."))
+    Ok(CommandNotice::Chosen { agent }.into())
 }
 
-fn list_agents(txn: &Txn, chat: &Address, route: &Route) -> Result<String> {
+fn list_agents(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
     let answering = intake::answering(txn, chat, route)?;
     let agents = txn.config.agents.values();
     let known = agents.filter(|it| policy::may_address(&txn.config, route.access, &route.agent, &it.id).is_ok());
     let lines = known.map(|agent| {
-        let here = if agent.id == answering { " (answers here)" } else { "" };
-        let about = agent.description.as_deref().or(agent.name.as_deref());
-        format!(
-            "@{}{here}{}",
-            agent.id,
-            about.map(|about| format!(": {about}")).unwrap_or_default()
-        )
+        let named = CommandNotice::Agent {
+            agent: agent.id.clone(),
+            here: agent.id == answering,
+        };
+        match agent.description.as_ref().or(agent.name.as_ref()) {
+            Some(about) => Unit::detailed(named, Notice::verbatim(about)),
+            None => named.into(),
+        }
     });
-    Ok(lines.collect::<Vec<_>>().join("\n"))
+    Ok(Notice::lines(lines))
 }
 
 /// The chat's latest requests, newest first.
@@ -170,89 +170,108 @@ fn recent_requests(txn: &Txn, chat: &Address) -> Result<Vec<Request>> {
         .collect()
 }
 
-fn list_tasks(txn: &Txn, chat: &Address) -> Result<String> {
+fn list_tasks(txn: &Txn, chat: &Address) -> Result<Notice> {
     let mut tasks = briefing::load(txn, OPEN_TASKS.scan(chat).read(txn)?)?;
     for request in recent_requests(txn, chat)? {
         let latest = briefing::load(txn, REQUEST_TASKS.scan(&request.id).reverse().limit(10).read(txn)?)?;
         tasks.extend(latest.into_iter().filter(|task| !task.state.is_open()));
     }
     Ok(if tasks.is_empty() {
-        "This chat has no tasks.".into()
+        CommandNotice::NoTasks.into()
     } else {
-        briefing::list(&tasks)
+        updates::list(&tasks)
     })
 }
 
-fn status_text(txn: &Txn, chat: &Address, route: &Route) -> Result<String> {
+fn status_text(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
     let agent = intake::answering(txn, chat, route)?;
     let model = txn
         .config
         .agents
         .get(&agent)
         .and_then(|agent| agent.models.as_ref().ok()?.first());
-    let requests = count(OPEN_REQUESTS.scan(chat).read(txn)?.len(), "request");
-    let tasks = count(OPEN_TASKS.scan(chat).read(txn)?.len(), "task");
-    let on = model.map(|model| format!(", on {}", model.name)).unwrap_or_default();
-    let mut lines = vec![format!("{agent} answers here{on}. Open: {requests}, {tasks}.")];
+    let requests = OPEN_REQUESTS.scan(chat).read(txn)?.len();
+    let tasks = OPEN_TASKS.scan(chat).read(txn)?.len();
+    let mut lines = vec![CommandNotice::Status {
+        agent,
+        model: model.map(|model| {
+            CommandNotice::OnModel {
+                model: model.name.clone(),
+            }
+            .into()
+        }),
+        requests: Unit::Requests { count: requests }.into(),
+        tasks: Unit::Tasks { count: tasks }.into(),
+    }];
     let waiting = approvals::open_approvals(txn, |approval| approval.chat == *chat)?.into_iter();
-    lines.extend(waiting.map(|it| format!("{} waits for approval: {}", it.id, text::one_line(&it.question, 200))));
-    Ok(lines.join("\n"))
+    lines.extend(waiting.map(|it| CommandNotice::AwaitsApproval {
+        id: it.id,
+        question: text::one_line(&it.question, 200),
+    }));
+    Ok(Notice::lines(lines))
 }
 
-fn usage_text(txn: &Txn, chat: &Address, route: &Route) -> Result<String> {
-    let line = |what: &str, spend: Spend| {
-        format!(
-            "{what}: {}, {} tokens, cost {}",
-            count(spend.calls as usize, "model call"),
-            spend.tokens(),
-            spend.cost()
-        )
+fn usage_text(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
+    let line = |what: CommandNotice, spend: Spend| CommandNotice::Usage {
+        what: what.into(),
+        calls: spend.calls,
+        tokens: spend.tokens(),
+        cost: Unit::cost(spend),
     };
     let requests = recent_requests(txn, chat)?;
-    let mut lines: Vec<String> = requests
+    let mut lines: Vec<_> = requests
         .iter()
-        .map(|it| line(&format!("\"{}\"", it.title), it.total()))
+        .map(|it| {
+            line(
+                CommandNotice::Quoted {
+                    title: it.title.clone(),
+                },
+                it.total(),
+            )
+        })
         .collect();
     if route.access.operator {
         lines.push(line(
-            "Today, in all chats",
+            CommandNotice::Today,
             DAILY_TOTAL.get(txn, &budget::today_of(txn))?.unwrap_or_default(),
         ));
     }
     Ok(if lines.is_empty() {
-        "This chat has used nothing yet.".into()
+        CommandNotice::NothingUsed.into()
     } else {
-        lines.join("\n")
+        Notice::lines(lines)
     })
 }
 
-fn decide_in_chat(txn: &mut Txn, inbound: &Inbound, route: &Route, id: &str, approved: bool) -> Result<String> {
+fn decide_in_chat(txn: &mut Txn, inbound: &Inbound, route: &Route, id: &str, approved: bool) -> Result<Notice> {
     if let Some(answer) = gates::gate_in_chat(txn, inbound, route.access.operator, id, approved)? {
-        return Ok(answer);
+        return Ok(answer.into());
     }
     if !route.access.operator {
-        return Ok("Only an operator can decide that. commands.ownerAllowFrom names the operators.".into());
+        return Ok(CommandNotice::OperatorsOnly.into());
     }
     let id = if id.is_empty() {
         match approvals::open_approvals(txn, |approval| approval.chat == inbound.address)?.as_slice() {
-            [] => return Ok("Nothing in this chat waits for approval.".into()),
+            [] => return Ok(CommandNotice::NothingWaits.into()),
             [only] => only.id,
             _ => {
-                return Ok(format!(
-                    "Several wait, so name one by its id.\n{}",
-                    status_text(txn, &inbound.address, route)?
-                ));
+                let status = status_text(txn, &inbound.address, route)?;
+                return Ok(Notice::lines([CommandNotice::SeveralWait.into(), status]));
             }
         }
     } else {
         match id.parse() {
             Ok(id) => id,
-            Err(error) => return Ok(format!("{error}.")),
+            Err(_) => return Ok(CommandNotice::BadId { text: id.into() }.into()),
         }
     };
     match approvals::decide(txn, id, approved, &inbound.sender.name) {
-        Ok(_) => Ok(format!("{} {id}.", if approved { "Approved" } else { "Denied" })),
-        Err(error @ (LedgerError::NotFound(_) | LedgerError::Conflict(_))) => Ok(format!("Not done: {error}.")),
+        Ok(_) => Ok(CommandNotice::Decided { approved, id }.into()),
+        Err(
+            error @ (LedgerError::NotFound(_)
+            | LedgerError::Conflict(_)
+            | LedgerError::Refused(RefusalKind::NotFound | RefusalKind::Conflict, _)),
+        ) => Ok(CommandNotice::NotDone { why: error.notice() }.into()),
         Err(error) => Err(error),
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Estimate, Result, Txn, approvals, budget, calls, direct, outages, requests, sessions, turns};
 use crate::{
     domain::*,
+    notices::RequestNotice,
     store::{
         self, Rows,
         tables::{JOURNAL, REQUESTS, SESSIONS},
@@ -16,7 +17,7 @@ use crate::{
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     Pause,
-    AnnounceDelay(String),
+    AnnounceDelay(Notice),
     AnnounceChange(InstructionChange),
     Reserve(Estimate),
     CallFailed {
@@ -53,7 +54,7 @@ pub enum Command {
         arguments: String,
     },
     Say(Reply),
-    Fail(String),
+    Fail(Notice),
 }
 
 /// What a runner has yet to read of its session.
@@ -97,7 +98,7 @@ pub fn apply(txn: &mut Txn, token: &Token, command: Command) -> Result<Option<Tu
         Command::Record { reply, price } => return turns::record(txn, token, reply, price),
         Command::Answer(outputs) => return calls::answer(txn, token, outputs),
         Command::Pause => turns::pause(txn, token)?,
-        Command::AnnounceDelay(why) => turns::announce_delay(txn, token, &why)?,
+        Command::AnnounceDelay(why) => turns::announce_delay(txn, token, why)?,
         Command::AnnounceChange(change) => announce_change(txn, token, &change)?,
         Command::Reserve(estimate) => _ = budget::reserve(txn, token, &estimate)?,
         Command::CallFailed { error, used } => budget::call_failed(txn, token, &error, used)?,
@@ -122,14 +123,15 @@ pub fn announce_change(txn: &mut Txn, token: &Token, change: &InstructionChange)
     turns::held_turn(txn, token)?;
     let (request, agent) = (REQUESTS.need(txn, &token.job.request)?, token.session.agent());
     let files = text::one_line(&change.files.join(", "), 400);
-    let text = format!(
-        "{agent} changed its instructions or skills: {files}. Any old text is in {}",
-        change.kept
-    );
+    let changed = RequestNotice::ChangedInstructions {
+        agent,
+        files,
+        kept: change.kept.clone(),
+    };
     let notice = ChatMessage {
         request: Some(request.id),
         task: token.job.task,
-        ..requests::new_notice(txn, &text)
+        ..requests::notice_for(txn, &request.origin.address, changed)?
     };
     requests::post(txn, &request.origin.address, notice).map(drop)
 }

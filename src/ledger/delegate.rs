@@ -1,8 +1,15 @@
 //! Starting tasks: who may ask whom, in which session, and within which limits.
 
-use super::{Result, Txn, briefing, calls::Applied, deadlines, reaping, requests, sessions, tasks::MAX_FAILURES};
+use super::{
+    Result, Txn,
+    briefing::{self, WORDS},
+    calls::{Applied, Refused},
+    deadlines, reaping, requests, sessions,
+    tasks::MAX_FAILURES,
+};
 use crate::{
     domain::*,
+    notices::TaskNotice,
     policy,
     store::tables::{OPEN_TASKS, OWNED_TASKS, REQUEST_TASKS, REQUESTS, SESSIONS, TASKS},
 };
@@ -11,8 +18,8 @@ use crate::{
 const MAX_REPEATS: usize = 3;
 const REMEMBERED: usize = 16;
 
-/// A decision, or the refusal to tell the model.
-type Allowed<T> = std::result::Result<T, String>;
+/// A decision, or the reason against it.
+type Allowed<T> = std::result::Result<T, Refused>;
 
 /// A task that policy has allowed.
 pub(super) struct NewTask {
@@ -46,7 +53,7 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
     let parent = token.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
     let (kind, session) = match resolve_target(txn, &owner, &request, parent.as_ref(), &delegation.to)? {
         Ok(target) => target,
-        Err(refusal) => return Ok(Applied::error(refusal)),
+        Err(refusal) => return Ok(refusal.into()),
     };
     let seconds = delegation.timeout_seconds.map(|seconds| seconds.saturating_mul(1000));
     let new = NewTask {
@@ -65,19 +72,14 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
     };
     let digest = new.digest();
     if let Some(open) = owner.pending.iter().find(|pending| pending.digest == digest) {
-        let id = open.task;
-        return Ok(Applied::ok(format!(
-            "Already started as {id}. Its result will wake you; do not ask again."
-        )));
+        return Ok(Applied::ok(WORDS.fill("already started", &[("id", &open.task)])));
     }
     if let Err(refusal) = check_limits(txn, &owner, &request, parent.as_ref(), &new) {
-        return Ok(Applied::error(refusal));
+        return Ok(refusal.into());
     }
     let asked = digest.wrapping_add(request.id.0);
     if owner.asked.iter().filter(|earlier| **earlier == asked).count() >= MAX_REPEATS {
-        return Ok(Applied::error(format!(
-            "You have had this very task done {MAX_REPEATS} times for this request. Use its result, or change it."
-        )));
+        return Ok(Applied::error(WORDS.fill("done too often", &[("times", &MAX_REPEATS)])));
     }
     txn.edit(&SESSIONS, &owner.key, |owner| {
         if owner.asked.len() == REMEMBERED {
@@ -87,13 +89,11 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
     })?;
     let id = start_task(txn, new)?;
     Ok(if delegation.detached {
-        Applied::ok(format!(
-            "Sent as {id}. Its answer will be recorded and will not wake you."
-        ))
+        Applied::ok(WORDS.fill("sent", &[("id", &id)]))
     } else if delegation.more {
-        Applied::ok(format!("Started {id}. Its result will wake you."))
+        Applied::ok(WORDS.fill("started, more to come", &[("id", &id)]))
     } else {
-        Applied::waiting(format!("Started {id}."))
+        Applied::waiting(WORDS.fill("started", &[("id", &id)]))
     })
 }
 
@@ -108,30 +108,28 @@ pub(super) fn resolve_target(
     let requester = parent.map(|task| &task.owner);
     let key = match to {
         Target::Spawn(name) => {
-            let allowed = policy::may_spawn(&txn.config, &owner.agent, name).map_err(|it| it.to_string());
+            let allowed = policy::may_spawn(&txn.config, &owner.agent, name).map_err(Refused::new);
             return Ok(allowed.map(|agent| (TaskKind::Spawn, SessionKey::subagent(&agent))));
         }
         Target::Agent(name) => match requester.filter(|key| key.agent().as_str().eq_ignore_ascii_case(name)) {
             Some(requester) => Ok(requester.clone()),
             None => match policy::may_send(&txn.config, &owner.agent, name) {
                 Ok(agent) => Ok(kept_session(owner, request, &agent)),
-                Err(refusal) => Err(format!("{refusal}{}", rework_hint(txn, owner, name)?)),
+                Err(refusal) => Err(Refused::new(refusal).advise(rework_hint(txn, owner, name)?)),
             },
         },
         Target::Task(id) => match TASKS.get(txn, id)?.filter(|task| task.owner == owner.key) {
-            Some(task) if task.kind == TaskKind::Run => Err(format!("{id} is a workflow's run: start it again.")),
+            Some(task) if task.kind == TaskKind::Run => Err(Refused::new(TaskNotice::IsARun { id: *id })),
             Some(task) => reachable(txn, owner, request, &task.session)?,
-            None => Err(format!(
-                "You have given no task {id}. The tasks tool lists those that you have."
-            )),
+            None => Err(Refused::new(TaskNotice::NotGiven { id: *id }).advise(WORDS.part("list them"))),
         },
         Target::Session(key) if Some(key) == requester => Ok(key.clone()),
         Target::Session(key) => reachable(txn, owner, request, key)?,
     };
     Ok(key.and_then(|key| match key {
-        key if key == owner.key => Err("That is your own session.".into()),
+        key if key == owner.key => Err(Refused::new(TaskNotice::OwnSession)),
         key if !txn.config.agents.contains_key(&key.agent()) => {
-            Err(briefing::no_such_agent(&txn.config, key.agent().as_str()))
+            Err(Refused::new(briefing::unknown_agent(&txn.config, key.agent().as_str())))
         }
         key => Ok((TaskKind::Send, key)),
     }))
@@ -152,13 +150,11 @@ fn reachable(txn: &Txn, owner: &Session, request: &Request, key: &SessionKey) ->
     let visible =
         |it: &Session| it.rehearsal == origin.rehearsal && (origin.access.operator || it.chat == origin.address);
     Ok(match SESSIONS.get(txn, key)?.filter(visible) {
-        None => Err(format!(
-            "This chat has no session {key}. Use the sessionKey of a task's result, or agentId."
-        )),
+        None => Err(Refused::new(TaskNotice::NoSession { key: key.clone() }).advise(WORDS.part("name a session"))),
         Some(target) if target.owner.as_ref() == Some(&owner.key) => Ok(target.key),
         Some(target) => policy::may_send(&txn.config, &owner.agent, target.agent.as_str())
             .map(|_| target.key)
-            .map_err(|refusal| refusal.to_string()),
+            .map_err(Refused::new),
     })
 }
 
@@ -168,10 +164,7 @@ fn rework_hint(txn: &Txn, owner: &Session, agent: &str) -> Result<String> {
         .iter()
         .find(|task| task.agent.as_str().eq_ignore_ascii_case(agent));
     Ok(latest.map_or_else(String::new, |task| {
-        format!(
-            " To go on with your task {}, pass sessionKey \"{}\" instead.",
-            task.id, task.session
-        )
+        WORDS.fill("go on with a task", &[("id", &task.id), ("session", &task.session)])
     }))
 }
 
@@ -190,20 +183,25 @@ pub(super) fn check_limits(
         .iter()
         .filter(|pending| pending.state == PendingState::Open)
         .count();
+    let refuse = |why: TaskNotice, advice: &str| Err(Refused::new(why).advise(advice));
     match request.failures.get(&agent) {
         Some(failures) if failures.len() >= MAX_FAILURES => Err(briefing::gave_up(&agent, failures)),
-        _ if depth > limits.max_spawn_depth => Err(format!(
-            "agents.defaults.subagents.maxSpawnDepth allows {} levels of tasks. Do this yourself, or report back.",
-            limits.max_spawn_depth
-        )),
-        _ if hops > limits.max_hops => Err(format!(
-            "budgets.request.hops lets a request pass through {} agents. Do this yourself, or report back.",
-            limits.max_hops
-        )),
-        _ if open >= limits.max_children => Err(format!(
-            "agents.defaults.subagents.maxChildrenPerAgent allows {} open tasks. Wait for results, then go on.",
-            limits.max_children
-        )),
+        _ if depth > limits.max_spawn_depth => refuse(
+            TaskNotice::TooDeep {
+                limit: limits.max_spawn_depth,
+            },
+            WORDS.part("do it yourself"),
+        ),
+        _ if hops > limits.max_hops => refuse(
+            TaskNotice::TooManyHops { limit: limits.max_hops },
+            WORDS.part("do it yourself"),
+        ),
+        _ if open >= limits.max_children => refuse(
+            TaskNotice::TooManyOpen {
+                limit: limits.max_children,
+            },
+            WORDS.part("wait for results"),
+        ),
         _ => Ok(()),
     }
 }
@@ -294,7 +292,12 @@ pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
         briefing::assignment(&task, &super::Reader::of(txn, &task)?),
     )?;
     if task.is_shown() {
-        let took = format!("{} took {id} from {}: {}", task.agent, task.owner.agent(), task.title());
+        let took = TaskNotice::Took {
+            agent: task.agent.clone(),
+            id,
+            from: task.owner.agent(),
+            title: task.title(),
+        };
         requests::tell(txn, &request, Some(id), took)?;
     }
     txn.put(&TASKS, &id, task);

@@ -49,7 +49,7 @@ pub(super) fn journal_call(
 /// Ends a turn with a program's answer.
 pub fn say(txn: &mut Txn, token: &Token, reply: Reply) -> Result<()> {
     turns::held_turn(txn, token)?;
-    let speech = final_speech(&reply);
+    let speech = final_speech(txn, token, &reply)?;
     sessions::append(txn, &token.session, Some(token.job.request), Body::Reply(reply))?;
     turns::conclude(txn, token, speech)
 }

@@ -5,6 +5,7 @@ use jiff::civil::Date;
 use super::{Result, Txn, budget, chats::groups, requests};
 use crate::{
     domain::*,
+    notices::BudgetNotice,
     routing::{self, ChatCommand},
     store::tables::{GUEST_USAGE, OPEN_REQUESTS, OPEN_TASKS},
 };
@@ -67,13 +68,11 @@ pub(super) fn throttle(txn: &mut Txn, message: &Received) -> Result<Option<Strin
         (usage.messages > limit).then(|| std::mem::replace(&mut usage.told, true))
     })?;
     let Some(told) = told else { return Ok(None) };
-    let why = format!("this chat may send {} a minute", text::count(limit as usize, "message"));
-    let why = format!("{why} (budgets.guest.messagesPerMinute)");
+    let why = Notice::from(BudgetNotice::GuestRate { limit });
     if !told {
-        let text = format!("Too many messages: {why}. Further ones are not read. Wait a minute, then send again.");
-        requests::notify(txn, chat, text)?;
+        requests::notify(txn, chat, BudgetNotice::TooManyMessages { why: why.clone() })?;
     }
-    Ok((!stops_work(txn, message)?).then_some(why))
+    Ok((!stops_work(txn, message)?).then(|| why.to_string()))
 }
 
 fn stops_work(txn: &Txn, message: &Received) -> Result<bool> {

@@ -1,8 +1,11 @@
 //! A message comes in: it is handled once, admitted or not, and becomes a command or a request.
 
-use super::{LedgerError, NewRequest, Result, Txn, approvals, briefing, chat_commands, requests, runs, sessions};
+use super::{
+    LedgerError, NewRequest, Result, Txn, approvals, briefing, chat_commands, language, requests, runs, sessions,
+};
 use crate::{
     domain::*,
+    notices::RequestNotice,
     policy,
     routing::{self, Addressee, Admission, Parsed, Route},
     store::tables::{MESSAGES, SEEN, SESSIONS, Seen},
@@ -44,7 +47,10 @@ pub fn receive(txn: &mut Txn, inbound: Inbound) -> Result<Receipt> {
     }
     let route = routing::route(&txn.config, &inbound);
     let receipt = match route.admission {
-        Admission::Admitted => admit(txn, inbound, &route)?,
+        Admission::Admitted => {
+            language::follow(txn, &inbound.address, &inbound.text)?;
+            admit(txn, inbound, &route)?
+        }
         _ => Receipt::default(),
     };
     if let Some(key) = seen_key {
@@ -69,9 +75,7 @@ pub fn receive(txn: &mut Txn, inbound: Inbound) -> Result<Receipt> {
 pub(super) fn admit(txn: &mut Txn, mut inbound: Inbound, route: &Route) -> Result<Receipt> {
     if inbound.text.len() > MAX_MESSAGE_BYTES {
         let limit = MAX_MESSAGE_BYTES >> 20;
-        return Err(LedgerError::Invalid(format!(
-            "the message is longer than {limit} MiB: send it as a file"
-        )));
+        return Err(LedgerError::invalid(RequestNotice::TooLong { limit }));
     }
     inbound.text = txn.config.redact(&inbound.text);
     let chat = inbound.address.clone();
@@ -108,10 +112,10 @@ fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Res
     txn.check_disk(txn.config.limits.min_free_bytes)?;
     let (agent, notify) = match routing::addressee(&txn.config, route, &parsed) {
         Ok(named) => addressee(txn, &inbound, route, named)?,
-        Err(refusal) => return Ok(Handled::Answered(refusal.to_string().into())),
+        Err(refusal) => return Ok(Handled::Answered(refusal.into())),
     };
     if !txn.config.agents.contains_key(&agent) {
-        return Err(LedgerError::NotFound(briefing::no_such_agent(
+        return Err(LedgerError::not_found(briefing::unknown_agent(
             &txn.config,
             agent.as_str(),
         )));
@@ -122,14 +126,13 @@ fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Res
     };
     match SESSIONS.get(txn, &session)? {
         Some(known) if known.rehearsal != inbound.rehearsal => {
-            return Err(LedgerError::Invalid(format!(
-                "{session} is a rehearsal's session: name another"
-            )));
+            return Err(LedgerError::invalid(RequestNotice::RehearsalSession { session }));
         }
         Some(known) if known.queued >= MAX_QUEUED => {
-            return Err(LedgerError::Busy(format!(
-                "{MAX_QUEUED} messages are already waiting for {agent} in this chat: wait, or send /stop"
-            )));
+            return Err(LedgerError::busy(RequestNotice::QueueFull {
+                count: MAX_QUEUED,
+                agent,
+            }));
         }
         Some(_) => {}
         None => {

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Claim, Command, LedgerError, Result, Txn, commands, deadlines, requests, tasks, turns};
 use crate::{
     domain::*,
+    notices::{Cause, RequestNotice},
     policy,
+    prompts::page,
     store::tables::{REQUESTS, SESSIONS, TASKS},
 };
 
@@ -141,9 +143,7 @@ fn check_command(txn: &Txn, token: &Token, command: &mut Command) -> Result<()> 
     if fits {
         Ok(())
     } else {
-        Err(LedgerError::Invalid(
-            "its worker sent a step that is out of order".into(),
-        ))
+        Err(LedgerError::invalid(Cause::OutOfOrder))
     }
 }
 
@@ -158,13 +158,13 @@ fn may_act(txn: &Txn, session: &Session, action: &Action) -> Result<(), String> 
         Action::Remark(_) => "message",
         Action::Background(_) => "exec",
         Action::ListTasks | Action::ShowTask { .. } | Action::CancelTask(_) => "tasks",
-        _ => return Err("A worker may not do that.".into()),
+        _ => return Err(page!("calls").part("not for workers").into()),
     };
     let agent = txn
         .config
         .agents
         .get(&session.agent)
-        .ok_or("The agent has left the config.")?;
+        .ok_or(page!("calls").part("agent left"))?;
     policy::may_use_tool(&txn.config, agent, tool, session.owner.is_some()).map_err(|refusal| refusal.to_string())
 }
 
@@ -188,17 +188,21 @@ pub fn release(txn: &mut Txn, hold: &Hold, why: &str) -> Result<()> {
 }
 
 /// No worker is there to run a turn. Unlike a wait in a queue, this one may never end, so the task's clock runs.
-pub fn await_worker(txn: &mut Txn, ticket: &Ticket, why: &str) -> Result<()> {
+/// `problem` is what keeps the service from reaching any.
+pub fn await_worker(txn: &mut Txn, ticket: &Ticket, problem: Option<&str>) -> Result<()> {
+    let why = problem.map_or_else(|| RequestNotice::NoWorkerOnline.into(), Notice::verbatim);
     let Some(job) = job_of(txn, ticket)? else { return Ok(()) };
     requeue(txn, job.task, &format!("waits for a worker: {why}"))?;
     deadlines::set_held(txn, job.task, false)?;
     let (agent, request) = (ticket.session.agent(), REQUESTS.need(txn, &job.request)?);
-    let who = job.task.map_or("Your message".into(), |task| task.to_string());
-    let text = format!("{who} waits for a worker of {agent}: {why}. `clawcrew worker --agent {agent}` starts one.");
+    let what = job
+        .task
+        .map_or_else(|| RequestNotice::YourMessage.into(), Notice::verbatim);
+    let notice = RequestNotice::WaitsForWorker { what, agent, why };
     if job.task.is_some() {
-        requests::tell(txn, &request, job.task, text)
+        requests::tell(txn, &request, job.task, notice)
     } else {
-        requests::alert(txn, &request, None, text)
+        requests::alert(txn, &request, None, notice)
     }
 }
 

@@ -20,6 +20,7 @@ pub mod gates;
 mod guests;
 pub mod intake;
 pub mod invocations;
+mod language;
 pub mod leases;
 pub mod memos;
 pub mod outages;
@@ -34,6 +35,7 @@ mod sessions;
 pub mod tasks;
 pub mod turns;
 mod txn;
+pub mod updates;
 mod writer;
 
 pub use audience::{Audience, Reader};
@@ -42,6 +44,7 @@ pub use chats::{Fetched, pending_pairings};
 pub use commands::{Command, Unread};
 pub use intake::{MAX_MESSAGE_BYTES, Receipt};
 pub use invocations::Invoked;
+pub use language::language_of;
 pub use leases::Numbered;
 pub use repair::{Mended, Readable, Transcript};
 use requests::NewRequest;
@@ -50,13 +53,16 @@ pub use turns::Claim;
 pub use txn::{Moment, Txn};
 pub use writer::Ledger;
 
-use crate::store::StoreError;
+use crate::{domain::Notice, notices::Cause, store::StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
     /// The turn was cancelled or claimed anew, so its old runner may write nothing more.
     #[error("the turn has ended or moved on")]
     Stale,
+    /// The command cannot be carried out, and its sender can be told why.
+    #[error("{1}")]
+    Refused(RefusalKind, Notice),
     #[error("{0}")]
     NotFound(String),
     /// The command makes no sense as given.
@@ -67,15 +73,53 @@ pub enum LedgerError {
     Conflict(String),
     #[error("{0}")]
     Busy(String),
-    #[error(
-        "the disk is nearly full ({free_mb} MB free, {reserve_mb} MB needed), so new work is refused: free some space \
-         or lower store.minFreeMb"
-    )]
+    #[error("{}", self.notice())]
     DiskFull { free_mb: u64, reserve_mb: u64 },
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("a bug in clawcrew stopped this command, and nothing was changed: see the log")]
+    #[error("{}", self.notice())]
     Bug,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalKind {
+    NotFound,
+    /// The command makes no sense as given.
+    Invalid,
+    /// The command came too late or too early for the state that it found.
+    Conflict,
+    Busy,
+}
+
+impl LedgerError {
+    pub fn not_found(why: impl Into<Notice>) -> Self {
+        Self::Refused(RefusalKind::NotFound, why.into())
+    }
+
+    pub fn invalid(why: impl Into<Notice>) -> Self {
+        Self::Refused(RefusalKind::Invalid, why.into())
+    }
+
+    pub fn conflict(why: impl Into<Notice>) -> Self {
+        Self::Refused(RefusalKind::Conflict, why.into())
+    }
+
+    pub fn busy(why: impl Into<Notice>) -> Self {
+        Self::Refused(RefusalKind::Busy, why.into())
+    }
+
+    /// What a chat is told of it.
+    pub fn notice(&self) -> Notice {
+        match self {
+            Self::Refused(_, why) => why.clone(),
+            Self::DiskFull { free_mb, reserve_mb } => Notice::from(Cause::DiskFull {
+                free: *free_mb,
+                needed: *reserve_mb,
+            }),
+            Self::Bug => Cause::Bug.into(),
+            other => Notice::verbatim(other),
+        }
+    }
 }
 
 pub type Result<T, E = LedgerError> = std::result::Result<T, E>;

@@ -1,8 +1,9 @@
 //! The reaper's commands: deadlines, progress notices and orphans.
 
-use super::{Result, Txn, briefing, deadlines, outages, requests, sessions, tasks};
+use super::{Result, Txn, briefing, deadlines, outages, requests, sessions, tasks, updates};
 use crate::{
     domain::*,
+    notices::{Cause, Unit},
     store::tables::{COUNTERS, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, SESSIONS, TASKS, TIMERS},
 };
 
@@ -37,9 +38,12 @@ fn time_out(txn: &mut Txn, id: TaskId) -> Result<()> {
     if TASKS.need(txn, &id)?.kind == TaskKind::Run {
         return super::run_timers::reach_limit(txn, id);
     }
-    let limit = text::duration(TASKS.need(txn, &id)?.clock.limit_ms.unwrap_or_default());
-    let why = format!("no result within {limit}; runTimeoutSeconds sets that limit");
-    tasks::settle(txn, id, Report::new(TaskState::TimedOut, why))
+    let limit = Unit::duration(TASKS.need(txn, &id)?.clock.limit_ms.unwrap_or_default());
+    tasks::settle(
+        txn,
+        id,
+        Report::ended_by(TaskState::TimedOut, Cause::TimedOut { limit }),
+    )
 }
 
 /// Makes sure that a request's chat hears from it, should it take long.
@@ -74,7 +78,7 @@ fn show_progress(txn: &mut Txn, id: RequestId, rehearsing: bool) -> Result<()> {
         if for_a_provider || waits_for_a_person(txn, &request, &tasks)? {
             return Ok(());
         }
-        requests::tell(txn, &request, None, briefing::progress(&request, &tasks, txn.now.at))?;
+        requests::tell(txn, &request, None, updates::progress(&request, &tasks, txn.now.at))?;
     }
     watch(txn, id)
 }
@@ -110,7 +114,9 @@ pub fn reap_orphans(txn: &mut Txn) -> Result<()> {
     }
     txn.put(&ROSTER, &(), roster);
     let config = txn.config.clone();
-    let gone = |agent: &AgentId| (!config.agents.contains_key(agent)).then(|| format!("{agent} has left the config"));
+    let gone = |agent: &AgentId| {
+        (!config.agents.contains_key(agent)).then(|| Notice::from(Cause::AgentLeft { agent: agent.clone() }))
+    };
     if before.iter().all(|agent| gone(agent).is_none()) {
         return Ok(());
     }
@@ -121,7 +127,7 @@ pub fn reap_orphans(txn: &mut Txn) -> Result<()> {
     }
     for id in OPEN_TASKS.scan(&()).read(txn)? {
         if let Some(why) = gone(&TASKS.need(txn, &id)?.agent) {
-            tasks::settle(txn, id, Report::new(TaskState::Failed, why))?;
+            tasks::settle(txn, id, Report::ended_by(TaskState::Failed, why))?;
         }
     }
     Ok(())

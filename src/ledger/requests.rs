@@ -3,10 +3,12 @@
 use super::{LedgerError, Result, Txn, chats::outbox, deadlines, memos, sessions, tasks};
 use crate::{
     domain::*,
-    notices::RequestNotice,
+    notices::{Cause, RequestNotice},
+    prompts::{Page, page},
     store::tables::{CHATS, MESSAGES, OPEN_REQUESTS, REQUEST_TASKS, REQUESTS, SESSIONS},
 };
 
+const WORDS: Page = page!("messages");
 /// Who notices come from.
 const RUNTIME: &str = "clawcrew";
 
@@ -75,23 +77,24 @@ pub(super) fn report_failure(txn: &mut Txn, id: RequestId, notice: impl Into<Not
 /// Stops a request for an operator. Its chat is told.
 pub fn cancel_request(txn: &mut Txn, id: RequestId, by: &str) -> Result<()> {
     match REQUESTS.get(txn, &id)? {
-        None => Err(LedgerError::NotFound(format!("there is no request {id} in the store"))),
-        Some(Request { outcome: Some(_), .. }) => Err(LedgerError::Conflict(format!("{id} has already ended"))),
-        Some(_) => sessions::interrupt(txn, id, &format!("{by} cancelled it")),
+        None => Err(LedgerError::not_found(RequestNotice::Unknown { id })),
+        Some(Request { outcome: Some(_), .. }) => Err(LedgerError::conflict(RequestNotice::AlreadyEnded { id })),
+        Some(_) => sessions::interrupt(txn, id, &Cause::CancelledBy { by: by.into() }.into()),
     }
 }
 
 /// Ends a request and every task below it. Nothing of it wakes anybody afterwards.
-pub(super) fn stop_request(txn: &mut Txn, id: RequestId, why: &str) -> Result<()> {
+pub(super) fn stop_request(txn: &mut Txn, id: RequestId, why: impl Into<Notice>) -> Result<()> {
+    let why = &why.into();
     let request = REQUESTS.need(txn, &id)?;
     if request.outcome.is_none() {
         sessions::abandon(txn, &request.session, request.job(), why)?;
         sessions::note(
             txn,
             &request.session,
-            format!("\"{}\" was stopped ({why}). Do not go on with it.", request.title),
+            WORDS.fill("stopped", &[("title", &request.title), ("why", why)]),
         )?;
-        end_request(txn, id, Ending::Stopped, None, why)?;
+        end_request(txn, id, Ending::Stopped, None, &why.to_string())?;
     }
     for task in REQUEST_TASKS.scan(&id).read(txn)? {
         tasks::withdraw(txn, task, why)?;
@@ -124,7 +127,10 @@ pub(super) fn end_request(
         sessions::note(
             txn,
             session,
-            format!("{who} asked {agent} directly: \"{title}\". Outcome: {outcome}"),
+            WORDS.fill(
+                "asked directly",
+                &[("who", who), ("agent", agent), ("title", title), ("outcome", &outcome)],
+            ),
         )?;
     }
     memos::remember_request(txn, &request, last_word);
@@ -137,7 +143,7 @@ pub(super) fn end_request(
 pub(super) fn hand_over(txn: &mut Txn, id: RequestId, fallback: Fallback, why: &str) -> Result<()> {
     let request = REQUESTS.need(txn, &id)?;
     let from = &request.agent;
-    sessions::abandon(txn, &request.session, request.job(), "the request was passed on")?;
+    sessions::abandon(txn, &request.session, request.job(), Cause::PassedOn)?;
     sessions::open_chat_session(
         txn,
         &fallback.session,
@@ -156,9 +162,9 @@ pub(super) fn hand_over(txn: &mut Txn, id: RequestId, fallback: Fallback, why: &
         why: why.clone(),
     };
     tell(txn, &request, None, passed)?;
-    let text = format!(
-        "{}\n[Runtime] {from} was asked first and says it is not its job: {why}",
-        fallback.input.text
+    let text = WORDS.fill(
+        "passed on",
+        &[("text", &fallback.input.text), ("from", from), ("why", &why)],
     );
     sessions::enqueue(txn, &fallback.session, request.job(), Input { text, ..fallback.input })
 }
@@ -184,7 +190,7 @@ pub(super) fn new_notice(txn: &Txn, text: &str) -> ChatMessage {
 
 /// A notice in the language of a chat.
 pub(super) fn word(txn: &Txn, chat: &Address, notice: impl Into<Notice>) -> Result<String> {
-    let language = load_chat(txn, chat)?.language.unwrap_or_default();
+    let language = super::language_of(txn, &txn.config, chat)?;
     Ok(notice.into().word(language))
 }
 

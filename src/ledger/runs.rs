@@ -104,7 +104,7 @@ pub(super) fn run_for_agent(txn: &mut Txn, token: &Token, run: Run) -> Result<Ap
         &new,
     ) {
         Ok(()) => Ok(Applied::waiting(format!("Started {}.", start_run(txn, new, run)?))),
-        Err(refusal) => Ok(Applied::error(refusal)),
+        Err(refusal) => Ok(refusal.into()),
     }
 }
 
@@ -190,9 +190,7 @@ pub fn assign(txn: &mut Txn, token: &Token, assignment: Assignment) -> Result<Ta
     );
     let (mut kind, mut session) = match RUNS.need(txn, &run.id)?.starter {
         _ if matches!(manner, Manner::Prompt(_)) => (TaskKind::Prompt, SessionKey::subagent(&run.agent)),
-        Starter::Agent => {
-            delegate::resolve_target(txn, &owner, &request, None, &delegation.to)?.map_err(LedgerError::Invalid)?
-        }
+        Starter::Agent => delegate::resolve_target(txn, &owner, &request, None, &delegation.to)??,
         Starter::Operator | Starter::Person => target_for_people(txn, &owner, &request.origin, &delegation.to)?,
     };
     if manner == Manner::Hub {
@@ -216,7 +214,7 @@ pub fn assign(txn: &mut Txn, token: &Token, assignment: Assignment) -> Result<Ta
         retry_of: None,
         ties: delegate::Ties::default(),
     };
-    delegate::check_limits(txn, &owner, &request, Some(&run), &new).map_err(LedgerError::Invalid)?;
+    delegate::check_limits(txn, &owner, &request, Some(&run), &new)?;
     let id = delegate::start_task(txn, new)?;
     if let Manner::Prompt(choice) = manner {
         txn.put(&PROMPTS, &id, choice);

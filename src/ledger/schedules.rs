@@ -3,11 +3,14 @@
 use super::{LedgerError, Result, Txn, briefing, calls::Applied, chats::groups, requests, runs};
 use crate::{
     domain::*,
+    notices::ScheduleNotice,
     policy,
+    prompts::{Page, page},
     routing::{self, Admission},
     store::tables::{PLANNED, REQUESTS, SCHEDULES, SLOTS, TASKS},
 };
 
+const WORDS: Page = page!("schedules");
 const MAX_SCHEDULES: usize = 1000;
 /// What an agent may keep in one chat, and the shortest time between the slots that it sets.
 const AGENTS_MAX: usize = 50;
@@ -23,25 +26,23 @@ pub fn add_schedule(
     agent: AgentId,
     origin: Origin,
 ) -> Result<Schedule> {
-    check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
+    check_depth("an argument", run.args.values()).map_err(|why| LedgerError::invalid(Notice::Verbatim(why)))?;
     let when = timing
         .resolve(txn.now.at, &txn.config.timezone)
-        .map_err(LedgerError::Invalid)?;
+        .map_err(|why| LedgerError::invalid(Notice::Verbatim(why)))?;
     let asked = if let Source::Message { agent, .. } = &run.source {
         agent
     } else {
         &agent
     };
     if !txn.config.agents.contains_key(asked) {
-        return Err(LedgerError::Invalid(briefing::no_such_agent(
+        return Err(LedgerError::invalid(briefing::unknown_agent(
             &txn.config,
             asked.as_str(),
         )));
     }
     if SCHEDULES.scan(&()).read(txn)?.len() >= MAX_SCHEDULES {
-        return Err(LedgerError::Conflict(format!(
-            "there are {MAX_SCHEDULES} schedules already: remove one"
-        )));
+        return Err(LedgerError::conflict(ScheduleNotice::TooMany { limit: MAX_SCHEDULES }));
     }
     txn.counters.schedule += 1;
     let (id, name) = (
@@ -86,10 +87,10 @@ pub fn run_schedule(txn: &mut Txn, id: ScheduleId) -> Result<TaskId> {
     let schedule = known_schedule(txn, id)?;
     let last = schedule.last.map(|task| TASKS.get(txn, &task)).transpose()?.flatten();
     if let Some(open) = last.filter(|task| task.state.is_open()) {
-        return Err(LedgerError::Conflict(format!(
-            "its last run, {}, is still {}",
-            open.id, open.state
-        )));
+        return Err(LedgerError::conflict(ScheduleNotice::StillRunning {
+            run: open.id,
+            state: open.state,
+        }));
     }
     let origin = Origin {
         access: rights_now(txn, &schedule)?,
@@ -138,8 +139,8 @@ fn rights_now(
     };
     let may_use = |tool| policy::may_use_tool(&txn.config, agent, tool, false);
     let why = match route.admission {
-        Admission::Refused(why) => why,
-        _ if access.reach == Reach::Guest => "this is not a team chat".into(),
+        Admission::Refused(why) => Notice::Verbatim(why),
+        _ if access.reach == Reach::Guest => ScheduleNotice::NoTeamChat.into(),
         _ => match policy::may_address(&txn.config, access, &route.agent, &agent.id)
             .and_then(|()| may_use("cron"))
             .and_then(|()| {
@@ -150,13 +151,11 @@ fn rights_now(
                 }
             }) {
             Ok(()) => return Ok(access),
-            Err(refusal) => refusal.to_string(),
+            Err(refusal) => refusal.into(),
         },
     };
-    Err(LedgerError::Conflict(format!(
-        "{} could no longer ask for it: {why}",
-        origin.sender.name
-    )))
+    let who = origin.sender.name.clone();
+    Err(LedgerError::conflict(ScheduleNotice::NoLongerAllowed { who, why }))
 }
 
 /// Fires the slots that are due. Gives the uptime of the next one, if the wall clock keeps its pace.
@@ -194,7 +193,7 @@ fn fire(txn: &mut Txn, slot: Timestamp, id: ScheduleId) -> Result<()> {
     match run_schedule(txn, id) {
         Ok(_) => {}
         Err(error @ (LedgerError::Store(_) | LedgerError::Bug)) => return Err(error),
-        Err(refusal) => tell_of_problem(txn, id, format!("a slot was skipped: {refusal}"))?,
+        Err(refusal) => tell_of_problem(txn, id, ScheduleNotice::Skipped { why: refusal.notice() })?,
     }
     // Counting from now makes all the slots that were missed into this one.
     let schedule = plan_next(txn, SCHEDULES.need(txn, &id)?)?;
@@ -205,16 +204,17 @@ fn fire(txn: &mut Txn, slot: Timestamp, id: ScheduleId) -> Result<()> {
 }
 
 /// Tells the chat once, however many slots the problem lasts for.
-fn tell_of_problem(txn: &mut Txn, id: ScheduleId, problem: String) -> Result<()> {
+fn tell_of_problem(txn: &mut Txn, id: ScheduleId, problem: ScheduleNotice) -> Result<()> {
     let schedule = SCHEDULES.need(txn, &id)?;
     if schedule.problem.is_none() {
-        requests::post(
-            txn,
-            &schedule.origin.address,
-            requests::new_notice(txn, &format!("Schedule {id} ({}): {problem}.", schedule.name)),
-        )?;
+        let notice = ScheduleNotice::Problem {
+            id,
+            name: schedule.name,
+            problem: problem.clone().into(),
+        };
+        requests::notify(txn, &schedule.origin.address, notice)?;
     }
-    txn.edit(&SCHEDULES, &id, |schedule| schedule.problem = Some(problem))
+    txn.edit(&SCHEDULES, &id, |schedule| schedule.problem = Some(problem.to_string()))
 }
 
 /// Stores a schedule with its next slot.
@@ -229,8 +229,9 @@ fn plan_next(txn: &mut Txn, mut schedule: Schedule) -> Result<Schedule> {
         txn.effects.push(Effect::Alarm(uptime_at(txn, slot)));
     }
     txn.put(&SCHEDULES, &schedule.id, schedule.clone());
-    next.err()
-        .map_or(Ok(()), |why| tell_of_problem(txn, schedule.id, why))?;
+    next.err().map_or(Ok(()), |why| {
+        tell_of_problem(txn, schedule.id, ScheduleNotice::NoNextSlot { why })
+    })?;
     Ok(SCHEDULES.need(txn, &schedule.id)?)
 }
 
@@ -241,7 +242,7 @@ fn uptime_at(txn: &Txn, slot: Timestamp) -> u64 {
 fn known_schedule(txn: &Txn, id: ScheduleId) -> Result<Schedule> {
     SCHEDULES
         .get(txn, &id)?
-        .ok_or_else(|| LedgerError::NotFound(format!("there is no schedule {id}")))
+        .ok_or_else(|| LedgerError::not_found(ScheduleNotice::Unknown { id }))
 }
 
 /// The `cron` tool. An agent sees only the schedules that agents made in the chat at hand.
@@ -260,24 +261,24 @@ pub(super) fn schedule_for_agent(txn: &mut Txn, token: &Token, action: ScheduleA
         format!("{} {when}: {}", it.id, it.name)
     };
     let done = match action {
-        ScheduleAction::List if own.is_empty() => Ok("This chat has no schedules.".into()),
+        ScheduleAction::List if own.is_empty() => Ok(WORDS.part("none").into()),
         ScheduleAction::List => Ok(Vec::from_iter(own.iter().map(line)).join("\n")),
-        ScheduleAction::Add { .. } if own.len() >= AGENTS_MAX => Err(LedgerError::Invalid(format!(
-            "This chat has {AGENTS_MAX} schedules: remove one"
-        ))),
+        ScheduleAction::Add { .. } if own.len() >= AGENTS_MAX => {
+            return Ok(Applied::error(WORDS.fill("too many", &[("limit", &AGENTS_MAX)])));
+        }
         ScheduleAction::Add { timing, .. } if fires_too_often(txn, &timing) => {
-            Err(LedgerError::Invalid("Slots must be a minute or more apart".into()))
+            return Ok(Applied::error(WORDS.part("too often").into()));
         }
         ScheduleAction::Add { timing, run } => add_schedule(txn, None, &timing, *run, token.session.agent(), origin)
             .and_then(|it| {
                 txn.edit(&SCHEDULES, &it.id, |it| it.roles = roles)
-                    .map(|()| format!("Added {}", line(&it)))
+                    .map(|()| WORDS.fill("added", &[("schedule", &line(&it))]))
             }),
         ScheduleAction::Remove(id) | ScheduleAction::Run(id) if own.iter().all(|it| it.id != id) => {
-            Err(LedgerError::NotFound(format!("This chat has no schedule {id}")))
+            return Ok(Applied::error(WORDS.fill("unknown", &[("id", &id)])));
         }
-        ScheduleAction::Remove(id) => remove_schedule(txn, id).map(|_| format!("Removed {id}.")),
-        ScheduleAction::Run(id) => run_schedule(txn, id).map(|_| "Started. It answers in the chat itself.".into()),
+        ScheduleAction::Remove(id) => remove_schedule(txn, id).map(|_| WORDS.fill("removed", &[("id", &id)])),
+        ScheduleAction::Run(id) => run_schedule(txn, id).map(|_| WORDS.part("started").into()),
     };
     match done {
         Ok(text) => Ok(Applied::ok(text)),

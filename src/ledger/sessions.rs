@@ -3,6 +3,8 @@
 use super::{Result, Txn, answers, background, briefing, calls, deadlines, guests, outages, requests, tasks, turns};
 use crate::{
     domain::*,
+    notices::RequestNotice,
+    prompts::page,
     store::tables::{CHATS, INBOX, JOURNAL, REQUESTS, SESSIONS, TASKS, TICKETS},
 };
 
@@ -147,7 +149,11 @@ fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: Input, revie
             txn,
             key,
             None,
-            Body::Input(format!("[Meanwhile]\n{}", notes.join("\n")).into()),
+            Body::Input(
+                page!("messages")
+                    .fill("meanwhile", &[("notes", &notes.join("\n"))])
+                    .into(),
+            ),
         )?;
     }
     input.text = txn.config.redact(&input.text);
@@ -210,12 +216,13 @@ pub(super) fn end_turn(txn: &mut Txn, key: &SessionKey, why: &str) -> Result<()>
 }
 
 /// Drops all that a session does for a job: its queued input, its turn, and the tasks that it waits for.
-pub(super) fn abandon(txn: &mut Txn, key: &SessionKey, job: Job, why: &str) -> Result<()> {
+pub(super) fn abandon(txn: &mut Txn, key: &SessionKey, job: Job, why: impl Into<Notice>) -> Result<()> {
+    let why = why.into();
     let session = SESSIONS.need(txn, key)?;
     answers::take_asides(txn, &session, job)?;
     if let Some(turn) = session.turn.as_ref().filter(|turn| turn.job == job) {
         txn.effects.push(Effect::Abort(session.agent.clone(), turn.id));
-        end_turn(txn, key, why)?;
+        end_turn(txn, key, &why.to_string())?;
     } else if session.queued > 0 {
         // The scan stops at the job's one input. Jobs are dropped oldest first, so that is seldom far.
         let mut after = 0;
@@ -228,13 +235,13 @@ pub(super) fn abandon(txn: &mut Txn, key: &SessionKey, job: Job, why: &str) -> R
         }
     }
     for pending in session.pending.iter().filter(|pending| pending.job == job) {
-        tasks::withdraw(txn, pending.task, why)?;
+        tasks::withdraw(txn, pending.task, &why)?;
     }
     Ok(())
 }
 
 /// `/new`: the session forgets its history, and nothing that it had started can reach it again.
-pub(super) fn reset(txn: &mut Txn, key: &SessionKey, why: &str) -> Result<()> {
+pub(super) fn reset(txn: &mut Txn, key: &SessionKey, why: &Notice) -> Result<()> {
     let session = SESSIONS.need(txn, key)?;
     let mut jobs: Vec<Job> = session.turn.iter().map(|turn| turn.job).collect();
     jobs.extend(INBOX.scan(&session.number).read(txn)?.iter().map(|queued| queued.job));
@@ -242,7 +249,7 @@ pub(super) fn reset(txn: &mut Txn, key: &SessionKey, why: &str) -> Result<()> {
     jobs.extend(session.background.iter().map(|row| row.job));
     for job in jobs {
         match job.task {
-            Some(task) => tasks::settle(txn, task, Report::new(TaskState::Cancelled, why))?,
+            Some(task) => tasks::settle(txn, task, Report::ended_by(TaskState::Cancelled, why))?,
             // Only a session that several chats share has open requests left by now.
             None if REQUESTS.need(txn, &job.request)?.outcome.is_none() => interrupt(txn, job.request, why)?,
             None => {}
@@ -259,13 +266,16 @@ pub(super) fn reset(txn: &mut Txn, key: &SessionKey, why: &str) -> Result<()> {
 }
 
 /// Stops a request that its own chat did not ask to stop, and tells that chat.
-pub(super) fn interrupt(txn: &mut Txn, id: RequestId, why: &str) -> Result<()> {
+pub(super) fn interrupt(txn: &mut Txn, id: RequestId, why: &Notice) -> Result<()> {
     let request = REQUESTS.need(txn, &id)?;
     requests::alert(
         txn,
         &request,
         None,
-        format!("\"{}\" was stopped: {why}.", request.title),
+        RequestNotice::Stopped {
+            title: request.title.clone(),
+            why: why.clone(),
+        },
     )?;
     requests::stop_request(txn, id, why)
 }

@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 
 use super::{
-    LedgerError, Result, Txn, answers, briefing,
+    LedgerError, Result, Txn, answers,
+    briefing::{self, WORDS},
     calls::Applied,
     deadlines,
     delegate::{self, NewTask},
-    memos, requests, runs, sessions,
+    memos, requests, runs, sessions, updates,
 };
 use crate::{
     domain::*,
+    notices::{Cause, TaskNotice},
     prompts::page,
     store::tables::{OPEN_TASKS, RECORDS, REQUEST_TASKS, REQUESTS, RUNS, SESSIONS, TASKS},
 };
@@ -34,10 +36,9 @@ pub(super) fn settle(txn: &mut Txn, id: TaskId, mut report: Report) -> Result<()
         .map(|pending| pending.task.to_string())
         .collect();
     if !unheard.is_empty() {
-        report.anomalies.push(format!(
-            "It ended without the results of its own tasks {}.",
-            unheard.join(", ")
-        ));
+        report
+            .anomalies
+            .push(WORDS.fill("results unread", &[("ids", &unheard.join(", "))]));
     }
     let (state, at) = (report.status, txn.now.at);
     txn.edit(&TASKS, &id, |task| {
@@ -45,7 +46,7 @@ pub(super) fn settle(txn: &mut Txn, id: TaskId, mut report: Report) -> Result<()
     })?;
     deadlines::set_held(txn, Some(id), false)?;
     deadlines::update_clock(txn, id)?;
-    sessions::abandon(txn, &task.session, task.job(), &format!("{id} ended: {state}"))?;
+    sessions::abandon(txn, &task.session, task.job(), Cause::ParentEnded { id, state })?;
     let heard = if state == TaskState::Completed {
         PendingState::Completed
     } else {
@@ -82,7 +83,7 @@ fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
         txn.put(&RECORDS, &task.agent, record);
     }
     memos::remember_task(txn, task, &request.origin);
-    let line = briefing::ending(task, txn.now.at);
+    let line = updates::ending(task, txn.now.at);
     let failed = matches!(task.state, TaskState::Failed | TaskState::TimedOut);
     if failed && task.detached {
         requests::alert(txn, &request, Some(task.id), line.clone())?;
@@ -98,10 +99,12 @@ fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
             failures.clone()
         })?;
         if failures.len() == MAX_FAILURES {
-            let (agent, history) = (&task.agent, failures.join("\n"));
-            let text =
-                format!("{agent} failed {MAX_FAILURES} times in a row, so it is not tried again for this request:");
-            requests::alert(txn, &request, None, format!("{text}\n{history}"))?;
+            let notice = TaskNotice::NotTriedAgain {
+                agent: task.agent.clone(),
+                times: MAX_FAILURES,
+                failures: Notice::lines(failures),
+            };
+            requests::alert(txn, &request, None, notice)?;
         }
     } else if task.state == TaskState::Completed && request.failures.contains_key(&task.agent) {
         txn.edit(&REQUESTS, &task.request, |request| request.failures.remove(&task.agent))?;
@@ -110,51 +113,57 @@ fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
 }
 
 /// Cancels a task whose owner no longer wants to hear of it.
-pub(super) fn withdraw(txn: &mut Txn, id: TaskId, why: &str) -> Result<()> {
+pub(super) fn withdraw(txn: &mut Txn, id: TaskId, why: impl Into<Notice>) -> Result<()> {
     let owner = TASKS.need(txn, &id)?.owner;
     txn.edit(&SESSIONS, &owner, |owner| {
         owner.pending.retain(|pending| pending.task != id)
     })?;
     txn.to_advance.push(owner);
-    settle(txn, id, Report::new(TaskState::Cancelled, why))
+    settle(txn, id, Report::ended_by(TaskState::Cancelled, why))
 }
 
 /// Cancels a task for its owner. A job other than the caller's is woken to hear of it, or it would wait for ever.
 pub(super) fn cancel_own(txn: &mut Txn, token: &Token, task: &Task) -> Result<()> {
-    let why = format!("{} cancelled it", task.owner.agent());
+    let why = Cause::CancelledBy {
+        by: task.owner.agent().to_string(),
+    };
     if (task.request, task.parent) == (token.job.request, token.job.task) {
-        withdraw(txn, task.id, &why)
+        withdraw(txn, task.id, why)
     } else {
-        settle(txn, task.id, Report::new(TaskState::Cancelled, why))
+        settle(txn, task.id, Report::ended_by(TaskState::Cancelled, why))
     }
 }
 
 /// A task of the token's session, or the answer for the model.
 pub(super) fn own_task(txn: &Txn, token: &Token, id: TaskId) -> Result<Result<Task, Applied>> {
     let own = TASKS.get(txn, &id)?.filter(|task| task.owner == token.session);
-    Ok(own.ok_or_else(|| Applied::error(format!("You have no task {id}. Use action \"list\"."))))
+    Ok(own.ok_or_else(|| Applied::error(WORDS.fill("no such task", &[("id", &id)]))))
 }
 
 /// Cancels a task and all below it, for an operator. Its requester hears.
 pub fn cancel_task(txn: &mut Txn, id: TaskId, by: &str) -> Result<Task> {
     let Task { state, request, .. } = known_task(txn, id)?;
     if !state.is_open() {
-        return Err(LedgerError::Conflict(format!("{id} has already ended: {state}")));
+        return Err(LedgerError::conflict(TaskNotice::AlreadyEnded { id, state }));
     }
-    settle(
-        txn,
-        id,
-        Report::new(
-            TaskState::Cancelled,
-            format!("{by} cancelled it; do not start it again"),
-        ),
-    )?;
+    let report = Report {
+        by_operator: true,
+        ..Report::ended_by(TaskState::Cancelled, Cause::CancelledBy { by: by.into() })
+    };
+    settle(txn, id, report)?;
     // Sends that want no answer outlive a task that ends in any other way. A task comes after its parent.
     let mut tree = HashSet::from([id]);
     for task in briefing::load(txn, REQUEST_TASKS.scan(&request).after(&id).read(txn)?)? {
         if task.parent.is_some_and(|parent| tree.contains(&parent)) {
             tree.insert(task.id);
-            withdraw(txn, task.id, &format!("{by} cancelled {id}"))?;
+            withdraw(
+                txn,
+                task.id,
+                Cause::CancelledWith {
+                    by: by.into(),
+                    task: id,
+                },
+            )?;
         }
     }
     known_task(txn, id)
@@ -165,15 +174,13 @@ pub fn cancel_task(txn: &mut Txn, id: TaskId, by: &str) -> Result<Task> {
 pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
     let old = known_task(txn, id)?;
     if old.state.is_open() || old.state == TaskState::Completed {
-        return Err(LedgerError::Conflict(format!(
-            "{id} is {}, so there is nothing to retry",
-            old.state
-        )));
+        return Err(LedgerError::conflict(TaskNotice::NothingToRetry {
+            id,
+            state: old.state,
+        }));
     }
     if RUNS.get(txn, &old.parent.unwrap_or(id))?.is_some() || old.kind == TaskKind::Run {
-        return Err(LedgerError::Conflict(format!(
-            "{id} belongs to a workflow run: start the workflow again"
-        )));
+        return Err(LedgerError::conflict(TaskNotice::BelongsToARun { id }));
     }
     txn.check_disk(txn.config.limits.min_free_bytes)?;
     let request = REQUESTS.need(txn, &old.request)?;
@@ -181,7 +188,7 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
         .into_iter()
         .find(|it| !txn.config.agents.contains_key(*it))
     {
-        return Err(LedgerError::Conflict(briefing::no_such_agent(
+        return Err(LedgerError::conflict(briefing::unknown_agent(
             &txn.config,
             gone.as_str(),
         )));
@@ -190,7 +197,11 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
     let (owner, job) = match parent.filter(|parent| parent.state.is_open()) {
         Some(parent) => (parent.session.clone(), parent.job()),
         None => {
-            let title = format!("retry {id}: {}", old.title());
+            let title = requests::word(
+                txn,
+                &request.origin.address,
+                TaskNotice::RetryTitle { id, title: old.title() },
+            )?;
             let origin = Origin {
                 unattended: true,
                 ..request.origin
@@ -247,9 +258,9 @@ fn prepare_to_resume(txn: &mut Txn, old: &Task) -> Result<bool> {
 pub(super) fn known_task(txn: &Txn, id: TaskId) -> Result<Task> {
     TASKS.get(txn, &id)?.ok_or_else(|| {
         if (1..=txn.counters.task).contains(&id.0) {
-            LedgerError::Conflict(format!("{id} has ended and is in the archive: ask for the work anew"))
+            LedgerError::conflict(TaskNotice::Archived { id })
         } else {
-            LedgerError::NotFound(format!("there is no task {id} in the store"))
+            LedgerError::not_found(TaskNotice::Unknown { id })
         }
     })
 }

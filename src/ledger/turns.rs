@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     Audience, LedgerError, Reader, Result, Txn,
     answers::{self, final_speech},
-    background, briefing, budget, calls, deadlines, outages, reaping, requests, sessions, tasks,
+    background, briefing, budget, calls, deadlines, outages, reaping, requests, sessions, tasks, updates,
 };
 use crate::{
     domain::*,
+    notices::{Cause, RequestNotice},
+    prompts::page,
     store::tables::{JOURNAL, REQUESTS, SESSIONS, TASKS},
 };
 
@@ -54,11 +56,7 @@ pub fn claim(txn: &mut Txn, ticket: &Ticket) -> Result<Option<Claim>> {
         attempt,
     };
     if deaths > MAX_DEATHS {
-        fail(
-            txn,
-            &token,
-            &format!("it was resumed {MAX_DEATHS} times and never got a step further"),
-        )?;
+        fail(txn, &token, Cause::NoProgress { times: MAX_DEATHS })?;
         return Ok(None);
     }
     if died {
@@ -130,12 +128,12 @@ pub fn pause(txn: &mut Txn, token: &Token) -> Result<()> {
 }
 
 /// Tells the chat why a turn is taking long.
-pub(super) fn announce_delay(txn: &mut Txn, token: &Token, why: &str) -> Result<()> {
+pub(super) fn announce_delay(txn: &mut Txn, token: &Token, why: Notice) -> Result<()> {
     held_turn(txn, token)?;
     let request = REQUESTS.need(txn, &token.job.request)?;
     // It quotes the provider, which may name the account.
     let why = if request.origin.access.is_guest() {
-        "the model is slow to answer."
+        RequestNotice::SlowModel.into()
     } else {
         why
     };
@@ -143,7 +141,10 @@ pub(super) fn announce_delay(txn: &mut Txn, token: &Token, why: &str) -> Result<
         txn,
         &request,
         token.job.task,
-        format!("{} is delayed: {why}", token.session.agent()),
+        RequestNotice::Delayed {
+            agent: token.session.agent(),
+            why,
+        },
     )
 }
 
@@ -175,7 +176,11 @@ pub fn record(txn: &mut Txn, token: &Token, reply: Reply, price: Option<Price>) 
     outages::model_answered(txn, token, &turn, &reply.model)?;
     let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
     let is_last = answers || reply.calls.iter().any(|call| call.name == "task_report");
-    let speech = if is_last { final_speech(&reply) } else { reply.speech() };
+    let speech = if is_last {
+        final_speech(txn, token, &reply)?
+    } else {
+        reply.speech()
+    };
     let entry = sessions::append(txn, &token.session, Some(token.job.request), Body::Reply(reply))?;
     if answers {
         if let Some(turn) = answers::refuse_missing_files(txn, token, &problems)? {
@@ -230,7 +235,7 @@ pub(super) fn conclude(txn: &mut Txn, token: &Token, answer: Speech) -> Result<(
     // Having said it all beside a call or in a message, a model often has nothing to add.
     let has_spoken = || Ok::<_, LedgerError>(token.job.task.is_none() && REQUESTS.need(txn, &request)?.remarks > 0);
     if is_blank && !waiting && !answers::has_asides(txn, &session, token.job)? && !has_spoken()? {
-        return fail(txn, token, "the model gave an empty answer");
+        return fail(txn, token, Cause::EmptyAnswer);
     }
     match token.job.task {
         Some(_) if waiting => {
@@ -244,9 +249,7 @@ pub(super) fn conclude(txn: &mut Txn, token: &Token, answer: Speech) -> Result<(
                 ..Report::new(TaskState::Completed, answer.text)
             };
             if held_turn(txn, token)?.repairs > 0 && report.artifacts.is_empty() {
-                report
-                    .anomalies
-                    .push("Its report was refused and never mended: it handed over no file.".into());
+                report.anomalies.push(briefing::WORDS.part("report never fixed").into());
             }
             sessions::end_turn(txn, &token.session, "")?;
             tasks::settle(txn, task, report)
@@ -274,7 +277,7 @@ pub(super) fn wait(txn: &mut Txn, token: &Token) -> Result<()> {
 
 /// Ends a turn with a report.
 pub(super) fn conclude_with(txn: &mut Txn, token: &Token, mut report: Report) -> Result<()> {
-    sessions::end_turn(txn, &token.session, "the report had ended the turn")?;
+    sessions::end_turn(txn, &token.session, page!("calls").part("after the report"))?;
     if let Some(task) = token.job.task {
         return tasks::settle(txn, task, report);
     }
@@ -294,27 +297,22 @@ pub(super) fn conclude_with(txn: &mut Txn, token: &Token, mut report: Report) ->
                 &SESSIONS.need(txn, &token.session)?,
                 token.job,
             )?);
-            sessions::abandon(txn, &token.session, token.job, "its requester has finished")?;
+            sessions::abandon(txn, &token.session, token.job, Cause::RequesterFinished)?;
             let files = Some(report.artifacts.clone()).filter(|files| !files.is_empty());
-            answers::answer_request(
-                txn,
-                id,
-                Speech {
-                    text: briefing::report_for_people(&report),
-                    files,
-                },
-            )
+            let chat = REQUESTS.need(txn, &id)?.origin.address;
+            let text = requests::word(txn, &chat, updates::report(&report))?;
+            answers::answer_request(txn, id, Speech { text, files })
         }
     }
 }
 
 /// Ends a turn that cannot go on. Its task fails; or the chat is told, with any results that it was to review.
-pub fn fail(txn: &mut Txn, token: &Token, why: &str) -> Result<()> {
+pub fn fail(txn: &mut Txn, token: &Token, why: impl Into<Notice>) -> Result<()> {
     let turn = held_turn(txn, token)?;
-    let why = txn.config.redact(why);
-    sessions::end_turn(txn, &token.session, &why)?;
+    let why = why.into().map_text(&|text| txn.config.redact(text));
+    sessions::end_turn(txn, &token.session, &why.to_string())?;
     if let Some(task) = token.job.task {
-        return tasks::settle(txn, task, Report::new(TaskState::Failed, why));
+        return tasks::settle(txn, task, Report::ended_by(TaskState::Failed, why));
     }
     let session = SESSIONS.need(txn, &token.session)?;
     let said = answers::take_asides(txn, &session, token.job)?;
@@ -325,13 +323,16 @@ pub fn fail(txn: &mut Txn, token: &Token, why: &str) -> Result<()> {
         None,
         said,
     )?;
-    let mut text = format!("{} could not answer: {why}", session.agent);
-    if turn.reviews
-        && let Body::Input(results) = JOURNAL.need(txn, &(session.number, turn.first))?.body
-    {
-        text = format!("{text}\n\n{}", results.text);
-    }
-    requests::report_failure(txn, token.job.request, &text)
+    let unreviewed = match JOURNAL.need(txn, &(session.number, turn.first))?.body {
+        Body::Input(input) => briefing::load(txn, input.results)?,
+        _ => Vec::new(),
+    };
+    let failure = RequestNotice::CouldNotAnswer {
+        agent: session.agent,
+        why,
+    };
+    let notice = Notice::paragraphs([failure.into(), updates::results(&unreviewed)]);
+    requests::report_failure(txn, token.job.request, notice)
 }
 
 /// The token's turn, if the token still has the right to write.

@@ -6,9 +6,11 @@
 
 mod argument;
 mod catalogue;
+mod language;
 
 pub use argument::Argument;
 pub use catalogue::Subject;
+pub use language::follow;
 
 pub use crate::domain::{Language, Notice};
 
@@ -63,12 +65,20 @@ macro_rules! subjects {
 }
 
 subjects! {
+    budgets::BudgetNotice,
+    causes::Cause,
+    chats::ChatNotice,
+    commands::CommandNotice,
     mcp::McpNotice,
     models::ModelNotice,
+    outages::OutageNotice,
     plans::PlanNotice,
     projects::ProjectNotice,
     questions::QuestionNotice,
+    refusals::RefusalNotice,
     requests::RequestNotice,
     runs::RunNotice,
+    schedules::ScheduleNotice,
+    tasks::TaskNotice,
     units::Unit,
 }

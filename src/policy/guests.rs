@@ -1,9 +1,11 @@
 //! What guests get only by name: all that acts with the team's rights and cannot be kept to a guest's own folder.
 
-use std::fmt;
-
 use super::Refusal;
-use crate::{config::Config, domain::Access};
+use crate::{
+    config::Config,
+    domain::{Access, Notice},
+    notices::RefusalNotice,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Grant<'a> {
@@ -14,13 +16,13 @@ pub enum Grant<'a> {
     SkillKeys(&'a str),
 }
 
-impl fmt::Display for Grant<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tool(name) => write!(f, "the tool {name}"),
-            Self::OutsideAgent(id) => write!(f, "the outside agent {id}"),
-            Self::SkillKeys(name) => write!(f, "the keys of the skill {name}"),
-        }
+impl From<Grant<'_>> for Notice {
+    fn from(grant: Grant<'_>) -> Self {
+        Self::from(match grant {
+            Grant::Tool(name) => RefusalNotice::TheTool { name: name.into() },
+            Grant::OutsideAgent(name) => RefusalNotice::TheOutsideAgent { name: name.into() },
+            Grant::SkillKeys(name) => RefusalNotice::TheSkillKeys { name: name.into() },
+        })
     }
 }
 
@@ -35,7 +37,7 @@ pub fn may_grant(config: &Config, access: Access, grant: Grant<'_>) -> Result<()
         return Ok(());
     }
     Err(Refusal::Guest {
-        what: grant.to_string(),
+        what: grant.into(),
         name: name.into(),
     })
 }

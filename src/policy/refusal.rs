@@ -1,65 +1,55 @@
-//! Why something is not allowed, in words for a model or a person to act on.
+//! Why something is not allowed. As a [`Notice`] it is for a person to act on, and as text for a model.
 
 use std::fmt;
 
-use crate::domain::AgentId;
+use crate::{
+    domain::{AgentId, Notice},
+    notices::RefusalNotice,
+    prompts::page,
+};
 
 /// More ids than this cost a model tokens and tell it little.
 const MAX_LISTED: usize = 40;
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
-    #[error("There is no agent \"{name}\".{} {}", hint(nearest), list(allowed))]
     UnknownAgent {
         name: String,
         nearest: Option<AgentId>,
         allowed: Vec<AgentId>,
     },
-    #[error(
-        "{from} is not allowed to spawn {to}: its subagents.allowAgents does not list it. {}",
-        list(allowed)
-    )]
     Spawn {
         from: AgentId,
         to: AgentId,
         allowed: Vec<AgentId>,
     },
-    #[error("Messages between agents are not allowed: tools.agentToAgent.enabled is not true.")]
     SendingOff,
-    #[error(
-        "The message is not allowed: tools.agentToAgent.allow does not list {unlisted}. {}",
-        list(allowed)
-    )]
-    Send { unlisted: AgentId, allowed: Vec<AgentId> },
-    #[error(
-        "{to} cannot be addressed here: it is not in the subagents.allowAgents of {bound}. {}",
-        list(allowed)
-    )]
+    Send {
+        unlisted: AgentId,
+        allowed: Vec<AgentId>,
+    },
     Address {
         bound: AgentId,
         to: AgentId,
         allowed: Vec<AgentId>,
     },
     /// `helper` is an agent that may use it, and whether this one may delegate to that one.
-    #[error("{agent} is not allowed to use the tool {tool}: {rule}. {}", help(helper))]
     Tool {
         agent: AgentId,
         tool: String,
         rule: Rule,
         helper: Option<(AgentId, bool)>,
     },
-    #[error("{agent} is not allowed to use the skill {skill}: {rule}. {}", help(helper))]
     Skill {
         agent: AgentId,
         skill: String,
         rule: Rule,
         helper: Option<(AgentId, bool)>,
     },
-    #[error(
-        "Work for a guest may not use {what}, whichever agent does it. An operator can allow that by adding \
-         \"{name}\" to tools.guests.allow."
-    )]
-    Guest { what: String, name: String },
+    Guest {
+        what: Notice,
+        name: String,
+    },
 }
 
 /// The config key that refused a name.
@@ -69,35 +59,98 @@ pub enum Rule {
     Omits(String),
 }
 
+impl From<Rule> for Notice {
+    fn from(rule: Rule) -> Self {
+        Self::from(match rule {
+            Rule::Denies(key) => RefusalNotice::DeniedBy { key },
+            Rule::Omits(key) => RefusalNotice::NotIn { key },
+        })
+    }
+}
+
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Notice::from(self.clone()).fmt(f)
+    }
+}
+
+impl Refusal {
+    /// What is refused, and then what is possible.
+    fn sentences(self) -> Vec<RefusalNotice> {
         match self {
-            Self::Denies(key) => write!(f, "it is denied by {key}"),
-            Self::Omits(key) => write!(f, "it is not in {key}"),
+            Self::UnknownAgent { name, nearest, allowed } => {
+                let mut sentences = vec![RefusalNotice::UnknownAgent { name }];
+                sentences.extend(nearest.map(|agent| RefusalNotice::DidYouMean { agent }));
+                sentences.push(list(allowed));
+                sentences
+            }
+            Self::Spawn { from, to, allowed } => vec![RefusalNotice::Spawn { from, to }, list(allowed)],
+            Self::SendingOff => vec![RefusalNotice::SendingOff],
+            Self::Send { unlisted, allowed } => vec![RefusalNotice::Send { agent: unlisted }, list(allowed)],
+            Self::Address { bound, to, allowed } => vec![RefusalNotice::Address { to, bound }, list(allowed)],
+            Self::Tool {
+                agent,
+                tool,
+                rule,
+                helper,
+            } => {
+                let rule = rule.into();
+                vec![RefusalNotice::Tool { agent, tool, rule }, help(helper)]
+            }
+            Self::Skill {
+                agent,
+                skill,
+                rule,
+                helper,
+            } => {
+                let rule = rule.into();
+                vec![RefusalNotice::Skill { agent, skill, rule }, help(helper)]
+            }
+            Self::Guest { what, name } => vec![RefusalNotice::Guest { what, name }],
         }
     }
 }
 
-fn hint(nearest: &Option<AgentId>) -> String {
-    nearest
-        .as_ref()
-        .map(|id| format!(" Did you mean \"{id}\"?"))
-        .unwrap_or_default()
-}
-
-fn list(allowed: &[AgentId]) -> String {
-    let shown: Vec<_> = allowed.iter().take(MAX_LISTED).map(AgentId::as_str).collect();
-    match allowed.len() - shown.len() {
-        _ if shown.is_empty() => "Allowed: nobody.".into(),
-        0 => format!("Allowed: {}.", shown.join(", ")),
-        more => format!("Allowed: {} and {more} more.", shown.join(", ")),
+impl From<Refusal> for Notice {
+    fn from(refusal: Refusal) -> Self {
+        Self::sentences(refusal.sentences())
     }
 }
 
-fn help(helper: &Option<(AgentId, bool)>) -> String {
-    match helper {
-        Some((id, true)) => format!("{id} may use it: delegate to {id}."),
-        Some((id, false)) => format!("{id} may use it."),
-        None => "No other agent may use it.".into(),
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sentences = self.clone().sentences();
+        match self {
+            Self::Tool {
+                helper: Some((helper, true)),
+                ..
+            }
+            | Self::Skill {
+                helper: Some((helper, true)),
+                ..
+            } => {
+                let advice = page!("calls").fill("delegate instead", &[("helper", helper)]);
+                write!(f, "{} {advice}", sentences[0])
+            }
+            _ => Notice::sentences(sentences).fmt(f),
+        }
     }
+}
+
+impl std::error::Error for Refusal {}
+
+fn list(mut agents: Vec<AgentId>) -> RefusalNotice {
+    let more = agents.len().saturating_sub(MAX_LISTED);
+    agents.truncate(MAX_LISTED);
+    match more {
+        _ if agents.is_empty() => RefusalNotice::AllowedNobody,
+        0 => RefusalNotice::Allowed { agents },
+        more => RefusalNotice::AllowedAndMore { agents, more },
+    }
+}
+
+fn help(helper: Option<(AgentId, bool)>) -> RefusalNotice {
+    helper.map_or(RefusalNotice::NobodyMayUseIt, |(agent, _)| RefusalNotice::MayUseIt {
+        agent,
+    })
 }

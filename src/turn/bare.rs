@@ -6,6 +6,8 @@ use super::{Runner, Stop};
 use crate::{
     config::{Agent, Model},
     domain::{ModelChoice, Starter, TaskId},
+    notices::Cause,
+    prompts::page,
     store::{
         Store,
         tables::{PROMPTS, RUNS, TASKS},
@@ -57,13 +59,11 @@ impl Runner<'_> {
         }
         .into();
         match self
-            .think(&Toolbox::empty(&self.scope), "Answer the request directly.")
+            .think(&Toolbox::empty(&self.scope), page!("messages").part("bare"))
             .await?
         {
             None => Ok(()),
-            Some(_) => Err(Stop::Failed(
-                "the model called a tool, though it was offered none".into(),
-            )),
+            Some(_) => Err(Stop::failed(Cause::UnofferedTool)),
         }
     }
 }

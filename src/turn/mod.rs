@@ -104,7 +104,13 @@ pub enum Stop {
     Paused,
     /// The turn cannot go on, for this reason.
     #[error("{0}")]
-    Failed(String),
+    Failed(Notice),
+}
+
+impl Stop {
+    pub fn failed(why: impl Into<Notice>) -> Self {
+        Self::Failed(why.into())
+    }
 }
 
 impl From<LedgerError> for Stop {
@@ -112,20 +118,20 @@ impl From<LedgerError> for Stop {
         if matches!(error, LedgerError::Stale) {
             Self::Over
         } else {
-            Self::Failed(error.to_string())
+            Self::Failed(error.notice())
         }
     }
 }
 
 impl From<StoreError> for Stop {
     fn from(error: StoreError) -> Self {
-        Self::Failed(error.to_string())
+        Self::Failed(Notice::verbatim(error))
     }
 }
 
 impl From<WorkspaceError> for Stop {
     fn from(error: WorkspaceError) -> Self {
-        Self::Failed(error.to_string())
+        Self::Failed(Notice::verbatim(error))
     }
 }
 
@@ -152,7 +158,7 @@ pub async fn run(services: Arc<Services>, ticket: Ticket) -> Result<(), LedgerEr
                 .await
         }
         Err(Stop::Failed(why)) => {
-            span.in_scope(|| tracing::warn!("the turn failed: {}", services.ledger.config().redact(&why)));
+            span.in_scope(|| tracing::warn!("the turn failed: {}", services.ledger.config().redact(&why.to_string())));
             services
                 .ledger
                 .apply(move |txn| ledger::turns::fail(txn, &token, &why))
@@ -185,7 +191,7 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
         return (services.engine)(services, claim, run).await;
     }
     let (config, id) = (services.ledger.config(), &claim.session.agent);
-    let gone = || Stop::Failed(briefing::no_such_agent(&config, id.as_str()));
+    let gone = || Stop::Failed(briefing::unknown_agent(&config, id.as_str()));
     let agent = config.agents.get(id).ok_or_else(gone)?.clone();
     let Services {
         model_permits,
@@ -237,8 +243,7 @@ pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result
         let Scope {
             config, agent, origin, ..
         } = &runner.scope;
-        policy::may_grant(config, origin.access, Grant::OutsideAgent(agent.id.as_str()))
-            .map_err(|refusal| Stop::Failed(refusal.to_string()))?;
+        policy::may_grant(config, origin.access, Grant::OutsideAgent(agent.id.as_str())).map_err(Stop::failed)?;
         return runner.drive_program(&program, next).await;
     }
     let toolbox = toolbox(&runner.scope, runner.machine.tools).await;
@@ -344,7 +349,9 @@ impl<'a> Runner<'a> {
         }
         let place =
             move |workspace: &Workspace, blobs: &Blobs| new.iter().try_for_each(|it| workspace.place(blobs, it));
-        tools::blocking(&self.scope, place).await.map_err(Stop::Failed)
+        tools::blocking(&self.scope, place)
+            .await
+            .map_err(|why| Stop::Failed(Notice::Verbatim(why)))
     }
 
     /// Reads what the ledger has added to the session.

@@ -8,6 +8,7 @@ use crate::{
     config::Model,
     domain::*,
     ledger::Command,
+    notices::{Cause, OutageNotice},
     prompts::page,
     tools::Toolbox,
 };
@@ -22,7 +23,7 @@ impl Runner<'_> {
         let agent = self.scope.agent.clone();
         let models = agent
             .models_for(self.scope.delegated)
-            .map_err(|why| Stop::Failed(why.into()))?;
+            .map_err(|why| Stop::Failed(Notice::verbatim(why)))?;
         let mut answered = 0;
         // The whole request may cost money each time that it fails in this way.
         let failing = self.awaited().filter(|down| down.cause == OutageCause::Failing);
@@ -49,7 +50,7 @@ impl Runner<'_> {
                 Err(last) => last,
             };
             let Some((model, error)) = attempts.down().filter(|_| !self.scope.config.limits.outage.is_zero()) else {
-                return Err(self.model_failed(last.to_string()));
+                return Err(self.model_failed(Notice::verbatim(last)));
             };
             if !error.may_be_the_request() || self.scope.origin.holds_connection() && answered == 0 {
                 return Err(self.wait_out(error, &last).await);
@@ -59,23 +60,27 @@ impl Runner<'_> {
             }
             answered += 1;
             if answered == PINGS {
-                return Err(self.model_failed(format!("{error}. The model does answer other requests")));
+                let error = Notice::verbatim(error);
+                return Err(self.model_failed(Cause::OnlyThisRequest { error }.into()));
             }
         }
     }
 
-    fn model_failed(&self, why: String) -> Stop {
+    fn model_failed(&self, why: Notice) -> Stop {
         Stop::Failed(self.fit_to_tell(why))
     }
 
     /// Why a model failed. A guest's task gets the plain words too, as its report is read by a model that answers the
     /// guest.
-    pub(super) fn fit_to_tell(&self, why: String) -> String {
+    pub(super) fn fit_to_tell(&self, why: Notice) -> Notice {
         if !self.scope.origin.access.is_guest() {
             return why;
         }
-        tracing::warn!("the model failed a guest: {}", self.scope.config.redact(&why));
-        NO_MODEL_FOR_GUESTS.into()
+        tracing::warn!(
+            "the model failed a guest: {}",
+            self.scope.config.redact(&why.to_string())
+        );
+        OutageNotice::NoModel.into()
     }
 
     /// What the turn waits for, if it runs as a probe.
@@ -115,7 +120,7 @@ impl Runner<'_> {
             format!("{error}; {last}")
         };
         let Some(cause) = error.outage() else {
-            return self.model_failed(text);
+            return self.model_failed(Notice::Verbatim(text));
         };
         let down = ModelDown {
             model: error.model.clone(),

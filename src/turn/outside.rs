@@ -51,7 +51,7 @@ impl Drop for Parking<'_> {
 
 impl From<OutsideError> for Stop {
     fn from(error: OutsideError) -> Self {
-        Self::Failed(error.to_string())
+        Self::Failed(Notice::verbatim(error))
     }
 }
 
@@ -79,7 +79,7 @@ impl Runner<'_> {
         let parked = self.machine.parked.take(turn.id);
         match last {
             Some(Body::Result(result)) if result.name != REPORT && parked.is_none() => {
-                return Err(Stop::Failed(format!("a restart ended its program. {}", result.text)));
+                return Err(Stop::failed(format!("a restart ended its program. {}", result.text)));
             }
             _ if call.is_some() => self.write(Command::BeginCall).await?,
             _ => self.begin_run(parked.is_none()).await?,
@@ -141,7 +141,7 @@ impl Runner<'_> {
     async fn take_answer(&self, answer: String) -> Result<Option<Turn>, Stop> {
         let answer = self.scope.config.redact(answer.trim());
         if answer.is_empty() {
-            return Err(Stop::Failed("its program gave an empty answer".into()));
+            return Err(Stop::failed("its program gave an empty answer"));
         }
         let report = report_in(&answer).filter(|_| self.scope.reports);
         let last = match report {

@@ -72,7 +72,7 @@ impl Runner<'_> {
                 Err(error) => error,
             };
             let Some(wait) = attempts.after(&error) else {
-                return Ok(self.failure(picture, &model, &self.fit_to_tell(error.to_string())));
+                return Ok(self.failure(picture, &model, &self.fit_to_tell(Notice::verbatim(error)).to_string()));
             };
             self.machine.drain.run_until_cancelled(tokio::time::sleep(wait)).await;
         }

@@ -12,6 +12,7 @@ use crate::{
     config::Model,
     domain::*,
     ledger::{Command, Estimate},
+    notices::RequestNotice,
     tools::Toolbox,
 };
 
@@ -129,8 +130,11 @@ impl Runner<'_> {
             };
             let noticeable = wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_) | Fault::Slow(_));
             if noticeable && self.awaited().is_none() {
-                let text = format!("{error}. Trying {} next.", attempts.model().name);
-                self.write(Command::AnnounceDelay(text)).await?;
+                let why = RequestNotice::TryingNext {
+                    error: Notice::verbatim(&error),
+                    model: attempts.model().name.clone(),
+                };
+                self.write(Command::AnnounceDelay(why.into())).await?;
             }
             self.machine.drain.run_until_cancelled(tokio::time::sleep(wait)).await;
         }

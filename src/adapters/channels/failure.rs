@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio_tungstenite::tungstenite;
 
-use crate::net;
+use crate::{domain::Notice, net, notices::ChatNotice};
 
 /// The text is shown in `status` and logs, so it names the cause and the remedy, and never a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -30,6 +30,9 @@ pub enum Failure {
     /// This call will never succeed, though others may.
     #[error("{0}")]
     Refused(String),
+    /// As `Refused`, for a file that the platform is not even offered.
+    #[error("{0}")]
+    Unsendable(Notice),
     /// The account cannot work until an operator mends it. Its messages wait.
     #[error("{0}")]
     Fatal(String),
@@ -46,12 +49,7 @@ impl Failure {
     }
 
     pub fn too_large(max: u64) -> Self {
-        let limit = if max.is_multiple_of(1 << 20) {
-            format!("{} MB", max >> 20)
-        } else {
-            format!("{} KB", max >> 10)
-        };
-        Self::Refused(format!("the file is larger than {limit}"))
+        Self::Refused(ChatNotice::too_large(max).to_string())
     }
 
     /// For a step that people cannot see, such as fetching a token or uploading: repeating it repeats no message.

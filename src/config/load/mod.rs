@@ -113,6 +113,7 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         budgets,
         guests: guests::read(root),
         projects: projects::read(root, &roster),
+        language: settings::language(roster.defaults),
         timezone: settings::timezone(roster.defaults),
         gateway: settings::gateway(root),
         nats: nats::read(root, &roster),

@@ -8,9 +8,12 @@ use std::{
 use jiff::tz::TimeZone;
 
 use super::tool_names;
-use crate::config::{
-    Budget, Budgets, Compaction, Gateway, HostRule, Limits, NameList, NameRule, SkillEntry, Skills, WebFetch,
-    env::is_variable_name, source::Field,
+use crate::{
+    config::{
+        Budget, Budgets, Compaction, Gateway, HostRule, Limits, NameList, NameRule, SkillEntry, Skills, WebFetch,
+        env::is_variable_name, source::Field,
+    },
+    domain::Language,
 };
 
 const PORT: u16 = 18789;
@@ -95,6 +98,16 @@ pub fn budget(own: Field<'_>, usual: Field<'_>) -> Budget {
         }
     }
     budget
+}
+
+pub fn language(defaults: Field<'_>) -> Option<Language> {
+    let options = [
+        ("auto", None),
+        ("en", Some(Language::English)),
+        ("zh-CN", Some(Language::Chinese)),
+        ("zh", Some(Language::Chinese)),
+    ];
+    defaults.get("language").choice(&options).flatten()
 }
 
 pub fn timezone(defaults: Field<'_>) -> TimeZone {

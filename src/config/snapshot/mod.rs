@@ -29,7 +29,7 @@ pub use tools::*;
 pub use web_search::*;
 
 use super::{Finding, Home, Secret};
-use crate::domain::AgentId;
+use crate::{domain::AgentId, domain::Language};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -45,6 +45,8 @@ pub struct Config {
     pub projects: Vec<Project>,
     /// Where a day begins, for budgets and memory notes.
     pub timezone: TimeZone,
+    /// Of notices. None follows what the people of each chat write.
+    pub language: Option<Language>,
     pub gateway: Gateway,
     /// Where workers are met; or why nowhere, and what to set.
     pub nats: Result<Nats, String>,

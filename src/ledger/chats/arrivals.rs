@@ -5,7 +5,8 @@ use crate::{
     config::Feature,
     domain::*,
     ledger::LedgerError,
-    ledger::{Result, Txn, guests, intake, requests},
+    ledger::{Result, Txn, guests, intake, language, requests},
+    notices::RequestNotice,
     routing::{self, Admission, ChatCommand, Route},
     store::tables::{ACCOUNT_VALUES, ARRIVALS, BOTS, SEEN, Seen},
 };
@@ -140,6 +141,7 @@ fn judge(txn: &mut Txn, message: &Received, route: &Route) -> Result<Disposition
     };
     if !message.sender.is_bot {
         groups::note_person(txn, message)?;
+        language::follow(txn, &message.address, &message.text)?;
     }
     if !addressed {
         return Ok(Disposition::Overhear(
@@ -196,7 +198,7 @@ fn take(txn: &mut Txn, message: Received, route: &Route, rehearsal: bool) -> Res
 }
 
 /// Stops a platform chat's work that is not among its own open requests, and says how many there were.
-pub(in crate::ledger) fn stop_on_platform(txn: &mut Txn, chat: &Address, why: &str) -> Result<usize> {
+pub(in crate::ledger) fn stop_on_platform(txn: &mut Txn, chat: &Address, why: &Notice) -> Result<usize> {
     let waiting = ARRIVALS.scan(chat).read(txn)?;
     waiting
         .iter()
@@ -249,8 +251,6 @@ fn admit_or_say(txn: &mut Txn, inbound: Inbound, route: &Route) -> Result<Option
     match txn.savepoint(|txn| intake::admit(txn, inbound, route)) {
         Ok(receipt) => Ok(receipt.request),
         Err(error @ LedgerError::Store(_)) => Err(error),
-        Err(error) => {
-            requests::post(txn, &chat, requests::new_notice(txn, &format!("Not handled: {error}."))).map(|_| None)
-        }
+        Err(error) => requests::notify(txn, &chat, RequestNotice::NotHandled { why: error.notice() }).map(|()| None),
     }
 }

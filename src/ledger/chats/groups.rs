@@ -8,6 +8,7 @@ use crate::{
     config::Config,
     domain::*,
     ledger::{NewRequest, Result, Txn, briefing, intake, requests},
+    notices::ChatNotice,
     policy,
     routing::{self, Admission, Route},
     store::tables::{BOTS, GROUPS, OPEN_REQUESTS, OUTBOX, OVERHEARD, REQUESTS},
@@ -271,14 +272,13 @@ pub(super) fn grant_bot_turn(txn: &mut Txn, chat: &Address) -> Result<bool> {
         group.bot_turns
     })?;
     if turns == limit.saturating_add(1) {
-        let text = format!("Bots have taken {limit} turns in a row here, so they wait until a person writes.");
-        requests::post(txn, chat, requests::new_notice(txn, &text))?;
+        requests::notify(txn, chat, ChatNotice::BotsWait { turns: limit })?;
     }
     Ok(turns <= limit)
 }
 
 /// `/stop` to one bot also ends what the bots of the group have asked of each other.
-pub(super) fn stop_bots(txn: &mut Txn, chat: &Address, why: &str) -> Result<usize> {
+pub(super) fn stop_bots(txn: &mut Txn, chat: &Address, why: &Notice) -> Result<usize> {
     let (now, mut stopped) = (txn.now.at, 0);
     change_group(txn, chat, |group| {
         (group.bot_turns, group.last_bot_turn, group.stopped) = (u32::MAX, now, now)

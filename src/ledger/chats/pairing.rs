@@ -3,7 +3,8 @@
 use super::{account_key, outbox};
 use crate::{
     domain::*,
-    ledger::{LedgerError, Result, Txn},
+    ledger::{LedgerError, Result, Txn, language, requests},
+    notices::{self, ChatNotice},
     store::{
         Rows,
         tables::{PAIRED, PAIRINGS},
@@ -54,11 +55,14 @@ pub(super) fn ask_to_pair(txn: &mut Txn, message: &Received) -> Result<String> {
         let code: String = random
             .map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
             .collect();
-        let text = format!(
-            "I answer only people whom my owner has approved. Your id is `{}` and your pairing code is `{code}`, \
-             good for an hour. Ask my owner to run:\n\n`clawcrew pairing approve {} {code}`",
-            message.sender.id, chat.channel
-        );
+        let notice = ChatNotice::PairingCode {
+            id: message.sender.id.clone(),
+            code: code.clone(),
+            channel: chat.channel.clone(),
+        };
+        // Nothing is kept about a stranger's chat, so the language stays with the code.
+        let language = notices::follow(None, &message.text);
+        let text = Notice::from(notice).word(txn.config.language.or(language).unwrap_or_default());
         let item = outbox::new_item(txn, chat, &text);
         outbox::queue(txn, item);
         pending.push(Pairing {
@@ -66,6 +70,7 @@ pub(super) fn ask_to_pair(txn: &mut Txn, message: &Received) -> Result<String> {
             sender: message.sender.clone(),
             code,
             asked: txn.now.at,
+            language,
         });
         txn.put(&PAIRINGS, &account_key(chat), pending);
     }
@@ -78,16 +83,17 @@ pub fn approve_pairing(txn: &mut Txn, channel: Option<&str>, code: &str) -> Resu
         it.code.eq_ignore_ascii_case(code.trim()) && channel.is_none_or(|channel| it.chat.channel == channel)
     };
     let Some(pairing) = pending_pairings(txn, txn.now.at)?.into_iter().find(matches) else {
-        return Err(LedgerError::NotFound(format!(
-            "nobody waits with the code {code}: a code is good once and for an hour, and `clawcrew pairing list` \
-             shows those that are"
-        )));
+        return Err(LedgerError::not_found(ChatNotice::UnknownCode { code: code.into() }));
     };
     let mut pending = pending_at(txn, &pairing.chat)?;
     pending.retain(|other| other.code != pairing.code);
     txn.put(&PAIRINGS, &account_key(&pairing.chat), pending);
     txn.put(&PAIRED, &person(&pairing.chat), pairing.clone());
-    let item = outbox::new_item(txn, &pairing.chat, "You are approved. Please send your message again.");
+    if pairing.language.is_some() {
+        language::remember(txn, &pairing.chat, pairing.language)?;
+    }
+    let text = requests::word(txn, &pairing.chat, ChatNotice::Paired)?;
+    let item = outbox::new_item(txn, &pairing.chat, &text);
     outbox::queue(txn, item);
     txn.sync();
     Ok(pairing)
@@ -98,9 +104,10 @@ pub fn revoke_pairing(txn: &mut Txn, channel: &str, id: &str) -> Result<Vec<Pair
     let mut revoked = PAIRED.scan(channel).read(txn)?;
     revoked.retain(|pairing| pairing.chat.peer == id);
     if revoked.is_empty() {
-        return Err(LedgerError::NotFound(format!(
-            "{id} is not paired on {channel}: see `clawcrew pairing list`"
-        )));
+        return Err(LedgerError::not_found(ChatNotice::NotPaired {
+            id: id.into(),
+            channel: channel.into(),
+        }));
     }
     revoked
         .iter()

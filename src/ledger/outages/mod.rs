@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Result, Txn, budget, deadlines, reaping, requests, sessions, tasks, turns};
 use crate::{
     domain::*,
+    notices::{OutageNotice, RequestNotice},
     store::tables::{OUTAGES, REQUESTS, SESSIONS, TASKS, WAITERS},
 };
 
@@ -29,9 +30,9 @@ pub fn await_provider(txn: &mut Txn, token: &Token, down: ModelDown, error: &str
             txn,
             token,
             if request.origin.access.is_guest() {
-                NO_MODEL_FOR_GUESTS
+                OutageNotice::NoModel.into()
             } else {
-                error
+                Notice::verbatim(error)
             },
         );
     }
@@ -292,10 +293,13 @@ pub(super) fn refuse_behind_outage(txn: &mut Txn, request: &Request, on: &Waitin
     if !request.origin.holds_connection() {
         return Ok(());
     }
-    sessions::abandon(txn, &request.session, request.job(), "")?;
+    sessions::abandon(txn, &request.session, request.job(), Notice::default())?;
     requests::report_failure(
         txn,
         request.id,
-        &format!("{} could not answer: this session waits for {on}", request.agent),
+        RequestNotice::CouldNotAnswer {
+            agent: request.agent.clone(),
+            why: OutageNotice::SessionWaits { what: on.into() }.into(),
+        },
     )
 }

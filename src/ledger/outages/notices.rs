@@ -3,6 +3,7 @@
 use crate::{
     domain::*,
     ledger::{Result, Txn, requests, turns},
+    notices::{OutageNotice, Unit},
     routing,
     store::tables::{CHATS, OUTAGE_CHATS, REQUESTS},
 };
@@ -17,39 +18,40 @@ pub(super) fn tell_of_outage(
 ) -> Result<()> {
     let chat = &request.origin.address;
     let key = (outage.upstream.clone(), chat.clone());
-    let (upstream, cause, limit) = (outage.upstream.to_string(), outage.cause, outage_limit(txn));
+    let cause = outage.cause;
+    let down = OutageNotice::Down {
+        provider: Notice::from(&outage.upstream),
+        cause,
+        error: Notice::verbatim(&outage.error),
+        limit: outage_limit(txn),
+    };
     let mut told = None;
     if !knows_of_outage(txn, &key)? {
         txn.put(&OUTAGE_CHATS, &key, (chat.clone(), request.id));
         if first {
-            let text = if request.origin.access.is_guest() {
-                format!("{NO_MODEL_FOR_GUESTS} Your messages are kept, for up to {limit}.")
+            let mut sentences = if request.origin.access.is_guest() {
+                vec![
+                    OutageNotice::NoModel,
+                    OutageNotice::Kept {
+                        limit: outage_limit(txn),
+                    },
+                ]
             } else {
-                format!(
-                    "The provider {upstream} {cause}: {}\nWork waits for up to {limit}.",
-                    outage.error
-                )
+                vec![down.clone()]
             };
-            requests::alert(
-                txn,
-                request,
-                job.task,
-                format!("{text} It goes on by itself, and /stop ends it."),
-            )?;
+            sentences.push(OutageNotice::GoesOnByItself);
+            requests::alert(txn, request, job.task, Notice::sentences(sentences))?;
             told = Some(chat);
         }
     }
     if cause.needs_operator() && !std::mem::replace(&mut outage.told_operators, true) {
         let remedy = match cause {
-            OutageCause::NoCredit => "Add credit, and it goes on within a minute.",
-            _ => "Save a key that works in the config, and it goes on at once.",
+            OutageCause::NoCredit => OutageNotice::AddCredit,
+            _ => OutageNotice::SaveAKey,
         };
-        let text = format!(
-            "The provider {upstream} {cause}: {}\nWork waits for up to {limit}. {remedy}",
-            outage.error
-        );
+        let notice = Notice::sentences([down, remedy]);
         for operator in operators_chats(txn)?.iter().filter(|operator| Some(*operator) != told) {
-            requests::post(txn, operator, requests::new_notice(txn, &text))?;
+            requests::notify(txn, operator, &notice)?;
         }
     }
     Ok(())
@@ -96,20 +98,16 @@ fn operators_chats(txn: &Txn) -> Result<Vec<Address>> {
 
 /// Fails a turn that has waited for long enough.
 pub(super) fn give_up_on(txn: &mut Txn, outage: &Outage, token: &Token) -> Result<()> {
-    let (upstream, limit) = (&outage.upstream, outage_limit(txn));
-    let why = format!("the provider {upstream} was not back within {limit} (agents.defaults.outageMinutes)");
-    let is_guest = REQUESTS.need(txn, &token.job.request)?.origin.access.is_guest();
-    turns::fail(
-        txn,
-        token,
-        &if is_guest {
-            why
-        } else {
-            format!("{why}: {}", outage.error)
-        },
-    )
+    let not_back = OutageNotice::NotBack {
+        provider: Notice::from(&outage.upstream),
+        limit: outage_limit(txn),
+    };
+    if REQUESTS.need(txn, &token.job.request)?.origin.access.is_guest() {
+        return turns::fail(txn, token, not_back);
+    }
+    turns::fail(txn, token, Unit::detailed(not_back, Notice::verbatim(&outage.error)))
 }
 
-fn outage_limit(txn: &Txn) -> String {
-    text::duration(txn.config.limits.outage.as_millis() as u64)
+fn outage_limit(txn: &Txn) -> Notice {
+    Unit::duration(txn.config.limits.outage.as_millis() as u64)
 }

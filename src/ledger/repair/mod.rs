@@ -13,10 +13,12 @@ use serde::Serialize;
 use super::{Result, Txn, requests, sessions};
 use crate::{
     domain::*,
+    notices::{Cause, RequestNotice},
+    prompts::page,
     store::{Store, tables::*},
 };
 
-const WHY: &str = "the store was damaged, and its latest changes were lost";
+const WHY: Cause = Cause::StoreDamaged;
 /// Ids that are left unused after the highest one known, since some that were given out may have left no trace.
 const SKIPPED: u64 = 1000;
 /// The same for numbers that nobody types.
@@ -179,7 +181,7 @@ fn repair_chats(txn: &mut Txn, history: &Store) -> Result<()> {
                 if MESSAGES.get(history, &(address.clone(), seq))?.is_some() {
                     continue;
                 }
-                let notice = requests::new_notice(txn, "A message was lost here, when the store was damaged.");
+                let notice = requests::notice_for(txn, &address, RequestNotice::MessageLost)?;
                 txn.put(&MESSAGES, &(address.clone(), seq), ChatMessage { seq, at, ..notice });
             }
         }
@@ -210,7 +212,7 @@ fn repair_tasks(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<(
         task.waiting_on = None;
         if task.state.is_open() {
             (task.state, task.ended) = (TaskState::Failed, Some(txn.now.at));
-            task.report = Some(Report::new(TaskState::Failed, WHY));
+            task.report = Some(Report::ended_by(TaskState::Failed, WHY));
             mended.ended_tasks.push(task.id);
             txn.emit(Event::Task(task.id));
             if request.outcome.is_some() {
@@ -218,7 +220,11 @@ fn repair_tasks(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<(
                     txn,
                     &request,
                     Some(task.id),
-                    format!("{} ({}) was stopped: {WHY}.", task.id, task.title()),
+                    RequestNotice::TaskStopped {
+                        id: task.id,
+                        title: task.title(),
+                        why: WHY.into(),
+                    },
                 )?;
             }
         }
@@ -258,16 +264,24 @@ fn repair_requests(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Resul
                 }
             }
             None => {
-                let text = format!("\"{title}\" was stopped: {WHY}. Ask again if you still need it.");
+                let stopped = RequestNotice::Stopped {
+                    title: title.clone(),
+                    why: WHY.into(),
+                };
+                let notice = Notice::sentences([stopped, RequestNotice::AskAgain]);
                 let message = Some(requests::post(
                     txn,
                     &origin.address,
                     ChatMessage {
                         request: Some(id),
-                        ..requests::new_notice(txn, &text)
+                        ..requests::notice_for(txn, &origin.address, notice)?
                     },
                 )?);
-                sessions::note(txn, &session, format!("\"{title}\" was stopped ({WHY})."))?;
+                sessions::note(
+                    txn,
+                    &session,
+                    page!("messages").fill("stopped by repair", &[("title", &title), ("why", &WHY)]),
+                )?;
                 txn.emit(Event::Request(id));
                 mended.ended_requests.push(id);
                 Outcome {
@@ -320,7 +334,7 @@ fn repair_session(txn: &mut Txn, mut session: Session) -> Result<()> {
     let key = session.key.clone();
     txn.put(&SESSIONS, &key, session);
     for ToolCall { id: call_id, name, .. } in unanswered.into_iter().filter(|_| !is_cut) {
-        let text = format!("It is not known whether this ran: {WHY}.");
+        let text = page!("calls").fill("lost in repair", &[("why", &WHY)]);
         sessions::append(
             txn,
             &key,

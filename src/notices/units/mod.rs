@@ -10,10 +10,29 @@ notices! {
         Minutes { m: u64, s: u64 },
         Hours { h: u64, m: u64 },
         State { state: String },
+        Requests { count: usize },
+        Tasks { count: usize },
+        UnknownCost,
+        Detailed { what: Notice, detail: Notice },
+        PartlyUnknownCost { known: String },
     }
 }
 
 impl Unit {
+    /// `what: detail`.
+    pub fn detailed(what: impl Into<Notice>, detail: impl Into<Notice>) -> Notice {
+        Notice::from(Unit::Detailed { what: what.into(), detail: detail.into() })
+    }
+
+    pub fn cost(spend: Spend) -> Notice {
+        let known = format!("${:.4}", spend.priced_usd());
+        match spend.usd() {
+            Some(_) => Notice::Verbatim(known),
+            None if spend.nano_usd == 0 => Unit::UnknownCost.into(),
+            None => Unit::PartlyUnknownCost { known }.into(),
+        }
+    }
+
     /// `45s`, `3m 20s` or `2h 5m`.
     pub fn duration(ms: u64) -> Notice {
         Notice::from(match ms / 1000 {

@@ -14,3 +14,8 @@ State = { $state ->
     [cancelled] 已取消
    *[other] { $state }
 }
+Requests = { $count } 个请求
+Tasks = { $count } 个任务
+UnknownCost = 未知
+Detailed = { $what }：{ $detail }
+PartlyUnknownCost = { $known } + 未知

@@ -211,9 +211,7 @@ impl Desk {
             let problem = self.problem.lock().clone().filter(|_| !self.is_connected());
             drop(self.ledger.apply(move |txn| match change {
                 Change::Released(hold, why) => ledger::leases::release(txn, &hold, &why),
-                Change::Unserved(ticket) => {
-                    ledger::leases::await_worker(txn, &ticket, problem.as_deref().unwrap_or("none is online"))
-                }
+                Change::Unserved(ticket) => ledger::leases::await_worker(txn, &ticket, problem.as_deref()),
                 Change::Served(ticket) => ledger::leases::await_slot(txn, &ticket),
             }));
         }

@@ -10,6 +10,7 @@ use crate::{
     config::Config,
     domain::*,
     ledger::{Claim, Command, Numbered, Unread},
+    notices::Cause,
     pictures,
     remote::protocol::{Call, Denial, Update},
     turn::{Port, Stop},
@@ -20,8 +21,8 @@ impl From<Denial> for Stop {
     fn from(denial: Denial) -> Self {
         match denial {
             Denial::Over => Self::Over,
-            Denial::LacksFiles => Self::Failed("the service did not take its files".into()),
-            Denial::Again(why) | Denial::Failed(why) => Self::Failed(why),
+            Denial::LacksFiles => Self::failed(Cause::FilesNotTaken),
+            Denial::Again(why) | Denial::Failed(why) => Self::Failed(Notice::Verbatim(why)),
         }
     }
 }
@@ -181,12 +182,14 @@ impl<'a> Remote<'a> {
     async fn send(&self, mut commands: Vec<Command>) -> Result<Option<Update>, Stop> {
         for command in &mut commands {
             // The service cannot blank out secrets that it does not know.
-            if let Command::Fail(words)
-            | Command::AnnounceDelay(words)
-            | Command::AskApproval(words)
-            | Command::CallFailed { error: words, .. } = command
-            {
-                *words = self.config.redact(words);
+            match command {
+                Command::Fail(why) | Command::AnnounceDelay(why) => {
+                    *why = std::mem::take(why).map_text(&|words| self.config.redact(words));
+                }
+                Command::AskApproval(words) | Command::CallFailed { error: words, .. } => {
+                    *words = self.config.redact(words);
+                }
+                _ => {}
             }
         }
         let (number, read, made, left) = {
@@ -309,5 +312,5 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T, Stop> {
     Ok(tokio::task::spawn_blocking(work)
         .await
-        .map_err(|crash| Stop::Failed(crash.to_string()))??)
+        .map_err(|crash| Stop::Failed(Notice::verbatim(crash)))??)
 }

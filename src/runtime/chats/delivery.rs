@@ -14,11 +14,11 @@ use crate::{
     clock,
     domain::*,
     ledger::{self, LedgerError},
+    notices::ChatNotice,
     store::tables::REQUESTS,
 };
 
-const REPEAT_LABEL: &str = "(possible repeat)";
-/// Every part leaves room for the label, so that it is cut in the same place with and without.
+/// Every part leaves room for the label of a possible repeat, so that it is cut in the same place with and without.
 const LABEL_ROOM: usize = 32;
 
 /// Delivers the chat's next item, and says whether to go on to another.
@@ -97,6 +97,12 @@ impl Delivery<'_> {
             .apply(move |txn| ledger::chats::outbox::close_item(txn, &item.chat, item.number, progress))
             .await?;
         Ok(true)
+    }
+
+    fn word(&self, notice: ChatNotice) -> String {
+        let runtime = &self.pump.runtime;
+        let language = ledger::language_of(runtime.ledger().store(), &runtime.config(), &self.item.chat);
+        Notice::from(notice).word(language.unwrap_or_default())
     }
 
     fn is_status(&self) -> bool {
@@ -181,7 +187,9 @@ impl Delivery<'_> {
                 self.progress.style += 1;
                 Ok(Then::GoOn)
             }
-            Failure::TargetGone(_) | Failure::Format(_) | Failure::Refused(_) => self.give_up(piece, &failure).await,
+            Failure::TargetGone(_) | Failure::Format(_) | Failure::Refused(_) | Failure::Unsendable(_) => {
+                self.give_up(piece, &failure).await
+            }
         }
     }
 
@@ -197,7 +205,7 @@ impl Delivery<'_> {
                     }
                 }
                 let text = if repeat {
-                    &format!("{REPEAT_LABEL}\n{text}")
+                    &format!("{}\n{text}", self.word(ChatNotice::PossibleRepeat))
                 } else {
                     text
                 };
@@ -206,21 +214,21 @@ impl Delivery<'_> {
             Piece::File(file) => {
                 let max = running.channel.rules().max_upload;
                 if file.bytes > max {
-                    return Err(Failure::too_large(max));
+                    return Err(Failure::Unsendable(ChatNotice::too_large(max).into()));
                 }
                 if file.bytes == 0 {
-                    return Err(Failure::Refused("the file is empty".into()));
+                    return Err(Failure::Unsendable(ChatNotice::EmptyFile.into()));
                 }
                 let _permit = running.transfers.acquire().await;
                 let (blobs, wanted) = (runtime.blobs().clone(), file.clone());
                 let read = tokio::task::spawn_blocking(move || blobs.read(&wanted).map_err(|error| error.to_string()));
                 let bytes = read.await.unwrap_or_else(|error| Err(error.to_string()));
                 let bytes =
-                    Bytes::from(bytes.map_err(|error| Failure::Refused(format!("it cannot be read: {error}")))?);
+                    Bytes::from(bytes.map_err(|error| Failure::Unsendable(ChatNotice::Unreadable { error }.into()))?);
                 let name = file.download_name();
                 let name = name.rsplit('/').next().unwrap_or_default();
                 let name = if repeat {
-                    &format!("{REPEAT_LABEL} {name}")
+                    &format!("{} {name}", self.word(ChatNotice::PossibleRepeat))
                 } else {
                     name
                 };
@@ -299,13 +307,20 @@ impl Delivery<'_> {
         let running = &self.pump.running;
         let why = running.describe(failure);
         self.failure(piece, DeliveryFailureKind::Refused, &why).await?;
-        let what = match piece {
-            Piece::Text(..) => "A message".into(),
-            Piece::File(file) => format!("The file {}", text::one_line(&file.name, 100)),
+        let why = match failure {
+            Failure::Unsendable(why) => why.clone(),
+            _ => Notice::Verbatim(why),
+        };
+        let notice = match piece {
+            Piece::Text(..) => ChatNotice::MessageNotSent { why },
+            Piece::File(file) => ChatNotice::FileNotSent {
+                name: text::one_line(&file.name, 100),
+                why,
+            },
         };
         // The piece was not posted, so its key is free for the note.
         let style = running.channel.rules().styles[0];
-        if let Some(note) = Document::parse(&format!("{what} could not be sent: {why}"))
+        if let Some(note) = Document::parse(&self.word(notice))
             .part(0, style)
             .filter(|_| !self.is_status())
         {

@@ -10,6 +10,7 @@ use crate::{
     adapters::channels::Failure,
     domain::*,
     ledger::Fetched,
+    prompts::page,
     store::{
         incoming::{PLACE, Place},
         tables::REQUESTS,
@@ -60,16 +61,14 @@ pub(super) async fn fetch(pump: &Pump, mut arrival: Arrival) -> Fetched {
             Ok(file) => files.push(file),
             Err(failure) => {
                 let (name, why) = (text::one_line(&file.name, 80), pump.running.describe(&failure));
-                message
-                    .text
-                    .push_str(&format!("\n[The file {name} could not be fetched: {why}]"));
+                let note = page!("messages").fill("file not fetched", &[("name", &name), ("why", &why)]);
+                message.text.extend(["\n", &note]);
             }
         }
     }
     if wanted.len() > MOST_FILES {
-        message
-            .text
-            .push_str(&format!("\n[Only {MOST_FILES} of {} files were fetched]", wanted.len()));
+        let note = page!("messages").fill("some files fetched", &[("some", &MOST_FILES), ("all", &wanted.len())]);
+        message.text.extend(["\n", &note]);
     }
     Fetched { arrival, files }
 }

@@ -14,7 +14,10 @@ use tokio_util::sync::CancellationToken;
 use url::Host;
 
 use super::{keys::Key, route::Upstream};
-use crate::config::{Exec, ExecNetwork, HostRule};
+use crate::{
+    config::{Exec, ExecNetwork, HostRule},
+    prompts::page,
+};
 
 /// More would tell a model nothing new.
 const MAX_REFUSALS: usize = 5;
@@ -216,10 +219,14 @@ impl Gate {
 impl Key {
     pub fn not_for(&self, target: &Target) -> String {
         let hosts = Vec::from_iter(self.hosts.iter().take(8).map(ToString::to_string)).join(", ");
-        format!(
-            "${} is a placeholder that becomes the key only on its way to [{hosts}], so {target} did not get the key. \
-             An operator can list the hosts in {}",
-            self.variable, self.setting
+        page!("proxy").fill(
+            "other host",
+            &[
+                ("name", &self.variable),
+                ("hosts", &hosts),
+                ("target", &target),
+                ("setting", &self.setting),
+            ],
         )
     }
 }

@@ -25,6 +25,7 @@ use super::{
 use crate::{
     config::ExecNetwork,
     net::{is_public, is_this_machine},
+    prompts::page,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,14 +48,11 @@ pub(super) type Stream = Box<dyn Io>;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
-    #[error(
-        "{0} is a private or local address. Commands reach the internet and their own task's servers; \
-         an operator can add it to tools.exec.allowHosts"
-    )]
+    #[error("{}", page!("proxy").fill("private", &[("host", .0)]))]
     Private(String),
-    #[error("{0} is out of reach, as tools.exec.network is \"none\". An operator can add it to tools.exec.allowHosts")]
+    #[error("{}", page!("proxy").fill("no network", &[("host", .0)]))]
     NoNetwork(String),
-    #[error("could not reach {0}: {1}")]
+    #[error("{}", page!("proxy").fill("unreachable", &[("host", .0), ("why", .1)]))]
     Unreachable(String, String),
 }
 
@@ -202,7 +200,7 @@ fn is_socks(proxy: &Intercept) -> bool {
 }
 
 fn blame_proxy(error: io::Error) -> io::Error {
-    io::Error::other(format!("the proxy that the service is set to use failed: {error}"))
+    io::Error::other(page!("proxy").fill("upstream failed", &[("error", &error)]))
 }
 
 async fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<Stream> {

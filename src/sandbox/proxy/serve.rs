@@ -33,6 +33,7 @@ use super::{
     swap::{Blanker, Swap},
     tls,
 };
+use crate::prompts::page;
 
 /// Each takes two of the service's file descriptors. Further ones wait their turn.
 const MAX_CONNECTIONS: usize = 128;
@@ -105,7 +106,7 @@ impl Client {
             (Some((route, target, is_secure)), _) => self.forward(request, route, target, *is_secure).await,
             _ if !self.gate.is_login(request.headers().get(header::PROXY_AUTHORIZATION)) => {
                 let challenge = [(header::PROXY_AUTHENTICATE, "Basic realm=\"clawcrew\"")];
-                let words = "This proxy serves one command, which finds its login in $HTTPS_PROXY.\n";
+                let words = format!("{}\n", page!("proxy").part("no login"));
                 Ok((StatusCode::PROXY_AUTHENTICATION_REQUIRED, challenge, words).into_response())
             }
             (None, Some(target)) if request.method() == Method::CONNECT => self.open_tunnel(request, target).await,
@@ -118,11 +119,7 @@ impl Client {
                     Err(failure) => Err(failure),
                 }
             }
-            _ => Ok((
-                StatusCode::BAD_REQUEST,
-                "This is a proxy. Ask it for a whole http URL.\n",
-            )
-                .into_response()),
+            _ => Ok((StatusCode::BAD_REQUEST, format!("{}\n", page!("proxy").part("no url"))).into_response()),
         };
         answered.unwrap_or_else(|failure| {
             self.gate.refuse(failure.to_string());
@@ -347,17 +344,14 @@ fn unpack(encoding: &[u8], packed: &[u8]) -> io::Result<Vec<u8>> {
         b"gzip" => Box::new(flate2::read::MultiGzDecoder::new(packed)),
         b"deflate" => Box::new(flate2::read::ZlibDecoder::new(packed)),
         _ => {
-            return Err(io::Error::other(
-                "its answer is compressed in a way that was not asked for",
-            ));
+            return Err(io::Error::other(page!("proxy").part("odd compression")));
         }
     };
     let mut unpacked = Vec::new();
     if reader.take(MAX_UNPACKED_BYTES as u64 + 1).read_to_end(&mut unpacked)? > MAX_UNPACKED_BYTES {
-        return Err(io::Error::other(format!(
-            "its answer unpacks to more than {} MB",
-            MAX_UNPACKED_BYTES >> 20
-        )));
+        return Err(io::Error::other(
+            page!("proxy").fill("unpacks too large", &[("megabytes", &(MAX_UNPACKED_BYTES >> 20))]),
+        ));
     }
     Ok(unpacked)
 }

@@ -17,7 +17,7 @@ use super::{
     gate::{Gate, Target},
     keys::{Key, PLACEHOLDER},
 };
-use crate::config::names_credential;
+use crate::{config::names_credential, prompts::page};
 
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b':').remove(b'@').remove(b'=').remove(b'+');
@@ -81,13 +81,11 @@ impl<'a> Swap<'a> {
         let name = &key.variable;
         match place {
             _ if !self.target.is_among(&key.hosts) => Err(key.not_for(self.target)),
-            _ if !self.is_secure && self.target.port == 443 => Err(format!("${name} is sent only over https there")),
+            _ if !self.is_secure && self.target.port == 443 => {
+                Err(page!("proxy").fill("https only", &[("name", &name)]))
+            }
             Some(write) => Ok(write(key.secret.expose())),
-            None => Err(format!(
-                "${name} is a placeholder, and was sent as it is. It becomes the key only in a header, in the URL's \
-                 path, or in a field that is named for a credential, such as api_key. For a script that must hold the \
-                 key itself, an operator can set the skill's `reveal` in skills.entries"
-            )),
+            None => Err(page!("proxy").fill("wrong place", &[("name", &name)])),
         }
     }
 

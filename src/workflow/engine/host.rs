@@ -49,7 +49,7 @@ pub struct RunContext<'a> {
 impl<'a> RunContext<'a> {
     pub fn open(services: &'a Services, claim: Claim, task: TaskId) -> Result<Self, Stop> {
         let (config, store) = (services.ledger.config(), services.ledger.store());
-        let gone = || Stop::Failed(briefing::no_such_agent(&config, claim.session.agent.as_str()));
+        let gone = || Stop::Failed(briefing::unknown_agent(&config, claim.session.agent.as_str()));
         let host = Self {
             agent: config.agents.get(&claim.session.agent).ok_or_else(gone)?.clone(),
             variables: services.environments.of(task),
@@ -168,7 +168,7 @@ impl<'a> RunContext<'a> {
         });
         let entry = logged.await.map_err(|stop| {
             if let Stop::Failed(why) = stop {
-                Halt::from(why)
+                Halt::from(why.to_string())
             } else {
                 stop.into()
             }
