@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileRef, Media, RequestId, Speech, TaskId, Timestamp, Usage, is_default, split_media};
+use super::{FileRef, Flaw, Media, RequestId, Speech, TaskId, Timestamp, Usage, is_default, split_media};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -118,6 +118,9 @@ pub struct Reply {
     /// None unless it names files to send.
     #[serde(skip_serializing_if = "is_default")]
     pub media: Option<Media>,
+    /// Why it cannot be used as it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flaw: Option<Flaw>,
 }
 
 impl Reply {

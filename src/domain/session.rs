@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentId, ApprovalId, BatchId, Input, OpenPlan, Party, Placement, RequestId, SessionKey, SessionKind,
-    Spend, Stall, TaskId, Timestamp, TurnId, WaitingOn, is_default,
+    Address, AgentId, ApprovalId, BatchId, Input, OpenPlan, Party, Placement, Recovery, RequestId, SessionKey,
+    SessionKind, Spend, Stall, TaskId, Timestamp, TurnId, WaitingOn, is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct Session {
     /// The entry at which `/new` last reset it, or 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reset_at: u64,
+    /// Entries that a provider has refused, and that models no longer see.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withheld: Vec<std::ops::Range<u64>>,
     /// Rows in its inbox.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queued: u32,
@@ -173,6 +176,8 @@ pub struct Turn {
     pub waiting_on: Option<WaitingOn>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stall: Option<Stall>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recovery: Recovery,
     /// It is the one call of a `/tools/invoke`, made in this session's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_behalf_of: Option<SessionKey>,
@@ -199,6 +204,7 @@ impl Turn {
             doubtful: Vec::new(),
             waiting_on: None,
             stall: None,
+            recovery: Recovery::default(),
             on_behalf_of: None,
         }
     }

@@ -127,6 +127,16 @@ fn budget_refusal(txn: &Txn, token: &Token, turn: &Turn, day: Date, estimate: &E
     if let Err(full) = txn.check_disk(txn.config.limits.min_free_bytes / 2) {
         return Ok(Some(full.notice()));
     }
+    over_budget(txn, token, day, estimate)
+}
+
+/// Whether every budget has room for `spend`.
+pub(super) fn can_bear(txn: &Txn, token: &Token, spend: Spend) -> Result<bool> {
+    let model = String::new();
+    Ok(over_budget(txn, token, today_of(txn), &Estimate { model, spend })?.is_none())
+}
+
+fn over_budget(txn: &Txn, token: &Token, day: Date, estimate: &Estimate) -> Result<Option<Notice>> {
     let agent = token.session.agent();
     let request = REQUESTS.need(txn, &token.job.request)?;
     let (all, own) = (

@@ -1,8 +1,8 @@
 //! Tool calls: each gets exactly one result, and a ledger action commits together with its own.
 
 use super::{
-    LedgerError, Result, Txn, answers, approvals, background, briefing, delegate, runs, schedules, sessions, tasks,
-    turns,
+    LedgerError, Result, Txn, answers, approvals, background, briefing, delegate, limits, runs, schedules, sessions,
+    tasks, turns,
 };
 use crate::{
     domain::*,
@@ -164,7 +164,7 @@ pub(super) fn answer_calls(txn: &mut Txn, token: &Token, outputs: Vec<ToolOutput
         }
         return Ok(None);
     }
-    turns::edit_turn(txn, &token.session, |turn| Some(turn.clone()))
+    limits::look_ahead(txn, token)
 }
 
 pub(super) fn act(txn: &mut Txn, token: &Token, action: Action) -> Result<Applied> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, Result, Txn, approvals, budget, calls, direct, outages, requests, sessions, turns};
+use super::{Estimate, Result, Txn, approvals, budget, calls, direct, outages, refusals, requests, sessions, turns};
 use crate::{
     domain::*,
     notices::RequestNotice,
@@ -32,6 +32,7 @@ pub enum Command {
         down: ModelDown,
         error: String,
     },
+    ContentRefused(Notice),
     Record {
         reply: Reply,
         price: Option<Price>,
@@ -104,6 +105,7 @@ pub fn apply(txn: &mut Txn, token: &Token, command: Command) -> Result<Option<Tu
         Command::CallFailed { error, used } => budget::call_failed(txn, token, &error, used)?,
         Command::Pinged { model, used } => outages::pinged(txn, token, &model, used)?,
         Command::AwaitProvider { down, error } => outages::await_provider(txn, token, down, &error)?,
+        Command::ContentRefused(why) => refusals::content_refused(txn, token, why)?,
         Command::Compact { summary, window, spend } => turns::compact(txn, token, summary, window, spend)?,
         Command::NotePicture { note, spend } => note_picture(txn, token, note, spend)?,
         Command::AskApproval(question) => approvals::ask_approval(txn, token, &question)?,

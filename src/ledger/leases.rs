@@ -125,7 +125,7 @@ fn check_command(txn: &Txn, token: &Token, command: &mut Command) -> Result<()> 
         }
         Command::NotePicture { spend, .. } => thinks && (spend.calls == 0 || paid && spend.calls == 1),
         Command::OpenCall { .. } | Command::Say(_) | Command::Pinged { .. } => thinks,
-        Command::AwaitProvider { .. } => thinks && !paid,
+        Command::AwaitProvider { .. } | Command::ContentRefused(_) => thinks && !paid,
         Command::BeginCall | Command::AskApproval(_) => !thinks,
         Command::AnnounceChange(_) => true,
         Command::Answer(outputs) => {

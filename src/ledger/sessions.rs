@@ -34,6 +34,7 @@ pub(super) fn open_session(
             entries: 0,
             window: 0,
             reset_at: 0,
+            withheld: Vec::new(),
             queued: 0,
             asides: 0,
             notes: Vec::new(),

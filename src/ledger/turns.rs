@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Audience, LedgerError, Reader, Result, Txn,
     answers::{self, final_speech},
-    background, briefing, budget, calls, deadlines, outages, reaping, requests, sessions, tasks, updates,
+    background, briefing, budget, calls, deadlines, limits, outages, reaping, recovery, requests, sessions, tasks,
+    updates,
 };
 use crate::{
     domain::*,
@@ -174,19 +175,23 @@ pub fn record(txn: &mut Txn, token: &Token, reply: Reply, price: Option<Price>) 
     }
     budget::settle_reservation(txn, token, spend)?;
     outages::model_answered(txn, token, &turn, &reply.model)?;
+    if let Some(flaw) = recovery::judge(txn, token, &reply, spend)? {
+        return recovery::correct(txn, token, reply, flaw);
+    }
+    let whole = recovery::accept(txn, token, &turn, &reply)?;
     let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
     let is_last = answers || reply.calls.iter().any(|call| call.name == "task_report");
     let speech = if is_last {
-        final_speech(txn, token, &reply)?
+        final_speech(txn, token, &whole)?
     } else {
-        reply.speech()
+        whole.speech()
     };
     let entry = sessions::append(txn, &token.session, Some(token.job.request), Body::Reply(reply))?;
     if answers {
         if let Some(turn) = answers::refuse_missing_files(txn, token, &problems)? {
             return Ok(Some(turn));
         }
-        return conclude(txn, token, speech).map(|()| None);
+        return take_answer(txn, token, speech);
     }
     answers::set_aside(txn, &token.session, token.job, speech)?;
     reaping::watch(txn, token.job.request)?;
@@ -202,6 +207,19 @@ pub fn record(txn: &mut Txn, token: &Token, reply: Reply, price: Option<Price>) 
         });
         Some(turn.clone())
     })
+}
+
+/// Ends a turn with a model's plain words, unless they are sent back to it. Gives the turn if they are.
+fn take_answer(txn: &mut Txn, token: &Token, answer: Speech) -> Result<Option<Turn>> {
+    if let Some(turn) = recovery::question_answer(txn, token, &answer)? {
+        return Ok(Some(turn));
+    }
+    let waits = SESSIONS.need(txn, &token.session)?.awaits(token.job);
+    match held_turn(txn, token)?.recovery.near {
+        Some(limit) if !waits => limits::end_unfinished(txn, token, answer, limit)?,
+        _ => conclude(txn, token, answer)?,
+    }
+    Ok(None)
 }
 
 /// Keeps an answer that came after its task had ended. It wakes nobody.
@@ -228,13 +246,8 @@ pub fn compact(txn: &mut Txn, token: &Token, summary: String, window: u64, spend
 /// Ends a turn with plain words. They are its job's answer, unless the job still has tasks out.
 pub(super) fn conclude(txn: &mut Txn, token: &Token, answer: Speech) -> Result<()> {
     let (session, request) = (SESSIONS.need(txn, &token.session)?, token.job.request);
-    let (waiting, is_blank) = (
-        session.awaits(token.job),
-        answer.text.trim().is_empty() && answer.is_empty(),
-    );
-    // Having said it all beside a call or in a message, a model often has nothing to add.
-    let has_spoken = || Ok::<_, LedgerError>(token.job.task.is_none() && REQUESTS.need(txn, &request)?.remarks > 0);
-    if is_blank && !waiting && !answers::has_asides(txn, &session, token.job)? && !has_spoken()? {
+    let waiting = session.awaits(token.job);
+    if recovery::is_empty(txn, token, &answer)? {
         return fail(txn, token, Cause::EmptyAnswer);
     }
     match token.job.task {
@@ -277,6 +290,7 @@ pub(super) fn wait(txn: &mut Txn, token: &Token) -> Result<()> {
 
 /// Ends a turn with a report.
 pub(super) fn conclude_with(txn: &mut Txn, token: &Token, mut report: Report) -> Result<()> {
+    limits::mark_report(txn, token, &mut report)?;
     sessions::end_turn(txn, &token.session, page!("calls").part("after the report"))?;
     if let Some(task) = token.job.task {
         return tasks::settle(txn, task, report);
@@ -309,6 +323,7 @@ pub(super) fn conclude_with(txn: &mut Txn, token: &Token, mut report: Report) ->
 /// Ends a turn that cannot go on. Its task fails; or the chat is told, with any results that it was to review.
 pub fn fail(txn: &mut Txn, token: &Token, why: impl Into<Notice>) -> Result<()> {
     let turn = held_turn(txn, token)?;
+    recovery::keep_begun(txn, token, &turn)?;
     let why = why.into().map_text(&|text| txn.config.redact(text));
     sessions::end_turn(txn, &token.session, &why.to_string())?;
     if let Some(task) = token.job.task {

@@ -24,10 +24,22 @@ impl Args {
         if json.trim().is_empty() {
             return Ok(Self::default());
         }
-        let args: Map<_, _> = serde_json::from_str(json)
+        // Some models and servers encode the object twice.
+        let inner = serde_json::from_str::<String>(json);
+        let args = serde_json::from_str(inner.as_deref().unwrap_or(json))
             .map_err(|error| format!("Not run: the arguments are not a JSON object ({error})."))?;
-        check_depth("an argument", args.values()).map_err(|why| format!("Not run: {why}."))?;
-        Ok(Self(args))
+        let args = Self(args);
+        args.check_depth().map(|()| args)
+    }
+
+    /// Converts values of the wrong JSON type to those that `spec` asks for.
+    pub(super) fn coerce(&mut self, spec: &ToolSpec) -> Result<(), String> {
+        super::coerce_arguments(&spec.parameters, &mut self.0);
+        self.check_depth()
+    }
+
+    fn check_depth(&self) -> Result<(), String> {
+        check_depth("an argument", self.0.values()).map_err(|why| format!("Not run: {why}."))
     }
 
     /// Refuses an argument that the tool would pass over, so that a call never does something else than was meant.

@@ -1,6 +1,7 @@
 //! The tools that models call. A tool gives its output or an action for the ledger; it never calls the runtime.
 
 mod args;
+mod coerce;
 mod cron;
 mod delegation;
 mod exec;
@@ -23,6 +24,7 @@ use std::sync::{Arc, Weak};
 
 pub use args::{Args, Unlisted};
 use async_trait::async_trait;
+pub use coerce::coerce_arguments;
 pub use handover::{MAX_FILES, pin};
 pub use mcp::mcp_tools;
 pub use memory_search::{MemorySearch, Past};
@@ -214,7 +216,10 @@ impl Toolbox {
             ));
         };
         usable.clone()?;
-        let args = Args::parse(&call.arguments)?;
+        let mut args = Args::parse(&call.arguments)?;
+        if let Some(spec) = self.specs.iter().find(|spec| spec.name == call.name) {
+            args.coerce(spec)?;
+        }
         if let Some((unlisted, spec)) = tool
             .unlisted()
             .zip(self.specs.iter().find(|spec| spec.name == call.name))

@@ -2,11 +2,11 @@
 
 use async_trait::async_trait;
 use indexmap::IndexSet;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, handover::pin};
 use crate::{
-    domain::{Action, Report, ToolOutput, Verdict, split_media},
+    domain::{Action, Report, ToolOutput, Verdict, check_depth, split_media},
     prompts::page,
 };
 
@@ -55,6 +55,13 @@ impl Tool for TaskReport {
     }
 }
 
+/// Figures are asked for as text, which is cheaper to describe. Those that come as JSON stay data for workflows.
+fn as_data(stats: &Value) -> Value {
+    let parsed = stats.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let is_data = |data: &Value| check_depth("stats", std::iter::once(data)).is_ok();
+    parsed.filter(is_data).unwrap_or_else(|| stats.clone())
+}
+
 async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
     let status = args.text("status")?;
     let status = Report::STATUSES
@@ -68,7 +75,7 @@ async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
     let paths = IndexSet::<String>::from_iter(args.list("artifacts").into_iter().chain(named.unwrap_or_default()));
     Ok(Report {
         evidence: args.list("evidence"),
-        stats: args.get("stats").filter(|stats| *stats != "").cloned(),
+        stats: args.get("stats").filter(|stats| *stats != "").map(as_data),
         anomalies: args.list("anomalies"),
         missing: args.list("missing"),
         verdict: verdict

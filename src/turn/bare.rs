@@ -58,10 +58,15 @@ impl Runner<'_> {
             ..(*self.scope.agent).clone()
         }
         .into();
-        match self
-            .think(&Toolbox::empty(&self.scope), page!("messages").part("bare"))
-            .await?
-        {
+        let system = page!("messages").part("bare");
+        let toolbox = Toolbox::empty(&self.scope);
+        let mut next = self.think(&toolbox, system).await?;
+        // The model is being corrected.
+        while next.as_ref().is_some_and(|turn| turn.calls.is_none()) {
+            self.catch_up()?;
+            next = self.think(&toolbox, system).await?;
+        }
+        match next {
             None => Ok(()),
             Some(_) => Err(Stop::failed(Cause::UnofferedTool)),
         }

@@ -18,6 +18,7 @@ mod port;
 mod preamble;
 mod preview;
 pub mod prompt;
+mod providers;
 mod think;
 
 use std::sync::Arc;
@@ -364,6 +365,8 @@ impl<'a> Runner<'a> {
         self.entries.extend(entries);
         self.entries.retain(|entry| entry.seq >= session.window);
         (self.session, self.dropped_opening) = (session, opening);
+        let entries = self.dropped_opening.iter_mut().chain(&mut self.entries);
+        self.session.withhold(entries, think::WORDS.part("withheld"));
         Ok(())
     }
 
@@ -374,11 +377,15 @@ impl<'a> Runner<'a> {
 
     /// Waits for a slot to start a step in. A wait is told to the ledger, so that it costs the task no time.
     async fn permit(&self, permits: &Permits) -> Result<Permit, Stop> {
-        let (size, lane) = (self.scope.config.limits.max_concurrent, self.job.lane());
+        self.permit_among(permits, self.scope.config.limits.max_concurrent)
+            .await
+    }
+
+    async fn permit_among(&self, permits: &Permits, size: usize) -> Result<Permit, Stop> {
         if self.machine.drain.is_cancelled() {
             return Err(Stop::Paused);
         }
-        let queued = match permits.take(size, self.party, lane) {
+        let queued = match permits.take(size, self.party, self.job.lane()) {
             Ok(permit) => return Ok(permit),
             Err(queued) => queued,
         };

@@ -20,10 +20,7 @@ const PINGS: u32 = 2;
 impl Runner<'_> {
     /// Gets a reply from the agent's models, or has the turn wait for their provider.
     pub(super) async fn consult(&mut self, toolbox: &Toolbox, system: &str) -> Result<Answered, Stop> {
-        let agent = self.scope.agent.clone();
-        let models = agent
-            .models_for(self.scope.delegated)
-            .map_err(|why| Stop::Failed(Notice::verbatim(why)))?;
+        let models = &self.usable_models()?;
         let mut answered = 0;
         // The whole request may cost money each time that it fails in this way.
         let failing = self.awaited().filter(|down| down.cause == OutageCause::Failing);
@@ -40,15 +37,17 @@ impl Runner<'_> {
             answered += 1;
         }
         loop {
-            let mut attempts = if self.awaited().is_some() {
-                Attempts::once(models)
-            } else {
-                Attempts::new(models)
-            };
+            let mut attempts = self.attempts(models);
             let last = match self.attempt(toolbox, system, &mut attempts).await? {
                 Ok(reply) => return Ok(reply),
                 Err(last) => last,
             };
+            if let Some(refusal) = attempts.refusal().filter(|_| attempts.down().is_none()) {
+                let why = self.fit_to_tell(Notice::verbatim(self.scope.config.redact(&refusal.to_string())));
+                self.write(Command::ContentRefused(why)).await?;
+                self.catch_up()?;
+                continue;
+            }
             let Some((model, error)) = attempts.down().filter(|_| !self.scope.config.limits.outage.is_zero()) else {
                 return Err(self.model_failed(Notice::verbatim(last)));
             };
@@ -66,7 +65,7 @@ impl Runner<'_> {
         }
     }
 
-    fn model_failed(&self, why: Notice) -> Stop {
+    pub(super) fn model_failed(&self, why: Notice) -> Stop {
         Stop::Failed(self.fit_to_tell(why))
     }
 
@@ -96,7 +95,7 @@ impl Runner<'_> {
             messages: vec![Message::user(page!("outages").part("ping"))],
             ..Prompt::default()
         };
-        let permit = self.permit(self.machine.model_permits).await?;
+        let permit = self.model_permit(model).await?;
         let used = match self.call(model, &prompt, prompt.estimate_tokens(), false).await? {
             Ok(reply) => Spend::of_call(reply.usage, model.price),
             Err(error) if error.outage().is_some() => return Ok(Some(error)),

@@ -53,7 +53,8 @@ impl Runner<'_> {
         };
         let mut attempts = Attempts::new(&self.scope.config.pictures.describers);
         loop {
-            let (model, permit) = (attempts.model().clone(), self.permit(self.machine.model_permits).await?);
+            let model = attempts.model().clone();
+            let permit = self.model_permit(&model).await?;
             let outcome = self.call(&model, &prompt, prompt.estimate_tokens(), false).await?;
             drop(permit);
             let error = match outcome {

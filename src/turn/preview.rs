@@ -63,7 +63,9 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             Some(Job { request, .. }) => REQUESTS.need(store, &request)?.opening,
             None => 0,
         };
-        let news = Unread::read(store, &session.key, 0, opening)?;
+        let mut news = Unread::read(store, &session.key, 0, opening)?;
+        let entries = news.opening.iter_mut().chain(&mut news.entries);
+        session.withhold(entries, super::think::WORDS.part("withheld"));
         let gallery = match model.zip(room) {
             Some((model, room)) => Gallery::new(scope, model, room, &news.entries, news.opening.as_ref()).await,
             None => Gallery::default(),

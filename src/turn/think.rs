@@ -1,6 +1,6 @@
 //! A model step: fit the request into the window, pay for it, call, and try again or elsewhere if that fails.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{
     Runner, Stop,
@@ -8,14 +8,16 @@ use super::{
     prompt::{self, View},
 };
 use crate::{
-    adapters::model::{self, Attempts, Fault, Message, ModelError, Prompt},
+    adapters::model::{self, Attempts, Fault, HEALTH, Message, ModelError, Prompt},
     config::Model,
     domain::*,
     ledger::{Command, Estimate},
     notices::RequestNotice,
+    prompts::{Page, page},
     tools::Toolbox,
 };
 
+pub(super) const WORDS: Page = page!("recovery");
 /// What a reply is expected to take, when budget is set aside for it.
 const EXPECTED_OUTPUT: u64 = 256;
 /// How often a request is made smaller after a provider has called it too long.
@@ -41,15 +43,56 @@ impl Runner<'_> {
             calls = reply.calls.len(),
             "the model replied"
         );
-        if !reply.calls.is_empty() && !reply.text.is_empty() {
+        // The chat may have been shown its text, which stays only if it is the answer or the start of it.
+        let was_shown = !reply.text.is_empty() && reply.flaw != Some(Flaw::CutText);
+        let is_beside_calls = !reply.calls.is_empty();
+        if was_shown && is_beside_calls {
             self.port.stream(None);
         }
-        self.port
-            .apply(vec![Command::Record {
-                reply: self.with_media(reply).await,
-                price,
-            }])
-            .await
+        let reply = self.with_files(reply).await;
+        let turn = self.port.apply(vec![Command::Record { reply, price }]).await?;
+        if was_shown && !is_beside_calls && turn.is_some() {
+            self.port.stream(None);
+        }
+        Ok(turn)
+    }
+
+    pub(super) fn recovery(&self) -> Option<&Recovery> {
+        self.session.turn.as_ref().map(|turn| &turn.recovery)
+    }
+
+    /// Pins the files that a sound reply names, also in the pieces that it continues.
+    async fn with_files(&self, reply: Reply) -> Reply {
+        match self.recovery().filter(|recovery| !recovery.begun.is_empty()) {
+            _ if reply.flaw.is_some() => reply,
+            None => self.with_media(reply).await,
+            Some(recovery) => {
+                let text = recovery.joined(&reply.text);
+                let whole = self.with_media(Reply { text, ..reply }).await;
+                Reply {
+                    text: reply.text,
+                    ..whole
+                }
+            }
+        }
+    }
+
+    /// The tail, and the call to wrap up if a limit is near.
+    fn tail_with_warning(&self) -> Result<Option<String>, Stop> {
+        let tail = self.tail()?;
+        let limit = match self.recovery().and_then(|recovery| recovery.near) {
+            None | Some(Limit::Length) => return Ok(tail),
+            Some(Limit::Steps) => "step",
+            Some(Limit::Time) => "time",
+            Some(Limit::Budget) => "budget",
+        };
+        let part = if self.job.task.is_some() {
+            "wrap up a task"
+        } else {
+            "wrap up an answer"
+        };
+        let warning = WORDS.fill(part, &[("limit", &limit)]);
+        Ok(Some(Vec::from_iter(tail.into_iter().chain([warning])).join("\n")))
     }
 
     async fn rehearse(&self, toolbox: &Toolbox, system: &str) -> Result<Reply, Stop> {
@@ -98,7 +141,7 @@ impl Runner<'_> {
                 can_write: toolbox.makes_files(),
                 zone: Some(&zone),
             };
-            let permit = self.permit(self.machine.model_permits).await?;
+            let permit = self.model_permit(&model).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
             let mut size = prompt.estimate_tokens();
             let mut outcome = Ok(());
@@ -125,7 +168,11 @@ impl Runner<'_> {
             if self.withdraw_pictures(&model, &gallery, &error).await? {
                 continue;
             }
-            let Some(wait) = attempts.after(&error) else {
+            let wait = attempts.after(&error);
+            if wait.is_none() || attempts.model().name != model.name {
+                HEALTH.failed(&model, &error, Instant::now());
+            }
+            let Some(wait) = wait else {
                 return Ok(Err(error));
             };
             let noticeable = wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_) | Fault::Slow(_));
@@ -145,7 +192,7 @@ impl Runner<'_> {
             system: system.into(),
             tools: toolbox.specs.clone(),
             messages: self.messages(view).into_iter().map(|(_, message)| message).collect(),
-            tail: self.tail()?,
+            tail: self.tail_with_warning()?,
         })
     }
 
@@ -177,6 +224,9 @@ impl Runner<'_> {
             }
         };
         let outcome = model::call(model, prompt, &mut on_text).await;
+        if outcome.is_ok() {
+            HEALTH.answered(model);
+        }
         if let Err(error) = &outcome {
             self.port.stream(None);
             // An outage must not use up a budget that the work needs once it is over.

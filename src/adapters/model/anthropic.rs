@@ -9,7 +9,7 @@ use super::{
     exchange::{Adapter, Request, encode, endpoint},
     history::{self, Call, Turn, call_slot},
 };
-use crate::config::Model;
+use crate::{config::Model, domain::ToolSpec};
 
 const NATIVE: &str = "anthropic";
 
@@ -30,19 +30,9 @@ struct Block {
 
 impl Adapter for Messages {
     fn request(model: &Model, prompt: &Prompt) -> Request {
-        // The API demands a cap, and refuses one above the model's own or beyond the room left in the window.
-        let roomy = model.id.contains("claude") && !model.id.contains("claude-3");
-        let cap = model
-            .max_tokens
-            .unwrap_or((model.context_window / 4).clamp(1, if roomy { 32_000 } else { 8192 }));
-        let mut body = json!({"model": model.id, "max_tokens": cap, "stream": true});
+        let mut body = json!({"model": model.id, "max_tokens": reply_cap(model, prompt), "stream": true});
         if !prompt.tools.is_empty() {
-            let tools = prompt.tools.iter();
-            body["tools"] = tools
-                .map(
-                    |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
-                )
-                .collect();
+            body["tools"] = prompt.tools.iter().map(|spec| tool(model, spec)).collect();
         }
         if !prompt.system.trim().is_empty() {
             body["system"] = json!([text(&prompt.system)]);
@@ -163,11 +153,36 @@ impl Messages {
     }
 }
 
+/// The API demands a cap, which counts thinking too. It refuses one above the model's own or beyond the room left in
+/// the window.
+fn reply_cap(model: &Model, prompt: &Prompt) -> u64 {
+    let window = model.context_window;
+    model
+        .max_tokens
+        .unwrap_or_else(|| match history::version(model, "claude") {
+            (5.., _) => window
+                .saturating_sub(prompt.estimate_tokens() * 3 / 2)
+                .max(window / 5)
+                .clamp(1, 128_000),
+            (4, _) => (window / 4).clamp(1, 32_000),
+            _ => (window / 4).clamp(1, 8192),
+        })
+}
+
+fn tool(model: &Model, spec: &ToolSpec) -> Value {
+    let mut tool = json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters});
+    // Otherwise a long argument is minutes of silence. Servers that imitate the API may refuse the field.
+    if model.provider.base_url.contains("api.anthropic.com") {
+        tool["eager_input_streaming"] = true.into();
+    }
+    tool
+}
+
 fn stop(message: &Value, draft: &mut Draft) -> Result<(), Failure> {
     match string(&message["stop_reason"]) {
         "" => {}
         "end_turn" | "tool_use" | "stop_sequence" => draft.stage = Stage::Stopped,
-        "max_tokens" => return Err(Failure::new(Fault::Length, "")),
+        "max_tokens" => draft.stop_at_limit(),
         "refusal" => {
             return Err(Failure::new(
                 Fault::Refused,

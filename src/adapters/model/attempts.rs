@@ -14,12 +14,15 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug)]
 pub struct Attempts {
     models: Vec<Arc<Model>>,
+    /// The name of the first model in the config, which need not be the first to be tried.
+    primary: String,
     current: usize,
     /// Of the current model.
     retries: u32,
     /// No model is called twice.
     once: bool,
     down: Option<(Arc<Model>, ModelError)>,
+    refusal: Option<ModelError>,
 }
 
 impl Attempts {
@@ -27,10 +30,12 @@ impl Attempts {
     pub fn new(models: &[Arc<Model>]) -> Self {
         Self {
             models: models.to_vec(),
+            primary: models[0].name.clone(),
             current: 0,
             retries: 0,
             once: false,
             down: None,
+            refusal: None,
         }
     }
 
@@ -40,6 +45,17 @@ impl Attempts {
             once: true,
             ..Self::new(models)
         }
+    }
+
+    /// Tries some models only after all the others.
+    pub fn putting_last(mut self, mut is_down: impl FnMut(&Model) -> bool) -> Self {
+        self.models.sort_by_cached_key(|model| is_down(model));
+        self
+    }
+
+    /// The first error that was about the request's content.
+    pub fn refusal(&self) -> Option<&ModelError> {
+        self.refusal.as_ref()
     }
 
     /// The first model that was given up on and that is worth waiting for, with its last error.
@@ -69,9 +85,12 @@ impl Attempts {
         if self.down.is_none()
             && error
                 .outage()
-                .is_some_and(|cause| self.current == 0 || !cause.needs_operator())
+                .is_some_and(|cause| self.model().name == self.primary || !cause.needs_operator())
         {
             self.down = Some((self.model().clone(), error.clone()));
+        }
+        if error.is_about_content() {
+            self.refusal.get_or_insert_with(|| error.clone());
         }
         self.current = fallback?;
         self.retries = 0;
@@ -79,7 +98,7 @@ impl Attempts {
     }
 
     fn wait(&self, error: &ModelError, has_fallback: bool) -> Option<Duration> {
-        if error.is_overflow() || error.is_out_of_credit() {
+        if error.is_overflow() || error.is_out_of_credit() || error.is_about_content() {
             return None;
         }
         let (with_fallback, alone, first_ms) = match error.fault {

@@ -4,10 +4,18 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Fault, Message, Prompt, error::Failure, history, reply_tokens, seal::Seal, think::ThinkFilter};
+use super::{
+    Fault, Message, Prompt,
+    error::Failure,
+    history,
+    markup::{MarkupFilter, find_written_call},
+    reply_tokens,
+    seal::Seal,
+    think::ThinkFilter,
+};
 use crate::{
     config::Model,
-    domain::{Reply, ToolCall, Usage},
+    domain::{Flaw, Reply, ToolCall, Usage},
 };
 
 /// Far above what any model does, and low enough that looking a call up stays cheap.
@@ -26,6 +34,9 @@ pub(super) enum Stage {
 pub(super) struct Draft<'a> {
     on_text: &'a mut (dyn FnMut(&str) + Send),
     filter: ThinkFilter,
+    markup: MarkupFilter<'a>,
+    /// It stopped at the limit on a reply's length.
+    cut: bool,
     pub calls: Vec<ToolCall>,
     pub usage: Usage,
     pub stage: Stage,
@@ -36,10 +47,15 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(on_text: &'a mut (dyn FnMut(&str) + Send)) -> Self {
+    pub fn new(prompt: &'a Prompt, on_text: &'a mut (dyn FnMut(&str) + Send)) -> Self {
+        let mut filter = ThinkFilter::default();
+        filter.continues =
+            matches!(&prompt.messages[..], [.., Message::Assistant(last), _] if last.flaw == Some(Flaw::CutText));
         Self {
             on_text,
-            filter: ThinkFilter::default(),
+            filter,
+            markup: MarkupFilter::new(&prompt.tools),
+            cut: false,
             calls: Vec::new(),
             usage: Usage::default(),
             stage: Stage::Writing,
@@ -50,14 +66,21 @@ impl<'a> Draft<'a> {
 
     pub fn text(&mut self, text: &str) {
         self.written += text.len();
-        let shown = self.filter.push(text);
+        let shown = self.markup.push(&self.filter.push(text));
         if !shown.is_empty() {
-            (self.on_text)(&shown);
+            (self.on_text)(shown);
         }
     }
 
     pub fn reasoning(&mut self, text: &str) {
         self.written += text.len();
+        // Servers put blank lines after reasoning.
+        self.filter.continues &= text.is_empty();
+    }
+
+    pub fn stop_at_limit(&mut self) {
+        self.cut = true;
+        self.stage = Stage::Stopped;
     }
 
     /// Starts a tool call and returns its place in `calls`.
@@ -90,25 +113,43 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(mut self, model: &Model, prompt: &Prompt, native: Option<Value>) -> Reply {
-        let (shown, text) = self.filter.finish();
-        if !shown.is_empty() {
-            (self.on_text)(&shown);
+        let (unsent, mut text) = self.filter.finish();
+        let written_call = find_written_call(&text, &prompt.tools, self.cut);
+        let unsent = [self.markup.held(), &unsent].concat();
+        if written_call.is_none() && !unsent.is_empty() {
+            (self.on_text)(&unsent);
         }
         mend_calls(&mut self.calls, prompt);
-        let native = native.map(|native| Seal::stamp(native, model, prompt));
+        let has_calls = !self.calls.is_empty();
+        let flaw = match written_call {
+            _ if self.cut && (has_calls || written_call.is_some() || text.trim().is_empty()) => Some(Flaw::CutCall),
+            _ if self.cut => Some(Flaw::CutText),
+            // The server has read the call, and left its text in as well.
+            Some(start) if has_calls => {
+                text.truncate(text[..start].trim_end().len());
+                None
+            }
+            Some(_) => Some(Flaw::CallAsText),
+            None => None,
+        };
+        // Reasoning that was cut has no signature, and providers want it back only with calls.
+        let native = native.filter(|_| flaw.is_none() || has_calls);
         let mut reply = Reply {
             text,
             calls: self.calls,
             model: model.name.clone(),
-            native,
+            native: native.map(|native| Seal::stamp(native, model, prompt)),
             usage: self.usage,
-            media: None,
+            flaw,
+            ..Reply::default()
         };
         if reply.usage.input == 0 {
             reply.usage.input = prompt.estimate_tokens();
         }
         if reply.usage.output == 0 {
-            reply.usage.output = reply_tokens(&reply).max(self.written.div_ceil(4) as u64);
+            // Reasoning that is never streamed counts towards the limit too.
+            let at_limit = model.max_tokens.filter(|_| self.cut).unwrap_or(0);
+            reply.usage.output = reply_tokens(&reply).max(self.written.div_ceil(4) as u64).max(at_limit);
         }
         reply
     }

@@ -50,6 +50,25 @@ const NO_CREDIT: &[&str] = &[
     "余额不足",                  // Zhipu
 ];
 
+/// How providers say that their content filter has refused a request, in lower case.
+const FILTERED: &[&str] = &[
+    "content exists risk",        // DeepSeek
+    "considered high risk",       // Moonshot
+    "data_inspection_failed",     // Qwen
+    "datainspectionfailed",       // Qwen
+    "inappropriate content",      // Qwen
+    "敏感内容",                   // Zhipu
+    "sensitive content",          // Zhipu
+    "sensitivecontentdetected",   // Doubao
+    "new_sensitive",              // MiniMax
+    "content_filter",             // Azure
+    "content management policy",  // Azure
+    "content_policy_violation",   // OpenAI
+    "violating our usage policy", // OpenAI
+    "content filtering policy",   // Anthropic
+    "your input was flagged",     // OpenRouter
+];
+
 /// Gemini refuses a key with HTTP 400.
 const BAD_KEY: &[&str] = &["api key not valid", "api key expired"];
 
@@ -73,7 +92,7 @@ pub enum Fault {
     Garbled,
     /// The model or a content filter declined.
     Refused,
-    /// The reply ran into a limit on its length.
+    /// The reply is too large to hold.
     Length,
 }
 
@@ -102,6 +121,16 @@ impl ModelError {
         }
     }
 
+    /// The provider minds what the request says, and will mind it in every later request that holds it.
+    pub fn is_about_content(&self) -> bool {
+        match self.fault {
+            Fault::Refused => true,
+            Fault::Status(451) => true,
+            Fault::Status(_) | Fault::Reported(_) => self.says(FILTERED),
+            _ => false,
+        }
+    }
+
     /// The provider will not take a picture in the prompt: it is damaged, animated or too large.
     pub fn is_about_an_image(&self) -> bool {
         matches!(self.fault, Fault::Status(400 | 415 | 422) | Fault::Reported(Some(400)))
@@ -121,7 +150,7 @@ impl ModelError {
     /// Why the model may be down for every request. None if the fault lies with this one, or with the config.
     pub fn outage(&self) -> Option<OutageCause> {
         let status = match self.fault {
-            _ if self.is_overflow() => return None,
+            _ if self.is_overflow() || self.is_about_content() => return None,
             Fault::Setup | Fault::Refused | Fault::Length => return None,
             Fault::Unreachable => return Some(OutageCause::Unavailable),
             Fault::Silent(_) | Fault::Slow(_) | Fault::Cut | Fault::Garbled => return Some(OutageCause::Failing),
@@ -152,7 +181,7 @@ impl ModelError {
         self.says(NO_CREDIT)
     }
 
-    fn says(&self, phrases: &[&str]) -> bool {
+    pub(super) fn says(&self, phrases: &[&str]) -> bool {
         let detail = self.detail.to_lowercase();
         phrases.iter().any(|phrase| detail.contains(phrase))
     }
@@ -162,6 +191,9 @@ impl ModelError {
             _ if self.is_overflow() => Some("check the model's contextWindow"),
             Fault::Setup => Some("check the provider's baseUrl, apiKey and headers"),
             Fault::Unreachable | Fault::Status(300..=399) => Some("check the provider's baseUrl"),
+            Fault::Status(401) if self.model.starts_with("moonshot/") => {
+                Some("check the provider's apiKey; a key from the mainland's platform needs the provider moonshot-cn")
+            }
             Fault::Status(401 | 403) => Some("check the provider's apiKey"),
             Fault::Status(404) => Some("check the model's id and the provider's baseUrl"),
             Fault::Garbled => Some("check the provider's baseUrl and api"),
@@ -289,10 +321,7 @@ impl Failure {
             fault: self.fault,
             detail: text::one_line(&detail, MAX_DETAIL_CHARS),
             retry_after: self.retry_after,
-            // Reasoning that is never streamed counts towards the limit too.
-            output: self
-                .output
-                .max(model.max_tokens.filter(|_| self.fault == Fault::Length).unwrap_or(0)),
+            output: self.output,
         }
     }
 }

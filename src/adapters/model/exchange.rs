@@ -16,6 +16,7 @@ use super::{
     error::Failure,
     frames::{Frame, Frames},
     pace::Pace,
+    quirks,
 };
 use crate::{
     config::{Model, Provider},
@@ -90,7 +91,9 @@ pub(super) async fn run<A: Adapter>(
     let pace = Pace::new(idle);
     let request = prepare(&model.provider, A::request(model, prompt))?;
     let response = send(request, idle).await?;
-    let (mut adapter, mut draft) = (A::default(), Draft::new(on_text));
+    quirks::note_server(&model.provider, response.headers());
+    let mut adapter = A::default();
+    let mut draft = Draft::new(prompt, on_text);
     match read(response, idle, pace, &mut adapter, &mut draft).await {
         Ok(()) => Ok(draft.finish(model, prompt, adapter.native())),
         Err(failure) => Err(failure.after_writing(draft.usage.output.max(draft.written.div_ceil(4) as u64))),

@@ -82,7 +82,7 @@ impl Adapter for Gemini {
             "" | "FINISH_REASON_UNSPECIFIED" => {}
             // The second is not Google's, but servers that imitate it send it.
             "STOP" | "FUNCTION_CALL" => draft.stage = Stage::Stopped,
-            "MAX_TOKENS" => return Err(Failure::new(Fault::Length, "")),
+            "MAX_TOKENS" => draft.stop_at_limit(),
             reason @ ("SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII") => {
                 return Err(Failure::new(Fault::Refused, reason));
             }

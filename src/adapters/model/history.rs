@@ -10,7 +10,7 @@ use std::{
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Image, Message, Prompt, draft::list, seal::Seal};
+use super::{Image, Message, Prompt, draft::list, quirks, seal::Seal};
 use crate::{
     config::{Api, Model},
     domain::ToolCall,
@@ -159,6 +159,54 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
     turns
 }
 
+/// The turns, and the tail if it is not among them, for an API that leaves the order of roles to the server behind it.
+pub(super) fn turns_and_tail<'a>(model: &Model, prompt: &'a Prompt) -> (Vec<Turn<'a>>, Option<&'a str>) {
+    let turns = turns(model, prompt);
+    if !quirks::of(model).alternates {
+        return (turns, prompt.tail());
+    }
+    let user = |text: &'a str| Turn::User {
+        text: text.into(),
+        images: Vec::new(),
+    };
+    let mut alternating = Vec::with_capacity(turns.len() + 2);
+    for turn in turns.into_iter().chain(prompt.tail().map(user)) {
+        match (alternating.last_mut(), turn) {
+            (
+                Some(Turn::User { text, images }),
+                Turn::User {
+                    text: more,
+                    images: others,
+                },
+            ) => {
+                text.to_mut().extend(["\n\n", &more]);
+                images.extend(others);
+            }
+            (Some(Turn::Tool { .. }), turn @ Turn::User { .. }) => {
+                let filler = Said {
+                    text: page!("recovery").part("after tools"),
+                    calls: Vec::new(),
+                    own: false,
+                    native: &Value::Null,
+                };
+                alternating.extend([Turn::Assistant(filler), turn]);
+            }
+            (Some(Turn::Assistant(_)), turn @ Turn::Assistant(_)) => {
+                alternating.extend([user(or_placeholder("")), turn])
+            }
+            (_, turn) => alternating.push(turn),
+        }
+    }
+    (alternating, None)
+}
+
+/// The numbers in a model's id after `family`, as in `claude-opus-4-6` or `gpt-5.6-sol`. `(0, 0)` for another family.
+pub(super) fn version(model: &Model, family: &str) -> (u8, u8) {
+    let name = model.id.split_once(family).map_or("", |(_, name)| name);
+    let mut numbers = name.split(['-', '.']).filter_map(|part| part.parse().ok());
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
 /// A message's text, and those of its images that the model takes.
 fn readable<'a>(model: &Model, text: &'a str, images: &'a [Image]) -> (Cow<'a, str>, Vec<&'a Image>) {
     let takes = |image: &&Image| model.takes_images && IMAGE_TYPES.contains(&image.media_type.as_str());
@@ -173,19 +221,9 @@ fn readable<'a>(model: &Model, text: &'a str, images: &'a [Image]) -> (Cow<'a, s
 /// Whether a tool's result can hold images. Chat Completions takes only text there, Ollama leaves it to each model's
 /// template, and Gemini takes them from version 3 on.
 fn results_hold_images(model: &Model) -> bool {
-    let version = || {
-        model
-            .id
-            .split_once("gemini-")?
-            .1
-            .split(['.', '-'])
-            .next()?
-            .parse::<u32>()
-            .ok()
-    };
     match model.provider.api {
         Api::AnthropicMessages | Api::OpenaiResponses => true,
-        Api::GoogleGenerativeAi => version() >= Some(3),
+        Api::GoogleGenerativeAi => version(model, "gemini-") >= (3, 0),
         Api::OpenaiCompletions | Api::Ollama => false,
     }
 }

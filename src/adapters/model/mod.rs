@@ -10,11 +10,14 @@ mod error;
 mod exchange;
 mod frames;
 mod gemini;
+mod health;
 mod history;
+mod markup;
 mod ollama;
 mod openai_completions;
 mod openai_responses;
 mod pace;
+mod quirks;
 mod rehearse;
 mod seal;
 mod think;
@@ -26,6 +29,9 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 pub use attempts::Attempts;
 pub use error::{Fault, ModelError};
 pub use frames::{Frame, Frames};
+pub use health::{HEALTH, Health};
+pub use markup::find_written_call;
+pub use quirks::max_concurrent;
 pub use rehearse::{REHEARSAL_MODEL, rehearse};
 pub use think::ThinkFilter;
 
@@ -115,10 +121,21 @@ impl Image {
     }
 }
 
-/// Makes one streamed attempt. `on_text` gets the answer as it is written, and never reasoning.
+/// Makes one streamed attempt. `on_text` gets the answer as it is written, and never reasoning or a call written as
+/// text. If the server says that it wants the request in another form, it gets that.
 ///
 /// Dropping the future closes the connection, which stops the provider.
 pub async fn call(model: &Model, prompt: &Prompt, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, ModelError> {
+    loop {
+        let known = quirks::of(model);
+        match send(model, prompt, on_text).await {
+            Err(error) if quirks::learn(model, known, &error) => tracing::info!("adapting the request: {error}"),
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn send(model: &Model, prompt: &Prompt, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, ModelError> {
     let outcome = match model.provider.api {
         Api::OpenaiCompletions => exchange::run::<openai_completions::Completions>(model, prompt, on_text).await,
         Api::OpenaiResponses => exchange::run::<openai_responses::Responses>(model, prompt, on_text).await,

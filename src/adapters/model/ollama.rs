@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Prompt,
+    Prompt,
     draft::{Draft, Stage, count, list, string},
     error::Failure,
     exchange::{Adapter, Request, bearer, encode, endpoint},
@@ -29,10 +29,11 @@ impl Adapter for Ollama {
             body["tools"] = json!(tools(prompt));
         }
         let system = (!prompt.system.is_empty()).then(|| json!({"role": "system", "content": prompt.system}));
-        let tail = prompt.tail().map(|tail| json!({"role": "user", "content": tail}));
+        let (turns, tail) = history::turns_and_tail(model, prompt);
+        let tail = tail.map(|tail| json!({"role": "user", "content": tail}));
         body["messages"] = system
             .into_iter()
-            .chain(history::turns(model, prompt).into_iter().map(message))
+            .chain(turns.into_iter().map(message))
             .chain(tail)
             .collect();
         let path = |base: &str| {
@@ -62,7 +63,7 @@ impl Adapter for Ollama {
         }
         if event["done"] == true {
             if event["done_reason"] == "length" {
-                return Err(Failure::new(Fault::Length, ""));
+                draft.stop_at_limit();
             }
             draft.usage.input = count(&event["prompt_eval_count"]);
             draft.usage.output = count(&event["eval_count"]);

@@ -52,7 +52,15 @@ impl Adapter for Responses {
             });
             body["tools"] = tools.collect();
         }
-        body["input"] = input(model, prompt);
+        let (turns, tail) = history::turns_and_tail(model, prompt);
+        let mut items = input(turns);
+        // Gateways and earlier models refuse these fields.
+        if history::version(model, "gpt-") >= (5, 6) && model.provider.base_url.contains("api.openai.com") {
+            mark_for_cache(&mut items);
+            body["prompt_cache_options"] = json!({"mode": "explicit"});
+        }
+        items.extend(tail.map(|tail| user(tail, &[])));
+        body["input"] = items.into();
         let path = |base: &str| format!("{}/responses", base.trim_end_matches("/responses"));
         Request {
             url: endpoint(&model.provider, path),
@@ -130,7 +138,7 @@ impl Responses {
             string(&response["incomplete_details"]["reason"]),
         ) {
             (_, "content_filter") => return Err(Failure::new(Fault::Refused, "content_filter")),
-            ("incomplete", _) | (_, "max_output_tokens") => return Err(Failure::new(Fault::Length, "")),
+            ("incomplete", _) | (_, "max_output_tokens") => draft.stop_at_limit(),
             ("" | "completed", _) => {}
             (status, _) => return Err(Failure::stopped(status)),
         }
@@ -148,9 +156,9 @@ impl Responses {
     }
 }
 
-fn input(model: &Model, prompt: &Prompt) -> Value {
+fn input(turns: Vec<Turn>) -> Vec<Value> {
     let mut items = Vec::new();
-    for turn in history::turns(model, prompt) {
+    for turn in turns {
         match turn {
             Turn::User { text, images } => items.push(user(&text, &images)),
             Turn::Assistant(said) => {
@@ -170,9 +178,22 @@ fn input(model: &Model, prompt: &Prompt) -> Value {
         }
     }
     items
-        .into_iter()
-        .chain(prompt.tail().map(|tail| user(tail, &[])))
-        .collect()
+}
+
+/// Left to itself, OpenAI caches up to the tail, which no later request repeats. The last breakpoint here writes the
+/// cache. The one before stands where the previous call wrote it, since only breakpoints are looked up.
+fn mark_for_cache(items: &mut [Value]) {
+    let is_input = |item: &Value| item["role"] == "user" || item["type"] == "function_call_output";
+    let inputs = items.chunk_by_mut(|a, b| is_input(a) == is_input(b)).rev();
+    for item in inputs.filter_map(<[_]>::last_mut).filter(|item| is_input(item)).take(2) {
+        let field = if item["role"] == "user" { "content" } else { "output" };
+        if let Some(text) = item[field].as_str() {
+            item[field] = content(text, &[]);
+        }
+        if let Some(last) = item[field].as_array_mut().and_then(|parts| parts.last_mut()) {
+            last["prompt_cache_breakpoint"] = json!({"mode": "explicit"});
+        }
+    }
 }
 
 fn user(text: &str, images: &[&Image]) -> Value {

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Message, Prompt};
+use super::{Message, Prompt, history};
 use crate::config::Model;
 
 const FIELD: &str = "prompt_sha256";
@@ -55,9 +55,5 @@ impl Seal {
 }
 
 fn signs_whole_prompt(model: &Model) -> bool {
-    let Some((_, name)) = model.id.split_once("claude") else {
-        return false;
-    };
-    let mut version = name.split(['-', '.']).filter_map(|part| part.parse::<u8>().ok());
-    (version.next(), version.next()) >= (Some(5), Some(1))
+    history::version(model, "claude") >= (5, 1)
 }

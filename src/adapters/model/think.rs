@@ -17,6 +17,8 @@ pub struct ThinkFilter {
     /// The open block: its closing tag, and all of it so far.
     block: Option<(&'static str, String)>,
     saw_block: bool,
+    /// The text continues another, so line breaks at its start count.
+    pub(super) continues: bool,
     code: Code,
 }
 
@@ -93,7 +95,8 @@ impl ThinkFilter {
 
     fn show(&mut self, letter: char, shown: &mut String) {
         // Blank lines stand between reasoning and the answer.
-        if !(self.visible.is_empty() && (letter == '\n' || self.saw_block && letter.is_whitespace())) {
+        if !(self.visible.is_empty() && (letter == '\n' && !self.continues || self.saw_block && letter.is_whitespace()))
+        {
             self.code.push(letter);
             self.visible.push(letter);
             shown.push(letter);
@@ -103,14 +106,14 @@ impl ThinkFilter {
 
 /// Follows backticks, to tell whether the text is inside a code span or fence.
 #[derive(Default)]
-struct Code {
+pub(super) struct Code {
     /// The length of the run of backticks that opened it.
     opened: usize,
     run: usize,
 }
 
 impl Code {
-    fn push(&mut self, letter: char) {
+    pub fn push(&mut self, letter: char) {
         if letter == '`' {
             self.run += 1;
             return;
@@ -122,7 +125,7 @@ impl Code {
         }
     }
 
-    fn is_open(&mut self) -> bool {
+    pub fn is_open(&mut self) -> bool {
         self.end_run();
         self.opened > 0
     }

@@ -1,5 +1,7 @@
 //! Providers that need only their usual key variable. Prices change too often to be built in.
 
+use reqwest::Url;
+
 use crate::config::Api::{self, *};
 
 pub struct Known {
@@ -92,7 +94,14 @@ pub const KNOWN: &[Known] = &[
         &["moonshot"],
         "https://api.moonshot.ai/v1",
         &["MOONSHOT_API_KEY"],
-        Some("kimi-k2.6"),
+        Some("kimi-k3"),
+    ),
+    // Keys from the mainland's platform work only there.
+    hosted(
+        &["moonshot-cn"],
+        "https://api.moonshot.cn/v1",
+        &["MOONSHOT_CN_API_KEY", "MOONSHOT_API_KEY"],
+        Some("kimi-k3"),
     ),
     hosted(
         &["qwen", "dashscope", "modelstudio"],
@@ -194,6 +203,35 @@ pub fn full_name(model: &str) -> Option<String> {
         .iter()
         .find(|(start, _)| shorthand.starts_with(start))
         .map(|(_, vendor)| format!("{vendor}/{shorthand}"))
+}
+
+/// Whether `url` is OpenAI's own, for any region.
+pub fn is_openai(url: &str) -> bool {
+    let is_theirs = |host: &str| host == "api.openai.com" || host.ends_with(".api.openai.com");
+    Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_theirs))
+}
+
+/// Whether a provider runs its models itself, on hardware that serves few calls at once. Its address alone does not
+/// tell: gateways to hosted models listen on this machine too.
+pub fn is_local_server(name: &str, api: Api, url: &str) -> bool {
+    const PROGRAMS: [&str; 7] = [
+        "ollama",
+        "llamacpp",
+        "llamaserver",
+        "llamafile",
+        "lmstudio",
+        "mlx",
+        "koboldcpp",
+    ];
+    /// Those of Ollama and LM Studio.
+    const PORTS: [u16; 2] = [11434, 1234];
+    let Ok(url) = Url::parse(url) else { return false };
+    let plain_name = name.replace(['-', '_', '.'], "");
+    let is_one = api == Ollama
+        || known(name).is_some_and(|known| known.local)
+        || PROGRAMS.iter().any(|program| plain_name.contains(program))
+        || url.port().is_some_and(|port| PORTS.contains(&port));
+    is_one && url.host_str() != Some("ollama.com")
 }
 
 /// `OLLAMA_HOST` as a URL. Ollama lets it leave out the scheme, the port or the host.

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::catalog::{self, KNOWN, Known};
 use crate::{
     config::{
-        Api, Model, Pictures, Provider, Secret,
+        Api, LOCAL_CALLS, Model, Pictures, Provider, Secret,
         env::is_variable_name,
         source::{Field, misspelling_of},
     },
@@ -370,6 +370,7 @@ fn provider(name: &str, field: Field<'_>, defaults: Field<'_>) -> Result<Arc<Pro
         .get("timeoutSeconds")
         .or(defaults.at("llm.idleTimeoutSeconds"))
         .seconds();
+    let max_concurrent = field.get("maxConcurrent").count(1);
 
     let from_variable = known.and_then(|known| context.env.get(known.url_variable?));
     let from_variable = from_variable.map(|url| {
@@ -396,7 +397,9 @@ fn provider(name: &str, field: Field<'_>, defaults: Field<'_>) -> Result<Arc<Pro
                 )
             })?,
         // Servers that stand in for OpenAI seldom have its newer API.
-        (None, Some(Api::OpenaiResponses)) if own_url.is_some() => Api::OpenaiCompletions,
+        (None, Some(Api::OpenaiResponses)) if own_url.as_deref().is_some_and(|url| !catalog::is_openai(url)) => {
+            Api::OpenaiCompletions
+        }
         (None, api) => api.unwrap_or(Api::OpenaiCompletions),
     };
     let key = key.transpose().map_err(|problem| wrong("apiKey", problem))?;
@@ -426,6 +429,7 @@ fn provider(name: &str, field: Field<'_>, defaults: Field<'_>) -> Result<Arc<Pro
         api_key,
         headers,
         idle_timeout: timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(IDLE_TIMEOUT),
+        max_concurrent: max_concurrent.or(catalog::is_local_server(name, api, base_url).then_some(LOCAL_CALLS)),
     }))
 }
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 const PORT: u16 = 18789;
-const CALLS_PER_REQUEST: u64 = 200;
+const CALLS_PER_REQUEST: u64 = 1000;
 
 /// `env.vars`, and the variables written straight into `env`.
 pub fn variables(root: Field<'_>) -> Vec<(String, String)> {

@@ -32,9 +32,9 @@ impl Default for Limits {
         Self {
             max_spawn_depth: 5,
             max_children: 20,
-            run_timeout: Some(Duration::from_secs(1800)),
+            run_timeout: Some(Duration::from_secs(7200)),
             max_concurrent: 32,
-            max_steps: 50,
+            max_steps: 300,
             max_hops: 8,
             progress_every: Some(Duration::from_secs(120)),
             outage: Duration::from_secs(360 * 60),

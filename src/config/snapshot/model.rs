@@ -4,6 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{config::Secret, domain::Price};
 
+/// Calls at once to a server on somebody's own machine. More would wait there unheard, until they timed out.
+pub const LOCAL_CALLS: usize = 2;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// `provider/id`.
@@ -27,6 +30,8 @@ pub struct Provider {
     pub headers: Vec<(String, Secret)>,
     /// How long a call may stay silent.
     pub idle_timeout: Duration,
+    /// Calls at once, if the config limits them or shows it to be a local server.
+    pub max_concurrent: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,10 @@
+StayedBlank = { $model } gave an empty answer, and did so again when it was asked once more.
+StayedCut = { $model } kept reaching its length limit before a tool call or an answer was whole. Raise its maxTokens, or ask for less at once.
+WroteCallsAsText = { $model } kept writing its tool calls as text, so they did not run. Turn on its server's parser for tool calls (--jinja for llama.cpp, --tool-call-parser for vLLM), or choose a model that can call tools.
+ContentRefused = { $why }. The model will not be shown this part of the conversation again, so you can go on. Try other words, or another model.
+Unfinished = the work is unfinished, because it came up against { $limit }.
+MayBeUnfinished = This may be unfinished: the work came up against { $limit }.
+StepLimit = its limit on steps (agents.defaults.maxSteps)
+TimeLimit = its time limit (runTimeoutSeconds)
+BudgetLimit = its budget (budgets)
+LengthLimit = the limit on a reply's length (the model's maxTokens)

@@ -1,0 +1,10 @@
+StayedBlank = { $model } 的回复是空的，再问一次仍然如此。
+StayedCut = { $model } 多次在工具调用或回答写完之前就达到长度上限。请调高它的 maxTokens，或一次少要一些内容。
+WroteCallsAsText = { $model } 总是把工具调用写成文字，所以没有执行。请开启模型服务的工具调用解析（llama.cpp 用 --jinja，vLLM 用 --tool-call-parser），或换一个会调用工具的模型。
+ContentRefused = 模型服务商拒绝了这段内容（{ $why }）。这部分对话不会再发给模型，你可以继续聊。请换个说法，或换一个模型。
+Unfinished = 工作未完成，因为即将达到{ $limit }。
+MayBeUnfinished = 内容可能不完整：工作受到了{ $limit }的限制。
+StepLimit = 步数上限（agents.defaults.maxSteps）
+TimeLimit = 时间上限（runTimeoutSeconds）
+BudgetLimit = 预算上限（budgets）
+LengthLimit = 单次回复的长度上限（模型的 maxTokens）

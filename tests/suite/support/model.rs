@@ -61,6 +61,7 @@ struct Log {
     complaints: Vec<String>,
     context_limit: Option<u64>,
     unrecorded: bool,
+    scripts_reports: bool,
 }
 
 impl FakeModel {
@@ -116,6 +117,13 @@ impl FakeModel {
     /// Answers a request of more than `tokens` with OpenAI's overflow error, without asking the script.
     pub fn context_limit(self, tokens: u64) -> Self {
         self.shared.log.lock().context_limit = Some(tokens);
+        self
+    }
+
+    /// Has the script answer the reminder to report. Otherwise the server says the task's last words again,
+    /// and does not count that request, so that a script may end a task in plain text.
+    pub fn scripting_reports(self) -> Self {
+        self.shared.log.lock().scripts_reports = true;
         self
     }
 
@@ -241,6 +249,9 @@ async fn handle(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
         (log.count, log.context_limit)
     };
     let request = Request::parse(index, uri.to_string(), headers, &body);
+    if let Some(words) = request.unreported().filter(|_| !shared.log.lock().scripts_reports) {
+        return Answer::text(words).respond(&request, ()).await;
+    }
     let answer = (shared.rules)(&request).and_then(|()| match limit.filter(|limit| request.tokens() > *limit) {
         Some(limit) => Ok(Answer::overflow(limit)),
         None => catch_unwind(AssertUnwindSafe(|| shared.script.lock()(&request))).map_err(|panic| {

@@ -27,6 +27,7 @@ pub fn model_at(url: &str, api: Api, id: &str) -> Model {
         api_key: Some(Secret::new(KEY)),
         headers: Vec::new(),
         idle_timeout: Duration::from_secs(60),
+        max_concurrent: None,
     };
     Model {
         name: format!("{api:?}/{id}"),

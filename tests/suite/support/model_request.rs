@@ -112,6 +112,16 @@ impl Request {
         self.last().starts_with("[Results]")
     }
 
+    /// If the request reminds a task to report: the words that it had stopped on.
+    pub fn unreported(&self) -> Option<&str> {
+        let is_reminder = |text: &str| text.starts_with("[Runtime] You stopped without task_report");
+        match &self.messages[..] {
+            [.., words, last] if is_reminder(&last.text) => Some(&words.text),
+            [.., words] if is_reminder(&self.tail) => Some(&words.text),
+            _ => None,
+        }
+    }
+
     pub fn has_tool(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool == name)
     }

@@ -57,7 +57,7 @@ impl Adapter for Completions {
         }
         match string(&choice["finish_reason"]) {
             "" | "null" if !whole => {}
-            "length" | "max_tokens" => return Err(Failure::new(Fault::Length, "")),
+            "length" | "max_tokens" => draft.stop_at_limit(),
             reason @ ("content_filter" | "sensitive" | "refusal") => return Err(Failure::new(Fault::Refused, reason)),
             reason @ ("error"
             | "network_error"

@@ -10,6 +10,7 @@ use crate::{
         exchange::encode,
         gemini::UNSIGNED,
         history::{self, Said, Turn, is_of},
+        quirks,
     },
     config::Model,
     domain::ToolSpec,
@@ -27,6 +28,8 @@ struct Body<'a> {
     max_completion_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<&'a str>,
 }
 
 /// In the form that Ollama shares.
@@ -80,15 +83,17 @@ pub(super) fn body(model: &Model, prompt: &Prompt) -> Vec<u8> {
                 .iter()
                 .any(|family| model.id.starts_with(family))
     };
-    let turns = history::turns(model, prompt);
+    let (turns, tail) = history::turns_and_tail(model, prompt);
+    let without_reasoning = !prompt.tools.is_empty() && quirks::of(model).tools_without_reasoning;
     encode(&Body {
         model: &model.id,
         stream: true,
         stream_options: json!({"include_usage": true}),
-        messages: messages(prompt, &turns, &Wants::of(model)),
+        messages: messages(&prompt.system, &turns, tail, &Wants::of(model)),
         tools: tools(prompt),
         max_completion_tokens: model.max_tokens.filter(|_| new_name()),
         max_tokens: model.max_tokens.filter(|_| !new_name()),
+        reasoning_effort: without_reasoning.then_some("none"),
     })
 }
 
@@ -96,20 +101,14 @@ pub fn tools(prompt: &Prompt) -> Vec<Tool<'_>> {
     prompt.tools.iter().map(|function| Tool { function }).collect()
 }
 
-fn messages<'a>(prompt: &'a Prompt, turns: &'a [Turn], wants: &Wants) -> Vec<Message<'a>> {
+fn messages<'a>(system: &'a str, turns: &'a [Turn], tail: Option<&'a str>, wants: &Wants) -> Vec<Message<'a>> {
     let mut messages = Vec::with_capacity(turns.len() + 2);
-    if !prompt.system.is_empty() {
-        messages.push(Message::new("system", &prompt.system));
+    if !system.is_empty() {
+        messages.push(Message::new("system", system));
     }
-    let push_user = |messages: &mut Vec<Message<'a>>, message| {
-        if wants.reply_after_tools && messages.last().is_some_and(|last| last.role == "tool") {
-            messages.push(Message::new("assistant", "I have the results."));
-        }
-        messages.push(message);
-    };
     for turn in turns {
         match turn {
-            Turn::User { text, images } => push_user(&mut messages, Message::user(text, images)),
+            Turn::User { text, images } => messages.push(Message::user(text, images)),
             Turn::Assistant(said) => messages.push(Message::assistant(said, wants)),
             Turn::Tool { id, text, .. } => messages.push(Message {
                 tool_call_id: Some(id),
@@ -126,9 +125,7 @@ fn messages<'a>(prompt: &'a Prompt, turns: &'a [Turn], wants: &Wants) -> Vec<Mes
             .into_iter()
             .for_each(Message::mark);
     }
-    if let Some(tail) = prompt.tail() {
-        push_user(&mut messages, Message::user(tail, &[]));
-    }
+    messages.extend(tail.map(|tail| Message::user(tail, &[])));
     messages
 }
 
@@ -140,8 +137,6 @@ struct Wants {
     reasoning_field: bool,
     /// Gemini 3 refuses a tool call without a signature.
     signatures: bool,
-    /// Mistral refuses a user's message straight after a tool's.
-    reply_after_tools: bool,
 }
 
 impl Wants {
@@ -152,7 +147,6 @@ impl Wants {
             cache_markers: routed && model.id.contains("anthropic/"),
             reasoning_field: !routed && is_of(model, &["deepseek", "moonshot", "kimi"]),
             signatures: !routed && model.id.contains("gemini"),
-            reply_after_tools: history::is_mistral(model),
         }
     }
 }

@@ -1,0 +1,80 @@
+//! Arguments of the wrong JSON type.
+
+use clawcrew::tools::coerce_arguments;
+
+use super::*;
+use crate::support::model_apis::APIS;
+
+fn coerced(rule: &Value, value: Value) -> Option<Value> {
+    let mut fields = serde_json::Map::from_iter([("it".into(), value)]);
+    coerce_arguments(&json!({"type": "object", "properties": {"it": rule}}), &mut fields);
+    fields.remove("it")
+}
+
+#[test]
+fn what_can_mean_one_thing_is_converted_and_the_rest_is_left() {
+    let of = |name: &str| json!({"type": name});
+    let list = |name| json!({"type": "array", "items": of(name)});
+    let row = json!({"type": "object", "properties": {"n": of("integer"), "tags": list("string")}});
+    let optional = json!({"anyOf": [of("integer"), of("null")]});
+    for (rule, given, expected) in [
+        (of("integer"), json!(" 41 "), json!(41)),
+        (of("integer"), json!(41.0), json!(41)),
+        (of("integer"), json!("4.5"), json!("4.5")),
+        (
+            of("integer"),
+            json!("123456789012345678901234"),
+            json!("123456789012345678901234"),
+        ),
+        (of("number"), json!("4.5"), json!(4.5)),
+        (of("boolean"), json!("False"), json!(false)),
+        (of("boolean"), json!("perhaps"), json!("perhaps")),
+        (of("string"), json!(41), json!("41")),
+        (of("string"), json!("[1]"), json!("[1]")),
+        (of("string"), json!({"a": 1}), json!("{\"a\":1}")),
+        (list("string"), json!("[\"甲.csv\", 2]"), json!(["甲.csv", "2"])),
+        (list("string"), json!("['a', 'b']"), json!(["a", "b"])),
+        (list("string"), json!("a, b.csv"), json!(["a, b.csv"])),
+        (list("string"), json!("[\"a\", "), json!("[\"a\", ")),
+        (list("integer"), json!("7"), json!([7])),
+        (
+            row,
+            json!("{\"n\": \"2\", \"tags\": \"x\"}"),
+            json!({"n": 2, "tags": ["x"]}),
+        ),
+        (optional.clone(), json!("2"), json!(2)),
+        (optional, Value::Null, Value::Null),
+        (json!({"type": ["string", "integer"]}), json!("007"), json!("007")),
+        (json!({}), json!("2"), json!("2")),
+    ] {
+        assert_eq!(
+            coerced(&rule, given.clone()),
+            Some(expected.clone()),
+            "{given} as {rule}"
+        );
+        assert_eq!(coerced(&rule, expected.clone()), Some(expected), "a second time");
+    }
+    assert_eq!(coerced(&of("string"), Value::Null), None);
+}
+
+#[test]
+fn a_report_whose_list_is_text_hands_its_file_over() {
+    for api in APIS {
+        let spawn = calls("sessions_spawn", json!({"agentId": "b", "task": "Count"}));
+        let report = json!({"status": "completed", "summary": 41, "artifacts": "[\"count.csv\"]"});
+        let server = saying(api, [spawn, calls("task_report", report), says("41.")]);
+        let home = team_on(api, &server, &["a", "b"]).write();
+        let service = home.write("workspaces/b/count.csv", "41").serve();
+        assert_eq!(service.ask("lab", "Go"), "41.", "{api:?}");
+        assert_eq!(service.home.read("workspaces/a/inbox/t1/count.csv"), "41");
+    }
+}
+
+#[test]
+fn arguments_that_are_encoded_twice_are_read() {
+    let twice = json!(json!({"path": "a.md", "content": "x"}).to_string()).to_string();
+    let model = FakeModel::answering([Answer::call("write", json!(twice)), Answer::text("Done.")]);
+    let service = Team::new(&model, &["a"]).serve();
+    service.ask("lab", "Go");
+    assert_eq!(service.home.read("workspaces/a/a.md"), "x");
+}
