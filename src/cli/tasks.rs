@@ -13,6 +13,7 @@ use crate::{
     gateway::{
         presence::Presence,
         requests::RequestTree,
+        steering::{SteeringMessage, SteeringReceipt},
         tasks::{ReportView, RetryOptions, TaskFilter, TaskView},
     },
 };
@@ -37,6 +38,12 @@ pub enum Command {
     Show { id: TaskId },
     /// Cancel a task and all below it
     Cancel { id: TaskId },
+    /// Give an open task a message, which it reads before its next step
+    Steer {
+        id: TaskId,
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
     /// Run a task that did not complete again, from its last step
     Retry {
         id: TaskId,
@@ -81,6 +88,14 @@ pub async fn run(cx: &Context, command: Command) -> Result {
         Command::Cancel { id } => {
             let task: TaskView = cx.post(&format!("/api/v1/tasks/{id}/cancel"), &()).await?;
             cx.show(&task, |_| format!("Cancelled {id} and all below it."))
+        }
+        Command::Steer { id, text } => {
+            let message = SteeringMessage {
+                text: text.join(" "),
+                ..SteeringMessage::default()
+            };
+            let receipt: SteeringReceipt = cx.post(&format!("/api/v1/tasks/{id}/steer"), &message).await?;
+            cx.show(&receipt, |receipt| receipt.delivery.clone())
         }
         Command::Retry { id, fresh } => {
             let route = with_query(

@@ -52,6 +52,7 @@ type RequestView = {
 type RequestTree = RequestView & { answer: string | null; tasks: TaskView[] };
 type ApprovalView = {
   id: string; agentId: string; requestId: string; taskId: string | null; chat: ChatView; question: string;
+  kind: "approval" | "gate" | "input" | "ask"; options: string[];
   askedAt: string;
 };
 

@@ -30,6 +30,7 @@ pub enum Action {
     BadReport(String),
     /// Something for the chat, before the answer.
     Remark(super::Speech),
+    Ask(super::Ask),
     ListTasks,
     ShowTask {
         id: TaskId,

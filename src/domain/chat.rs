@@ -91,6 +91,11 @@ impl Address {
         }
     }
 
+    /// Whether it is `chat`, or a thread of it.
+    pub fn is_within(&self, chat: &Self) -> bool {
+        self == chat || self.without_thread() == *chat
+    }
+
     /// Stands for it at the end of the key of a session that is kept for this chat alone.
     pub fn tag(&self) -> String {
         format!("{:x}", super::text::digest([self.to_string().as_str()]))
@@ -181,6 +186,8 @@ pub struct Inbound {
     pub mentioned: bool,
     /// The message that it replies to.
     pub quoted: Option<String>,
+    /// That message's id on its platform, or its `seq` in a room.
+    pub reply_to: Option<String>,
     /// What was said in the group since its agent was last addressed, a line for each message.
     pub context: Vec<String>,
     pub files: Vec<FileRef>,
@@ -204,6 +211,7 @@ impl Inbound {
             written: None,
             mentioned: false,
             quoted: None,
+            reply_to: None,
             context: Vec::new(),
             files: Vec::new(),
             agent: None,

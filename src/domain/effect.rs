@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, ApprovalId, RequestId, SessionKey, TaskId, TurnId, Upstream, Way};
+use super::{Address, AgentId, QuestionId, RequestId, SessionKey, TaskId, TurnId, Upstream, Way};
 
 /// A hint, dispatched after its commit. Whatever it asks for can also be found in indexed rows after a crash.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,8 +32,9 @@ pub enum Event {
     Session(SessionKey),
     /// A request got its outcome.
     Request(RequestId),
-    /// An approval was asked for or decided.
-    Approval(ApprovalId),
+    /// A question was asked or decided.
+    #[serde(rename = "approval")]
+    Question(QuestionId),
 }
 
 /// Something for the reaper to do at a given uptime.
@@ -45,6 +46,8 @@ pub enum Timer {
     Progress(RequestId),
     /// Find out whether a provider is back.
     Probe(Upstream),
+    /// Ask a question again.
+    Remind(QuestionId),
     /// A workflow run has slept long enough.
     Wake(TaskId),
 }
@@ -55,6 +58,7 @@ impl Timer {
         match self {
             Self::Deadline(task) => task.to_string(),
             Self::Progress(request) => request.to_string(),
+            Self::Remind(question) => question.to_string(),
             Self::Probe(upstream) => format!("probe {upstream}"),
             Self::Wake(run) => format!("wake {run}"),
         }

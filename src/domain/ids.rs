@@ -150,7 +150,7 @@ counted_id! {
 
 counted_id! {
     /// A question that only a person may answer.
-    ApprovalId, "a"
+    QuestionId, "a"
 }
 
 counted_id! {

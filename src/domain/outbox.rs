@@ -29,6 +29,8 @@ pub enum OutboxKind {
         author: AgentId,
     },
     Notice,
+    /// A notice that asks this.
+    Question(super::QuestionId),
     /// The new text of a request's one status message.
     Status(RequestId),
 }

@@ -61,6 +61,19 @@ impl Origin {
         self.address.channel == API && !self.unattended
     }
 
+    /// Whether its sender may answer what an agent asks for `request`: an operator, or a person in that chat. A guest
+    /// speaks only to guests' work.
+    pub fn may_answer(&self, request: &Self) -> bool {
+        let is_there = self.address.is_within(&request.address) && !self.sender.is_bot;
+        let has_rights = !self.access.is_guest() || request.access.is_guest();
+        (self.access.operator || is_there && has_rights) && (request.rehearsal || !self.rehearsal)
+    }
+
+    /// Whether its sender may redirect the work of `request`, whose rights their words would then run with.
+    pub fn may_steer(&self, request: &Self) -> bool {
+        self.may_answer(request) && (self.access.operator || !request.access.operator)
+    }
+
     /// A holder of the token, with no message to reply to.
     pub fn operator(address: Address, rehearsal: bool) -> Self {
         let sender = Sender::named("operator");
@@ -102,6 +115,12 @@ pub struct Request {
     /// What the requests that began with this one have spent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent_onward: BTreeMap<AgentId, Spend>,
+    /// Later messages of its sender that its agent read while at work on it. They end with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub joined: Vec<RequestId>,
+    /// It came by `/steer`, and so joins its sender's running request whatever `messages.queue` says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steers: bool,
     /// The sender's roles in the chat's guild.
     #[serde(default, skip_serializing_if = "is_default")]
     pub roles: Vec<String>,
@@ -156,6 +175,8 @@ impl Request {
             hops: 0,
             began_with: None,
             spent_onward: BTreeMap::new(),
+            joined: Vec::new(),
+            steers: false,
             roles: Vec::new(),
             created,
             progress_at: None,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{AgentId, ApprovalId, Delegation, TaskId, Timestamp, is_default};
+use super::{AgentId, Delegation, QuestionId, TaskId, Timestamp, is_default};
 
 /// Ends the key of an entry whose `reason` is a warning.
 pub const WARNING_SUFFIX: &str = "#warning";
@@ -120,7 +120,7 @@ pub struct StepEntry {
     #[serde(default, skip_serializing_if = "is_default")]
     pub task: Option<TaskId>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub approval: Option<ApprovalId>,
+    pub approval: Option<QuestionId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub value: Value,
 }
@@ -210,7 +210,7 @@ pub struct ModelChoice {
     pub max_tokens: Option<u64>,
 }
 
-/// What a run asks a person, beside the [`super::Approval`] of the same id. The names are Lobster's.
+/// What a run asks a person, beside the [`super::Question`] of the same id. The names are Lobster's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Gate {

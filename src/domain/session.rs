@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentId, ApprovalId, BatchId, Input, OpenPlan, Party, Placement, Recovery, RequestId, SessionKey,
-    SessionKind, Spend, Stall, TaskId, Timestamp, TurnId, WaitingOn, is_default,
+    Address, AgentId, BatchId, Input, OpenPlan, Party, PendingAnswer, Placement, QuestionId, Recovery, RequestId,
+    SessionKey, SessionKind, Spend, Stall, Steer, TaskId, Timestamp, TurnId, WaitingOn, is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,6 +55,12 @@ pub struct Session {
     pub last_task: Option<TaskId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub background: Vec<super::BackgroundRow>,
+    /// What its jobs have asked of people.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub questions: Vec<PendingAnswer>,
+    /// Messages that its tasks have yet to read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steering: Vec<Steer>,
     /// Digests of its latest delegations with their requests, for the guard against loops that span turns.
     #[serde(default, skip_serializing_if = "is_default")]
     pub asked: Vec<u64>,
@@ -66,7 +72,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Whether the job has tasks that the session has yet to hear about, or a command that it waits for.
+    /// Whether the job has tasks that the session has yet to hear about, or waits for a command or a person.
     pub fn awaits(&self, job: Job) -> bool {
         self.pending.iter().any(|pending| pending.job == job)
             || self
@@ -74,6 +80,16 @@ impl Session {
                 .iter()
                 .any(|plan| plan.job == job && !plan.outside.is_empty())
             || self.background.iter().any(|it| it.awaited && it.job == job)
+            || self.questions.iter().any(|it| it.job == job)
+    }
+
+    /// Whether the job's turn waits for a person and has made way. Nothing else wakes the job meanwhile.
+    pub fn is_suspended(&self, job: Job) -> bool {
+        self.questions.iter().any(|it| it.job == job && it.suspended.is_some())
+    }
+
+    pub fn has_steering(&self, job: Job) -> bool {
+        self.steering.iter().any(|steer| steer.job == job)
     }
 }
 
@@ -171,7 +187,7 @@ pub struct Turn {
     /// Digests of unsafe calls whose outcome is unknown. Repeating one needs a person's approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub doubtful: Vec<u64>,
-    /// With a ticket as well, it runs only to find out whether the wait is over.
+    /// Only ever a provider. With a ticket as well, it runs only to find out whether the wait is over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_on: Option<WaitingOn>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -184,6 +200,14 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// The question that its next call waits for.
+    pub fn asked(&self) -> Option<QuestionId> {
+        match self.calls.as_ref()?.next {
+            CallState::Asked(id) => Some(id),
+            _ => None,
+        }
+    }
+
     pub fn new(id: TurnId, job: Job, party: Party, first: u64, reviews: bool) -> Self {
         Self {
             id,
@@ -234,7 +258,7 @@ pub struct OpenCalls {
 #[serde(rename_all = "snake_case")]
 pub enum CallState {
     Ready,
-    Asked(ApprovalId),
+    Asked(QuestionId),
     Approved,
     /// It may have changed the outside world.
     InFlight,
@@ -267,25 +291,4 @@ impl Token {
     pub fn holds(&self, turn: &Turn) -> bool {
         turn.id == self.turn && turn.attempt == self.attempt && turn.ticket.is_some()
     }
-}
-
-/// A tool call that waits for a person.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Approval {
-    pub id: ApprovalId,
-    pub session: SessionKey,
-    pub agent: AgentId,
-    pub job: Job,
-    pub chat: Address,
-    pub question: String,
-    pub asked: Timestamp,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub decision: Option<Decision>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Decision {
-    pub approved: bool,
-    pub by: String,
-    pub at: Timestamp,
 }

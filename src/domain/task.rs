@@ -284,6 +284,8 @@ pub enum MarkKind {
     Retry,
     /// Its turn was picked up again after a crash.
     Restart,
+    /// It was given a message.
+    Steered,
 }
 
 /// How an agent's tasks have ended so far.

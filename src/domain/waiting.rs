@@ -4,12 +4,19 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, SessionKey, Timestamp, is_default};
+use super::{AgentId, QuestionId, SessionKey, Timestamp, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum WaitingOn {
     Provider(ModelDown),
+    Person {
+        question: QuestionId,
+        /// It needs an answer in words, not an approval.
+        takes_text: bool,
+        /// The start of the question.
+        summary: String,
+    },
 }
 
 /// A model that failed in a way that would fail any request.

@@ -24,7 +24,7 @@ use crate::{
     domain::*,
     store::{
         Store,
-        tables::{APPROVALS, COUNTERS, EVENTS, MESSAGES, REQUESTS, SESSIONS, TASKS},
+        tables::{COUNTERS, EVENTS, MESSAGES, QUESTIONS, REQUESTS, SESSIONS, TASKS},
     },
 };
 
@@ -113,7 +113,7 @@ impl EventView {
             Event::Session(key) => SESSIONS
                 .get(store, &key)?
                 .map(|it| (it.chat.clone(), Self::Session { session: it.into() })),
-            Event::Approval(id) => APPROVALS
+            Event::Question(id) => QUESTIONS
                 .get(store, &id)?
                 .map(|it| (it.chat.clone(), Self::Approval { approval: it.into() })),
         })

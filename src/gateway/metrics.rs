@@ -20,7 +20,7 @@ use crate::{
     runtime::{AccountState, ChannelStatus},
     store::{
         Store,
-        tables::{DAILY, OPEN_APPROVALS, OPEN_REQUESTS, OPEN_TASKS, RECORDS, SESSIONS, TASKS, TICKETS},
+        tables::{DAILY, OPEN_QUESTIONS, OPEN_REQUESTS, OPEN_TASKS, RECORDS, SESSIONS, TASKS, TICKETS},
     },
 };
 
@@ -81,7 +81,7 @@ fn labels(agent: &AgentId, more: &[(&'static str, &str)]) -> Labels {
 fn work(registry: &mut Registry, store: &Store, config: &Config) -> Result<()> {
     let (requests, approvals) = (
         OPEN_REQUESTS.scan(&()).read(store)?,
-        OPEN_APPROVALS.scan(&()).read(store)?,
+        OPEN_QUESTIONS.scan(&()).read(store)?,
     );
     gauge(
         registry,

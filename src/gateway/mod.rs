@@ -35,6 +35,7 @@ mod server;
 pub mod sessions;
 pub mod sign_in;
 pub mod status;
+pub mod steering;
 pub mod tasks;
 pub mod usage;
 
@@ -89,6 +90,7 @@ const PRIVATE: &[Routes] = &[
     sessions::ROUTES,
     sign_in::ROUTES,
     status::ROUTES,
+    steering::ROUTES,
     tasks::ROUTES,
     usage::ROUTES,
 ];

@@ -12,15 +12,18 @@ use crate::{
     },
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct WaitingOnView {
-    /// `provider`.
+    /// `provider` or `person`.
     pub kind: String,
     /// All of it in a few words, to follow "waits for".
     pub text: String,
     pub provider: Option<String>,
     pub model: Option<String>,
     pub cause: Option<OutageCause>,
+    /// The approval or question that a person has yet to decide.
+    pub approval_id: Option<QuestionId>,
 }
 
 impl From<WaitingOn> for WaitingOnView {
@@ -33,6 +36,13 @@ impl From<WaitingOn> for WaitingOnView {
                 provider: Some(down.provider().into()),
                 model: Some(down.model),
                 cause: Some(down.cause),
+                ..Self::default()
+            },
+            WaitingOn::Person { question, .. } => Self {
+                kind: "person".into(),
+                text,
+                approval_id: Some(question),
+                ..Self::default()
             },
         }
     }

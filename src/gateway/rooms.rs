@@ -108,6 +108,10 @@ pub struct NewMessage {
     pub id: Option<String>,
     pub sender: String,
     pub text: String,
+    /// The `seq` of the message that it replies to. A reply to a question answers it, and one to a task's progress
+    /// notice steers that task.
+    #[serde(rename = "replyTo", default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<u64>,
     /// Uploads.
     #[serde(default)]
     pub files: Vec<FileView>,
@@ -216,6 +220,7 @@ async fn post_message(
     let sender = Sender::named(extract::name("sender", &message.sender)?);
     let inbound = Inbound {
         id: message.id,
+        reply_to: message.reply_to.map(|seq| seq.to_string()),
         files: gateway.attachments(&message.files)?,
         rehearsal: message.rehearsal,
         ..Inbound::new(address, sender, message.text)

@@ -47,7 +47,7 @@ pub struct Wait {
     pub kind: String,
     /// In words.
     pub text: String,
-    pub approval_id: Option<ApprovalId>,
+    pub approval_id: Option<QuestionId>,
     pub task_id: Option<TaskId>,
     /// For a person: `prompt`, and `items` and `preview`, or `responseSchema`, `defaults` and `subject`.
     #[schema(value_type = Option<Object>)]
@@ -64,7 +64,7 @@ pub struct StepView {
     pub reason: String,
     pub failed_attempts: u64,
     pub task_id: Option<TaskId>,
-    pub approval_id: Option<ApprovalId>,
+    pub approval_id: Option<QuestionId>,
     /// The start of what it printed.
     pub stdout: Option<String>,
     #[schema(value_type = String, format = DateTime)]
@@ -116,10 +116,10 @@ fn task(store: &Store, id: TaskId) -> Result<Task> {
 }
 
 /// The open approvals of a run and of the tasks below it.
-fn approvals(store: &Store, run: &Task) -> Result<Vec<Approval>> {
+fn approvals(store: &Store, run: &Task) -> Result<Vec<Question>> {
     let mut found = Vec::new();
-    for id in OPEN_APPROVALS.scan(&()).read(store)? {
-        let approval = APPROVALS.need(store, &id)?;
+    for id in OPEN_QUESTIONS.scan(&()).read(store)? {
+        let approval = QUESTIONS.need(store, &id)?;
         let mut asker = approval.job.task.filter(|_| approval.job.request == run.request);
         while let Some(id) = asker.filter(|id| *id != run.id) {
             asker = TASKS.need(store, &id)?.parent;
@@ -148,10 +148,10 @@ fn waits(store: &Store, run: &Task) -> Result<Vec<Wait>> {
     let mut waits = Vec::new();
     for approval in approvals(store, run)? {
         let gate = GATES.get(store, &approval.id)?.unwrap_or(Gate {
-            prompt: approval.question,
+            prompt: approval.text,
             ..Gate::default()
         });
-        let kind = if gate.response_schema.is_some() {
+        let kind = if approval.kind.takes_text() {
             "input"
         } else {
             "approval"

@@ -44,9 +44,13 @@ pub struct NewRun {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Answer {
-    pub approved: bool,
-    /// For a question that asks for input.
+    /// It may be left out beside a response.
+    pub approved: Option<bool>,
+    /// For an agent's question, or a workflow's that asks for input.
     pub response: Option<Value>,
+    /// In place of `response`: the answer as a person would type it after `/answer`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
     /// Who answers, where the workflow names its approver.
     pub by: Option<String>,
     /// Replaces the variables of the run's commands.
@@ -222,22 +226,30 @@ async fn follow_run(
     }
 }
 
-/// Decides an approval with a response or in somebody's name. Gives the run that waited for it.
-#[utoipa::path(post, path = "/api/v1/approvals/{id}/answer", params(("id" = ApprovalId, Path)), request_body = Answer,
+/// Answers a question, or decides an approval with a response or in somebody's name. Gives the run that waited for it.
+#[utoipa::path(post, path = "/api/v1/approvals/{id}/answer", params(("id" = QuestionId, Path)), request_body = Answer,
     responses((status = 200, body = Option<RunView>), (status = 409, description = "It is already decided.")))]
 async fn answer(
     State(gateway): State<Gateway>,
-    Path(id): Path<ApprovalId>,
+    Path(id): Path<QuestionId>,
     JsonBody(answer): JsonBody<Answer>,
 ) -> Result<Json<Option<RunView>>> {
     let by = extract::name("by", answer.by.as_deref().unwrap_or(OPERATOR))?.to_string();
     let services = gateway.runtime.services().clone();
     let run = gateway.steer(move |txn| {
-        let approval = match answer.response {
-            Some(response) => {
-                ledger::gates::answer_gate(txn, id, answer.approved, Some(response), &Sender::named(&by))?
+        let approval = match (answer.response, answer.approved) {
+            (None, None | Some(true)) if answer.text.is_some() => {
+                ledger::questions::asking::answer(txn, id, answer.text.unwrap_or_default().into(), &Sender::named(&by))?
             }
-            None => ledger::approvals::decide(txn, id, answer.approved, &by)?,
+            (Some(response), approved) => {
+                ledger::questions::asking::respond(txn, id, approved != Some(false), response, &Sender::named(&by))?
+            }
+            (None, Some(approved)) => ledger::questions::decide(txn, id, approved, &by)?,
+            (None, None) => {
+                return Err(ledger::LedgerError::invalid(Notice::verbatim(
+                    "give `approved`, `response` or `text`",
+                )));
+            }
         };
         let first = REQUEST_TASKS.scan(&approval.job.request).first(txn)?;
         for task in [first, approval.job.task].into_iter().flatten() {

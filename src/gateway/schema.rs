@@ -19,7 +19,7 @@ pub(super) const ROUTES: Routes = routes![describe];
 #[derive(OpenApi)]
 #[openapi(
     info(description = "A failure has a status of 400 or more and an `ErrorBody`."),
-    components(schemas(ErrorBody, AgentId, SessionKey, TaskId, RequestId, ApprovalId, ScheduleId)),
+    components(schemas(ErrorBody, AgentId, SessionKey, TaskId, RequestId, QuestionId, ScheduleId)),
     security(("token" = []))
 )]
 struct Preamble;
@@ -43,6 +43,20 @@ fn description() -> openapi::OpenApi {
     description
 }
 
+impl PartialSchema for QuestionId {
+    fn schema() -> RefOr<Schema> {
+        let string = ObjectBuilder::new().schema_type(Type::String);
+        string.description(Some("Such as `a12`.")).into()
+    }
+}
+
+impl ToSchema for QuestionId {
+    /// The API calls every question an approval.
+    fn name() -> std::borrow::Cow<'static, str> {
+        "ApprovalId".into()
+    }
+}
+
 /// The domain's ids and states are strings on the wire.
 macro_rules! strings {
     ($($kind:ty: $about:literal),+ $(,)?) => {$(
@@ -61,13 +75,13 @@ strings! {
     SessionKey: "Such as `agent:main:web:group:general`.",
     TaskId: "Such as `t12`.",
     RequestId: "Such as `r12`.",
-    ApprovalId: "Such as `a12`.",
+    QuestionKind: "`approval` of a tool call, a workflow's `gate` or `input`, or an agent's `ask`.",
     ScheduleId: "Such as `s12`.",
     StepState: "`running`, `waiting`, `retrying`, then `completed`, `failed`, `skipped` or `cancelled`.",
     TaskState: "`queued`, `running`, `waiting`, then `completed`, `needs_input`, `out_of_scope`, `failed`, `timed_out` \
                 or `cancelled`.",
     TaskKind: "How the task was started, such as `spawn`, `send`, or `run` for a workflow.",
-    MarkKind: "`running`, `waiting`, `queued`, `retry` or `restart`.",
+    MarkKind: "`running`, `waiting`, `queued`, `retry`, `restart` or `steered`.",
     OutageCause: "`unavailable`, `rate_limited`, `failing`, `key_refused` or `no_credit`.",
     Verdict: "`approved` or `rejected`.",
     MessageKind: "`user`, `reply` (a model wrote it) or `notice` (the runtime did).",

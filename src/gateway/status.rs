@@ -16,7 +16,7 @@ use crate::{
     domain::*,
     remote::RemoteAgent,
     runtime::ChannelStatus,
-    store::tables::{DAILY_TOTAL, OPEN_APPROVALS, OPEN_REQUESTS, OPEN_TASKS},
+    store::tables::{DAILY_TOTAL, OPEN_QUESTIONS, OPEN_REQUESTS, OPEN_TASKS},
 };
 
 pub(super) const ROUTES: Routes = routes![show_status];
@@ -99,7 +99,7 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
             model_problem: agents::problem(coordinator).map(Into::into),
             open_requests: OPEN_REQUESTS.scan(&()).read(store)?.len(),
             open_tasks: OPEN_TASKS.scan(&()).read(store)?.len(),
-            open_approvals: OPEN_APPROVALS.scan(&()).read(store)?.len(),
+            open_approvals: OPEN_QUESTIONS.scan(&()).read(store)?.len(),
             outages: outages::current(store)?,
             today: DAILY_TOTAL
                 .get(store, &usage::day_of(&config, now))?

@@ -152,6 +152,14 @@ pub(super) fn post_early(txn: &mut Txn, request: &Request, token: &Token, speech
 /// Posts a request's answer, and ends it.
 pub(super) fn answer_request(txn: &mut Txn, id: RequestId, Speech { text, files }: Speech) -> Result<()> {
     let request = REQUESTS.need(txn, &id)?;
+    if let Some(notice) = super::questions::in_chat::take_on_advice(txn, &request, &text)? {
+        let notice = ChatMessage {
+            request: Some(id),
+            ..requests::notice_for(txn, &request.origin.address, notice)?
+        };
+        let seq = requests::post(txn, &request.origin.address, notice.clone())?;
+        return requests::end_request(txn, id, Ending::Answered, Some(seq), &notice.text);
+    }
     let mut files = files.unwrap_or_else(|| {
         if text.trim() == NO_REPLY {
             Vec::new()
@@ -202,7 +210,9 @@ pub(super) fn post_speech(
         files: speech.files.unwrap_or_default(),
         ..requests::new_message(txn, MessageKind::Reply, agent.as_str(), text)
     };
-    requests::post(txn, &request.origin.address, reply).map(Some)
+    let seq = requests::post(txn, &request.origin.address, reply)?;
+    super::chats::rooms::hand_over(txn, request, agent, seq)?;
+    Ok(Some(seq))
 }
 
 /// Brings the files of a request's answer up to date with tasks that have just `ended`, and tells its agent of them.

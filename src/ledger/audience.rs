@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::chats::other_speakers;
+use super::chats::{other_speakers, rooms};
 use crate::{
     config::Config,
     domain::*,
@@ -17,7 +17,7 @@ use crate::{
 pub struct Audience {
     pub reader: Reader,
     pub chat_name: Option<String>,
-    /// Agents that take over when an answer says `@name`, because they have bots of their own in the group.
+    /// Agents that take over when an answer says `@name`: in a group, those with bots of their own there.
     pub colleagues: Vec<AgentId>,
 }
 
@@ -65,10 +65,15 @@ impl Audience {
     ) -> Result<Self> {
         let chat = &origin.address;
         if chat.is_built_in() || chat.kind == PeerKind::Direct {
+            let hands_over = chat.channel == WEB && reader == Reader::People;
             return Ok(Self {
                 reader,
                 chat_name: (chat.channel == WEB).then(|| chat.peer.clone()),
-                colleagues: Vec::new(),
+                colleagues: if hands_over {
+                    rooms::colleagues(config, agent)
+                } else {
+                    Vec::new()
+                },
             });
         }
         let Group { place, title, .. } = GROUPS

@@ -114,7 +114,7 @@ pub(super) fn take_endings(txn: &mut Txn, key: &SessionKey, job: Job) -> Result<
 /// The job that a command's end wakes an idle session for, and what it is told.
 pub(super) fn due_ending(txn: &mut Txn, session: &Session) -> Result<Option<(Job, String)>> {
     for row in session.background.iter().filter(|row| row.ending.is_some()) {
-        if is_at_work(txn, &session.key, row.job)? {
+        if !session.is_suspended(row.job) && is_at_work(txn, &session.key, row.job)? {
             return Ok(take_endings(txn, &session.key, row.job)?.map(|text| (row.job, text)));
         }
     }

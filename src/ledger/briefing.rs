@@ -60,7 +60,7 @@ pub(super) fn assignment(task: &Task, reader: &Reader) -> Input {
     }
 }
 
-fn with_files(text: String, folder: &str, files: &[FileRef]) -> Input {
+pub fn with_files(text: String, folder: &str, files: &[FileRef]) -> Input {
     let files = attachments(folder, files);
     let text = if files.is_empty() {
         text

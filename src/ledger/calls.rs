@@ -1,8 +1,8 @@
 //! Tool calls: each gets exactly one result, and a ledger action commits together with its own.
 
 use super::{
-    LedgerError, Result, Txn, answers, approvals, background, briefing, delegate, limits, runs, schedules, sessions,
-    tasks, turns,
+    LedgerError, Result, Txn, answers, background, briefing, delegate, limits, questions, runs, schedules, sessions,
+    steering, tasks, turns,
 };
 use crate::{
     domain::*,
@@ -31,6 +31,8 @@ enum Then {
     GoOn,
     /// The turn may end here and wait for what the call started.
     Wait,
+    /// The call gets its result when a person has answered.
+    Park,
     Report(Report),
     Fail(Notice),
 }
@@ -94,6 +96,20 @@ impl Applied {
         if self.is_error { Err(self.text) } else { Ok(self.text) }
     }
 
+    pub(super) fn parked() -> Self {
+        Self {
+            then: Then::Park,
+            ..Self::ok(String::new())
+        }
+    }
+
+    pub(super) fn reported(text: String, report: Report) -> Self {
+        Self {
+            then: Then::Report(report),
+            ..Self::ok(text)
+        }
+    }
+
     pub(super) fn waiting(text: String) -> Self {
         Self {
             text,
@@ -133,6 +149,9 @@ pub(super) fn answer_calls(txn: &mut Txn, token: &Token, outputs: Vec<ToolOutput
             ToolOutput::Error(text) => (Applied::error(text), Vec::new()),
             ToolOutput::Action(action) => (act(txn, token, action)?, Vec::new()),
         };
+        if matches!(applied.then, Then::Park) {
+            return Ok(None);
+        }
         let yields = count_answer(txn, token, &call, &applied, &pictures)?;
         if index == last && matches!(applied.then, Then::GoOn | Then::Wait) {
             applied.then = if yields {
@@ -158,7 +177,7 @@ pub(super) fn answer_calls(txn: &mut Txn, token: &Token, outputs: Vec<ToolOutput
         sessions::append(txn, &token.session, Some(token.job.request), Body::Result(result))?;
         match then {
             Then::Wait if index == last => turns::wait(txn, token)?,
-            Then::GoOn | Then::Wait => continue,
+            Then::GoOn | Then::Wait | Then::Park => continue,
             Then::Report(report) => turns::conclude_with(txn, token, report)?,
             Then::Fail(why) => turns::fail(txn, token, &why)?,
         }
@@ -169,11 +188,13 @@ pub(super) fn answer_calls(txn: &mut Txn, token: &Token, outputs: Vec<ToolOutput
 
 pub(super) fn act(txn: &mut Txn, token: &Token, action: Action) -> Result<Applied> {
     match action {
-        Action::Delegate(delegation) => delegate::delegate(txn, token, delegation),
-        Action::Report(report) => Ok(Applied {
-            then: Then::Report(report),
-            ..Applied::ok(WORDS.part("reported").into())
-        }),
+        Action::Delegate(delegation) => match steering::from_requester(txn, token, &delegation)? {
+            Some(passed_on) => Ok(passed_on),
+            None => delegate::delegate(txn, token, delegation),
+        },
+        Action::Report(_) | Action::Ask(_) if steering::has_unread(txn, token)? => Ok(steering::read_first()),
+        Action::Ask(ask) => questions::asking::ask(txn, token, ask),
+        Action::Report(report) => Ok(Applied::reported(WORDS.part("reported").into(), report)),
         Action::BadReport(flaw) => {
             let repairs = turns::edit_turn(txn, &token.session, |turn| {
                 turn.repairs += 1;
@@ -291,8 +312,8 @@ pub(super) fn close_calls(txn: &mut Txn, key: &SessionKey, why: &str) -> Result<
     let calls = unanswered(txn, key)?;
     let (job, open) = turns::edit_turn(txn, key, |turn| (turn.job, turn.calls.take()))?;
     let mut state = open.map(|open| open.next);
-    if let Some(CallState::Asked(approval)) = state {
-        approvals::close_approval(txn, approval, false, "clawcrew")?;
+    if let Some(CallState::Asked(question)) = state {
+        questions::withdraw(txn, question)?;
     }
     for call in calls {
         let text = match state.take() {
@@ -311,7 +332,7 @@ pub(super) fn close_calls(txn: &mut Txn, key: &SessionKey, why: &str) -> Result<
     Ok(())
 }
 
-fn unanswered(txn: &Txn, key: &SessionKey) -> Result<Vec<ToolCall>> {
+pub(super) fn unanswered(txn: &Txn, key: &SessionKey) -> Result<Vec<ToolCall>> {
     let session = SESSIONS.need(txn, key)?;
     let Some(open) = session.turn.and_then(|turn| turn.calls) else {
         return Ok(Vec::new());

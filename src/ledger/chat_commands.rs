@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{
-    LedgerError, RefusalKind, Result, Txn, approvals, briefing, budget,
+    Result, Txn, briefing, budget,
     chats::arrivals,
-    gates,
     intake::{self, Handled},
-    requests, sessions, tasks, updates,
+    questions, requests, sessions, steering, tasks, updates,
 };
 use crate::{
     domain::*,
@@ -28,27 +27,37 @@ pub(super) fn run_chat_command(
     command: &ChatCommand,
 ) -> Result<Handled> {
     let chat = &inbound.address;
+    let speaker = intake::origin(inbound, route.access);
     Ok(Handled::Answered(match command {
         ChatCommand::Agent(name) => choose_agent(txn, chat, route, name.trim())?,
         ChatCommand::Agents(_) => list_agents(txn, chat, route)?,
         ChatCommand::Tasks(_) => list_tasks(txn, chat)?,
         ChatCommand::Status(_) => status_text(txn, chat, route)?,
         ChatCommand::Usage(_) => usage_text(txn, chat, route)?,
-        ChatCommand::Stop(_) => Notice::from(match stop_chat(txn, chat, &sent(inbound, "stop"))? {
-            (0, 0) => CommandNotice::NothingRunning,
-            (requests, tasks) => CommandNotice::Stopped {
-                requests: Unit::Requests { count: requests }.into(),
-                tasks: Unit::Tasks { count: tasks }.into(),
-            },
-        }),
+        ChatCommand::Stop(tasks) => {
+            steering::in_chat::stop(txn, &speaker, tasks)?.map_or_else(|| stop_all(txn, inbound), Ok)?
+        }
         ChatCommand::New(words) => start_new_conversation(txn, inbound, words)?,
-        ChatCommand::Approve(id) => decide_in_chat(txn, inbound, route, id.trim(), true)?,
-        ChatCommand::Deny(id) => decide_in_chat(txn, inbound, route, id.trim(), false)?,
+        ChatCommand::Approve(words) => questions::in_chat::decide(txn, &speaker, words, true)?,
+        ChatCommand::Deny(words) => questions::in_chat::decide(txn, &speaker, words, false)?,
+        ChatCommand::Answer(words) => questions::in_chat::answer(txn, &speaker, &inbound.files, words)?,
         ChatCommand::Unknown(name) => {
             Notice::lines([CommandNotice::Unknown { name: name.to_string() }, CommandNotice::Help])
         }
         _ => CommandNotice::Help.into(),
     }))
+}
+
+fn stop_all(txn: &mut Txn, inbound: &Inbound) -> Result<Notice> {
+    Ok(Notice::from(
+        match stop_chat(txn, &inbound.address, &sent(inbound, "stop"))? {
+            (0, 0) => CommandNotice::NothingRunning,
+            (requests, tasks) => CommandNotice::Stopped {
+                requests: Unit::Requests { count: requests }.into(),
+                tasks: Unit::Tasks { count: tasks }.into(),
+            },
+        },
+    ))
 }
 
 fn sent(inbound: &Inbound, command: &str) -> Notice {
@@ -192,7 +201,7 @@ fn status_text(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
         .and_then(|agent| agent.models.as_ref().ok()?.first());
     let requests = OPEN_REQUESTS.scan(chat).read(txn)?.len();
     let tasks = OPEN_TASKS.scan(chat).read(txn)?.len();
-    let mut lines = vec![CommandNotice::Status {
+    let status = CommandNotice::Status {
         agent,
         model: model.map(|model| {
             CommandNotice::OnModel {
@@ -202,13 +211,8 @@ fn status_text(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
         }),
         requests: Unit::Requests { count: requests }.into(),
         tasks: Unit::Tasks { count: tasks }.into(),
-    }];
-    let waiting = approvals::open_approvals(txn, |approval| approval.chat == *chat)?.into_iter();
-    lines.extend(waiting.map(|it| CommandNotice::AwaitsApproval {
-        id: it.id,
-        question: text::one_line(&it.question, 200),
-    }));
-    Ok(Notice::lines(lines))
+    };
+    Ok(Notice::lines([status.into(), questions::in_chat::list(txn, chat)?]))
 }
 
 fn usage_text(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
@@ -241,37 +245,4 @@ fn usage_text(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
     } else {
         Notice::lines(lines)
     })
-}
-
-fn decide_in_chat(txn: &mut Txn, inbound: &Inbound, route: &Route, id: &str, approved: bool) -> Result<Notice> {
-    if let Some(answer) = gates::gate_in_chat(txn, inbound, route.access.operator, id, approved)? {
-        return Ok(answer.into());
-    }
-    if !route.access.operator {
-        return Ok(CommandNotice::OperatorsOnly.into());
-    }
-    let id = if id.is_empty() {
-        match approvals::open_approvals(txn, |approval| approval.chat == inbound.address)?.as_slice() {
-            [] => return Ok(CommandNotice::NothingWaits.into()),
-            [only] => only.id,
-            _ => {
-                let status = status_text(txn, &inbound.address, route)?;
-                return Ok(Notice::lines([CommandNotice::SeveralWait.into(), status]));
-            }
-        }
-    } else {
-        match id.parse() {
-            Ok(id) => id,
-            Err(_) => return Ok(CommandNotice::BadId { text: id.into() }.into()),
-        }
-    };
-    match approvals::decide(txn, id, approved, &inbound.sender.name) {
-        Ok(_) => Ok(CommandNotice::Decided { approved, id }.into()),
-        Err(
-            error @ (LedgerError::NotFound(_)
-            | LedgerError::Conflict(_)
-            | LedgerError::Refused(RefusalKind::NotFound | RefusalKind::Conflict, _)),
-        ) => Ok(CommandNotice::NotDone { why: error.notice() }.into()),
-        Err(error) => Err(error),
-    }
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, Result, Txn, approvals, budget, calls, direct, outages, refusals, requests, sessions, turns};
+use super::{
+    Estimate, Result, Txn, budget, calls, direct, outages, questions::approvals, refusals, requests, sessions,
+    steering, turns,
+};
 use crate::{
     domain::*,
     notices::RequestNotice,
@@ -95,8 +98,20 @@ impl Unread {
 
 /// Gives the turn if its runner goes on with it.
 pub fn apply(txn: &mut Txn, token: &Token, command: Command) -> Result<Option<Turn>> {
+    let starts_step = matches!(
+        command,
+        Command::Reserve(_) | Command::BeginCall | Command::AskApproval(_)
+    );
+    if starts_step && steering::interject(txn, token)? {
+        return Ok(None);
+    }
     match command {
-        Command::Record { reply, price } => return turns::record(txn, token, reply, price),
+        Command::Record { reply, price } => {
+            let turn = turns::record(txn, token, reply, price)?;
+            // The model chose its calls without having read the message, so none of them starts.
+            let is_outdated = turn.is_some() && steering::has_unread(txn, token)? && steering::interject(txn, token)?;
+            return Ok(turn.filter(|_| !is_outdated));
+        }
         Command::Answer(outputs) => return calls::answer(txn, token, outputs),
         Command::Pause => turns::pause(txn, token)?,
         Command::AnnounceDelay(why) => turns::announce_delay(txn, token, why)?,

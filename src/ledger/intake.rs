@@ -1,14 +1,17 @@
 //! A message comes in: it is handled once, admitted or not, and becomes a command or a request.
 
 use super::{
-    LedgerError, NewRequest, Result, Txn, approvals, briefing, chat_commands, language, requests, runs, sessions,
+    LedgerError, NewRequest, Result, Txn, briefing, chat_commands,
+    chats::groups,
+    language, outages, questions, requests, runs, sessions,
+    steering::{self, in_chat::Steered},
 };
 use crate::{
     domain::*,
     notices::RequestNotice,
     policy,
-    routing::{self, Addressee, Admission, Parsed, Route},
-    store::tables::{MESSAGES, SEEN, SESSIONS, Seen},
+    routing::{self, Addressee, Admission, ChatCommand, Parsed, Route},
+    store::tables::{MESSAGES, REQUESTS, SEEN, SESSIONS, Seen},
 };
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -105,10 +108,48 @@ pub(super) fn admit(txn: &mut Txn, mut inbound: Inbound, route: &Route) -> Resul
 }
 
 fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Result<Handled> {
-    if let Some(command) = &parsed.command {
-        let started = runs::run_from_chat(txn, &inbound, route, parsed.agent.clone(), command)?;
-        return started.map_or_else(|| chat_commands::run_chat_command(txn, &inbound, route, command), Ok);
+    if inbound.address.channel == WEB {
+        groups::reset_bot_turns(txn, &inbound.address)?;
     }
+    let speaker = origin(&inbound, route.access);
+    let advice = match &parsed.command {
+        Some(ChatCommand::Steer(words)) => {
+            match steering::in_chat::steer(txn, &speaker, parsed.agent.as_ref(), words, &inbound.files)? {
+                Steered::Answered(notice) => return Ok(Handled::Answered(notice)),
+                Steered::ToAgent(advice) => advice,
+            }
+        }
+        Some(command) => {
+            let started = runs::run_from_chat(txn, &inbound, route, parsed.agent.clone(), command)?;
+            return started.map_or_else(|| chat_commands::run_chat_command(txn, &inbound, route, command), Ok);
+        }
+        None => match take_as_reply(txn, &speaker, &inbound, &parsed)? {
+            Some(notice) => return Ok(Handled::Answered(notice)),
+            None => questions::in_chat::advice(txn, &speaker)?,
+        },
+    };
+    ask_agent(txn, inbound, route, parsed, advice)
+}
+
+/// Takes a message that needs no agent: an answer to a question, or a reply to a task's status.
+fn take_as_reply(txn: &mut Txn, speaker: &Origin, inbound: &Inbound, parsed: &Parsed) -> Result<Option<Notice>> {
+    if parsed.agent.is_some() {
+        return Ok(None);
+    }
+    match questions::in_chat::take_as_answer(txn, speaker, inbound, &parsed.text)? {
+        None => steering::in_chat::take_reply(txn, speaker, inbound, &parsed.text),
+        answered => Ok(answered),
+    }
+}
+
+/// Opens a request for a message. `advice` goes with it, for the model alone.
+fn ask_agent(
+    txn: &mut Txn,
+    inbound: Inbound,
+    route: &Route,
+    parsed: Parsed,
+    advice: Option<String>,
+) -> Result<Handled> {
     txn.check_disk(txn.config.limits.min_free_bytes)?;
     let (agent, notify) = match routing::addressee(&txn.config, route, &parsed) {
         Ok(named) => addressee(txn, &inbound, route, named)?,
@@ -158,17 +199,24 @@ fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Res
     let id = requests::next_request(txn);
     let request = NewRequest {
         title: text::one_line(&parsed.text, 80),
-        input: briefing::message(&inbound, &parsed.text, id),
+        input: Input {
+            advice,
+            ..briefing::message(&inbound, &parsed.text, id)
+        },
         session,
         fallback: (agent != route.agent).then(|| chat_session(txn, &route.agent, &inbound)),
         notify: notify.map(|agent| chat_session(txn, &agent, &inbound)),
         roles: inbound.place.roles.clone(),
-        origin: origin(inbound, route.access),
+        origin: origin(&inbound, route.access),
         hops: 0,
         began_with: None,
     };
     requests::ask(txn, id, request)?;
-    approvals::explain_wait(txn, id)?;
+    if parsed.command.is_some() {
+        txn.edit(&REQUESTS, &id, |request| request.steers = true)?;
+    }
+    steering::joining::interrupt_for(txn, id)?;
+    outages::refuse_behind_outage(txn, id)?;
     Ok(Handled::Started(id))
 }
 
@@ -200,20 +248,13 @@ pub(super) fn chat_session(txn: &Txn, agent: &AgentId, inbound: &Inbound) -> Ses
     routing::session_key(&txn.config, agent, &inbound.address).for_rehearsal(inbound.rehearsal)
 }
 
-pub(super) fn origin(inbound: Inbound, access: Access) -> Origin {
-    let Inbound {
-        address,
-        id,
-        sender,
-        rehearsal,
-        ..
-    } = inbound;
+pub(super) fn origin(inbound: &Inbound, access: Access) -> Origin {
     Origin {
-        address,
-        message_id: id,
-        sender,
+        address: inbound.address.clone(),
+        message_id: inbound.id.clone(),
+        sender: inbound.sender.clone(),
         access,
-        rehearsal,
+        rehearsal: inbound.rehearsal,
         unattended: false,
     }
 }

@@ -156,6 +156,7 @@ fn may_act(txn: &Txn, session: &Session, action: &Action) -> Result<(), String> 
         }) => "sessions_spawn",
         Action::Delegate(_) => "sessions_send",
         Action::Remark(_) => "message",
+        Action::Ask(_) => "ask",
         Action::Background(_) => "exec",
         Action::ListTasks | Action::ShowTask { .. } | Action::CancelTask(_) => "tasks",
         _ => return Err(page!("calls").part("not for workers").into()),

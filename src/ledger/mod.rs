@@ -4,7 +4,6 @@
 //! commit together or not at all.
 
 mod answers;
-pub mod approvals;
 mod audience;
 pub mod background;
 pub mod briefing;
@@ -16,7 +15,6 @@ pub mod commands;
 mod deadlines;
 mod delegate;
 pub mod direct;
-pub mod gates;
 mod guests;
 pub mod intake;
 pub mod invocations;
@@ -25,6 +23,7 @@ pub mod leases;
 mod limits;
 pub mod memos;
 pub mod outages;
+pub mod questions;
 pub mod reaping;
 mod recovery;
 mod refusals;
@@ -35,10 +34,12 @@ pub mod run_timers;
 pub mod runs;
 pub mod schedules;
 mod sessions;
+pub mod steering;
 pub mod tasks;
 pub mod turns;
 mod txn;
 pub mod updates;
+mod waiting;
 mod writer;
 
 pub use audience::{Audience, Reader};

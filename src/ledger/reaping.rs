@@ -4,7 +4,7 @@ use super::{Result, Txn, briefing, deadlines, outages, requests, sessions, tasks
 use crate::{
     domain::*,
     notices::{Cause, Unit},
-    store::tables::{COUNTERS, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, SESSIONS, TASKS, TIMERS},
+    store::tables::{COUNTERS, OPEN_REQUESTS, OPEN_TASKS, REQUEST_TASKS, REQUESTS, ROSTER, TASKS, TIMERS},
 };
 
 /// Timers fired by one command, so that a backlog never holds up people's messages for long.
@@ -20,6 +20,7 @@ pub fn fire_timers(txn: &mut Txn, rehearsing: bool) -> Result<Option<u64>> {
                     Timer::Deadline(task) => time_out(txn, task)?,
                     Timer::Progress(request) => show_progress(txn, request, rehearsing)?,
                     Timer::Wake(run) => super::run_timers::wake(txn, run)?,
+                    Timer::Remind(question) => super::questions::remind(txn, question, rehearsing)?,
                     Timer::Probe(upstream) => outages::probe(txn, &upstream, rehearsing)?,
                 }
             }
@@ -74,35 +75,16 @@ fn show_progress(txn: &mut Txn, id: RequestId, rehearsing: bool) -> Result<()> {
         let mut tasks = briefing::load(txn, REQUEST_TASKS.scan(&id).read(txn)?)?;
         tasks.retain(|task| task.state.is_open());
         // The chat knows what the work waits for, and the end of the wait sets the timer again.
-        let for_a_provider = request.waiting_on.is_some() || tasks.iter().any(|task| task.waiting_on.is_some());
-        if for_a_provider || waits_for_a_person(txn, &request, &tasks)? {
+        let mut waits = tasks
+            .iter()
+            .flat_map(|task| &task.waiting_on)
+            .chain(&request.waiting_on);
+        if waits.any(|on| matches!(on, WaitingOn::Provider(_) | WaitingOn::Person { .. })) {
             return Ok(());
         }
         requests::tell(txn, &request, None, updates::progress(&request, &tasks, txn.now.at))?;
     }
     watch(txn, id)
-}
-
-/// It goes by the request's own rows, so its cost does not grow with what other requests wait for.
-fn waits_for_a_person(txn: &Txn, request: &Request, open: &[Task]) -> Result<bool> {
-    let is_parked = |turn: Turn, job| turn.job == job && turn.ticket.is_none();
-    for task in open
-        .iter()
-        .filter(|task| task.state == TaskState::Waiting && task.clock.held)
-    {
-        // A run has no turn while its question is open.
-        if SESSIONS
-            .need(txn, &task.session)?
-            .turn
-            .is_none_or(|turn| is_parked(turn, task.job()))
-        {
-            return Ok(true);
-        }
-    }
-    Ok(SESSIONS
-        .need(txn, &request.session)?
-        .turn
-        .is_some_and(|turn| is_parked(turn, request.job())))
 }
 
 /// Ends the work of agents that have left the config, and the work that they were waiting for.

@@ -133,6 +133,11 @@ pub(super) fn end_request(
             ),
         )?;
     }
+    for joined in &request.joined {
+        if REQUESTS.need(txn, joined)?.outcome.is_none() {
+            end_request(txn, *joined, ending, message, last_word)?;
+        }
+    }
     memos::remember_request(txn, &request, last_word);
     txn.emit(Event::Request(id));
     txn.sync();

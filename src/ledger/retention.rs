@@ -28,7 +28,7 @@ const READINGS: u64 = 100;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sweep {
     Requests(RequestId),
-    Approvals(ApprovalId),
+    Questions(QuestionId),
     Sessions(Option<SessionKey>),
     Chats(Option<Address>),
     Seen(Option<(Address, String)>),
@@ -94,7 +94,7 @@ pub fn expired(txn: &Txn, sweep: &Sweep, cutoff: Timestamp) -> Result<Expired> {
     let (mut page, platform_cutoff) = (Expired::default(), cutoff.min(txn.now.at - SEEN_FOR));
     page.next = match sweep {
         Sweep::Requests(after) => Some(old_requests(txn, *after, cutoff, &mut page)?),
-        Sweep::Approvals(after) => Some(old_approvals(txn, *after, cutoff, &mut page)?),
+        Sweep::Questions(after) => Some(old_questions(txn, *after, cutoff, &mut page)?),
         Sweep::Sessions(after) => Some(old_sessions(txn, after, cutoff, &mut page)?),
         Sweep::Chats(after) => Some(old_chats(txn, after, cutoff, &mut page)?),
         Sweep::Seen(after) => {
@@ -169,7 +169,7 @@ pub fn mirrored(txn: &mut Txn, event: u64) -> Result<()> {
 
 /// A request leaves together with all of its tasks.
 fn old_requests(txn: &Txn, after: RequestId, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
-    let mut next = Sweep::Approvals(ApprovalId(0));
+    let mut next = Sweep::Questions(QuestionId(0));
     let requests = REQUESTS.scan(&()).after(&after).limit(PAGE).read(txn)?;
     // One that was stamped by a clock that ran ahead says nothing about those after it.
     for request in requests
@@ -213,8 +213,8 @@ fn old_requests(txn: &Txn, after: RequestId, cutoff: Timestamp, page: &mut Expir
     Ok(next)
 }
 
-fn old_approvals(txn: &Txn, after: ApprovalId, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
-    let approvals = APPROVALS.scan(&()).after(&after).limit(PAGE).read(txn)?;
+fn old_questions(txn: &Txn, after: QuestionId, cutoff: Timestamp, page: &mut Expired) -> Result<Sweep> {
+    let approvals = QUESTIONS.scan(&()).after(&after).limit(PAGE).read(txn)?;
     let old = approvals
         .iter()
         .filter(|it| it.decision.as_ref().is_some_and(|decision| decision.at < cutoff));
@@ -222,7 +222,7 @@ fn old_approvals(txn: &Txn, after: ApprovalId, cutoff: Timestamp, page: &mut Exp
         // A run reads its old answers again at every turn.
         let task = approval.job.task.map(|id| TASKS.get(txn, &id)).transpose()?.flatten();
         if task.is_none_or(|task| !task.state.is_open()) {
-            page.kept.push(APPROVALS.line(&approval.id, approval));
+            page.kept.push(QUESTIONS.line(&approval.id, approval));
             page.kept.extend(
                 GATES
                     .get(txn, &approval.id)?
@@ -232,7 +232,7 @@ fn old_approvals(txn: &Txn, after: ApprovalId, cutoff: Timestamp, page: &mut Exp
     }
     Ok(approvals
         .last()
-        .map_or(Sweep::Sessions(None), |last| Sweep::Approvals(last.id)))
+        .map_or(Sweep::Sessions(None), |last| Sweep::Questions(last.id)))
 }
 
 /// A session that people can come back to stays, with all that its model still sees.
@@ -240,7 +240,11 @@ fn old_sessions(txn: &Txn, after: &Option<SessionKey>, cutoff: Timestamp, page: 
     let sessions = page_after(SESSIONS.scan(&()), after).read(txn)?;
     let mut done = after.clone();
     for session in &sessions {
-        if session.turn.is_none() && session.pending.is_empty() && session.created < cutoff {
+        if session.turn.is_none()
+            && session.pending.is_empty()
+            && session.questions.is_empty()
+            && session.created < cutoff
+        {
             let leaves = (session.owner.is_some() || session.is_one_off())
                 && session.updated < cutoff
                 && OWNED_TASKS.scan(&session.number).first(txn)?.is_none()
@@ -264,7 +268,7 @@ fn old_sessions(txn: &Txn, after: &Option<SessionKey>, cutoff: Timestamp, page: 
     })
 }
 
-/// A run that waits for a person has no turn and is pending nothing, so only its request shows that it is needed.
+/// The tasks of a request point to their sessions for as long as it is in the store.
 fn serves_a_request(txn: &Txn, session: &Session) -> Result<bool> {
     let latest = JOURNAL
         .get(txn, &(session.number, session.entries))?

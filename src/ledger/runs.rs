@@ -3,13 +3,11 @@
 use serde_json::{Map, Value};
 
 use super::{
-    LedgerError, Result, Txn, approvals, briefing,
+    LedgerError, Result, Txn, briefing,
     calls::Applied,
-    deadlines,
     delegate::{self, NewTask},
-    gates,
     intake::{self, Handled},
-    requests, sessions, tasks, turns,
+    questions, requests, sessions, tasks, turns,
 };
 use crate::{
     domain::*,
@@ -49,7 +47,7 @@ pub(super) fn run_from_chat(
     } else {
         Starter::Person
     };
-    let origin = super::intake::origin(inbound.clone(), route.access);
+    let origin = super::intake::origin(inbound, route.access);
     let task = open_run(txn, origin, &route.agent, Run::new(source, args, starter))?;
     Ok(Some(Handled::Started(TASKS.need(txn, &task)?.request)))
 }
@@ -169,9 +167,7 @@ pub fn drop_step(txn: &mut Txn, token: &Token, entry: &StepEntry) -> Result<()> 
     entry.task.map_or(Ok(()), |task| {
         tasks::withdraw(txn, task, "its workflow no longer waits for it")
     })?;
-    entry
-        .approval
-        .map_or(Ok(()), |id| gates::close_gates(txn, |approval| approval.id == id))
+    entry.approval.map_or(Ok(()), |id| questions::withdraw(txn, id))
 }
 
 /// Starts a child task of a run, with the run's rights.
@@ -305,8 +301,7 @@ pub fn swap_value(txn: &mut Txn, token: &Token, space: String, name: String, new
 pub fn park_run(txn: &mut Txn, token: &Token) -> Result<()> {
     run_of(txn, token)?;
     turns::wait(txn, token)?;
-    let asks = !approvals::open_approvals(txn, |approval| approval.job == token.job)?.is_empty();
-    deadlines::set_held(txn, token.job.task, asks)
+    questions::wait_for_people(txn, &token.session, token.job)
 }
 
 pub fn finish_run(txn: &mut Txn, token: &Token, mut report: Report) -> Result<()> {
@@ -325,7 +320,6 @@ pub fn finish_run(txn: &mut Txn, token: &Token, mut report: Report) -> Result<()
 
 /// Tidies up after a run, however it ended. If no agent waits for it, this answers its request.
 pub(super) fn run_ended(txn: &mut Txn, task: &Task, request: &Request) -> Result<()> {
-    gates::close_gates(txn, |approval| approval.job == task.job())?;
     // A wake-up may have been queued behind the turn that was just ended.
     sessions::abandon(txn, &task.session, task.job(), "the run has ended")?;
     let Some(report) = task

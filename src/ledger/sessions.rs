@@ -1,6 +1,10 @@
 //! Sessions: their journals, their inboxes, and which turn comes next.
 
-use super::{Result, Txn, answers, background, briefing, calls, deadlines, guests, outages, requests, tasks, turns};
+use super::{
+    Result, Txn, answers, background, briefing, calls, deadlines, guests, outages,
+    questions::{self, suspension},
+    requests, steering, tasks, turns,
+};
 use crate::{
     domain::*,
     notices::RequestNotice,
@@ -42,6 +46,8 @@ pub(super) fn open_session(
             plans: Vec::new(),
             last_task: None,
             background: Vec::new(),
+            questions: Vec::new(),
+            steering: Vec::new(),
             asked: Vec::new(),
             turn: None,
             placement: None,
@@ -96,18 +102,23 @@ pub(super) fn enqueue(txn: &mut Txn, key: &SessionKey, job: Job, mut input: Inpu
     Ok(())
 }
 
-fn dequeue(txn: &mut Txn, session: &Session, queued: &Queued) -> Result<()> {
+pub(super) fn dequeue(txn: &mut Txn, session: &Session, queued: &Queued) -> Result<()> {
     txn.delete(&INBOX, &(session.number, queued.number));
     txn.edit(&SESSIONS, &session.key, |session| session.queued -= 1)
 }
 
-/// Starts an idle session's next turn: for results that are due, or else for its oldest input.
+/// Starts an idle session's next turn: for a person's decision, a message for a task, results that are due, or else
+/// for its oldest input. A turn that waits for a person makes way for any of these.
 pub(super) fn advance(txn: &mut Txn, key: &SessionKey) -> Result<()> {
     let session = SESSIONS.need(txn, key)?;
-    if session.turn.is_some() {
+    if session.turn.is_some() && !suspension::make_way(txn, &session)? || suspension::resume(txn, &session)? {
         return Ok(());
     }
-    if let Some(job) = due(&session.pending) {
+    let session = SESSIONS.need(txn, key)?;
+    if let Some((job, message)) = steering::due(txn, &session)? {
+        return start_turn(txn, key, job, message, true);
+    }
+    if let Some(job) = due(&session) {
         let results = take_results(txn, key, job)?;
         return start_turn(txn, key, job, results, true);
     }
@@ -235,6 +246,7 @@ pub(super) fn abandon(txn: &mut Txn, key: &SessionKey, job: Job, why: impl Into<
             after = queued.number;
         }
     }
+    questions::abandon(txn, &session, job)?;
     for pending in session.pending.iter().filter(|pending| pending.job == job) {
         tasks::withdraw(txn, pending.task, &why)?;
     }
@@ -248,6 +260,7 @@ pub(super) fn reset(txn: &mut Txn, key: &SessionKey, why: &Notice) -> Result<()>
     jobs.extend(INBOX.scan(&session.number).read(txn)?.iter().map(|queued| queued.job));
     jobs.extend(session.pending.iter().map(|pending| pending.job));
     jobs.extend(session.background.iter().map(|row| row.job));
+    jobs.extend(session.questions.iter().map(|pending| pending.job));
     for job in jobs {
         match job.task {
             Some(task) => tasks::settle(txn, task, Report::ended_by(TaskState::Cancelled, why))?,
@@ -282,9 +295,12 @@ pub(super) fn interrupt(txn: &mut Txn, id: RequestId, why: &Notice) -> Result<()
 }
 
 /// A job to wake: one whose task went wrong, or one with a turn whose tasks have all settled.
-fn due(pending: &[PendingResult]) -> Option<Job> {
-    pending.chunk_by(|a, b| a.batch == b.batch).find_map(|batch| {
-        let any = |state| batch.iter().any(|pending| pending.state == state);
-        (any(PendingState::Unsuccessful) || !any(PendingState::Open)).then_some(batch[0].job)
-    })
+fn due(session: &Session) -> Option<Job> {
+    let batches = session.pending.chunk_by(|a, b| a.batch == b.batch);
+    batches
+        .filter(|batch| !session.is_suspended(batch[0].job))
+        .find_map(|batch| {
+            let any = |state| batch.iter().any(|pending| pending.state == state);
+            (any(PendingState::Unsuccessful) || !any(PendingState::Open)).then_some(batch[0].job)
+        })
 }

@@ -29,6 +29,7 @@ pub(super) fn settle(txn: &mut Txn, id: TaskId, mut report: Report) -> Result<()
     }
     let session = SESSIONS.need(txn, &task.session)?;
     report.add(answers::take_asides(txn, &session, task.job())?);
+    super::steering::return_unread(txn, &task, &mut report)?;
     let unheard: Vec<String> = session
         .pending
         .iter()
@@ -267,12 +268,12 @@ pub(super) fn known_task(txn: &Txn, id: TaskId) -> Result<Task> {
 
 /// A runner is at work on the job's task, if it has one. A task that only probes a provider goes on waiting.
 pub(super) fn set_running(txn: &mut Txn, task: Option<TaskId>) -> Result<()> {
-    if task
-        .map(|id| TASKS.need(txn, &id))
-        .transpose()?
-        .is_some_and(|task| task.waiting_on.is_some())
-    {
-        return Ok(());
+    let Some(id) = task else { return Ok(()) };
+    let known = TASKS.need(txn, &id)?;
+    match known.waiting_on {
+        Some(WaitingOn::Provider(_)) => return Ok(()),
+        Some(_) => super::waiting::set(txn, known.job(), None)?,
+        None => {}
     }
     deadlines::set_held(txn, task, false)?;
     mark(txn, task, MarkKind::Running, "")?;

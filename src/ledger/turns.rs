@@ -245,6 +245,9 @@ pub fn compact(txn: &mut Txn, token: &Token, summary: String, window: u64, spend
 
 /// Ends a turn with plain words. They are its job's answer, unless the job still has tasks out.
 pub(super) fn conclude(txn: &mut Txn, token: &Token, answer: Speech) -> Result<()> {
+    if super::steering::defer_answer(txn, token)? {
+        return Ok(());
+    }
     let (session, request) = (SESSIONS.need(txn, &token.session)?, token.job.request);
     let waiting = session.awaits(token.job);
     if recovery::is_empty(txn, token, &answer)? {

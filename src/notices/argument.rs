@@ -1,7 +1,7 @@
 //! What a notice's fields may hold.
 
 use super::Notice;
-use crate::domain::{AgentId, ApprovalId, RequestId, ScheduleId, SessionKey, TaskId};
+use crate::domain::{AgentId, QuestionId, RequestId, ScheduleId, SessionKey, TaskId};
 
 pub trait Argument {
     fn into_notice(self) -> Notice;
@@ -44,7 +44,7 @@ macro_rules! arguments {
 }
 
 // A catalogue selects on a `bool` with `[true]` and `*[false]`, and on a number with `[one]` and `*[other]`.
-arguments!(Notice::verbatim => bool, AgentId, ApprovalId, RequestId, ScheduleId, SessionKey, TaskId);
+arguments!(Notice::verbatim => bool, AgentId, QuestionId, RequestId, ScheduleId, SessionKey, TaskId);
 arguments!(|number| Notice::Number(u64::from(number)) => u16, u32);
 arguments!(|number| Notice::Number(number as u64) => usize);
 arguments!(Notice::Number => u64);

@@ -80,5 +80,6 @@ subjects! {
     runs::RunNotice,
     schedules::ScheduleNotice,
     tasks::TaskNotice,
+    steering::SteeringNotice,
     units::Unit,
 }

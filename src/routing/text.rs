@@ -22,6 +22,8 @@ pub enum ChatCommand {
     Status(String),
     Usage(String),
     Stop(String),
+    Steer(String),
+    Answer(String),
     New(String),
     Approve(String),
     Deny(String),
@@ -35,13 +37,15 @@ pub enum ChatCommand {
 
 type Constructor = fn(String) -> ChatCommand;
 
-const COMMANDS: [(&str, Constructor); 13] = [
+const COMMANDS: [(&str, Constructor); 15] = [
     ("agent", ChatCommand::Agent),
     ("agents", ChatCommand::Agents),
     ("tasks", ChatCommand::Tasks),
     ("status", ChatCommand::Status),
     ("usage", ChatCommand::Usage),
     ("stop", ChatCommand::Stop),
+    ("steer", ChatCommand::Steer),
+    ("answer", ChatCommand::Answer),
     ("new", ChatCommand::New),
     ("approve", ChatCommand::Approve),
     ("deny", ChatCommand::Deny),
@@ -52,7 +56,8 @@ const COMMANDS: [(&str, Constructor); 13] = [
 ];
 
 /// Telegram sends `/start` when a chat opens, and OpenClaw's users know the others.
-const SYNONYMS: [(&str, Constructor); 3] = [
+const SYNONYMS: [(&str, Constructor); 4] = [
+    ("tell", ChatCommand::Steer),
     ("start", ChatCommand::Help),
     ("commands", ChatCommand::Help),
     ("reset", ChatCommand::New),
@@ -84,8 +89,8 @@ pub fn parse(config: &Config, text: &str) -> Parsed {
             text: rest.into(),
         };
     };
-    // The argument of `/agent` is itself an agent.
-    let (agent, arguments) = if agent.is_some() || name == "agent" {
+    // The argument of `/agent` is itself an agent, and an answer may start with one.
+    let (agent, arguments) = if agent.is_some() || matches!(name.as_str(), "agent" | "answer") {
         (agent, arguments)
     } else {
         split_agent(config, arguments)

@@ -123,6 +123,7 @@ impl Runtime {
     pub async fn start(&self) -> Result<(), LedgerError> {
         let supervisor = self.0.supervisor.get_or_init(Supervisor::start).await;
         supervisor.keep("reaper", Routine::new(self.clone(), reaper::run));
+        self.ledger().apply(ledger::questions::catch_up).await?;
         self.reload(self.config()).await?;
         supervisor.keep("state files", Routine::new(self.clone(), state_files::run));
         supervisor.keep("memo_writer", Routine::new(self.clone(), memo_writer::run));

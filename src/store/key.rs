@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::domain::{Address, AgentId, ApprovalId, Lane, RequestId, ScheduleId, SessionKey, TaskId, TurnId, Upstream};
+use crate::domain::{Address, AgentId, Lane, QuestionId, RequestId, ScheduleId, SessionKey, TaskId, TurnId, Upstream};
 
 pub trait Key {
     fn write(&self, out: &mut String);
@@ -57,7 +57,7 @@ macro_rules! key_as {
 }
 
 key_as!(String, AgentId, SessionKey => |name| name.as_str());
-key_as!(TaskId, RequestId, TurnId, ApprovalId, ScheduleId => |id| id.0);
+key_as!(TaskId, RequestId, TurnId, QuestionId, ScheduleId => |id| id.0);
 key_as!(jiff::civil::Date => |day| day.to_string());
 key_as!(Lane => |lane| if *lane == Lane::People { "people" } else { "tasks" });
 

@@ -117,8 +117,8 @@ pub const MEMOS: Table<u64, Memo> = Table::new("memo");
 pub const REMOTE_MEMOS: Table<(AgentId, u64), (Option<String>, Memo)> = Table::new("remote-memo");
 pub const RECORDS: Table<AgentId, Record> = Table::new("record");
 
-pub const APPROVALS: Table<ApprovalId, Approval> = Table::new("approval");
-pub const OPEN_APPROVALS: Table<ApprovalId, ApprovalId> = Table::new("open-approval");
+pub const QUESTIONS: Table<QuestionId, Question> = Table::new("approval");
+pub const OPEN_QUESTIONS: Table<QuestionId, QuestionId> = Table::new("open-approval");
 
 pub const DAILY: Table<(Date, AgentId), DailySpend> = Table::new("daily");
 pub const DAILY_TOTAL: Table<Date, Spend> = Table::new("daily-total");
@@ -133,7 +133,7 @@ pub const OUTAGE_CHATS: Table<(Upstream, Address), (Address, RequestId)> = Table
 pub const RUNS: Table<TaskId, Run> = Table::new("run");
 /// Each run's log.
 pub const STEPS: Table<(TaskId, u64), StepEntry> = Table::new("step");
-pub const GATES: Table<ApprovalId, Gate> = Table::new("gate");
+pub const GATES: Table<QuestionId, Gate> = Table::new("gate");
 pub const PROMPTS: Table<TaskId, ModelChoice> = Table::new("prompt");
 /// What runs keep from one to the next, by whose it is and its name: `state.set`, and the hub's triggers.
 pub const VALUES: Table<(String, String), serde_json::Value> = Table::new("value");

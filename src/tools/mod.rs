@@ -1,6 +1,7 @@
 //! The tools that models call. A tool gives its output or an action for the ledger; it never calls the runtime.
 
 mod args;
+mod ask;
 mod coerce;
 mod cron;
 mod delegation;

@@ -86,6 +86,7 @@ impl Runner<'_> {
     pub(super) fn awaited(&self) -> Option<&ModelDown> {
         match self.session.turn.as_ref()?.waiting_on.as_ref()? {
             WaitingOn::Provider(down) => Some(down),
+            _ => None,
         }
     }
 

@@ -10,7 +10,7 @@ pub(super) use self::follow::follow;
 use super::{Context, Failure, Result, client::Client, output, table::table};
 use crate::{
     config::Env,
-    domain::{AgentId, ApprovalId, TaskId, text},
+    domain::{AgentId, QuestionId, TaskId, text},
     gateway::{
         run_views::{RunView, StepView},
         runs::{Answer, NewRun},
@@ -224,13 +224,14 @@ async fn resume(cx: &Context, args: &Resume) -> Result {
         .or(args.cancel.then_some(false))
         .or(response.as_ref().map(|_| true));
     let answer = approved.map(|approved| Answer {
-        approved,
+        approved: Some(approved),
+        text: None,
         response,
         by: args.by.clone(),
         env: environment(),
     });
     let run = what.parse::<TaskId>().ok().filter(|_| what.starts_with('t'));
-    if run.is_none() && (answer.is_none() || what.parse::<ApprovalId>().is_err()) {
+    if run.is_none() && (answer.is_none() || what.parse::<QuestionId>().is_err()) {
         return Err(Failure::invalid(
             "give a run such as t7, or an approval such as a3 with --approve yes|no or --response-json",
         ));

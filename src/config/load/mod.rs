@@ -11,6 +11,7 @@ mod models;
 mod nats;
 mod programs;
 mod projects;
+mod queue;
 mod roster;
 mod settings;
 mod tool_names;
@@ -112,6 +113,7 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         limits: settings::limits(root, roster.defaults),
         budgets,
         guests: guests::read(root),
+        queue: queue::queue_modes(root),
         projects: projects::read(root, &roster),
         language: settings::language(roster.defaults),
         timezone: settings::timezone(roster.defaults),

@@ -9,6 +9,7 @@ mod limits;
 mod model;
 mod nats;
 mod project;
+mod queue;
 mod tools;
 mod web_search;
 
@@ -25,6 +26,7 @@ pub use limits::*;
 pub use model::*;
 pub use nats::*;
 pub use project::*;
+pub use queue::*;
 pub use tools::*;
 pub use web_search::*;
 
@@ -42,6 +44,7 @@ pub struct Config {
     /// For all agents together.
     pub budgets: Budgets,
     pub guests: Guests,
+    pub queue: QueueModes,
     pub projects: Vec<Project>,
     /// Where a day begins, for budgets and memory notes.
     pub timezone: TimeZone,

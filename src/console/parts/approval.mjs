@@ -39,6 +39,19 @@ function Question({ approval: { id, question }, gate }) {
       </div>`}`;
 }
 
+/** An agent's own question, which takes one of its options or any words. @param {{approval: ApprovalView}} props */
+function AgentQuestion({ approval: { id, question, options } }) {
+  const answer = (/** @type {string} */ response) => send(path`/approvals/${id}/answer`, { response });
+  const decline = html`<${Action} run=${() => send(path`/approvals/${id}/deny`)}>${t("Do not answer")}<//>`;
+  return html`
+    <div class="question">${exactly(question)}</div>
+    ${options.length > 0 && html`
+      <div class="row options">${options.map((option) => html`<${Action} run=${() => answer(option)}>${option}<//>`)}</div>`}
+    <${Form} run=${(/** @type {Record<string, string>} */ { response }) => answer(response)} submit=${t("Answer")} more=${decline}>
+      <${Field} label=${t("Your answer")}><textarea name="response" rows="2" required /><//>
+    <//>`;
+}
+
 /** A workflow may ask for more than a yes. @param {{approval: ApprovalView, run: string}} props */
 function RunQuestion({ approval, run }) {
   /** @type {Answered<RunView>} */
@@ -53,17 +66,18 @@ export function Approvals({ where = () => true }) {
   return approvals.filter(where).map((approval) => {
     const { id, taskId, requestId } = approval;
     const isRun = open.some((task) => task.id === taskId && task.kind === "run");
+    const asks = approval.kind === "ask";
     return html`
-      <article class="approval" key=${id} aria-label=${t("Approval {id}", { id })}>
+      <article class="approval" key=${id} aria-label=${asks ? t("Question {id}", { id }) : t("Approval {id}", { id })}>
         <header class="row">
           <strong><${AgentName} id=${approval.agentId} /></strong>
-          <span class="grow clip">${t("needs your approval")}</span>
+          <span class="grow clip">${asks ? t("has a question") : t("needs your approval")}</span>
           <a class="id" href=${taskId ? to(isRun ? "runs" : "tasks", taskId) : to("requests", requestId)}>
             ${taskId ?? requestId}
           </a>
           <span class="muted"><${Ago} at=${approval.askedAt} /></span>
         </header>
-        ${isRun ? html`<${RunQuestion} approval=${approval} run=${taskId} />` : html`<${Question} approval=${approval} />`}
+        ${isRun ? html`<${RunQuestion} approval=${approval} run=${taskId} />` : html`<${asks ? AgentQuestion : Question} approval=${approval} />`}
       </article>`;
   });
 }

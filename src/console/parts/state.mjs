@@ -23,6 +23,7 @@ const STATES = {
   rejected: ["Rejected", "bad"],
   retry: ["Model call failed", "bad"],
   restart: ["Resumed after a restart", "wait"],
+  steered: ["Read a message", "busy"],
   retrying: ["Retrying", "wait"],
   skipped: ["Skipped", "plain"],
   unreached: ["Not reached", "plain"],
@@ -57,8 +58,11 @@ const OUTAGES = {
   no_credit: "Waiting for {provider}, which has no credit left",
 };
 
-/** @param {{provider: string | null, cause: OutageCause | null, text?: string} | null} on */
-export const waitingFor = (on) => (on?.cause && on.provider ? t(OUTAGES[on.cause], { provider: on.provider }) : on?.text);
+/** @param {{provider: string | null, cause: OutageCause | null, text?: string, kind?: string} | null} on */
+export function waitingFor(on) {
+  if (on?.kind === "person") return t("Waiting for a person");
+  return on?.cause && on.provider ? t(OUTAGES[on.cause], { provider: on.provider }) : on?.text;
+}
 
 /** @param {{state: string}} props */
 export const State = ({ state }) => html`<span class="state ${toneOf(state)}">${wordFor(state)}</span>`;

@@ -242,7 +242,7 @@ fn mentions(txn: &Txn, text: &str, bot: &Address, agent: &AgentId) -> Result<boo
     Ok(text.contains('@') && (names_agent(txn, text, agent) || names_bot(txn, text, bot)?))
 }
 
-fn names_agent(txn: &Txn, text: &str, agent: &AgentId) -> bool {
+pub(super) fn names_agent(txn: &Txn, text: &str, agent: &AgentId) -> bool {
     txn.config.agents.get(agent).is_some_and(|agent| {
         let names = [
             Some(agent.id.as_str()),
@@ -277,6 +277,11 @@ pub(super) fn grant_bot_turn(txn: &mut Txn, chat: &Address) -> Result<bool> {
     Ok(turns <= limit)
 }
 
+/// A person has written in a room, so its agents' turns count from the start.
+pub(in crate::ledger) fn reset_bot_turns(txn: &mut Txn, room: &Address) -> Result<()> {
+    change_group(txn, room, |group| group.bot_turns = 0)
+}
+
 /// `/stop` to one bot also ends what the bots of the group have asked of each other.
 pub(super) fn stop_bots(txn: &mut Txn, chat: &Address, why: &Notice) -> Result<usize> {
     let (now, mut stopped) = (txn.now.at, 0);
@@ -300,27 +305,16 @@ pub(super) fn relay_to_bots(txn: &mut Txn, item: &OutboxItem, request: RequestId
     if other_accounts(&txn.config, &item.chat).is_empty() {
         return Ok(());
     }
-    let Some(Request {
-        origin,
-        hops,
-        began_with,
-        roles,
-        ..
-    }) = REQUESTS.get(txn, &request)?
-    else {
+    let Some(request) = REQUESTS.get(txn, &request)? else {
         return Ok(());
     };
     let Group { place, stopped, .. } = load_group(txn, &item.chat)?;
     let asked = Inbound {
         place: Place {
-            roles: roles.clone(),
+            roles: request.roles.clone(),
             ..place
         },
-        ..Inbound::new(item.chat.clone(), origin.sender.clone(), "")
-    };
-    let sender = Sender {
-        is_bot: true,
-        ..Sender::named(author.as_str())
+        ..Inbound::new(item.chat.clone(), request.origin.sender.clone(), "")
     };
     for (address, route) in other_speakers(&txn.config, &asked) {
         let allowed = policy::may_hand_over(&txn.config, author, &route.agent);
@@ -330,43 +324,65 @@ pub(super) fn relay_to_bots(txn: &mut Txn, item: &OutboxItem, request: RequestId
         // A stop that lies ahead was made before the clock was set back.
         let is_since_stop = item.queued > stopped || stopped > txn.now.at;
         let addressed = allowed && is_since_stop && mentions(txn, &item.text, &address, &route.agent)?;
-        if !(addressed && grant_bot_turn(txn, &item.chat)? && hops < txn.config.limits.max_hops) {
-            if !origin.rehearsal {
-                overhear(txn, Received::new(address, "", sender.clone(), &item.text))?;
+        if !(addressed && may_pass_on(txn, &item.chat, &request)?) {
+            if !request.origin.rehearsal {
+                overhear(txn, Received::new(address, "", as_bot(author), &item.text))?;
             }
             continue;
         }
+        let context = take_context(txn, &address)?;
         let said = Inbound {
-            context: take_context(txn, &address)?
-                .iter()
-                .map(|it| context_line(txn, it))
-                .collect(),
+            context: context.iter().map(|it| context_line(txn, it)).collect(),
             files: item.files.clone(),
-            rehearsal: origin.rehearsal,
-            ..Inbound::new(address.clone(), sender.clone(), &item.text)
+            ..Inbound::new(address, as_bot(author), &item.text)
         };
-        let id = requests::next_request(txn);
-        let onward = NewRequest {
-            // The rights stay those of the person who began it, and no more than they have with this bot.
-            origin: Origin {
-                address,
-                message_id: None,
-                access: Access {
-                    operator: origin.access.operator && route.access.operator,
-                    ..route.access
-                },
-                ..origin.clone()
-            },
-            title: text::one_line(&item.text, 80),
-            session: intake::chat_session(txn, &route.agent, &said),
-            input: briefing::message(&said, &said.text, id),
-            fallback: None,
-            notify: None,
-            hops: hops + 1,
-            began_with: began_with.or(Some(request)),
-            roles: roles.clone(),
+        // The rights stay those of the person who began it, and no more than they have with this bot.
+        let access = Access {
+            operator: request.origin.access.operator && route.access.operator,
+            ..route.access
         };
-        requests::ask(txn, id, onward)?;
+        pass_on(txn, &request, said, &route.agent, access)?;
     }
     Ok(())
+}
+
+pub(super) fn as_bot(agent: &AgentId) -> Sender {
+    Sender {
+        is_bot: true,
+        ..Sender::named(agent.as_str())
+    }
+}
+
+/// Counts a hand-over by a reply to `request`, and says whether the hop limit allows it.
+pub(super) fn may_pass_on(txn: &mut Txn, chat: &Address, request: &Request) -> Result<bool> {
+    Ok(grant_bot_turn(txn, chat)? && request.hops < txn.config.limits.max_hops)
+}
+
+/// Asks `agent` what another has `said` in reply to `request`, on that request's budget.
+pub(super) fn pass_on(
+    txn: &mut Txn,
+    request: &Request,
+    mut said: Inbound,
+    agent: &AgentId,
+    access: Access,
+) -> Result<()> {
+    said.rehearsal = request.origin.rehearsal;
+    let id = requests::next_request(txn);
+    let onward = NewRequest {
+        origin: Origin {
+            address: said.address.clone(),
+            message_id: None,
+            access,
+            ..request.origin.clone()
+        },
+        title: text::one_line(&said.text, 80),
+        session: intake::chat_session(txn, agent, &said),
+        input: briefing::message(&said, &said.text, id),
+        fallback: None,
+        notify: None,
+        hops: request.hops + 1,
+        began_with: request.began_with.or(Some(request.id)),
+        roles: request.roles.clone(),
+    };
+    requests::ask(txn, id, onward)
 }

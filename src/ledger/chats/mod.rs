@@ -5,6 +5,7 @@ pub(super) mod groups;
 pub mod outbox;
 pub mod pairing;
 pub(super) mod quiet;
+pub(super) mod rooms;
 
 pub use arrivals::Fetched;
 pub(super) use groups::other_speakers;
@@ -19,6 +20,7 @@ fn inbound(message: &Received) -> Inbound {
         id: Some(message.id.clone()),
         written: message.written,
         mentioned: message.mentioned,
+        reply_to: message.quote.as_ref().map(|quote| quote.id.clone()),
         ..Inbound::new(message.address.clone(), message.sender.clone(), &message.text)
     }
 }

@@ -44,6 +44,16 @@ pub(in crate::ledger) fn send(txn: &mut Txn, chat: &Address, message: &ChatMessa
     Ok(())
 }
 
+/// Says that the item just queued for a chat asks a question.
+pub(in crate::ledger) fn mark_as_question(txn: &mut Txn, chat: &Address, id: QuestionId) -> Result<()> {
+    let Some(item) = OUTBOX.scan(chat).reverse().first(txn)? else {
+        return Ok(());
+    };
+    txn.edit(&OUTBOX, &(chat.clone(), item.number), |item| {
+        item.kind = OutboxKind::Question(id)
+    })
+}
+
 pub(super) fn new_item(txn: &mut Txn, chat: &Address, text: &str) -> OutboxItem {
     OutboxItem {
         number: txn.serial(),
@@ -110,12 +120,16 @@ pub fn next_item(txn: &mut Txn, chat: &Address) -> Result<Option<OutboxItem>> {
 pub fn record_progress(txn: &mut Txn, chat: &Address, number: u64, progress: Progress) -> Result<()> {
     txn.sync();
     let posted = progress.posted.clone();
-    let before = txn.edit(&OUTBOX, &(chat.clone(), number), |it| {
-        std::mem::replace(&mut it.progress, progress)
+    let (before, kind) = txn.edit(&OUTBOX, &(chat.clone(), number), |it| {
+        (std::mem::replace(&mut it.progress, progress), it.kind.clone())
     })?;
-    posted
-        .filter(|id| before.posted.as_ref() != Some(id))
-        .map_or(Ok(()), |id| groups::remember_post(txn, chat, &id))
+    let Some(id) = posted.filter(|id| !id.is_empty() && before.posted.as_ref() != Some(id)) else {
+        return Ok(());
+    };
+    if let OutboxKind::Question(question) = kind {
+        crate::ledger::questions::note_post(txn, question, id.clone())?;
+    }
+    groups::remember_post(txn, chat, &id)
 }
 
 /// Ends an item's delivery.

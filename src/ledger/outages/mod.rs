@@ -275,24 +275,26 @@ pub(super) fn stop_waiting(txn: &mut Txn, key: &SessionKey) -> Result<()> {
 
 /// Sets it on a turn, and on the task or request by which people see that turn.
 fn set_waiting_on(txn: &mut Txn, key: &SessionKey, on: Option<WaitingOn>) -> Result<()> {
-    let (before, job) = turns::edit_turn(txn, key, |it| {
-        (std::mem::replace(&mut it.waiting_on, on.clone()), it.job)
+    let job = turns::edit_turn(txn, key, |turn| {
+        turn.waiting_on = on.clone();
+        turn.job
     })?;
-    if before == on {
-        return Ok(());
-    }
-    let Some(id) = job.task else {
-        return txn.edit(&REQUESTS, &job.request, |request| request.waiting_on = on);
-    };
-    txn.emit(Event::Task(id));
-    txn.edit(&TASKS, &id, |task| task.waiting_on = on)
+    super::waiting::set(txn, job, on)
 }
 
 /// Fails a new request at once if its caller holds a connection and its session waits for a provider.
-pub(super) fn refuse_behind_outage(txn: &mut Txn, request: &Request, on: &WaitingOn) -> Result<()> {
+pub(super) fn refuse_behind_outage(txn: &mut Txn, id: RequestId) -> Result<()> {
+    let request = REQUESTS.need(txn, &id)?;
     if !request.origin.holds_connection() {
         return Ok(());
     }
+    let Some(on) = &SESSIONS
+        .need(txn, &request.session)?
+        .turn
+        .and_then(|turn| turn.waiting_on)
+    else {
+        return Ok(());
+    };
     sessions::abandon(txn, &request.session, request.job(), Notice::default())?;
     requests::report_failure(
         txn,

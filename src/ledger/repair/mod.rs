@@ -113,7 +113,7 @@ fn count_ids(txn: &mut Txn, history: &Store, known: Counters, mended: &mut Mende
         .collect();
     let tasks = TASKS.scan(&()).read(history)?.into_iter().map(|task| task.id);
     let tasks = tasks.chain(mended.recovered_tasks.clone()).map(|id| id.0).collect();
-    let approval = APPROVALS
+    let approval = QUESTIONS
         .scan(&())
         .reverse()
         .first(history)?
@@ -143,10 +143,10 @@ fn forget_open_work(txn: &mut Txn) -> Result<()> {
     txn.batch.clear(&OUTAGE_CHATS)?;
     txn.batch.clear(&OPEN_REQUESTS)?;
     txn.batch.clear(&OPEN_TASKS)?;
-    txn.batch.clear(&OPEN_APPROVALS)?;
+    txn.batch.clear(&OPEN_QUESTIONS)?;
     txn.batch.clear(&REQUEST_TASKS)?;
     txn.batch.clear(&OWNED_TASKS)?;
-    for approval in APPROVALS
+    for approval in QUESTIONS
         .scan(&())
         .read(txn)?
         .into_iter()
@@ -155,9 +155,10 @@ fn forget_open_work(txn: &mut Txn) -> Result<()> {
         let decision = Some(Decision {
             approved: false,
             by: "a repair".into(),
+            answer: None,
             at: txn.now.at,
         });
-        txn.put(&APPROVALS, &approval.id.clone(), Approval { decision, ..approval });
+        txn.put(&QUESTIONS, &approval.id.clone(), Question { decision, ..approval });
     }
     Ok(())
 }
@@ -329,6 +330,8 @@ fn repair_session(txn: &mut Txn, mut session: Session) -> Result<()> {
     }
     (session.turn, session.queued, session.asides) = (None, 0, 0);
     session.pending.clear();
+    session.questions.clear();
+    session.steering.clear();
     session.plans.clear();
     session.entries = session.entries.max(entries.last().map_or(0, |last| last.seq));
     let key = session.key.clone();

@@ -2,7 +2,8 @@ Help =
     @agent … talks to one agent directly
     /agents lists them; /agent NAME picks who answers here
     /tasks, /status and /usage show this chat's work and what it cost
-    /stop ends all of it; /new also starts a fresh conversation
+    /steer [TASK] TEXT redirects a task; /answer [ID] TEXT answers a question
+    /stop ends all of it, and /stop t3 one task; /new also starts a fresh conversation
     /run NAME starts a workflow; /save and /hub share files between agents (/hub help)
     /approve and /deny decide what waits for an operator
 Unknown = There is no command /{ $name }.
@@ -29,7 +30,6 @@ Agent = @{ $agent }{ $here ->
 NoTasks = This chat has no tasks.
 Status = { $agent } answers here{ $model }. Open: { $requests }, { $tasks }.
 OnModel = , on { $model }
-AwaitsApproval = { $id } waits for approval: { $question }
 Usage = { $what }: { $calls } { $calls ->
     [one] model call
    *[other] model calls
@@ -37,15 +37,3 @@ Usage = { $what }: { $calls } { $calls ->
 Quoted = "{ $title }"
 Today = Today, in all chats
 NothingUsed = This chat has used nothing yet.
-
-## /approve and /deny
-
-OperatorsOnly = Only an operator can decide that. commands.ownerAllowFrom names the operators.
-NothingWaits = Nothing in this chat waits for approval.
-SeveralWait = Several wait, so name one by its id.
-BadId = "{ $text }" is not an id of the form a12.
-Decided = { $approved ->
-    [true] Approved
-   *[false] Denied
-} { $id }.
-NotDone = Not done: { $why }.

@@ -23,18 +23,11 @@ notices! {
         NoTasks,
         Status { agent: AgentId, model: Option<Notice>, requests: Notice, tasks: Notice },
         OnModel { model: String },
-        AwaitsApproval { id: ApprovalId, question: String },
         Usage { what: Notice, calls: u64, tokens: u64, cost: Notice },
         Quoted { title: String },
         Today,
         NothingUsed,
 
         // /approve and /deny
-        OperatorsOnly,
-        NothingWaits,
-        SeveralWait,
-        BadId { text: String },
-        Decided { approved: bool, id: ApprovalId },
-        NotDone { why: Notice },
     }
 }

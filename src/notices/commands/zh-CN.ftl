@@ -2,7 +2,8 @@ Help =
     @智能体 … 直接和某个智能体对话
     /agents 列出所有智能体；/agent 名称 指定由谁在这里回答
     /tasks、/status 和 /usage 查看这个聊天的任务、状态和花费
-    /stop 停止全部工作；/new 停止工作并开始新的对话
+    /steer 任务编号 内容 给进行中的任务补充要求；/answer 内容 回答智能体的提问
+    /stop 停止全部工作，/stop t3 只停止一个任务；/new 停止工作并开始新的对话
     /run 名称 启动工作流；/save 和 /hub 在智能体之间共享文件（详见 /hub help）
     /approve 和 /deny 批准或拒绝等待管理员决定的事项
 Unknown = 没有 /{ $name } 这个命令。
@@ -29,20 +30,7 @@ Agent = @{ $agent }{ $here ->
 NoTasks = 这个聊天还没有任务。
 Status = 这里由 { $agent } 回答{ $model }。进行中：{ $requests }，{ $tasks }。
 OnModel = ，使用模型 { $model }
-AwaitsApproval = { $id } 等待批准：{ $question }
 Usage = { $what }：调用模型 { $calls } 次，{ $tokens } 个 token，费用 { $cost }
 Quoted = “{ $title }”
 Today = 今天所有聊天合计
 NothingUsed = 这个聊天还没有产生用量。
-
-## /approve and /deny
-
-OperatorsOnly = 只有管理员才能决定此事。管理员名单由 commands.ownerAllowFrom 设定。
-NothingWaits = 这个聊天中没有等待批准的事项。
-SeveralWait = 有多个事项在等待，请用编号指明是哪一个。
-BadId = “{ $text }”不是有效的编号，编号形如 a12。
-Decided = { $approved ->
-    [true] 已批准
-   *[false] 已拒绝
-} { $id }。
-NotDone = 未能执行：{ $why }。

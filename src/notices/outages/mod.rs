@@ -51,6 +51,11 @@ impl From<&Upstream> for Notice {
 impl From<&WaitingOn> for Notice {
     fn from(on: &WaitingOn) -> Self {
         match on {
+            WaitingOn::Person { question, takes_text, summary } => Self::from(super::QuestionNotice::Awaited {
+                id: *question,
+                words: *takes_text,
+                summary: summary.clone(),
+            }),
             WaitingOn::Provider(down) => Self::from(OutageNotice::Provider {
                 provider: down.provider().into(),
                 cause: down.cause,

@@ -6,7 +6,7 @@ use super::{Flow, Halt, host::RunContext};
 use crate::{
     domain::*,
     ledger,
-    store::tables::{APPROVALS, GATES},
+    store::tables::{GATES, QUESTIONS},
     workflow::{
         file::{Step, Work},
         lang::reference::{Scope, plain},
@@ -17,17 +17,17 @@ const PREVIEW: usize = 2000;
 
 impl RunContext<'_> {
     /// Asks once, and unwinds until there is a decision.
-    async fn ask(&self, key: &str, gate: impl FnOnce() -> Gate) -> Flow<(ApprovalId, Decision)> {
+    async fn ask(&self, key: &str, gate: impl FnOnce() -> Gate) -> Flow<(QuestionId, Decision)> {
         let Some(id) = self.entry(key).and_then(|entry| entry.approval) else {
             let gate = gate();
             let ask = move |txn: &mut crate::ledger::Txn, token: &Token, entry: &mut StepEntry| {
                 entry.reason = gate.prompt.clone();
-                ledger::gates::open_gate(txn, token, gate).map(|id| entry.approval = Some(id))
+                ledger::questions::gates::open_gate(txn, token, gate).map(|id| entry.approval = Some(id))
             };
             self.commit(StepEntry::new(key, StepState::Waiting), ask).await?;
             return Err(Halt::Wait);
         };
-        let decision = APPROVALS.need(self.store(), &id)?.decision.ok_or(Halt::Wait)?;
+        let decision = QUESTIONS.need(self.store(), &id)?.decision.ok_or(Halt::Wait)?;
         if self.entry(key).is_some_and(|entry| entry.state.is_open()) {
             let reason = format!(
                 "{} by {}",
@@ -44,7 +44,7 @@ impl RunContext<'_> {
     }
 
     /// Asks what the workflow itself asks. A no ends the run.
-    pub(super) async fn approval(&self, key: &str, gate: impl FnOnce() -> Gate) -> Flow<(ApprovalId, Decision)> {
+    pub(super) async fn approval(&self, key: &str, gate: impl FnOnce() -> Gate) -> Flow<(QuestionId, Decision)> {
         match self.ask(key, gate).await? {
             (id, decision) if decision.approved => Ok((id, decision)),
             (id, decision) => Err(Halt::End(TaskState::Cancelled, format!("{} denied {id}", decision.by))),

@@ -248,7 +248,7 @@ impl<'a> RunContext<'a> {
             loop {
                 match events.recv().await {
                     Ok((_, Event::Task(id))) if id != own => return,
-                    Ok((_, Event::Approval(_))) | Err(RecvError::Lagged(_)) => return,
+                    Ok((_, Event::Question(_))) | Err(RecvError::Lagged(_)) => return,
                     Ok(_) => {}
                     Err(RecvError::Closed) => std::future::pending().await,
                 }

@@ -3,6 +3,7 @@
 mod budgets;
 mod clock;
 pub mod delegation;
+mod directing;
 mod fair_shares;
 mod outages;
 mod reaping;

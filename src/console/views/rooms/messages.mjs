@@ -75,7 +75,7 @@ export function Messages({ messages }) {
   const latest = new Map(messages.filter((message) => message.progress).map((message) => [message.taskId, message]));
   /** An open approval is shown with its buttons instead. @param {MessageView} message */
   const asks = ({ kind, text, requestId }) =>
-    kind === "notice" && approvals.some((it) => it.requestId === requestId && new RegExp(`/approve ${it.id}\\b`).test(text));
+    kind === "notice" && approvals.some((it) => it.requestId === requestId && new RegExp(`/(approve|answer) ${it.id}\\b`).test(text));
   const carded = new Set();
   let day = "";
   return messages.flatMap((message) => {

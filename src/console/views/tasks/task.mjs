@@ -12,6 +12,7 @@ import { Files } from "../../parts/files.mjs";
 import { Facts, Note, Page, Section, loaded } from "../../parts/layout.mjs";
 import { Code, Markdown } from "../../parts/markdown.mjs";
 import { State, toneOf, waitingFor, wordFor } from "../../parts/state.mjs";
+import { Steer } from "../../parts/steer.mjs";
 import { Elapsed, TaskAction } from "../../parts/task.mjs";
 import { Transcript } from "../../parts/transcript.mjs";
 
@@ -84,6 +85,7 @@ export function Task({ id }) {
           <${Section} title=${t("Brief")}>
             <div class="card padded"><${Markdown} text=${task.task} /><${Files} files=${task.files} /></div>
           <//>
+          ${isOpen(task) && (task.kind === "spawn" || task.kind === "send") && html`<${Steer} task=${task} />`}
           <${Section} title=${t("Transcript")}><${Transcript} session=${task.sessionKey} live=${live} /><//>
         </div>
         <div><${Details} task=${task} /></div>

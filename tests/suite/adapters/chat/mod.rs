@@ -2,6 +2,7 @@
 
 mod crew;
 mod delivery;
+mod directing;
 mod discord;
 mod feishu;
 mod groups;
@@ -50,6 +51,11 @@ macro_rules! behaviour {
                     one_status_message_is_edited,
                     a_reply_to_a_deleted_message_still_arrives,
                     a_group_that_is_not_listed_costs_nothing_and_is_easy_to_bind,
+                },
+                directing::{
+                    a_reply_to_a_question_answers_it_after_a_kill,
+                    a_reply_to_the_status_message_steers_its_task,
+                    a_guest_neither_answers_nor_steers_an_operators_work,
                 },
                 several_bots::{
                     a_message_to_two_bots_is_answered_once_by_each,

@@ -20,14 +20,18 @@ impl World {
             self.all(&SESSIONS).into_iter().map(|it| (it.key.clone(), it)).collect();
         let tasks: HashMap<TaskId, Task> = self.all(&TASKS).into_iter().map(|task| (task.id, task)).collect();
         let requests = self.all(&REQUESTS);
-        let (tickets, approvals, inbox) = (self.all(&TICKETS), self.all(&OPEN_APPROVALS), self.all(&INBOX));
+        let (tickets, approvals, inbox) = (self.all(&TICKETS), self.all(&OPEN_QUESTIONS), self.all(&INBOX));
         let (outages, waiters) = (self.all(&OUTAGES), self.all(&WAITERS));
         let waiting_on = |key: &SessionKey, job: Job| {
-            sessions[key]
-                .turn
-                .as_ref()
-                .filter(|turn| turn.job == job)
-                .and_then(|turn| turn.waiting_on.clone())
+            let session = &sessions[key];
+            let asked = session.questions.iter().find(|it| it.job == job && !it.decided);
+            let person = asked.map(|it| WaitingOn::Person {
+                question: it.question,
+                takes_text: false,
+                summary: "may I?".into(),
+            });
+            let turn = session.turn.as_ref().filter(|turn| turn.job == job);
+            person.or(turn.and_then(|turn| turn.waiting_on.clone()))
         };
         let is_alive = |key: &SessionKey, job: Job| {
             let session = &sessions[key];
@@ -62,7 +66,8 @@ impl World {
                 }
                 None => {
                     assert_eq!(session.queued, 0, "an idle session leaves no input waiting");
-                    for pending in &session.pending {
+                    assert!(session.questions.iter().all(|it| !it.decided), "a decided turn goes on");
+                    for pending in session.pending.iter().filter(|it| !session.is_suspended(it.job)) {
                         let open_sibling = session
                             .pending
                             .iter()
@@ -83,9 +88,11 @@ impl World {
         }
         let turns = sessions.values().filter(|session| session.turn.is_some()).count();
         let parked = waiters.iter().filter(|waiter| !waiter.probing).count();
+        let asked = sessions.values().flat_map(|session| &session.questions);
+        let suspended = asked.filter(|it| it.suspended.is_some() && !it.decided).count();
         assert_eq!(
             tickets.len() + approvals.len() + parked,
-            turns,
+            turns + suspended,
             "no ticket, approval or wait outlives its turn"
         );
         assert!(waiters.iter().all(|waiter| sessions[&waiter.session].turn.is_some()));
@@ -96,6 +103,12 @@ impl World {
 
         let probe = |outage: &Outage| (outage.probe_at, Timer::Probe(outage.upstream.clone()).subject());
         let mut timers = BTreeSet::from_iter(outages.iter().map(probe));
+        let questions = self.all(&QUESTIONS);
+        timers.extend(
+            questions
+                .iter()
+                .filter_map(|it| Some((it.remind_at?, it.id.to_string()))),
+        );
         for task in tasks.values() {
             let open = task.state.is_open();
             assert_eq!(

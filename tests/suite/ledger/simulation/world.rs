@@ -194,12 +194,12 @@ impl World {
     }
 
     fn decide(&mut self) -> bool {
-        let Some(id) = OPEN_APPROVALS.scan(&()).first(&self.store).unwrap() else {
+        let Some(id) = OPEN_QUESTIONS.scan(&()).first(&self.store).unwrap() else {
             return false;
         };
         let approved = self.rng.bool();
         self.apply(&format!("decide {id} {approved}"), |txn| {
-            ledger::approvals::decide(txn, id, approved, "pat")
+            ledger::questions::decide(txn, id, approved, "pat")
         });
         true
     }
@@ -347,7 +347,9 @@ impl World {
             }
             2 if turn.calls.as_ref()?.next == CallState::Ready => {
                 return self
-                    .apply("ask", |txn| ledger::approvals::ask_approval(txn, token, "may I?"))
+                    .apply("ask", |txn| {
+                        ledger::questions::approvals::ask_approval(txn, token, "may I?")
+                    })
                     .and(None);
             }
             2 | 3 => ToolOutput::Action(Action::CancelTask(self.any_task())),

@@ -87,10 +87,10 @@ fn reads_back_whole(format: u32) {
         )*};
     }
     check!(
-        ACCOUNT_VALUES "account-value", APPROVALS "approval", ARRIVALS "arrival", BOTS "bot", CHATS "chat",
+        ACCOUNT_VALUES "account-value", QUESTIONS "approval", ARRIVALS "arrival", BOTS "bot", CHATS "chat",
         COUNTERS "counters", DAILY "daily", DAILY_TOTAL "daily-total", EVENTS "event", GATES "gate", GROUPS "group",
         INBOX "inbox", JOURNAL "journal", MEMOS "memo", MESSAGES "message", MIRRORED "mirrored", DELIVERY_FAILURES "mishaps",
-        OPEN_APPROVALS "open-approval", OPEN_REQUESTS "open-request", OPEN_TASKS "open-task", OUTBOX "outbox",
+        OPEN_QUESTIONS "open-approval", OPEN_REQUESTS "open-request", OPEN_TASKS "open-task", OUTBOX "outbox",
         OVERHEARD "overheard", OWNED_TASKS "owned-task", PAIRED "paired", PAIRINGS "pairings", PROMPTS "prompt",
         RECORDS "record", REMOTE_MEMOS "remote-memo", REQUESTS "request", REQUEST_TASKS "request-task",
         ROSTER "roster", RUNS "run", SCHEDULES "schedule", SEEN "seen", SESSIONS "session", SLOTS "slot", STEPS "step",
