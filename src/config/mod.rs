@@ -9,6 +9,7 @@ mod leftovers;
 mod load;
 mod names;
 mod platform;
+mod prices;
 mod secret;
 mod secret_parts;
 mod snapshot;

@@ -4,8 +4,40 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileRef, Report, SessionKey, TaskId};
 
-/// With a `seq` after it, the path under which `read` pages through a journal entry.
+/// How each [`JournalPath`] starts.
 pub const JOURNAL_PATH: &str = "journal:";
+
+/// A path under which `read` brings back what a request left out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JournalPath {
+    /// `journal:12`: the text of one entry.
+    Entry(u64),
+    /// `journal:12-15`: these entries with their calls, both ends included.
+    Range(u64, u64),
+    /// `journal:t3`: the report of a task that the session gave.
+    Task(TaskId),
+}
+
+impl JournalPath {
+    pub fn parse(path: &str) -> Option<Self> {
+        let name = path.trim().strip_prefix(JOURNAL_PATH)?;
+        match name.split_once('-') {
+            Some((first, last)) => Some(Self::Range(first.parse().ok()?, last.parse().ok()?)),
+            None => name.parse().map(Self::Entry).ok().or(name.parse().map(Self::Task).ok()),
+        }
+    }
+}
+
+impl std::fmt::Display for JournalPath {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Entry(seq) => write!(out, "{JOURNAL_PATH}{seq}"),
+            Self::Range(first, last) => write!(out, "{JOURNAL_PATH}{first}-{last}"),
+            Self::Task(id) => write!(out, "{JOURNAL_PATH}{id}"),
+        }
+    }
+}
 
 /// The tools whose use counts as coordination in `usage`.
 pub const COORDINATION_TOOLS: [&str; 3] = ["sessions_spawn", "sessions_send", "tasks"];
@@ -36,9 +68,9 @@ pub enum Action {
         id: TaskId,
         offset: usize,
     },
-    /// A page of a journal entry that was too long for a request.
+    /// A page of what a request left out.
     ShowEntry {
-        seq: u64,
+        path: JournalPath,
         offset: usize,
     },
     CancelTask(TaskId),

@@ -43,6 +43,14 @@ impl Body {
         }
     }
 
+    /// The tasks whose reports it brings.
+    pub fn reports(&self) -> &[TaskId] {
+        match self {
+            Self::Input(input) => &input.results,
+            _ => &[],
+        }
+    }
+
     /// Every pinned file that it refers to.
     pub fn pinned(&self) -> impl Iterator<Item = &FileRef> {
         let pictures = if let Self::Result(result) = self {
@@ -82,6 +90,9 @@ pub struct Input {
     /// For the model alone, since `text` may also be shown to people.
     #[serde(default, skip_serializing_if = "is_default")]
     pub advice: Option<String>,
+    /// The level that a person asked for with this message alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thinking: Option<super::Thinking>,
 }
 
 impl From<String> for Input {

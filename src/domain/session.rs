@@ -69,6 +69,8 @@ pub struct Session {
     /// Set once a worker has had one of its turns.
     #[serde(rename = "away", default, skip_serializing_if = "is_default")]
     pub placement: Option<Placement>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub choices: super::Choices,
 }
 
 impl Session {

@@ -5,10 +5,13 @@ use std::{collections::HashSet, sync::LazyLock};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{FileRef, Job, Report, is_default};
+use super::{FileRef, Job, Report, TaskId, is_default};
 
 /// OpenClaw's word for having nothing to say.
 pub const NO_REPLY: &str = "NO_REPLY";
+
+/// With a task's id after it and alone on a line, it stands for that task's result.
+pub const RESULT_LINE: &str = "RESULT";
 
 /// Words for people or for a requester, and the files that go with them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -113,7 +116,7 @@ pub fn split_media(text: &str) -> (String, Option<Vec<String>>) {
     let (mut kept, mut paths, mut in_code) = (Vec::new(), None::<Vec<String>>, false);
     for line in text.lines() {
         let bare = line.trim();
-        in_code ^= bare.starts_with("```") || bare.starts_with("~~~");
+        in_code ^= is_fence(line);
         let named = bare
             .strip_prefix("MEDIA")
             .and_then(|rest| rest.strip_prefix([':', '：']))
@@ -129,6 +132,18 @@ pub fn split_media(text: &str) -> (String, Option<Vec<String>>) {
         }
     }
     (kept.join("\n").trim().into(), paths)
+}
+
+/// The task that a line such as `RESULT:t3` names.
+pub fn named_result(line: &str) -> Option<TaskId> {
+    let id = line.trim().strip_prefix(RESULT_LINE)?.strip_prefix([':', '：'])?.trim();
+    // "RESULT: 42" is an answer.
+    id.parse().ok().filter(|_| id.starts_with('t'))
+}
+
+/// Whether a line opens or closes a code block.
+pub fn is_fence(line: &str) -> bool {
+    ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence))
 }
 
 pub fn is_link(text: &str) -> bool {

@@ -128,7 +128,14 @@ pub(super) fn results(tasks: &[Task], request: &Request) -> Input {
             (all, "") => all.into(),
             (start, rest) => {
                 let more = rest.chars().count();
-                let preview = WORDS.fill("preview", &[("more", &more), ("id", &task.id), ("offset", &size)]);
+                let preview = WORDS.fill(
+                    "preview",
+                    &[
+                        ("more", &more),
+                        ("path", &JournalPath::Task(task.id)),
+                        ("offset", &size),
+                    ],
+                );
                 format!("{start}\n{preview}")
             }
         });

@@ -1,8 +1,8 @@
 //! Tool calls: each gets exactly one result, and a ledger action commits together with its own.
 
 use super::{
-    LedgerError, Result, Txn, answers, background, briefing, delegate, limits, questions, runs, schedules, sessions,
-    steering, tasks, turns,
+    LedgerError, Result, Txn, answers, background, briefing, delegate, forward, history, limits, questions, runs,
+    schedules, sessions, steering, tasks, turns,
 };
 use crate::{
     domain::*,
@@ -13,8 +13,6 @@ use crate::{
 };
 
 const WORDS: Page = page!("calls");
-/// Characters in a page of a long result.
-const PAGE: usize = 12_000;
 /// After this many identical rounds in a row the model is warned, and one more ends the turn.
 const REPEATS: usize = 3;
 /// The longest cycle of rounds that the guard notices.
@@ -186,7 +184,11 @@ pub(super) fn answer_calls(txn: &mut Txn, token: &Token, outputs: Vec<ToolOutput
     limits::look_ahead(txn, token)
 }
 
-pub(super) fn act(txn: &mut Txn, token: &Token, action: Action) -> Result<Applied> {
+pub(super) fn act(txn: &mut Txn, token: &Token, mut action: Action) -> Result<Applied> {
+    let problems = forward::into_action(txn, token, &mut action)?;
+    if !problems.is_empty() {
+        return Ok(Applied::error(problems.join("\n")));
+    }
     match action {
         Action::Delegate(delegation) => match steering::from_requester(txn, token, &delegation)? {
             Some(passed_on) => Ok(passed_on),
@@ -218,22 +220,8 @@ pub(super) fn act(txn: &mut Txn, token: &Token, action: Action) -> Result<Applie
             txn,
             &SESSIONS.need(txn, &token.session)?,
         )?)),
-        Action::ShowTask { id, offset } => Ok(match tasks::own_task(txn, token, id)? {
-            Ok(task) => Applied::ok(text::page(&briefing::whole_task(&task), offset, PAGE)),
-            Err(refusal) => refusal,
-        }),
-        Action::ShowEntry { seq, offset } => {
-            let session = SESSIONS.need(txn, &token.session)?;
-            Ok(
-                match JOURNAL
-                    .get(txn, &(session.number, seq))?
-                    .filter(|_| seq > session.reset_at)
-                {
-                    Some(entry) => Applied::ok(text::page(entry.body.text(), offset, PAGE)),
-                    None => Applied::error(WORDS.fill("no such entry", &[("path", &format!("{JOURNAL_PATH}{seq}"))])),
-                },
-            )
-        }
+        Action::ShowTask { id, offset } => history::show(txn, token, JournalPath::Task(id), offset),
+        Action::ShowEntry { path, offset } => history::show(txn, token, path, offset),
         Action::CancelTask(id) => Ok(match tasks::own_task(txn, token, id)? {
             Ok(task) if task.state.is_open() => {
                 tasks::cancel_own(txn, token, &task)?;

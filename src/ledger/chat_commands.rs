@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Result, Txn, briefing, budget,
     chats::arrivals,
+    choices,
     intake::{self, Handled},
     questions, requests, sessions, steering, tasks, updates,
 };
@@ -32,7 +33,7 @@ pub(super) fn run_chat_command(
         ChatCommand::Agent(name) => choose_agent(txn, chat, route, name.trim())?,
         ChatCommand::Agents(_) => list_agents(txn, chat, route)?,
         ChatCommand::Tasks(_) => list_tasks(txn, chat)?,
-        ChatCommand::Status(_) => status_text(txn, chat, route)?,
+        ChatCommand::Status(_) => status_text(txn, inbound, route)?,
         ChatCommand::Usage(_) => usage_text(txn, chat, route)?,
         ChatCommand::Stop(tasks) => {
             steering::in_chat::stop(txn, &speaker, tasks)?.map_or_else(|| stop_all(txn, inbound), Ok)?
@@ -192,13 +193,10 @@ fn list_tasks(txn: &Txn, chat: &Address) -> Result<Notice> {
     })
 }
 
-fn status_text(txn: &Txn, chat: &Address, route: &Route) -> Result<Notice> {
+fn status_text(txn: &Txn, inbound: &Inbound, route: &Route) -> Result<Notice> {
+    let chat = &inbound.address;
     let agent = intake::answering(txn, chat, route)?;
-    let model = txn
-        .config
-        .agents
-        .get(&agent)
-        .and_then(|agent| agent.models.as_ref().ok()?.first());
+    let model = choices::first_model(txn, inbound, &agent)?;
     let requests = OPEN_REQUESTS.scan(chat).read(txn)?.len();
     let tasks = OPEN_TASKS.scan(chat).read(txn)?.len();
     let status = CommandNotice::Status {

@@ -3,7 +3,7 @@
 use super::{
     LedgerError, NewRequest, Result, Txn, briefing, chat_commands,
     chats::groups,
-    language, outages, questions, requests, runs, sessions,
+    choices, language, outages, questions, requests, runs, sessions,
     steering::{self, in_chat::Steered},
 };
 use crate::{
@@ -107,7 +107,11 @@ pub(super) fn admit(txn: &mut Txn, mut inbound: Inbound, route: &Route) -> Resul
     })
 }
 
-fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Result<Handled> {
+fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, mut parsed: Parsed) -> Result<Handled> {
+    let thinking = choices::take_inline_level(route, &mut parsed);
+    if let Some(answer) = choices::run(txn, &inbound, route, &parsed)? {
+        return Ok(Handled::Answered(answer));
+    }
     if inbound.address.channel == WEB {
         groups::reset_bot_turns(txn, &inbound.address)?;
     }
@@ -128,7 +132,7 @@ fn handle(txn: &mut Txn, inbound: Inbound, route: &Route, parsed: Parsed) -> Res
             None => questions::in_chat::advice(txn, &speaker)?,
         },
     };
-    ask_agent(txn, inbound, route, parsed, advice)
+    ask_agent(txn, inbound, route, parsed, advice, thinking)
 }
 
 /// Takes a message that needs no agent: an answer to a question, or a reply to a task's status.
@@ -149,6 +153,7 @@ fn ask_agent(
     route: &Route,
     parsed: Parsed,
     advice: Option<String>,
+    thinking: Option<Thinking>,
 ) -> Result<Handled> {
     txn.check_disk(txn.config.limits.min_free_bytes)?;
     let (agent, notify) = match routing::addressee(&txn.config, route, &parsed) {
@@ -201,6 +206,7 @@ fn ask_agent(
         title: text::one_line(&parsed.text, 80),
         input: Input {
             advice,
+            thinking,
             ..briefing::message(&inbound, &parsed.text, id)
         },
         session,

@@ -51,6 +51,7 @@ pub(super) fn open_session(
             asked: Vec::new(),
             turn: None,
             placement: None,
+            choices: Choices::default(),
         };
         txn.put(&SESSIONS, key, session);
     }

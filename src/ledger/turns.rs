@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Audience, LedgerError, Reader, Result, Txn,
     answers::{self, final_speech},
-    background, briefing, budget, calls, deadlines, limits, outages, reaping, recovery, requests, sessions, tasks,
-    updates,
+    background, briefing, budget, calls, deadlines, forward, limits, outages, reaping, recovery, requests, sessions,
+    tasks, updates,
 };
 use crate::{
     domain::*,
@@ -179,13 +179,14 @@ pub fn record(txn: &mut Txn, token: &Token, reply: Reply, price: Option<Price>) 
         return recovery::correct(txn, token, reply, flaw);
     }
     let whole = recovery::accept(txn, token, &turn, &reply)?;
-    let (answers, problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
+    let (answers, mut problems) = (reply.calls.is_empty(), reply.media.clone().unwrap_or_default().problems);
     let is_last = answers || reply.calls.iter().any(|call| call.name == "task_report");
-    let speech = if is_last {
+    let mut speech = if is_last {
         final_speech(txn, token, &whole)?
     } else {
         whole.speech()
     };
+    problems.extend(forward::into_reply(txn, token, &mut speech, answers)?);
     let entry = sessions::append(txn, &token.session, Some(token.job.request), Body::Reply(reply))?;
     if answers {
         if let Some(turn) = answers::refuse_missing_files(txn, token, &problems)? {

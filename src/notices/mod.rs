@@ -65,6 +65,7 @@ macro_rules! subjects {
 }
 
 subjects! {
+    choices::ChoiceNotice,
     budgets::BudgetNotice,
     causes::Cause,
     chats::ChatNotice,

@@ -30,6 +30,9 @@ pub enum ChatCommand {
     Run(String),
     Save(String),
     Hub(String),
+    Model(String),
+    Think(String),
+    Compact(String),
     Help(String),
     /// The name, without its slash, of what looks like a misspelt command.
     Unknown(String),
@@ -37,7 +40,7 @@ pub enum ChatCommand {
 
 type Constructor = fn(String) -> ChatCommand;
 
-const COMMANDS: [(&str, Constructor); 15] = [
+const COMMANDS: [(&str, Constructor); 18] = [
     ("agent", ChatCommand::Agent),
     ("agents", ChatCommand::Agents),
     ("tasks", ChatCommand::Tasks),
@@ -52,15 +55,21 @@ const COMMANDS: [(&str, Constructor); 15] = [
     ("run", ChatCommand::Run),
     ("save", ChatCommand::Save),
     ("hub", ChatCommand::Hub),
+    ("model", ChatCommand::Model),
+    ("think", ChatCommand::Think),
+    ("compact", ChatCommand::Compact),
     ("help", ChatCommand::Help),
 ];
 
 /// Telegram sends `/start` when a chat opens, and OpenClaw's users know the others.
-const SYNONYMS: [(&str, Constructor); 4] = [
+const SYNONYMS: [(&str, Constructor); 7] = [
     ("tell", ChatCommand::Steer),
     ("start", ChatCommand::Help),
     ("commands", ChatCommand::Help),
     ("reset", ChatCommand::New),
+    ("models", ChatCommand::Model),
+    ("t", ChatCommand::Think),
+    ("thinking", ChatCommand::Think),
 ];
 
 impl ChatCommand {

@@ -30,6 +30,7 @@ pub use handover::{MAX_FILES, pin};
 pub use mcp::mcp_tools;
 pub use memory_search::{MemorySearch, Past};
 use parking_lot::Mutex;
+pub use read::journal_reader;
 use registry::{BUILT_IN, register};
 use serde_json::{Value, json};
 
@@ -216,7 +217,9 @@ impl Toolbox {
                 names.join(", ")
             ));
         };
-        usable.clone()?;
+        if usable.is_err() && !read::reads_journal(call) {
+            usable.clone()?;
+        }
         let mut args = Args::parse(&call.arguments)?;
         if let Some(spec) = self.specs.iter().find(|spec| spec.name == call.name) {
             args.coerce(spec)?;

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, blocking, handover::copy_of};
 use crate::{
     convert::{self, Cache, Paged, picture},
-    domain::{Action, FileRef, JOURNAL_PATH, ToolOutput},
+    domain::{Action, FileRef, JournalPath, ToolCall, ToolOutput, ToolSpec},
     prompts::{Page, page},
     workspace::{Blobs, OpenFile, PAGE_CHARS, Version, Workspace, WorkspaceError},
 };
@@ -34,8 +34,7 @@ impl Tool for Read {
     }
 
     fn offer(&self, _: &Scope) -> Result<Offer, String> {
-        let properties = json!({"path": {"type": "string"}, "offset": {"type": "integer"}});
-        Ok(Offer::from_page(PROMPT, properties, &["path"]))
+        Ok(offer())
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
@@ -49,8 +48,8 @@ impl Tool for Read {
         }
         let offset = args.number("offset")?.filter(|offset| *offset != 1).unwrap_or(0) as usize;
         let path = args.content("path")?;
-        if let Some(seq) = path.strip_prefix(JOURNAL_PATH).and_then(|seq| seq.parse().ok()) {
-            return Ok(ToolOutput::Action(Action::ShowEntry { seq, offset }));
+        if let Some(path) = JournalPath::parse(&path) {
+            return Ok(ToolOutput::Action(Action::ShowEntry { path, offset }));
         }
         let (asked, copy) = (path.clone(), copy_of(scope, &path));
         let found = blocking(scope, move |workspace, blobs| {
@@ -68,6 +67,26 @@ impl Tool for Read {
             }
         }))
     }
+}
+
+fn offer() -> Offer {
+    let properties = json!({"path": {"type": "string"}, "offset": {"type": "integer"}});
+    Offer::from_page(PROMPT, properties, &["path"])
+}
+
+/// `read` as it is offered to an agent that may read no files.
+pub fn journal_reader() -> ToolSpec {
+    ToolSpec {
+        name: Read.name().into(),
+        description: page!("history").part("read").into(),
+        parameters: offer().parameters,
+    }
+}
+
+/// No policy refuses such a call: it shows a session only what its own requests have left out.
+pub(super) fn reads_journal(call: &ToolCall) -> bool {
+    let path = || Args::parse(&call.arguments)?.content("path");
+    call.name == Read.name() && path().is_ok_and(|path| JournalPath::parse(&path).is_some())
 }
 
 fn find(workspace: &Workspace, blobs: &Blobs, path: &str, offset: usize) -> Result<Found, WorkspaceError> {

@@ -1,19 +1,31 @@
 //! Making room: the older part of a session becomes a summary. The journal keeps every word.
 
-use super::{Runner, Stop, prompt::View};
+use super::{
+    Runner, Stop,
+    prompt::{self, View, WORDS},
+    shrink,
+};
 use crate::{
     adapters::model::{Message, ModelError, Prompt},
     config::Model,
     domain::*,
     ledger::Command,
-    tools,
+    tools::{self, Toolbox},
 };
 
-const SUMMARISE: &str = "Summarise the conversation below so that you can carry on from the summary alone. Keep who \
-                         asked for what, decisions, facts, figures, file paths, task ids and what is still to do. Be \
-                         brief, and write in the conversation's language.";
 /// Lets an agent keep something for good without a model call of its own.
 const KEEP: &str = "[Keep]";
+
+/// A summary to be made.
+struct Plan<'a> {
+    old: &'a [(u64, Message)],
+    /// The first entry that stays.
+    window: u64,
+    /// Tokens that the summary may have.
+    limit: u64,
+    /// The request does not fit without it.
+    needed: bool,
+}
 
 impl Runner<'_> {
     /// Compacts a request of `size` tokens. It does nothing if there is nothing that could go.
@@ -26,31 +38,55 @@ impl Runner<'_> {
         let messages = self.messages(view);
         let history: u64 = messages.iter().map(|(_, message)| message.estimate_tokens()).sum();
         let free = view.room.saturating_sub(size.saturating_sub(history));
-        let keep = self
-            .scope
-            .config
-            .compaction
-            .keep_recent_tokens
-            .unwrap_or(20_000)
-            .min(free / 3);
-        let cut = first_kept(&messages, keep, view.room / 2 + 100);
-        let (old, recent) = messages.split_at(cut);
-        if old
-            .iter()
-            .all(|(seq, _)| *seq < self.session.window.max(1) || *seq == self.opening)
-        {
+        let keep = self.scope.config.compaction.keep_recent_tokens.unwrap_or(20_000);
+        let (old, recent) = messages.split_at(first_kept(&messages, keep.min(free / 3), view.room / 2 + 100));
+        let plan = Plan {
+            old,
+            window: recent.first().map_or(self.session.entries + 1, |(seq, _)| *seq),
+            limit: (free / 4).max(100),
+            needed: true,
+        };
+        self.summarise(model, view.room, plan).await
+    }
+
+    /// As a job starts, summarises old requests that cost more to carry along than a summary does, or all of them
+    /// after `/compact`. If the model fails at that, they stay, and the job goes on.
+    pub(super) async fn summarise_if_due(&mut self, toolbox: &Toolbox) -> Result<(), Stop> {
+        let (config, agent) = (self.scope.config.clone(), self.scope.agent.clone());
+        let starts = self.entries.last().is_some_and(|last| last.seq == self.opening) && self.awaited().is_none();
+        let window = match self.asked_to_compact() {
+            _ if !starts => None,
+            Some(_) => Some(self.opening),
+            None => shrink::summary_due(&self.session, &self.entries).filter(|_| config.compaction.enabled),
+        };
+        let Some(window) = window else {
+            return Ok(());
+        };
+        let Ok([model, ..]) = agent.models_for(self.scope.delegated) else {
+            return Ok(());
+        };
+        let room = prompt::room(&config, model);
+        let gallery = self.gallery(model, room).await?;
+        let mut old = self.messages(View::new(Some(model), room, &gallery, toolbox, &config.timezone));
+        old.retain(|(seq, _)| *seq < window);
+        let plan = Plan {
+            old: &old,
+            window,
+            limit: room / 8,
+            needed: false,
+        };
+        let _permit = self.model_permit(model).await?;
+        self.summarise(model, room, plan).await.map(drop)
+    }
+
+    async fn summarise(&mut self, model: &Model, room: u64, plan: Plan<'_>) -> Result<Result<(), ModelError>, Stop> {
+        let stays_anyway = |seq: u64| seq < self.session.window.max(1) || seq == self.opening;
+        if plan.old.iter().all(|(seq, _)| stays_anyway(*seq)) {
             return Ok(Ok(()));
         }
-        let window = recent.first().map_or(self.session.entries + 1, |(seq, _)| *seq);
-        let remembers = self.scope.config.compaction.memory_flush;
-        let mut system = SUMMARISE.to_string();
-        if remembers {
-            system +=
-                &format!(" If something should be remembered for good, end with a line {KEEP} and list it there.");
-        }
-        let transcript = transcript(old, view.room * 3 / 4);
+        let transcript = transcript(plan.old, room * 3 / 4);
         let prompt = Prompt {
-            system,
+            system: self.summary_instructions(),
             messages: vec![Message::user(&transcript)],
             ..Prompt::default()
         };
@@ -58,27 +94,48 @@ impl Runner<'_> {
             Ok(reply) => reply,
             Err(error) => return Ok(Err(error)),
         };
-        if let Some((_, lasting)) = reply
-            .text
-            .split_once(KEEP)
-            .filter(|(_, it)| remembers && !it.trim().is_empty())
-        {
-            let lasting = lasting.trim().to_string();
-            if let Err(error) = tools::blocking(&self.scope, move |workspace, _| workspace.keep(&lasting)).await {
-                tracing::warn!("MEMORY.md was not updated before compaction: {error}");
+        let spend = model.spend(reply.usage);
+        let summary = match reply.text.trim() {
+            // The start of the transcript beats nothing.
+            "" if plan.needed => &transcript,
+            "" => {
+                let error = "the model gave an empty summary".into();
+                return self.write(Command::CallFailed { error, used: spend }).await.map(Ok);
             }
-        }
-        // A model that gives no summary leaves the start of the transcript, which beats nothing.
-        let summary = if reply.text.trim().is_empty() {
-            &transcript
-        } else {
-            &reply.text
+            summary => summary,
         };
-        let summary = text::split_tokens(summary, (free / 4).max(100)).0.to_string();
-        let spend = Spend::of_call(reply.usage, model.price);
+        self.remember(&reply.text).await;
+        let (summary, window) = (text::split_tokens(summary, plan.limit).0.to_string(), plan.window);
         self.write(Command::Compact { summary, window, spend }).await?;
         tracing::info!(window, "the session was compacted");
         self.catch_up().map(Ok)
+    }
+
+    fn summary_instructions(&self) -> String {
+        let mut instructions = WORDS.part("summarise").to_string();
+        if self.scope.config.compaction.memory_flush {
+            instructions.extend([" ", &WORDS.fill("keep", &[("marker", &KEEP)])]);
+        }
+        if let Some(asked) = self.asked_to_compact().filter(|asked| !asked.focus.is_empty()) {
+            instructions.extend(["\n", &WORDS.fill("focus", &[("focus", &asked.focus)])]);
+        }
+        instructions
+    }
+
+    fn asked_to_compact(&self) -> Option<&CompactRequest> {
+        let asked = self.session.choices.compact.as_ref();
+        asked.filter(|asked| asked.through >= self.session.window)
+    }
+
+    /// Adds to MEMORY.md what a summary marks as lasting.
+    async fn remember(&self, summary: &str) {
+        let lasting = summary.split_once(KEEP).map_or("", |(_, it)| it).trim().to_string();
+        if self.scope.config.compaction.memory_flush
+            && !lasting.is_empty()
+            && let Err(error) = tools::blocking(&self.scope, move |workspace, _| workspace.keep(&lasting)).await
+        {
+            tracing::warn!("MEMORY.md was not updated before compaction: {error}");
+        }
     }
 }
 

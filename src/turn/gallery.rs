@@ -111,6 +111,10 @@ impl Gallery {
         gallery
     }
 
+    pub fn has_pictures(&self, seq: u64) -> bool {
+        self.entries.contains_key(&seq)
+    }
+
     /// An entry's text with what there is to say of its pictures, and its images.
     pub fn add_to(&self, seq: u64, text: String) -> (String, Vec<Image>) {
         match self.entries.get(&seq) {

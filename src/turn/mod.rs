@@ -19,6 +19,7 @@ mod preamble;
 mod preview;
 pub mod prompt;
 mod providers;
+mod shrink;
 mod think;
 
 use std::sync::Arc;
@@ -330,6 +331,7 @@ impl<'a> Runner<'a> {
             job,
             began.map_or(runner.session.updated, |entry| entry.at),
         );
+        runner.scope.agent = prompt::agent(&runner.scope.agent, &runner.session, began);
         runner.receive_files(&turn).await?;
         Ok(runner)
     }

@@ -98,7 +98,7 @@ impl Runner<'_> {
         };
         let permit = self.model_permit(model).await?;
         let used = match self.call(model, &prompt, prompt.estimate_tokens(), false).await? {
-            Ok(reply) => Spend::of_call(reply.usage, model.price),
+            Ok(reply) => model.spend(reply.usage),
             Err(error) if error.outage().is_some() => return Ok(Some(error)),
             // To turn it down, the provider had to be up.
             Err(_) => Spend::default(),

@@ -67,7 +67,7 @@ impl Runner<'_> {
                     };
                     return Ok(Command::NotePicture {
                         note,
-                        spend: Spend::of_call(reply.usage, model.price),
+                        spend: model.spend(reply.usage),
                     });
                 }
                 Err(error) => error,

@@ -47,7 +47,13 @@ fn audience(services: &Services, scope: &Scope, session: Option<&Session>) -> Re
 /// The next request of `session` as it stands, or without one the start of every request of a new session.
 pub async fn preview(services: &Services, scope: &Scope, session: Option<&Session>) -> Result<Preview, Stop> {
     let toolbox = super::toolbox(scope, &services.tools).await;
-    let model = scope.agent.models_for(scope.delegated).ok().and_then(<[_]>::first);
+    let chosen = session.map(|session| prompt::agent(&scope.agent, session, None));
+    let model = chosen
+        .as_ref()
+        .unwrap_or(&scope.agent)
+        .models_for(scope.delegated)
+        .ok()
+        .and_then(<[_]>::first);
     let room = model.map(|model| prompt::room(&scope.config, model));
     let audience = audience(services, scope, session)?;
     let system = prompt::system(scope, &audience, &toolbox)?;
@@ -70,15 +76,17 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             Some((model, room)) => Gallery::new(scope, model, room, &news.entries, news.opening.as_ref()).await,
             None => Gallery::default(),
         };
-        let view = View {
-            room: room.unwrap_or(u64::MAX),
-            gallery: &gallery,
-            can_read: toolbox.has("read"),
-            can_write: toolbox.makes_files(),
-            zone: Some(&scope.config.timezone),
-        };
-        let messages = view.messages(&news.entries, news.opening.as_ref());
+        let zone = &scope.config.timezone;
+        let view = View::new(
+            model.map(|it| &**it),
+            room.unwrap_or(u64::MAX),
+            &gallery,
+            &toolbox,
+            zone,
+        );
+        let messages = view.messages(&news.session, &news.entries, news.opening.as_ref());
         prompt.messages = messages.into_iter().map(|(_, message)| message).collect();
+        prompt.tools = prompt::tools(&toolbox, &prompt.messages);
         prompt.tail = prompt::tail(store, session)?;
     }
     Ok(Preview {

@@ -35,6 +35,7 @@ impl Runner<'_> {
         let (reply, price) = if self.scope.origin.rehearsal {
             (self.rehearse(toolbox, system).await?, Some(Price::default()))
         } else {
+            self.summarise_if_due(toolbox).await?;
             self.consult(toolbox, system).await?
         };
         tracing::debug!(
@@ -108,6 +109,7 @@ impl Runner<'_> {
             gallery: &Gallery::default(),
             can_read: false,
             can_write: false,
+            signs_history: false,
             zone: None,
         };
         Ok(model::rehearse(
@@ -134,13 +136,7 @@ impl Runner<'_> {
                 .min(prompt::room(&self.scope.config, &model));
             let gallery = self.gallery(&model, room).await?;
             let zone = self.scope.config.timezone.clone();
-            let view = View {
-                room,
-                gallery: &gallery,
-                can_read: toolbox.has("read"),
-                can_write: toolbox.makes_files(),
-                zone: Some(&zone),
-            };
+            let view = View::new(Some(&model), room, &gallery, toolbox, &zone);
             let permit = self.model_permit(&model).await?;
             let mut prompt = self.prompt(toolbox, system, view)?;
             let mut size = prompt.estimate_tokens();
@@ -155,7 +151,10 @@ impl Runner<'_> {
                 // It would only be refused again.
                 (Ok(()), Some((refused, error))) if size >= *refused => (error.clone(), false),
                 (Ok(()), _) => match self.call(&model, &prompt, size, self.job.task.is_none()).await? {
-                    Ok(reply) => return Ok(Ok((reply, model.price))),
+                    Ok(reply) => {
+                        let price = model.price(reply.usage.input);
+                        return Ok(Ok((reply, price)));
+                    }
                     Err(error) => (error, true),
                 },
             };
@@ -188,16 +187,17 @@ impl Runner<'_> {
     }
 
     fn prompt(&self, toolbox: &Toolbox, system: &str, view: View<'_>) -> Result<Prompt, Stop> {
+        let messages = Vec::from_iter(self.messages(view).into_iter().map(|(_, message)| message));
         Ok(Prompt {
             system: system.into(),
-            tools: toolbox.specs.clone(),
-            messages: self.messages(view).into_iter().map(|(_, message)| message).collect(),
+            tools: prompt::tools(toolbox, &messages),
+            messages,
             tail: self.tail_with_warning()?,
         })
     }
 
     pub(super) fn messages(&self, view: View<'_>) -> Vec<(u64, Message)> {
-        view.messages(&self.entries, self.dropped_opening.as_ref())
+        view.messages(&self.session, &self.entries, self.dropped_opening.as_ref())
     }
 
     /// One attempt of `size` tokens, charged to the budgets before it goes out.
@@ -215,7 +215,7 @@ impl Runner<'_> {
         };
         self.reserve(Estimate {
             model: model.name.clone(),
-            spend: Spend::of_call(usage, model.price),
+            spend: model.spend(usage),
         })
         .await?;
         let mut on_text = |text: &str| {
@@ -233,13 +233,10 @@ impl Runner<'_> {
             let used = if error.outage().is_some() && (!error.may_have_cost() || self.awaited().is_some()) {
                 Spend::default()
             } else if error.may_have_cost() {
-                Spend::of_call(
-                    Usage {
-                        output: error.output.max(EXPECTED_OUTPUT),
-                        ..usage
-                    },
-                    model.price,
-                )
+                model.spend(Usage {
+                    output: error.output.max(EXPECTED_OUTPUT),
+                    ..usage
+                })
             } else {
                 Spend {
                     calls: 1,

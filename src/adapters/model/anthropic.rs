@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Fault, Image, Prompt,
     draft::{Draft, Stage, append, count, list, string},
+    effort,
     error::Failure,
     exchange::{Adapter, Request, encode, endpoint},
     history::{self, Call, Turn, call_slot},
@@ -38,6 +39,7 @@ impl Adapter for Messages {
             body["system"] = json!([text(&prompt.system)]);
             mark_for_cache(&mut body["system"]);
         }
+        effort::add_to(&mut body, model);
         body["messages"] = messages(model, prompt);
         let key = model
             .provider
@@ -156,7 +158,7 @@ impl Messages {
 /// The API demands a cap, which counts thinking too. It refuses one above the model's own or beyond the room left in
 /// the window.
 fn reply_cap(model: &Model, prompt: &Prompt) -> u64 {
-    let window = model.context_window;
+    let window = model.window();
     model
         .max_tokens
         .unwrap_or_else(|| match history::version(model, "claude") {

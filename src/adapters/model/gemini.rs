@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Fault, Image, Prompt,
     draft::{Draft, Stage, append, count, list, string},
+    effort,
     error::Failure,
     exchange::{Adapter, Request, encode, endpoint},
     history::{self, Call, Said, Turn, call_slot},
@@ -40,6 +41,7 @@ impl Adapter for Gemini {
         if let Some(max) = model.max_tokens {
             body["generationConfig"] = json!({"maxOutputTokens": max});
         }
+        effort::add_to(&mut body, model);
         body["contents"] = contents(model, prompt);
         let path = |base: &str| {
             let versioned = base.split('/').skip(3).any(|segment| segment.starts_with("v1"));

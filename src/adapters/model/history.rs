@@ -203,7 +203,9 @@ pub(super) fn turns_and_tail<'a>(model: &Model, prompt: &'a Prompt) -> (Vec<Turn
 /// The numbers in a model's id after `family`, as in `claude-opus-4-6` or `gpt-5.6-sol`. `(0, 0)` for another family.
 pub(super) fn version(model: &Model, family: &str) -> (u8, u8) {
     let name = model.id.split_once(family).map_or("", |(_, name)| name);
-    let mut numbers = name.split(['-', '.']).filter_map(|part| part.parse().ok());
+    let numbers = name.split(['-', '.']).filter_map(|part| part.parse::<u32>().ok());
+    // A date ends them, as in `gpt-5-2025-08-07`.
+    let mut numbers = numbers.map_while(|number| u8::try_from(number).ok()).fuse();
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 

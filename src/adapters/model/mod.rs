@@ -6,6 +6,7 @@
 mod anthropic;
 mod attempts;
 mod draft;
+mod effort;
 mod error;
 mod exchange;
 mod frames;
@@ -33,6 +34,7 @@ pub use health::{HEALTH, Health};
 pub use markup::find_written_call;
 pub use quirks::max_concurrent;
 pub use rehearse::{REHEARSAL_MODEL, rehearse};
+pub use seal::signs_whole_prompt;
 pub use think::ThinkFilter;
 
 use crate::{

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Prompt,
     draft::{Draft, Stage, count, list, string},
+    effort,
     error::Failure,
     exchange::{Adapter, Request, bearer, encode, endpoint},
     history::{self, Turn},
@@ -21,13 +22,14 @@ pub(super) struct Ollama {
 impl Adapter for Ollama {
     fn request(model: &Model, prompt: &Prompt) -> Request {
         // Left to its default window, Ollama drops the start of a longer prompt without a word.
-        let mut body = json!({"model": model.id, "stream": true, "options": {"num_ctx": model.context_window}});
+        let mut body = json!({"model": model.id, "stream": true, "options": {"num_ctx": model.window()}});
         if let Some(max) = model.max_tokens {
             body["options"]["num_predict"] = max.into();
         }
         if !prompt.tools.is_empty() {
             body["tools"] = json!(tools(prompt));
         }
+        effort::add_to(&mut body, model);
         let system = (!prompt.system.is_empty()).then(|| json!({"role": "system", "content": prompt.system}));
         let (turns, tail) = history::turns_and_tail(model, prompt);
         let tail = tail.map(|tail| json!({"role": "user", "content": tail}));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Fault, Image, Prompt,
     draft::{Draft, Stage, count, list, string},
+    effort,
     error::Failure,
     exchange::{Adapter, Request, bearer, encode, endpoint},
     history::{self, Call, Turn, call_slot},
@@ -60,6 +61,7 @@ impl Adapter for Responses {
             body["prompt_cache_options"] = json!({"mode": "explicit"});
         }
         items.extend(tail.map(|tail| user(tail, &[])));
+        effort::add_to(&mut body, model);
         body["input"] = items.into();
         let path = |base: &str| format!("{}/responses", base.trim_end_matches("/responses"));
         Request {

@@ -54,6 +54,6 @@ impl Seal {
     }
 }
 
-fn signs_whole_prompt(model: &Model) -> bool {
+pub fn signs_whole_prompt(model: &Model) -> bool {
     history::version(model, "claude") >= (5, 1)
 }

@@ -60,6 +60,7 @@ pub fn read(
             .at("subagents.allowAgents")
             .or(defaults.at("subagents.allowAgents"));
         let agent = Agent {
+            allowed: models.allowed(entry, own_models.as_deref().unwrap_or_default()),
             id: member.id.clone(),
             key: entry.is_set().then(|| member.key.clone()),
             name: entry.get("name").optional_text(),
@@ -134,11 +135,9 @@ fn flag_unpriced(budgets: Field<'_>, models: &[&Model]) {
         .into_iter()
         .filter(|limit| limit.is_set())
     {
-        for Model {
-            name, price, provider, ..
-        } in models
-        {
-            let state = match price {
+        for model in models {
+            let Model { name, provider, .. } = model;
+            let state = match model.price(0) {
                 None => "has no price",
                 Some(price) if price.input + price.output == 0.0 => "has a price of 0",
                 Some(_) => continue,

@@ -1,4 +1,4 @@
-//! Providers that need only their usual key variable. Prices change too often to be built in.
+//! Providers that need only their usual key variable.
 
 use reqwest::Url;
 

@@ -14,6 +14,7 @@ mod projects;
 mod queue;
 mod roster;
 mod settings;
+mod thinking;
 mod tool_names;
 mod tool_rules;
 mod web_search;

@@ -1,13 +1,18 @@
 //! Providers, their models, and what each model name in the config means.
 
+mod choices;
+
 use std::{cell::RefCell, collections::HashMap, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 
-use super::catalog::{self, KNOWN, Known};
+use super::{
+    catalog::{self, KNOWN, Known},
+    thinking,
+};
 use crate::{
     config::{
-        Api, LOCAL_CALLS, Model, Pictures, Provider, Secret,
+        Api, LOCAL_CALLS, Model, Pictures, Provider, Secret, Window,
         env::is_variable_name,
         source::{Field, misspelling_of},
     },
@@ -34,6 +39,7 @@ struct Listing {
     max_tokens: Option<u64>,
     takes_images: Option<bool>,
     price: Option<Price>,
+    reasons: Option<bool>,
 }
 
 struct Configured {
@@ -73,6 +79,8 @@ impl<'a> Models<'a> {
         for (name, field) in defaults.get("models").optional_object().entries() {
             let field = field.optional_object();
             aliases.extend(field.get("alias").text().map(|alias| (alias.to_lowercase(), name)));
+            // A wrong level is reported even if no agent runs on this model.
+            thinking::level(field.at("params.thinking"));
             reply_caps.extend(field.at("params.maxTokens").count(1).map(|cap: u64| (name, cap)));
         }
         let context_cap = defaults.get("contextTokens").count(1);
@@ -145,7 +153,7 @@ impl<'a> Models<'a> {
         let (mut usable, mut problems) = (Vec::new(), Vec::new());
         for field in primary.items().chain(fallbacks.items()) {
             let Some(name) = field.text() else { continue };
-            match self.model(&name) {
+            match self.model_of(entry, &name) {
                 Ok(model) => usable.push(Arc::new(model)),
                 Err(problem) => {
                     problems.push(format!("{} cannot be used: {problem}", text::clip(&name, 100)));
@@ -177,7 +185,7 @@ impl<'a> Models<'a> {
         });
         let found = listed
             .chain(ambient)
-            .find_map(|(name, why)| Some((self.model(&name).ok()?, why)));
+            .find_map(|(name, why)| Some((self.model_of(entry, &name).ok()?, why)));
         let Some((model, why)) = found else {
             let variables = KNOWN.iter().filter(|known| known.usual_model.is_some());
             let variables: Vec<_> = variables.filter_map(|known| signs_of(known).next()).collect();
@@ -215,7 +223,9 @@ impl<'a> Models<'a> {
             None => return Err(self.unknown_provider(&provider_name)),
         };
         let alike = known.or_else(|| catalog::known("ollama").filter(|_| provider.api == Api::Ollama));
-        let window = listing.context_window.or(alike.map(|known| known.context_window));
+        let cap = self.context_cap.unwrap_or(u64::MAX);
+        let guess = alike.map_or(catalog::USUAL_CONTEXT_WINDOW, |known| known.context_window);
+        let set = listing.context_window.map(|tokens| Window::Set(tokens.min(cap)));
         // OpenRouter's own models have its name in their ids.
         let id = if provider_name == "openrouter" && !id.contains('/') {
             format!("openrouter/{id}")
@@ -223,16 +233,16 @@ impl<'a> Models<'a> {
             id.into()
         };
         Ok(Model {
+            reasons: listing.reasons.unwrap_or_else(|| thinking::takes_a_level(&id)),
+            thinking: None,
             id,
             provider,
-            context_window: window
-                .unwrap_or(catalog::USUAL_CONTEXT_WINDOW)
-                .min(self.context_cap.unwrap_or(u64::MAX)),
+            context_window: set.unwrap_or(Window::Unset { guess, cap }),
             max_tokens: self.reply_caps.get(name.as_str()).copied().or(listing.max_tokens),
             takes_images: listing
                 .takes_images
                 .unwrap_or(known.is_some_and(|known| known.takes_images)),
-            price: listing.price,
+            cost: listing.price,
             name,
         })
     }
@@ -332,7 +342,7 @@ fn listing(model: Field<'_>, usual: Listing) -> Listing {
     if !model.is_object() {
         return usual;
     }
-    model.accept(&["name", "reasoning"]);
+    model.accept(&["name"]);
     let (input, cost) = (model.get("input"), model.get("cost").optional_object());
     let [cache_read, cache_write] = ["cacheRead", "cacheWrite"].map(|key| cost.get(key).amount());
     let price = cost
@@ -350,6 +360,7 @@ fn listing(model: Field<'_>, usual: Listing) -> Listing {
         max_tokens: tokens(model.get("maxTokens")).or(usual.max_tokens),
         takes_images: input.is_set().then(|| input.texts().iter().any(|kind| kind == "image")),
         price,
+        reasons: model.get("reasoning").flag(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Budgets, Exec, Glob, McpServer, Model, NameRule, Peers, Program};
+use super::{Allowed, Budgets, Exec, Glob, McpServer, Model, NameRule, Peers, Program};
 use crate::domain::AgentId;
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Agent {
     pub models: Result<Vec<Arc<Model>>, String>,
     /// `subagents.model`: what its delegated sessions run on instead. See [`Agent::models_for`].
     pub delegated_models: Option<Vec<Arc<Model>>>,
+    /// What a conversation may choose instead. See [`Agent::with_choices`].
+    pub allowed: Allowed,
     /// For this agent's own calls.
     pub budgets: Budgets,
     /// `subagents.allowAgents`, or itself alone.

@@ -3,6 +3,7 @@
 mod agent;
 mod binding;
 mod channel;
+mod choices;
 mod guests;
 mod hosts;
 mod limits;
@@ -18,6 +19,7 @@ use std::{collections::HashMap, net::SocketAddr, path::PathBuf, sync::Arc};
 pub use agent::*;
 pub use binding::*;
 pub use channel::*;
+pub use choices::*;
 pub use guests::*;
 pub use hosts::*;
 use indexmap::IndexMap;

@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{config::Secret, domain::Price};
+use crate::{
+    config::{Secret, prices},
+    domain::{Price, Spend, Thinking, Usage},
+};
 
 /// Calls at once to a server on somebody's own machine. More would wait there unheard, until they timed out.
 pub const LOCAL_CALLS: usize = 2;
@@ -14,11 +17,47 @@ pub struct Model {
     /// What the provider calls it.
     pub id: String,
     pub provider: Arc<Provider>,
-    pub context_window: u64,
+    pub context_window: Window,
     /// The cap on one reply, if the config sets one.
     pub max_tokens: Option<u64>,
     pub takes_images: bool,
-    pub price: Option<Price>,
+    /// Its `cost` in the config. Ask [`Model::price`].
+    pub cost: Option<Price>,
+    /// It takes a thinking level.
+    pub reasons: bool,
+    /// None leaves it to the provider.
+    pub thinking: Option<Thinking>,
+}
+
+/// What the config says of a context window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Window {
+    Set(u64),
+    /// The catalogue's holds, or else `guess`; either only up to `cap`.
+    Unset {
+        guess: u64,
+        cap: u64,
+    },
+}
+
+impl Model {
+    /// Its context window, in tokens.
+    pub fn window(&self) -> u64 {
+        match self.context_window {
+            Window::Set(tokens) => tokens,
+            Window::Unset { guess, cap } => prices::context_window(self).unwrap_or(guess).min(cap),
+        }
+    }
+
+    /// Its rates for a request of `input` tokens: the config's, or else the catalogue's.
+    pub fn price(&self, input: u64) -> Option<Price> {
+        self.cost.or_else(|| prices::price(self, input))
+    }
+
+    /// What one call to it comes to.
+    pub fn spend(&self, usage: Usage) -> Spend {
+        Spend::of_call(usage, self.price(usage.input))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,6 +4,7 @@ Help =
     /tasks, /status and /usage show this chat's work and what it cost
     /steer [TASK] TEXT redirects a task; /answer [ID] TEXT answers a question
     /stop ends all of it, and /stop t3 one task; /new also starts a fresh conversation
+    /model and /think choose the model and how hard it thinks; /compact summarises the conversation
     /run NAME starts a workflow; /save and /hub share files between agents (/hub help)
     /approve and /deny decide what waits for an operator
 Unknown = There is no command /{ $name }.

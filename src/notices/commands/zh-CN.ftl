@@ -4,6 +4,7 @@ Help =
     /tasks、/status 和 /usage 查看这个聊天的任务、状态和花费
     /steer 任务编号 内容 给进行中的任务补充要求；/answer 内容 回答智能体的提问
     /stop 停止全部工作，/stop t3 只停止一个任务；/new 停止工作并开始新的对话
+    /model 和 /think 选择模型和思考级别；/compact 总结当前对话
     /run 名称 启动工作流；/save 和 /hub 在智能体之间共享文件（详见 /hub help）
     /approve 和 /deny 批准或拒绝等待管理员决定的事项
 Unknown = 没有 /{ $name } 这个命令。

@@ -77,7 +77,7 @@ impl RunContext<'_> {
             .agents
             .values()
             .flat_map(|agent| agent.models.iter().flatten());
-        given.or_else(|| configured.find(|it| it.id == model || it.name == model)?.price)
+        given.or_else(|| configured.find(|it| it.id == model || it.name == model)?.price(0))
     }
 
     fn price(&self, key: &str, model: Option<&str>, spend: Spend) {

@@ -8,4 +8,5 @@ mod exec_approvals;
 mod files;
 mod findings;
 mod models;
+mod prices;
 mod settings;

@@ -109,11 +109,11 @@ fn a_listed_model_brings_its_limits_and_price() {
     );
     let model = &config.agents[0].models.as_ref().unwrap()[0];
     assert_eq!(
-        (model.context_window, model.max_tokens, model.takes_images),
+        (model.window(), model.max_tokens, model.takes_images),
         (9000, Some(800), true)
     );
     assert_eq!(
-        model.price.map(|price| (price.cache_read, price.cache_write)),
+        model.price(0).map(|price| (price.cache_read, price.cache_write)),
         Some((0.3, 3.0))
     );
     assert_eq!(model.provider.api_key.as_ref().unwrap().expose(), "from-variable");

@@ -33,10 +33,12 @@ pub fn model_at(url: &str, api: Api, id: &str) -> Model {
         name: format!("{api:?}/{id}"),
         id: id.into(),
         provider: Arc::new(provider),
-        context_window: 100_000,
+        context_window: clawcrew::config::Window::Set(100_000),
         max_tokens: None,
         takes_images: true,
-        price: None,
+        cost: None,
+        reasons: true,
+        thinking: None,
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     adapters::model::{
         Image, Prompt,
         anthropic::mark_for_cache,
+        effort,
         exchange::encode,
         gemini::UNSIGNED,
         history::{self, Said, Turn, is_of},
@@ -28,6 +29,8 @@ struct Body<'a> {
     max_completion_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u64>,
+    #[serde(flatten)]
+    effort: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_effort: Option<&'a str>,
 }
@@ -90,6 +93,7 @@ pub(super) fn body(model: &Model, prompt: &Prompt) -> Vec<u8> {
         stream: true,
         stream_options: json!({"include_usage": true}),
         messages: messages(&prompt.system, &turns, tail, &Wants::of(model)),
+        effort: effort::fields(model),
         tools: tools(prompt),
         max_completion_tokens: model.max_tokens.filter(|_| new_name()),
         max_tokens: model.max_tokens.filter(|_| !new_name()),

@@ -67,6 +67,18 @@ fn call(tool: &str, args: Value) -> String {
 }
 
 #[test]
+fn a_guest_cannot_raise_the_bill_with_a_command() {
+    let crew = open_to_all::<Telegram>(obedient, |team| team);
+    let commands = ["/think high", "/think high Hello", "/model", "/compact"];
+    for (at, command) in commands.into_iter().enumerate() {
+        crew.chat.say(Said::new(GUEST, Who::Person(2), command));
+        let answer = crew.chat.wait(command, |log| log.posts(GUEST).get(at).cloned());
+        assert!(answer.text.contains("own people"), "{}", answer.text);
+    }
+    assert!(crew.service.list("/api/v1/requests").is_empty());
+}
+
+#[test]
 fn commands_mcp_tools_outside_agents_and_keys_need_naming_by_whichever_way_they_are_reached() {
     const ECHO: &str = "echo it-$(echo ran)";
     let program = json!({"type": "command", "command": "sh", "args": ["-c", ECHO]});

@@ -6,6 +6,7 @@ mod failures;
 mod pace;
 mod rehearsal;
 mod retries;
+mod thinking_levels;
 mod through_the_service;
 
 use clawcrew::{

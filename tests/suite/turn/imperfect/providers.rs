@@ -128,7 +128,7 @@ async fn claude_may_write_as_much_as_its_version_allows_and_streams_its_argument
         "other",
     ] {
         let mut model = model_at(&server.url(), Api::AnthropicMessages, id);
-        model.context_window = 200_000;
+        model.context_window = clawcrew::config::Window::Set(200_000);
         call(&model).await.unwrap();
     }
     let caps = Vec::from_iter(

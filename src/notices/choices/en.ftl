@@ -1,0 +1,15 @@
+NotForGuests = Only the team's own people can use that command.
+RunsItsOwnProgram = { $agent } is run by its own program, which decides that itself.
+ModelsAreTheWorkers = { $agent } runs on another machine, and the config there chooses its model.
+Model = { $agent } runs on { $model } here. /model NAME picks one of: { $allowed }. /model default goes back.
+ModelChosen = { $agent } runs on { $model } in this conversation, from its next turn on.
+ModelNotAllowed = "{ $name }" cannot be chosen here. Pick one of: { $allowed }. An operator can allow others with agents.defaults.modelPolicy.allow.
+NoModel = { $agent } has no model that works. `clawcrew check` says why.
+Level = { $agent } thinks at the level { $level } here. /think LEVEL picks one of: { $allowed }. /think default goes back.
+NoLevel = { $agent } thinks as much as its model does by default. /think LEVEL picks one of: { $allowed }.
+LevelChosen = { $agent } thinks at the level { $level } in this conversation, from its next turn on.
+LevelCleared = { $agent } is back at its usual thinking level.
+LevelNotAllowed = "{ $name }" is not a level that can be chosen here. Pick one of: { $allowed }. The highest is set by thinkingMax in the config.
+TakesNoLevel = { $model } is not known to take a thinking level. If it does, an operator can give it `reasoning: true` in the config.
+WillCompact = { $agent } will summarise this conversation before it answers the next message. Nothing is deleted.
+NothingToCompact = There is nothing to summarise yet.

@@ -1,0 +1,15 @@
+NotForGuests = 只有团队成员才能使用这个命令。
+RunsItsOwnProgram = { $agent } 由它自己的程序运行，这项设置由该程序决定。
+ModelsAreTheWorkers = { $agent } 在另一台机器上运行，模型由那台机器的配置决定。
+Model = { $agent } 在这里使用 { $model }。发送“/model 名称”可改用：{ $allowed }。发送 /model default 恢复默认。
+ModelChosen = 从下一轮起，{ $agent } 在本对话中使用 { $model }。
+ModelNotAllowed = 这里不能选择“{ $name }”。可选：{ $allowed }。管理员可以用 agents.defaults.modelPolicy.allow 开放其他模型。
+NoModel = { $agent } 没有可用的模型。运行 `clawcrew check` 可查看原因。
+Level = { $agent } 在这里的思考级别是 { $level }。发送“/think 级别”可改为：{ $allowed }。发送 /think default 恢复默认。
+NoLevel = { $agent } 使用模型默认的思考级别。发送“/think 级别”可改为：{ $allowed }。
+LevelChosen = 从下一轮起，{ $agent } 在本对话中的思考级别是 { $level }。
+LevelCleared = { $agent } 已恢复默认的思考级别。
+LevelNotAllowed = 这里不能选择级别“{ $name }”。可选：{ $allowed }。最高级别由配置中的 thinkingMax 决定。
+TakesNoLevel = 尚不清楚 { $model } 是否支持思考级别。如果支持，管理员可以在配置中为它加上 `reasoning: true`。
+WillCompact = { $agent } 会先总结本对话，再回答下一条消息。不会删除任何内容。
+NothingToCompact = 目前还没有可总结的内容。
