@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::LazyLock};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{FileRef, Job, Report, TaskId, is_default};
+use super::{FileRef, Job, Notice, Report, TaskId, is_default};
 
 /// OpenClaw's word for having nothing to say.
 pub const NO_REPLY: &str = "NO_REPLY";
@@ -38,6 +38,9 @@ pub struct Media {
     /// Why each of the others cannot be sent.
     #[serde(skip_serializing_if = "is_default")]
     pub problems: Vec<String>,
+    /// The same for people, without the advice that only a model can follow.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unsent: Vec<Notice>,
 }
 
 impl Speech {

@@ -34,9 +34,9 @@ async fn on_disk<T: Send + 'static>(read: impl FnOnce() -> Result<T, HubError> +
         .map_err(ApiError::internal)?
         .map(Json)
         .map_err(|error| match error {
-            HubError::Missing { .. } | HubError::NoBoard(_) => ApiError::not_found(error),
-            HubError::Io { .. } => ApiError::internal(error),
-            _ => ApiError::invalid(error),
+            HubError::Missing(_) => ApiError::not_found(error),
+            HubError::Io(_) => ApiError::internal(error),
+            HubError::Refused(_) => ApiError::invalid(error),
         })
 }
 

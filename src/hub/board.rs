@@ -12,8 +12,10 @@ use serde_json::Value;
 
 use crate::{
     config::Home,
-    domain::{Origin, PeerKind, Timestamp, WEB, text},
+    domain::{Notice, Origin, PeerKind, Timestamp, WEB, text},
     encoding,
+    notices::HubNotice,
+    prompts::page,
     store::private_folder,
     workspace,
 };
@@ -31,35 +33,29 @@ static WRITING: Mutex<()> = Mutex::new(());
 
 #[derive(Debug, thiserror::Error)]
 pub enum HubError {
-    #[error("\"{0}\" cannot be a hub file's name: use a plain name such as notes.md, with no folder")]
-    Name(String),
-    #[error("the hub has no file {name}{hint}")]
-    Missing { name: String, hint: String },
-    #[error("the hub has no board \"{0}\"")]
-    NoBoard(String),
-    #[error("the hub is empty: /save FILE PROMPT puts an answer on it")]
-    Empty,
-    #[error("{what} holds {} KB, and the limit is {} KB: {advice}", .bytes.div_ceil(1024), .limit >> 10)]
-    TooLarge {
-        what: String,
-        bytes: u64,
-        limit: u64,
-        advice: &'static str,
-    },
-    #[error("the hub already has {MAX_FILES} files: /hub clear moves them aside")]
-    Full,
-    #[error("nothing has been cleared, so there is nothing to restore")]
-    NothingCleared,
-    #[error("the hub's file {name} cannot be used: {source}")]
-    Io { name: String, source: io::Error },
+    #[error("{0}")]
+    Missing(HubNotice),
+    #[error("{0}")]
+    Refused(HubNotice),
+    #[error("{0}")]
+    Io(HubNotice),
+}
+
+impl From<HubError> for Notice {
+    fn from(error: HubError) -> Self {
+        let (HubError::Missing(why) | HubError::Refused(why) | HubError::Io(why)) = error;
+        why.into()
+    }
 }
 
 type Result<T> = std::result::Result<T, HubError>;
 
 fn failed(name: &str) -> impl Fn(io::Error) -> HubError {
-    move |source| HubError::Io {
-        name: name.into(),
-        source,
+    move |error| {
+        HubError::Io(HubNotice::Unusable {
+            name: name.into(),
+            error: error.to_string(),
+        })
     }
 }
 
@@ -72,7 +68,9 @@ pub fn file_name(given: &str) -> Result<String> {
         format!("{given}.md")
     };
     if name.starts_with(['.', '@']) || name.contains(odd) || name.len() > MAX_NAME_BYTES {
-        return Err(HubError::Name(text::one_line(given, 60)));
+        return Err(HubError::Refused(HubNotice::BadName {
+            name: text::one_line(given, 60),
+        }));
     }
     Ok(name)
 }
@@ -138,7 +136,7 @@ impl Board {
         Self::all(home)
             .into_iter()
             .find(|board| board.id == id)
-            .ok_or_else(|| HubError::NoBoard(id.into()))
+            .ok_or_else(|| HubError::Missing(HubNotice::NoBoard { id: id.into() }))
     }
 
     fn at(home: &Home, id: String) -> Self {
@@ -177,15 +175,18 @@ impl Board {
         let Some(found) = dir.metadata(name).ok().filter(|found| found.is_file()) else {
             let files = files_in(dir).map_err(failed(&self.id))?;
             let near = text::nearest(name, files.iter().map(|file| file.name.as_str()));
-            let hint = near.map_or(": /hub ls lists its files".into(), |near| {
-                format!(": did you mean {near}?")
-            });
-            return Err(HubError::Missing {
-                name: name.into(),
-                hint,
-            });
+            let name = name.into();
+            return Err(HubError::Missing(match near.map(String::from) {
+                Some(nearest) => HubNotice::NoFileNear { name, nearest },
+                None => HubNotice::NoFile { name },
+            }));
         };
-        check_size(name, found.len(), MAX_FILE_BYTES, "shorten it")?;
+        check_size(
+            Notice::verbatim(name),
+            found.len(),
+            MAX_FILE_BYTES,
+            HubNotice::ShortenIt,
+        )?;
         Ok(encoding::decode(&dir.read(name).map_err(failed(name))?).replace("\r\n", "\n"))
     }
 
@@ -201,24 +202,19 @@ impl Board {
             false => names.iter().map(|name| file_name(name)).collect::<Result<_>>()?,
         };
         if names.is_empty() {
-            return Err(HubError::Empty);
+            return Err(HubError::Refused(HubNotice::NothingToShare));
         }
         let bytes = names
             .iter()
             .filter_map(|name| dir.metadata(name).ok())
             .map(|found| found.len())
             .sum();
-        check_size(
-            "what you asked to share",
-            bytes,
-            MAX_CONTEXT_BYTES,
-            "name fewer files, as in /hub FILE PROMPT",
-        )?;
-        let mut out = String::from("=== Shared files from the hub ===\n");
+        check_size(HubNotice::Shared.into(), bytes, MAX_CONTEXT_BYTES, HubNotice::NameFewer)?;
+        let mut files = String::new();
         for name in &names {
-            out += &format!("\n--- {name} ---\n{}\n", self.read_in(&dir, name)?.trim_end());
+            files += &format!("\n--- {name} ---\n{}\n", self.read_in(&dir, name)?.trim_end());
         }
-        Ok(out + "\n=== End of shared files ===")
+        Ok(page!("hub").fill("shared files", &[("files", &files)]))
     }
 
     /// Saves `body` under front matter, and gives the name that it got. What it replaces is kept as a version.
@@ -228,10 +224,15 @@ impl Board {
             .iter()
             .map(|(key, value)| format!("{}: {}\n", scalar(key), scalar(value)));
         let content = format!("---\n{}---\n\n{}\n", String::from_iter(fields), body.trim_end());
-        check_size(&name, content.len() as u64, MAX_FILE_BYTES, "ask for a shorter answer")?;
+        check_size(
+            Notice::verbatim(&name),
+            content.len() as u64,
+            MAX_FILE_BYTES,
+            HubNotice::AskForLess,
+        )?;
         let (dir, _writing) = (self.open()?, WRITING.lock());
         if !dir.exists(&name) && files_in(&dir).map_err(failed(&self.id))?.len() >= MAX_FILES {
-            return Err(HubError::Full);
+            return Err(HubError::Refused(HubNotice::Full { limit: MAX_FILES }));
         }
         // A run that was restarted saves the same thing again.
         if self.read_in(&dir, &name).is_ok_and(|old| old == content) {
@@ -277,7 +278,9 @@ impl Board {
         let (dir, _writing) = (self.open()?, WRITING.lock());
         let folder = format!(
             "{TRASH}/{}",
-            numbers(&dir, TRASH).pop().ok_or(HubError::NothingCleared)?
+            numbers(&dir, TRASH)
+                .pop()
+                .ok_or(HubError::Refused(HubNotice::NothingCleared))?
         );
         let restore = || {
             let cleared = dir.open_dir(&folder)?;
@@ -292,17 +295,16 @@ impl Board {
     }
 }
 
-fn check_size(what: &str, bytes: u64, limit: u64, advice: &'static str) -> Result<()> {
-    if bytes > limit {
-        Err(HubError::TooLarge {
-            what: what.into(),
-            bytes,
-            limit,
-            advice,
-        })
-    } else {
-        Ok(())
+fn check_size(what: Notice, bytes: u64, limit: u64, advice: HubNotice) -> Result<()> {
+    if bytes <= limit {
+        return Ok(());
     }
+    Err(HubError::Refused(HubNotice::TooLarge {
+        what,
+        size: bytes.div_ceil(1024),
+        limit: limit >> 10,
+        advice: advice.into(),
+    }))
 }
 
 fn files_in(dir: &Dir) -> io::Result<Vec<FileInfo>> {

@@ -15,9 +15,8 @@ const MAX_REMARKS: u32 = 100;
 /// An answer that can no longer be sent back. Its readers are told of the files that it names in vain.
 pub(super) fn final_speech(txn: &Txn, token: &Token, reply: &Reply) -> Result<Speech> {
     let mut speech = reply.speech();
-    for problem in reply.media.iter().flat_map(|media| &media.problems) {
+    for why in reply.media.iter().flat_map(|media| media.unsent.clone()) {
         let chat = REQUESTS.need(txn, &token.job.request)?.origin.address;
-        let why = Notice::verbatim(problem);
         speech = Speech::from(requests::word(txn, &chat, RequestNotice::FileNotSent { why })?).after(speech);
     }
     Ok(speech)

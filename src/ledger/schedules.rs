@@ -139,7 +139,7 @@ fn rights_now(
     };
     let may_use = |tool| policy::may_use_tool(&txn.config, agent, tool, false);
     let why = match route.admission {
-        Admission::Refused(why) => Notice::Verbatim(why),
+        Admission::Refused(why) => why,
         _ if access.reach == Reach::Guest => ScheduleNotice::NoTeamChat.into(),
         _ => match policy::may_address(&txn.config, access, &route.agent, &agent.id)
             .and_then(|()| may_use("cron"))

@@ -65,11 +65,14 @@ macro_rules! subjects {
 }
 
 subjects! {
-    choices::ChoiceNotice,
+    admission::NotAdmitted,
     budgets::BudgetNotice,
     causes::Cause,
     chats::ChatNotice,
+    choices::ChoiceNotice,
     commands::CommandNotice,
+    files::FileNotice,
+    hub::HubNotice,
     mcp::McpNotice,
     models::ModelNotice,
     outages::OutageNotice,
@@ -80,7 +83,7 @@ subjects! {
     requests::RequestNotice,
     runs::RunNotice,
     schedules::ScheduleNotice,
-    tasks::TaskNotice,
     steering::SteeringNotice,
+    tasks::TaskNotice,
     units::Unit,
 }

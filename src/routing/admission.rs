@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     config::{AccessRules, AllowBots, Config, DmPolicy, Feature, GroupPolicy, GroupRules, Platform},
-    domain::{Access, AgentId, Reach, Sender},
+    domain::{Access, AgentId, Notice, Reach, Sender},
+    notices::NotAdmitted,
     policy,
 };
 
@@ -29,7 +30,7 @@ pub fn admit(config: &Config, chat: &Chat<'_>, naming: Naming, agent: &AgentId) 
     };
     let (admission, reach) = gate
         .decide(naming)
-        .unwrap_or_else(|reason| (Admission::Refused(reason), Reach::Guest));
+        .unwrap_or_else(|reason| (Admission::Refused(Notice::from(reason)), Reach::Guest));
     (
         admission,
         Access {
@@ -91,13 +92,18 @@ impl<'a> Gate<'a> {
     }
 
     /// Err is the reason for a refusal.
-    fn decide(&self, naming: Naming) -> Result<(Admission, Reach), String> {
+    fn decide(&self, naming: Naming) -> Result<(Admission, Reach), NotAdmitted> {
         let channel = self.channel();
         if Platform::named(channel).is_none() {
-            return Err(format!("the channel {channel} is not supported"));
+            return Err(NotAdmitted::UnknownChannel {
+                channel: channel.into(),
+            });
         }
         if self.chat.account.is_none() && self.accounts_on_channel() > 0 {
-            return Err(format!("{channel} has no account \"{}\"", self.chat.account_id));
+            return Err(NotAdmitted::UnknownAccount {
+                channel: channel.into(),
+                account: self.chat.account_id.to_string(),
+            });
         }
         let decision = if self.chat.is_direct() {
             self.direct()?
@@ -110,19 +116,19 @@ impl<'a> Gate<'a> {
             && !self.lists_sender(commanders)
             && parse(self.config, &self.chat.inbound.text).command.is_some()
         {
-            return Err("it is a command, and commands.allowFrom does not list the sender".into());
+            return Err(NotAdmitted::Command);
         }
         Ok(decision)
     }
 
-    fn direct(&self) -> Result<(Admission, Reach), String> {
+    fn direct(&self) -> Result<(Admission, Reach), NotAdmitted> {
         self.check_bot(self.rules.allow_bots)?;
         let admission = match self.rules.dm_policy {
-            DmPolicy::Disabled => return Err("direct chats are disabled (dmPolicy, enabled)".into()),
+            DmPolicy::Disabled => return Err(NotAdmitted::DirectOff),
             DmPolicy::Open => Admission::Admitted,
             _ if self.lists_sender(&self.rules.allow_from) => Admission::Admitted,
             DmPolicy::Allowlist => {
-                return Err("dmPolicy is \"allowlist\", and allowFrom does not list the sender".into());
+                return Err(NotAdmitted::SenderUnlisted);
             }
             DmPolicy::Pairing if self.operator => Admission::Admitted,
             DmPolicy::Pairing => Admission::NeedsPairing,
@@ -130,16 +136,16 @@ impl<'a> Gate<'a> {
         Ok((admission, if self.operator { Reach::Team } else { Reach::Guest }))
     }
 
-    fn check_bot(&self, policy: AllowBots) -> Result<(), String> {
+    fn check_bot(&self, policy: AllowBots) -> Result<(), NotAdmitted> {
         if self.chat.inbound.sender.is_bot && policy == AllowBots::No {
-            return Err("the sender is a bot, and allowBots is off".into());
+            return Err(NotAdmitted::Bot);
         }
         Ok(())
     }
 
-    fn group(&self, naming: Naming) -> Result<(Admission, Reach), String> {
+    fn group(&self, naming: Naming) -> Result<(Admission, Reach), NotAdmitted> {
         if self.rules.group_policy == GroupPolicy::Disabled {
-            return Err("groups are disabled (groupPolicy, enabled)".into());
+            return Err(NotAdmitted::GroupsOff);
         }
         let (levels, listed) = if Feature::Guilds.is_on(self.channel()) {
             self.guild_levels(naming)?
@@ -147,7 +153,7 @@ impl<'a> Gate<'a> {
             self.group_levels(naming)?
         };
         if let Some(why) = levels.iter().find_map(|level| level.off.as_ref()) {
-            return Err(format!("the group is off: {why}"));
+            return Err(NotAdmitted::GroupOff { why: why.to_string() });
         }
         let bots = levels
             .iter()
@@ -190,14 +196,14 @@ impl<'a> Gate<'a> {
     }
 
     /// The settings that apply, the closest first, and whether the config lists the group.
-    fn group_levels(&self, naming: Naming) -> Result<(Vec<&'a GroupRules>, bool), String> {
+    fn group_levels(&self, naming: Naming) -> Result<(Vec<&'a GroupRules>, bool), NotAdmitted> {
         let groups = &self.rules.groups;
         let (own, any) = (self.entry(groups), groups.get("*"));
         let by_wildcard = any.is_some() && !Feature::WildcardAdmitsNoGroup.is_on(self.channel());
         let restricted = !groups.is_empty() && Feature::GroupsAlwaysRestrict.is_on(self.channel());
         let open = self.rules.group_policy == GroupPolicy::Open && !restricted;
         if own.is_none() && !by_wildcard && !open && naming != Naming::Group {
-            return Err("the group is not on the allowlist (groupPolicy): no binding or group entry names it".into());
+            return Err(NotAdmitted::GroupUnlisted);
         }
         // Telegram's General topic comes without its id.
         let thread = self.chat.inbound.address.thread.as_deref().unwrap_or("1");
@@ -208,7 +214,7 @@ impl<'a> Gate<'a> {
         Ok(([topic, own, any].into_iter().flatten().collect(), own.is_some()))
     }
 
-    fn guild_levels(&self, naming: Naming) -> Result<(Vec<&'a GroupRules>, bool), String> {
+    fn guild_levels(&self, naming: Naming) -> Result<(Vec<&'a GroupRules>, bool), NotAdmitted> {
         let guilds = &self.rules.guilds;
         let own = self.chat.guild.as_ref().and_then(|id| guilds.get(id));
         let is_named = own.is_some() || naming >= Naming::Guild;
@@ -216,18 +222,16 @@ impl<'a> Gate<'a> {
             if is_named || self.rules.group_policy == GroupPolicy::Open && guilds.is_empty() {
                 return Ok((Vec::new(), is_named));
             }
-            return Err(
-                "the guild is not on the allowlist (groupPolicy): no binding or entry of guilds names it".into(),
-            );
+            return Err(NotAdmitted::GuildUnlisted);
         };
         let channel = self.entry(&guild.children).or(guild.children.get("*"));
         if channel.is_none() && !guild.children.is_empty() && !matches!(naming, Naming::Group | Naming::ByCommonName) {
-            return Err("its guild lists channels, and neither that list nor a binding names this one".into());
+            return Err(NotAdmitted::ChannelUnlisted);
         }
         Ok((channel.into_iter().chain([guild]).collect(), is_named))
     }
 
-    fn check_sender(&self, levels: &[&GroupRules]) -> Result<(), String> {
+    fn check_sender(&self, levels: &[&GroupRules]) -> Result<(), NotAdmitted> {
         let everywhere = Some(&self.rules.group_senders).filter(|ids| !ids.is_empty());
         let senders = levels.iter().find_map(|level| level.senders.as_ref()).or(everywhere);
         let roles = levels.iter().find_map(|level| level.roles.as_ref());
@@ -236,10 +240,7 @@ impl<'a> Gate<'a> {
         if listed || senders.is_none() && roles.is_none() {
             return Ok(());
         }
-        Err(
-            "the sender is not among those who may speak in this group (allowFrom, groupAllowFrom, users, roles)"
-                .into(),
-        )
+        Err(NotAdmitted::NoSpeaker)
     }
 
     /// Whether the text calls on this bot without the platform's own mention. Where several of our bots may hear

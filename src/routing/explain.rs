@@ -85,7 +85,7 @@ pub fn explain(config: &Config, inbound: &Inbound) -> Explanation {
             "needs_pairing",
             Some("the sender must be paired, or be in allowFrom (dmPolicy)".into()),
         ),
-        Admission::Refused(reason) => ("refused", Some(reason.clone())),
+        Admission::Refused(reason) => ("refused", Some(reason.to_string())),
     };
     let folded = fold(&parsed.text);
     let hits = config

@@ -17,7 +17,8 @@ pub use trial::Trial;
 
 use crate::{
     config::{Config, KeywordRoute},
-    domain::{Access, AgentId, Inbound},
+    domain::{Access, AgentId, Inbound, Notice},
+    notices::NotAdmitted,
     policy::{self, Refusal},
 };
 
@@ -36,7 +37,7 @@ pub enum Admission {
     NeedsPairing,
     /// A message in an admitted group that lacks the needed mention. It is kept as context.
     Unaddressed,
-    Refused(String),
+    Refused(Notice),
 }
 
 pub fn route(config: &Config, inbound: &Inbound) -> Route {
@@ -51,10 +52,12 @@ fn decide(config: &Config, chat: &bindings::Chat<'_>, found: &bindings::Found<'_
         .clone();
     let (admission, access) = admission::admit(config, chat, found.naming, &agent);
     let admission = match found.winner {
-        Some((_, binding)) if !config.agents.contains_key(&agent) => Admission::Refused(format!(
-            "bindings[{}] names the agent \"{agent}\", which does not exist",
-            binding.position
-        )),
+        Some((_, binding)) if !config.agents.contains_key(&agent) => {
+            Admission::Refused(Notice::from(NotAdmitted::BoundToNobody {
+                binding: binding.position,
+                agent: agent.clone(),
+            }))
+        }
         _ => admission,
     };
     Route {

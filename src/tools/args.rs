@@ -3,7 +3,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::domain::{ToolSpec, check_depth, text};
+use crate::{
+    domain::{ToolSpec, check_depth, text},
+    prompts::page,
+};
 
 /// What a tool makes of an argument that it does not offer. Most are OpenClaw's.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +30,7 @@ impl Args {
         // Some models and servers encode the object twice.
         let inner = serde_json::from_str::<String>(json);
         let args = serde_json::from_str(inner.as_deref().unwrap_or(json))
-            .map_err(|error| format!("Not run: the arguments are not a JSON object ({error})."))?;
+            .map_err(|error| page!("tools/refusals").fill("not an object", &[("error", &error)]))?;
         let args = Self(args);
         args.check_depth().map(|()| args)
     }
@@ -39,7 +42,8 @@ impl Args {
     }
 
     fn check_depth(&self) -> Result<(), String> {
-        check_depth("an argument", self.0.values()).map_err(|why| format!("Not run: {why}."))
+        check_depth("an argument", self.0.values())
+            .map_err(|why| page!("tools/refusals").fill("not run", &[("why", &why)]))
     }
 
     /// Refuses an argument that the tool would pass over, so that a call never does something else than was meant.
@@ -62,13 +66,18 @@ impl Args {
                 None => text::nearest(name, offered()),
             };
             let advice = match meant {
-                Some(right) => format!("Use `{right}`."),
-                None => format!("Its arguments: {}.", Vec::from_iter(offered()).join(", ")),
+                Some(right) => page!("tools/refusals").fill("right name", &[("right", &right)]),
+                None => {
+                    page!("tools/refusals").fill("known names", &[("names", &(Vec::from_iter(offered()).join(", ")))])
+                }
             };
-            return Err(format!(
-                "Not run: {} has no argument `{}`. {advice}",
-                spec.name,
-                text::clip(name, 80)
+            return Err(page!("tools/refusals").fill(
+                "unknown argument",
+                &[
+                    ("tool", &spec.name),
+                    ("name", &(text::clip(name, 80))),
+                    ("advice", &advice),
+                ],
             ));
         }
         Ok(())
@@ -83,7 +92,7 @@ impl Args {
         match self.get(name) {
             Some(Value::String(text)) => Ok(text.clone()),
             Some(Value::Number(number)) => Ok(number.to_string()),
-            Some(_) => Err(format!("`{name}` must be a string.")),
+            Some(_) => Err(page!("tools/refusals").fill("not a string", &[("name", &name)])),
             None => Err(format!("`{name}` is required.")),
         }
     }
@@ -101,7 +110,7 @@ impl Args {
 
     /// A whole number, rounded up.
     pub fn number(&self, name: &str) -> Result<Option<u64>, String> {
-        let wrong = || format!("`{name}` must be a number, 0 or more.");
+        let wrong = || page!("tools/refusals").fill("not a number", &[("name", &name)]);
         let Some(text) = self.optional(name).map_err(|_| wrong())? else {
             return Ok(None);
         };

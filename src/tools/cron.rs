@@ -18,10 +18,10 @@ impl Tool for Cron {
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         // Scheduled work is a task, so it cannot schedule more of itself.
         if scope.delegated || scope.session.is_hub() {
-            return Err("A task cannot keep schedules.".into());
+            return Err(page!("tools/refusals").part("schedules in a task").into());
         }
         if scope.origin.access.reach == Reach::Guest || scope.origin.address.channel == API {
-            return Err("Schedules need a team chat that later results can be posted to.".into());
+            return Err(page!("tools/refusals").part("schedules need a chat").into());
         }
         let text = json!({"type": "string"});
         let properties = json!({
@@ -77,7 +77,7 @@ impl Tool for Cron {
                     run: run.into(),
                 }
             }
-            _ => return Err("`action` must be add, list, remove or run.".into()),
+            _ => return Err(page!("tools/refusals").part("cron action").into()),
         };
         Ok(ToolOutput::Action(Action::Schedule(action)))
     }

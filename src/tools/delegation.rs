@@ -24,7 +24,7 @@ impl Tool for Spawn {
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         let agents = policy::peers(&scope.config, &scope.agent).spawnable;
         if agents.is_empty() {
-            return Err(format!("{}'s subagents.allowAgents allows no agent.", scope.agent.id));
+            return Err(page!("tools/refusals").fill("nobody to spawn", &[("agent", &scope.agent.id)]));
         }
         let properties = json!({
             "agentId": {"type": "string", "enum": Vec::from_iter(agents.iter().map(|(id, _)| id))},
@@ -91,7 +91,7 @@ impl Tool for SendMessage {
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         if works_alone(scope) {
-            return Err(format!("{} may ask no agent: see tools.agentToAgent.", scope.agent.id));
+            return Err(page!("tools/refusals").fill("nobody to ask", &[("agent", &scope.agent.id)]));
         }
         let agents = policy::peers(&scope.config, &scope.agent).sendable;
         let mut reach = Vec::from_iter(agents.iter().map(AgentId::as_str));
@@ -127,10 +127,10 @@ impl Tool for SendMessage {
             (Some(key), _) => match (key.trim().parse(), SessionKey::parse(key.trim())) {
                 (Ok(task), _) => Target::Task(task),
                 (_, Some(key)) => Target::Session(key),
-                _ => return Err("`sessionKey` must be a task's id, such as t2, or look like agent:<id>:….".into()),
+                _ => return Err(page!("tools/refusals").part("bad session").into()),
             },
             (None, Some(agent)) => Target::Agent(agent),
-            (None, None) => return Err("Give `agentId` or `sessionKey`.".into()),
+            (None, None) => return Err(page!("tools/refusals").part("no target").into()),
         };
         let timeout = args.number("timeoutSeconds")?;
         Ok(ToolOutput::Action(Action::Delegate(Delegation {

@@ -63,7 +63,7 @@ impl Tool for Exec {
             ExecNetwork::Any => offer,
         };
         match exec.security {
-            ExecSecurity::Deny => Err(format!("tools.exec lets {} run no commands.", scope.agent.id)),
+            ExecSecurity::Deny => Err(page!("tools/refusals").fill("no commands", &[("agent", &scope.agent.id)])),
             ExecSecurity::Allowlist => {
                 Ok(offer.and(PAGE.fill("allowlist", &[("programs", &exec.allowlist.join(", "))])))
             }
@@ -201,7 +201,7 @@ impl Call {
 }
 
 fn variables(args: &Args) -> Result<Vec<(String, String)>, String> {
-    let wrong = || "Not run: `env` must be an object of variable names and their text.".to_string();
+    let wrong = || page!("tools/refusals").part("bad env").to_string();
     let Some(env) = args.get("env") else {
         return Ok(Vec::new());
     };

@@ -1,7 +1,7 @@
 //! Files that a session hands to another agent or to its chat.
 
 use super::{Scope, blocking};
-use crate::domain::FileRef;
+use crate::{domain::FileRef, prompts::page, workspace::WorkspaceError};
 
 /// Files that one call may hand over.
 pub const MAX_FILES: usize = 200;
@@ -21,8 +21,13 @@ pub async fn pin(scope: &Scope, paths: Vec<String>) -> Result<Vec<FileRef>, Stri
         return Ok(Vec::new());
     }
     if paths.len() > MAX_FILES {
-        return Err(format!("At most {MAX_FILES} files can be handed over at once."));
+        return Err(page!("tools/refusals").fill("too many files", &[("limit", &MAX_FILES)]));
     }
+    try_pin(scope, paths).await?.map_err(|error| error.to_string())
+}
+
+/// As [`pin`], for a caller that needs to know what is wrong with a file. The outer error is a crash.
+pub async fn try_pin(scope: &Scope, paths: Vec<String>) -> Result<Result<Vec<FileRef>, WorkspaceError>, String> {
     let paths: Vec<_> = paths.into_iter().map(|path| (copy_of(scope, &path), path)).collect();
     let given = scope.received.clone();
     let pinned = blocking(scope, move |workspace, blobs| {
@@ -30,7 +35,7 @@ pub async fn pin(scope: &Scope, paths: Vec<String>) -> Result<Vec<FileRef>, Stri
             (Err(error), Some(copy)) if error.is_not_found() => workspace.hand_over(blobs, copy, &given),
             (pinned, _) => pinned,
         };
-        paths.iter().map(pin).collect::<Result<Vec<_>, _>>()
+        Ok::<_, String>(paths.iter().map(pin).collect::<Result<Vec<_>, _>>())
     });
     let original = |file: FileRef| {
         let same = scope
@@ -39,5 +44,5 @@ pub async fn pin(scope: &Scope, paths: Vec<String>) -> Result<Vec<FileRef>, Stri
             .find(|it| it.path == file.name.trim_end_matches('/') && it.file.sha256 == file.sha256);
         same.map_or(file, |received| received.file.clone())
     };
-    Ok(pinned.await?.into_iter().map(original).collect())
+    Ok(pinned.await?.map(|files| files.into_iter().map(original).collect()))
 }

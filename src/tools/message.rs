@@ -47,10 +47,10 @@ impl Tool for Message {
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         if scope.job.is_none() {
-            return Err("message works only in an agent's own turn.".into());
+            return Err(page!("tools/refusals").part("message outside a turn").into());
         }
         if args.optional("action")?.is_some_and(|action| action != "send") {
-            return Err("`action` must be send.".into());
+            return Err(page!("tools/refusals").part("message action").into());
         }
         let (text, named) = split_media(&args.optional("message")?.unwrap_or_default());
         let attached = args
@@ -62,7 +62,7 @@ impl Tool for Message {
             it["media"]
                 .as_str()
                 .map(String::from)
-                .ok_or("Each attachment needs `media`.")
+                .ok_or(page!("tools/refusals").part("no media"))
         });
         let attached = attached.collect::<Result<Vec<_>, _>>()?;
         let media = [args.list("media"), attached, named.unwrap_or_default()].concat();
@@ -73,7 +73,7 @@ impl Tool for Message {
             files: Some(pin(scope, paths).await?).filter(|files| !files.is_empty()),
         };
         if speech.is_empty() {
-            return Err("Give `message`, `media` or both.".into());
+            return Err(page!("tools/refusals").part("no message").into());
         }
         Ok(ToolOutput::Action(Action::Remark(speech)))
     }

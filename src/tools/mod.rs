@@ -26,7 +26,7 @@ use std::sync::{Arc, Weak};
 pub use args::{Args, Unlisted};
 use async_trait::async_trait;
 pub use coerce::coerce_arguments;
-pub use handover::{MAX_FILES, pin};
+pub use handover::{MAX_FILES, pin, try_pin};
 pub use mcp::mcp_tools;
 pub use memory_search::{MemorySearch, Past};
 use parking_lot::Mutex;
@@ -38,7 +38,7 @@ use crate::{
     config::{Agent, Config},
     domain::{Attachment, Job, Origin, SessionKey, ToolCall, ToolOutput, ToolSpec, text},
     policy,
-    prompts::Page,
+    prompts::{Page, page},
     workspace::{Blobs, Workspace},
 };
 
@@ -211,10 +211,9 @@ impl Toolbox {
                 return Err(denial.to_string());
             }
             let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-            return Err(format!(
-                "There is no tool \"{}\". Your tools: {}.",
-                text::clip(&call.name, 80),
-                names.join(", ")
+            return Err(page!("tools/refusals").fill(
+                "no such tool",
+                &[("name", &(text::clip(&call.name, 80))), ("tools", &names.join(", "))],
             ));
         };
         if usable.is_err() && !read::reads_journal(call) {
@@ -255,6 +254,6 @@ pub async fn blocking<T: Send + 'static, E: ToString + Send + 'static>(
     let (workspace, blobs) = (scope.workspace.clone(), scope.blobs.clone());
     match tokio::task::spawn_blocking(move || work(&workspace, &blobs)).await {
         Ok(done) => done.map_err(|error| error.to_string()),
-        Err(crash) => Err(format!("The tool crashed: {crash}")),
+        Err(crash) => Err(page!("tools/refusals").fill("crashed", &[("crash", &crash)])),
     }
 }

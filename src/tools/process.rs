@@ -33,7 +33,7 @@ impl Tool for Process {
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         policy::may_use_tool(&scope.config, &scope.agent, "exec", scope.delegated).map_err(|why| why.to_string())?;
         if scope.agent.exec.security == ExecSecurity::Deny {
-            return Err(format!("tools.exec lets {} run no commands.", scope.agent.id));
+            return Err(page!("tools/refusals").fill("no commands", &[("agent", &scope.agent.id)]));
         }
         let properties = json!({
             "action": {"type": "string", "enum": ACTIONS},
@@ -103,7 +103,7 @@ impl Tool for Process {
                 // Most programs answer at once, which spares the model a call.
                 command.wait(super::exec::FIRST_OUTPUT).await;
             }
-            _ => return Err(format!("`action` must be one of {}.", ACTIONS.join(", "))),
+            _ => return Err(page!("tools/refusals").fill("process action", &[("actions", &ACTIONS.join(", "))])),
         }
         // Read in this order, the output of a command that is shown as ended is whole.
         let (ended, status) = (command.exit().is_some(), status(&command));

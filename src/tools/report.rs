@@ -21,7 +21,7 @@ impl Tool for TaskReport {
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         if !scope.reports {
-            return Err("You have no task to report on: answer in plain text.".into());
+            return Err(page!("tools/refusals").part("nothing to report").into());
         }
         let list = json!({"type": "array", "items": {"type": "string"}});
         let properties = json!({
@@ -67,7 +67,7 @@ async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
     let status = Report::STATUSES
         .into_iter()
         .find(|known| known.as_str() == status.trim());
-    let status = status.ok_or("`status` must be completed, needs_input, out_of_scope or failed.")?;
+    let status = status.ok_or(page!("tools/refusals").part("bad status"))?;
     let verdict = args
         .optional("verdict")?
         .map(|verdict| serde_json::from_value(verdict.trim().into()));
@@ -80,7 +80,7 @@ async fn read(scope: &Scope, args: &Args) -> Result<Report, String> {
         missing: args.list("missing"),
         verdict: verdict
             .transpose()
-            .map_err(|_| "`verdict` must be approved or rejected.")?,
+            .map_err(|_| page!("tools/refusals").part("bad verdict"))?,
         artifacts: pin(scope, Vec::from_iter(paths)).await?,
         ..Report::new(status, summary)
     })

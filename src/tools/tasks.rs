@@ -21,10 +21,7 @@ impl Tool for Tasks {
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         if works_alone(scope) && workflow_files(&scope.config.home.workflows()).is_empty() {
-            return Err(format!(
-                "{} can give no tasks: see its subagents.allowAgents.",
-                scope.agent.id
-            ));
+            return Err(page!("tools/refusals").fill("no tasks to give", &[("agent", &scope.agent.id)]));
         }
         let properties = json!({
             "action": {"type": "string", "enum": ["list", "show", "cancel"]},
@@ -57,7 +54,7 @@ impl Tool for Tasks {
                 offset: args.number("offset")?.unwrap_or(0) as usize,
             },
             "cancel" => Action::CancelTask(id()?),
-            _ => return Err("`action` must be list, show or cancel.".into()),
+            _ => return Err(page!("tools/refusals").part("tasks action").into()),
         }))
     }
 }

@@ -29,7 +29,7 @@ impl Tool for WebSearch {
             .web_search
             .providers
             .as_ref()
-            .map_err(|why| format!("web_search is off: {why}."))?;
+            .map_err(|why| page!("tools/refusals").fill("search is off", &[("why", &why)]))?;
         let properties = json!({
             "query": {"type": "string"},
             "count": {"type": "integer"},
@@ -41,9 +41,7 @@ impl Tool for WebSearch {
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         let (rules, words) = (&scope.config.web_search, args.text("query")?.trim().to_owned());
         if words.chars().count() > MAX_QUERY_CHARS {
-            return Err(format!(
-                "`query` may have {MAX_QUERY_CHARS} characters. Use a few keywords."
-            ));
+            return Err(page!("tools/refusals").fill("long query", &[("limit", &MAX_QUERY_CHARS)]));
         }
         let count = args
             .number("count")?
@@ -54,7 +52,7 @@ impl Tool for WebSearch {
             .map(|word| serde_json::from_value(word.to_lowercase().into()));
         let freshness = freshness
             .transpose()
-            .map_err(|_| "`freshness` must be day, week, month or year.")?;
+            .map_err(|_| page!("tools/refusals").part("bad freshness"))?;
         let found = search(
             rules,
             Query {

@@ -26,7 +26,7 @@ impl Tool for Workflow {
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         let files = workflow_files(&scope.config.home.workflows());
         if files.is_empty() {
-            return Err("The home's workflows folder is empty.".into());
+            return Err(page!("tools/refusals").part("no workflows").into());
         }
         let offer = Offer::from_page(
             PAGE,
@@ -43,7 +43,10 @@ impl Tool for Workflow {
     async fn call(&self, _: &Scope, args: Args) -> Outcome {
         let given = match args.get("args") {
             Some(Value::String(json)) => Args::parse(json)?.0,
-            Some(value) => value.as_object().ok_or("`args` must be an object.")?.clone(),
+            Some(value) => value
+                .as_object()
+                .ok_or(page!("tools/refusals").part("bad args"))?
+                .clone(),
             None => Default::default(),
         };
         Ok(ToolOutput::Action(Action::Run(

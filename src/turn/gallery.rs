@@ -25,6 +25,8 @@ const LIMIT: Load = Load {
 pub struct Gallery {
     /// By entry: the lines that go under its text, and its images.
     entries: HashMap<u64, (String, Vec<Image>)>,
+    /// By entry: the path of the picture that its first line is about.
+    first_paths: HashMap<u64, String>,
     /// The oldest first.
     pub(super) shown: Vec<Picture>,
     /// Those that the model cannot see, and that nobody has tried to describe yet.
@@ -106,7 +108,11 @@ impl Gallery {
                     }
                 },
             };
-            *lines += &format!("\n[Picture {}: {words}]", picture.path);
+            lines.extend(["\n", &WORDS.fill("line", &[("path", &picture.path), ("words", &words)])]);
+            gallery
+                .first_paths
+                .entry(picture.entry)
+                .or_insert_with(|| picture.path.clone());
         }
         gallery
     }
@@ -119,7 +125,7 @@ impl Gallery {
     pub fn add_to(&self, seq: u64, text: String) -> (String, Vec<Image>) {
         match self.entries.get(&seq) {
             // `read` gives only the path, which the line says too.
-            Some((lines, images)) if lines.starts_with(&format!("\n[Picture {text}: ")) => {
+            Some((lines, images)) if self.first_paths.get(&seq) == Some(&text) => {
                 (lines.trim_start().into(), images.clone())
             }
             Some((lines, images)) => (text + lines, images.clone()),

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::Runner;
-use crate::{domain::*, tools};
+use crate::{domain::*, notices::FileNotice, prompts::page, tools};
 
 impl Runner<'_> {
     /// Pins them. A line may stand beside the very call that makes its file, so earlier ones are tried again while
@@ -43,17 +43,23 @@ impl Runner<'_> {
             .into_iter()
             .take(tools::MAX_FILES + 1)
         {
-            let pinned = match media.files.len() {
-                tools::MAX_FILES => Err(format!(
-                    "at most {} files can be sent at once: name their folder",
-                    tools::MAX_FILES
-                )),
-                _ => tools::pin(&self.scope, vec![path]).await,
+            let (problem, unsent) = if media.files.len() == tools::MAX_FILES {
+                let limit = tools::MAX_FILES;
+                let problem = page!("answers").fill("too many files", &[("limit", &limit)]);
+                (problem, FileNotice::TooManyAtOnce { limit }.into())
+            } else {
+                match tools::try_pin(&self.scope, vec![path]).await {
+                    Ok(Ok(files)) => {
+                        media.files.extend(files);
+                        continue;
+                    }
+                    Ok(Err(error)) => (error.to_string(), error.notice()),
+                    Err(crash) => (crash.clone(), Notice::Verbatim(crash)),
+                }
             };
-            match pinned {
-                Ok(files) => media.files.extend(files),
-                Err(why) => media.problems.push(self.scope.config.redact(&why)),
-            }
+            let redact = |words: &str| self.scope.config.redact(words);
+            media.problems.push(redact(&problem));
+            media.unsent.push(unsent.map_text(&redact));
         }
         reply.media = Some(media);
         reply

@@ -133,7 +133,7 @@ impl From<StoreError> for Stop {
 
 impl From<WorkspaceError> for Stop {
     fn from(error: WorkspaceError) -> Self {
-        Self::Failed(Notice::verbatim(error))
+        Self::Failed(error.notice())
     }
 }
 
@@ -350,11 +350,11 @@ impl<'a> Runner<'a> {
         if new.is_empty() {
             return Ok(());
         }
-        let place =
-            move |workspace: &Workspace, blobs: &Blobs| new.iter().try_for_each(|it| workspace.place(blobs, it));
-        tools::blocking(&self.scope, place)
-            .await
-            .map_err(|why| Stop::Failed(Notice::Verbatim(why)))
+        let place = move |workspace: &Workspace, blobs: &Blobs| {
+            Ok::<_, String>(new.iter().try_for_each(|it| workspace.place(blobs, it)))
+        };
+        let placed = tools::blocking(&self.scope, place).await;
+        Ok(placed.map_err(|crash| Stop::Failed(Notice::Verbatim(crash)))??)
     }
 
     /// Reads what the ledger has added to the session.

@@ -9,6 +9,7 @@ use crate::{
     config::Model,
     domain::*,
     ledger::Command,
+    prompts::page,
 };
 
 /// Tokens of a picture's message that its describer gets, and of a description that are kept.
@@ -60,7 +61,11 @@ impl Runner<'_> {
             let error = match outcome {
                 Ok(reply) => {
                     let said = text::split_tokens(reply.text.trim(), DESCRIPTION_TOKENS).0;
-                    let text = if said.is_empty() { "its answer was empty" } else { said };
+                    let text = if said.is_empty() {
+                        page!("pictures").part("empty description")
+                    } else {
+                        said
+                    };
                     let note = PictureNote {
                         failed: said.is_empty(),
                         ..note(picture, &model, text)

@@ -225,7 +225,11 @@ impl Writer<'_> {
         }
         let (more, offset) = (rest.chars().count(), start.chars().count());
         let note = WORDS.fill(
-            if self.view.can_read { "preview" } else { "did not fit" },
+            if self.view.can_read {
+                "preview"
+            } else {
+                page!("messages").part("cut")
+            },
             &[
                 ("more", &more),
                 ("path", &JournalPath::Entry(entry.seq)),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::policy::Refusal;
+use crate::{domain::Notice, notices::FileNotice, policy::Refusal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
@@ -76,6 +76,32 @@ pub enum WorkspaceError {
 }
 
 impl WorkspaceError {
+    /// What a person is told, of a file that was to be sent or of a workspace that cannot be opened.
+    pub fn notice(&self) -> Notice {
+        Notice::from(match self {
+            Self::NotFound(path) => FileNotice::NotFound { path: path.clone() },
+            Self::Outside(path) | Self::Hidden(path) => FileNotice::Outside { path: path.clone() },
+            Self::Folder(path) | Self::Special(path) => FileNotice::NoFile { path: path.clone() },
+            Self::BeingWritten(path) => FileNotice::BeingWritten { path: path.clone() },
+            Self::EmptyFolder(path) => FileNotice::EmptyFolder { path: path.clone() },
+            Self::TooLarge { path, limit } => FileNotice::TooLarge {
+                path: path.clone(),
+                megabytes: limit >> 20,
+            },
+            Self::TooManyFiles { path, limit } => FileNotice::TooManyFiles {
+                path: path.clone(),
+                limit: *limit,
+            },
+            Self::Io { path, source } => FileNotice::Unusable {
+                path: path.clone(),
+                error: source.to_string(),
+            },
+            Self::SkillDenied(refusal) => return refusal.clone().into(),
+            // The rest come of a tool's writing, and go to the model that called it.
+            other => return Notice::verbatim(other),
+        })
+    }
+
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::NotFound(_))
     }

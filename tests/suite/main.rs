@@ -6,6 +6,7 @@ mod config;
 mod documents;
 mod gateway;
 mod ledger;
+mod notices;
 mod parsers;
 mod policy;
 mod project;

@@ -137,7 +137,7 @@ fn judge(txn: &mut Txn, message: &Received, route: &Route) -> Result<Disposition
         Admission::Unaddressed => false,
         Admission::NeedsPairing if pairing::is_paired(txn, &message.address)? => true,
         Admission::NeedsPairing => return pairing::ask_to_pair(txn, message).map(Disposition::Refuse),
-        Admission::Refused(why) => return Ok(Disposition::Refuse(why.clone())),
+        Admission::Refused(why) => return Ok(Disposition::Refuse(why.to_string())),
     };
     if !message.sender.is_bot {
         groups::note_person(txn, message)?;

@@ -118,7 +118,7 @@ fn a_binding_matches_only_when_all_its_terms_do() {
 fn the_chats_of_a_binding_to_an_unknown_agent_go_to_nobody() {
     let config = parse("{bindings: [{agentId: 'mian', match: {channel: 'feishu', peer: {kind: 'group', id: 'a'}}}]}");
     let route = routing::route(&config, &message("feishu group a"));
-    assert!(matches!(route.admission, Admission::Refused(why) if why.contains("\"mian\"")));
+    assert!(matches!(route.admission, Admission::Refused(why) if why.to_string().contains("\"mian\"")));
     assert_finding(&config, "bindings[0].agentId", "Did you mean \"main\"");
 }
 

@@ -8,6 +8,7 @@ mod feishu;
 mod groups;
 mod guests;
 mod instructions;
+mod language;
 mod markdown;
 mod over_time;
 mod receiving;

@@ -1,0 +1,13 @@
+UnknownChannel = the channel { $channel } is not supported
+UnknownAccount = { $channel } has no account "{ $account }"
+BoundToNobody = bindings[{ $binding }] names the agent "{ $agent }", which does not exist
+GroupOff = the group is off: { $why }
+Command = it is a command, and commands.allowFrom does not list the sender
+DirectOff = direct chats are disabled (dmPolicy, enabled)
+SenderUnlisted = dmPolicy is "allowlist", and allowFrom does not list the sender
+Bot = the sender is a bot, and allowBots is off
+GroupsOff = groups are disabled (groupPolicy, enabled)
+GroupUnlisted = the group is not on the allowlist (groupPolicy): no binding or group entry names it
+GuildUnlisted = the guild is not on the allowlist (groupPolicy): no binding or entry of guilds names it
+ChannelUnlisted = its guild lists channels, and neither that list nor a binding names this one
+NoSpeaker = the sender is not among those who may speak in this group (allowFrom, groupAllowFrom, users, roles)

@@ -1,0 +1,13 @@
+UnknownChannel = 不支持 { $channel } 这个渠道
+UnknownAccount = { $channel } 没有名为“{ $account }”的账号
+BoundToNobody = bindings[{ $binding }] 指定的智能体“{ $agent }”不存在
+GroupOff = 这个群已停用：{ $why }
+Command = 这是一条命令，而发送者不在 commands.allowFrom 中
+DirectOff = 私聊已关闭（dmPolicy、enabled）
+SenderUnlisted = dmPolicy 为“allowlist”，而发送者不在 allowFrom 中
+Bot = 发送者是机器人，而 allowBots 没有开启
+GroupsOff = 群聊已关闭（groupPolicy、enabled）
+GroupUnlisted = 这个群不在允许名单中（groupPolicy）：没有任何绑定或群配置提到它
+GuildUnlisted = 这个服务器不在允许名单中（groupPolicy）：没有任何绑定或 guilds 配置提到它
+ChannelUnlisted = 所在服务器限定了频道，而这个频道既不在名单中，也没有绑定
+NoSpeaker = 发送者不在本群的发言名单中（allowFrom、groupAllowFrom、users、roles）

@@ -1,0 +1,9 @@
+NotFound = { $path } does not exist
+Outside = { $path } is outside the workspace
+NoFile = { $path } is not a regular file
+BeingWritten = { $path } is still being written
+EmptyFolder = { $path } is a folder with no file in it
+TooLarge = { $path } is larger than the limit of { $megabytes } MB
+TooManyFiles = { $path } holds more than { $limit } files
+TooManyAtOnce = at most { $limit } files can be sent at once
+Unusable = cannot use { $path }: { $error }

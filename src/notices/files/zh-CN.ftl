@@ -1,0 +1,9 @@
+NotFound = { $path } 不存在
+Outside = { $path } 不在工作区内
+NoFile = { $path } 不是普通文件
+BeingWritten = { $path } 还没有写完
+EmptyFolder = { $path } 是空文件夹
+TooLarge = { $path } 超过了 { $megabytes } MB 的上限
+TooManyFiles = { $path } 中的文件超过了 { $limit } 个
+TooManyAtOnce = 一次最多只能发送 { $limit } 个文件
+Unusable = 无法使用 { $path }：{ $error }
