@@ -153,17 +153,6 @@ impl StepEntry {
     pub fn step(&self) -> &str {
         self.key.split('#').next().unwrap_or_default()
     }
-
-    /// What people should hear of it even if the run completes.
-    pub fn remark(&self) -> Option<String> {
-        let Self { key, reason, .. } = self;
-        match self.state {
-            StepState::Skipped => Some(format!("skipped {key}: {reason}")),
-            StepState::Retrying => Some(format!("retried {key}: {reason}")),
-            StepState::Failed => Some(format!("failed {key}: {reason}")),
-            _ => key.ends_with(WARNING_SUFFIX).then(|| reason.clone()),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     domain::*,
+    notices::RunNotice,
     policy,
     routing::{self, ChatCommand, Route},
     store::tables::{OPEN_REQUESTS, PROMPTS, REQUESTS, RUNS, SESSIONS, STEPS, TASKS, VALUES},
@@ -33,7 +34,7 @@ pub(super) fn run_from_chat(
     let (source, args) = match command {
         ChatCommand::Run(text) => match run_arguments(text) {
             Ok((name, args)) => (Source::File(name), args),
-            Err(usage) => return Ok(Some(Handled::Answered(usage.into()))),
+            Err(usage) => return Ok(Some(Handled::Answered(usage))),
         },
         ChatCommand::Save(text) | ChatCommand::Hub(text) => {
             let agent = named.map_or_else(|| intake::answering(txn, &inbound.address, route), Ok)?;
@@ -54,18 +55,16 @@ pub(super) fn run_from_chat(
 
 /// Starts a run under a request of its own, which it answers.
 pub fn open_run(txn: &mut Txn, origin: Origin, agent: &AgentId, run: Run) -> Result<TaskId> {
-    check_depth("an argument", run.args.values()).map_err(LedgerError::Invalid)?;
+    check_depth("an argument", run.args.values()).map_err(|why| LedgerError::invalid(Notice::verbatim(why)))?;
     txn.check_disk(txn.config.limits.min_free_bytes)?;
     if !txn.config.agents.contains_key(agent) {
-        return Err(LedgerError::NotFound(briefing::no_such_agent(
+        return Err(LedgerError::not_found(briefing::unknown_agent(
             &txn.config,
             agent.as_str(),
         )));
     }
     if OPEN_REQUESTS.scan(&origin.address).limit(MAX_OPEN).read(txn)?.len() == MAX_OPEN {
-        return Err(LedgerError::Busy(format!(
-            "this chat has {MAX_OPEN} requests open: wait, or send /stop"
-        )));
+        return Err(LedgerError::busy(RunNotice::TooManyOpen { limit: MAX_OPEN }));
     }
     let (owner, title) = (
         chat_session(agent, "runs", &origin),
@@ -164,9 +163,9 @@ pub fn log_steps(txn: &mut Txn, token: &Token, entries: Vec<StepEntry>) -> Resul
 /// Ends the task or the question that a step no longer waits for.
 pub fn drop_step(txn: &mut Txn, token: &Token, entry: &StepEntry) -> Result<()> {
     run_of(txn, token)?;
-    entry.task.map_or(Ok(()), |task| {
-        tasks::withdraw(txn, task, "its workflow no longer waits for it")
-    })?;
+    entry
+        .task
+        .map_or(Ok(()), |task| tasks::withdraw(txn, task, RunNotice::NoLongerAwaited))?;
     entry.approval.map_or(Ok(()), |id| questions::withdraw(txn, id))
 }
 
@@ -234,10 +233,9 @@ fn target_for_people(txn: &mut Txn, owner: &Session, origin: &Origin, to: &Targe
     };
     let agent = match routing::split_agent(&txn.config, &format!("@{name}")) {
         (Some(agent), "") => agent,
-        _ => return Err(LedgerError::NotFound(briefing::no_such_agent(&txn.config, &name))),
+        _ => return Err(LedgerError::not_found(briefing::unknown_agent(&txn.config, &name))),
     };
-    policy::may_address(&txn.config, origin.access, &owner.agent, &agent)
-        .map_err(|refusal| LedgerError::Invalid(refusal.to_string()))?;
+    policy::may_address(&txn.config, origin.access, &owner.agent, &agent).map_err(LedgerError::invalid)?;
     Ok(match to {
         Target::Spawn(_) | Target::Task(_) => (TaskKind::Spawn, SessionKey::subagent(&agent)),
         Target::Agent(_) => (
@@ -248,7 +246,7 @@ fn target_for_people(txn: &mut Txn, owner: &Session, origin: &Origin, to: &Targe
             let key = key.for_rehearsal(origin.rehearsal);
             let known = SESSIONS.get(txn, &key)?;
             if key.agent() != agent || !origin.access.operator && known.is_none_or(|it| it.chat != origin.address) {
-                return Err(LedgerError::Invalid(format!("this chat has no session {key}")));
+                return Err(LedgerError::invalid(RunNotice::NoSuchSession { key }));
             }
             // If it is new, it is one that people may talk to later, not a task's.
             sessions::open_session(txn, &key, SessionKind::Named, &origin.address, None, origin.rehearsal)?;
@@ -283,9 +281,7 @@ pub fn post_for_run(txn: &mut Txn, token: &Token, agent: Option<AgentId>, text: 
 pub fn swap_value(txn: &mut Txn, token: &Token, space: String, name: String, new: Option<Value>) -> Result<Value> {
     run_of(txn, token)?;
     if name.is_empty() || name.len() > MAX_VALUE_NAME {
-        return Err(LedgerError::Invalid(format!(
-            "a state key must have from 1 to {MAX_VALUE_NAME} bytes"
-        )));
+        return Err(LedgerError::invalid(RunNotice::BadStateKey { limit: MAX_VALUE_NAME }));
     }
     let key = (space, name);
     let before = VALUES.get(txn, &key)?.unwrap_or_default();
@@ -321,7 +317,7 @@ pub fn finish_run(txn: &mut Txn, token: &Token, mut report: Report) -> Result<()
 /// Tidies up after a run, however it ended. If no agent waits for it, this answers its request.
 pub(super) fn run_ended(txn: &mut Txn, task: &Task, request: &Request) -> Result<()> {
     // A wake-up may have been queued behind the turn that was just ended.
-    sessions::abandon(txn, &task.session, task.job(), "the run has ended")?;
+    sessions::abandon(txn, &task.session, task.job(), RunNotice::NoLongerAwaited)?;
     let Some(report) = task
         .report
         .as_ref()
@@ -329,34 +325,19 @@ pub(super) fn run_ended(txn: &mut Txn, task: &Task, request: &Request) -> Result
     else {
         return Ok(());
     };
-    let (run, completed) = (RUNS.need(txn, &task.id)?, task.state == TaskState::Completed);
+    let run = RUNS.need(txn, &task.id)?;
+    let chat = &request.origin.address;
     let summary = text::clip(&report.summary, POSTED);
-    let text = match (&run.source, run.said.filter(|_| completed)) {
-        (_, Some(_)) if report.artifacts.is_empty() => None,
-        (_, Some(_)) => Some(format!("Files from {}", task.id)),
-        (Source::Hub { .. }, None) => Some(
-            summary
-                .strip_prefix("step \"ask\" failed: ")
-                .unwrap_or(&summary)
-                .to_string(),
-        ),
-        (_, None) => {
-            let head = format!("{} ({}) {}", request.title, task.id, task.state);
-            let lines = [head, summary.to_string()]
-                .into_iter()
-                .chain(report.anomalies.iter().cloned());
-            Some(Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n"))
-        }
-    };
-    let notice = text.map(|text| ChatMessage {
-        request: Some(request.id),
-        task: Some(task.id),
-        files: report.artifacts.clone(),
-        ..requests::new_notice(txn, &text)
-    });
-    let posted = notice
-        .map(|notice| requests::post(txn, &request.origin.address, notice))
-        .transpose()?;
+    let mut posted = None;
+    if let Some(notice) = last_word(&run, task, report, request) {
+        let message = ChatMessage {
+            request: Some(request.id),
+            task: Some(task.id),
+            files: report.artifacts.clone(),
+            ..requests::notice_for(txn, chat, notice)?
+        };
+        posted = Some(requests::post(txn, chat, message)?);
+    }
     let (ending, message) = match (task.state, run.said) {
         (TaskState::Completed, Some(Said::Message(seq))) => (Ending::Answered, Some(seq)),
         (TaskState::Completed, _) => (Ending::Answered, posted),
@@ -366,25 +347,51 @@ pub(super) fn run_ended(txn: &mut Txn, task: &Task, request: &Request) -> Result
     requests::end_request(txn, request.id, ending, message, &summary)
 }
 
+/// What a chat is told when its run ends. An agent's answer may have said it all.
+fn last_word(run: &Run, task: &Task, report: &Report, request: &Request) -> Option<Notice> {
+    let id = task.id;
+    if run.said.is_some() && task.state == TaskState::Completed {
+        return (!report.artifacts.is_empty()).then(|| RunNotice::FilesFrom { id }.into());
+    }
+    let summary = match report.gist() {
+        Notice::Verbatim(output) => Notice::verbatim(text::clip(&output, POSTED)),
+        cause => cause,
+    };
+    if matches!(run.source, Source::Hub { .. }) {
+        return Some(summary);
+    }
+    let head = Notice::from(RunNotice::RunEnded {
+        title: request.title.clone(),
+        id,
+        state: task.state,
+    });
+    let remarks = report.anomalies.iter().map(Notice::verbatim);
+    Some(Notice::lines([head, summary].into_iter().chain(remarks)))
+}
+
 /// A session that an agent keeps for one purpose in one chat.
 fn chat_session(agent: &AgentId, purpose: &str, origin: &Origin) -> SessionKey {
     SessionKey::new(agent, format_args!("{purpose}:{}", origin.address.tag())).for_rehearsal(origin.rehearsal)
 }
 
 /// `NAME`, then a JSON object or `key=value` words.
-fn run_arguments(text: &str) -> Result<(String, Map<String, Value>), String> {
-    let usage = |why: &str| format!("{why}Use /run NAME [key=value…] or /run NAME {{\"key\": \"value\"}}.");
+fn run_arguments(text: &str) -> Result<(String, Map<String, Value>), Notice> {
+    let because = |why: RunNotice| Notice::sentences([why, RunNotice::Usage]);
     let (name, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
     if name.is_empty() {
-        return Err(usage(""));
+        return Err(RunNotice::Usage.into());
     }
     if rest.trim_start().starts_with('{') {
-        let args = serde_json::from_str(rest).map_err(|error| usage(&format!("That is not JSON ({error}). ")))?;
-        return Ok((name.into(), args));
+        let not_json = |error: serde_json::Error| {
+            because(RunNotice::NotJson {
+                error: error.to_string(),
+            })
+        };
+        return Ok((name.into(), serde_json::from_str(rest).map_err(not_json)?));
     }
-    let words = shlex::split(rest).ok_or_else(|| usage("A quote is never closed. "))?;
+    let words = shlex::split(rest).ok_or_else(|| because(RunNotice::OpenQuote))?;
     let pairs = words
         .iter()
         .map(|word| word.split_once('=').map(|(key, value)| (key.into(), value.into())));
-    Ok((name.into(), pairs.collect::<Option<_>>().ok_or_else(|| usage(""))?))
+    Ok((name.into(), pairs.collect::<Option<_>>().ok_or(RunNotice::Usage)?))
 }

@@ -1,0 +1,59 @@
+Skipped = skipped { $step }: { $why }
+Retried = retried { $step }: { $why }
+PassedOver = failed { $step }: { $why }
+MoreRemarks = and { $count } more
+TimedOut = it timed out after { $ms }ms
+NeedsOwnStep = { $tool } needs an approval, so give the call a step of its own: { $question }
+Interrupted = it was interrupted by a restart
+RunAgain = Step "{ $step }" was interrupted, and may or may not have taken effect. Run it again?
+RunThis =
+    Run this as { $agent } ({ $why })?
+    { $script }
+VariablesLost = a restart lost the variables of the command that started this run, so later steps lack them
+CommandsAreReal = this is a rehearsal: a stand-in answers for agents, but commands are real
+NoOutput = no output
+CommandFailed = its command { $exit }: { $said }
+TooMuchOutput = its command printed more than { $mib } MiB: write that to a file
+NotDealtWith = step "{ $step }" failed, and no later step dealt with that: { $why }
+RestSkipped = step "{ $step }" failed, and its on_error is skip_rest
+StepFailed = step "{ $step }" failed: { $why }
+NoVerdict = a later condition compares it with a verdict, but its task gave none
+NoBranchCompleted = none of its branches completed
+InItem = item { $index }: { $why }
+ApproveStep = Approve { $step }?
+Approve = Approve?
+YourAnswer = Your answer?
+Denied = { $by } denied { $id }
+SaidNo = { $by } said no to: { $question }
+TaskEnded = { $agent }'s task { $id } ended as { $state }: { $summary }
+OverCostLimit = the run has cost ${ $spent }, and its cost_limit is ${ $limit }
+UnknownPrice = cost_limit cannot be kept, because the price of { $model } is unknown: give it a cost in the config
+HubIsForPeople = only people and the operator's workflows share through the hub
+Saved = Saved to the hub: { $files }
+OnlyOperatorsSetTriggers = Only an operator can set what a saved file starts.
+TriggerSet = From now on { $trigger }.
+TriggerRemoved = Saving { $file } starts nothing from now on.
+TooManyHops = budgets.request.hops lets a request pass through { $limit } agents
+TriggerCompleted =
+    { $file } started the workflow { $workflow }, which completed.
+    { $output }
+TriggerStopped = Stopped after { $file }: { $why }
+StartsAgentAndSaves = saving { $file } starts { $agent }, whose answer is saved as { $save }
+StartsAgent = saving { $file } starts { $agent }
+StartsWorkflow = saving { $file } starts the workflow { $workflow }
+HubCleared = Files cleared: { $count }. /hub restore brings them back.
+HubRestored = Files restored: { $count }.
+HubFile = { $name } ({ $bytes } bytes)
+HubFileBy = { $name } ({ $bytes } bytes, by { $agent })
+RunEnded = { $title } ({ $id }) { $state }
+FilesFrom = Files from { $id }
+Usage = Use /run NAME [key=value…] or /run NAME {"{"}"key": "value"{"}"}.
+NotJson = That is not JSON ({ $error }).
+OpenQuote = A quote is never closed.
+TooManyOpen = this chat has { $limit } requests open: wait, or send /stop
+NoLongerAwaited = its workflow no longer waits for it
+NoSuchSession = this chat has no session { $key }
+BadStateKey = a state key must have from 1 to { $limit } bytes
+ProgramRestarted = a restart ended its program: outcome unknown, so check before you rely on its work
+ProgramSaidNothing = its program gave an empty answer
+HubEmpty = The hub is empty.

@@ -1,0 +1,59 @@
+Skipped = 已跳过 { $step }：{ $why }
+Retried = 已重试 { $step }：{ $why }
+PassedOver = { $step } 失败：{ $why }
+MoreRemarks = 另有 { $count } 条
+TimedOut = 超过 { $ms } 毫秒仍未完成
+NeedsOwnStep = { $tool } 需要批准，请把这次调用单独写成一个步骤：{ $question }
+Interrupted = 因重启而中断
+RunAgain = 步骤“{ $step }”被中断，不确定是否已生效。要再运行一次吗？
+RunThis =
+    要以 { $agent } 的身份运行以下命令吗（{ $why }）？
+    { $script }
+VariablesLost = 启动本次运行的命令所带的环境变量已在重启时丢失，之后的步骤没有这些变量
+CommandsAreReal = 这是演练：智能体的回答是模拟的，但命令会真正执行
+NoOutput = 没有输出
+CommandFailed = 命令失败（{ $exit }）：{ $said }
+TooMuchOutput = 命令的输出超过 { $mib } MiB，请改为写入文件
+NotDealtWith = 步骤“{ $step }”失败，之后的步骤也没有处理：{ $why }
+RestSkipped = 步骤“{ $step }”失败，且其 on_error 为 skip_rest
+StepFailed = 步骤“{ $step }”失败：{ $why }
+NoVerdict = 后面的条件需要它的评审结论，但它的任务没有给出
+NoBranchCompleted = 没有一个分支完成
+InItem = 序号为 { $index } 的条目：{ $why }
+ApproveStep = 批准 { $step } 吗？
+Approve = 批准吗？
+YourAnswer = 你的回答是？
+Denied = { $by } 拒绝了 { $id }
+SaidNo = { $by } 不同意：{ $question }
+TaskEnded = { $agent } 的任务 { $id } 已结束（{ $state }）：{ $summary }
+OverCostLimit = 本次运行已花费 ${ $spent }，而 cost_limit 是 ${ $limit }
+UnknownPrice = 不知道 { $model } 的价格，无法遵守 cost_limit：请在配置中为它填写 cost
+HubIsForPeople = 只有用户和管理员的工作流可以通过共享区分享文件
+Saved = 已保存到共享区：{ $files }
+OnlyOperatorsSetTriggers = 只有管理员可以设置保存文件后启动什么。
+TriggerSet = 从现在起，{ $trigger }。
+TriggerRemoved = 从现在起，保存 { $file } 不再启动任何工作。
+TooManyHops = budgets.request.hops 只允许一个请求经过 { $limit } 个智能体
+TriggerCompleted =
+    { $file } 启动的工作流 { $workflow } 已完成。
+    { $output }
+TriggerStopped = 在 { $file } 之后停止：{ $why }
+StartsAgentAndSaves = 保存 { $file } 会启动 { $agent }，其回答保存为 { $save }
+StartsAgent = 保存 { $file } 会启动 { $agent }
+StartsWorkflow = 保存 { $file } 会启动工作流 { $workflow }
+HubCleared = 已清除 { $count } 个文件。发送 /hub restore 可以恢复。
+HubRestored = 已恢复 { $count } 个文件。
+HubFile = { $name }（{ $bytes } 字节）
+HubFileBy = { $name }（{ $bytes } 字节，作者 { $agent }）
+RunEnded = { $title }（{ $id }）{ $state }
+FilesFrom = 来自 { $id } 的文件
+Usage = 用法：/run 名称 [参数=值…]，或 /run 名称 {"{"}"参数": "值"{"}"}。
+NotJson = 这不是 JSON（{ $error }）。
+OpenQuote = 有一个引号没有闭合。
+TooManyOpen = 此聊天已有 { $limit } 个请求未结束：请稍候，或发送 /stop
+NoLongerAwaited = 它所属的工作流不再等待它
+NoSuchSession = 此聊天没有会话 { $key }
+BadStateKey = 状态键的长度必须在 1 到 { $limit } 字节之间
+ProgramRestarted = 它的程序因重启而终止，结果未知：使用其成果之前请先检查
+ProgramSaidNothing = 它的程序没有给出任何回答
+HubEmpty = 共享区是空的。

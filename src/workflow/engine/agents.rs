@@ -2,11 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Flow, Halt, host::RunContext, steps::Attempt};
+use super::{
+    Flow, Halt,
+    context::{RunContext, blocking},
+    cost, hub_turns, log, sources,
+    steps::Attempt,
+    timers, tools,
+};
 use crate::{
     domain::*,
     hub::Board,
     ledger::{self, briefing},
+    notices::RunNotice,
     store::tables::TASKS,
     workflow::{
         file::AgentStep,
@@ -18,205 +25,202 @@ use crate::{
 const REPORTS: usize = 20;
 const REPORT_SIZE: usize = 16_000;
 
-impl RunContext<'_> {
-    /// Starts a task once, and unwinds until it has ended.
-    pub(super) async fn task(
-        &self,
-        attempt: &Attempt<'_>,
-        key: &str,
-        assignment: impl FnOnce() -> Flow<Assignment>,
-    ) -> Flow<Task> {
-        let Some(entry) = self.entry(key).filter(|entry| entry.task.is_some()) else {
-            let mut assignment = assignment()?;
-            assignment.limit_ms = assignment.limit_ms.or(attempt.frame.timeout_ms);
-            let detached = assignment.delegation.detached;
-            let state = if detached {
-                StepState::Completed
-            } else {
-                StepState::Waiting
-            };
-            let entry = self.commit(StepEntry::new(key, state), |txn, token, entry| {
-                ledger::runs::assign(txn, token, assignment).map(|task| entry.task = Some(task))
-            });
-            let started = entry.await?.task.filter(|_| detached).ok_or(Halt::Wait)?;
-            return Ok(TASKS.need(self.store(), &started)?);
+/// Starts a task once, and unwinds until it has ended.
+pub(super) async fn await_task(
+    cx: &RunContext<'_>,
+    attempt: &Attempt<'_>,
+    key: &str,
+    assignment: impl FnOnce() -> Flow<Assignment>,
+) -> Flow<Task> {
+    let Some(entry) = cx.log.entry(key).filter(|entry| entry.task.is_some()) else {
+        let mut assignment = assignment()?;
+        assignment.limit_ms = assignment.limit_ms.or(attempt.frame.timeout_ms);
+        let detached = assignment.delegation.detached;
+        let state = if detached {
+            StepState::Completed
+        } else {
+            StepState::Waiting
         };
-        let task = TASKS.need(self.store(), &entry.task.ok_or(Halt::Wait)?)?;
-        if task.state.is_open() && !task.detached {
-            return Err(Halt::Wait);
-        }
-        if entry.state.is_open() {
-            self.price_task(key, &task);
-            self.note(StepEntry {
-                task: Some(task.id),
-                ..StepEntry::new(key, StepState::Completed)
-            });
-        }
-        match attempt.frame.timeout_ms {
-            // The task's own report would blame the config's limit.
-            Some(ms) if task.state == TaskState::TimedOut && task.clock.limit_ms == Some(ms) => Err(Halt::Failed(
-                format!("it timed out after {ms}ms"),
-                Some(result(fields(&task))),
-            )),
-            _ => Ok(task),
-        }
+        let entry = log::commit(cx, StepEntry::new(key, state), |txn, token, entry| {
+            ledger::runs::assign(txn, token, assignment).map(|task| entry.task = Some(task))
+        });
+        let started = entry.await?.task.filter(|_| detached).ok_or(Halt::Wait)?;
+        return Ok(TASKS.need(cx.store(), &started)?);
+    };
+    let task = TASKS.need(cx.store(), &entry.task.ok_or(Halt::Wait)?)?;
+    if task.state.is_open() && !task.detached {
+        return Err(Halt::Wait);
     }
+    if entry.state.is_open() {
+        cost::price_task(cx, key, &task);
+        cx.log.note(StepEntry {
+            task: Some(task.id),
+            ..StepEntry::new(key, StepState::Completed)
+        });
+    }
+    match attempt.frame.timeout_ms {
+        // The task's own report would blame the config's limit.
+        Some(ms) if task.state == TaskState::TimedOut && task.clock.limit_ms == Some(ms) => {
+            Err(Halt::Failed(timers::timed_out(cx, ms), Some(result(fields(&task)))))
+        }
+        _ => Ok(task),
+    }
+}
 
-    /// Delegates, and gives the fields that the step's result gets from the task.
-    pub(super) async fn delegate(
-        &self,
-        attempt: &Attempt<'_>,
-        key: &str,
-        mut delegation: Delegation,
-        earlier: Option<&Scope>,
-    ) -> Flow<(Task, Value)> {
-        let assignment = || {
-            if self.run.starter == Starter::Agent {
-                self.may_use(if matches!(delegation.to, Target::Spawn(_)) {
+/// Delegates, and gives the fields that the step's result gets from the task.
+pub(super) async fn delegate(
+    cx: &RunContext<'_>,
+    attempt: &Attempt<'_>,
+    key: &str,
+    mut delegation: Delegation,
+    earlier: Option<&Scope>,
+) -> Flow<(Task, Value)> {
+    let assignment = || {
+        if cx.run.starter == Starter::Agent {
+            tools::may_use(
+                cx,
+                if matches!(delegation.to, Target::Spawn(_)) {
                     "sessions_spawn"
                 } else {
                     "sessions_send"
-                })?;
-            }
-            delegation
-                .label
-                .get_or_insert_with(|| text::one_line(&delegation.text, 80));
-            if let Some(scope) = earlier {
-                self.add_reports(&mut delegation, scope)?;
-            }
-            if attempt.frame.workflow.judges.contains(&attempt.step.id) {
-                delegation.text += "\n\nEnd with task_report, and give its verdict: approved or rejected.";
-            }
-            let limit_ms = delegation.timeout_seconds.map(|seconds| seconds.saturating_mul(1000));
-            Ok(Assignment {
-                delegation,
-                limit_ms,
-                manner: if attempt.frame.converses {
-                    Manner::Hub
-                } else {
-                    Manner::Task
                 },
-            })
-        };
-        let task = self.task(attempt, key, assignment).await?;
-        let fields = fields(&task);
-        match &task.report {
-            Some(report) if report.status != TaskState::Completed && !task.detached => {
-                let why = format!(
-                    "{}'s task {} ended as {}: {}",
-                    task.agent, task.id, task.state, report.summary
-                );
-                Err(Halt::Failed(why, Some(result(fields))))
-            }
-            _ => Ok((task, fields)),
+            )?;
         }
+        delegation
+            .label
+            .get_or_insert_with(|| text::one_line(&delegation.text, 80));
+        if let Some(scope) = earlier {
+            add_reports(cx, &mut delegation, scope)?;
+        }
+        if attempt.frame.workflow.judges.contains(&attempt.step.id) {
+            delegation.text += "\n\nEnd with task_report, and give its verdict: approved or rejected.";
+        }
+        let limit_ms = delegation.timeout_seconds.map(|seconds| seconds.saturating_mul(1000));
+        Ok(Assignment {
+            delegation,
+            limit_ms,
+            manner: if attempt.frame.converses {
+                Manner::Hub
+            } else {
+                Manner::Task
+            },
+        })
+    };
+    let task = await_task(cx, attempt, key, assignment).await?;
+    let fields = fields(&task);
+    match &task.report {
+        Some(report) if report.status != TaskState::Completed && !task.detached => {
+            let why = cx.word(RunNotice::TaskEnded {
+                agent: task.agent.clone(),
+                id: task.id,
+                state: task.state,
+                summary: report.summary.clone(),
+            });
+            Err(Halt::Failed(why, Some(result(fields))))
+        }
+        _ => Ok((task, fields)),
     }
+}
 
-    fn add_reports(&self, delegation: &mut Delegation, scope: &Scope) -> Flow<()> {
-        let delegated = scope
-            .results
+fn add_reports(cx: &RunContext<'_>, delegation: &mut Delegation, scope: &Scope) -> Flow<()> {
+    let delegated = scope
+        .results
+        .iter()
+        .filter_map(|(id, result)| Some((id, result["taskId"].as_str()?.parse::<TaskId>().ok()?)));
+    let (steps, tasks): (Vec<&String>, Vec<TaskId>) = delegated.rev().take(REPORTS).unzip();
+    let mut reports = String::new();
+    let mut tasks = briefing::load(cx.store(), tasks)?;
+    for (step, task) in steps.iter().zip(&tasks).rev() {
+        let Some(report) = &task.report else { continue };
+        let body = briefing::report_for_people(report);
+        reports += &format!(
+            "\n## {step} ({}): {}\n{}",
+            task.agent,
+            task.state,
+            text::clip(&body, REPORT_SIZE)
+        );
+    }
+    tasks.sort_by_key(|task| task.id);
+    delegation.files.extend(latest_artifacts(&tasks));
+    if !reports.is_empty() {
+        delegation.text += &format!("\n\n[Reports of earlier steps]{reports}");
+    }
+    Ok(())
+}
+
+pub(super) async fn agent_step(
+    cx: &RunContext<'_>,
+    attempt: &Attempt<'_>,
+    step: &AgentStep,
+    stdin: Value,
+    scope: &Scope,
+) -> Flow<Value> {
+    let (key, prompt) = (attempt.effect("task"), scope.fill(&step.task));
+    if (step.save.is_some() || !step.hub.is_empty()) && sources::is_agents_own(cx, &attempt.frame) {
+        return Err(cx.word(RunNotice::HubIsForPeople).into());
+    }
+    let board = Board::of(&cx.config.home, &cx.origin);
+    // A bad name should not cost a model call first.
+    let save = step.save.as_ref().map(|name| crate::hub::file_name(&scope.fill(name)));
+    let save = save.transpose().map_err(|error| error.to_string())?;
+    let mut delegation = Delegation::new(Target::Spawn(scope.fill(&step.agent)), prompt.clone());
+    delegation.label = Some(text::one_line(&prompt, 80));
+    if !step.hub.is_empty() && cx.log.entry(&key).is_none() {
+        let (board, names) = (
+            board.clone(),
+            Vec::from_iter(step.hub.iter().map(|name| scope.fill(name))),
+        );
+        let shared = blocking(move || board.context(&names).map_err(|error| error.to_string())).await?;
+        delegation.text = format!("{shared}\n\n{prompt}");
+    }
+    if !stdin.is_null() {
+        delegation.text += &format!("\n\n[Input]\n{}", plain(&stdin));
+    }
+    let (task, fields) = delegate(cx, attempt, &key, delegation, step.context.then_some(scope)).await?;
+    let answer = task
+        .report
+        .as_ref()
+        .map(briefing::report_for_people)
+        .unwrap_or_default();
+    if let Some(name) = save.clone() {
+        let at = task.ended.unwrap_or(task.created);
+        let timestamp = format!("{:.0}", at.display_with_offset(cx.config.timezone.to_offset(at)));
+        let mut front_matter = vec![
+            ("agent".into(), task.agent.to_string()),
+            ("timestamp".into(), timestamp),
+        ];
+        let own = step
+            .front_matter
             .iter()
-            .filter_map(|(id, result)| Some((id, result["taskId"].as_str()?.parse::<TaskId>().ok()?)));
-        let (steps, tasks): (Vec<&String>, Vec<TaskId>) = delegated.rev().take(REPORTS).unzip();
-        let mut reports = String::new();
-        let mut tasks = briefing::load(self.store(), tasks)?;
-        for (step, task) in steps.iter().zip(&tasks).rev() {
-            let Some(report) = &task.report else { continue };
-            let body = briefing::report_for_people(report);
-            reports += &format!(
-                "\n## {step} ({}): {}\n{}",
-                task.agent,
-                task.state,
-                text::clip(&body, REPORT_SIZE)
-            );
-        }
-        tasks.sort_by_key(|task| task.id);
-        delegation.files.extend(latest_artifacts(&tasks));
-        if !reports.is_empty() {
-            delegation.text += &format!("\n\n[Reports of earlier steps]{reports}");
-        }
-        Ok(())
+            .filter(|(key, _)| !matches!(key.as_str(), "agent" | "timestamp"));
+        front_matter.extend(own.map(|(key, value)| (key.clone(), scope.fill(value))));
+        let body = cx.config.redact(&answer);
+        let save = move || {
+            board
+                .save(&name, &front_matter, &body)
+                .map(Value::from)
+                .map_err(|error| error.to_string())
+        };
+        log::once(cx, &attempt.effect("save"), save).await?;
     }
+    if attempt.frame.speaks {
+        say(cx, &attempt.effect("say"), Some(task.agent), answer).await?;
+    }
+    if let Some(name) = save {
+        hub_turns::follow_trigger(cx, attempt, &name).await?;
+    }
+    Ok(result(fields))
+}
 
-    pub(super) async fn agent_step(
-        &self,
-        attempt: &Attempt<'_>,
-        step: &AgentStep,
-        stdin: Value,
-        scope: &Scope,
-    ) -> Flow<Value> {
-        let (key, prompt) = (attempt.effect("task"), scope.fill(&step.task));
-        if (step.save.is_some() || !step.hub.is_empty()) && self.is_agents_own(&attempt.frame) {
-            return Err("only people and the operator's workflows share through the hub"
-                .to_string()
-                .into());
-        }
-        let board = Board::of(&self.config.home, &self.origin);
-        // A bad name should not cost a model call first.
-        let save = step.save.as_ref().map(|name| crate::hub::file_name(&scope.fill(name)));
-        let save = save.transpose().map_err(|error| error.to_string())?;
-        let mut delegation = Delegation::new(Target::Spawn(scope.fill(&step.agent)), prompt.clone());
-        delegation.label = Some(text::one_line(&prompt, 80));
-        if !step.hub.is_empty() && self.entry(&key).is_none() {
-            let (board, names) = (
-                board.clone(),
-                Vec::from_iter(step.hub.iter().map(|name| scope.fill(name))),
-            );
-            let shared =
-                super::host::blocking(move || board.context(&names).map_err(|error| error.to_string())).await?;
-            delegation.text = format!("{shared}\n\n{prompt}");
-        }
-        if !stdin.is_null() {
-            delegation.text += &format!("\n\n[Input]\n{}", plain(&stdin));
-        }
-        let (task, fields) = self
-            .delegate(attempt, &key, delegation, step.context.then_some(scope))
-            .await?;
-        let answer = task
-            .report
-            .as_ref()
-            .map(briefing::report_for_people)
-            .unwrap_or_default();
-        if let Some(name) = save.clone() {
-            let at = task.ended.unwrap_or(task.created);
-            let timestamp = format!("{:.0}", at.display_with_offset(self.config.timezone.to_offset(at)));
-            let mut front_matter = vec![
-                ("agent".into(), task.agent.to_string()),
-                ("timestamp".into(), timestamp),
-            ];
-            let own = step
-                .front_matter
-                .iter()
-                .filter(|(key, _)| !matches!(key.as_str(), "agent" | "timestamp"));
-            front_matter.extend(own.map(|(key, value)| (key.clone(), scope.fill(value))));
-            let body = self.config.redact(&answer);
-            let save = move || {
-                board
-                    .save(&name, &front_matter, &body)
-                    .map(Value::from)
-                    .map_err(|error| error.to_string())
-            };
-            self.once(&attempt.effect("save"), save).await?;
-        }
-        if attempt.frame.speaks {
-            self.say(&attempt.effect("say"), Some(task.agent), answer).await?;
-        }
-        if let Some(name) = save {
-            self.follow_trigger(attempt, &name).await?;
-        }
-        Ok(result(fields))
+/// Posts to the run's chat once, as an agent or as the runtime.
+pub(super) async fn say(cx: &RunContext<'_>, key: &str, agent: Option<AgentId>, text: String) -> Flow<()> {
+    if cx.log.entry(key).is_none() {
+        log::commit(cx, StepEntry::done(key, Value::Null), move |txn, token, _| {
+            ledger::runs::post_for_run(txn, token, agent, &text)
+        })
+        .await?;
     }
-
-    /// Posts to the run's chat once, as an agent or as the runtime.
-    pub(super) async fn say(&self, key: &str, agent: Option<AgentId>, text: String) -> Flow<()> {
-        if self.entry(key).is_none() {
-            self.commit(StepEntry::done(key, Value::Null), move |txn, token, _| {
-                ledger::runs::post_for_run(txn, token, agent, &text)
-            })
-            .await?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 /// What a step's result tells of its task.

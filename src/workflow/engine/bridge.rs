@@ -18,7 +18,7 @@ use tokio::{
     net::UnixListener,
 };
 
-use super::{Flow, Halt, host::RunContext, steps::Attempt, tools::Caller};
+use super::{Flow, Halt, calls::Caller, context::RunContext, steps::Attempt, tools, waiting};
 use crate::{
     domain::text,
     sandbox::Command,
@@ -65,85 +65,92 @@ impl Drop for CommandSocket {
     }
 }
 
-impl RunContext<'_> {
-    /// Puts the program on a command's `PATH`.
-    pub(super) fn connect(&self, command: Command, attempt: &Attempt<'_>) -> Result<(Command, CommandSocket), String> {
-        let failed = |error: io::Error| format!("cannot prepare openclaw.invoke in the temp folder: {error}");
-        let bridge = self
-            .bridge
-            .get_or_init(|| Bridge::new().map_err(failed))
-            .as_ref()
-            .map_err(String::clone)?;
-        let path = bridge
-            .folder
-            .path()
-            .join(text::head(&uuid::Uuid::new_v4().simple().to_string(), 20));
-        let listener = UnixListener::bind(&path).map_err(failed)?;
-        let bin = bridge.folder.path().join("bin");
-        let own = attempt
-            .frame
-            .env
-            .get("PATH")
-            .map(String::as_str)
-            .or_else(|| self.variable("PATH"));
-        let rest = own.map_or_else(
-            || env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into()),
-            Into::into,
-        );
-        let prepended = self.agent.exec.path_prepend.iter().filter(|_| own.is_none()).cloned();
-        let inherited = env::split_paths(&rest).filter(|folder| folder.is_absolute() || !self.is_confined());
-        let search =
-            env::join_paths([bin.clone()].into_iter().chain(prepended).chain(inherited)).unwrap_or(rest.clone());
-        let command = command.env([("PATH", search), (BRIDGE_VARIABLE, path.clone().into())]);
-        Ok((
-            command.readable(&bridge.program).readable(bin).socket(&path),
-            CommandSocket { listener, path },
-        ))
-    }
+/// Puts the program on a command's `PATH`.
+pub(super) fn connect(
+    cx: &RunContext<'_>,
+    command: Command,
+    attempt: &Attempt<'_>,
+) -> Result<(Command, CommandSocket), String> {
+    let failed = |error: io::Error| format!("cannot prepare openclaw.invoke in the temp folder: {error}");
+    let bridge = cx
+        .bridge
+        .get_or_init(|| Bridge::new().map_err(failed))
+        .as_ref()
+        .map_err(String::clone)?;
+    let path = bridge
+        .folder
+        .path()
+        .join(text::head(&uuid::Uuid::new_v4().simple().to_string(), 20));
+    let listener = UnixListener::bind(&path).map_err(failed)?;
+    let bin = bridge.folder.path().join("bin");
+    let own = attempt
+        .frame
+        .env
+        .get("PATH")
+        .map(String::as_str)
+        .or_else(|| cx.variable("PATH"));
+    let rest = own.map_or_else(
+        || env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into()),
+        Into::into,
+    );
+    let prepended = cx.agent.exec.path_prepend.iter().filter(|_| own.is_none()).cloned();
+    let inherited = env::split_paths(&rest).filter(|folder| folder.is_absolute() || !cx.is_confined());
+    let search = env::join_paths([bin.clone()].into_iter().chain(prepended).chain(inherited)).unwrap_or(rest.clone());
+    let command = command.env([("PATH", search), (BRIDGE_VARIABLE, path.clone().into())]);
+    Ok((
+        command.readable(&bridge.program).readable(bin).socket(&path),
+        CommandSocket { listener, path },
+    ))
+}
 
-    /// Answers a command's calls. It ends only if the run must.
-    pub(super) async fn serve(&self, line: &CommandSocket, caller: &Caller<'_>, key: &str) -> Halt {
-        let (mut calls, mut count) = (FuturesUnordered::new(), 0);
-        loop {
-            tokio::select! {
-                accepted = line.listener.accept() => match accepted {
-                    Ok((stream, _)) => {
-                        count += 1;
-                        calls.push(self.answer(stream, caller, format!("{key}#{}.call{count}", caller.attempt.failures)));
-                    }
-                    Err(error) => return format!("openclaw.invoke lost its socket: {error}").into(),
-                },
-                Some(answered) = calls.next() => if let Err(halt) = answered { return halt },
-            }
+/// Answers a command's calls. It ends only if the run must.
+pub(super) async fn serve(cx: &RunContext<'_>, line: &CommandSocket, caller: &Caller<'_>, key: &str) -> Halt {
+    let (mut calls, mut count) = (FuturesUnordered::new(), 0);
+    loop {
+        tokio::select! {
+            accepted = line.listener.accept() => match accepted {
+                Ok((stream, _)) => {
+                    // The call may wait for a task whose own commands need a slot.
+                    caller.attempt.free_slot();
+                    count += 1;
+                    calls.push(answer_call(cx, stream, caller, format!("{key}#{}.call{count}", caller.attempt.failures)));
+                }
+                Err(error) => return format!("openclaw.invoke lost its socket: {error}").into(),
+            },
+            Some(answered) = calls.next() => if let Err(halt) = answered { return halt },
         }
     }
+}
 
-    async fn answer(&self, mut stream: tokio::net::UnixStream, caller: &Caller<'_>, key: String) -> Flow<()> {
-        let mut call = String::new();
-        let called = async {
-            (&mut stream)
-                .take(MAX_CALL_BYTES)
-                .read_to_string(&mut call)
-                .await
-                .map_err(|error| error.to_string())?;
-            let stage = Stage::from_words(serde_json::from_str(&call).map_err(|error| error.to_string())?)?;
-            if stage.verb != Verb::Invoke {
-                return Err(format!("{} is not a command", stage.name).into());
-            }
-            // A command that runs again after a restart gets the same task back, but only for the same call.
-            let (key, none) = (format!("{key}.{:x}", text::digest([call.as_str()])), Scope::default());
-            self.wait_here(|| self.invoke(caller, &key, &stage, &none, Vec::new()))
-                .await
-        };
-        let answer: Result<String, String> = match called.await {
-            Ok(results) => Ok(format!("{:#}", json!(results))),
-            Err(Halt::Failed(why, _)) => Err(why),
-            Err(halt) => return Err(halt),
-        };
-        // A command that has stopped listening has its own way to fail.
-        _ = stream.write_all(json!(answer).to_string().as_bytes()).await;
-        Ok(())
-    }
+async fn answer_call(
+    cx: &RunContext<'_>,
+    mut stream: tokio::net::UnixStream,
+    caller: &Caller<'_>,
+    key: String,
+) -> Flow<()> {
+    let mut call = String::new();
+    let called = async {
+        (&mut stream)
+            .take(MAX_CALL_BYTES)
+            .read_to_string(&mut call)
+            .await
+            .map_err(|error| error.to_string())?;
+        let stage = Stage::from_words(serde_json::from_str(&call).map_err(|error| error.to_string())?)?;
+        if stage.verb != Verb::Invoke {
+            return Err(format!("{} is not a command", stage.name).into());
+        }
+        // A command that runs again after a restart gets the same task back, but only for the same call.
+        let (key, none) = (format!("{key}.{:x}", text::digest([call.as_str()])), Scope::default());
+        waiting::wait_here(cx, || tools::invoke(cx, caller, &key, &stage, &none, Vec::new())).await
+    };
+    let answer: Result<String, String> = match called.await {
+        Ok(results) => Ok(format!("{:#}", json!(results))),
+        Err(Halt::Failed(why, _)) => Err(why),
+        Err(halt) => return Err(halt),
+    };
+    // A command that has stopped listening has its own way to fail.
+    _ = stream.write_all(json!(answer).to_string().as_bytes()).await;
+    Ok(())
 }
 
 /// The program's side: sends its name and arguments, and gives what to print.

@@ -7,14 +7,19 @@ use serde_json::{Value, json};
 use super::{
     Flow,
     agents::with_task,
-    host::{RunContext, blocking},
+    bridge,
+    calls::{Caller, StepCall},
+    context::{RunContext, blocking},
+    cost, gates,
     steps::Attempt,
-    tools::Caller,
+    tools,
 };
 use crate::{
     config::ExecSecurity,
     domain::*,
-    sandbox::{self, Command},
+    notices::RunNotice,
+    sandbox::{self, Command, Output},
+    turn::executor,
     workflow::{
         file::lone_invoke,
         lang::{
@@ -26,189 +31,187 @@ use crate::{
 
 const MAX_OUTPUT: usize = 16 << 20;
 
-impl RunContext<'_> {
-    pub(super) async fn shell_step(
-        &self,
-        attempt: &Attempt<'_>,
-        command: &str,
-        stdin: Value,
-        scope: &Scope,
-    ) -> Flow<Value> {
-        let all_ours = || Reference::all(command).all(|reference| scope.text(reference).is_some());
-        let Some(stage) = lone_invoke(command).filter(|_| all_ours()) else {
-            return self
-                .command(
-                    attempt,
-                    attempt.key,
-                    shell::bind(command, scope)?,
-                    plain(&stdin).into(),
-                    scope,
-                )
-                .await;
-        };
-        // With no shell in between, waiting for the task holds nothing and survives a restart.
-        if self
-            .entry(attempt.key)
-            .is_none_or(|entry| entry.state == StepState::Retrying)
-        {
-            self.note(StepEntry {
-                failures: attempt.failures,
-                ..StepEntry::new(attempt.key, StepState::Running)
-            });
-        }
-        let (caller, items) = (
-            Caller::new(attempt, scope),
-            super::output(Some(&json!({"json": stdin}))),
-        );
-        let results = self
-            .invoke(&caller, &attempt.effect("invoke"), &stage?, scope, items)
-            .await?;
-        Ok(with_task(
-            json!({"stdout": format!("{:#}\n", json!(results))}),
-            caller.task.into_inner(),
-        ))
+pub(super) async fn shell_step(
+    cx: &RunContext<'_>,
+    attempt: &Attempt<'_>,
+    command: &str,
+    stdin: Value,
+    scope: &Scope,
+) -> Flow<Value> {
+    let all_ours = || Reference::all(command).all(|reference| scope.text(reference).is_some());
+    let Some(stage) = lone_invoke(command).filter(|_| all_ours()) else {
+        return run_command(
+            cx,
+            attempt,
+            attempt.key,
+            shell::bind(command, scope)?,
+            plain(&stdin).into(),
+            scope,
+        )
+        .await;
+    };
+    // With no shell in between, waiting for the task holds nothing and survives a restart.
+    if cx
+        .log
+        .entry(attempt.key)
+        .is_none_or(|entry| entry.state == StepState::Retrying)
+    {
+        cx.log.note(StepEntry {
+            failures: attempt.failures,
+            ..StepEntry::new(attempt.key, StepState::Running)
+        });
     }
+    let (caller, items) = (
+        Caller::new(attempt, scope),
+        super::output(Some(&json!({"json": stdin}))),
+    );
+    let results = tools::invoke(cx, &caller, &attempt.effect("invoke"), &stage?, scope, items).await?;
+    Ok(with_task(
+        json!({"stdout": format!("{:#}\n", json!(results))}),
+        caller.task.into_inner(),
+    ))
+}
 
-    /// Marks something as in flight. If an earlier turn died with it in flight, that attempt counts as failed where
-    /// the step may be retried, and otherwise a person decides.
-    pub(super) async fn begin_unsafe(&self, attempt: &Attempt<'_>, key: &str, in_command: bool) -> Flow<()> {
-        // A call from a command is repeated only because that command was, which has been decided.
-        if let Some(entry) = self
-            .entry(key)
-            .filter(|entry| entry.state == StepState::InFlight && !in_command)
-        {
-            if attempt.failures + 1 < attempt.step.retry.max {
-                return Err("it was interrupted by a restart".to_string().into());
-            }
-            let id = &attempt.step.id;
-            let question =
-                format!("Step \"{id}\" was interrupted, and may or may not have taken effect. Run it again?");
-            self.permission(&attempt.effect(format!("again{}", entry.seq)), question)
-                .await?;
-        }
-        self.begin(key, attempt.failures).await
+/// Runs a script to its end, and gives its `stdout` and the fields of the last task that it started.
+pub(super) async fn run_command(
+    cx: &RunContext<'_>,
+    attempt: &Attempt<'_>,
+    key: &str,
+    script: Script,
+    stdin: String,
+    scope: &Scope,
+) -> Flow<Value> {
+    let command = prepare(cx, attempt, key, script, scope).await?;
+    let (command, socket) = bridge::connect(cx, command, attempt)?;
+    let site = StepCall {
+        cx,
+        caller: &Caller::new(attempt, scope),
+        key,
+        tool: "exec",
+    };
+    let slot = executor::start_unsafe(&site).await?;
+    *attempt.slot.lock() = Some(slot);
+    let inside = Caller {
+        in_command: true,
+        ..Caller::new(attempt, scope)
+    };
+    let output = tokio::select! {
+        output = command.stdin(stdin).max_output(MAX_OUTPUT).run() => output.map_err(|error| error.to_string())?,
+        halt = bridge::serve(cx, &socket, &inside, key) => return Err(halt),
+    };
+    attempt.free_slot();
+    if cx.is_confined() {
+        executor::announce_changes(&site, cx.workspace()?).await?;
     }
+    let stdout = cx.config.redact(&output.stdout.text());
+    cost::price_printed(cx, attempt, key, &stdout);
+    check_output(cx, &output, &stdout)?;
+    Ok(with_task(json!({"stdout": stdout}), inside.task.into_inner()))
+}
 
-    /// Runs a script to its end, and gives its `stdout` and the fields of the last task that it started.
-    pub(super) async fn command(
-        &self,
-        attempt: &Attempt<'_>,
-        key: &str,
-        script: Script,
-        stdin: String,
-        scope: &Scope,
-    ) -> Flow<Value> {
-        let arguments = scope
-            .args
+/// The script with its rights, its folder and its variables.
+async fn prepare(
+    cx: &RunContext<'_>,
+    attempt: &Attempt<'_>,
+    key: &str,
+    script: Script,
+    scope: &Scope,
+) -> Flow<Command> {
+    let arguments = argument_variables(scope);
+    let values = arguments.iter().chain(&script.vars).map(|(name, value)| (name, value));
+    for (name, value) in values.chain(&attempt.frame.env) {
+        script.admit(name, value)?;
+    }
+    let command = match cx.is_confined() {
+        true => confined(cx, attempt, key, &script).await?,
+        false => unconfined(cx, &script),
+    };
+    if cx.run.has_variables && cx.variables.is_empty() {
+        cx.log.warn("#variables", cx.word(RunNotice::VariablesLost));
+    }
+    if cx.origin.rehearsal {
+        cx.log.warn("#rehearsal", cx.word(RunNotice::CommandsAreReal));
+    }
+    let cwd = folder(cx, attempt)?;
+    Ok(command
+        .env(arguments)
+        .env([("PWD", &cwd)])
+        .env(&attempt.frame.env)
+        .env(script.vars)
+        .cwd(cwd))
+}
+
+fn unconfined(cx: &RunContext<'_>, script: &Script) -> Command {
+    let command = match cx.variable("LOBSTER_SHELL") {
+        Some(shell) => Command::new(shell, ["-c", &script.text]),
+        None => Command::shell(&script.text),
+    };
+    command.secrets(&cx.agent.exec.env).env(cx.variables.iter())
+}
+
+/// Fails a step whose command did, with the last that it said.
+fn check_output(cx: &RunContext<'_>, output: &Output, stdout: &str) -> Result<(), String> {
+    if !output.exit.is_success() {
+        let stderr = output.stderr.text();
+        let printed = [stderr.trim(), stdout.trim()].into_iter().find(|it| !it.is_empty());
+        let mut said = printed.map_or_else(|| cx.word(RunNotice::NoOutput), String::from);
+        said.extend(output.refusals.iter().map(|refusal| format!("\n[{refusal}]")));
+        return Err(cx.word(RunNotice::CommandFailed {
+            exit: output.exit.to_string(),
+            said: text::split_end(&said, 2000).1.into(),
+        }));
+    }
+    if output.stdout.is_cut() {
+        return Err(cx.word(RunNotice::TooMuchOutput { mib: MAX_OUTPUT >> 20 }));
+    }
+    Ok(())
+}
+
+/// Those arguments that fit in a variable. The others can still be passed as `stdin`.
+fn argument_variables(scope: &Scope) -> Vec<(String, String)> {
+    let each = scope
+        .args
+        .iter()
+        .map(|(name, value)| (argument_variable(name), plain(value).into_owned()));
+    let all = ("LOBSTER_ARGS_JSON".to_string(), json!(*scope.args).to_string());
+    each.chain([all])
+        .filter(|(_, value)| shell::fits_variable(value))
+        .collect()
+}
+
+/// Where a step's relative paths start.
+pub(super) fn folder(cx: &RunContext<'_>, attempt: &Attempt<'_>) -> Result<PathBuf, String> {
+    let base = match cx.is_confined() {
+        true => cx.workspace()?.root(),
+        false => cx.run.cwd.as_deref().unwrap_or(cx.config.home.root()),
+    };
+    Ok(attempt.frame.cwd.as_ref().map_or(base.into(), |cwd| base.join(cwd)))
+}
+
+/// The script as the run's agent would be let run it.
+async fn confined(cx: &RunContext<'_>, attempt: &Attempt<'_>, key: &str, script: &Script) -> Flow<Command> {
+    tools::may_use(cx, "exec")?;
+    let frame = &attempt.frame;
+    if cx.agent.exec.security == ExecSecurity::Allowlist && (frame.cwd.is_some() || !frame.env.is_empty()) {
+        // PATH or LD_PRELOAD would turn an allowed name into any program.
+        return Err(format!("tools.exec.allowlist does not let {} set env or cwd", cx.agent.id).into());
+    }
+    let (workspace, text) = (cx.workspace()?.clone(), script.text.clone());
+    let clearance = blocking(move || sandbox::clear(&workspace, &text, None)).await?;
+    if let Some(why) = clearance.ask {
+        let values = frame
+            .env
             .iter()
-            .map(|(name, value)| (argument_variable(name), plain(value).into_owned()));
-        let mut arguments =
-            Vec::from_iter(arguments.chain([("LOBSTER_ARGS_JSON".into(), json!(*scope.args).to_string())]));
-        // The others can still be passed as `stdin`.
-        arguments.retain(|(_, value)| shell::fits_variable(value));
-        let values = arguments.iter().chain(&script.vars).map(|(name, value)| (name, value));
-        values
-            .chain(&attempt.frame.env)
-            .try_for_each(|(name, value)| script.admit(name, value))?;
-        let mut command = match self.is_confined() {
-            true => self.confined(attempt, key, &script).await?,
-            false => match self.variable("LOBSTER_SHELL") {
-                Some(shell) => Command::new(shell, ["-c", &script.text]),
-                None => Command::shell(&script.text),
-            }
-            .secrets(&self.agent.exec.env)
-            .env(self.variables.iter()),
-        };
-        if self.run.has_variables && self.variables.is_empty() {
-            let warning = "a restart lost the variables of the command that started this run, so later steps lack them";
-            self.warn("#variables", warning.into());
-        }
-        if self.origin.rehearsal {
-            self.warn(
-                "#rehearsal",
-                "this is a rehearsal: a stand-in answers for agents, but commands are real".into(),
-            );
-        }
-        let cwd = self.folder(attempt)?;
-        let caller = Caller {
-            in_command: true,
-            ..Caller::new(attempt, scope)
-        };
-        command = command
-            .env(arguments)
-            .env([("PWD", &cwd)])
-            .env(&attempt.frame.env)
-            .env(script.vars)
-            .cwd(cwd);
-        let (command, line) = self.connect(command, attempt)?;
-        self.begin_unsafe(attempt, key, false).await?;
-        let output = tokio::select! {
-            output = command.stdin(stdin).max_output(MAX_OUTPUT).run() => output.map_err(|error| error.to_string())?,
-            halt = self.serve(&line, &caller, key) => return Err(halt),
-        };
-        if self.is_confined() {
-            self.announce_changes().await?;
-        }
-        let stdout = self.config.redact(&output.stdout.text());
-        self.price_printed(attempt, key, &stdout);
-        if !output.exit.is_success() {
-            let stderr = output.stderr.text();
-            let said = [stderr.trim(), stdout.trim()]
-                .into_iter()
-                .find(|said| !said.is_empty())
-                .unwrap_or("no output");
-            let said = &output
-                .refusals
-                .iter()
-                .fold(said.to_owned(), |said, refusal| format!("{said}\n[{refusal}]"));
-            let last_words = text::split_end(said, 2000).1;
-            return Err(format!("its command {}: {last_words}", output.exit).into());
-        }
-        if output.stdout.is_cut() {
-            return Err(format!(
-                "its command printed more than {} MiB: write that to a file",
-                MAX_OUTPUT >> 20
-            )
-            .into());
-        }
-        Ok(with_task(json!({"stdout": stdout}), caller.task.into_inner()))
+            .chain(script.vars.iter().map(|(name, value)| (name, value)));
+        let values = String::from_iter(values.map(|(name, value)| format!("\n{name}={}", json!(value))));
+        let question = cx.word(RunNotice::RunThis {
+            agent: cx.agent.id.clone(),
+            why: why.to_string(),
+            script: format!("{}{values}", script.text.trim_end()),
+        });
+        gates::permission(cx, &format!("{key}#{}.ask", attempt.failures), question).await?;
     }
-
-    /// Where a step's relative paths start.
-    pub(super) fn folder(&self, attempt: &Attempt<'_>) -> Result<PathBuf, String> {
-        let base = match self.is_confined() {
-            true => self.workspace()?.root(),
-            false => self.run.cwd.as_deref().unwrap_or(self.config.home.root()),
-        };
-        Ok(attempt.frame.cwd.as_ref().map_or(base.into(), |cwd| base.join(cwd)))
-    }
-
-    /// The script as the run's agent would be let run it.
-    async fn confined(&self, attempt: &Attempt<'_>, key: &str, script: &Script) -> Flow<Command> {
-        self.may_use("exec")?;
-        let frame = &attempt.frame;
-        if self.agent.exec.security == ExecSecurity::Allowlist && (frame.cwd.is_some() || !frame.env.is_empty()) {
-            // PATH or LD_PRELOAD would turn an allowed name into any program.
-            return Err(format!("tools.exec.allowlist does not let {} set env or cwd", self.agent.id).into());
-        }
-        let (workspace, text) = (self.workspace()?.clone(), script.text.clone());
-        let clearance = blocking(move || sandbox::clear(&workspace, &text, None)).await?;
-        if let Some(why) = clearance.ask {
-            let values = frame
-                .env
-                .iter()
-                .chain(script.vars.iter().map(|(name, value)| (name, value)));
-            let values = String::from_iter(values.map(|(name, value)| format!("\n{name}={}", json!(value))));
-            let question = format!(
-                "Run this as {} ({why})?\n{}{values}",
-                self.agent.id,
-                script.text.trim_end()
-            );
-            self.permission(&format!("{key}#{}.ask", attempt.failures), question)
-                .await?;
-        }
-        Ok(clearance.command)
-    }
+    Ok(clearance.command)
 }
 
 /// `my-key` is `LOBSTER_ARG_MY_KEY`.

@@ -2,182 +2,189 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Flow, Frame, Halt, host::RunContext, sources::SOURCE_KEY, steps::Attempt};
+use super::{
+    Flow, Frame, Halt, agents,
+    context::RunContext,
+    log, pipelines,
+    sources::{self, SOURCE_KEY},
+    steps::Attempt,
+    waiting,
+};
 use crate::{
     domain::*,
     hub::{Board, HubCommand, HubError, Next, Seat, Template, USAGE},
     ledger::briefing,
+    notices::RunNotice,
     policy, routing,
     store::tables::{OPEN_TASKS, RUNS, VALUES},
     turn::Stop,
 };
 
-impl RunContext<'_> {
-    pub(super) async fn hub_command(&self, saves: bool, text: &str, usual: &AgentId, frame: Frame) -> Flow<Vec<Value>> {
-        let resolve = |name: &str| {
-            let found = routing::split_agent(&self.config, &format!("@{name}")).0;
-            let agent = found.ok_or_else(|| briefing::no_such_agent(&self.config, name))?;
-            let allowed = policy::may_address(&self.config, self.origin.access, &self.agent.id, &agent);
-            allowed.map(|()| agent).map_err(|refusal| refusal.to_string())
-        };
-        let command = if saves {
-            HubCommand::parse_save(text, &resolve)
-        } else {
-            HubCommand::parse_hub(text, &resolve)
-        }?;
-        let (board, frame) = (
-            Board::of(&self.config.home, &self.origin),
-            Frame { speaks: true, ..frame },
-        );
-        let (steps, prompt, converses) = match command {
-            HubCommand::Ask {
-                agent,
-                files,
-                save,
+pub(super) async fn hub_command(
+    cx: &RunContext<'_>,
+    saves: bool,
+    text: &str,
+    usual: &AgentId,
+    frame: Frame,
+) -> Flow<Vec<Value>> {
+    let resolve = |name: &str| {
+        let found = routing::split_agent(&cx.config, &format!("@{name}")).0;
+        let agent = found.ok_or_else(|| briefing::no_such_agent(&cx.config, name))?;
+        let allowed = policy::may_address(&cx.config, cx.origin.access, &cx.agent.id, &agent);
+        allowed.map(|()| agent).map_err(|refusal| refusal.to_string())
+    };
+    let command = if saves {
+        HubCommand::parse_save(text, &resolve)
+    } else {
+        HubCommand::parse_hub(text, &resolve)
+    }?;
+    let (board, frame) = (Board::of(&cx.config.home, &cx.origin), Frame { speaks: true, ..frame });
+    let (steps, prompt, converses) = match command {
+        HubCommand::Ask {
+            agent,
+            files,
+            save,
+            prompt,
+        } => {
+            let agent = agent.as_ref().unwrap_or(usual);
+            (
+                vec![json!({"id": "ask", "agent": agent, "task": "${prompt}", "hub": files, "save": save})],
                 prompt,
-            } => {
-                let agent = agent.as_ref().unwrap_or(usual);
-                (
-                    vec![json!({"id": "ask", "agent": agent, "task": "${prompt}", "hub": files, "save": save})],
-                    prompt,
-                    true,
-                )
-            }
-            HubCommand::Play {
-                template,
-                seats,
+                true,
+            )
+        }
+        HubCommand::Play {
+            template,
+            seats,
+            rounds,
+            files,
+            prompt,
+        } => (
+            Play {
+                name: cx.task.id,
+                seats: &seats,
                 rounds,
                 files,
-                prompt,
-            } => (
-                Play {
-                    name: self.task.id,
-                    seats: &seats,
-                    rounds,
-                    files,
-                }
-                .steps(template, usual),
-                prompt,
-                false,
-            ),
-            HubCommand::Trigger(file, next) => return Ok(vec![self.set_trigger(&board, file, next).await?.into()]),
-            other => {
-                let triggers = VALUES.scan(&triggers_of(&board)).read(self.store())?;
-                let answer = move || {
-                    manage(&board, other, &triggers)
-                        .map(Value::from)
-                        .map_err(|error| error.to_string())
-                };
-                return Ok(vec![self.once("#board", answer).await?]);
             }
-        };
-        if steps[0]["hub"] != json!([]) && self.entry(SOURCE_KEY).is_none() {
-            let saved = self.wait_here(|| async { self.earlier_saves() });
-            self.services
-                .drain
-                .run_until_cancelled(saved)
-                .await
-                .ok_or(Stop::Paused)??;
+            .steps(template, usual),
+            prompt,
+            false,
+        ),
+        HubCommand::Trigger(file, next) => return Ok(vec![set_trigger(cx, &board, file, next).await?.into()]),
+        other => {
+            let triggers = VALUES.scan(&triggers_of(&board)).read(cx.store())?;
+            let language = cx.language;
+            let answer = move || {
+                manage(&board, other, &triggers, language)
+                    .map(Value::from)
+                    .map_err(|error| error.to_string())
+            };
+            return Ok(vec![log::once(cx, "#board", answer).await?]);
         }
-        let all = steps.iter().flat_map(|step| {
-            step["parallel"]["branches"]
-                .as_array()
-                .map_or(std::slice::from_ref(step), |it| it)
-        });
-        let saved = Vec::from_iter(all.filter_map(|step| step["save"].as_str())).join(", ");
-        let output = self
-            .run_steps(SOURCE_KEY, steps.into(), &prompt, Frame { converses, ..frame })
-            .await?;
-        if !saved.is_empty() {
-            self.say("#saved", None, format!("Saved to the hub: {saved}")).await?;
-        }
-        Ok(output)
+    };
+    if steps[0]["hub"] != json!([]) && cx.log.entry(SOURCE_KEY).is_none() {
+        let saved = waiting::wait_here(cx, || async { earlier_saves(cx) });
+        cx.services
+            .drain
+            .run_until_cancelled(saved)
+            .await
+            .ok_or(Stop::Paused)??;
     }
+    let all = steps.iter().flat_map(|step| {
+        step["parallel"]["branches"]
+            .as_array()
+            .map_or(std::slice::from_ref(step), |it| it)
+    });
+    let saved = Vec::from_iter(all.filter_map(|step| step["save"].as_str())).join(", ");
+    let output = sources::run_written(cx, SOURCE_KEY, steps.into(), &prompt, Frame { converses, ..frame }).await?;
+    if !saved.is_empty() {
+        agents::say(cx, "#saved", None, cx.word(RunNotice::Saved { files: saved })).await?;
+    }
+    Ok(output)
+}
 
-    /// People send `/hub FILE` right after `/save FILE`, and mean them in that order.
-    fn earlier_saves(&self) -> Flow<()> {
-        for id in OPEN_TASKS
-            .scan(&self.origin.address)
-            .before(&self.task.id)
-            .read(self.store())?
+/// People send `/hub FILE` right after `/save FILE`, and mean them in that order.
+fn earlier_saves(cx: &RunContext<'_>) -> Flow<()> {
+    for id in OPEN_TASKS
+        .scan(&cx.origin.address)
+        .before(&cx.task.id)
+        .read(cx.store())?
+    {
+        if RUNS
+            .get(cx.store(), &id)?
+            .is_some_and(|run| matches!(run.source, Source::Hub { saves: true, .. }))
         {
-            if RUNS
-                .get(self.store(), &id)?
-                .is_some_and(|run| matches!(run.source, Source::Hub { saves: true, .. }))
-            {
-                return Err(Halt::Wait);
-            }
+            return Err(Halt::Wait);
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    async fn set_trigger(&self, board: &Board, file: String, next: Option<Next>) -> Flow<String> {
-        // It will run with the rights of whoever saves the file, who may be an operator.
-        if !self.origin.access.operator {
-            return Err("Only an operator can set what a saved file starts.".to_string().into());
-        }
-        let answer = match &next {
-            Some(next) => format!("From now on {}.", describe(&file, next)),
-            None => format!("Saving {file} starts nothing from now on."),
-        };
-        let new = next.map(|next| json!({"file": file, "next": next})).unwrap_or_default();
-        self.swap("#trigger", triggers_of(board), file, Some(new)).await?;
-        Ok(answer)
+async fn set_trigger(cx: &RunContext<'_>, board: &Board, file: String, next: Option<Next>) -> Flow<String> {
+    // It will run with the rights of whoever saves the file, who may be an operator.
+    if !cx.origin.access.operator {
+        return Err(cx.word(RunNotice::OnlyOperatorsSetTriggers).into());
     }
+    let answer = match &next {
+        Some(next) => cx.word(RunNotice::TriggerSet {
+            trigger: describe(&file, next),
+        }),
+        None => cx.word(RunNotice::TriggerRemoved { file: file.clone() }),
+    };
+    let new = next.map(|next| json!({"file": file, "next": next})).unwrap_or_default();
+    pipelines::swap(cx, "#trigger", triggers_of(board), file, Some(new)).await?;
+    Ok(answer)
+}
 
-    /// Runs what a saved file starts. Its failure is told to the chat, and is not the saving step's.
-    pub(super) async fn follow_trigger(&self, attempt: &Attempt<'_>, file: &str) -> Flow<()> {
-        let board = Board::of(&self.config.home, &self.origin);
-        let mut trigger = self
-            .swap(&attempt.effect("trigger"), triggers_of(&board), file.into(), None)
-            .await?;
-        let Some(Ok(next)) = trigger.get_mut("next").map(|next| serde_json::from_value(next.take())) else {
-            return Ok(());
-        };
-        let inside = attempt.inside("");
-        let frame = Frame {
-            hops: inside.hops + 1,
-            files: Vec::new(),
-            speaks: true,
-            converses: false,
-            timeout_ms: None,
-            ..inside
-        };
-        let (key, limit) = (attempt.effect("next"), self.config.limits.max_hops);
-        let started = match &next {
-            _ if frame.hops >= limit => {
-                Err(format!("budgets.request.hops lets a request pass through {limit} agents").into())
-            }
-            Next::Agent { agent, save, prompt } => {
-                let steps = json!([{"id": "next", "agent": agent, "task": "${prompt}", "hub": [file], "save": save}]);
-                self.run_steps(&key, steps, prompt, frame).await.map(|_| None)
-            }
-            Next::Workflow(name) => {
-                let (read, name_on_board) = (board.clone(), file.to_string());
-                let content = move || {
-                    read.read(&name_on_board)
-                        .map(Value::from)
-                        .map_err(|error| error.to_string())
-                };
-                let content = self.once(&attempt.effect("content"), content).await?;
-                let args = Map::from_iter([("file".into(), file.into()), ("content".into(), content)]);
-                let output = self.run_file(&key, name, args, frame).await;
-                output.map(|output| {
-                    Some(format!(
-                        "{file} started the workflow {name}, which completed.\n{}",
-                        super::describe(&output)
-                    ))
-                })
-            }
-        };
-        let notice = match started {
-            Err(Halt::Failed(why, _)) => Some(format!("Stopped after {file}: {why}")),
-            other => other?,
-        };
-        match notice {
-            Some(notice) => self.say(&attempt.effect("told"), None, notice).await,
-            None => Ok(()),
+/// Runs what a saved file starts. Its failure is told to the chat, and is not the saving step's.
+pub(super) async fn follow_trigger(cx: &RunContext<'_>, attempt: &Attempt<'_>, file: &str) -> Flow<()> {
+    let board = Board::of(&cx.config.home, &cx.origin);
+    let mut trigger = pipelines::swap(cx, &attempt.effect("trigger"), triggers_of(&board), file.into(), None).await?;
+    let Some(Ok(next)) = trigger.get_mut("next").map(|next| serde_json::from_value(next.take())) else {
+        return Ok(());
+    };
+    let inside = attempt.inside("");
+    let frame = Frame {
+        hops: inside.hops + 1,
+        files: Vec::new(),
+        speaks: true,
+        converses: false,
+        timeout_ms: None,
+        ..inside
+    };
+    let (key, limit) = (attempt.effect("next"), cx.config.limits.max_hops);
+    let started = match &next {
+        _ if frame.hops >= limit => Err(cx.word(RunNotice::TooManyHops { limit }).into()),
+        Next::Agent { agent, save, prompt } => {
+            let steps = json!([{"id": "next", "agent": agent, "task": "${prompt}", "hub": [file], "save": save}]);
+            sources::run_written(cx, &key, steps, prompt, frame).await.map(|_| None)
         }
+        Next::Workflow(name) => {
+            let (read, name_on_board) = (board.clone(), file.to_string());
+            let content = move || {
+                read.read(&name_on_board)
+                    .map(Value::from)
+                    .map_err(|error| error.to_string())
+            };
+            let content = log::once(cx, &attempt.effect("content"), content).await?;
+            let args = Map::from_iter([("file".into(), file.into()), ("content".into(), content)]);
+            let output = sources::run_file(cx, &key, name, args, frame).await;
+            output.map(|output| {
+                Some(cx.word(RunNotice::TriggerCompleted {
+                    file: file.into(),
+                    workflow: name.clone(),
+                    output: super::describe(&output),
+                }))
+            })
+        }
+    };
+    let notice = match started {
+        Err(Halt::Failed(why, _)) => Some(cx.word(RunNotice::TriggerStopped { file: file.into(), why })),
+        other => other?,
+    };
+    match notice {
+        Some(notice) => agents::say(cx, &attempt.effect("told"), None, notice).await,
+        None => Ok(()),
     }
 }
 
@@ -185,45 +192,51 @@ fn triggers_of(board: &Board) -> String {
     format!("hub:{}", board.id)
 }
 
-fn describe(file: &str, next: &Next) -> String {
-    match next {
+fn describe(file: &str, next: &Next) -> Notice {
+    let file = file.to_string();
+    let trigger = match next.clone() {
         Next::Agent {
             agent,
             save: Some(save),
             ..
-        } => {
-            format!("saving {file} starts {agent}, whose answer is saved as {save}")
-        }
-        Next::Agent { agent, .. } => format!("saving {file} starts {agent}"),
-        Next::Workflow(name) => format!("saving {file} starts the workflow {name}"),
-    }
+        } => RunNotice::StartsAgentAndSaves { file, agent, save },
+        Next::Agent { agent, .. } => RunNotice::StartsAgent { file, agent },
+        Next::Workflow(workflow) => RunNotice::StartsWorkflow { file, workflow },
+    };
+    trigger.into()
 }
 
 /// The commands that ask no agent.
-fn manage(board: &Board, command: HubCommand, triggers: &[Value]) -> Result<String, HubError> {
-    Ok(match command {
-        HubCommand::List => {
-            let files = board.list()?.into_iter().map(|file| {
-                let author = file.agent.map(|agent| format!(", by {agent}")).unwrap_or_default();
-                format!("{} ({} bytes{author})", file.name, file.bytes)
-            });
-            let triggers = triggers.iter().filter_map(|it| {
-                Some(format!(
-                    "[{}]",
-                    describe(it["file"].as_str()?, &serde_json::from_value(it["next"].clone()).ok()?)
-                ))
-            });
-            let lines = Vec::from_iter(files.chain(triggers));
-            if lines.is_empty() {
-                "The hub is empty.".into()
-            } else {
-                lines.join("\n")
-            }
-        }
-        HubCommand::Show(file) => board.read(&file)?,
-        HubCommand::Clear => format!("Files cleared: {}. /hub restore brings them back.", board.clear()?),
-        HubCommand::Restore => format!("Files restored: {}.", board.restore()?),
-        _ => USAGE.into(),
+fn manage(board: &Board, command: HubCommand, triggers: &[Value], language: Language) -> Result<String, HubError> {
+    let answer = match command {
+        HubCommand::List => return list(board, triggers, language),
+        HubCommand::Show(file) => return board.read(&file),
+        HubCommand::Clear => RunNotice::HubCleared { count: board.clear()? },
+        HubCommand::Restore => RunNotice::HubRestored {
+            count: board.restore()?,
+        },
+        _ => return Ok(USAGE.into()),
+    };
+    Ok(Notice::from(answer).word(language))
+}
+
+fn list(board: &Board, triggers: &[Value], language: Language) -> Result<String, HubError> {
+    let files = board.list()?.into_iter().map(|file| {
+        let (name, bytes) = (file.name, file.bytes.to_string());
+        let line = match file.agent {
+            Some(agent) => RunNotice::HubFileBy { name, bytes, agent },
+            None => RunNotice::HubFile { name, bytes },
+        };
+        Notice::from(line).word(language)
+    });
+    let triggers = triggers.iter().filter_map(|it| {
+        let next = serde_json::from_value(it["next"].clone()).ok()?;
+        Some(format!("[{}]", describe(it["file"].as_str()?, &next).word(language)))
+    });
+    let lines = Vec::from_iter(files.chain(triggers));
+    Ok(match lines.is_empty() {
+        true => Notice::from(RunNotice::HubEmpty).word(language),
+        false => lines.join("\n"),
     })
 }
 

@@ -1,21 +1,27 @@
 //! The step engine.
 //!
 //! A turn of a run reads the workflow from the top. Whatever has happened is in the run's log, so a finished step
-//! gives its logged result at once, and the first unfinished one is where work goes on. To wait for a task or a
-//! person the engine unwinds and the turn ends. Resuming after a crash is therefore no different from waking up.
+//! gives its logged result at once, and the first unfinished one is where work goes on. To wait for a task, a
+//! person or a timer the engine unwinds and the turn ends. Resuming after a crash is therefore no different from waking up.
 
 mod agents;
 mod blocks;
 mod bridge;
+mod calls;
 mod commands;
+mod context;
 mod cost;
 mod gates;
-mod host;
+
 mod hub_turns;
+mod log;
 mod pipelines;
 mod sources;
+mod state;
 mod steps;
+mod timers;
 mod tools;
+mod waiting;
 
 use std::{future::poll_fn, path::PathBuf, pin::pin, sync::Arc};
 
@@ -24,14 +30,17 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 pub use sources::SOURCE_KEY;
 
-use self::host::RunContext;
+use self::context::RunContext;
 use super::{
     file::Workflow,
     lang::reference::{Scope, plain},
 };
 use crate::{
     domain::*,
-    ledger::{self, Claim},
+    ledger::{
+        self, Claim,
+        run_timers::{self, Wakeup},
+    },
     turn::{Services, Stop},
 };
 
@@ -43,7 +52,7 @@ const MAX_SUMMARY: usize = 100_000;
 /// Why the engine unwinds.
 #[derive(Debug)]
 enum Halt {
-    /// For a task or a person.
+    /// For a task, a person or a timer.
     Wait,
     /// The step failed, and its `retry` and `on_error` apply. It may have a result all the same.
     Failed(String, Option<Value>),
@@ -105,33 +114,45 @@ struct State {
 
 /// Runs one turn of a run.
 pub async fn drive(services: &Services, claim: Claim, task: TaskId) -> Result<(), Stop> {
-    let host = RunContext::open(services, claim, task)?;
-    let mut work = pin!(host.start());
-    let ended = poll_fn(|cx| {
-        let polled = work.as_mut().poll(cx);
-        host.send_notes();
+    let cx = RunContext::open(services, claim, task)?;
+    let mut work = pin!(sources::start(&cx));
+    let ended = poll_fn(|poll| {
+        let polled = work.as_mut().poll(poll);
+        cx.send_notes();
         polled
     });
-    let (status, summary, output) = match ended.await {
-        Ok(output) => (TaskState::Completed, describe(&output), output),
-        Err(Halt::Wait) => return host.write(ledger::runs::park_run).await,
-        Err(Halt::Stop(stop)) => return Err(stop),
-        Err(Halt::Failed(why, _)) => (TaskState::Failed, why, Vec::new()),
-        Err(Halt::End(state, why)) => (state, why, Vec::new()),
+    match ended.await {
+        Ok(output) => finish(&cx, TaskState::Completed, describe(&output), output).await,
+        Err(Halt::Failed(why, _)) => finish(&cx, TaskState::Failed, why, Vec::new()).await,
+        Err(Halt::End(state, why)) => finish(&cx, state, why, Vec::new()).await,
+        Err(Halt::Wait) => park(&cx).await,
+        Err(Halt::Stop(stop)) => Err(stop),
+    }
+}
+
+async fn park(cx: &RunContext<'_>) -> Result<(), Stop> {
+    let wakeup = cx.alarms.earliest();
+    let parked = cx.write(move |txn, token| {
+        run_timers::set(txn, token, wakeup)?;
+        ledger::runs::park_run(txn, token)
+    });
+    parked.await
+}
+
+async fn finish(cx: &RunContext<'_>, status: TaskState, summary: String, output: Vec<Value>) -> Result<(), Stop> {
+    let report = Report {
+        anomalies: log::remarks(cx, status),
+        artifacts: log::artifacts(cx)?,
+        ..Report::new(status, text::clip(&summary, MAX_SUMMARY))
     };
-    let mut report = Report::new(status, text::clip(&summary, MAX_SUMMARY));
-    (report.anomalies, report.artifacts) = (host.remarks(), host.artifacts()?);
-    // The summary of a failed run is that failure.
-    report
-        .anomalies
-        .retain(|remark| status != TaskState::Failed || !remark.starts_with("failed "));
-    host.note(StepEntry::done(
-        OUTCOME_KEY,
-        json!({"output": output, "cost": host.cost()}),
-    ));
-    services.environments.forget(task);
-    host.write(|txn, token| ledger::runs::finish_run(txn, token, report))
-        .await
+    let outcome = json!({"output": output, "cost": cost::total(cx)});
+    cx.log.note(StepEntry::done(OUTCOME_KEY, outcome));
+    cx.services.environments.forget(cx.task.id);
+    let finished = cx.write(|txn, token| {
+        run_timers::set(txn, token, Wakeup::default())?;
+        ledger::runs::finish_run(txn, token, report)
+    });
+    finished.await
 }
 
 /// A run's output for people. An agent's result is its words.

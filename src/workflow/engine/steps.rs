@@ -1,18 +1,23 @@
 //! What every step has in common: its condition, its attempts, and what its failure means.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Flow, Frame, Halt, State, host::RunContext, output, printed_json};
+use super::{
+    Flow, Frame, Halt, State, agents, blocks, commands, context::RunContext, cost, gates, log, output, pipelines,
+    printed_json, state, timers,
+};
 use crate::{
     domain::*,
-    turn::Stop,
+    notices::RunNotice,
+    turn::{Permit, Stop},
     workflow::{
-        file::{OnError, Retry, Step, Work},
+        file::{OnError, Retry, Step, Work, lone_invoke},
         lang::{
-            condition::{Condition, check_keys},
+            condition::check_keys,
             reference::{Reference, Scope, plain},
         },
     },
@@ -27,9 +32,15 @@ pub struct Attempt<'a> {
     pub key: &'a str,
     /// Earlier attempts.
     pub failures: u64,
+    /// The slot that its command holds.
+    pub slot: Mutex<Option<Permit>>,
 }
 
 impl Attempt<'_> {
+    pub fn free_slot(&self) {
+        self.slot.lock().take();
+    }
+
     /// The key of one of its effects.
     pub fn effect(&self, name: impl std::fmt::Display) -> String {
         format!("{}#{}.{name}", self.key, self.failures)
@@ -77,212 +88,234 @@ impl Attempt<'_> {
     }
 }
 
-impl RunContext<'_> {
-    /// Runs a whole workflow, and gives its output.
-    pub(super) async fn workflow(&self, frame: &Frame, mut state: State) -> Flow<Vec<Value>> {
-        self.steps(&frame.workflow.steps, frame, &mut state).await?;
-        match state.troubles.pop() {
-            Some((id, why)) => Err(format!("step \"{id}\" failed, and no later step dealt with that: {why}").into()),
-            None => Ok(output(state.last.as_deref())),
-        }
-    }
-
-    pub(super) async fn steps(&self, steps: &[Step], frame: &Frame, state: &mut State) -> Flow<()> {
-        let mut steps = steps.iter();
-        while let Some(step) = steps.next() {
-            if self.step(step, frame, state).await? == OnError::SkipRest {
-                let reason = format!("step \"{}\" failed, and its on_error is skip_rest", step.id);
-                steps
-                    .by_ref()
-                    .for_each(|step| self.skip(step, frame, state, reason.clone()));
-            }
-            self.check_cost(frame)?;
-        }
-        Ok(())
-    }
-
-    /// Runs a step, and says how the steps after it go on.
-    pub(super) fn step<'s>(
-        &'s self,
-        step: &'s Step,
-        frame: &'s Frame,
-        state: &'s mut State,
-    ) -> BoxFuture<'s, Flow<OnError>> {
-        Box::pin(async move {
-            let key = key(frame, step);
-            let named = |why: &str| format!("step \"{}\" failed: {why}", step.id);
-            if let Some(when) = &step.when {
-                if !when
-                    .holds(&state.scope)
-                    .map_err(|why| Halt::End(TaskState::Failed, named(&why)))?
-                {
-                    self.skip(step, frame, state, when.explain(&state.scope));
-                    return Ok(OnError::Continue);
-                }
-                state.acted_on(when);
-            }
-            let (result, failure) = match self.attempts(step, frame, &key, state).await {
-                Ok(result) => (result, None),
-                Err(Halt::Failed(why, result)) => (result.unwrap_or_default(), Some(why)),
-                Err(halt) => return Err(halt),
-            };
-            let Some(why) = failure else {
-                let result = Arc::new(self.gate(step, &key, completed(step, result), &state.scope).await?);
-                state.troubles.shift_remove(&step.id);
-                state.scope.set(&step.id, result.clone());
-                state.last = Some(result);
-                return Ok(OnError::Continue);
-            };
-            if step.on_error == OnError::Stop {
-                if result.is_null() || !frame.workflow.watched.contains(&step.id) {
-                    return Err(named(&why).into());
-                }
-                state.troubles.insert(step.id.clone(), why.clone());
-            }
-            let mut result = if result.is_null() {
-                json!({"status": "failed"})
-            } else {
-                result
-            };
-            (result["id"], result["error"], result["errorMessage"]) = (json!(step.id), true.into(), why.into());
-            state.scope.set(&step.id, result.into());
-            state.fill_in(step.children());
-            Ok(step.on_error)
-        })
-    }
-
-    fn skip(&self, step: &Step, frame: &Frame, state: &mut State, reason: String) {
-        let key = key(frame, step);
-        if self.entry(&key).is_none() {
-            self.note(StepEntry {
-                reason,
-                ..StepEntry::new(&key, StepState::Skipped)
-            });
-        }
-        state.scope.set(&step.id, skipped(step));
-        state.fill_in(step.children());
-    }
-
-    async fn attempts(&self, step: &Step, frame: &Frame, key: &str, state: &mut State) -> Flow<Value> {
-        loop {
-            let entry = self.entry(key);
-            let failures = entry.as_ref().map_or(0, |entry| entry.failures);
-            let attempt = Attempt {
-                step,
-                frame: frame.with(step, state),
-                key,
-                failures,
-            };
-            match entry.as_ref().map(|entry| (entry.state, entry)) {
-                Some((StepState::Completed, entry)) => return Ok(state.take_in(entry.value.clone())),
-                Some((StepState::Failed, entry)) => {
-                    return Err(Halt::Failed(entry.reason.clone(), Some(entry.value.clone())));
-                }
-                _ if self.services.drain.is_cancelled() => return Err(Stop::Paused.into()),
-                Some((StepState::Retrying, _)) => {
-                    self.sleep(&attempt.effect("delay"), step.retry.delay(failures)).await?
-                }
-                _ => {}
-            }
-            // A command's start is logged when it is marked as in flight.
-            let starts = entry.is_none_or(|entry| entry.state == StepState::Retrying);
-            if starts && !matches!(step.work, Work::Shell(_)) {
-                self.note(StepEntry {
-                    failures,
-                    ..StepEntry::new(key, StepState::Running)
-                });
-            }
-            let ended = match within(step.timeout_ms, self.work(&attempt, state)).await {
-                Ok(result) => StepEntry {
-                    failures,
-                    ..StepEntry::done(key, result)
-                },
-                Err(Halt::Failed(why, result)) => {
-                    self.abandon(key).await?;
-                    let next = if failures + 1 < step.retry.max {
-                        StepState::Retrying
-                    } else {
-                        StepState::Failed
-                    };
-                    let (reason, value) = (self.config.redact(&why), result.unwrap_or_default());
-                    StepEntry {
-                        failures: failures + 1,
-                        reason,
-                        value,
-                        ..StepEntry::new(key, next)
-                    }
-                }
-                Err(halt) => return Err(halt),
-            };
-            self.note(ended);
-        }
-    }
-
-    async fn work(&self, attempt: &Attempt<'_>, state: &State) -> Flow<Value> {
-        let (step, scope) = (attempt.step, &state.scope);
-        attempt.check_references(scope)?;
-        let stdin = step.stdin.as_ref().map(|stdin| scope.input(stdin)).unwrap_or_default();
-        let result = match &step.work {
-            Work::Nothing => match stdin {
-                Value::Null => json!({}),
-                Value::String(text) => json!({"stdout": text}),
-                value => json!({"stdout": plain(&value), "json": value}),
-            },
-            Work::Shell(command) => self.shell_step(attempt, command, stdin, scope).await?,
-            Work::Pipeline(stages) => self.pipeline(attempt, stages, stdin, scope).await?,
-            Work::Agent(agent) => self.agent_step(attempt, agent, stdin, scope).await?,
-            Work::Input {
-                prompt,
-                schema,
-                defaults,
-            } => {
-                let last = state
-                    .last
-                    .as_ref()
-                    .and_then(|last| ["json", "response", "stdout"].iter().find_map(|f| last.get(f)));
-                let subject = if step.stdin.is_some() {
-                    stdin
-                } else {
-                    last.cloned().unwrap_or_default()
-                };
-                let (response_schema, defaults) = (Some(schema.clone()), defaults.clone());
-                let gate = Gate {
-                    prompt: scope.fill(prompt),
-                    response_schema,
-                    defaults,
-                    subject: subject.clone(),
-                    ..Gate::default()
-                };
-                json!({"subject": subject, "response": self.input(&attempt.effect("input"), gate).await?})
-            }
-            Work::Workflow { path, args } => self.sub_workflow(attempt, path, args, scope).await?,
-            Work::Parallel {
-                any,
-                timeout_ms,
-                branches,
-            } => self.parallel(attempt, *any, *timeout_ms, branches, state).await?,
-            Work::ForEach(each) => self.for_each(attempt, each, state).await?,
-            Work::Loop { until, max, steps } => self.rounds(attempt, until, *max, steps, state).await?,
-        };
-        let printed = result["stdout"]
-            .as_str()
-            .filter(|_| result.get("json").is_none())
-            .map(printed_json);
-        check_depth("its JSON", result.get("json").or(printed.and_then(Result::ok).as_ref()))?;
-        if attempt.frame.workflow.judges.contains(&step.id) && result["verdict"].is_null() {
-            return Err("a later condition compares it with a verdict, but its task gave none"
-                .to_string()
-                .into());
-        }
-        Ok(result)
+/// Runs a whole workflow, and gives its output.
+pub(super) async fn run_workflow(cx: &RunContext<'_>, frame: &Frame, mut state: State) -> Flow<Vec<Value>> {
+    run_all(cx, &frame.workflow.steps, frame, &mut state).await?;
+    match state.troubles.pop() {
+        Some((id, why)) => Err(cx.word(RunNotice::NotDealtWith { step: id, why }).into()),
+        None => Ok(output(state.last.as_deref())),
     }
 }
 
-/// Gives up on `work` after a time, if there is one.
-pub async fn within<T>(timeout_ms: Option<u64>, work: impl Future<Output = Flow<T>>) -> Flow<T> {
-    let Some(ms) = timeout_ms else { return work.await };
-    let timed = tokio::time::timeout(Duration::from_millis(ms), work).await;
-    timed.unwrap_or_else(|_| Err(format!("it timed out after {ms}ms").into()))
+pub(super) async fn run_all(cx: &RunContext<'_>, steps: &[Step], frame: &Frame, state: &mut State) -> Flow<()> {
+    let mut steps = steps.iter();
+    while let Some(step) = steps.next() {
+        if run_one(cx, step, frame, state).await? == OnError::SkipRest {
+            let reason = cx.word(RunNotice::RestSkipped { step: step.id.clone() });
+            steps
+                .by_ref()
+                .for_each(|step| skip(cx, step, frame, state, reason.clone()));
+        }
+        cost::check_cost(cx, frame)?;
+    }
+    Ok(())
+}
+
+/// Runs a step, and says how the steps after it go on.
+pub(super) fn run_one<'s>(
+    cx: &'s RunContext<'_>,
+    step: &'s Step,
+    frame: &'s Frame,
+    state: &'s mut State,
+) -> BoxFuture<'s, Flow<OnError>> {
+    Box::pin(async move {
+        if let Some(when) = &step.when {
+            let unreadable = |why| Halt::End(TaskState::Failed, failed(cx, step, frame, why));
+            if !when.holds(&state.scope).map_err(unreadable)? {
+                skip(cx, step, frame, state, when.explain(&state.scope));
+                return Ok(OnError::Continue);
+            }
+            state.acted_on(when);
+        }
+        let key = key(frame, step);
+        let result = match attempts(cx, step, frame, &key, state).await {
+            Ok(result) => completed(step, result),
+            Err(Halt::Failed(why, result)) => return on_error(cx, step, frame, state, why, result),
+            Err(halt) => return Err(halt),
+        };
+        let result = Arc::new(gates::hold_for_approval(cx, step, &key, result, &state.scope).await?);
+        state.troubles.shift_remove(&step.id);
+        state.scope.set(&step.id, result.clone());
+        state.last = Some(result);
+        Ok(OnError::Continue)
+    })
+}
+
+/// A failure ends the list of steps, unless `on_error` says otherwise or a later condition reads its result.
+fn on_error(
+    cx: &RunContext<'_>,
+    step: &Step,
+    frame: &Frame,
+    state: &mut State,
+    why: String,
+    result: Option<Value>,
+) -> Flow<OnError> {
+    let result = result.filter(|result| !result.is_null());
+    if step.on_error == OnError::Stop {
+        if result.is_none() || !frame.workflow.watched.contains(&step.id) {
+            return Err(failed(cx, step, frame, why).into());
+        }
+        state.troubles.insert(step.id.clone(), why.clone());
+    }
+    let mut result = result.unwrap_or_else(|| json!({"status": "failed"}));
+    result["id"] = json!(step.id);
+    result["error"] = true.into();
+    result["errorMessage"] = why.into();
+    state.scope.set(&step.id, result.into());
+    state.fill_in(step.children());
+    Ok(step.on_error)
+}
+
+/// Names the step that failed, unless it is a hub turn, in which its sender wrote no steps.
+fn failed(cx: &RunContext<'_>, step: &Step, frame: &Frame, why: String) -> String {
+    if frame.converses {
+        return why;
+    }
+    let step = step.id.clone();
+    cx.word(RunNotice::StepFailed { step, why })
+}
+
+fn skip(cx: &RunContext<'_>, step: &Step, frame: &Frame, state: &mut State, reason: String) {
+    let key = key(frame, step);
+    if cx.log.entry(&key).is_none() {
+        cx.log.note(StepEntry {
+            reason,
+            ..StepEntry::new(&key, StepState::Skipped)
+        });
+    }
+    state.scope.set(&step.id, state::skipped(step));
+    state.fill_in(step.children());
+}
+
+/// Attempts a step until the log says that it has completed or failed for good.
+async fn attempts(cx: &RunContext<'_>, step: &Step, frame: &Frame, key: &str, state: &mut State) -> Flow<Value> {
+    loop {
+        let entry = cx.log.entry(key);
+        match entry.as_deref() {
+            Some(entry) if entry.state == StepState::Completed => return Ok(state.take_in(entry.value.clone())),
+            Some(entry) if entry.state == StepState::Failed => {
+                return Err(Halt::Failed(entry.reason.clone(), Some(entry.value.clone())));
+            }
+            _ if cx.services.drain.is_cancelled() => return Err(Stop::Paused.into()),
+            _ => {}
+        }
+        let attempt = Attempt {
+            step,
+            frame: frame.with(step, state),
+            key,
+            failures: entry.as_ref().map_or(0, |entry| entry.failures),
+            slot: Mutex::default(),
+        };
+        if entry.is_none_or(|entry| entry.state == StepState::Retrying) {
+            start_attempt(cx, &attempt).await?;
+        }
+        let ended = finish_attempt(cx, &attempt, state).await?;
+        cx.log.note(ended);
+    }
+}
+
+async fn start_attempt(cx: &RunContext<'_>, attempt: &Attempt<'_>) -> Flow<()> {
+    let Attempt {
+        step, key, failures, ..
+    } = *attempt;
+    if failures > 0 {
+        timers::sleep(cx, &attempt.effect("delay"), step.retry.delay(failures)).await?;
+    }
+    match &step.work {
+        // The wait for a slot is no part of the command's time.
+        Work::Shell(command) if step.timeout_ms.is_some() && lone_invoke(command).is_none() => {
+            let slot = cx.services.tool_slot(&cx.turn).await?;
+            *attempt.slot.lock() = Some(slot);
+        }
+        // A command's start is logged when it is marked as in flight.
+        Work::Shell(_) => {}
+        _ => cx.log.note(StepEntry {
+            failures,
+            ..StepEntry::new(key, StepState::Running)
+        }),
+    }
+    Ok(())
+}
+
+/// Gives the entry that says how the attempt has ended.
+async fn finish_attempt(cx: &RunContext<'_>, attempt: &Attempt<'_>, state: &State) -> Flow<StepEntry> {
+    let Attempt {
+        step, key, failures, ..
+    } = *attempt;
+    let work = do_work(cx, attempt, state);
+    match timers::within(cx, attempt, "timeout", step.timeout_ms, work).await {
+        Ok(result) => Ok(StepEntry {
+            failures,
+            ..StepEntry::done(key, result)
+        }),
+        Err(Halt::Failed(why, result)) => {
+            log::abandon(cx, key).await?;
+            let failures = failures + 1;
+            let next = match failures < step.retry.max {
+                true => StepState::Retrying,
+                false => StepState::Failed,
+            };
+            Ok(StepEntry {
+                failures,
+                reason: cx.config.redact(&why),
+                value: result.unwrap_or_default(),
+                ..StepEntry::new(key, next)
+            })
+        }
+        Err(halt) => Err(halt),
+    }
+}
+
+async fn do_work(cx: &RunContext<'_>, attempt: &Attempt<'_>, state: &State) -> Flow<Value> {
+    let (step, scope) = (attempt.step, &state.scope);
+    attempt.check_references(scope)?;
+    let stdin = step.stdin.as_ref().map(|stdin| scope.input(stdin)).unwrap_or_default();
+    let result = match &step.work {
+        Work::Nothing => match stdin {
+            Value::Null => json!({}),
+            Value::String(text) => json!({"stdout": text}),
+            value => json!({"stdout": plain(&value), "json": value}),
+        },
+        Work::Shell(command) => commands::shell_step(cx, attempt, command, stdin, scope).await?,
+        Work::Pipeline(stages) => pipelines::pipeline(cx, attempt, stages, stdin, scope).await?,
+        Work::Agent(agent) => agents::agent_step(cx, attempt, agent, stdin, scope).await?,
+        Work::Input {
+            prompt,
+            schema,
+            defaults,
+        } => {
+            let subject = if step.stdin.is_some() {
+                stdin
+            } else {
+                state.last_value()
+            };
+            let gate = Gate {
+                prompt: scope.fill(prompt),
+                response_schema: Some(schema.clone()),
+                defaults: defaults.clone(),
+                subject: subject.clone(),
+                ..Gate::default()
+            };
+            json!({"subject": subject, "response": gates::input(cx, &attempt.effect("input"), gate).await?})
+        }
+        Work::Workflow { path, args } => blocks::sub_workflow(cx, attempt, path, args, scope).await?,
+        Work::Parallel {
+            any,
+            timeout_ms,
+            branches,
+        } => blocks::parallel(cx, attempt, *any, *timeout_ms, branches, state).await?,
+        Work::ForEach(each) => blocks::for_each(cx, attempt, each, state).await?,
+        Work::Loop { until, max, steps } => blocks::rounds(cx, attempt, until, *max, steps, state).await?,
+    };
+    let printed = result["stdout"]
+        .as_str()
+        .filter(|_| result.get("json").is_none())
+        .map(printed_json);
+    check_depth("its JSON", result.get("json").or(printed.and_then(Result::ok).as_ref()))?;
+    if attempt.frame.workflow.judges.contains(&step.id) && result["verdict"].is_null() {
+        return Err(cx.word(RunNotice::NoVerdict).into());
+    }
+    Ok(result)
 }
 
 fn key(frame: &Frame, step: &Step) -> String {
@@ -305,79 +338,6 @@ fn completed(step: &Step, mut result: Value) -> Value {
         result["status"] = "completed".into();
     }
     result
-}
-
-fn skipped(step: &Step) -> Arc<Value> {
-    json!({"id": step.id, "skipped": true, "status": "skipped"}).into()
-}
-
-impl Frame {
-    /// Whether its steps stand in the workflow itself, and not in a block.
-    fn is_outermost(&self) -> bool {
-        self.prefix == self.root
-    }
-
-    fn with(&self, step: &Step, state: &State) -> Self {
-        let mut frame = self.clone();
-        // The workflow's own are filled in anew for each of its steps. A step's own hold for those inside it.
-        let own = self
-            .workflow
-            .env
-            .iter()
-            .filter(|_| self.is_outermost())
-            .chain(&step.env);
-        frame
-            .env
-            .extend(own.map(|(name, value)| (name.clone(), state.scope.fill(value))));
-        let cwd = step
-            .cwd
-            .as_ref()
-            .or(self.workflow.cwd.as_ref().filter(|_| self.is_outermost()));
-        frame.cwd = cwd.map(|cwd| state.scope.fill(cwd)).or(frame.cwd);
-        frame.timeout_ms = step.timeout_ms.or(frame.timeout_ms);
-        frame
-    }
-}
-
-impl State {
-    /// A condition that held has dealt with the failures of the steps that it reads.
-    pub(super) fn acted_on(&mut self, condition: &Condition) {
-        for (reference, _) in condition.reads() {
-            if let Reference::Step { id, .. } = reference {
-                self.troubles.shift_remove(id);
-            }
-        }
-    }
-
-    /// What a block hands out besides its own result: the results of the steps inside it, and their troubles.
-    pub(super) fn handed_out(&self, before: &State) -> Value {
-        let is_new = |id: &String, result| before.scope.results.get(id).is_none_or(|old| !Arc::ptr_eq(old, result));
-        let results = self.scope.results.iter().filter(|(id, result)| is_new(id, result));
-        json!({"results": Value::from_iter(results.map(|(id, result)| (id, (**result).clone()))), "troubles": self.troubles})
-    }
-
-    pub(super) fn take_in(&mut self, mut result: Value) -> Value {
-        if let Some(mut inner) = result.as_object_mut().and_then(|fields| fields.shift_remove("inner")) {
-            self.troubles = serde_json::from_value(inner["troubles"].take()).unwrap_or_default();
-            if let Value::Object(results) = inner["results"].take() {
-                results
-                    .into_iter()
-                    .for_each(|(id, result)| self.scope.set(&id, result.into()));
-            }
-        }
-        result
-    }
-
-    /// Steps that never ran count as skipped, so that a reference to one is empty and not left as it is written.
-    pub(super) fn fill_in(&mut self, steps: &[Step]) {
-        for step in steps {
-            self.scope
-                .results
-                .entry(step.id.clone())
-                .or_insert_with(|| skipped(step));
-            self.fill_in(step.children());
-        }
-    }
 }
 
 impl Retry {

@@ -1,5 +1,9 @@
 //! `POST /tools/invoke` has the agent's rights and no more.
 
+use clawcrew::store::{
+    Store,
+    tables::{JOURNAL, SESSIONS},
+};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -77,6 +81,66 @@ fn a_tool_runs_in_the_agents_workspace_under_its_policy() {
             .status,
         401
     );
+}
+
+fn start_exec(service: &Service, command: &str) -> Pending {
+    let call = json!({"tool": "exec", "args": {"command": command}});
+    service.call("POST", "/tools/invoke").json(&call).start()
+}
+
+fn with_one_slot(model: &FakeModel) -> Service {
+    Team::new(model, &["boss"])
+        .set("agents.defaults.maxConcurrent", json!(1))
+        .set("tools.exec.security", json!("full"))
+        .serve()
+}
+
+#[test]
+fn a_call_is_a_request_that_waits_for_a_slot_and_can_be_cancelled() {
+    let model = FakeModel::answering([]);
+    let service = with_one_slot(&model);
+    let exists = |name: &str| service.home.path(&format!("workspaces/boss/{name}")).exists();
+    let first = start_exec(&service, "touch first; sleep 600");
+    wait_until("the first command", || exists("first"));
+    let second = start_exec(&service, "touch second");
+    wait_until("the second request", || service.list("/api/v1/requests").len() == 2);
+    let request = service.get("/api/v1/requests/r1");
+    assert_eq!(request["title"], "/tools/invoke exec");
+    assert!(request["ending"].is_null());
+    output(invoke(&service, "boss", "tasks", json!({"action": "list"})));
+    assert!(!exists("second"));
+
+    service.post("/api/v1/requests/r1/cancel", json!({})).expect(200);
+    assert!(first.wait().unwrap().error(409).contains("r1 was stopped"));
+    output(second.wait().unwrap());
+    assert!(exists("second"));
+    invoke(&service, "boss", "exec", json!({"command": "false"})).error(400);
+    let endings = ["r1", "r2", "r4"].map(|id| service.get(&format!("/api/v1/requests/{id}"))["ending"].take());
+    assert_eq!(endings, ["stopped", "answered", "failed"]);
+}
+
+#[test]
+fn a_restart_repeats_no_call_and_none_leaves_a_session_or_a_journal() {
+    let model = FakeModel::answering([]);
+    let mut service = with_one_slot(&model);
+    output(invoke(&service, "boss", "exec", json!({"command": "seq 1000"})));
+    let _running = start_exec(&service, "echo ran >> lines; sleep 600");
+    wait_until("the command", || service.home.read("workspaces/boss/lines") == "ran\n");
+    let _queued = start_exec(&service, "echo queued >> lines");
+    wait_until("the third request", || service.list("/api/v1/requests").len() == 3);
+    service.restart();
+    for id in ["r2", "r3"] {
+        wait_until("its end", || {
+            service.get(&format!("/api/v1/requests/{id}"))["ending"] == "stopped"
+        });
+    }
+    assert_eq!(service.home.read("workspaces/boss/lines"), "ran\n");
+    assert_eq!(model.count(), 0);
+
+    service.terminate();
+    let store = Store::open(&service.home.path("store")).unwrap();
+    assert!(SESSIONS.scan(&()).read(&store).unwrap().is_empty());
+    assert!(JOURNAL.scan(&()).read(&store).unwrap().is_empty());
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod quoting;
 mod recovery;
 mod schedules;
 mod steps;
+mod timers;
 
 use serde_json::Value;
 
