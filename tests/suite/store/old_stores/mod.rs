@@ -5,6 +5,9 @@
 //!
 //! 0.2.0 wrote those in `format-2/`: it imported that export, ran with a model that never answered, took one more
 //! message and was killed. So its latest commits are only in its log.
+//!
+//! A build between 0.2.0 and 0.3.0 wrote those in `format-3/`. It was killed with tasks queued, running and waiting, and
+//! with a run in the middle of each kind of step. Its steps' timeouts and sleeps were kept in memory only.
 
 use std::{
     collections::BTreeMap,
@@ -113,6 +116,39 @@ fn the_open_work_of_format_2_goes_on_from_a_store_and_from_an_export() {
     open_work_goes_on(2);
 }
 
+#[test]
+fn tasks_at_each_stage_and_runs_in_mid_step_of_format_3_go_on_from_a_store_and_from_an_export() {
+    let model = FakeModel::start(|request| match request.model.as_str() {
+        "worker" => Answer::text("There are 42."),
+        _ => Answer::text(format!("Now: {}", request.last())),
+    });
+    let team = Team::new(&model, &["boss", "lead", "worker"]);
+    let (stored, imported) = (team.write(), team.write());
+    imported.write("old.tar", export(3)).run(&["import", "old.tar"]).ok();
+    for home in [with_old_store(&stored, 3), &imported] {
+        let service = home.write("restarted", "").serve();
+        assert!(service.wait_for_replies("nested", 1)[0].contains("There are 42."));
+        service.wait_for_notice("command", "was interrupted");
+        service.ask("command", "/approve");
+        service.ask("input", "/approve a1 7");
+        for (room, ending) in [
+            ("command", "(t3) completed\nshipped"),
+            ("agent", "(t4) completed\nThere are 42."),
+            ("queued", "(t6) completed"),
+            ("input", "(t9) completed\n7"),
+            ("overdue", "it timed out after 2500ms"),
+            ("delay", "(t11) completed\nretried"),
+            ("pause", "(t12) completed"),
+        ] {
+            service.wait_for_notice(room, ending);
+        }
+        assert_eq!(service.get("/api/v1/tasks/t8")["state"], "completed");
+        // Each run's first step had finished, and so had the first of two items.
+        assert!(!home.path("repeated").exists());
+        assert_eq!(home.read("items"), "2\n");
+    }
+}
+
 fn open_work_goes_on(format: u32) {
     let model = FakeModel::start(|request| match request.model.as_str() {
         "boss" => Answer::text(format!("Now: {}", request.last())),
@@ -148,6 +184,8 @@ fn open_work_goes_on(format: u32) {
         assert!(service.wait_for_replies("command", 1)[0].starts_with("Now: approved"));
         service.wait_for_notice("flow", "shipped 7 approved");
         assert_eq!(service.list("/api/v1/schedules").len(), 3);
+        service.post("/api/v1/schedules/s1/run", json!({})).expect(202);
+        assert!(service.wait_for_replies("news", 1)[0].contains("Brief"));
         assert!(
             service.get("/api/v1/channels")["undelivered"][0]["preview"]
                 .as_str()
