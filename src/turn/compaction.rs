@@ -62,9 +62,10 @@ impl Runner<'_> {
         let Some(window) = window else {
             return Ok(());
         };
-        let Ok([model, ..]) = agent.models_for(self.scope.delegated) else {
+        let Ok(models) = agent.models_for(self.scope.delegated) else {
             return Ok(());
         };
+        let model = &self.attempts(models).model().clone();
         let room = prompt::room(&config, model);
         let gallery = self.gallery(model, room).await?;
         let mut old = self.messages(View::new(Some(model), room, &gallery, toolbox, &config.timezone));

@@ -1,6 +1,7 @@
 //! One turn: prompt, model, tools, and round again. Every step is journaled before the next, so a runner holds nothing
 //! that another could not pick up.
 
+mod attempt;
 mod bare;
 mod calls;
 mod clock;

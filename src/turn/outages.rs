@@ -1,4 +1,4 @@
-//! When every model has failed: telling a provider that is down from a request that it cannot take, and waiting.
+//! Getting a reply from an agent's models. When all have failed: telling a provider that is down from a request that it cannot take, and waiting.
 
 use std::sync::Arc;
 
@@ -17,52 +17,95 @@ use crate::{
 /// an outage may just have ended.
 const PINGS: u32 = 2;
 
+/// Why no model gave a reply.
+enum Diagnosis<'a> {
+    /// A filter minds something that the request says.
+    Content(&'a ModelError),
+    /// The request or the config is at fault, or work may not wait.
+    Lasting,
+    /// The provider would fail any request.
+    Outage(&'a ModelError),
+    /// It may be the provider or this one request.
+    Unclear(&'a Model, &'a ModelError),
+}
+
 impl Runner<'_> {
     /// Gets a reply from the agent's models, or has the turn wait for their provider.
     pub(super) async fn consult(&mut self, toolbox: &Toolbox, system: &str) -> Result<Answered, Stop> {
-        let models = &self.usable_models()?;
-        let mut answered = 0;
-        // The whole request may cost money each time that it fails in this way.
-        let failing = self.awaited().filter(|down| down.cause == OutageCause::Failing);
-        if let Some(model) = failing.and_then(|down| models.iter().find(|model| model.name == down.model)) {
+        let models = self.usable_models()?;
+        let mut pings = 0;
+        // Each failure of the whole request may cost money, so a turn that waits for such a model pings it first.
+        if let Some(model) = self.failing_model(&models) {
             if let Some(error) = self.ping(model).await? {
-                let others: Vec<Arc<Model>> = models.iter().filter(|it| it.name != model.name).cloned().collect();
-                if !others.is_empty()
-                    && let Ok(reply) = self.attempt(toolbox, system, &mut Attempts::once(&others)).await?
-                {
-                    return Ok(reply);
-                }
-                return Err(self.wait_out(&error, &error).await);
+                return self.try_others(&models, &error, toolbox, system).await;
             }
-            answered += 1;
+            pings += 1;
         }
         loop {
-            let mut attempts = self.attempts(models);
+            let mut attempts = self.attempts(&models);
             let last = match self.attempt(toolbox, system, &mut attempts).await? {
                 Ok(reply) => return Ok(reply),
                 Err(last) => last,
             };
-            if let Some(refusal) = attempts.refusal().filter(|_| attempts.down().is_none()) {
-                let why = self.fit_to_tell(Notice::verbatim(self.scope.config.redact(&refusal.to_string())));
-                self.write(Command::ContentRefused(why)).await?;
-                self.catch_up()?;
-                continue;
-            }
-            let Some((model, error)) = attempts.down().filter(|_| !self.scope.config.limits.outage.is_zero()) else {
-                return Err(self.model_failed(Notice::verbatim(last)));
-            };
-            if !error.may_be_the_request() || self.scope.origin.holds_connection() && answered == 0 {
-                return Err(self.wait_out(error, &last).await);
-            }
-            if let Some(error) = self.ping(model).await? {
-                return Err(self.wait_out(&error, &error).await);
-            }
-            answered += 1;
-            if answered == PINGS {
-                let error = Notice::verbatim(error);
-                return Err(self.model_failed(Cause::OnlyThisRequest { error }.into()));
+            match self.diagnose(&attempts, pings) {
+                Diagnosis::Content(refusal) => self.leave_out_content(refusal).await?,
+                Diagnosis::Lasting => return Err(self.model_failed(last.notice())),
+                Diagnosis::Outage(error) => return Err(self.wait_out(error, attempts.last_fallback()).await),
+                Diagnosis::Unclear(model, error) => {
+                    if let Some(error) = self.ping(model).await? {
+                        return Err(self.wait_out(&error, None).await);
+                    }
+                    pings += 1;
+                    if pings == PINGS {
+                        let error = error.notice();
+                        return Err(self.model_failed(Cause::OnlyThisRequest { error }.into()));
+                    }
+                }
             }
         }
+    }
+
+    /// `pings` is how many the models have answered in this step.
+    fn diagnose<'a>(&self, attempts: &'a Attempts, pings: u32) -> Diagnosis<'a> {
+        let may_wait = !self.scope.config.limits.outage.is_zero();
+        // A caller that holds a connection is told at once either way.
+        let is_worth_a_ping = pings > 0 || !self.scope.origin.holds_connection();
+        match attempts.down().filter(|_| may_wait) {
+            Some((model, error)) if error.may_be_the_request() && is_worth_a_ping => Diagnosis::Unclear(model, error),
+            Some((_, error)) => Diagnosis::Outage(error),
+            None => attempts.refusal().map_or(Diagnosis::Lasting, Diagnosis::Content),
+        }
+    }
+
+    /// The model that the turn waits for, if a single request could have made it fail.
+    fn failing_model<'m>(&self, models: &'m [Arc<Model>]) -> Option<&'m Arc<Model>> {
+        let down = self.awaited().filter(|down| down.cause == OutageCause::Failing)?;
+        models.iter().find(|model| model.name == down.model)
+    }
+
+    /// The model of `error` is still down. Unless one of the others answers, the turn goes on waiting for it.
+    async fn try_others(
+        &mut self,
+        models: &[Arc<Model>],
+        error: &ModelError,
+        toolbox: &Toolbox,
+        system: &str,
+    ) -> Result<Answered, Stop> {
+        let others = Vec::from_iter(models.iter().filter(|model| model.name != error.model).cloned());
+        if !others.is_empty()
+            && let Ok(reply) = self.attempt(toolbox, system, &mut Attempts::once(&others)).await?
+        {
+            return Ok(reply);
+        }
+        Err(self.wait_out(error, None).await)
+    }
+
+    /// Has the ledger withhold what the provider most likely minds. It may end the turn instead.
+    async fn leave_out_content(&mut self, refusal: &ModelError) -> Result<(), Stop> {
+        // The service cannot blank out a worker's secrets.
+        let why = refusal.notice().map_text(&|text| self.scope.config.redact(text));
+        self.write(Command::ContentRefused(self.fit_to_tell(why))).await?;
+        self.catch_up()
     }
 
     pub(super) fn model_failed(&self, why: Notice) -> Stop {
@@ -112,12 +155,11 @@ impl Runner<'_> {
         self.catch_up().map(|()| None)
     }
 
-    /// Leaves the turn to the ledger. `last` is the failure of the last fallback.
-    async fn wait_out(&self, error: &ModelError, last: &ModelError) -> Stop {
-        let text = if last.model == error.model {
-            error.to_string()
-        } else {
-            format!("{error}; {last}")
+    /// Leaves the turn to the ledger. `fallback` is the failure of the last fallback.
+    async fn wait_out(&self, error: &ModelError, fallback: Option<&ModelError>) -> Stop {
+        let text = match fallback.filter(|it| it.model != error.model) {
+            Some(fallback) => format!("{error}; {fallback}"),
+            None => error.to_string(),
         };
         let Some(cause) = error.outage() else {
             return self.model_failed(Notice::Verbatim(text));

@@ -33,12 +33,24 @@ impl Runner<'_> {
         Err(self.model_failed(Notice::sentences(causes)))
     }
 
-    /// A turn that waits for a provider tries each model once. Any other tries last those that are known to be down.
+    /// A turn that waits for a provider tries each model once. A correction goes to the model that erred. Otherwise
+    /// those that are known to be down are tried last.
     pub(super) fn attempts(&self, models: &[Arc<Model>]) -> Attempts {
         if self.awaited().is_some() {
             return Attempts::once(models);
         }
+        if let Some(erred) = self.model_under_correction() {
+            return Attempts::new(models).putting_last(|model| model.name != erred);
+        }
         Attempts::new(models).putting_last(|model| models.len() > 1 && HEALTH.skips(model, Instant::now()))
+    }
+
+    fn model_under_correction(&self) -> Option<&str> {
+        self.recovery().filter(|recovery| !recovery.flaws.is_empty())?;
+        self.entries.iter().rev().find_map(|entry| match &entry.body {
+            Body::Reply(reply) => Some(reply.model.as_str()),
+            _ => None,
+        })
     }
 
     /// Waits for a slot to call `model` in. Its provider's comes first, so that a queue there holds up no other.

@@ -1,6 +1,6 @@
-//! A model step: fit the request into the window, pay for it, call, and try again or elsewhere if that fails.
-
-use std::time::{Duration, Instant};
+//! A model step: get a reply, pay for each call that it takes, and journal it.
+//!
+//! `outages` decides what a failure of all models means, and `attempt` makes the requests.
 
 use super::{
     Runner, Stop,
@@ -8,11 +8,10 @@ use super::{
     prompt::{self, View},
 };
 use crate::{
-    adapters::model::{self, Attempts, Fault, HEALTH, Message, ModelError, Prompt},
+    adapters::model::{self, HEALTH, Message, ModelError, Prompt},
     config::Model,
     domain::*,
     ledger::{Command, Estimate},
-    notices::RequestNotice,
     prompts::{Page, page},
     tools::Toolbox,
 };
@@ -20,10 +19,6 @@ use crate::{
 pub(super) const WORDS: Page = page!("recovery");
 /// What a reply is expected to take, when budget is set aside for it.
 const EXPECTED_OUTPUT: u64 = 256;
-/// How often a request is made smaller after a provider has called it too long.
-const SHRINKS: u32 = 4;
-/// A chat is told of a wait this long before another attempt.
-const NOTICEABLE: Duration = Duration::from_secs(10);
 const REHEARSAL_ROOM: u64 = 100_000;
 
 /// A reply, and the price of the model that gave it.
@@ -44,9 +39,14 @@ impl Runner<'_> {
             calls = reply.calls.len(),
             "the model replied"
         );
-        // The chat may have been shown its text, which stays only if it is the answer or the start of it.
+        self.record(reply, price).await
+    }
+
+    /// The chat may have been shown the reply's text. That stays only if it is the answer, or the start of it.
+    async fn record(&self, reply: Reply, price: Option<Price>) -> Result<Option<Turn>, Stop> {
         let was_shown = !reply.text.is_empty() && reply.flaw != Some(Flaw::CutText);
         let is_beside_calls = !reply.calls.is_empty();
+        // A report beside it may end the request, after which nothing can be withdrawn.
         if was_shown && is_beside_calls {
             self.port.stream(None);
         }
@@ -118,75 +118,7 @@ impl Runner<'_> {
         ))
     }
 
-    /// Calls the models until one replies or `attempts` gives up, with the last error.
-    pub(super) async fn attempt(
-        &mut self,
-        toolbox: &Toolbox,
-        system: &str,
-        attempts: &mut Attempts,
-    ) -> Result<Result<Answered, ModelError>, Stop> {
-        // The size of the last request that a provider called too long, and what it said.
-        let mut overflow: Option<(u64, ModelError)> = None;
-        let mut shrinks = 0;
-        loop {
-            let model = attempts.model().clone();
-            let too_long = overflow.as_ref().filter(|(_, error)| error.model == model.name);
-            let room = too_long
-                .map_or(u64::MAX, |(size, _)| size * 2 / 3)
-                .min(prompt::room(&self.scope.config, &model));
-            let gallery = self.gallery(&model, room).await?;
-            let zone = self.scope.config.timezone.clone();
-            let view = View::new(Some(&model), room, &gallery, toolbox, &zone);
-            let permit = self.model_permit(&model).await?;
-            let mut prompt = self.prompt(toolbox, system, view)?;
-            let mut size = prompt.estimate_tokens();
-            let mut outcome = Ok(());
-            if size > room && (too_long.is_some() || self.scope.config.compaction.enabled) {
-                outcome = self.compact(&model, view, size).await?;
-                prompt = self.prompt(toolbox, system, view)?;
-                size = prompt.estimate_tokens();
-            }
-            let (error, sent) = match (outcome, too_long) {
-                (Err(error), _) => (error, true),
-                // It would only be refused again.
-                (Ok(()), Some((refused, error))) if size >= *refused => (error.clone(), false),
-                (Ok(()), _) => match self.call(&model, &prompt, size, self.job.task.is_none()).await? {
-                    Ok(reply) => {
-                        let price = model.price(reply.usage.input);
-                        return Ok(Ok((reply, price)));
-                    }
-                    Err(error) => (error, true),
-                },
-            };
-            drop(permit);
-            if error.is_overflow() && sent && shrinks < SHRINKS {
-                shrinks += 1;
-                overflow = Some((size.min(room.saturating_mul(3) / 2), error));
-                continue;
-            }
-            if self.withdraw_pictures(&model, &gallery, &error).await? {
-                continue;
-            }
-            let wait = attempts.after(&error);
-            if wait.is_none() || attempts.model().name != model.name {
-                HEALTH.failed(&model, &error, Instant::now());
-            }
-            let Some(wait) = wait else {
-                return Ok(Err(error));
-            };
-            let noticeable = wait >= NOTICEABLE || matches!(error.fault, Fault::Silent(_) | Fault::Slow(_));
-            if noticeable && self.awaited().is_none() {
-                let why = RequestNotice::TryingNext {
-                    error: Notice::verbatim(&error),
-                    model: attempts.model().name.clone(),
-                };
-                self.write(Command::AnnounceDelay(why.into())).await?;
-            }
-            self.machine.drain.run_until_cancelled(tokio::time::sleep(wait)).await;
-        }
-    }
-
-    fn prompt(&self, toolbox: &Toolbox, system: &str, view: View<'_>) -> Result<Prompt, Stop> {
+    pub(super) fn prompt(&self, toolbox: &Toolbox, system: &str, view: View<'_>) -> Result<Prompt, Stop> {
         let messages = Vec::from_iter(self.messages(view).into_iter().map(|(_, message)| message));
         Ok(Prompt {
             system: system.into(),
@@ -224,30 +156,31 @@ impl Runner<'_> {
             }
         };
         let outcome = model::call(model, prompt, &mut on_text).await;
-        if outcome.is_ok() {
-            HEALTH.answered(model);
-        }
-        if let Err(error) = &outcome {
-            self.port.stream(None);
-            // An outage must not use up a budget that the work needs once it is over.
-            let used = if error.outage().is_some() && (!error.may_have_cost() || self.awaited().is_some()) {
-                Spend::default()
-            } else if error.may_have_cost() {
-                model.spend(Usage {
-                    output: error.output.max(EXPECTED_OUTPUT),
-                    ..usage
-                })
-            } else {
-                Spend {
-                    calls: 1,
-                    ..Spend::default()
-                }
-            };
-            let text = error.to_string();
-            tracing::warn!("a model call failed: {text}");
-            self.write(Command::CallFailed { error: text, used }).await?;
+        match &outcome {
+            Ok(_) => HEALTH.answered(model),
+            Err(error) => self.charge_failure(model, usage, error).await?,
         }
         Ok(outcome)
+    }
+
+    /// Corrects what was set aside for a call, which was `expected`, to what its failure may have cost.
+    async fn charge_failure(&self, model: &Model, expected: Usage, error: &ModelError) -> Result<(), Stop> {
+        self.port.stream(None);
+        // An outage must not use up a budget that the work needs once it is over.
+        let used = if error.outage().is_some() && (!error.may_have_cost() || self.awaited().is_some()) {
+            Spend::default()
+        } else if error.may_have_cost() {
+            let output = error.output.max(expected.output);
+            model.spend(Usage { output, ..expected })
+        } else {
+            Spend {
+                calls: 1,
+                ..Spend::default()
+            }
+        };
+        let error = error.to_string();
+        tracing::warn!("a model call failed: {error}");
+        self.write(Command::CallFailed { error, used }).await
     }
 
     pub(super) async fn reserve(&self, estimate: Estimate) -> Result<(), Stop> {

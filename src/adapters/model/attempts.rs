@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{Fault, ModelError};
-use crate::config::Model;
+use crate::{config::Model, domain::OutageCause};
 
 /// The longest `Retry-After` that is sat out while a fallback stands ready.
 const PATIENCE_WITH_FALLBACK: Duration = Duration::from_secs(10);
@@ -23,6 +23,7 @@ pub struct Attempts {
     once: bool,
     down: Option<(Arc<Model>, ModelError)>,
     refusal: Option<ModelError>,
+    last_fallback: Option<ModelError>,
 }
 
 impl Attempts {
@@ -36,6 +37,7 @@ impl Attempts {
             once: false,
             down: None,
             refusal: None,
+            last_fallback: None,
         }
     }
 
@@ -58,7 +60,12 @@ impl Attempts {
         self.refusal.as_ref()
     }
 
-    /// The first model that was given up on and that is worth waiting for, with its last error.
+    /// The error with which the last fallback was given up on.
+    pub fn last_fallback(&self) -> Option<&ModelError> {
+        self.last_fallback.as_ref()
+    }
+
+    /// The model to wait for, with its last error: the primary if it is down, or else the first fallback that is.
     pub fn down(&self) -> Option<&(Arc<Model>, ModelError)> {
         self.down.as_ref()
     }
@@ -81,20 +88,26 @@ impl Attempts {
             self.retries += 1;
             return Some(wait);
         }
+        self.give_up(error);
+        self.current = fallback?;
+        self.retries = 0;
+        Some(Duration::ZERO)
+    }
+
+    /// Notes why the current model is of no use.
+    fn give_up(&mut self, error: &ModelError) {
+        let is_primary = self.model().name == self.primary;
         // A fallback's dead key may go unnoticed for months, and must not hide why the primary model refused a request.
-        if self.down.is_none()
-            && error
-                .outage()
-                .is_some_and(|cause| self.model().name == self.primary || !cause.needs_operator())
-        {
+        let counts = |cause: OutageCause| is_primary || self.down.is_none() && !cause.needs_operator();
+        if error.outage().is_some_and(counts) {
             self.down = Some((self.model().clone(), error.clone()));
         }
         if error.is_about_content() {
             self.refusal.get_or_insert_with(|| error.clone());
         }
-        self.current = fallback?;
-        self.retries = 0;
-        Some(Duration::ZERO)
+        if !is_primary {
+            self.last_fallback = Some(error.clone());
+        }
     }
 
     fn wait(&self, error: &ModelError, has_fallback: bool) -> Option<Duration> {

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::{
     config::{Model, Secret},
-    domain::{OutageCause, text},
+    domain::{Notice, OutageCause, text},
+    notices::{ModelNotice, Unit},
 };
 
 const MAX_DETAIL_CHARS: usize = 600;
@@ -186,47 +187,71 @@ impl ModelError {
         phrases.iter().any(|phrase| detail.contains(phrase))
     }
 
-    fn mend(&self) -> Option<&'static str> {
-        match self.fault {
-            _ if self.is_overflow() => Some("check the model's contextWindow"),
-            Fault::Setup => Some("check the provider's baseUrl, apiKey and headers"),
-            Fault::Unreachable | Fault::Status(300..=399) => Some("check the provider's baseUrl"),
-            Fault::Status(401) if self.model.starts_with("moonshot/") => {
-                Some("check the provider's apiKey; a key from the mainland's platform needs the provider moonshot-cn")
+    /// What failed, in the provider's words too, and what to check.
+    pub fn notice(&self) -> Notice {
+        let mut what = Notice::from(self.what());
+        if !self.detail.is_empty() {
+            what = Unit::detailed(what, Notice::verbatim(&self.detail));
+        }
+        let wait = self
+            .retry_after
+            .map(|wait| ModelNotice::AsksToWait { time: span(wait) });
+        let notes = wait.into_iter().chain(self.fix());
+        notes.fold(what, |what, note| {
+            ModelNotice::Noted {
+                what,
+                note: note.into(),
             }
-            Fault::Status(401 | 403) => Some("check the provider's apiKey"),
-            Fault::Status(404) => Some("check the model's id and the provider's baseUrl"),
-            Fault::Garbled => Some("check the provider's baseUrl and api"),
-            Fault::Silent(_) | Fault::Slow(_) => Some("a slow model needs a higher timeoutSeconds on its provider"),
-            Fault::Length => Some("raise the model's maxTokens, or ask for less at once"),
-            _ => None,
+            .into()
+        })
+    }
+
+    fn what(&self) -> ModelNotice {
+        let model = self.model.clone();
+        match self.fault {
+            Fault::Setup => ModelNotice::CannotBeCalled { model },
+            Fault::Unreachable => ModelNotice::Unreachable { model },
+            Fault::Status(status) => ModelNotice::Status { model, status },
+            Fault::Reported(_) => ModelNotice::Reported { model },
+            Fault::Silent(limit) => ModelNotice::Silent {
+                model,
+                time: span(limit),
+            },
+            Fault::Slow(limit) => ModelNotice::Slow {
+                model,
+                time: span(limit),
+            },
+            Fault::Cut => ModelNotice::BrokeOff { model },
+            Fault::Garbled => ModelNotice::Garbled { model },
+            Fault::Refused => ModelNotice::Refused { model },
+            Fault::Length => ModelNotice::TooLong { model },
         }
     }
+
+    fn fix(&self) -> Option<ModelNotice> {
+        Some(match self.fault {
+            _ if self.is_overflow() => ModelNotice::CheckWindow,
+            _ if self.is_about_content() => return None,
+            Fault::Setup => ModelNotice::CheckSetup,
+            Fault::Unreachable | Fault::Status(300..=399) => ModelNotice::CheckAddress,
+            Fault::Status(401) if self.model.starts_with("moonshot/") => ModelNotice::CheckMoonshotKey,
+            Fault::Status(401 | 403) => ModelNotice::CheckKey,
+            Fault::Status(404) => ModelNotice::CheckId,
+            Fault::Garbled => ModelNotice::CheckApi,
+            Fault::Silent(_) | Fault::Slow(_) => ModelNotice::RaiseTimeout,
+            Fault::Length => ModelNotice::AskForLess,
+            _ => return None,
+        })
+    }
+}
+
+fn span(duration: Duration) -> Notice {
+    Unit::duration(duration.as_millis() as u64)
 }
 
 impl fmt::Display for ModelError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let span = |duration: Duration| text::duration(duration.as_millis() as u64);
-        write!(f, "{} ", self.model)?;
-        match self.fault {
-            Fault::Setup => f.write_str("cannot be called"),
-            Fault::Unreachable => f.write_str("could not be reached"),
-            Fault::Status(status) => write!(f, "answered HTTP {status}"),
-            Fault::Reported(_) => f.write_str("reported an error"),
-            Fault::Silent(limit) => write!(f, "timed out, silent for {}", span(limit)),
-            Fault::Slow(limit) => write!(f, "timed out, having written next to nothing for {}", span(limit)),
-            Fault::Cut => f.write_str("was cut off before the end of its reply"),
-            Fault::Garbled => f.write_str("sent an answer that cannot be read"),
-            Fault::Refused => f.write_str("refused to answer"),
-            Fault::Length => f.write_str("reached its length limit before the end of its reply"),
-        }?;
-        if !self.detail.is_empty() {
-            write!(f, ": {}", self.detail)?;
-        }
-        if let Some(wait) = self.retry_after {
-            write!(f, " (it asks to wait {})", span(wait))?;
-        }
-        self.mend().map_or(Ok(()), |mend| write!(f, " ({mend})"))
+        fmt::Display::fmt(&self.notice(), f)
     }
 }
 

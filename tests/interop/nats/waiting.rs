@@ -5,6 +5,27 @@ use serde_json::json;
 use crate::{Crew, machines::Process, support::model::Answer};
 
 #[test]
+fn a_workers_model_is_corrected_and_what_its_provider_refuses_is_left_out() {
+    let crew = Crew::start(|request| match request.tool_result() {
+        Some(result) if result.contains("TOUCHY") => Answer::error(400, "Content Exists Risk"),
+        Some(_) => Answer::text("Bu").finish_reason("length"),
+        None if request.tail.contains("cut off") => Answer::text("ilt without the news."),
+        None if request.tail.contains("as text") => Answer::call("read", json!({"path": "news.md"})),
+        None => Answer::text("<tool_call>{\"name\": \"read\"}</tool_call>"),
+    });
+    let home = crew.config_of("one").write();
+    home.write("work/news.md", "TOUCHY");
+    let worker = Process::worker(&home, "builder", "one");
+    worker.wait_for_log("works for builder");
+    let told = crew.service.ask("lab", "Build");
+    assert!(
+        told.contains("t1 builder: completed") && told.contains("Built without the news."),
+        "{told}"
+    );
+    worker.wait_for_log("Content Exists Risk");
+}
+
+#[test]
 fn a_workers_refused_key_waits_until_its_config_is_fixed() {
     let crew = Crew::start(|request| match request.header("authorization") {
         "Bearer the-right-key" => Answer::report("completed", "built"),

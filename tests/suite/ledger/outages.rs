@@ -37,7 +37,10 @@ fn delegating(status: u16) -> (FakeModel, Health) {
         "b" if request.tool_result().is_none() && !request.tools.is_empty() => {
             Answer::call("read", json!({"path": "none.txt"}))
         }
-        "b" => known.failure().unwrap_or_else(|| Answer::text("counted")),
+        "b" if request.tools.is_empty() => known.failure().unwrap_or_else(|| Answer::text("OK")),
+        "b" => known
+            .failure()
+            .unwrap_or_else(|| Answer::report("completed", "counted")),
         _ if request.is_results() => Answer::text(request.last()),
         _ => {
             let count = request.last().rsplit("Go ").next().unwrap().parse().unwrap_or(0);

@@ -31,8 +31,6 @@ struct Body<'a> {
     max_tokens: Option<u64>,
     #[serde(flatten)]
     effort: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_effort: Option<&'a str>,
 }
 
 /// In the form that Ollama shares.
@@ -93,11 +91,14 @@ pub(super) fn body(model: &Model, prompt: &Prompt) -> Vec<u8> {
         stream: true,
         stream_options: json!({"include_usage": true}),
         messages: messages(&prompt.system, &turns, tail, &Wants::of(model)),
-        effort: effort::fields(model),
+        effort: if without_reasoning {
+            json!({"reasoning_effort": "none"})
+        } else {
+            effort::fields(model)
+        },
         tools: tools(prompt),
         max_completion_tokens: model.max_tokens.filter(|_| new_name()),
         max_tokens: model.max_tokens.filter(|_| !new_name()),
-        reasoning_effort: without_reasoning.then_some("none"),
     })
 }
 

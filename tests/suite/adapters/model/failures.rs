@@ -20,7 +20,7 @@ async fn error(answer: Answer) -> ModelError {
 }
 
 #[tokio::test]
-async fn errors_refusals_and_length_stops_inside_a_200_are_failures() {
+async fn errors_and_refusals_inside_a_200_are_failures() {
     let finish = |reason| json!({"choices": [{"delta": {"content": "Half"}, "finish_reason": reason}]});
     let response = |response: Value| json!({"type": "response.incomplete", "response": response});
     let incomplete = |reason| response(json!({"status": "incomplete", "incomplete_details": {"reason": reason}}));
@@ -29,7 +29,6 @@ async fn errors_refusals_and_length_stops_inside_a_200_are_failures() {
     let refusal = json!({"type": "message", "content": [{"type": "refusal", "refusal": "No."}]});
     let reported = Fault::Reported(None);
     for (api, event, fault, text) in [
-        (OpenaiCompletions, finish("length"), Fault::Length, "maxTokens"),
         (
             OpenaiCompletions,
             finish("content_filter"),
@@ -62,12 +61,6 @@ async fn errors_refusals_and_length_stops_inside_a_200_are_failures() {
         ),
         (
             OpenaiResponses,
-            incomplete("max_output_tokens"),
-            Fault::Length,
-            "length",
-        ),
-        (
-            OpenaiResponses,
             incomplete("content_filter"),
             Fault::Refused,
             "content_filter",
@@ -90,7 +83,6 @@ async fn errors_refusals_and_length_stops_inside_a_200_are_failures() {
             Fault::Refused,
             "No.",
         ),
-        (AnthropicMessages, stop("max_tokens"), Fault::Length, "length"),
         (AnthropicMessages, stop("refusal"), Fault::Refused, "refused"),
         (
             AnthropicMessages,
@@ -98,7 +90,6 @@ async fn errors_refusals_and_length_stops_inside_a_200_are_failures() {
             reported,
             "Overloaded",
         ),
-        (GoogleGenerativeAi, candidate("MAX_TOKENS"), Fault::Length, "length"),
         (GoogleGenerativeAi, candidate("SAFETY"), Fault::Refused, "SAFETY"),
         (
             GoogleGenerativeAi,
@@ -111,12 +102,6 @@ async fn errors_refusals_and_length_stops_inside_a_200_are_failures() {
             json!({"promptFeedback": {"blockReason": "OTHER"}}),
             Fault::Refused,
             "OTHER",
-        ),
-        (
-            Ollama,
-            json!({"done": true, "done_reason": "length"}),
-            Fault::Length,
-            "length",
         ),
         (Ollama, json!({"error": "out of memory"}), reported, "out of memory"),
     ] {

@@ -72,7 +72,10 @@ fn a_turn_waits_as_told_then_moves_down_its_fallbacks_and_runs_no_call_of_a_fail
     let service = Team::new(&model, &["boss"]).agent("boss", "model", models).serve();
     assert_eq!(service.ask("lab", "Write a file."), "Done.");
     let called: Vec<String> = model.requests().into_iter().map(|request| request.model).collect();
-    assert_eq!(called, ["boss", "boss", "second", "second", "third"]);
+    assert_eq!(
+        called,
+        ["boss", "boss", "second", "second", "second", "second", "boss", "third"]
+    );
     assert!(!service.home.path("workspaces/boss/made.txt").exists());
 }
 

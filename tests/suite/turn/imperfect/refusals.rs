@@ -84,6 +84,6 @@ fn a_fallback_that_takes_the_content_gets_it_whole() {
     });
     assert_eq!(
         with_fallback(Team::new(&model, &["a"])).serve().ask("lab", "TOUCHY"),
-        "TOUCHY"
+        "ann: TOUCHY"
     );
 }
