@@ -11,6 +11,7 @@ use super::{
 use crate::{
     domain::{RequestId, TaskId, text},
     gateway::{
+        acceptance::{CheckView, ReviewView},
         presence::Presence,
         requests::RequestTree,
         steering::{SteeringMessage, SteeringReceipt},
@@ -140,10 +141,15 @@ async fn describe(cx: &Context, api: &Client, id: TaskId) -> Result<(TaskView, S
             format!("{} from {}: {}", request.id, request.sender, request.title),
         ),
         ("Retry of", joined(task.retry_of, "")),
+        ("After", joined(&task.after, ", ")),
+        ("Replaced by", joined(task.replaced_by, "")),
+        ("Review of", joined(task.review_of, "")),
         ("Asked", task.task.clone()),
         ("Given", joined(task.files.iter().map(|file| &file.name), "\n")),
     ];
     let rest = [
+        ("Check", joined(task.check.iter().map(check), "")),
+        ("Review", joined(task.review.iter().map(review), "")),
         ("Artifacts", artifacts::locate(api, &cx.home(), files).await?.join("\n")),
         ("Late answer", task.late.clone().unwrap_or_default()),
         ("Used", spend(&task.usage)),
@@ -166,6 +172,35 @@ fn report(report: &ReportView) -> [(&'static str, String); 6] {
         ("Statistics", joined(&report.stats, "")),
         ("Anomalies", report.anomalies.join("\n")),
     ]
+}
+
+fn check(check: &CheckView) -> String {
+    let runs = check.runs.iter().map(|run| {
+        let outcome = if run.passed { "passed" } else { "failed" };
+        format!("\n{}  {outcome}", time(run.at))
+    });
+    format!("{}{}", check.command, joined(runs, ""))
+}
+
+fn review(review: &ReviewView) -> String {
+    let rounds = review.rounds.iter().map(|round| {
+        let summary = text::one_line(&round.summary, 200);
+        format!("\n{}  {}: {summary}", round.task_id, round.verdict)
+    });
+    format!("by {}{}", review.agent_id, joined(rounds, ""))
+}
+
+/// A task's state, with what it waits for or what its result has passed.
+fn state(task: &TaskView) -> String {
+    let waits = task.waiting_on.as_ref().map(|on| format!(" on {}", on.kind));
+    let checked = task.check.as_ref().filter(|it| it.passed).map(|_| ", checked".into());
+    let approved = task
+        .review
+        .as_ref()
+        .filter(|it| it.approved)
+        .map(|_| ", approved".into());
+    let marks: String = [waits, checked, approved].into_iter().flatten().collect();
+    format!("{}{marks}", task.state)
 }
 
 /// Oldest first, each task below its parent.
@@ -200,9 +235,7 @@ fn branch(children: &Children<'_>, parent: Option<TaskId>, indent: &str, rows: &
             format!("{indent}{twig}{}", task.id),
             task.request_id.to_string(),
             task.agent_id.to_string(),
-            task.waiting_on
-                .as_ref()
-                .map_or(task.state.to_string(), |on| format!("{} on {}", task.state, on.kind)),
+            state(task),
             text::duration(task.duration_ms),
             task.usage.tokens.to_string(),
             task.usage.cost(),

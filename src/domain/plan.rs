@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Job, Report, TaskId, Timestamp, Verdict, is_default};
+use super::{
+    AgentId, Job, PendingResult, PendingState, Report, Session, Task, TaskId, TaskState, Timestamp, Verdict, WaitingOn,
+    is_default,
+};
 
 /// How often a failed check, and how often a rejection, goes back to a task's agent.
 pub const MAX_ROUNDS: usize = 3;
@@ -67,4 +70,63 @@ pub struct Review {
     pub task: TaskId,
     pub verdict: Verdict,
     pub summary: String,
+}
+
+impl Task {
+    /// The job for which its owner gave it.
+    pub fn owners_job(&self) -> Job {
+        Job {
+            request: self.request,
+            task: self.parent,
+        }
+    }
+
+    /// It has ended without completing.
+    pub fn fell_short(&self) -> bool {
+        !self.state.is_open() && self.state != TaskState::Completed
+    }
+
+    /// It is a step that was cancelled before its agent saw it.
+    pub fn never_began(&self) -> bool {
+        !self.after.is_empty() && self.opening == 0 && self.state == TaskState::Cancelled
+    }
+
+    /// Those of its inputs that it still waits for.
+    pub fn missing_inputs(&self) -> Vec<TaskId> {
+        match &self.waiting_on {
+            Some(WaitingOn::Tasks { tasks }) if self.opening == 0 => tasks.clone(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The command that its result has passed. A task with a check completes in no other way.
+    pub fn passed_check(&self) -> Option<&str> {
+        self.acceptance
+            .check
+            .as_deref()
+            .filter(|_| self.state == TaskState::Completed)
+    }
+
+    /// The agent that has approved its result.
+    pub fn approver(&self) -> Option<&AgentId> {
+        self.acceptance
+            .reviewer
+            .as_ref()
+            .filter(|_| self.state == TaskState::Completed)
+    }
+}
+
+impl Session {
+    /// Adds a result that it is to be given, beside the others of its batch.
+    pub fn expect(&mut self, result: PendingResult) {
+        let last = self.pending.iter().rposition(|other| other.batch == result.batch);
+        self.pending
+            .insert(last.map_or(self.pending.len(), |last| last + 1), result);
+    }
+
+    /// Its open tasks, less the steps that have yet to start.
+    pub fn tasks_at_work(&self) -> usize {
+        let open = self.pending.iter().filter(|it| it.state == PendingState::Open);
+        open.filter(|it| !it.needs_room).count()
+    }
 }

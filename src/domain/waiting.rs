@@ -10,6 +10,10 @@ use super::{AgentId, QuestionId, SessionKey, Timestamp, is_default};
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum WaitingOn {
     Provider(ModelDown),
+    /// A step's inputs that have not completed, or the review of a task's result.
+    Tasks {
+        tasks: Vec<super::TaskId>,
+    },
     Person {
         question: QuestionId,
         /// It needs an answer in words, not an approval.

@@ -3,6 +3,7 @@
 //! Every way to inspect or steer the team is written once, as a route. Commands call the same routes, over a socket
 //! or in their own process. Routes read through [`Gateway::read`] and answer with views, never with stored rows.
 
+pub mod acceptance;
 mod agent_files;
 pub mod agents;
 pub mod approvals;

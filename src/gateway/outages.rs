@@ -15,13 +15,15 @@ use crate::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WaitingOnView {
-    /// `provider` or `person`.
+    /// `provider`, `person` or `tasks`.
     pub kind: String,
     /// All of it in a few words, to follow "waits for".
     pub text: String,
     pub provider: Option<String>,
     pub model: Option<String>,
     pub cause: Option<OutageCause>,
+    /// A step's inputs that have not completed, or the review of a task's result.
+    pub tasks: Vec<TaskId>,
     /// The approval or question that a person has yet to decide.
     pub approval_id: Option<QuestionId>,
 }
@@ -30,6 +32,12 @@ impl From<WaitingOn> for WaitingOnView {
     fn from(on: WaitingOn) -> Self {
         let text = on.to_string();
         match on {
+            WaitingOn::Tasks { tasks } => Self {
+                kind: "tasks".into(),
+                text,
+                tasks,
+                ..Self::default()
+            },
             WaitingOn::Provider(down) => Self {
                 kind: "provider".into(),
                 text,

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    ApiError, Gateway, Json, OPERATOR, Result, extract,
+    ApiError, Gateway, Json, OPERATOR, Result,
+    acceptance::{CheckView, ReviewView},
+    extract,
     files::FileView,
     outages::WaitingOnView,
     route::{Routes, routes},
@@ -53,6 +55,14 @@ pub struct TaskView {
     /// Nobody waits for it.
     pub detached: bool,
     pub retry_of: Option<TaskId>,
+    /// It starts when these have completed.
+    pub after: Vec<TaskId>,
+    /// The task that took its place, after it had not completed.
+    pub replaced_by: Option<TaskId>,
+    pub check: Option<CheckView>,
+    pub review: Option<ReviewView>,
+    /// The task whose result it reviews.
+    pub review_of: Option<TaskId>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -95,6 +105,8 @@ impl From<Task> for TaskView {
     fn from(task: Task) -> Self {
         Self {
             title: task.title(),
+            check: CheckView::of(&task),
+            review: ReviewView::of(&task),
             duration_ms: task.duration_ms(Timestamp::now()),
             id: task.id,
             agent_id: task.agent,
@@ -113,6 +125,9 @@ impl From<Task> for TaskView {
             depth: task.depth,
             detached: task.detached,
             retry_of: task.retry_of,
+            after: task.after,
+            replaced_by: task.replaced_by,
+            review_of: task.review_of,
             created_at: task.created,
             started_at: task.started,
             ended_at: task.ended,

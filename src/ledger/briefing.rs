@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::{Reader, calls::Refused, tasks::MAX_FAILURES, updates};
+use super::{Reader, calls::Refused, checks, plans, tasks::MAX_FAILURES, updates};
 use crate::{
     config::Config,
     domain::*,
@@ -159,6 +159,7 @@ fn heading(task: &Task) -> String {
     if let Some(verdict) = task.report.as_ref().and_then(|report| report.verdict) {
         text += &WORDS.fill("verdict", &[("verdict", &verdict)]);
     }
+    text += &checks::marks(task);
     // The requester did not start this one, so it has not seen what it is.
     if let Some(earlier) = task.retry_of {
         text += &format!(
@@ -174,7 +175,7 @@ fn heading(task: &Task) -> String {
     text
 }
 
-fn report_body(report: &Report) -> String {
+pub(super) fn report_body(report: &Report) -> String {
     let mut lines = vec![if report.by_operator {
         WORDS.fill("stopped for good", &[("summary", &report.summary)])
     } else {
@@ -233,8 +234,9 @@ pub fn open_tasks(rows: &impl Rows, session: &Session) -> Result<Option<String>>
         .iter()
         .map(line)
         .chain((!rest.is_empty()).then(|| WORDS.fill("further tasks", &[("ids", &rest.join(", "))])));
+    let lines = lines.chain(plans::briefing::waiting_line(rows, session)?);
     let lines = lines.collect::<Vec<_>>().join("\n");
-    Ok((!tasks.is_empty()).then(|| WORDS.fill("open tasks", &[("lines", &lines)])))
+    Ok((!lines.is_empty()).then(|| WORDS.fill("open tasks", &[("lines", &lines)])))
 }
 
 pub(super) fn line(task: &Task) -> String {

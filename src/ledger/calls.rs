@@ -1,8 +1,8 @@
 //! Tool calls: each gets exactly one result, and a ledger action commits together with its own.
 
 use super::{
-    LedgerError, Result, Txn, answers, background, briefing, delegate, forward, history, limits, questions, runs,
-    schedules, sessions, steering, tasks, turns,
+    LedgerError, Result, Txn, answers, background, briefing, checks, delegate, forward, history, limits, plans,
+    questions, runs, schedules, sessions, steering, tasks, turns,
 };
 use crate::{
     domain::*,
@@ -108,6 +108,10 @@ impl Applied {
         }
     }
 
+    pub(super) fn is_error(&self) -> bool {
+        self.is_error
+    }
+
     pub(super) fn waiting(text: String) -> Self {
         Self {
             text,
@@ -139,13 +143,24 @@ pub(super) fn answer_calls(txn: &mut Txn, token: &Token, outputs: Vec<ToolOutput
     if outputs.len() > calls.len() {
         return Err(LedgerError::Stale);
     }
+    if SESSIONS.need(txn, &token.session)?.turn.is_some_and(|turn| turn.checks) {
+        let (call, output) = calls
+            .first()
+            .zip(outputs.into_iter().next())
+            .ok_or(LedgerError::Stale)?;
+        return checks::judge(txn, token, call, output).map(|()| None);
+    }
+    let mut layout = plans::Layout::of(&calls, &outputs);
     let last = calls.len().saturating_sub(1);
     for (index, (call, output)) in calls.into_iter().zip(outputs).enumerate() {
         let (mut applied, pictures) = match output {
             ToolOutput::Text(text) => (Applied::ok(text), Vec::new()),
             ToolOutput::Pictures(text, pictures) => (Applied::ok(text), pictures),
             ToolOutput::Error(text) => (Applied::error(text), Vec::new()),
-            ToolOutput::Action(action) => (act(txn, token, action)?, Vec::new()),
+            ToolOutput::Action(action) => match layout.apply(txn, token, index)? {
+                Some(step) => (step, Vec::new()),
+                None => (act(txn, token, action)?, Vec::new()),
+            },
         };
         if matches!(applied.then, Then::Park) {
             return Ok(None);

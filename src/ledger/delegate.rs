@@ -4,14 +4,14 @@ use super::{
     Result, Txn,
     briefing::{self, WORDS},
     calls::{Applied, Refused},
-    deadlines, reaping, requests, sessions,
+    deadlines, plans, reaping, requests, sessions,
     tasks::MAX_FAILURES,
 };
 use crate::{
     domain::*,
-    notices::TaskNotice,
+    notices::{PlanNotice, TaskNotice},
     policy,
-    store::tables::{OPEN_TASKS, OWNED_TASKS, REQUEST_TASKS, REQUESTS, SESSIONS, TASKS},
+    store::tables::{OPEN_TASKS, OWNED_TASKS, REQUEST_TASKS, REQUESTS, SESSIONS, TASK_NAMES, TASKS},
 };
 
 /// How often a session may hand out the same task for one request, among its last so many.
@@ -19,7 +19,7 @@ const MAX_REPEATS: usize = 3;
 const REMEMBERED: usize = 16;
 
 /// A decision, or the reason against it.
-type Allowed<T> = std::result::Result<T, Refused>;
+pub(super) type Allowed<T> = std::result::Result<T, Refused>;
 
 /// A task that policy has allowed.
 pub(super) struct NewTask {
@@ -45,6 +45,8 @@ pub(super) struct Ties {
     pub after: Vec<TaskId>,
     pub acceptance: Acceptance,
     pub review_of: Option<TaskId>,
+    /// A task that did not complete, and whose place in a plan it takes.
+    pub replaces: Option<TaskId>,
 }
 
 pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> Result<Applied> {
@@ -54,6 +56,10 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
     let (kind, session) = match resolve_target(txn, &owner, &request, parent.as_ref(), &delegation.to)? {
         Ok(target) => target,
         Err(refusal) => return Ok(refusal.into()),
+    };
+    let ties = match plans::tie(txn, &owner, token.job, &session, &delegation)? {
+        Ok(ties) => ties,
+        Err(refusal) => return Ok(Applied::error(refusal)),
     };
     let seconds = delegation.timeout_seconds.map(|seconds| seconds.saturating_mul(1000));
     let new = NewTask {
@@ -68,11 +74,11 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
         limit_ms: seconds.or(txn.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
         detached: delegation.detached,
         retry_of: None,
-        ties: Ties::default(),
+        ties,
     };
     let digest = new.digest();
-    if let Some(open) = owner.pending.iter().find(|pending| pending.digest == digest) {
-        return Ok(Applied::ok(WORDS.fill("already started", &[("id", &open.task)])));
+    if let Some(open) = plans::open_twin(txn, &owner, digest)? {
+        return Ok(Applied::ok(WORDS.fill("already started", &[("id", &open)])));
     }
     if let Err(refusal) = check_limits(txn, &owner, &request, parent.as_ref(), &new) {
         return Ok(refusal.into());
@@ -92,6 +98,8 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
         Applied::ok(WORDS.fill("sent", &[("id", &id)]))
     } else if delegation.more {
         Applied::ok(WORDS.fill("started, more to come", &[("id", &id)]))
+    } else if !delegation.after.is_empty() {
+        Applied::waiting(plans::briefing::WORDS.fill("queued", &[("task", &id)]))
     } else {
         Applied::waiting(WORDS.fill("started", &[("id", &id)]))
     })
@@ -151,7 +159,10 @@ fn reachable(txn: &Txn, owner: &Session, request: &Request, key: &SessionKey) ->
         |it: &Session| it.rehearsal == origin.rehearsal && (origin.access.operator || it.chat == origin.address);
     Ok(match SESSIONS.get(txn, key)?.filter(visible) {
         None => Err(Refused::new(TaskNotice::NoSession { key: key.clone() }).advise(WORDS.part("name a session"))),
-        Some(target) if target.owner.as_ref() == Some(&owner.key) => Ok(target.key),
+        // A reviewer is the requester's choice, and gives an author no new agent to talk to.
+        Some(target) if target.owner.as_ref() == Some(&owner.key) && target.kind() != SessionKind::Review => {
+            Ok(target.key)
+        }
         Some(target) => policy::may_send(&txn.config, &owner.agent, target.agent.as_str())
             .map(|_| target.key)
             .map_err(Refused::new),
@@ -178,11 +189,8 @@ pub(super) fn check_limits(
     let limits = &txn.config.limits;
     let agent = new.session.agent();
     let (hops, depth) = distance(request, parent, new.kind);
-    let open = owner
-        .pending
-        .iter()
-        .filter(|pending| pending.state == PendingState::Open)
-        .count();
+    // A step waits for room by itself.
+    let is_full = new.ties.after.is_empty() && owner.tasks_at_work() >= limits.max_children;
     let refuse = |why: TaskNotice, advice: &str| Err(Refused::new(why).advise(advice));
     match request.failures.get(&agent) {
         Some(failures) if failures.len() >= MAX_FAILURES => Err(briefing::gave_up(&agent, failures)),
@@ -196,7 +204,7 @@ pub(super) fn check_limits(
             TaskNotice::TooManyHops { limit: limits.max_hops },
             WORDS.part("do it yourself"),
         ),
-        _ if open >= limits.max_children => refuse(
+        _ if is_full => refuse(
             TaskNotice::TooManyOpen {
                 limit: limits.max_children,
             },
@@ -206,7 +214,8 @@ pub(super) fn check_limits(
     }
 }
 
-pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
+pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
+    plans::take_over(txn, &mut new)?;
     txn.counters.task += 1;
     let id = TaskId(txn.counters.task);
     let request = REQUESTS.need(txn, &new.job.request)?;
@@ -221,7 +230,9 @@ pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
         needs_room: false,
     };
     let owner_number = txn.edit(&SESSIONS, &new.owner, |owner| {
-        owner.pending.extend((!new.detached).then_some(pending));
+        if !new.detached && new.ties.after.is_empty() {
+            owner.expect(pending.clone());
+        }
         owner.number
     })?;
     let chat = &request.origin.address;
@@ -285,26 +296,50 @@ pub(super) fn start_task(txn: &mut Txn, new: NewTask) -> Result<TaskId> {
     txn.put(&OPEN_TASKS, &(chat.clone(), id), id);
     txn.put(&REQUEST_TASKS, &(request.id, id), id);
     txn.put(&OWNED_TASKS, &(owner_number, id), id);
-    sessions::enqueue(
-        txn,
-        &task.session,
-        task.job(),
-        briefing::assignment(&task, &super::Reader::of(txn, &task)?),
-    )?;
-    if task.is_shown() {
-        let took = TaskNotice::Took {
-            agent: task.agent.clone(),
-            id,
-            from: task.owner.agent(),
-            title: task.title(),
-        };
-        requests::tell(txn, &request, Some(id), took)?;
+    if let Some(row) = plans::name_row(owner_number, &task) {
+        txn.put(&TASK_NAMES, &row, id);
     }
-    txn.put(&TASKS, &id, task);
+    txn.put(&TASKS, &id, task.clone());
     deadlines::set_held(txn, Some(id), true)?;
+    if task.after.is_empty() {
+        begin(txn, &task, "")?;
+    } else {
+        plans::add_step(txn, &task, pending)?;
+    }
+    if let Some(old) = new.ties.replaces {
+        plans::replace(txn, old, id, new.batch)?;
+    }
     reaping::watch(txn, request.id)?;
     txn.emit(Event::Task(id));
     Ok(id)
+}
+
+/// Hands a task to its agent, with the results of its `inputs`, and tells its chat.
+pub(super) fn begin(txn: &mut Txn, task: &Task, inputs: &str) -> Result<()> {
+    let mut assignment = briefing::assignment(task, &super::Reader::of(txn, task)?);
+    if !inputs.is_empty() {
+        assignment.text.extend(["\n\n", inputs]);
+    }
+    sessions::enqueue(txn, &task.session, task.job(), assignment)?;
+    if !task.is_shown() {
+        return Ok(());
+    }
+    let (id, agent, title) = (task.id, task.agent.clone(), task.title());
+    let took = match task.review_of {
+        Some(of) => Notice::from(PlanNotice::Reviewing {
+            reviewer: agent,
+            id,
+            of,
+            title,
+        }),
+        None => Notice::from(TaskNotice::Took {
+            agent,
+            id,
+            from: task.owner.agent(),
+            title,
+        }),
+    };
+    requests::tell(txn, &REQUESTS.need(txn, &task.request)?, Some(id), took)
 }
 
 impl NewTask {
@@ -316,10 +351,12 @@ impl NewTask {
         } else {
             agent.as_str()
         };
+        let inputs = Vec::from_iter(self.ties.after.iter().map(TaskId::to_string));
         text::digest(
             [to, self.text.trim()]
                 .into_iter()
-                .chain(self.files.iter().map(|file| file.sha256.as_str())),
+                .chain(self.files.iter().map(|file| file.sha256.as_str()))
+                .chain(inputs.iter().map(String::as_str)),
         )
     }
 }

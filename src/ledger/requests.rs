@@ -1,6 +1,6 @@
 //! Requests, from asking to their outcome, and what is posted to their chats.
 
-use super::{LedgerError, Result, Txn, chats::outbox, deadlines, memos, sessions, tasks};
+use super::{LedgerError, Result, Txn, chats::outbox, deadlines, memos, plans, sessions, tasks};
 use crate::{
     domain::*,
     notices::{Cause, RequestNotice},
@@ -109,6 +109,15 @@ pub(super) fn end_request(
     message: Option<u64>,
     last_word: &str,
 ) -> Result<()> {
+    let session = SESSIONS.need(txn, &REQUESTS.need(txn, &id)?.session)?;
+    plans::drop_steps(
+        txn,
+        &session,
+        Job {
+            request: id,
+            task: None,
+        },
+    )?;
     let mut request = REQUESTS.need(txn, &id)?;
     if let Some(due) = request.progress_at.take() {
         deadlines::clear_timer(txn, due, &Timer::Progress(id));

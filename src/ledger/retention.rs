@@ -205,6 +205,11 @@ fn old_requests(txn: &Txn, after: RequestId, cutoff: Timestamp, page: &mut Expir
             );
             let owner = SESSIONS.need(txn, &task.owner)?.number;
             page.dropped.push(OWNED_TASKS.line(&(owner, task.id), &task.id));
+            let name = super::plans::name_row(owner, task);
+            page.dropped.extend(name.map(|row| TASK_NAMES.line(&row, &task.id)));
+            let inputs = task.after.iter().filter(|_| task.dropped);
+            page.dropped
+                .extend(inputs.map(|input| FOLLOWERS.line(&(*input, task.id), &task.id)));
         }
         if page.kept.len() >= PAGE {
             break;

@@ -1,9 +1,9 @@
 //! Sessions: their journals, their inboxes, and which turn comes next.
 
 use super::{
-    Result, Txn, answers, background, briefing, calls, deadlines, guests, outages,
+    Result, Txn, answers, background, briefing, calls, deadlines, guests, outages, plans,
     questions::{self, suspension},
-    requests, steering, tasks, turns,
+    requests, reviews, steering, tasks, turns,
 };
 use crate::{
     domain::*,
@@ -112,6 +112,7 @@ pub(super) fn dequeue(txn: &mut Txn, session: &Session, queued: &Queued) -> Resu
 /// for its oldest input. A turn that waits for a person makes way for any of these.
 pub(super) fn advance(txn: &mut Txn, key: &SessionKey) -> Result<()> {
     let session = SESSIONS.need(txn, key)?;
+    plans::start_ready(txn, &session)?;
     if session.turn.is_some() && !suspension::make_way(txn, &session)? || suspension::resume(txn, &session)? {
         return Ok(());
     }
@@ -119,7 +120,7 @@ pub(super) fn advance(txn: &mut Txn, key: &SessionKey) -> Result<()> {
     if let Some((job, message)) = steering::due(txn, &session)? {
         return start_turn(txn, key, job, message, true);
     }
-    if let Some(job) = due(&session) {
+    if let Some(job) = due(&session).or_else(|| plans::stuck_job(&session)) {
         let results = take_results(txn, key, job)?;
         return start_turn(txn, key, job, results, true);
     }
@@ -149,13 +150,16 @@ fn take_results(txn: &mut Txn, key: &SessionKey, job: Job) -> Result<Input> {
         .collect::<Result<_, _>>()?;
     let request = REQUESTS.need(txn, &job.request)?;
     let mut results = briefing::results(&tasks, &request);
+    let earlier = plans::briefing::earlier_steps(txn, &tasks)?;
+    plans::briefing::add_to_results(txn, &mut results, &earlier, &SESSIONS.need(txn, key)?, job)?;
     if job.task.is_none() {
-        results.advice = answers::gather_files(txn, &request, &tasks)?;
+        results.advice = answers::gather_files(txn, &request, &[earlier, tasks].concat())?;
     }
     Ok(results)
 }
 
-fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: Input, reviews: bool) -> Result<()> {
+pub(super) fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: Input, reviews: bool) -> Result<()> {
+    reviews::call_off(txn, key, job)?;
     let notes = txn.edit(&SESSIONS, key, |session| std::mem::take(&mut session.notes))?;
     if !notes.is_empty() {
         append(
@@ -176,7 +180,12 @@ fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: Input, revie
     let first = append(txn, key, Some(job.request), Body::Input(input))?;
     match job.task {
         _ if reviews => {}
-        Some(task) => txn.edit(&TASKS, &task, |task| task.opening = first)?,
+        // A result that is checked, or sent back, goes on from the same task.
+        Some(task) => txn.edit(&TASKS, &task, |task| {
+            if task.opening == 0 {
+                task.opening = first;
+            }
+        })?,
         None => txn.edit(&REQUESTS, &job.request, |request| request.opening = first)?,
     }
     let party = guests::party_of(txn, &REQUESTS.need(txn, &job.request)?.origin)?;
@@ -248,8 +257,15 @@ pub(super) fn abandon(txn: &mut Txn, key: &SessionKey, job: Job, why: impl Into<
         }
     }
     questions::abandon(txn, &session, job)?;
+    withdraw_tasks(txn, key, job, &why)
+}
+
+/// Cancels the tasks that a session has given for a job, and whose results it has not had.
+pub(super) fn withdraw_tasks(txn: &mut Txn, key: &SessionKey, job: Job, why: &Notice) -> Result<()> {
+    let session = SESSIONS.need(txn, key)?;
+    plans::drop_steps(txn, &session, job)?;
     for pending in session.pending.iter().filter(|pending| pending.job == job) {
-        tasks::withdraw(txn, pending.task, &why)?;
+        tasks::withdraw(txn, pending.task, why)?;
     }
     Ok(())
 }
@@ -260,6 +276,7 @@ pub(super) fn reset(txn: &mut Txn, key: &SessionKey, why: &Notice) -> Result<()>
     let mut jobs: Vec<Job> = session.turn.iter().map(|turn| turn.job).collect();
     jobs.extend(INBOX.scan(&session.number).read(txn)?.iter().map(|queued| queued.job));
     jobs.extend(session.pending.iter().map(|pending| pending.job));
+    jobs.extend(session.plans.iter().map(|plan| plan.job));
     jobs.extend(session.background.iter().map(|row| row.job));
     jobs.extend(session.questions.iter().map(|pending| pending.job));
     for job in jobs {

@@ -6,13 +6,13 @@ use super::{
     LedgerError, Result, Txn, answers,
     briefing::{self, WORDS},
     calls::Applied,
-    deadlines,
+    checks, deadlines,
     delegate::{self, NewTask},
-    memos, requests, runs, sessions, updates,
+    memos, plans, requests, reviews, runs, sessions, updates,
 };
 use crate::{
     domain::*,
-    notices::{Cause, TaskNotice},
+    notices::{Cause, PlanNotice, TaskNotice},
     prompts::page,
     store::tables::{OPEN_TASKS, RECORDS, REQUEST_TASKS, REQUESTS, RUNS, SESSIONS, TASKS},
 };
@@ -27,49 +27,71 @@ pub(super) fn settle(txn: &mut Txn, id: TaskId, mut report: Report) -> Result<()
     if !task.state.is_open() {
         return Ok(());
     }
-    let session = SESSIONS.need(txn, &task.session)?;
-    report.add(answers::take_asides(txn, &session, task.job())?);
+    add_loose_ends(txn, &task, &mut report)?;
     super::steering::return_unread(txn, &task, &mut report)?;
-    let unheard: Vec<String> = session
-        .pending
-        .iter()
-        .filter(|pending| pending.job == task.job())
-        .map(|pending| pending.task.to_string())
-        .collect();
-    if !unheard.is_empty() {
-        report
-            .anomalies
-            .push(WORDS.fill("results unread", &[("ids", &unheard.join(", "))]));
+    let unstarted = plans::stop_waiting(txn, &task)?;
+    let task = record_ending(txn, id, report)?;
+    let state = task.state;
+    sessions::abandon(txn, &task.session, task.job(), Cause::ParentEnded { id, state })?;
+    offer_result(txn, &task, unstarted)?;
+    account_for(txn, &task)?;
+    plans::input_ended(txn, &task)?;
+    reviews::review_ended(txn, &task)
+}
+
+/// Adds to a report what its agent said on the way, and which of its own tasks it leaves behind.
+pub(super) fn add_loose_ends(txn: &mut Txn, task: &Task, report: &mut Report) -> Result<()> {
+    let session = SESSIONS.need(txn, &task.session)?;
+    let asides = answers::take_asides(txn, &session, task.job())?;
+    if asides != Speech::default() {
+        report.add(asides);
     }
-    let (state, at) = (report.status, txn.now.at);
+    let unheard = session.pending.iter().filter(|pending| pending.job == task.job());
+    let unheard = unheard.map(|pending| pending.task);
+    let unheard = unheard.chain(plans::waiting_steps(txn, &session, task.job())?);
+    let ids = Vec::from_iter(unheard.map(|id| id.to_string())).join(", ");
+    if !ids.is_empty() {
+        report.anomalies.push(WORDS.fill("results unread", &[("ids", &ids)]));
+    }
+    Ok(())
+}
+
+/// Gives a task its report and its final state, and stops its clock.
+fn record_ending(txn: &mut Txn, id: TaskId, mut report: Report) -> Result<Task> {
+    let at = txn.now.at;
     txn.edit(&TASKS, &id, |task| {
-        (task.state, task.ended, task.report) = (state, Some(at), Some(report))
+        checks::add_evidence(&mut task.acceptance, &mut report);
+        task.state = report.status;
+        task.ended = Some(at);
+        task.report = Some(report);
     })?;
     deadlines::set_held(txn, Some(id), false)?;
     deadlines::update_clock(txn, id)?;
-    sessions::abandon(txn, &task.session, task.job(), Cause::ParentEnded { id, state })?;
-    let heard = if state == TaskState::Completed {
-        PendingState::Completed
-    } else {
-        PendingState::Unsuccessful
-    };
-    txn.edit(&SESSIONS, &task.owner, |owner| {
-        owner
-            .pending
-            .iter_mut()
-            .filter(|pending| pending.task == id)
-            .for_each(|pending| pending.state = heard);
-    })?;
-    txn.to_advance.push(task.owner);
     txn.emit(Event::Task(id));
-    account_for(txn, &TASKS.need(txn, &id)?)
+    Ok(TASKS.need(txn, &id)?)
+}
+
+/// Marks an ended task among the results that its owner is to be given. A step that never started joins them now.
+fn offer_result(txn: &mut Txn, task: &Task, unstarted: Option<PendingResult>) -> Result<()> {
+    let state = match task.state {
+        TaskState::Completed => PendingState::Completed,
+        _ => PendingState::Unsuccessful,
+    };
+    txn.to_advance.push(task.owner.clone());
+    txn.edit(&SESSIONS, &task.owner, |owner| {
+        if let Some(pending) = unstarted {
+            owner.expect(pending);
+        }
+        let own = owner.pending.iter_mut().filter(|pending| pending.task == task.id);
+        own.for_each(|pending| pending.state = state);
+    })
 }
 
 /// Does the bookkeeping for a task that has just ended, and tells its chat.
 fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
     let request = REQUESTS.need(txn, &task.request)?;
     txn.delete(&OPEN_TASKS, &(request.origin.address.clone(), task.id));
-    if !task.is_shown() {
+    if !task.is_shown() || task.never_began() {
         return if task.kind == TaskKind::Run {
             runs::run_ended(txn, task, &request)
         } else {
@@ -84,7 +106,7 @@ fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
         txn.put(&RECORDS, &task.agent, record);
     }
     memos::remember_task(txn, task, &request.origin);
-    let line = updates::ending(task, txn.now.at);
+    let line = checks::with_marks(task, updates::ending(task, txn.now.at));
     let failed = matches!(task.state, TaskState::Failed | TaskState::TimedOut);
     if failed && task.detached {
         requests::alert(txn, &request, Some(task.id), line.clone())?;
@@ -115,7 +137,9 @@ fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
 
 /// Cancels a task whose owner no longer wants to hear of it.
 pub(super) fn withdraw(txn: &mut Txn, id: TaskId, why: impl Into<Notice>) -> Result<()> {
-    let owner = TASKS.need(txn, &id)?.owner;
+    let task = TASKS.need(txn, &id)?;
+    plans::stop_waiting(txn, &task)?;
+    let owner = task.owner;
     txn.edit(&SESSIONS, &owner, |owner| {
         owner.pending.retain(|pending| pending.task != id)
     })?;
@@ -180,6 +204,9 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
             state: old.state,
         }));
     }
+    if let Some(of) = old.review_of {
+        return Err(LedgerError::conflict(PlanNotice::RetryOfReview { id, of }));
+    }
     if RUNS.get(txn, &old.parent.unwrap_or(id))?.is_some() || old.kind == TaskKind::Run {
         return Err(LedgerError::conflict(TaskNotice::BelongsToARun { id }));
     }
@@ -215,6 +242,7 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
     };
     let resumes = !fresh && prepare_to_resume(txn, &old)?;
     let starts_anew = old.kind == TaskKind::Spawn && !resumes;
+    let ties = plans::ties_for_retry(txn, &old, &owner)?;
     let new = NewTask {
         kind: old.kind,
         owner,
@@ -231,7 +259,7 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
         limit_ms: old.clock.limit_ms,
         detached: false,
         retry_of: Some(id),
-        ties: delegate::Ties::default(),
+        ties,
     };
     let id = delegate::start_task(txn, new)?;
     known_task(txn, id)

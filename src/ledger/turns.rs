@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Audience, LedgerError, Reader, Result, Txn,
     answers::{self, final_speech},
-    background, briefing, budget, calls, deadlines, forward, limits, outages, reaping, recovery, requests, sessions,
-    tasks, updates,
+    background, briefing, budget, calls, checks, deadlines, forward, limits, outages, reaping, recovery, requests,
+    sessions, tasks, updates,
 };
 use crate::{
     domain::*,
@@ -68,7 +68,12 @@ pub fn claim(txn: &mut Txn, ticket: &Ticket) -> Result<Option<Claim>> {
         background::tell_endings(txn, &token)?;
     }
     if before.calls.is_some_and(|calls| calls.next == CallState::InFlight) {
-        calls::give_up_call(txn, &token)?;
+        if before.checks {
+            // Its requester has asked for a check to be run as often as it takes.
+            calls::set_call_state(txn, key, CallState::Approved)?;
+        } else {
+            calls::give_up_call(txn, &token)?;
+        }
     }
     claimed(txn, token)
 }
@@ -269,7 +274,7 @@ pub(super) fn conclude(txn: &mut Txn, token: &Token, answer: Speech) -> Result<(
                 report.anomalies.push(briefing::WORDS.part("report never fixed").into());
             }
             sessions::end_turn(txn, &token.session, "")?;
-            tasks::settle(txn, task, report)
+            checks::submit(txn, task, report)
         }
         None => {
             sessions::end_turn(txn, &token.session, "")?;
@@ -297,7 +302,7 @@ pub(super) fn conclude_with(txn: &mut Txn, token: &Token, mut report: Report) ->
     limits::mark_report(txn, token, &mut report)?;
     sessions::end_turn(txn, &token.session, page!("calls").part("after the report"))?;
     if let Some(task) = token.job.task {
-        return tasks::settle(txn, task, report);
+        return checks::submit(txn, task, report);
     }
     let id = token.job.request;
     // An agent that has left the config meanwhile would never run the turn.

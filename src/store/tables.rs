@@ -112,6 +112,12 @@ pub const OPEN_TASKS: Table<(Address, TaskId), TaskId> = Table::new("open-task")
 pub const REQUEST_TASKS: Table<(RequestId, TaskId), TaskId> = Table::new("request-task");
 /// By the number of the session that asked.
 pub const OWNED_TASKS: Table<(u64, TaskId), TaskId> = Table::new("owned-task");
+/// By the number of the session that asked, and a digest: of a task's label, or of a step that waits.
+pub const TASK_NAMES: Table<(u64, u64, TaskId), TaskId> = Table::new("task-name");
+/// Steps that wait for their inputs, by the number of the session that asked.
+pub const WAITING_STEPS: Table<(u64, TaskId), PendingResult> = Table::new("waiting-step");
+/// By an input, the steps that wait for it or were dropped for want of it.
+pub const FOLLOWERS: Table<(TaskId, TaskId), TaskId> = Table::new("follower");
 pub const MEMOS: Table<u64, Memo> = Table::new("memo");
 /// Those of remote agents, each with the site whose notes it belongs in.
 pub const REMOTE_MEMOS: Table<(AgentId, u64), (Option<String>, Memo)> = Table::new("remote-memo");

@@ -31,6 +31,9 @@ impl Tool for Spawn {
             "task": {"type": "string"},
             "label": {"type": "string"},
             "files": {"type": "array", "items": {"type": "string"}},
+            "after": {"type": "array", "items": {"type": "string"}},
+            "check": {"type": "string"},
+            "review": {"type": "string"},
             "runTimeoutSeconds": {"type": "integer"},
             "more": {"type": "boolean"},
         });
@@ -55,6 +58,8 @@ impl Tool for Spawn {
             ("expectsCompletionMessage", Unlisted::Only(&["true"])),
             ("completionTarget", Unlisted::Only(&["parent"])),
             ("timeoutSeconds", Unlisted::Means("runTimeoutSeconds")),
+            ("dependsOn", Unlisted::Means("after")),
+            ("reviewer", Unlisted::Means("review")),
             ("attachments", Unlisted::Means("files")),
             ("message", Unlisted::Means("task")),
             ("prompt", Unlisted::Means("task")),
@@ -68,6 +73,9 @@ impl Tool for Spawn {
             label: args.optional("label")?,
             timeout_seconds: args.number("runTimeoutSeconds")?.filter(|seconds| *seconds > 0),
             more: args.flag("more"),
+            after: args.list("after"),
+            check: args.optional("check")?,
+            review: args.optional("review")?,
             files: pin(scope, args.list("files")).await?,
             ..Delegation::new(Target::Spawn(agent), args.text("task")?)
         })))

@@ -71,7 +71,7 @@ impl Runner<'_> {
         if let Some(open) = turn
             .calls
             .as_ref()
-            .filter(|_| call.is_some_and(|call| call.name == REPORT))
+            .filter(|_| turn.checks || call.is_some_and(|call| call.name == REPORT))
         {
             return self.run_calls(&Toolbox::new(&self.scope, []), turn, open).await;
         }

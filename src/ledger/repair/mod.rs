@@ -146,6 +146,9 @@ fn forget_open_work(txn: &mut Txn) -> Result<()> {
     txn.batch.clear(&OPEN_QUESTIONS)?;
     txn.batch.clear(&REQUEST_TASKS)?;
     txn.batch.clear(&OWNED_TASKS)?;
+    txn.batch.clear(&TASK_NAMES)?;
+    txn.batch.clear(&WAITING_STEPS)?;
+    txn.batch.clear(&FOLLOWERS)?;
     for approval in QUESTIONS
         .scan(&())
         .read(txn)?

@@ -56,6 +56,7 @@ impl From<&WaitingOn> for Notice {
                 words: *takes_text,
                 summary: summary.clone(),
             }),
+            WaitingOn::Tasks { tasks } => super::PlanNotice::WaitsForTasks { tasks: tasks.clone() }.into(),
             WaitingOn::Provider(down) => Self::from(OutageNotice::Provider {
                 provider: down.provider().into(),
                 cause: down.cause,
