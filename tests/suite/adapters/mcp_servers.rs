@@ -1,6 +1,11 @@
 //! MCP servers are given to agents under the tool policy, and come back when they die.
 
 mod changeable_programs;
+mod fake;
+mod oauth;
+mod revisions;
+mod schemas;
+mod tool_search;
 
 use serde_json::{Value, json};
 

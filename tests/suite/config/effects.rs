@@ -112,12 +112,13 @@ fn web_fetch_reaches_a_local_page_only_where_a_key_allows_it() {
 }
 
 #[test]
-fn what_needs_oauth_sse_or_a_stored_secret_is_off_and_never_called() {
+fn what_needs_a_login_for_each_requester_or_a_stored_secret_is_off_and_never_called() {
     let (model, (server, port)) = (FakeModel::answering([Answer::text("Hi.")]), listener());
     let url = format!("http://127.0.0.1:{port}");
     let secret = |source: &str| -> Value { json!({"source": source, "id": "KEY"}) };
     let servers = json!({
-        "a": {"url": url, "auth": "oauth"}, "b": {"url": url, "transport": "sse"},
+        "a": {"url": url, "auth": "oauth", "oauth": {"identity": "per-requester"}},
+        "b": {"url": url, "auth": "oauth", "oauth": {"authProfileId": "docs:mcp"}},
         "c": {"url": url, "headers": {"Authorization": secret("store")}},
     });
     let team = Team::new(&model, &["main"]).set("mcp.servers", servers);
@@ -126,7 +127,7 @@ fn what_needs_oauth_sse_or_a_stored_secret_is_off_and_never_called() {
     assert_eq!(service.ask("lab", "Hello"), "Hi.");
     assert!(server.accept().is_err());
     let said = service.run(&["check"]).ok();
-    for words in ["uses OAuth", "uses SSE", "source \"store\"", "source \"exec\""] {
+    for words in ["each requester", "auth profile", "source \"store\"", "source \"exec\""] {
         assert!(said.contains(words), "{words}\n{said}");
     }
 }

@@ -128,7 +128,7 @@ fn mcp_servers_go_to_the_agents_that_they_are_for() {
         "{agents: {entries: {a: {}, b: {}, c: {mcpServers: []}}}, mcp: {servers: {
             'Team Docs': {command: 'docs', toolFilter: {exclude: ['admin_*']}},
             remote: {url: 'https://mcp.test/x', headers: {Authorization: 'Bearer remote-secret'}, agents: ['b']},
-            old: {url: 'https://mcp.test/sse', transport: 'sse'}, off: {command: 'x', enabled: false},
+            old: {url: 'https://mcp.test/sse', transport: 'sse', auth: 'basic'}, off: {command: 'x', enabled: false},
             unsure: {command: 'x', enabled: '${UNSET}'}, doubtful: {command: 'x', disabled: '${UNSET}'}}}}",
     );
     let names = |id: &str| {
@@ -145,5 +145,5 @@ fn mcp_servers_go_to_the_agents_that_they_are_for() {
     assert!(!config.mcp_servers[0].tools.permits("admin_drop") && config.mcp_servers[0].tools.permits("search"));
     assert!(matches!(config.mcp_servers[1].transport, McpTransport::Http { .. }));
     assert_eq!(config.redact("remote-secret"), "[secret]");
-    assert_finding(&config, "mcp.servers.old", "SSE");
+    assert_finding(&config, "mcp.servers.old", "auth other than");
 }
