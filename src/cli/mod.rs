@@ -21,6 +21,7 @@ mod host;
 mod hub;
 mod init;
 mod log;
+mod mcp;
 mod output;
 mod pairing;
 mod routing;
@@ -104,6 +105,9 @@ enum Command {
     /// Look after the connections to chat platforms
     #[command(subcommand)]
     Channels(channels::Command),
+    /// Log in to MCP servers
+    #[command(subcommand)]
+    Mcp(mcp::Command),
     /// Let strangers write to a bot
     #[command(subcommand)]
     Pairing(pairing::Command),
@@ -134,6 +138,7 @@ impl Command {
             Self::Hub(args) => hub::run(cx, args),
             Self::Cron(action) => cron::run(cx, action).await,
             Self::Channels(command) => channels::run(cx, command).await,
+            Self::Mcp(command) => mcp::run(cx, command).await,
             Self::Pairing(command) => pairing::run(cx, command).await,
             Self::Export(args) => backup::export(cx, args).await,
             Self::Import(args) => backup::import(cx, &args),

@@ -1,7 +1,7 @@
 //! `status`
 
 use super::{
-    Context, Result, channels,
+    Context, Result, channels, mcp,
     table::{fields, joined, spend, time},
     worker,
 };
@@ -88,6 +88,7 @@ fn show(status: &StatusView) -> String {
             "Workers",
             joined(status.remote_agents.iter().flat_map(worker::describe), "\n"),
         ),
+        ("MCP", joined(status.mcp_servers.iter().map(mcp::describe), "\n")),
         ("Open", joined(open.map(|(number, thing)| count(number, thing)), ", ")),
         ("Waiting", joined(status.outages.iter().map(outage), "\n")),
         ("Today", spend(&status.today)),

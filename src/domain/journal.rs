@@ -153,8 +153,33 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// The tool through which a model calls the MCP tools that it has to search for.
+    pub const WRAPPER: &str = "tool_call";
+
+    /// The call inside one of [`Self::WRAPPER`]. Models also send its arguments as JSON text, or beside the id.
+    pub fn wrapped(&self) -> Option<Self> {
+        use serde_json::{Map, Value};
+        let outer = Some(&self.arguments).filter(|_| self.name == Self::WRAPPER)?;
+        let mut fields: Map<String, Value> = serde_json::from_str(outer).ok()?;
+        let name = fields.shift_remove("id").or_else(|| fields.shift_remove("name"))?;
+        let arguments = match fields.shift_remove("args").or_else(|| fields.shift_remove("arguments")) {
+            Some(Value::String(json)) if fields.is_empty() => json,
+            Some(Value::Object(inner)) => Value::from_iter(fields.into_iter().chain(inner)).to_string(),
+            None | Some(Value::Null) => Value::from(fields).to_string(),
+            Some(_) => return None,
+        };
+        Some(Self {
+            id: self.id.clone(),
+            name: name.as_str()?.trim().into(),
+            arguments,
+        })
+    }
+
     /// The same for two calls that ask for the same thing, however they space or order their arguments.
     pub fn digest(&self) -> u64 {
+        if let Some(inner) = self.wrapped() {
+            return inner.digest();
+        }
         let sorted = serde_json::from_str(&self.arguments).map(|mut arguments: serde_json::Value| {
             arguments.sort_all_objects();
             arguments.to_string()
@@ -193,4 +218,11 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema of type `object`.
     pub parameters: serde_json::Value,
+}
+
+impl ToolSpec {
+    /// Tools of MCP servers are called `<server>__<tool>`.
+    pub fn is_mcp(&self) -> bool {
+        self.name.contains("__")
+    }
 }

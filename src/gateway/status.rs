@@ -1,5 +1,7 @@
 //! How the service is doing.
 
+pub mod mcp;
+
 use axum::{extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -36,7 +38,7 @@ pub struct StatusView {
     pub config: String,
     /// Why the saved config is not the one in use.
     pub config_error: Option<String>,
-    /// What is wrong with the store or its backups, and what in the config is off, or does not do what it seems to.
+    /// What is wrong with the store or its backups, which MCP tools are missing, and what in the config is off, or does not do what it seems to.
     pub warnings: Vec<String>,
     pub coordinator: AgentId,
     pub agents: usize,
@@ -56,6 +58,8 @@ pub struct StatusView {
     /// New work is refused for lack of space.
     pub disk_full: bool,
     pub channels: ChannelStatus,
+    #[serde(default)]
+    pub mcp_servers: Vec<mcp::McpServerView>,
     pub remote_agents: Vec<RemoteAgent>,
 }
 
@@ -85,6 +89,7 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
                 .runtime
                 .store_problems()
                 .into_iter()
+                .chain(mcp::warnings(&config))
                 .chain(warnings.map(ToString::to_string))
                 .collect(),
             coordinator: config.coordinator.clone(),
@@ -108,6 +113,7 @@ async fn show_status(State(gateway): State<Gateway>) -> Result<Json<StatusView>>
             disk_free_bytes,
             disk_full: disk_free_bytes < config.limits.min_free_bytes,
             channels: gateway.runtime.channel_status()?,
+            mcp_servers: mcp::servers(&config),
             remote_agents: gateway.runtime.remote_agents(),
         })
     });

@@ -15,6 +15,7 @@ mod read;
 mod registry;
 mod report;
 mod tasks;
+mod tool_search;
 mod web_fetch;
 mod web_search;
 mod workflow;
@@ -27,7 +28,7 @@ pub use args::{Args, Unlisted};
 use async_trait::async_trait;
 pub use coerce::coerce_arguments;
 pub use handover::{MAX_FILES, pin, try_pin};
-pub use mcp::mcp_tools;
+pub use mcp::{mcp_tools, missing_servers};
 pub use memory_search::{MemorySearch, Past};
 use parking_lot::Mutex;
 pub use read::journal_reader;
@@ -137,6 +138,8 @@ pub trait Tool: Send + Sync {
 pub struct Toolbox {
     tools: Vec<(Arc<dyn Tool>, Result<(), String>)>,
     pub specs: Arc<[ToolSpec]>,
+    /// The MCP tools that are not offered, but found with `tool_search`.
+    deferred: Arc<[ToolSpec]>,
     workspace: Workspace,
 }
 
@@ -167,6 +170,7 @@ impl Toolbox {
         Self {
             tools: tools.collect(),
             specs: shared(specs),
+            deferred: Arc::default(),
             workspace: scope.workspace.clone(),
         }
     }
@@ -175,6 +179,7 @@ impl Toolbox {
         Self {
             tools: Vec::new(),
             specs: Arc::default(),
+            deferred: Arc::default(),
             workspace: scope.workspace.clone(),
         }
     }
@@ -205,6 +210,7 @@ impl Toolbox {
 
     /// The tool and the arguments of a call, or why it does not run.
     pub fn prepare(&self, call: &ToolCall) -> Result<(Arc<dyn Tool>, Args), String> {
+        let call = &*self.unwrap_call(call)?;
         let Some((tool, usable)) = self.tools.iter().find(|(tool, _)| tool.name() == call.name) else {
             // Models also try to call a skill as if it were a tool.
             if let Some(denial) = self.workspace.denied_skill(&call.name) {
@@ -220,7 +226,7 @@ impl Toolbox {
             usable.clone()?;
         }
         let mut args = Args::parse(&call.arguments)?;
-        if let Some(spec) = self.specs.iter().find(|spec| spec.name == call.name) {
+        if let Some(spec) = self.spec(&call.name) {
             args.coerce(spec)?;
         }
         if let Some((unlisted, spec)) = tool

@@ -63,6 +63,10 @@ pub fn preamble(scope: &Scope, audience: &Audience, toolbox: &Toolbox) -> String
         .iana_name()
         .map_or_else(|| format!("UTC{}", zone.to_offset(Timestamp::now())), String::from);
     lines.push(SYSTEM.fill("time", &[("zone", &zone)]));
+    let missing = crate::tools::missing_servers(scope);
+    if !missing.is_empty() {
+        lines.push(page!("mcp").fill("missing", &[("servers", &missing.join(", "))]));
+    }
     lines.join("\n")
 }
 

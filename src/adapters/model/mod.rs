@@ -19,6 +19,7 @@ mod openai_completions;
 mod openai_responses;
 mod pace;
 mod quirks;
+pub mod refused_tools;
 mod rehearse;
 mod seal;
 mod think;

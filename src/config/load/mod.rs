@@ -128,6 +128,7 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         web_fetch: settings::web_fetch(root),
         web_search: web_search::read(root),
         mcp_servers: mcp_servers.into_iter().map(|offer| offer.server).collect(),
+        tool_search: programs::tool_search(root),
         bindings: bindings::read(root, &roster, &accounts),
         accounts,
         routes: bindings::routes(root, &roster),

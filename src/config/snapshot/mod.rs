@@ -66,6 +66,8 @@ pub struct Config {
     pub web_search: WebSearch,
     /// Those that are enabled and complete.
     pub mcp_servers: Vec<Arc<McpServer>>,
+    /// None if every MCP tool is offered whole, however many there are.
+    pub tool_search: Option<ToolSearch>,
     /// Every account of the channels that we have, also those that are off.
     pub accounts: Vec<Arc<Account>>,
     pub bindings: Bindings,
