@@ -15,7 +15,7 @@ use crate::{
         presence::Presence,
         requests::RequestTree,
         steering::{SteeringMessage, SteeringReceipt},
-        tasks::{ReportView, RetryOptions, TaskFilter, TaskView},
+        tasks::{ProjectView, ReportView, RetryOptions, TaskFilter, TaskView},
     },
 };
 
@@ -150,6 +150,7 @@ async fn describe(cx: &Context, api: &Client, id: TaskId) -> Result<(TaskView, S
     let rest = [
         ("Check", joined(task.check.iter().map(check), "")),
         ("Review", joined(task.review.iter().map(review), "")),
+        ("Project", joined(task.project.iter().map(project), "")),
         ("Artifacts", artifacts::locate(api, &cx.home(), files).await?.join("\n")),
         ("Late answer", task.late.clone().unwrap_or_default()),
         ("Used", spend(&task.usage)),
@@ -201,6 +202,28 @@ fn state(task: &TaskView) -> String {
         .map(|_| ", approved".into());
     let marks: String = [waits, checked, approved].into_iter().flatten().collect();
     format!("{}{marks}", task.state)
+}
+
+fn project(project: &ProjectView) -> String {
+    let mut lines = vec![project.name.clone()];
+    if let Some(changes) = &project.changes {
+        lines.extend(
+            changes
+                .branch
+                .iter()
+                .map(|branch| format!("{branch}: {}", changes.diff)),
+        );
+        lines.extend(changes.error.iter().map(|error| format!("not committed: {error}")));
+        let lists = [
+            ("not merged", &changes.unmerged),
+            ("conflict markers in", &changes.conflicted),
+            ("dropped, since git would run them", &changes.left_out),
+            ("other branches", &changes.other_branches),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lines.extend(lists.map(|(what, names)| format!("{what}: {}", names.join(", "))));
+    }
+    lines.join("\n")
 }
 
 /// Oldest first, each task below its parent.

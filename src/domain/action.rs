@@ -100,6 +100,9 @@ pub struct Delegation {
     /// An agent that must approve the result.
     #[serde(default)]
     pub review: Option<String>,
+    /// The project to work in.
+    #[serde(default)]
+    pub project: Option<String>,
 }
 
 impl Delegation {
@@ -115,6 +118,7 @@ impl Delegation {
             after: Vec::new(),
             check: None,
             review: None,
+            project: None,
         }
     }
 }

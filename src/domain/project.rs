@@ -1,9 +1,11 @@
 //! A task's part in a project: where it works, and what it has left there.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{TaskId, is_default};
+use super::{TaskId, is_default, text};
 
 /// As a task's `project`, it keeps the task in its agent's workspace.
 pub const NO_PROJECT: &str = "none";
@@ -42,6 +44,7 @@ pub struct Checkout {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Changes {
+    pub in_repository: bool,
     /// The branch that holds the result: its own, or the one that it started from if it has added nothing.
     pub branch: Option<String>,
     pub own_branch: bool,
@@ -70,6 +73,27 @@ pub struct DiffSummary {
     pub removed: u64,
     /// Those with the most changed lines.
     pub files: Vec<FileChange>,
+}
+
+/// Such as `2 files, +12 -3: a.js +10 -3, b.js +2 -0`.
+impl fmt::Display for DiffSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}, +{} -{}",
+            text::count(self.file_count, "file"),
+            self.added,
+            self.removed
+        )?;
+        for (index, FileChange { path, added, removed }) in self.files.iter().enumerate() {
+            write!(f, "{} {path} +{added} -{removed}", if index == 0 { ':' } else { ',' })?;
+        }
+        f.write_str(if self.file_count > self.files.len() {
+            ", …"
+        } else {
+            ""
+        })
+    }
 }
 
 /// A binary file has no lines.

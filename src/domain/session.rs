@@ -53,6 +53,9 @@ pub struct Session {
     /// The last task that its owner gave it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_task: Option<TaskId>,
+    /// Where its tasks work, if that is in a project.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub worktree: Option<super::WorktreeId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub background: Vec<super::BackgroundRow>,
     /// What its jobs have asked of people.

@@ -194,6 +194,8 @@ pub struct Task {
     /// The task whose submitted result it reviews. That is also its parent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub review_of: Option<TaskId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub project: Option<super::TaskProject>,
     pub state: TaskState,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_on: Option<WaitingOn>,

@@ -63,6 +63,7 @@ pub struct TaskView {
     pub review: Option<ReviewView>,
     /// The task whose result it reviews.
     pub review_of: Option<TaskId>,
+    pub project: Option<ProjectView>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -91,6 +92,13 @@ pub struct ReportView {
     pub anomalies: Vec<String>,
     pub missing: Vec<String>,
     pub verdict: Option<Verdict>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ProjectView {
+    pub name: String,
+    /// Null until the task has ended and its work has been committed.
+    pub changes: Option<Changes>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -128,6 +136,10 @@ impl From<Task> for TaskView {
             after: task.after,
             replaced_by: task.replaced_by,
             review_of: task.review_of,
+            project: task.project.map(|it| ProjectView {
+                name: it.worktree.project,
+                changes: it.changes,
+            }),
             created_at: task.created,
             started_at: task.started,
             ended_at: task.ended,

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::{Reader, calls::Refused, checks, plans, tasks::MAX_FAILURES, updates};
+use super::{Reader, calls::Refused, checks, plans, projects, tasks::MAX_FAILURES, updates};
 use crate::{
     config::Config,
     domain::*,
@@ -168,6 +168,7 @@ fn heading(task: &Task) -> String {
         );
     }
     text += &format!("\nsessionKey: {}", task.session);
+    text += &projects::lines(task);
     let artifacts = artifacts(task);
     if !artifacts.is_empty() {
         text += &format!("\n{}", WORDS.fill("artifacts", &[("paths", &paths(&artifacts))]));

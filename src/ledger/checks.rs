@@ -54,7 +54,7 @@ pub(super) fn demands(
     })
 }
 
-fn may_run_commands(txn: &Txn, access: Access, agent: &AgentId) -> Result<(), Notice> {
+pub(super) fn may_run_commands(txn: &Txn, access: Access, agent: &AgentId) -> Result<(), Notice> {
     let config = &txn.config;
     let Some(agent) = config.agents.get(agent) else {
         return Ok(());

@@ -4,7 +4,7 @@ use super::{
     Result, Txn,
     briefing::{self, WORDS},
     calls::{Applied, Refused},
-    deadlines, plans, reaping, requests, sessions,
+    deadlines, plans, projects, reaping, requests, sessions,
     tasks::MAX_FAILURES,
 };
 use crate::{
@@ -45,6 +45,8 @@ pub(super) struct Ties {
     pub after: Vec<TaskId>,
     pub acceptance: Acceptance,
     pub review_of: Option<TaskId>,
+    /// The project that was asked for.
+    pub project: Option<String>,
     /// A task that did not complete, and whose place in a plan it takes.
     pub replaces: Option<TaskId>,
 }
@@ -76,6 +78,9 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
         retry_of: None,
         ties,
     };
+    if let Some(refusal) = projects::refusal(txn, &new, &request.origin)? {
+        return Ok(Applied::error(refusal.to_string()));
+    }
     let digest = new.digest();
     if let Some(open) = plans::open_twin(txn, &owner, digest)? {
         return Ok(Applied::ok(WORDS.fill("already started", &[("id", &open)])));
@@ -221,6 +226,7 @@ pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
     let request = REQUESTS.need(txn, &new.job.request)?;
     let parent = new.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
     let (hops, depth) = distance(&request, parent.as_ref(), new.kind);
+    let project = projects::wanted(txn, &new, &request.origin)?;
     let pending = PendingResult {
         task: id,
         job: new.job,
@@ -254,7 +260,7 @@ pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
         }
         session.kind()
     })?;
-    let task = Task {
+    let mut task = Task {
         id,
         kind: new.kind,
         request: request.id,
@@ -276,6 +282,7 @@ pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
         replaced_by: None,
         acceptance: new.ties.acceptance,
         review_of: new.ties.review_of,
+        project: None,
         state: TaskState::Queued,
         waiting_on: None,
         clock: TaskClock {
@@ -293,6 +300,7 @@ pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
         report: None,
         late: None,
     };
+    projects::place(txn, project, &mut task, &request.origin)?;
     txn.put(&OPEN_TASKS, &(chat.clone(), id), id);
     txn.put(&REQUEST_TASKS, &(request.id, id), id);
     txn.put(&OWNED_TASKS, &(owner_number, id), id);
@@ -356,7 +364,7 @@ impl NewTask {
             [to, self.text.trim()]
                 .into_iter()
                 .chain(self.files.iter().map(|file| file.sha256.as_str()))
-                .chain(inputs.iter().map(String::as_str)),
+                .chain(inputs.iter().chain(&self.ties.project).map(String::as_str)),
         )
     }
 }

@@ -28,6 +28,7 @@ mod limits;
 pub mod memos;
 pub mod outages;
 mod plans;
+pub mod projects;
 pub mod questions;
 pub mod reaping;
 mod recovery;

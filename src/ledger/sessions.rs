@@ -1,7 +1,7 @@
 //! Sessions: their journals, their inboxes, and which turn comes next.
 
 use super::{
-    Result, Txn, answers, background, briefing, calls, deadlines, guests, outages, plans,
+    Result, Txn, answers, background, briefing, calls, deadlines, guests, outages, plans, projects,
     questions::{self, suspension},
     requests, reviews, steering, tasks, turns,
 };
@@ -45,6 +45,7 @@ pub(super) fn open_session(
             pending: Vec::new(),
             plans: Vec::new(),
             last_task: None,
+            worktree: None,
             background: Vec::new(),
             questions: Vec::new(),
             steering: Vec::new(),
@@ -120,7 +121,9 @@ pub(super) fn advance(txn: &mut Txn, key: &SessionKey) -> Result<()> {
     if let Some((job, message)) = steering::due(txn, &session)? {
         return start_turn(txn, key, job, message, true);
     }
-    if let Some(job) = due(&session).or_else(|| plans::stuck_job(&session)) {
+    if let Some(job) = due(&session).or_else(|| plans::stuck_job(&session))
+        && projects::results_are_ready(txn, &session, job)?
+    {
         let results = take_results(txn, key, job)?;
         return start_turn(txn, key, job, results, true);
     }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Audience, LedgerError, Reader, Result, Txn,
     answers::{self, final_speech},
-    background, briefing, budget, calls, checks, deadlines, forward, limits, outages, reaping, recovery, requests,
-    sessions, tasks, updates,
+    background, briefing, budget, calls, checks, deadlines, forward, limits, outages, projects, reaping, recovery,
+    requests, sessions, tasks, updates,
 };
 use crate::{
     domain::*,
@@ -32,6 +32,9 @@ pub struct Claim {
     /// Of its task.
     pub kind: Option<TaskKind>,
     pub audience: Audience,
+    /// Set if its task works in a project.
+    #[serde(default)]
+    pub checkout: Option<Checkout>,
 }
 
 /// Takes a turn over from whoever had it. None if there is nothing left to run.
@@ -88,6 +91,7 @@ pub(super) fn claimed(txn: &Txn, token: Token) -> Result<Option<Claim>> {
     let reports = job.task.is_some() || request.fallback.is_some();
     let task = job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
     let reader = task.as_ref().map_or(Ok(Reader::People), |task| Reader::of(txn, task))?;
+    let checkout = task.as_ref().map_or(Ok(None), |task| projects::checkout(txn, task))?;
     let audience = Audience::of(
         txn,
         &txn.config,
@@ -105,6 +109,7 @@ pub(super) fn claimed(txn: &Txn, token: Token) -> Result<Option<Claim>> {
         opening,
         kind,
         audience,
+        checkout,
     }))
 }
 

@@ -28,6 +28,8 @@ pub(super) const FILES: &str = "work";
 const CONFINEMENT: &str = "git";
 /// For the agent's own git, which has no terminal and no use for upkeep.
 const SETTINGS: &str = "[core]\neditor = true\nquotePath = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
+/// The commit that the person has checked out, which git then knows as `origin`.
+const PERSONS_HEAD: &str = "refs/remotes/origin/HEAD";
 /// How deep repositories inside repositories are looked for.
 const MAX_NESTING: usize = 8;
 /// Of the branches that the agent has made for itself.
@@ -86,6 +88,7 @@ impl Files {
         let own = format!("refs/heads/{branch}");
         let mut refs = from.refs().await?;
         refs.retain(|(name, _)| *name != own);
+        refs.extend(from.git.head().await?.map(|head| (PERSONS_HEAD.into(), head)));
         refs.extend(commit.map(|commit| (own.clone(), commit.to_owned())));
         self.set_refs(&refs).await?;
         self.git.run(&["symbolic-ref", "HEAD", &own]).await?;

@@ -20,7 +20,8 @@ pub use worktree::Worktree;
 
 use crate::{
     config::{Agent, Config},
-    domain::{Access, Checkout, WorktreeId},
+    domain::{Access, Checkout, Notice, WorktreeId},
+    notices::ProjectNotice,
     policy::{self, ProjectRefusal},
     sandbox::SandboxError,
     workspace::{ProjectFolder, WorkspaceError},
@@ -52,6 +53,33 @@ pub enum ProjectError {
     Workspace(#[from] WorkspaceError),
     #[error("cannot use the worktree's files: {0}")]
     Io(#[from] io::Error),
+}
+
+impl ProjectError {
+    /// Why a task in `project` has failed. What git or the system has said stays in their words.
+    pub fn notice(&self, project: &str) -> Notice {
+        let shown = |path: &PathBuf| path.display().to_string();
+        let why = match self {
+            Self::NoFolder(path) => ProjectNotice::NoFolder { path: shown(path) }.into(),
+            Self::Overlaps { path, other, .. } => ProjectNotice::Overlaps {
+                path: shown(path),
+                other: shown(other),
+            }
+            .into(),
+            Self::PartOfRepository { path, top } => ProjectNotice::PartOfRepository {
+                path: shown(path),
+                top: shown(top),
+            }
+            .into(),
+            Self::NoGit => ProjectNotice::NoGit.into(),
+            other => Notice::verbatim(other.to_string()),
+        };
+        ProjectNotice::CannotWork {
+            project: project.into(),
+            why,
+        }
+        .into()
+    }
 }
 
 /// Gives the folder that a task works in, and sets it up if this is the task's first turn.

@@ -157,6 +157,7 @@ impl Worktree {
     /// As [`Worktree::save`], with a failure as a part of the result.
     pub async fn finish(&self) -> Changes {
         self.save().await.unwrap_or_else(|error| Changes {
+            in_repository: true,
             error: Some(format!(
                 "{error}. The files are kept in {}",
                 self.folder.join(FILES).display()
@@ -291,7 +292,10 @@ async fn describe(repository: &Repository, state: &State) -> Result<Changes> {
     let unchanged = state.source.clone().zip(state.start.clone());
     let saved = state.saved.clone().map(|(_, branch)| (branch.name, branch.commit));
     let Some((branch, commit)) = saved.or(unchanged) else {
-        return Ok(Changes::default());
+        return Ok(Changes {
+            in_repository: true,
+            ..Changes::default()
+        });
     };
     let (diff, conflicted) = repository.summarise(&commit).await?;
     let mut unmerged = Vec::new();
@@ -301,6 +305,7 @@ async fn describe(repository: &Repository, state: &State) -> Result<Changes> {
         }
     }
     Ok(Changes {
+        in_repository: true,
         branch: Some(branch),
         own_branch: state.is_rework || state.saved.is_some(),
         commit: Some(commit),

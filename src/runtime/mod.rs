@@ -16,6 +16,7 @@ mod routine;
 mod state_files;
 mod supervisor;
 mod workers;
+mod worktrees;
 
 use std::{
     collections::HashMap,
@@ -145,6 +146,9 @@ impl Runtime {
             .await?;
         for id in before.agents.keys().filter(|id| !config.agents.contains_key(*id)) {
             supervisor.dismiss(&agent::name(id));
+        }
+        if worktrees::is_needed(self)? {
+            supervisor.keep("worktrees", Routine::new(self.clone(), worktrees::run));
         }
         self.connect_workers(supervisor, &before);
         for id in config.agents.keys() {

@@ -118,6 +118,8 @@ pub const TASK_NAMES: Table<(u64, u64, TaskId), TaskId> = Table::new("task-name"
 pub const WAITING_STEPS: Table<(u64, TaskId), PendingResult> = Table::new("waiting-step");
 /// By an input, the steps that wait for it or were dropped for want of it.
 pub const FOLLOWERS: Table<(TaskId, TaskId), TaskId> = Table::new("follower");
+/// By the name of a worktree, the tasks that are open in it, or have ended and are yet to be cleared up after.
+pub const WORKTREE_TASKS: Table<(String, TaskId), TaskId> = Table::new("worktree-task");
 pub const MEMOS: Table<u64, Memo> = Table::new("memo");
 /// Those of remote agents, each with the site whose notes it belongs in.
 pub const REMOTE_MEMOS: Table<(AgentId, u64), (Option<String>, Memo)> = Table::new("remote-memo");

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, handover::pin};
 use crate::{
-    domain::{Action, AgentId, Delegation, SessionKey, Target, ToolOutput, text},
+    domain::{Action, AgentId, Delegation, NO_PROJECT, SessionKey, Target, ToolOutput, text},
     policy,
     prompts::{Page, page},
 };
@@ -41,12 +41,15 @@ impl Tool for Spawn {
         let purposes = agents
             .iter()
             .filter_map(|(id, it)| Some(format!("{id}: {}", text::one_line(it.as_ref()?, 200))));
-        Ok(purposes.fold(offer, Offer::and))
+        let spawnable = Vec::from_iter(agents.iter().map(|(id, _)| id));
+        Ok(with_projects(purposes.fold(offer, Offer::and), scope, &spawnable))
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
         Some(&[
             ("taskName", Unlisted::Taken),
+            // The ledger says why a project that is not offered cannot be used.
+            ("project", Unlisted::Taken),
             ("cleanup", Unlisted::Taken),
             ("runtime", Unlisted::Only(&["subagent"])),
             ("mode", Unlisted::Only(&["run"])),
@@ -73,6 +76,7 @@ impl Tool for Spawn {
             label: args.optional("label")?,
             timeout_seconds: args.number("runTimeoutSeconds")?.filter(|seconds| *seconds > 0),
             more: args.flag("more"),
+            project: args.optional("project")?,
             after: args.list("after"),
             check: args.optional("check")?,
             review: args.optional("review")?,
@@ -80,6 +84,31 @@ impl Tool for Spawn {
             ..Delegation::new(Target::Spawn(agent), args.text("task")?)
         })))
     }
+}
+
+/// Adds `project`, if one of these agents works on one.
+fn with_projects(mut offer: Offer, scope: &Scope, spawnable: &[&AgentId]) -> Offer {
+    const WORDS: Page = page!("projects");
+    let mut names = Vec::new();
+    for project in scope.config.projects.iter().filter(|_| !scope.origin.access.is_guest()) {
+        let agents = project.agents.iter().filter(|id| spawnable.contains(id));
+        let agents = Vec::from_iter(agents.map(AgentId::as_str)).join(", ");
+        if agents.is_empty() {
+            continue;
+        }
+        names.push(project.name.as_str());
+        offer = offer.and(WORDS.fill("spawn", &[("project", &project.name), ("agents", &agents)]));
+        if let Some(check) = &project.check {
+            offer = offer.and(WORDS.fill("spawn check", &[("check", &text::one_line(check, 200))]));
+        }
+    }
+    if names.is_empty() {
+        return offer;
+    }
+    names.push(NO_PROJECT);
+    let argument = json!({"type": "string", "enum": names, "description": WORDS.part("argument")});
+    offer.parameters["properties"]["project"] = argument;
+    offer.and(WORDS.part("spawn in general"))
 }
 
 /// Whether there is nobody whom the session could give a task or ask.

@@ -204,8 +204,9 @@ impl Toolbox {
         self.specs.iter().any(|spec| spec.name == name)
     }
 
+    /// Whether it makes files that belong in its job's own folder. In a project they belong there.
     pub fn makes_files(&self) -> bool {
-        self.has("write") || self.has("exec")
+        (self.has("write") || self.has("exec")) && self.workspace.project_folder().is_none()
     }
 
     /// The tool and the arguments of a call, or why it does not run.

@@ -41,6 +41,7 @@ use crate::{
     domain::*,
     ledger::{self, Audience, Claim, Command, Ledger, LedgerError, Unread, briefing},
     policy::{self, Grant},
+    projects::{self, ProjectError},
     store::StoreError,
     tools::{self, Scope, Tool, Toolbox},
     workspace::{Blobs, Workspace, WorkspaceError},
@@ -293,6 +294,7 @@ impl<'a> Runner<'a> {
             reports,
             opening,
             audience,
+            checkout,
             ..
         } = claim;
         let (config, agent, delegated) = (machine.config.clone(), machine.agent.clone(), session.owner.is_some());
@@ -308,6 +310,17 @@ impl<'a> Runner<'a> {
             delegated,
             reports,
         };
+        if let Some(checkout) = checkout {
+            // Few turns need it, and every turn would carry its size.
+            let prepared = Box::pin(projects::prepare(
+                &scope.config,
+                &scope.agent,
+                scope.origin.access,
+                &checkout,
+            ));
+            let failed = |error: ProjectError| Stop::failed(error.notice(&checkout.worktree.project));
+            scope.workspace.enter(prepared.await.map_err(failed)?)?;
+        }
         let (job, party, entries) = (token.job, turn.party, Vec::new());
         let mut runner = Self {
             machine,

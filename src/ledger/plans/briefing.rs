@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{NAMED, load, waiting_steps};
 use crate::{
     domain::*,
-    ledger::{briefing, checks},
+    ledger::{briefing, checks, projects},
     prompts::{Page, page},
     store::{
         Result, Rows,
@@ -36,7 +36,7 @@ fn line(task: &Task) -> String {
         "{} {}{verdict}{}: {}",
         task.id,
         task.agent,
-        checks::marks(task),
+        checks::marks(task) + &projects::mark(task),
         task.title()
     )
 }

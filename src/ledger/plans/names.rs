@@ -67,6 +67,7 @@ pub fn tie(txn: &Txn, owner: &Session, job: Job, session: &SessionKey, asked: &D
             after,
             acceptance,
             replaces: replaced.map(|old| old.id),
+            project: asked.project.clone(),
             ..Ties::default()
         }))
 }

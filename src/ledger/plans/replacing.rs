@@ -8,6 +8,7 @@ use crate::{
     ledger::{
         Result, Txn,
         delegate::{self, NewTask, Ties},
+        projects,
     },
     policy,
     store::tables::{FOLLOWERS, SESSIONS, TASKS, WAITING_STEPS},
@@ -60,6 +61,7 @@ fn same_ties(txn: &Txn, old: &Task) -> Result<Ties> {
     Ok(Ties {
         after: after.collect::<Result<_>>()?,
         acceptance: old.acceptance.anew(),
+        project: Some(projects::same_as(old)),
         ..Ties::default()
     })
 }

@@ -1,0 +1,11 @@
+Committed = The work of { $id } is on the branch { $branch }: { $files ->
+        [one] 1 file
+       *[other] { $files } files
+    }, +{ $added } -{ $removed }
+NotCommitted = The work of { $id } could not be committed: { $why }
+LeftOut = { $id } changed files that git would run on your machine, and those changes were dropped: { $files }
+CannotWork = the project { $project } cannot be worked on: { $why }
+NoFolder = { $path } is not a folder. Make it, or correct the project's path
+PartOfRepository = { $path } is a part of the repository { $top }. Make that the project's path
+Overlaps = { $path } overlaps { $other }. Keep a project apart from the service's files, the workspaces and tools.exec.writePaths
+NoGit = it is in a git repository, and git is not on the service's PATH. Install git

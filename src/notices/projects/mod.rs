@@ -1,6 +1,16 @@
-//! Repositories and their work trees.
+//! Repositories and their worktrees.
+
+use crate::domain::*;
 
 notices! {
     pub enum ProjectNotice {
+        Committed { id: TaskId, branch: String, files: usize, added: u64, removed: u64 },
+        NotCommitted { id: TaskId, why: String },
+        LeftOut { id: TaskId, files: Vec<String> },
+        CannotWork { project: String, why: Notice },
+        NoFolder { path: String },
+        PartOfRepository { path: String, top: String },
+        Overlaps { path: String, other: String },
+        NoGit,
     }
 }
