@@ -8,7 +8,7 @@ use super::{
     think::Answered,
 };
 use crate::{
-    adapters::model::{Attempts, Fault, HEALTH, ModelError},
+    adapters::model::{Attempts, Fault, HEALTH, ModelError, Prompt, refused_tools},
     config::Model,
     domain::*,
     ledger::Command,
@@ -111,9 +111,25 @@ impl Runner<'_> {
         let outcome = match too_long {
             // It would only be refused again.
             Some(last) if size >= last.size => Err(last.error.clone()),
-            _ => self.call(model, &prompt, size, self.job.task.is_none()).await?,
+            _ => self.call_with_accepted_tools(model, prompt, size).await?,
         };
         Ok(outcome.map_err(|error| Failed { size, error }))
+    }
+
+    /// Calls a model without the tools that its provider has refused, and again if it refuses another.
+    async fn call_with_accepted_tools(
+        &self,
+        model: &Model,
+        mut prompt: Prompt,
+        size: u64,
+    ) -> Result<Result<Reply, ModelError>, Stop> {
+        loop {
+            refused_tools::leave_out(model, &mut prompt);
+            match self.call(model, &prompt, size, self.job.task.is_none()).await? {
+                Err(error) if refused_tools::learn(model, &prompt, &error) => {}
+                outcome => return Ok(outcome),
+            }
+        }
     }
 
     async fn wait_to_retry(&self, wait: Duration, error: &ModelError, next: &Model) -> Result<(), Stop> {

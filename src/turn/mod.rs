@@ -264,7 +264,7 @@ pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result
 
 async fn toolbox(scope: &Scope, extra: &[Arc<dyn Tool>]) -> Toolbox {
     let served = tools::mcp_tools(scope).await;
-    Toolbox::new(scope, extra.iter().cloned().chain(served))
+    Toolbox::new(scope, extra.iter().cloned().chain(served)).with_search(scope)
 }
 
 /// A claimed turn, and the part of its session that models still see.
