@@ -10,6 +10,7 @@ mod channels;
 mod conversation;
 mod crash;
 mod delegation;
+mod directing;
 mod documents;
 mod exec;
 mod fan_out;
@@ -61,6 +62,7 @@ type Scenario = fn(Size) -> Vec<Row>;
 const SOAK: &str = "soak";
 const SCENARIOS: &[(&str, Scenario)] = &[
     ("delegation", delegation::run),
+    ("directing", directing::run),
     ("load", load::run),
     ("start", start::run),
     ("crash", crash::run),

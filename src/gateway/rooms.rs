@@ -218,7 +218,15 @@ async fn post_message(
 ) -> Result<(StatusCode, Json<Accepted>)> {
     let address = Address::room(extract::name("a room's name", &room)?);
     let sender = Sender::named(extract::name("sender", &message.sender)?);
+    let replied_to = message
+        .reply_to
+        .map(|seq| MESSAGES.get(gateway.store(), &(address.clone(), seq)));
+    let quoted = replied_to
+        .transpose()?
+        .flatten()
+        .map(|it| format!("{}: {}", it.sender, it.text));
     let inbound = Inbound {
+        quoted,
         id: message.id,
         reply_to: message.reply_to.map(|seq| seq.to_string()),
         files: gateway.attachments(&message.files)?,

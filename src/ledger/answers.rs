@@ -149,15 +149,17 @@ pub(super) fn post_early(txn: &mut Txn, request: &Request, token: &Token, speech
 }
 
 /// Posts a request's answer, and ends it.
-pub(super) fn answer_request(txn: &mut Txn, id: RequestId, Speech { text, files }: Speech) -> Result<()> {
+pub(super) fn answer_request(txn: &mut Txn, id: RequestId, Speech { mut text, files }: Speech) -> Result<()> {
     let request = REQUESTS.need(txn, &id)?;
-    if let Some(notice) = super::questions::in_chat::take_on_advice(txn, &request, &text)? {
+    if let Some(notice) = super::questions::in_chat::take_on_advice(txn, &request, &mut text)? {
         let notice = ChatMessage {
             request: Some(id),
             ..requests::notice_for(txn, &request.origin.address, notice)?
         };
         let seq = requests::post(txn, &request.origin.address, notice.clone())?;
-        return requests::end_request(txn, id, Ending::Answered, Some(seq), &notice.text);
+        if text.is_empty() {
+            return requests::end_request(txn, id, Ending::Answered, Some(seq), &notice.text);
+        }
     }
     let mut files = files.unwrap_or_else(|| {
         if text.trim() == NO_REPLY {

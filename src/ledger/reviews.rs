@@ -15,6 +15,10 @@ use crate::{
 /// Goes on with a submitted result that has passed its check, or needs none.
 pub(super) fn review_or_accept(txn: &mut Txn, id: TaskId) -> Result<()> {
     let task = TASKS.need(txn, &id)?;
+    if let Some(message) = super::steering::reopen(txn, &task.session, task.job())? {
+        txn.edit(&TASKS, &id, |task| task.acceptance.submitted = None)?;
+        return super::sessions::enqueue(txn, &task.session, task.job(), message);
+    }
     let (Some(reviewer), Some(report)) = (&task.acceptance.reviewer, &task.acceptance.submitted) else {
         return accept(txn, id);
     };

@@ -127,6 +127,8 @@ pub const RECORDS: Table<AgentId, Record> = Table::new("record");
 
 pub const QUESTIONS: Table<QuestionId, Question> = Table::new("approval");
 pub const OPEN_QUESTIONS: Table<QuestionId, QuestionId> = Table::new("open-approval");
+/// The open ones again, by the chat that they were asked in.
+pub const CHAT_QUESTIONS: Table<(Address, QuestionId), QuestionId> = Table::new("chat-question");
 
 pub const DAILY: Table<(Date, AgentId), DailySpend> = Table::new("daily");
 pub const DAILY_TOTAL: Table<Date, Spend> = Table::new("daily-total");

@@ -42,6 +42,7 @@ pub fn preamble(scope: &Scope, audience: &Audience, toolbox: &Toolbox) -> String
     let (remembers, shows_memory) = (toolbox.has("write"), scope.workspace.shows_memory());
     let habits = [
         ("reporting", reports && !for_people),
+        ("without ask", reports && !for_people && !toolbox.has("ask")),
         (
             "asked directly",
             reports && scope.job.is_none_or(|job| job.task.is_none()) && for_people,

@@ -1,21 +1,27 @@
 //! How people answer in a chat, and who may.
 
-use super::{asking, gates, open_questions, suspension::WORDS};
+use super::{asking, gates, suspension::WORDS};
 use crate::{
     domain::*,
     ledger::{LedgerError, Result, Txn, briefing},
     notices::QuestionNotice,
-    store::tables::{JOURNAL, QUESTIONS, REQUESTS, SESSIONS},
+    store::tables::{CHAT_QUESTIONS, MESSAGES, QUESTIONS, REQUESTS},
 };
 
 /// Starts the reply by which a chat's agent says that a message answers the question whose id follows.
 const ANSWERS: &str = "ANSWERS:";
 /// Questions that a list names, and that a chat's agent is told of.
 const LISTED: usize = 10;
+/// Messages that are looked through for the one that a request began with.
+const LOOK_BACK: usize = 1000;
 
 /// A thread under a question is a chat of its own, yet the natural place to answer it.
 fn waiting_in(txn: &Txn, chat: &Address) -> Result<Vec<Question>> {
-    open_questions(txn, |question| chat.is_within(&question.chat))
+    let mut ids = CHAT_QUESTIONS.scan(chat).read(txn)?;
+    if chat.thread.is_some() {
+        ids.extend(CHAT_QUESTIONS.scan(&chat.without_thread()).read(txn)?);
+    }
+    ids.iter().map(|id| Ok(QUESTIONS.need(txn, id)?)).collect()
 }
 
 fn may_answer(txn: &Txn, question: &Question, speaker: &Origin) -> Result<bool> {
@@ -155,29 +161,38 @@ pub(in crate::ledger) fn advice(txn: &Txn, speaker: &Origin) -> Result<Option<St
     Ok((!lines.is_empty()).then(|| lines.join("\n")))
 }
 
-/// If a chat's agent replies that its request's message answers a question, hands over the person's own words.
-/// Gives what the chat is told in place of that reply.
-pub(in crate::ledger) fn take_on_advice(txn: &mut Txn, request: &Request, reply: &str) -> Result<Option<Notice>> {
-    let id = reply.trim().lines().next_back().and_then(|it| it.strip_prefix(ANSWERS));
-    let Some(id) = id.and_then(|id| id.trim().parse().ok()) else {
+/// If a chat's agent ends its reply by saying that the person's message answers a question, hands over that person's
+/// own words. Takes that line out of the reply, and gives what the chat is told in its place.
+pub(in crate::ledger) fn take_on_advice(
+    txn: &mut Txn,
+    request: &Request,
+    reply: &mut String,
+) -> Result<Option<Notice>> {
+    let (rest, last) = reply.trim_end().rsplit_once('\n').unwrap_or(("", reply.as_str()));
+    let Some(id) = last.trim().strip_prefix(ANSWERS).and_then(|id| id.trim().parse().ok()) else {
         return Ok(None);
     };
-    // An agent's words are no person's, and no model may speak for somebody in another chat or grant an approval.
+    *reply = rest.trim_end().to_string();
+    // No model may grant an approval, or speak for somebody in another chat.
     let is_theirs = |it: &Question| it.kind == QuestionKind::Ask && request.origin.address.is_within(&it.chat);
-    let question = QUESTIONS.get(txn, &id)?.filter(|it| request.hops == 0 && is_theirs(it));
-    let number = SESSIONS.need(txn, &request.session)?.number;
-    let message = JOURNAL.get(txn, &(number, request.opening))?.map(|entry| entry.body);
-    let done = match (question, message) {
-        (Some(question), Some(Body::Input(said))) if may_answer(txn, &question, &request.origin)? => {
-            let input = Input {
-                files: said.files,
-                ..said.text.into()
-            };
-            asking::answer(txn, id, input, &request.origin.sender)
-        }
-        _ => Err(LedgerError::invalid(QuestionNotice::NotYours { id })),
-    };
-    outcome(done.map(answered)).map(Some)
+    let question = QUESTIONS.get(txn, &id)?.filter(is_theirs);
+    Ok(Some(match question.and(latest_message(txn, request)?) {
+        Some(said) => give(txn, &request.origin, id, &said.text, &said.files)?,
+        None => outcome(Err(LedgerError::invalid(QuestionNotice::NotYours { id })))?,
+    }))
+}
+
+/// What a request's sender last wrote for it. None if no person's message began it.
+fn latest_message(txn: &Txn, request: &Request) -> Result<Option<ChatMessage>> {
+    let wanted = request.joined.last().copied().unwrap_or(request.id);
+    let messages = MESSAGES
+        .scan(&request.origin.address)
+        .reverse()
+        .limit(LOOK_BACK)
+        .read(txn)?;
+    Ok(messages
+        .into_iter()
+        .find(|it| it.kind == MessageKind::User && it.request == Some(wanted)))
 }
 
 fn name_one(several: &[Question]) -> Notice {

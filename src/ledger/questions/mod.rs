@@ -12,7 +12,7 @@ use super::{LedgerError, Result, Txn, calls, chats::outbox, deadlines, reaping, 
 use crate::{
     domain::*,
     notices::QuestionNotice,
-    store::tables::{GATES, OPEN_QUESTIONS, QUESTIONS, REQUESTS, SESSIONS},
+    store::tables::{CHAT_QUESTIONS, GATES, OPEN_QUESTIONS, QUESTIONS, REQUESTS, SESSIONS},
 };
 
 const REMIND_AFTER_MS: u64 = 24 * 3600 * 1000;
@@ -53,6 +53,7 @@ fn track(txn: &mut Txn, question: &Question) -> Result<()> {
         suspended: None,
         decided: false,
     };
+    txn.put(&CHAT_QUESTIONS, &(question.chat.clone(), question.id), question.id);
     txn.edit(&SESSIONS, &question.session, |session| session.questions.push(pending))
 }
 
@@ -151,6 +152,7 @@ fn close(txn: &mut Txn, id: QuestionId, decision: Decision) -> Result<Question> 
         question.decision = Some(decision);
         question.clone()
     })?;
+    txn.delete(&CHAT_QUESTIONS, &(question.chat.clone(), id));
     txn.edit(&SESSIONS, &question.session, |session| {
         session.questions.retain_mut(|pending| {
             pending.decided |= pending.question == id;
@@ -193,14 +195,6 @@ pub fn decide(txn: &mut Txn, id: QuestionId, approved: bool, by: &str) -> Result
     }
 }
 
-pub(super) fn open_questions(txn: &Txn, wanted: impl Fn(&Question) -> bool) -> Result<Vec<Question>> {
-    let mut found = Vec::new();
-    for id in OPEN_QUESTIONS.scan(&()).read(txn)? {
-        found.extend(Some(QUESTIONS.need(txn, &id)?).filter(&wanted));
-    }
-    Ok(found)
-}
-
 fn move_reminder(txn: &mut Txn, id: QuestionId, due: Option<u64>) -> Result<()> {
     let before = txn.edit(&QUESTIONS, &id, |it| std::mem::replace(&mut it.remind_at, due))?;
     before.inspect(|due| deadlines::clear_timer(txn, *due, &Timer::Remind(id)));
@@ -221,12 +215,14 @@ pub(super) fn remind(txn: &mut Txn, id: QuestionId, rehearsing: bool) -> Result<
 
 /// At a start. Timers run on uptime, but a person's day also passes while the service is down.
 pub fn catch_up(txn: &mut Txn) -> Result<()> {
-    for question in open_questions(txn, |question| !question.reminded)? {
+    for id in OPEN_QUESTIONS.scan(&()).read(txn)? {
+        let question = QUESTIONS.need(txn, &id)?;
         adopt(txn, &question)?;
         let waited = txn.now.at.duration_since(question.asked).as_millis().max(0) as u64;
         let due = txn.now.uptime + REMIND_AFTER_MS.saturating_sub(waited);
-        if question.remind_at.is_none_or(|planned| due + 60_000 < planned) {
-            move_reminder(txn, question.id, Some(due))?;
+        // A quick restart calls for no write.
+        if !question.reminded && question.remind_at.is_none_or(|planned| due + 60_000 < planned) {
+            move_reminder(txn, id, Some(due))?;
         }
     }
     Ok(())

@@ -144,6 +144,7 @@ fn forget_open_work(txn: &mut Txn) -> Result<()> {
     txn.batch.clear(&OPEN_REQUESTS)?;
     txn.batch.clear(&OPEN_TASKS)?;
     txn.batch.clear(&OPEN_QUESTIONS)?;
+    txn.batch.clear(&CHAT_QUESTIONS)?;
     txn.batch.clear(&REQUEST_TASKS)?;
     txn.batch.clear(&OWNED_TASKS)?;
     txn.batch.clear(&TASK_NAMES)?;

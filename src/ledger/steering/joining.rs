@@ -37,17 +37,18 @@ pub(super) fn take(txn: &mut Txn, session: &Session, turn: &Turn) -> Result<Vec<
     };
     let mut inputs = Vec::new();
     for queued in INBOX.scan(&session.number).limit(MAX_JOINED).read(txn)? {
-        // Advice is about the request of that message alone.
-        if inputs.len() == room || queued.job.task.is_some() || queued.input.advice.is_some() {
+        if inputs.len() == room || queued.job.task.is_some() {
             continue;
         }
         let later = REQUESTS.need(txn, &queued.job.request)?;
         if (is_their_turn || later.steers) && is_from_same_person(&first, &later) {
             sessions::dequeue(txn, session, &queued)?;
             join(txn, &first, &later, &queued.input, mode)?;
+            let advice = [WORDS.part("joined")].into_iter().chain(queued.input.advice.as_deref());
+            let advice = Vec::from_iter(advice).join("\n");
             inputs.push(Input {
                 folder: None,
-                advice: Some(WORDS.part("joined").into()),
+                advice: Some(advice),
                 ..queued.input
             });
         }

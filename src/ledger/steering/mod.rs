@@ -187,9 +187,20 @@ fn go_on_with(txn: &mut Txn, token: &Token, inputs: Vec<Input>) -> Result<()> {
 pub(super) fn due(txn: &mut Txn, session: &Session) -> Result<Option<(Job, Input)>> {
     let mut jobs = session.steering.iter().map(|steer| steer.job);
     match jobs.find(|job| session.awaits(*job) && !session.is_suspended(*job)) {
-        Some(job) => Ok(take(txn, &session.key, job)?.map(|input| (job, input))),
+        Some(job) => Ok(reopen(txn, &session.key, job)?.map(|input| (job, input))),
         None => Ok(None),
     }
+}
+
+/// The unread messages of a task that has no turn. A result that it has submitted is outdated by them.
+pub(super) fn reopen(txn: &mut Txn, key: &SessionKey, job: Job) -> Result<Option<Input>> {
+    let (Some(id), Some(mut input)) = (job.task, take(txn, key, job)?) else {
+        return Ok(None);
+    };
+    if TASKS.need(txn, &id)?.acceptance.submitted.is_some() {
+        input.advice = Some(WORDS.part("answer again").into());
+    }
+    Ok(Some(input))
 }
 
 fn remove(txn: &mut Txn, key: &SessionKey, job: Job) -> Result<Vec<Steer>> {

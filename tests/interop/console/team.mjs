@@ -59,6 +59,9 @@ function script(pace, gates) {
       }
       return report("The market median is $22 a month, and four of five give 20% off a year.", { evidence: ["Five public price pages"] });
     }
+    if (/a format/i.test(asked)) {
+      return results.length ? report(`Finding: ${results[0].trim()}`) : { calls: [["ask", { question: "Which *format*?", options: ["PDF", "Word"] }]] };
+    }
     if (/forecast/i.test(asked)) return report("The region is not named.", { status: "needs_input", missing: ["The region"] });
     if (/count/i.test(asked)) {
       return results.length ? report(`Finding: the command said ${results[0].trim()}`) : { calls: [["exec", { command: "seq 1 42 | wc -l" }]] };

@@ -1,8 +1,38 @@
-//! A worker's turns wait for its provider as the service's own do.
+//! A worker's turns wait for its provider and for people as the service's own do.
 
 use serde_json::json;
 
-use crate::{Crew, machines::Process, support::model::Answer};
+use crate::{
+    Crew,
+    machines::Process,
+    support::model::{Answer, Gate},
+};
+
+#[test]
+fn a_remote_agent_asks_a_person_through_a_restart_and_is_steered() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let mut crew = Crew::start(move |request| match request.last() {
+        _ if request.is_task() => Answer::call("ask", json!({"question": "Which target?"})),
+        "ann answered: arm" => Answer::report("completed", "too early").after(&held),
+        said => Answer::report("completed", said),
+    });
+    let home = crew.config_of("one").write();
+    let worker = Process::worker(&home, "builder", "one");
+    worker.wait_for_log("works for builder");
+    let asked = crew.service.say("lab", "ann", "Build");
+    crew.service.wait_for_notice("lab", "builder asks: Which target?");
+    crew.service.restart();
+    crew.service.say("lab", "ann", "/answer arm");
+    crew.model.wait_for(|request| request.last() == "ann answered: arm");
+    crew.service.say("lab", "ann", "/steer and x86 too");
+    gate.open();
+    let answer = crew.service.wait_for_request(&asked)["answer"].to_string();
+    assert!(
+        answer.contains("and x86 too") && !answer.contains("too early"),
+        "{answer}"
+    );
+}
 
 #[test]
 fn a_workers_model_is_corrected_and_what_its_provider_refuses_is_left_out() {

@@ -131,6 +131,19 @@ fn a_rehearsal_starts_no_program() {
 }
 
 #[test]
+fn an_acp_agent_that_waits_for_permission_outlives_another_message_to_it() {
+    let model = coordinator();
+    let service = serve(&team(&model, "acp"), ACP_AGENT);
+    let first = service.say("lab", "ann", "@tool Tidy up");
+    service.wait_for_notice("lab", "/approve a1");
+    service.say("lab", "ann", "@tool Tidy more");
+    service.wait_for_notice("lab", "/approve a2");
+    service.say("lab", "ann", "/approve a1");
+    assert_eq!(service.wait_for_request(&first)["answer"], "I was told yes");
+    assert_eq!(service.home.read("workspaces/tool/pids").lines().count(), 2);
+}
+
+#[test]
 fn an_acp_agents_questions_go_to_an_operator() {
     let model = coordinator();
     let service = serve(&team(&model, "acp"), ACP_AGENT);

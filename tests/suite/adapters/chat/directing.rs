@@ -6,6 +6,7 @@ use super::crew::*;
 use crate::support::{
     chat::{Platform, Said, Who},
     model::{Answer, Gate, Request},
+    service::wait_until,
 };
 
 fn asking(request: &Request) -> Answer {
@@ -64,6 +65,14 @@ pub fn a_guest_neither_answers_nor_steers_an_operators_work<P: Platform>() {
         config["channels"][P::CHANNEL]["groupPolicy"] = json!("open");
     });
     let guest = |text: &str| crew.chat.say(Said::new(GROUP, Who::Person(2), text).to(BOT));
+    crew.ask(GROUP, "slowly");
+    crew.model.wait_for_count(1);
+    guest("and mine");
+    crew.wait_for_status(|status| status["openRequests"] == 2);
+    gate.open();
+    crew.chat.wait_for_post(GROUP, "main: slowly");
+    crew.chat.wait_for_post(GROUP, "main: and mine");
+
     crew.ask(GROUP, "delegate this");
     crew.chat.wait_for_post(GROUP, "Which format?");
     for (words, refusal) in [
@@ -75,13 +84,15 @@ pub fn a_guest_neither_answers_nor_steers_an_operators_work<P: Platform>() {
         crew.chat.wait_for_post(GROUP, refusal);
     }
     guest("claim it");
-    crew.ask(GROUP, "slowly");
-    crew.model.wait_for(|request| request.last().ends_with("slowly"));
-    guest("and mine");
-    crew.wait_for_status(|status| status["openRequests"] == 3);
-    gate.open();
-    crew.chat.wait_for_post(GROUP, "main: slowly");
-    crew.chat.wait_for_post(GROUP, "main: and mine");
+    let refusals = || {
+        crew.chat
+            .log()
+            .posts(GROUP)
+            .iter()
+            .filter(|it| it.text.contains("not yours"))
+            .count()
+    };
+    wait_until("the second refusal", || refusals() == 2);
     assert_eq!(crew.service.list("/api/v1/approvals").len(), 1);
     assert_eq!(crew.model.requests_to("writer").len(), 1);
 }

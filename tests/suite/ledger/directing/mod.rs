@@ -20,7 +20,15 @@ fn ask(question: &str) -> Answer {
 fn boss(request: &Request) -> Answer {
     match request.last().split_once(": Do ") {
         Some((_, task)) if !request.is_results() => Answer::spawn("worker", task),
-        _ => Answer::text(format!("Heard {}", request.last())),
+        _ => Answer::text(format!("Heard {}", without_advice(request))),
+    }
+}
+
+/// The last message, less the bracketed lines that the runtime puts under a person's words.
+fn without_advice(request: &Request) -> &str {
+    match request.last().split_once("\n[") {
+        Some((said, _)) if !request.is_results() && !said.starts_with('[') => said,
+        _ => request.last(),
     }
 }
 

@@ -189,11 +189,67 @@ fn a_program_gets_the_message_when_its_run_ends_and_a_workflow_refuses() {
 }
 
 #[test]
+fn a_result_that_is_being_checked_or_reviewed_is_redone() {
+    let wait = "touch started; while [ ! -e go ]; do sleep 0.05; done";
+    for demand in [json!({"check": wait}), json!({"review": "critic"})] {
+        let reviewed = demand["check"].is_null();
+        let model = FakeModel::start(move |request| match request.model.as_str() {
+            "boss" if !request.is_results() => {
+                let mut arguments = demand.clone();
+                (arguments["agentId"], arguments["task"]) = (json!("worker"), json!("30 days"));
+                Answer::call("sessions_spawn", arguments)
+            }
+            "boss" => boss(request),
+            "critic" if !request.contains("make it 60") => Answer::hang(),
+            "critic" => Answer::call(
+                "task_report",
+                json!({"status": "completed", "summary": "ok", "verdict": "approved"}),
+            ),
+            _ => report_last(request),
+        });
+        let team = Team::new(&model, &["boss", "worker", "critic"]);
+        let service = team.set("tools.exec.security", json!("full")).serve();
+        let asked = service.say("lab", "ann", "Go");
+        wait_until("the check or the review", || match reviewed {
+            true => !model.requests_to("critic").is_empty(),
+            false => service.home.path("workspaces/worker/started").exists(),
+        });
+        command(&service, "lab", "/steer t1 make it 60");
+        service.home.write("workspaces/worker/go", "");
+        let answer = answer_of(&service, &asked);
+        assert!(
+            answer.contains("t1 worker: completed") && answer.contains("make it 60"),
+            "{answer}"
+        );
+        assert_eq!(model.requests_to("worker").len(), 2);
+    }
+}
+
+#[test]
+fn a_step_that_waits_for_another_reads_the_message_when_it_starts() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let model = FakeModel::start(move |request| match request.model.as_str() {
+        "boss" if !request.is_results() => Answer::spawn("worker", "first").and_call(
+            "sessions_spawn",
+            json!({"agentId": "worker", "task": "second", "after": ["t1"]}),
+        ),
+        "boss" => boss(request),
+        _ => report_last(request).after(&held),
+    });
+    let (service, asked) = at_work(&model);
+    assert_has(command(&service, "lab", "/steer t2 make it 60"), "when it starts");
+    gate.open();
+    assert_has(answer_of(&service, &asked), "make it 60");
+    assert_eq!(model.requests_to("worker").len(), 2);
+}
+
+#[test]
 fn stop_with_an_id_stops_only_that_task() {
     let (model, gate) = held_worker(|| Answer::report("completed", "done"));
     let (service, first) = at_work(&model);
     let second = service.say("lab", "ann", "Do more");
-    model.wait_for_open(2);
+    model.wait_for(|request| request.is_task() && request.contains("[Task t2"));
     assert_has(command(&service, "lab", "/steer faster"), "name one");
     assert_has(command(&service, "lab", "/stop t1x"), "Nothing was stopped");
     assert_has(command(&service, "lab", "/stop t7"), "no task t7");
