@@ -10,6 +10,7 @@ pub mod convert;
 pub mod domain;
 pub mod encoding;
 pub mod gateway;
+mod heap;
 pub mod hub;
 pub mod launch;
 pub mod ledger;

@@ -3,12 +3,21 @@
 //! A model is known by the address that serves it, never by its name alone: the same name may stand for a copy on the
 //! user's own machine, or for a reseller's. The catalogue is decoded when a hosted model first needs it.
 
+use std::sync::LazyLock;
+
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
 
 use super::Model;
-use crate::domain::Price;
+use crate::{domain::Price, heap};
 
 const MILLION: f64 = 1e6;
+
+/// Decoding takes several times the memory of the result.
+static CATALOGUE: LazyLock<&Calculator> = LazyLock::new(|| {
+    let catalogue = Calculator::bundled();
+    heap::return_memory();
+    catalogue
+});
 
 /// Today's rates for a request of `input` tokens. Some depend on its size, and some on the hour.
 pub(super) fn price(model: &Model, input: u64) -> Option<Price> {
@@ -30,9 +39,7 @@ pub(super) fn price(model: &Model, input: u64) -> Option<Price> {
 
 pub(super) fn context_window(model: &Model) -> Option<u64> {
     let found = calculate(model, Usage::new())?;
-    let provider = Calculator::bundled()
-        .providers()
-        .find(|it| it.id() == found.provider_id)?;
+    let provider = CATALOGUE.providers().find(|it| it.id() == found.provider_id)?;
     provider.models().find(|it| it.id() == found.model_id)?.context_window()
 }
 
@@ -40,5 +47,5 @@ fn calculate(model: &Model, usage: Usage) -> Option<PriceCalculation> {
     // The catalogue has only such addresses, so a local server never loads it.
     let url = Some(&model.provider.base_url).filter(|url| url.starts_with("https://"))?;
     let request = PriceRequest::new(model.id.trim_start_matches("models/"), &usage).with_provider_api_url(url);
-    Calculator::bundled().calculate(&request).ok()
+    CATALOGUE.calculate(&request).ok()
 }

@@ -29,6 +29,7 @@ use self::{
 };
 use crate::{
     domain::{Job, SessionKey},
+    heap::return_memory,
     ledger::Ledger,
     store::StoreError,
 };
@@ -174,14 +175,5 @@ impl Search {
         tokio::task::spawn_blocking(work)
             .await
             .map_err(|crash| SearchError::Index(crash.to_string()))?
-    }
-}
-
-/// glibc would keep the megabytes that a writer has freed.
-fn return_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it only gives free pages back to the system.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

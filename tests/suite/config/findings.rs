@@ -166,9 +166,9 @@ fn what_does_not_do_what_it_seems_to_is_flagged() {
             "not a time zone",
         ),
         (
-            "budgets: {daily: {usd: 5}}",
+            "budgets: {daily: {usd: 5}}, agents: {defaults: {model: 'anthropic/unlisted'}}",
             "budgets.daily.usd",
-            "anthropic/claude-sonnet-5, which has no price",
+            "anthropic/unlisted, which has no price",
         ),
     ] {
         assert_finding(&parse(&format!("{{{text}}}")), key, words);

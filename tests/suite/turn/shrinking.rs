@@ -90,6 +90,32 @@ fn delivered_reports_and_old_answers_shrink_but_no_word_of_a_person() {
 }
 
 #[test]
+fn a_restart_and_the_console_shrink_a_conversation_in_the_same_way() {
+    let model = reporting_team(1000, Arc::default());
+    let mut service = Team::new(&model, &["a", "b"]).serve();
+    (1..=7).for_each(|n| drop(service.ask("lab", &format!("wish{n}."))));
+    let shown = service.get("/api/v1/agents/a/prompt?session=agent:a:web:group:lab");
+    service.restart();
+    service.ask("lab", "wish8.");
+    let sent = &model.requests_to("a")[14].body["messages"];
+    let shown = shown["parts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|part| part["kind"] == "message");
+    let shown = Vec::from_iter(shown.map(|part| part["text"].as_str().unwrap()));
+    let sent = sent.as_array().unwrap();
+    assert_eq!(
+        shown.len(),
+        sent.len() - 2,
+        "all but the system prompt and the new message"
+    );
+    for (shown, sent) in shown.iter().zip(&sent[1..]) {
+        assert!(sent["content"].as_str().is_none_or(|sent| sent == *shown), "{shown}");
+    }
+}
+
+#[test]
 fn all_that_was_shrunk_can_be_fetched_back_under_any_tool_policy() {
     let policies = [
         json!({}),

@@ -47,6 +47,8 @@ impl Models<'_> {
             let alias = aliases.map(|(alias, _)| alias.clone()).min();
             Some(Selectable { model, alias })
         };
+        // It is read even if the agent has no model, or it would be reported as unknown.
+        level(entry.get("thinkingDefault").or(self.defaults.get("thinkingDefault")));
         let most = entry.get("thinkingMax").or(self.defaults.get("thinkingMax"));
         Allowed {
             models: names
