@@ -81,6 +81,9 @@ pub struct Input {
     /// It may have waited since, on its platform or behind other work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub written: Option<Timestamp>,
+    /// Bytes at the start of `text` that only say whose task it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub heading: usize,
     /// Where the job that it starts should keep its files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub folder: Option<String>,
@@ -93,6 +96,12 @@ pub struct Input {
     /// The level that a person asked for with this message alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub thinking: Option<super::Thinking>,
+}
+
+impl Input {
+    pub fn without_heading(&self) -> &str {
+        self.text.get(self.heading..).unwrap_or(&self.text)
+    }
 }
 
 impl From<String> for Input {

@@ -83,11 +83,7 @@ pub enum Source {
 
 impl Source {
     pub fn title(&self) -> String {
-        match self {
-            Self::File(file) => format!("workflow {}", file.rsplit('/').next().unwrap_or(file)),
-            Self::Message { text, .. } => text.clone(),
-            Self::Hub { saves, text, .. } => format!("{} {text}", if *saves { "/save" } else { "/hub" }),
-        }
+        super::Notice::from(self).to_string()
     }
 }
 

@@ -83,7 +83,7 @@ pub struct Outage {
     pub upstream: Upstream,
     /// The latest failure.
     pub cause: OutageCause,
-    pub error: String,
+    pub error: super::Notice,
     pub failed_at: u64,
     /// Those that have failed. An answer from another of the provider's models says nothing about them.
     pub models: BTreeSet<String>,

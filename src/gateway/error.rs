@@ -129,12 +129,10 @@ impl IntoResponse for ApiError {
 impl From<LedgerError> for ApiError {
     fn from(error: LedgerError) -> Self {
         let status = match error {
-            LedgerError::NotFound(_) | LedgerError::Refused(RefusalKind::NotFound, _) => StatusCode::NOT_FOUND,
-            LedgerError::Invalid(_) | LedgerError::Refused(RefusalKind::Invalid, _) => StatusCode::BAD_REQUEST,
-            LedgerError::Conflict(_) | LedgerError::Refused(RefusalKind::Conflict, _) | LedgerError::Stale => {
-                StatusCode::CONFLICT
-            }
-            LedgerError::Busy(_) | LedgerError::Refused(RefusalKind::Busy, _) => StatusCode::TOO_MANY_REQUESTS,
+            LedgerError::Refused(RefusalKind::NotFound, _) => StatusCode::NOT_FOUND,
+            LedgerError::Refused(RefusalKind::Invalid, _) => StatusCode::BAD_REQUEST,
+            LedgerError::Refused(RefusalKind::Conflict, _) | LedgerError::Stale => StatusCode::CONFLICT,
+            LedgerError::Refused(RefusalKind::Busy, _) => StatusCode::TOO_MANY_REQUESTS,
             LedgerError::DiskFull { .. } => StatusCode::INSUFFICIENT_STORAGE,
             LedgerError::Store(_) | LedgerError::Bug => return Self::internal(error),
         };

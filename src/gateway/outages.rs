@@ -88,7 +88,7 @@ pub(super) fn current(store: &Store) -> Result<Vec<OutageView>> {
             provider,
             workers_of,
             cause,
-            error,
+            error: error.to_string(),
             since,
             waiting,
         }));

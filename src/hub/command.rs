@@ -3,16 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{board::is_markdown, file_name};
-use crate::domain::AgentId;
+use crate::{
+    domain::{AgentId, Notice},
+    notices::HubNotice,
+};
 
-pub const USAGE: &str = "/save FILE [@agent] PROMPT: ask, and put the answer on the hub\n\
-    /hub [FILE.md…] [@agent] PROMPT: ask with those files, or with all\n\
-    /hub ls | show FILE | clear | restore\n\
-    /hub pipe a → b → c PROMPT\n\
-    /hub debate @for @against @judge [rounds=N] TOPIC\n\
-    /hub review @a[:angle] @b[:angle]… [FILE.md…] PROMPT\n\
-    /hub relay @a[:role] @b[:role]… [rounds=N] PROMPT\n\
-    /hub on FILE @agent [save=FILE] PROMPT | on FILE run WORKFLOW | off FILE";
 const MAX_ROUNDS: u32 = 10;
 const MAX_SEATS: usize = 12;
 /// What people type after a file's name.
@@ -70,10 +65,10 @@ pub enum Next {
 }
 
 /// Finds an agent by what a person calls it, or says why there is none.
-pub type Resolve<'a> = &'a dyn Fn(&str) -> Result<AgentId, String>;
+pub type Resolve<'a> = &'a dyn Fn(&str) -> Result<AgentId, Notice>;
 
 impl HubCommand {
-    pub fn parse_save(text: &str, resolve: Resolve<'_>) -> Result<Self, String> {
+    pub fn parse_save(text: &str, resolve: Resolve<'_>) -> Result<Self, Notice> {
         let mut words = Words { rest: text, resolve };
         let before = words.mention()?;
         let save = Some(words.file_name()?);
@@ -92,7 +87,7 @@ impl HubCommand {
         })
     }
 
-    pub fn parse_hub(text: &str, resolve: Resolve<'_>) -> Result<Self, String> {
+    pub fn parse_hub(text: &str, resolve: Resolve<'_>) -> Result<Self, Notice> {
         let mut words = Words { rest: text, resolve };
         match Vec::from_iter(text.split_whitespace().take(3))[..] {
             [] | ["help"] => return Ok(Self::Help),
@@ -118,8 +113,12 @@ impl HubCommand {
     }
 }
 
-fn named(file: &str) -> Result<String, String> {
-    file_name(file).map_err(|error| error.to_string())
+fn named(file: &str) -> Result<String, Notice> {
+    Ok(file_name(file)?)
+}
+
+fn with_usage(mistake: HubNotice) -> Notice {
+    Notice::lines([mistake, HubNotice::Usage])
 }
 
 fn or_all(files: Vec<String>) -> Vec<String> {
@@ -159,21 +158,21 @@ impl<'a> Words<'a> {
         after.map(|rest| self.rest = rest).is_some()
     }
 
-    fn mention(&mut self) -> Result<Option<AgentId>, String> {
+    fn mention(&mut self) -> Result<Option<AgentId>, Notice> {
         self.next_as(|word| word.strip_prefix('@'))
             .map(self.resolve)
             .transpose()
     }
 
-    fn file_name(&mut self) -> Result<String, String> {
+    fn file_name(&mut self) -> Result<String, Notice> {
         named(
             self.markdown_name()
                 .or_else(|| self.next_as(Some))
-                .ok_or_else(|| format!("Name a file.\n{USAGE}"))?,
+                .ok_or_else(|| with_usage(HubNotice::NameAFile))?,
         )
     }
 
-    fn files(&mut self) -> Result<Vec<String>, String> {
+    fn files(&mut self) -> Result<Vec<String>, Notice> {
         std::iter::from_fn(|| self.markdown_name().map(named)).collect()
     }
 
@@ -192,16 +191,16 @@ impl<'a> Words<'a> {
         }
     }
 
-    fn prompt(&self) -> Result<String, String> {
+    fn prompt(&self) -> Result<String, Notice> {
         let prompt = self.rest.trim();
         if prompt.is_empty() {
-            Err(format!("Say what the agent should do.\n{USAGE}"))
+            Err(with_usage(HubNotice::SayWhatToDo))
         } else {
             Ok(prompt.into())
         }
     }
 
-    fn trigger(&mut self) -> Result<HubCommand, String> {
+    fn trigger(&mut self) -> Result<HubCommand, Notice> {
         self.keyword("on");
         let file = self.file_name()?;
         let next = match self.mention()? {
@@ -215,18 +214,14 @@ impl<'a> Words<'a> {
             }
             None => {
                 self.keyword("run");
-                Next::Workflow(
-                    self.next_as(Some)
-                        .ok_or("Name a workflow: /hub on FILE run WORKFLOW")?
-                        .into(),
-                )
+                Next::Workflow(self.next_as(Some).ok_or(HubNotice::NameAWorkflow)?.into())
             }
         };
         Ok(HubCommand::Trigger(file, Some(next)))
     }
 
     /// None if the words are an ordinary prompt, such as "review the plan".
-    fn play(&mut self) -> Result<Option<HubCommand>, String> {
+    fn play(&mut self) -> Result<Option<HubCommand>, Notice> {
         let template = self.next_as(|word| match word {
             "pipe" | "管道" => Some(Template::Pipe),
             "debate" | "辩论" => Some(Template::Debate),
@@ -241,15 +236,15 @@ impl<'a> Words<'a> {
             (Template::Debate, 3) | (Template::Pipe | Template::Review | Template::Relay, 2..=MAX_SEATS) => {}
             (_, 0 | 1) if !marked && template != Template::Pipe => return Ok(None),
             (Template::Debate, _) => {
-                return Err("A debate takes three agents: /hub debate @for @against @judge TOPIC".into());
+                return Err(HubNotice::DebateTakesThree.into());
             }
-            _ => return Err(format!("Name from 2 to {MAX_SEATS} agents.\n{USAGE}")),
+            _ => return Err(with_usage(HubNotice::NameAgents { most: MAX_SEATS })),
         }
         let rounds = match self.next_as(|word| word.strip_prefix("rounds=")) {
             Some(count) => count.parse().ok().filter(|count| (1..=MAX_ROUNDS).contains(count)),
             None => Some(if template == Template::Debate { 2 } else { 1 }),
         };
-        let rounds = rounds.ok_or_else(|| format!("rounds= takes a number from 1 to {MAX_ROUNDS}"))?;
+        let rounds = rounds.ok_or(HubNotice::BadRounds { most: MAX_ROUNDS })?;
         Ok(Some(HubCommand::Play {
             template,
             seats,
@@ -259,9 +254,9 @@ impl<'a> Words<'a> {
         }))
     }
 
-    fn seats(&mut self, template: Template, marked: bool) -> Result<Vec<Seat>, String> {
+    fn seats(&mut self, template: Template, marked: bool) -> Result<Vec<Seat>, Notice> {
         let (mut seats, resolve) = (Vec::new(), self.resolve);
-        let seat = |word: &str| -> Result<Seat, String> {
+        let seat = |word: &str| -> Result<Seat, Notice> {
             let (name, role) = word
                 .split_once([':', '：'])
                 .map_or((word, None), |(name, role)| (name, Some(role)));

@@ -4,4 +4,4 @@ mod board;
 mod command;
 
 pub use board::{Board, FileInfo, HubError, file_name};
-pub use command::{HubCommand, Next, Seat, Template, USAGE};
+pub use command::{HubCommand, Next, Seat, Template};

@@ -55,6 +55,7 @@ pub(super) fn assignment(task: &Task, reader: &Reader) -> Input {
     let text = WORDS.fill("assignment", &[("id", &task.id), ("from", &from), ("text", &task.text)]);
     let folder = matches!(task.kind, TaskKind::Spawn | TaskKind::Send).then(|| task.job().folder());
     Input {
+        heading: text.strip_suffix(&task.text).map_or(0, str::len),
         folder,
         ..with_files(text, &task.id.to_string(), &task.files)
     }

@@ -33,7 +33,7 @@ pub enum Command {
     },
     AwaitProvider {
         down: ModelDown,
-        error: String,
+        error: Notice,
     },
     ContentRefused(Notice),
     Record {
@@ -49,7 +49,7 @@ pub enum Command {
         note: PictureNote,
         spend: Spend,
     },
-    AskApproval(String),
+    AskApproval(Notice),
     BeginCall,
     Answer(Vec<ToolOutput>),
     OpenCall {
@@ -119,11 +119,11 @@ pub fn apply(txn: &mut Txn, token: &Token, command: Command) -> Result<Option<Tu
         Command::Reserve(estimate) => _ = budget::reserve(txn, token, &estimate)?,
         Command::CallFailed { error, used } => budget::call_failed(txn, token, &error, used)?,
         Command::Pinged { model, used } => outages::pinged(txn, token, &model, used)?,
-        Command::AwaitProvider { down, error } => outages::await_provider(txn, token, down, &error)?,
+        Command::AwaitProvider { down, error } => outages::await_provider(txn, token, down, error)?,
         Command::ContentRefused(why) => refusals::content_refused(txn, token, why)?,
         Command::Compact { summary, window, spend } => turns::compact(txn, token, summary, window, spend)?,
         Command::NotePicture { note, spend } => note_picture(txn, token, note, spend)?,
-        Command::AskApproval(question) => approvals::ask_approval(txn, token, &question)?,
+        Command::AskApproval(question) => approvals::ask_approval(txn, token, question)?,
         Command::BeginCall => calls::begin_call(txn, token)?,
         Command::OpenCall { text, name, arguments } => _ = direct::open_call(txn, token, text, &name, arguments)?,
         Command::Say(reply) => direct::say(txn, token, reply)?,

@@ -96,8 +96,9 @@ pub(super) fn admit(txn: &mut Txn, mut inbound: Inbound, route: &Route) -> Resul
             }
         }
         Handled::Answered(answer) => {
-            let text = requests::word(txn, &chat, answer)?;
-            requests::post(txn, &chat, requests::new_notice(txn, &text))?;
+            let notice = requests::notice_for(txn, &chat, answer)?;
+            let text = notice.text.clone();
+            requests::post(txn, &chat, notice)?;
             Receipt {
                 seq: Some(seq),
                 answer: Some(text),

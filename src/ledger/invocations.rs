@@ -6,6 +6,8 @@
 use super::{LedgerError, Result, Txn, calls, direct, requests, sessions, tasks, turns};
 use crate::{
     domain::*,
+    notices::Cause,
+    prompts::page,
     store::tables::{JOURNAL, OPEN_REQUESTS, REQUESTS, SESSIONS},
 };
 
@@ -70,7 +72,11 @@ pub fn finish(txn: &mut Txn, token: &Token, output: ToolOutput) -> Result<Result
     match result.as_ref().map(|invoked| invoked.task) {
         Ok(Some(task)) if awaits => {
             let title = tasks::known_task(txn, task)?.title();
-            sessions::note(txn, &named, format!("An operator started {task} in your name: {title}"))?;
+            sessions::note(
+                txn,
+                &named,
+                page!("messages").fill("started by an operator", &[("task", &task), ("title", &title)]),
+            )?;
             txn.sync();
         }
         Ok(_) => requests::end_request(txn, id, Ending::Answered, None, "")?,
@@ -102,7 +108,7 @@ pub fn close(txn: &mut Txn, own: &SessionKey) -> Result<()> {
         return Ok(());
     };
     if let Some(turn) = session.turn {
-        requests::stop_request(txn, turn.job.request, "its caller has gone")?;
+        requests::stop_request(txn, turn.job.request, Cause::CallerGone)?;
     }
     remove_session(txn, own)
 }

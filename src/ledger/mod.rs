@@ -74,16 +74,6 @@ pub enum LedgerError {
     /// The command cannot be carried out, and its sender can be told why.
     #[error("{1}")]
     Refused(RefusalKind, Notice),
-    #[error("{0}")]
-    NotFound(String),
-    /// The command makes no sense as given.
-    #[error("{0}")]
-    Invalid(String),
-    /// The command came too late or too early for the state that it found.
-    #[error("{0}")]
-    Conflict(String),
-    #[error("{0}")]
-    Busy(String),
     #[error("{}", self.notice())]
     DiskFull { free_mb: u64, reserve_mb: u64 },
     #[error(transparent)]

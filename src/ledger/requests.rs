@@ -198,7 +198,7 @@ pub(super) fn new_message(txn: &Txn, kind: MessageKind, sender: &str, text: Stri
     }
 }
 
-pub(super) fn new_notice(txn: &Txn, text: &str) -> ChatMessage {
+fn new_notice(txn: &Txn, text: &str) -> ChatMessage {
     new_message(txn, MessageKind::Notice, RUNTIME, txn.config.redact(text))
 }
 

@@ -5,6 +5,7 @@
 use super::{Result, Txn, deadlines, runs, sessions};
 use crate::{
     domain::*,
+    prompts::page,
     store::tables::{INBOX, SESSIONS, TASKS},
 };
 
@@ -55,7 +56,12 @@ pub(super) fn wake(txn: &mut Txn, run: TaskId) -> Result<()> {
     if INBOX.scan(&session.number).first(txn)?.is_some() {
         return Ok(());
     }
-    sessions::enqueue(txn, &task.session, task.job(), "[A timer is due]".to_string().into())
+    sessions::enqueue(
+        txn,
+        &task.session,
+        task.job(),
+        page!("workflows").part("timer").to_string().into(),
+    )
 }
 
 fn set_limit(txn: &mut Txn, run: TaskId, limit_ms: Option<u64>) -> Result<()> {

@@ -13,6 +13,7 @@ use crate::{
     domain::*,
     notices::RunNotice,
     policy,
+    prompts::page,
     routing::{self, ChatCommand, Route},
     store::tables::{OPEN_REQUESTS, PROMPTS, REQUESTS, RUNS, SESSIONS, STEPS, TASKS, VALUES},
 };
@@ -66,10 +67,8 @@ pub fn open_run(txn: &mut Txn, origin: Origin, agent: &AgentId, run: Run) -> Res
     if OPEN_REQUESTS.scan(&origin.address).limit(MAX_OPEN).read(txn)?.len() == MAX_OPEN {
         return Err(LedgerError::busy(RunNotice::TooManyOpen { limit: MAX_OPEN }));
     }
-    let (owner, title) = (
-        chat_session(agent, "runs", &origin),
-        text::one_line(&run.source.title(), 80),
-    );
+    let owner = chat_session(agent, "runs", &origin);
+    let title = text::one_line(&requests::word(txn, &origin.address, &run.source)?, 80);
     let request = Request::new(requests::next_request(txn), origin, title, owner.clone(), txn.now.at);
     let job = request.job();
     requests::open_request(txn, request)?;
@@ -87,10 +86,9 @@ pub(super) fn run_for_agent(txn: &mut Txn, token: &Token, run: Run) -> Result<Ap
         run_task(token.session.clone(), token.job, token.turn.into(), &run, false),
     );
     if let Some(open) = owner.pending.iter().find(|pending| pending.digest == new.digest()) {
-        return Ok(Applied::ok(format!(
-            "Already started as {}. Its result will wake you.",
-            open.task
-        )));
+        return Ok(Applied::ok(
+            page!("workflows").fill("run already started", &[("id", &open.task)]),
+        ));
     }
     let parent = token.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
     match delegate::check_limits(
@@ -100,7 +98,9 @@ pub(super) fn run_for_agent(txn: &mut Txn, token: &Token, run: Run) -> Result<Ap
         parent.as_ref(),
         &new,
     ) {
-        Ok(()) => Ok(Applied::waiting(format!("Started {}.", start_run(txn, new, run)?))),
+        Ok(()) => Ok(Applied::waiting(
+            page!("workflows").fill("run started", &[("id", &(start_run(txn, new, run)?))]),
+        )),
         Err(refusal) => Ok(refusal.into()),
     }
 }

@@ -110,22 +110,3 @@ impl fmt::Display for Notice {
         f.pad(&self.word(Language::English))
     }
 }
-
-// Until the last caller passes a notice.
-impl From<String> for Notice {
-    fn from(text: String) -> Self {
-        Self::Verbatim(text)
-    }
-}
-
-impl From<&String> for Notice {
-    fn from(text: &String) -> Self {
-        Self::verbatim(text)
-    }
-}
-
-impl From<&str> for Notice {
-    fn from(text: &str) -> Self {
-        Self::verbatim(text)
-    }
-}

@@ -52,7 +52,7 @@ impl Runtime {
         };
         let (tool, args) = toolbox.prepare(&call).map_err(refusal)?;
         if let Some(question) = tool.approval(&scope, &args) {
-            return Err(InvokeError::NeedsApproval(scope.config.redact(&question)));
+            return Err(InvokeError::NeedsApproval(scope.config.redact(&question.to_string())));
         }
         let (reply, result) = oneshot::channel();
         let own = SessionKey::new(&scope.agent.id, format_args!("invoke:{}", uuid::Uuid::new_v4()));

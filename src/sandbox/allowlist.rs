@@ -9,19 +9,21 @@ use std::{
 use globset::GlobBuilder;
 
 use super::environment::search_path;
-use crate::workspace::Workspace;
+use crate::{notices::ShellNotice, workspace::Workspace};
 
 /// The script to run if every program in `script` is allowed, or else why it is a miss.
-pub(super) fn admit(workspace: &Workspace, script: &str) -> Result<String, String> {
+pub(super) fn admit(workspace: &Workspace, script: &str) -> Result<String, ShellNotice> {
     let mut admitted = String::new();
     for (command, joint) in split(script)? {
-        let words = shlex::split(&command).ok_or("its quotes do not close")?;
+        let words = shlex::split(&command).ok_or(ShellNotice::OpenQuote)?;
         let Some(program) = words.first() else {
             admitted += if joint == "\n" { "" } else { joint };
             continue;
         };
         if !is_allowed(workspace, program) {
-            return Err(format!("{program} is not on it"));
+            return Err(ShellNotice::Unlisted {
+                program: program.clone(),
+            });
         }
         // Through `env`, the program runs and never a shell built-in of its name, some of which evaluate arguments.
         admitted += &format!("/usr/bin/env {command}{joint}");
@@ -37,7 +39,7 @@ pub fn names_relative_program(script: &str) -> bool {
 }
 
 /// Each simple command, and the operator after it.
-fn split(script: &str) -> Result<Vec<(String, &'static str)>, String> {
+fn split(script: &str) -> Result<Vec<(String, &'static str)>, ShellNotice> {
     let (mut commands, mut command, mut quote) = (Vec::new(), String::new(), None);
     let mut characters = script.chars().peekable();
     while let Some(c) = characters.next() {
@@ -58,9 +60,7 @@ fn split(script: &str) -> Result<Vec<(String, &'static str)>, String> {
             (Some('\''), _) => {}
             (_, '\\') => command.extend(characters.next()),
             (_, '$' | '`') | (None, '&' | '<' | '>' | '(' | ')' | '{' | '}' | '#') => {
-                return Err(format!(
-                    "it uses the shell's {c}, and only programs joined by |, &&, || or ; can match"
-                ));
+                return Err(ShellNotice::ShellSyntax { sign: c.into() });
             }
             (None, '\'' | '"') => quote = Some(c),
             _ => {}

@@ -5,6 +5,8 @@ use std::path::Path;
 use super::{Command, allowlist, kernel, proxy::Keys};
 use crate::{
     config::{ExecAsk, ExecSecurity},
+    domain::Notice,
+    notices::ShellNotice,
     policy::{self, Grant, Refusal, Rule},
     workspace::{Skill, Workspace},
 };
@@ -14,7 +16,7 @@ pub struct Clearance {
     /// Confined, and with the agent's timeout and its skill's keys.
     pub command: Command,
     /// Why an operator must approve it before it runs.
-    pub ask: Option<String>,
+    pub ask: Option<Notice>,
 }
 
 /// Decides on a shell script, or says why it is refused. `skill` names the skill that it works for, where the script
@@ -28,25 +30,31 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
     }
     let source = exec
         .tightened
-        .map(|file| format!(", as {file} tightens it"))
-        .unwrap_or_default();
+        .map(|file| Notice::from(ShellNotice::Tightened { file: file.to_string() }));
     let (script, miss) = match exec.security {
-        ExecSecurity::Deny => return Err(format!("tools.exec lets {agent} run no commands{source}")),
+        ExecSecurity::Deny => {
+            return Err(ShellNotice::NoCommands {
+                agent: agent.clone(),
+                source,
+            }
+            .to_string());
+        }
         ExecSecurity::Full => (script.into(), None),
         ExecSecurity::Allowlist => match allowlist::admit(workspace, script) {
             Ok(admitted) => (admitted, None),
             Err(why) => (
                 script.into(),
-                Some(format!(
-                    "the command does not match tools.exec.allowlist{source}: {why}"
-                )),
+                Some(ShellNotice::NoMatch {
+                    source: source.clone(),
+                    why: why.into(),
+                }),
             ),
         },
     };
     if let (Some(miss), ExecAsk::Off) = (&miss, exec.ask) {
         return Err(format!("{miss}. {agent} may run [{}]", exec.allowlist.join(", ")));
     }
-    let always = (exec.ask == ExecAsk::Always).then(|| format!("tools.exec.ask is \"always\"{source}"));
+    let always = (exec.ask == ExecAsk::Always).then_some(ShellNotice::AlwaysAsked { source });
     // Models write for bash.
     let command = match Path::new("/bin/bash") {
         bash if bash.exists() => Command::new(bash, ["-c", "--", &script]),
@@ -56,30 +64,28 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
     command.keys = skill.map(|skill| Keys::of_skill(workspace, skill)).unwrap_or_default();
     Ok(Clearance {
         command,
-        ask: obstacle(workspace)?.or(miss).or(always),
+        ask: obstacle(workspace)?.or(miss.or(always).map(Notice::from)),
     })
 }
 
 /// What keeps the sandbox from holding this workspace's commands, if anything does. It is an error where the config
 /// demands a sandbox that the kernel cannot give. This blocks.
-pub fn obstacle(workspace: &Workspace) -> Result<Option<String>, String> {
+pub fn obstacle(workspace: &Workspace) -> Result<Option<Notice>, String> {
     let agent = workspace.agent();
     match agent.exec.sandbox {
         Some(_) if !kernel::can_confine() => Err(format!(
             "the config demands a sandbox for {}, which needs Linux 6.2 with Landlock",
             agent.id
         )),
-        _ if !kernel::can_confine() => Ok(Some("this system cannot confine commands".into())),
+        _ if !kernel::can_confine() => Ok(Some(ShellNotice::CannotConfine.into())),
         _ => {
             let exposed = workspace
                 .off_limits()
                 .into_iter()
                 .find(|path| path.starts_with(workspace.root()) && path.exists());
             Ok(exposed.map(|path| {
-                format!(
-                    "the sandbox cannot hide {}, which is in the workspace",
-                    workspace.display(&path)
-                )
+                let path = workspace.display(&path).to_string();
+                ShellNotice::CannotHide { path }.into()
             }))
         }
     }

@@ -49,8 +49,9 @@ impl Tool for AskTool {
         let options = args.list("options");
         let size: usize = options.iter().chain([&question]).map(|it| it.chars().count()).sum();
         if size > MAX_CHARS || options.len() > MAX_OPTIONS {
-            return Err(format!(
-                "Keep it within {MAX_CHARS} characters and {MAX_OPTIONS} options. Send long material with message first."
+            return Err(page!("tools/refusals").fill(
+                "long question",
+                &[("characters", &MAX_CHARS), ("options", &MAX_OPTIONS)],
             ));
         }
         Ok(ToolOutput::Action(Action::Ask(Ask { question, options })))

@@ -9,6 +9,7 @@ use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted, blocking, proce
 use crate::{
     config::{ExecAsk, ExecNetwork, ExecSecurity},
     domain::{BackgroundChange, ToolOutput, text},
+    notices::{Notice, ShellNotice},
     prompts::{Page, page},
     sandbox::{self, Background, Command, Exit},
     workspace::Workspace,
@@ -75,7 +76,7 @@ impl Tool for Exec {
         Safety::Unsafe
     }
 
-    fn approval(&self, scope: &Scope, args: &Args) -> Option<String> {
+    fn approval(&self, scope: &Scope, args: &Args) -> Option<Notice> {
         let Call {
             script,
             skill,
@@ -83,15 +84,16 @@ impl Tool for Exec {
             env,
         } = Call::parse(scope, args).ok()?;
         let why = sandbox::clear(&scope.workspace, &script, skill.as_deref()).ok()?.ask?;
-        let keys = skill
-            .map(|skill| format!(" with the keys of {skill}"))
-            .unwrap_or_default();
         let mut shown = workdir
             .map(|folder| format!("cd {}\n", json!(folder)))
             .unwrap_or_default();
         env.iter()
             .for_each(|(name, value)| _ = writeln!(shown, "export {name}={}", json!(value)));
-        Some(format!("run this{keys} ({why}):\n{}", fenced(&(shown + &script))))
+        let script = fenced(&(shown + &script));
+        Some(Notice::from(match skill {
+            Some(skill) => ShellNotice::RunWithKeys { skill, why, script },
+            None => ShellNotice::Run { why, script },
+        }))
     }
 
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
@@ -258,7 +260,7 @@ async fn run(command: Command) -> Result<(Exit, String), String> {
 }
 
 /// Where operators approve commands, they approve what is typed into one too.
-pub(super) fn why_input_is_asked(scope: &Scope) -> Option<String> {
+pub(super) fn why_input_is_asked(scope: &Scope) -> Option<Notice> {
     let asks = match scope.agent.exec.ask {
         ExecAsk::Always => true,
         ExecAsk::OnMiss => scope.agent.exec.security == ExecSecurity::Allowlist,
@@ -267,7 +269,7 @@ pub(super) fn why_input_is_asked(scope: &Scope) -> Option<String> {
     sandbox::obstacle(&scope.workspace)
         .ok()
         .flatten()
-        .or(asks.then(|| "tools.exec.ask covers its input".into()))
+        .or(asks.then(|| ShellNotice::InputAsked.into()))
 }
 
 fn duration(time: Duration) -> String {

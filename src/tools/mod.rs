@@ -127,7 +127,7 @@ pub trait Tool: Send + Sync {
     }
 
     /// What to ask an operator, if this call may not run without one's approval.
-    fn approval(&self, _scope: &Scope, _args: &Args) -> Option<String> {
+    fn approval(&self, _scope: &Scope, _args: &Args) -> Option<crate::domain::Notice> {
         None
     }
 

@@ -9,6 +9,7 @@ use super::{Args, Offer, Outcome, Safety, Scope, Tool, Unlisted};
 use crate::{
     config::ExecSecurity,
     domain::{Action, BackgroundAction, BackgroundChange, ToolOutput, text},
+    notices::{Notice, ShellNotice},
     policy,
     prompts::{Page, page},
     sandbox::{Background, jobs},
@@ -60,15 +61,15 @@ impl Tool for Process {
     }
 
     /// What is written to an approved shell is a command too.
-    fn approval(&self, scope: &Scope, args: &Args) -> Option<String> {
+    fn approval(&self, scope: &Scope, args: &Args) -> Option<Notice> {
         let data = args.optional("data").ok()??;
         let command = chosen(scope, args).ok()?;
         let why = super::exec::why_input_is_asked(scope)?;
-        Some(format!(
-            "write this to {} ({why}):\n{}",
-            command.title,
-            super::exec::fenced(&data)
-        ))
+        Some(Notice::from(ShellNotice::Write {
+            command: command.title.clone(),
+            why,
+            input: super::exec::fenced(&data),
+        }))
     }
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {

@@ -45,7 +45,11 @@ impl Tool for Write {
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         let (path, content, appends) = (args.text("path")?, args.content("content")?, args.flag("append"));
-        let mut done = format!("{} {path}.", if appends { "Added to" } else { "Wrote" });
+        let mut done = if appends {
+            WRITE.fill("added", &[("path", &path)])
+        } else {
+            WRITE.fill("wrote", &[("path", &path)])
+        };
         let name = path.rsplit('/').next().unwrap_or_default();
         if name_on_disk(name) != name {
             done.extend([" ", &WRITE.fill("kept as", &[("name", &name_on_disk(name))])]);
@@ -95,7 +99,7 @@ impl Tool for Edit {
 
     async fn call(&self, scope: &Scope, args: Args) -> Outcome {
         let (path, old, new) = (args.text("path")?, args.content("oldText")?, args.content("newText")?);
-        let done = format!("Edited {path}.");
+        let done = WRITE.fill("edited", &[("path", &path)]);
         blocking(scope, move |workspace, _| workspace.edit(&path, &old, &new)).await?;
         Ok(ToolOutput::Text(done))
     }

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     domain::*,
     ledger::Command,
+    notices::ShellNotice,
     tools::{Args, Safety, Tool, Toolbox},
 };
 
@@ -98,10 +99,15 @@ impl CallSite for TurnCall<'_> {
     type Halt = Stop;
 
     /// A question parks the turn, and a later runner makes the call.
-    async fn admit(&self, question: Option<String>) -> Result<(), Stop> {
+    async fn admit(&self, question: Option<Notice>) -> Result<(), Stop> {
         let ToolCall { name, arguments, .. } = self.call;
-        let repeat = is_doubtful(self.turn, self.call)
-            .then(|| format!("repeat a call that was interrupted and may have taken effect: {name} {arguments}"));
+        let repeat = is_doubtful(self.turn, self.call).then(|| {
+            ShellNotice::Repeat {
+                tool: name.clone(),
+                arguments: arguments.clone(),
+            }
+            .into()
+        });
         let Some(question) = repeat.or(question).filter(|_| !self.approved) else {
             return Ok(());
         };

@@ -10,6 +10,7 @@ use crate::{
     config::Model,
     domain::*,
     ledger::Command,
+    prompts::page,
     tools::{self, Toolbox},
 };
 
@@ -179,7 +180,9 @@ fn transcript(messages: &[(u64, Message)], tokens: u64) -> String {
 fn line(message: &Message) -> String {
     match message {
         Message::User { text, .. } => format!("Input: {text}"),
-        Message::Tool(result, _) => format!("Result of {}: {}", result.name, result.text),
+        Message::Tool(result, _) => {
+            page!("history").fill("result line", &[("tool", &result.name), ("text", &result.text)])
+        }
         Message::Assistant(reply) => {
             let calls = reply
                 .calls

@@ -24,7 +24,7 @@ pub trait CallSite: Sync {
     type Halt: Send;
 
     /// Returns if the call may run now. `question` is what the tool wants an operator to approve first.
-    async fn admit(&self, question: Option<String>) -> Result<(), Self::Halt>;
+    async fn admit(&self, question: Option<crate::domain::Notice>) -> Result<(), Self::Halt>;
 
     /// Waits for one of the slots that commands share.
     async fn slot(&self) -> Result<Permit, Self::Halt>;

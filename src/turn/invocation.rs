@@ -82,7 +82,7 @@ impl CallSite for InvokedCall<'_> {
     type Halt = Stop;
 
     /// Its caller was refused if the call needed approval then. The workspace may have changed since.
-    async fn admit(&self, question: Option<String>) -> Result<(), Stop> {
+    async fn admit(&self, question: Option<Notice>) -> Result<(), Stop> {
         question.map_or(Ok(()), |_| Err(Stop::Over))
     }
 

@@ -157,12 +157,16 @@ impl Runner<'_> {
 
     /// Leaves the turn to the ledger. `fallback` is the failure of the last fallback.
     async fn wait_out(&self, error: &ModelError, fallback: Option<&ModelError>) -> Stop {
-        let text = match fallback.filter(|it| it.model != error.model) {
-            Some(fallback) => format!("{error}; {fallback}"),
-            None => error.to_string(),
+        let why = match fallback.filter(|it| it.model != error.model) {
+            Some(fallback) => OutageNotice::BothFailed {
+                first: error.notice(),
+                last: fallback.notice(),
+            }
+            .into(),
+            None => error.notice(),
         };
         let Some(cause) = error.outage() else {
-            return self.model_failed(Notice::Verbatim(text));
+            return self.model_failed(why);
         };
         let down = ModelDown {
             model: error.model.clone(),
@@ -170,7 +174,7 @@ impl Runner<'_> {
         };
         let command = Command::AwaitProvider {
             down,
-            error: self.scope.config.redact(&text),
+            error: why.map_text(&|words| self.scope.config.redact(words)),
         };
         self.port.apply(vec![command]).await.err().unwrap_or(Stop::Over)
     }

@@ -12,6 +12,8 @@ use crate::{
     config::{Program, Runtime},
     domain::*,
     ledger::{Command, Estimate},
+    notices::RunNotice,
+    prompts::page,
     tools::Toolbox,
 };
 
@@ -21,9 +23,6 @@ const PERMISSION: &str = "permission";
 const REPORT: &str = "task_report";
 /// Characters of one earlier entry that a program is reminded of, and of all of them.
 const RECALL: (usize, usize) = (8_000, 60_000);
-const CONTRACT: &str = "Your last message is your report. To hand back files, or if you could not finish, end it with a \
-                        json code block: {\"status\": \"completed\", \"summary\": \"…\", \"artifacts\": [\"relative \
-                        path\"]}. status may also be needs_input, out_of_scope or failed.";
 
 /// Programs that wait for a person's answer, while their turns are only rows.
 #[derive(Default)]
@@ -51,7 +50,7 @@ impl Drop for Parking<'_> {
 
 impl From<OutsideError> for Stop {
     fn from(error: OutsideError) -> Self {
-        Self::Failed(Notice::verbatim(error))
+        Self::failed(error)
     }
 }
 
@@ -79,7 +78,7 @@ impl Runner<'_> {
         let parked = self.machine.parked.take(turn.id);
         match last {
             Some(Body::Result(result)) if result.name != REPORT && parked.is_none() => {
-                return Err(Stop::failed(format!("a restart ended its program. {}", result.text)));
+                return Err(Stop::failed(RunNotice::ProgramRestarted));
             }
             _ if call.is_some() => self.write(Command::BeginCall).await?,
             _ => self.begin_run(parked.is_none()).await?,
@@ -129,9 +128,9 @@ impl Runner<'_> {
         parked.0.lock().insert(turn, acp);
         let mut parking = Parking(Some((parked, turn)));
         let asked = self.port.apply(vec![
-            Command::Answer(vec![ToolOutput::Text("It asks for permission.".into())]),
+            Command::Answer(vec![ToolOutput::Text(page!("outside").part("asks").into())]),
             open_call(String::new(), PERMISSION, asking(&question)),
-            Command::AskApproval(question),
+            Command::AskApproval(Notice::Verbatim(question)),
         ]);
         asked.await?;
         parking.0 = None;
@@ -141,7 +140,7 @@ impl Runner<'_> {
     async fn take_answer(&self, answer: String) -> Result<Option<Turn>, Stop> {
         let answer = self.scope.config.redact(answer.trim());
         if answer.is_empty() {
-            return Err(Stop::failed("its program gave an empty answer"));
+            return Err(Stop::failed(RunNotice::ProgramSaidNothing));
         }
         let report = report_in(&answer).filter(|_| self.scope.reports);
         let last = match report {
@@ -158,7 +157,7 @@ impl Runner<'_> {
         self.announce_changes().await?;
         self.port
             .apply(vec![
-                Command::Answer(vec![ToolOutput::Text("It answered.".into())]),
+                Command::Answer(vec![ToolOutput::Text(page!("outside").part("answered").into())]),
                 last,
             ])
             .await
@@ -166,28 +165,24 @@ impl Runner<'_> {
 
     /// What a plain command reads: the task's own words, after what came before if the task continues another.
     fn task_text(&self, turn: &Turn) -> String {
-        let said = self.recall(if self.scope.delegated { 0 } else { turn.first });
-        let own_words = said.iter().map(|words| match words.split_once('\n') {
-            Some((heading, task)) if self.scope.delegated && heading.starts_with("[Task ") => task,
-            _ => words,
-        });
-        own_words.collect::<Vec<_>>().join("\n\n")
+        let first = if self.scope.delegated { 0 } else { turn.first };
+        self.recall(first, Input::without_heading).join("\n\n")
     }
 
     /// Each turn is a new ACP session, so the prompt holds all that the agent should know.
     fn briefing(&self, turn: &Turn) -> Result<String, Stop> {
-        let role = format!("You are {}, an agent in a team.", self.scope.agent.display_name());
+        let role = page!("outside").fill("role", &[("name", &self.scope.agent.display_name())]);
         let mut parts = vec![role, self.scope.workspace.instructions()?];
-        parts.extend(self.scope.reports.then(|| CONTRACT.into()));
-        parts.extend(self.recall(0));
+        parts.extend(self.scope.reports.then(|| page!("outside").part("contract").into()));
+        parts.extend(self.recall(0, |input| &input.text));
         if turn.calls.is_some() && turn.steps > 1 {
-            parts.push("[Runtime] A restart interrupted you. Part of the work may be done: check first.".into());
+            parts.push(page!("outside").part("interrupted").into());
         }
         Ok(parts.join("\n\n"))
     }
 
     /// What was said from entry `first` on, as far back as there is room for. The latest input is never cut.
-    fn recall(&self, first: u64) -> Vec<String> {
+    fn recall(&self, first: u64, words_of: fn(&Input) -> &str) -> Vec<String> {
         let said = self
             .entries
             .iter()
@@ -195,10 +190,14 @@ impl Runner<'_> {
             .take_while(|entry| entry.seq >= first)
             .filter_map(|entry| {
                 let words = match &entry.body {
-                    Body::Input(input) if entry.seq == self.opening => return Some((0, input.text.clone())),
-                    Body::Input(input) => input.text.clone(),
-                    Body::Reply(reply) if !reply.text.is_empty() => format!("[You answered]\n{}", reply.text),
-                    Body::Result(result) if result.is_error => format!("[Runtime] {}", result.text),
+                    Body::Input(input) if entry.seq == self.opening => return Some((0, words_of(input).to_string())),
+                    Body::Input(input) => words_of(input).to_string(),
+                    Body::Reply(reply) if !reply.text.is_empty() => {
+                        page!("outside").fill("earlier answer", &[("text", &reply.text)])
+                    }
+                    Body::Result(result) if result.is_error => {
+                        page!("outside").fill("earlier error", &[("text", &result.text)])
+                    }
                     _ => return None,
                 };
                 Some((

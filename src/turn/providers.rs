@@ -9,6 +9,7 @@ use crate::{
     adapters::model::{self, Attempts, HEALTH},
     config::Model,
     domain::*,
+    notices::Cause,
     notices::ModelNotice,
 };
 
@@ -19,7 +20,9 @@ impl Runner<'_> {
     /// The agent's models, less those that this turn has corrected in vain.
     pub(super) fn usable_models(&self) -> Result<Vec<Arc<Model>>, Stop> {
         let all = self.scope.agent.models_for(self.scope.delegated);
-        let mut models = all.map_err(|why| Stop::Failed(Notice::verbatim(why)))?.to_vec();
+        let mut models = all
+            .map_err(|why| Stop::failed(Cause::NoUsableModel { problem: why.into() }))?
+            .to_vec();
         let given_up = self.recovery().map_or(&[][..], |recovery| &recovery.given_up);
         models.retain(|model| given_up.iter().all(|(name, _)| *name != model.name));
         if !models.is_empty() {

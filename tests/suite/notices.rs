@@ -184,7 +184,7 @@ fn commands_and_tasks_are_told_in_chinese() {
     for part in [
         "scout 接下了 boss 交办的 t1",
         "scout 已完成 t1",
-        "t2 未能完成（失败）：模型给出了空的回答",
+        "t2 未能完成（失败）：fake/scout 的回复是空的",
         "t3 未能完成（已取消）：ann 发送了 /stop",
         "已停止 1 个请求和 1 个任务。",
     ] {
@@ -196,12 +196,7 @@ fn commands_and_tasks_are_told_in_chinese() {
     notices.iter().for_each(|notice| assert_chinese(notice));
     // Programs and models go on reading English.
     assert_eq!(service.get("/api/v1/tasks/t3")["report"]["summary"], "ann sent /stop");
-    assert!(
-        model
-            .requests()
-            .iter()
-            .any(|it| it.contains("the model gave an empty answer"))
-    );
+    assert!(model.requests().iter().any(|it| it.contains("gave an empty answer")));
 }
 
 #[test]
@@ -269,7 +264,7 @@ fn advice_for_a_model_never_reaches_a_person() {
         .map(|room| service.texts(room, "notice").concat())
         .concat();
     assert!(seen.contains("cancelled it"), "{seen}");
-    for advice in ["do not start it again", "action show"] {
+    for advice in ["do not start it again", "with offset"] {
         assert!(!seen.contains(advice), "{advice}: {seen}");
         assert!(model.requests().iter().any(|it| it.contains(advice)), "{advice}");
     }

@@ -8,6 +8,7 @@ use crate::{
     config::Program,
     domain::text,
     launch::{self, Changeable},
+    notices::{Cause, Notice},
     sandbox::{self, Command, SandboxError},
     workspace::Workspace,
 };
@@ -23,19 +24,32 @@ pub enum OutsideError {
     Changeable(#[from] Changeable),
     #[error("{0}")]
     Unconfined(String),
-    #[error("its program ended without an answer: {0}")]
+    #[error("{}", Cause::ProgramDied { why: .0.clone() })]
     Died(String),
-    #[error("its program refused {method}: {why}")]
+    #[error("{}", Cause::ProgramRefused { method: .method.to_string(), why: .why.clone() })]
     Refused { method: &'static str, why: String },
-    #[error("its program does not keep to the Agent Client Protocol: {0}")]
+    #[error("{}", Cause::ProgramBrokeProtocol { why: .0.clone() })]
     Protocol(String),
-    #[error("its program stopped before it had finished: {0}")]
+    #[error("{}", Cause::ProgramUnfinished { why: .0.clone() })]
     Unfinished(String),
-    #[error(
-        "its program offers no way to permit this just once, and clawcrew gives no standing permission: {0}. \
-         Allow it in the program's own settings"
-    )]
+    #[error("{}", Cause::NotJustOnce { question: .0.clone() })]
     NotJustOnce(String),
+}
+
+impl From<OutsideError> for Notice {
+    fn from(error: OutsideError) -> Self {
+        Self::from(match error {
+            OutsideError::Died(why) => Cause::ProgramDied { why },
+            OutsideError::Refused { method, why } => Cause::ProgramRefused {
+                method: method.into(),
+                why,
+            },
+            OutsideError::Protocol(why) => Cause::ProgramBrokeProtocol { why },
+            OutsideError::Unfinished(why) => Cause::ProgramUnfinished { why },
+            OutsideError::NotJustOnce(question) => Cause::NotJustOnce { question },
+            other => Cause::ProgramNotStarted { why: other.to_string() },
+        })
+    }
 }
 
 /// Gives a plain command the task on its standard input, and takes what it prints as the answer.
@@ -68,6 +82,7 @@ fn command(program: &Program, workspace: &Workspace) -> Result<Command, OutsideE
     }
     match sandbox::obstacle(workspace) {
         Ok(None) => Ok(Command::configured(program, workspace.working_folder()).confined(workspace)),
-        Ok(Some(why)) | Err(why) => Err(OutsideError::Unconfined(why)),
+        Ok(Some(why)) => Err(OutsideError::Unconfined(why.to_string())),
+        Err(why) => Err(OutsideError::Unconfined(why)),
     }
 }

@@ -117,7 +117,7 @@ impl Target {
         let name = self.file.as_ref().or(self.flag.as_ref()).map_or("", String::as_str);
         let path = match PathBuf::from(name) {
             path if path.is_file() || name.contains('/') => path,
-            _ => file::listed(&cx.home().workflows(), name).map_err(Failure::Invalid)?,
+            _ => file::listed(&cx.home().workflows(), name).map_err(|why| Failure::Invalid(why.to_string()))?,
         };
         let args = arguments(self.args_json.as_deref())?.or_else(|| runs.then(Map::new));
         let agents = cx

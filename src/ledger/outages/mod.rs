@@ -23,7 +23,7 @@ const REMEMBERED_MS: u64 = 600_000;
 const EXPIRED_AT_ONCE: usize = 256;
 
 /// Has a turn wait for its provider. If it may not, or no longer, the turn fails with `error`.
-pub fn await_provider(txn: &mut Txn, token: &Token, down: ModelDown, error: &str) -> Result<()> {
+pub fn await_provider(txn: &mut Txn, token: &Token, down: ModelDown, error: Notice) -> Result<()> {
     let (turn, request) = (turns::held_turn(txn, token)?, REQUESTS.need(txn, &token.job.request)?);
     if txn.config.limits.outage.is_zero() || request.origin.holds_connection() && request.outcome.is_none() {
         return turns::fail(
@@ -32,7 +32,7 @@ pub fn await_provider(txn: &mut Txn, token: &Token, down: ModelDown, error: &str
             if request.origin.access.is_guest() {
                 OutageNotice::NoModel.into()
             } else {
-                Notice::verbatim(error)
+                error
             },
         );
     }
@@ -89,11 +89,11 @@ fn upstream_of(txn: &Txn, session: &SessionKey, model: &str) -> Upstream {
 }
 
 /// The provider's outage with this as its latest failure. The caller stores it.
-fn note_failure(txn: &Txn, upstream: &Upstream, down: &ModelDown, error: &str) -> Result<Outage> {
+fn note_failure(txn: &Txn, upstream: &Upstream, down: &ModelDown, error: Notice) -> Result<Outage> {
     let (now, cause, error) = (
         txn.now.uptime,
         down.cause,
-        txn.config.redact(&text::one_line(error, 1000)),
+        error.map_text(&|words| txn.config.redact(&text::one_line(words, 1000))),
     );
     let mut outage = match OUTAGES.get(txn, upstream)? {
         Some(known) => Outage {

@@ -22,7 +22,7 @@ pub(super) fn tell_of_outage(
     let down = OutageNotice::Down {
         provider: Notice::from(&outage.upstream),
         cause,
-        error: Notice::verbatim(&outage.error),
+        error: outage.error.clone(),
         limit: outage_limit(txn),
     };
     let mut told = None;
@@ -105,7 +105,7 @@ pub(super) fn give_up_on(txn: &mut Txn, outage: &Outage, token: &Token) -> Resul
     if REQUESTS.need(txn, &token.job.request)?.origin.access.is_guest() {
         return turns::fail(txn, token, not_back);
     }
-    turns::fail(txn, token, Unit::detailed(not_back, Notice::verbatim(&outage.error)))
+    turns::fail(txn, token, Unit::detailed(not_back, &outage.error))
 }
 
 fn outage_limit(txn: &Txn) -> Notice {

@@ -166,7 +166,7 @@ pub(super) fn defer_answer(txn: &mut Txn, token: &Token) -> Result<bool> {
 
 /// The result of a report or a question that was made without having read a message.
 pub(super) fn read_first() -> Applied {
-    Applied::error(format!("Not run: {}.", WORDS.part("read first")))
+    Applied::error(page!("calls").fill("not run", &[("why", &WORDS.part("read first"))]))
 }
 
 fn go_on_with(txn: &mut Txn, token: &Token, inputs: Vec<Input>) -> Result<()> {

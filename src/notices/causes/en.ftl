@@ -22,3 +22,14 @@ StoreDamaged = the store was damaged, and its latest changes were lost
 DiskFull = the disk is nearly full ({ $free } MB free, { $needed } MB needed), so new work is refused: free some space or lower store.minFreeMb
 Bug = a bug in clawcrew stopped this command, and nothing was changed: see the log
 OutOfOrder = its worker sent a step that is out of order
+CallerGone = its caller has gone
+NoUsableModel = { $problem }
+
+## An agent that is another program
+
+ProgramNotStarted = { $why }
+ProgramDied = its program ended without an answer: { $why }
+ProgramRefused = its program refused { $method }: { $why }
+ProgramBrokeProtocol = its program does not keep to the Agent Client Protocol: { $why }
+ProgramUnfinished = its program stopped before it had finished: { $why }
+NotJustOnce = its program offers no way to permit this just once, and clawcrew gives no standing permission: { $question }. Allow it in the program's own settings

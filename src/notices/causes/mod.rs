@@ -26,5 +26,15 @@ notices! {
         DiskFull { free: u64, needed: u64 },
         Bug,
         OutOfOrder,
+        CallerGone,
+        NoUsableModel { problem: String },
+
+        // An agent that is another program
+        ProgramNotStarted { why: String },
+        ProgramDied { why: String },
+        ProgramRefused { method: String, why: String },
+        ProgramBrokeProtocol { why: String },
+        ProgramUnfinished { why: String },
+        NotJustOnce { question: String },
     }
 }

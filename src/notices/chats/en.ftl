@@ -20,3 +20,7 @@ FileNotSent = The file { $name } could not be sent: { $why }
 TooLarge = the file is larger than { $limit }
 EmptyFile = the file is empty
 Unreadable = it cannot be read: { $error }
+
+## Accounts
+
+NotRunning = { $channel }/{ $account } is not running: see `clawcrew channels status`

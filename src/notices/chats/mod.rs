@@ -20,6 +20,9 @@ notices! {
         TooLarge { limit: String },
         EmptyFile,
         Unreadable { error: String },
+
+        // Accounts
+        NotRunning { channel: String, account: String },
     }
 }
 

@@ -20,3 +20,7 @@ FileNotSent = 文件 { $name } 未能发出：{ $why }
 TooLarge = 文件超过了 { $limit }
 EmptyFile = 文件是空的
 Unreadable = 无法读取：{ $error }
+
+## Accounts
+
+NotRunning = { $channel }/{ $account } 没有在运行：请查看 `clawcrew channels status`

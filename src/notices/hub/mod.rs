@@ -18,5 +18,14 @@ notices! {
         Full { limit: usize },
         NothingCleared,
         Unusable { name: String, error: String },
+
+        // Commands
+        Usage,
+        NameAFile,
+        SayWhatToDo,
+        NameAWorkflow,
+        DebateTakesThree,
+        NameAgents { most: usize },
+        BadRounds { most: u32 },
     }
 }

@@ -18,3 +18,7 @@ RateLimited = is limiting calls
 Failing = is failing
 KeyRefused = refuses the key
 NoCredit = has no credit left
+
+## With a fallback
+
+BothFailed = { $first }; { $last }

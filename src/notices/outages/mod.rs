@@ -23,6 +23,9 @@ notices! {
         Failing,
         KeyRefused,
         NoCredit,
+
+        // With a fallback
+        BothFailed { first: Notice, last: Notice },
     }
 }
 

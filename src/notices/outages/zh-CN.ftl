@@ -18,3 +18,7 @@ RateLimited = 正在限制调用频率
 Failing = 持续出错
 KeyRefused = 不接受当前密钥
 NoCredit = 余额不足
+
+## With a fallback
+
+BothFailed = { $first }；{ $last }

@@ -59,5 +59,31 @@ notices! {
         ProgramRestarted,
         ProgramSaidNothing,
         HubEmpty,
+        NoWorkflowNear { name: String, nearest: String },
+        NoWorkflowAtAll { name: String },
+        NoWorkflowAmong { name: String, known: Vec<String> },
+        NotTheOperators { name: String },
+        ModelCallEnded { id: TaskId, state: TaskState, why: Notice },
+        NeverMetSchema { why: String },
+        UndeclaredArgument { name: String },
+        TooManyItems { limit: usize },
+        NoList { items: String, found: String },
+        NoEnvironment { agent: AgentId },
+        Title { name: String },
+    }
+}
+
+/// A run's title.
+impl From<&Source> for Notice {
+    fn from(source: &Source) -> Self {
+        match source {
+            Source::File(file) => {
+                let name = file.rsplit('/').next().unwrap_or(file).into();
+                RunNotice::Title { name }.into()
+            }
+            Source::Message { text, .. } => Self::verbatim(text),
+            Source::Hub { saves: true, text, .. } => Self::Verbatim(format!("/save {text}")),
+            Source::Hub { text, .. } => Self::Verbatim(format!("/hub {text}")),
+        }
     }
 }

@@ -183,10 +183,10 @@ impl<'a> Remote<'a> {
         for command in &mut commands {
             // The service cannot blank out secrets that it does not know.
             match command {
-                Command::Fail(why) | Command::AnnounceDelay(why) => {
+                Command::AskApproval(why) | Command::Fail(why) | Command::AnnounceDelay(why) => {
                     *why = std::mem::take(why).map_text(&|words| self.config.redact(words));
                 }
-                Command::AskApproval(words) | Command::CallFailed { error: words, .. } => {
+                Command::CallFailed { error: words, .. } => {
                     *words = self.config.redact(words);
                 }
                 _ => {}

@@ -27,6 +27,7 @@ use super::{Runtime, routine::Routine, supervisor::Supervisor};
 use crate::{
     domain::{Address, Way},
     ledger::LedgerError,
+    notices::ChatNotice,
 };
 
 /// The accounts that are running, by channel and id.
@@ -75,9 +76,10 @@ impl Runtime {
     pub fn restart_account(&self, channel: &str, account: &str) -> Result<(), LedgerError> {
         let (Some(supervisor), Some(running)) = (self.0.supervisor.get(), self.chats().running(channel, account))
         else {
-            return Err(LedgerError::NotFound(format!(
-                "{channel}/{account} is not running: see `clawcrew channels status`"
-            )));
+            return Err(LedgerError::not_found(ChatNotice::NotRunning {
+                channel: channel.into(),
+                account: account.into(),
+            }));
         };
         self.reconnect(supervisor, |other| std::ptr::eq(other, &*running));
         Ok(())

@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     domain::*,
-    hub::Board,
+    hub::{Board, HubError},
     ledger::{self, briefing},
     notices::RunNotice,
+    prompts::page,
     store::tables::TASKS,
     workflow::{
         file::AgentStep,
@@ -93,7 +94,9 @@ pub(super) async fn delegate(
             add_reports(cx, &mut delegation, scope)?;
         }
         if attempt.frame.workflow.judges.contains(&attempt.step.id) {
-            delegation.text += "\n\nEnd with task_report, and give its verdict: approved or rejected.";
+            delegation
+                .text
+                .extend(["\n\n", page!("workflows").part("give a verdict")]);
         }
         let limit_ms = delegation.timeout_seconds.map(|seconds| seconds.saturating_mul(1000));
         Ok(Assignment {
@@ -114,7 +117,7 @@ pub(super) async fn delegate(
                 agent: task.agent.clone(),
                 id: task.id,
                 state: task.state,
-                summary: report.summary.clone(),
+                summary: cx.word(report.gist()),
             });
             Err(Halt::Failed(why, Some(result(fields))))
         }
@@ -143,7 +146,10 @@ fn add_reports(cx: &RunContext<'_>, delegation: &mut Delegation, scope: &Scope) 
     tasks.sort_by_key(|task| task.id);
     delegation.files.extend(latest_artifacts(&tasks));
     if !reports.is_empty() {
-        delegation.text += &format!("\n\n[Reports of earlier steps]{reports}");
+        delegation.text += &format!(
+            "\n\n{}",
+            page!("workflows").fill("earlier reports", &[("reports", &reports)])
+        );
     }
     Ok(())
 }
@@ -162,7 +168,9 @@ pub(super) async fn agent_step(
     let board = Board::of(&cx.config.home, &cx.origin);
     // A bad name should not cost a model call first.
     let save = step.save.as_ref().map(|name| crate::hub::file_name(&scope.fill(name)));
-    let save = save.transpose().map_err(|error| error.to_string())?;
+    let language = cx.language;
+    let worded = move |error: HubError| Notice::from(error).word(language);
+    let save = save.transpose().map_err(worded)?;
     let mut delegation = Delegation::new(Target::Spawn(scope.fill(&step.agent)), prompt.clone());
     delegation.label = Some(text::one_line(&prompt, 80));
     if !step.hub.is_empty() && cx.log.entry(&key).is_none() {
@@ -170,7 +178,7 @@ pub(super) async fn agent_step(
             board.clone(),
             Vec::from_iter(step.hub.iter().map(|name| scope.fill(name))),
         );
-        let shared = blocking(move || board.context(&names).map_err(|error| error.to_string())).await?;
+        let shared = blocking(move || board.context(&names).map_err(worded)).await?;
         delegation.text = format!("{shared}\n\n{prompt}");
     }
     if !stdin.is_null() {
@@ -195,12 +203,7 @@ pub(super) async fn agent_step(
             .filter(|(key, _)| !matches!(key.as_str(), "agent" | "timestamp"));
         front_matter.extend(own.map(|(key, value)| (key.clone(), scope.fill(value))));
         let body = cx.config.redact(&answer);
-        let save = move || {
-            board
-                .save(&name, &front_matter, &body)
-                .map(Value::from)
-                .map_err(|error| error.to_string())
-        };
+        let save = move || board.save(&name, &front_matter, &body).map(Value::from).map_err(worded);
         log::once(cx, &attempt.effect("save"), save).await?;
     }
     if attempt.frame.speaks {

@@ -130,10 +130,15 @@ pub(super) async fn for_each(
 ) -> Flow<Value> {
     let items = match Reference::whole(&each.items).and_then(|reference| before.scope.value(reference)) {
         Some(Value::Array(items)) if items.len() <= MAX_ITEMS => items,
-        Some(Value::Array(_)) => return Err(format!("for_each takes {MAX_ITEMS} items at most").into()),
+        Some(Value::Array(_)) => return Err(cx.word(RunNotice::TooManyItems { limit: MAX_ITEMS }).into()),
         other => {
             let found = other.map_or("missing".into(), |value| text::one_line(&value.to_string(), 80));
-            return Err(format!("for_each needs a list, but {} is {found}", each.items).into());
+            return Err(cx
+                .word(RunNotice::NoList {
+                    items: each.items.clone(),
+                    found,
+                })
+                .into());
         }
     };
     let mut rows = Vec::new();

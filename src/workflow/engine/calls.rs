@@ -48,8 +48,9 @@ pub(super) struct StepCall<'a> {
 impl CallSite for StepCall<'_> {
     type Halt = Halt;
 
-    async fn admit(&self, question: Option<String>) -> Flow<()> {
+    async fn admit(&self, question: Option<crate::domain::Notice>) -> Flow<()> {
         let Some(question) = question else { return Ok(()) };
+        let question = self.cx.word(question);
         if self.caller.in_command {
             let tool = self.tool.into();
             return Err(self.cx.word(RunNotice::NeedsOwnStep { tool, question }).into());

@@ -194,7 +194,11 @@ async fn confined(cx: &RunContext<'_>, attempt: &Attempt<'_>, key: &str, script:
     let frame = &attempt.frame;
     if cx.agent.exec.security == ExecSecurity::Allowlist && (frame.cwd.is_some() || !frame.env.is_empty()) {
         // PATH or LD_PRELOAD would turn an allowed name into any program.
-        return Err(format!("tools.exec.allowlist does not let {} set env or cwd", cx.agent.id).into());
+        return Err(cx
+            .word(RunNotice::NoEnvironment {
+                agent: cx.agent.id.clone(),
+            })
+            .into());
     }
     let (workspace, text) = (cx.workspace()?.clone(), script.text.clone());
     let clearance = blocking(move || sandbox::clear(&workspace, &text, None)).await?;
@@ -206,7 +210,7 @@ async fn confined(cx: &RunContext<'_>, attempt: &Attempt<'_>, key: &str, script:
         let values = String::from_iter(values.map(|(name, value)| format!("\n{name}={}", json!(value))));
         let question = cx.word(RunNotice::RunThis {
             agent: cx.agent.id.clone(),
-            why: why.to_string(),
+            why: cx.word(why),
             script: format!("{}{values}", script.text.trim_end()),
         });
         gates::permission(cx, &format!("{key}#{}.ask", attempt.failures), question).await?;

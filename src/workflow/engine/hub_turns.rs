@@ -12,10 +12,12 @@ use super::{
 };
 use crate::{
     domain::*,
-    hub::{Board, HubCommand, HubError, Next, Seat, Template, USAGE},
+    hub::{Board, HubCommand, HubError, Next, Seat, Template},
     ledger::briefing,
-    notices::RunNotice,
-    policy, routing,
+    notices::{HubNotice, RunNotice},
+    policy,
+    prompts::page,
+    routing,
     store::tables::{OPEN_TASKS, RUNS, VALUES},
     turn::Stop,
 };
@@ -29,15 +31,16 @@ pub(super) async fn hub_command(
 ) -> Flow<Vec<Value>> {
     let resolve = |name: &str| {
         let found = routing::split_agent(&cx.config, &format!("@{name}")).0;
-        let agent = found.ok_or_else(|| briefing::no_such_agent(&cx.config, name))?;
+        let agent = found.ok_or_else(|| briefing::unknown_agent(&cx.config, name))?;
         let allowed = policy::may_address(&cx.config, cx.origin.access, &cx.agent.id, &agent);
-        allowed.map(|()| agent).map_err(|refusal| refusal.to_string())
+        allowed.map(|()| agent).map_err(Notice::from)
     };
     let command = if saves {
         HubCommand::parse_save(text, &resolve)
     } else {
         HubCommand::parse_hub(text, &resolve)
-    }?;
+    };
+    let command = command.map_err(|mistake| cx.word(mistake))?;
     let (board, frame) = (Board::of(&cx.config.home, &cx.origin), Frame { speaks: true, ..frame });
     let (steps, prompt, converses) = match command {
         HubCommand::Ask {
@@ -77,7 +80,7 @@ pub(super) async fn hub_command(
             let answer = move || {
                 manage(&board, other, &triggers, language)
                     .map(Value::from)
-                    .map_err(|error| error.to_string())
+                    .map_err(|error| Notice::from(error).word(language))
             };
             return Ok(vec![log::once(cx, "#board", answer).await?]);
         }
@@ -161,10 +164,11 @@ pub(super) async fn follow_trigger(cx: &RunContext<'_>, attempt: &Attempt<'_>, f
         }
         Next::Workflow(name) => {
             let (read, name_on_board) = (board.clone(), file.to_string());
+            let language = cx.language;
             let content = move || {
                 read.read(&name_on_board)
                     .map(Value::from)
-                    .map_err(|error| error.to_string())
+                    .map_err(|error| Notice::from(error).word(language))
             };
             let content = log::once(cx, &attempt.effect("content"), content).await?;
             let args = Map::from_iter([("file".into(), file.into()), ("content".into(), content)]);
@@ -215,7 +219,7 @@ fn manage(board: &Board, command: HubCommand, triggers: &[Value], language: Lang
         HubCommand::Restore => RunNotice::HubRestored {
             count: board.restore()?,
         },
-        _ => return Ok(USAGE.into()),
+        _ => return Ok(Notice::from(HubNotice::Usage).word(language)),
     };
     Ok(Notice::from(answer).word(language))
 }
@@ -258,10 +262,8 @@ impl Play<'_> {
                 for (index, seat) in (0..self.rounds).flat_map(|_| seats).enumerate() {
                     let brief = match (index, template) {
                         (0, _) => "",
-                        (_, Template::Pipe) => {
-                            "Take the shared file, which is the stage before yours, further. The task: "
-                        }
-                        _ => "Go on from where the shared files end, without repeating them. The task: ",
+                        (_, Template::Pipe) => page!("hub").part("pipe"),
+                        _ => page!("hub").part("relay"),
                     };
                     let round = (index / seats.len() + 1) as u32;
                     steps.push(self.turn(
@@ -281,13 +283,13 @@ impl Play<'_> {
                 for (round, (seat, side)) in
                     (1..=self.rounds).flat_map(|round| seats.iter().zip(["for", "against"]).map(move |it| (round, it)))
                 {
-                    let brief = format!(
-                        "Round {round} of {} of a debate. Argue {side} the motion, and answer any shared arguments. The motion: ",
-                        self.rounds
+                    let brief = page!("hub").fill(
+                        "debate",
+                        &[("round", &round), ("rounds", &self.rounds), ("side", &side)],
                     );
                     steps.push(self.turn("debate", &format!("{round}-{side}"), seat, round, side, &brief));
                 }
-                let brief = "You judge the debate in the shared files. Weigh both sides, and say which won and why. The motion: ";
+                let brief = page!("hub").part("judge");
                 steps.push(self.turn("debate", "verdict", &seats[2], self.rounds, "judge", brief));
             }
             Template::Review => {
@@ -295,14 +297,7 @@ impl Play<'_> {
                     let (before, mut branches, mut written) = (self.files.clone(), Vec::new(), Vec::new());
                     for (index, seat) in seats.iter().enumerate() {
                         let id = format!("{round}-{}-{}", index + 1, seat.agent);
-                        branches.push(self.turn(
-                            "review",
-                            &id,
-                            seat,
-                            round,
-                            "reviewer",
-                            "Review this from your own angle: ",
-                        ));
+                        branches.push(self.turn("review", &id, seat, round, "reviewer", page!("hub").part("review")));
                         written.extend(self.files.drain(before.len()..));
                     }
                     self.files.extend(written);
@@ -313,7 +308,7 @@ impl Play<'_> {
                         agent: chair.clone(),
                         role: None,
                     },
-                    "Merge the shared reviews into one recommendation on this: ",
+                    page!("hub").part("merge"),
                 );
                 steps.push(self.turn("review", "summary", &chair, self.rounds, "chair", brief));
             }
@@ -329,12 +324,13 @@ impl Play<'_> {
         );
         let own = role
             .as_ref()
-            .map(|role| format!("Your role: {role}. "))
+            .map(|role| page!("hub").fill("role", &[("role", &role)]))
             .unwrap_or_default();
+        let parts = [own.as_str(), brief, "${prompt}"];
         let step = json!({
             "id": id,
             "agent": seat.agent,
-            "task": format!("{own}{brief}${{prompt}}"),
+            "task": Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(" "),
             "context": false,
             "hub": self.files,
             "save": file,

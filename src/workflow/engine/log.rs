@@ -162,7 +162,7 @@ pub async fn commit(
     });
     let entry = logged.await.map_err(|stop| {
         if let Stop::Failed(why) = stop {
-            Halt::from(why.to_string())
+            Halt::from(cx.word(why))
         } else {
             stop.into()
         }

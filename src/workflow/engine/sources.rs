@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     domain::*,
+    notices::RunNotice,
     workflow::{
         file::{self, Known, MAX_NESTING, Workflow},
         lang::reference::{Scope, plain},
@@ -35,6 +36,7 @@ struct Reader {
     /// Somebody who is no operator could otherwise upload steps, and so use an agent's tools with no agent in between.
     library_only: bool,
     agents: Vec<String>,
+    language: Language,
 }
 
 fn is_in(library: &Path, path: &Path) -> bool {
@@ -49,7 +51,7 @@ impl Reader {
             Some((workspace, blobs)) => {
                 let pinned = workspace
                     .pin(blobs, &path.to_string_lossy())
-                    .map_err(|error| error.to_string())?;
+                    .map_err(|error| error.notice().word(self.language))?;
                 file::read(&blobs.path(&pinned))
             }
         }
@@ -59,10 +61,10 @@ impl Reader {
     fn workflow(&self, name: &str, beside: Option<&Path>, args: &Map<String, Value>) -> Result<Value, String> {
         let path = match (beside, &self.confined) {
             (Some(folder), _) => folder.join(name),
-            (None, None) => file::locate(&self.library, name)?,
+            (None, None) => file::locate(&self.library, name).map_err(|why| why.word(self.language))?,
             (None, Some((workspace, _))) => {
                 let own = workspace.root().join(name);
-                let listed = file::listed(&self.library, name);
+                let listed = file::listed(&self.library, name).map_err(|why| why.word(self.language));
                 listed.or_else(|missing| {
                     if file::has_extension(name) {
                         Ok(own)
@@ -73,7 +75,8 @@ impl Reader {
             }
         };
         if self.library_only && !is_in(&self.library, &path) {
-            return Err(format!("{name} is not one of the operator's workflows"));
+            let refusal = RunNotice::NotTheOperators { name: name.into() };
+            return Err(Notice::from(refusal).word(self.language));
         }
         let text = self.text(&path)?;
         let known = Known {
@@ -95,6 +98,7 @@ fn reader(cx: &RunContext<'_>) -> Result<Reader, String> {
         confined: confined.transpose()?,
         library_only: cx.run.starter == Starter::Person,
         agents,
+        language: cx.language,
     })
 }
 
@@ -186,7 +190,7 @@ async fn run_source(cx: &RunContext<'_>, source: &Value, given: Map<String, Valu
         .find(|name| from_member && !workflow.args.contains_key(*name))
     {
         let name = text::one_line(name, 60);
-        return Err(format!("the workflow's `args` has no \"{name}\", so only an operator can give it").into());
+        return Err(cx.word(RunNotice::UndeclaredArgument { name }).into());
     }
     let defaults = workflow
         .args

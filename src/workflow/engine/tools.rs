@@ -3,14 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{
-    Flow, Halt, agents,
+    Flow, agents,
     calls::{Caller, StepCall},
     context::RunContext,
     steps::Attempt,
 };
 use crate::{
     domain::*,
+    notices::RunNotice,
     policy,
+    prompts::page,
     tools::{self, Args, Toolbox},
     turn::executor,
     workflow::lang::{
@@ -126,7 +128,7 @@ pub(super) fn may_use(cx: &RunContext<'_>, tool: &str) -> Result<(), String> {
         policy::may_grant(&cx.config, cx.origin.access, policy::Grant::Tool(tool))
     };
     if cx.is_confined() {
-        allowed().map_err(|refusal| refusal.to_string())
+        allowed().map_err(|refusal| cx.word(refusal))
     } else {
         Ok(())
     }
@@ -224,14 +226,18 @@ async fn consult(cx: &RunContext<'_>, attempt: &Attempt<'_>, key: &str, question
     let label = Some(text::one_line(&prompt, 80));
     if let Some(schema) = &schema {
         schema::check(schema)?;
-        prompt += &format!("\n\nAnswer with JSON alone, which must meet this schema: {schema}");
+        prompt += &format!("\n\n{}", page!("workflows").fill("json alone", &[("schema", &schema)]));
     }
-    let (mut flaw, mut spend) = (String::new(), Spend::default());
+    let mut flaw: Option<String> = None;
+    let mut spend = Spend::default();
     for round in 0..=repairs {
         let to = Target::Spawn(cx.agent.id.to_string());
+        let again = flaw
+            .as_ref()
+            .map(|why| format!("\n\n{}", page!("workflows").fill("answer refused", &[("why", why)])));
         let delegation = Delegation {
             label: label.clone(),
-            ..Delegation::new(to, format!("{prompt}{flaw}"))
+            ..Delegation::new(to, prompt.clone() + &again.unwrap_or_default())
         };
         let assignment = Assignment {
             delegation,
@@ -239,17 +245,24 @@ async fn consult(cx: &RunContext<'_>, attempt: &Attempt<'_>, key: &str, question
             manner: Manner::Prompt(model.clone()),
         };
         let task = agents::await_task(cx, attempt, &format!("{key}.{round}"), || Ok(assignment)).await?;
-        let answer = task.report.map(|report| report.summary).unwrap_or_default();
         if task.state != TaskState::Completed {
-            return Err(format!("the model call {} ended as {}: {answer}", task.id, task.state).into());
+            let why = task.report.map(|report| report.gist()).unwrap_or_default();
+            return Err(cx
+                .word(RunNotice::ModelCallEnded {
+                    id: task.id,
+                    state: task.state,
+                    why,
+                })
+                .into());
         }
+        let answer = task.report.map(|report| report.summary).unwrap_or_default();
         spend += task.spend;
         let data = unfenced(&answer).parse::<Value>();
         let checked = schema
             .as_ref()
             .map(|it| schema::validate(it, data.as_ref().map_err(|_| "it is not JSON")?));
         if let Some(Err(why)) = checked {
-            flaw = format!("\n\nAn earlier answer was refused: {why}");
+            flaw = Some(why);
             continue;
         }
         return Ok(json!({
@@ -261,10 +274,8 @@ async fn consult(cx: &RunContext<'_>, attempt: &Attempt<'_>, key: &str, question
             "attemptCount": round + 1,
         }));
     }
-    Err(Halt::from(format!(
-        "the model's answer never met the schema. {}",
-        flaw.trim()
-    )))
+    let why = flaw.unwrap_or_default();
+    Err(cx.word(RunNotice::NeverMetSchema { why }).into())
 }
 
 struct Question {

@@ -10,6 +10,7 @@ use super::{Known, MAX_NESTING, Work, Workflow};
 use crate::{
     config::{Config, Finding, Severity, WORKFLOW_EXTENSIONS, workflow_files},
     domain::{AgentId, text},
+    notices::{Notice, RunNotice},
 };
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -34,7 +35,7 @@ pub fn read(path: &Path) -> Result<String, String> {
 }
 
 /// The file in `library` that a name means, with or without its extension.
-pub fn listed(library: &Path, name: &str) -> Result<PathBuf, String> {
+pub fn listed(library: &Path, name: &str) -> Result<PathBuf, Notice> {
     let files = workflow_files(library);
     let names = || files.iter().map(|(name, _)| name.as_str());
     match files
@@ -42,21 +43,21 @@ pub fn listed(library: &Path, name: &str) -> Result<PathBuf, String> {
         .find(|(stem, path)| stem == name || path.file_name().is_some_and(|file| file == name))
     {
         Some((_, path)) => Ok(path.clone()),
-        None => Err(match text::nearest(name, names()) {
-            Some(near) => format!("there is no workflow \"{name}\": did you mean \"{near}\"?"),
-            None if files.is_empty() => {
-                format!("there is no workflow \"{name}\": the home's workflows folder is empty")
-            }
-            None => format!(
-                "there is no workflow \"{name}\": there are {}",
-                Vec::from_iter(names()).join(", ")
-            ),
-        }),
+        None => {
+            let nearest = text::nearest(name, names()).map(String::from);
+            let known = Vec::from_iter(names().map(String::from));
+            let name = name.into();
+            Err(Notice::from(match nearest {
+                Some(nearest) => RunNotice::NoWorkflowNear { name, nearest },
+                None if known.is_empty() => RunNotice::NoWorkflowAtAll { name },
+                None => RunNotice::NoWorkflowAmong { name, known },
+            }))
+        }
     }
 }
 
 /// As [`listed`], for an operator, who may also give a path.
-pub fn locate(library: &Path, name: &str) -> Result<PathBuf, String> {
+pub fn locate(library: &Path, name: &str) -> Result<PathBuf, Notice> {
     if name.contains('/') {
         Ok(library.join(name))
     } else {

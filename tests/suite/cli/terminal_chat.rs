@@ -60,7 +60,7 @@ fn piped_lines_are_answered_in_order_on_a_free_port_if_the_configs_is_taken() {
         .ok();
     assert_eq!(
         said,
-        "boss: boss heard ann: 一\nclawcrew: A new conversation starts here.\nworker: worker heard ann: two\n"
+        "boss: boss heard ann: 一\nclawcrew: 新的对话从这里开始。\nworker: worker heard ann: two\n"
     );
 }
 

@@ -70,6 +70,17 @@ fn every_catalogue_has_exactly_the_notices_and_arguments_of_the_code() {
     assert!(problems.is_empty(), "{problems:#?}");
 }
 
+/// The ledger's posting functions take no strings, so this is the one way left to post bare English.
+#[test]
+fn no_literal_is_passed_off_as_somebody_elses_text() {
+    let literal = Regex::new(r#"[vV]erbatim\(\s*&?(format!\(\s*)?"[^"]*[A-Za-z]+ [a-z]+"#).unwrap();
+    assert!(literal.is_match(r#"Notice::verbatim(format!("{id} has ended"))"#));
+    for file in tree::files_of_kind(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), "rs") {
+        let code = fs::read_to_string(&file).unwrap();
+        assert_eq!(literal.find(&code), None, "{}: make it a notice", file.display());
+    }
+}
+
 #[test]
 fn every_notice_is_used() {
     let files = tree::files_of_kind(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), "rs");

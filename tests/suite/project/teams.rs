@@ -98,7 +98,7 @@ fn a_specialist_that_is_addressed_directly_answers_or_hands_over() {
     assert!(service.ask("shop", "@stock 清洗搜索词").starts_with("已审阅"));
     assert!(
         service
-            .wait_for_notice("shop", "stock passed this to main")
+            .wait_for_notice("shop", "stock 已将此事转交给 main")
             .contains("搜索词归 terms 管")
     );
 }

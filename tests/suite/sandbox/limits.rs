@@ -113,7 +113,7 @@ fn what_cannot_be_hidden_needs_approval() {
     let desk = desk(json!({"workspace": "workspaces"}));
     let asked = |agent| sandbox::clear(&desk.workspace(agent), "true", None).unwrap().ask;
     assert_eq!(asked("bob").is_none(), sandbox::can_confine());
-    assert!(asked("ann").is_some_and(|why| why.contains("cannot hide bob") || !sandbox::can_confine()));
+    assert!(asked("ann").is_some_and(|why| why.to_string().contains("cannot hide bob") || !sandbox::can_confine()));
 }
 
 #[tokio::test]

@@ -298,7 +298,7 @@ fn random_commands_never_name_a_file_outside_the_board() {
         if name == "x" {
             Ok(AgentId::from("x"))
         } else {
-            Err("unknown".into())
+            Err(clawcrew::notices::Notice::verbatim("unknown"))
         }
     };
     let (mut rng, mut parsed) = (fastrand::Rng::with_seed(7), 0);

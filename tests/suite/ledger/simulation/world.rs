@@ -289,7 +289,9 @@ impl World {
             ])?;
             let (what, down) = (format!("await {model} {who}"), ModelDown { model, cause });
             return self
-                .apply(&what, |txn| ledger::outages::await_provider(txn, token, down, "down"))
+                .apply(&what, |txn| {
+                    ledger::outages::await_provider(txn, token, down, Notice::verbatim("down"))
+                })
                 .and(None);
         }
         *self.granted.entry(token.job.request).or_default() += 1;
@@ -308,7 +310,7 @@ impl World {
             6 => {
                 return self
                     .apply(&format!("fail {who}"), |txn| {
-                        ledger::turns::fail(txn, token, "no model")
+                        ledger::turns::fail(txn, token, Notice::verbatim("no model"))
                     })
                     .and(None);
             }
@@ -348,7 +350,7 @@ impl World {
             2 if turn.calls.as_ref()?.next == CallState::Ready => {
                 return self
                     .apply("ask", |txn| {
-                        ledger::questions::approvals::ask_approval(txn, token, "may I?")
+                        ledger::questions::approvals::ask_approval(txn, token, Notice::verbatim("may I?"))
                     })
                     .and(None);
             }

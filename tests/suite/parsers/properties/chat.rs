@@ -76,7 +76,7 @@ pub const HUB: Target = Target {
             TEAM.agents
                 .get(name)
                 .map(|agent| agent.id.clone())
-                .ok_or_else(|| name.to_owned())
+                .ok_or_else(|| clawcrew::notices::Notice::verbatim(name))
         };
         for command in [
             HubCommand::parse_hub(input, &resolve),

@@ -1,6 +1,0 @@
-//! MCP servers.
-
-notices! {
-    pub enum McpNotice {
-    }
-}
