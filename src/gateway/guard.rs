@@ -1,10 +1,6 @@
 //! Who may call: the token, and the Host and Origin checks that keep other sites' pages out.
 
-use std::{
-    fs,
-    io::{self, Write},
-    net::IpAddr,
-};
+use std::{fs, io, net::IpAddr};
 
 use axum::{
     extract::Request,
@@ -43,10 +39,7 @@ fn saved_token(home: &Home) -> io::Result<Secret> {
         return Ok(Secret::new(saved));
     }
     let token = new_token();
-    // A temporary file is readable by its owner only.
-    let mut file = tempfile::NamedTempFile::new_in(home.root())?;
-    writeln!(file, "{}", token.expose())?;
-    file.persist(home.token_file())?;
+    crate::store::replace_file(&home.token_file(), format!("{}\n", token.expose()))?;
     Ok(token)
 }
 

@@ -4,7 +4,7 @@ mod keep;
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -18,7 +18,7 @@ use crate::{
     config::Config,
     convert::{self, ConvertError, Job, picture},
     domain::FileRef,
-    store::private_folder,
+    store::{private_folder, replace_file},
     workspace::Blobs,
 };
 
@@ -86,11 +86,7 @@ fn cached(config: &Config, file: &FileRef) -> PathBuf {
 fn save(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
     static SWEPT: Mutex<Option<Instant>> = Mutex::new(None);
     private_folder(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(content)?;
-    // After a power cut, half a file would stand for the picture.
-    draft.as_file().sync_data()?;
-    draft.persist(path)?;
+    replace_file(path, content)?;
     if let Some(mut swept) = SWEPT
         .try_lock()
         .filter(|swept| swept.is_none_or(|at| at.elapsed() > DAY))

@@ -117,11 +117,6 @@ pub fn may_use_skill(config: &Config, agent: &Agent, skill: &str) -> Result<(), 
     })
 }
 
-/// As [`may_use_tool`], without the search for who else may. For filtering lists.
-pub fn allows_tool(config: &Config, agent: &Agent, tool: &str, delegated: bool) -> bool {
-    tool_rule(config, agent, tool, delegated).is_none()
-}
-
 /// As [`may_use_skill`], without the search for who else may. For filtering lists.
 pub fn allows_skill(config: &Config, agent: &Agent, skill: &str) -> bool {
     skill_rule(config, agent, skill).is_none()

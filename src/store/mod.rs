@@ -226,6 +226,15 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// Writes a file for its owner only. Even after a power cut it has its old content or all of the new.
+pub fn replace_file(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    io::Write::write_all(&mut draft, content.as_ref())?;
+    draft.as_file().sync_data()?;
+    draft.persist(path)?;
+    Ok(())
+}
+
 /// Opens a file as it is, or makes one for its owner only.
 pub fn private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new()

@@ -142,10 +142,7 @@ impl Workspace {
         }
         let folder = self.state_of(own);
         fs::create_dir_all(folder)?;
-        let file = tempfile::NamedTempFile::new_in(folder)?;
-        serde_json::to_writer_pretty(&file, &records)?;
-        file.as_file().sync_data()?;
-        file.persist(folder.join(RECORD_FILE))?;
+        crate::store::replace_file(&folder.join(RECORD_FILE), serde_json::to_vec_pretty(&records)?)?;
         Ok(())
     }
 

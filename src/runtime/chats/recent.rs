@@ -1,7 +1,7 @@
 //! The latest messages from platforms and what was decided about them, in a file for `routing debug`.
 
 use std::{
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -70,7 +70,5 @@ fn append(path: &Path, new: Vec<Heard>) -> io::Result<()> {
         .iter()
         .map(|heard| Ok(serde_json::to_string(heard)? + "\n"))
         .collect();
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.write_all(lines?.as_bytes())?;
-    draft.persist(path).map(drop).map_err(io::Error::from)
+    crate::store::replace_file(path, lines?)
 }

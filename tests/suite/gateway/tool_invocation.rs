@@ -107,7 +107,7 @@ fn a_call_is_a_request_that_waits_for_a_slot_and_can_be_cancelled() {
     let request = service.get("/api/v1/requests/r1");
     assert_eq!(request["title"], "/tools/invoke exec");
     assert!(request["ending"].is_null());
-    output(invoke(&service, "boss", "tasks", json!({"action": "list"})));
+    output(invoke(&service, "boss", "memory_search", json!({"query": "x"})));
     assert!(!exists("second"));
 
     service.post("/api/v1/requests/r1/cancel", json!({})).expect(200);

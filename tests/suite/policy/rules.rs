@@ -178,7 +178,7 @@ fn a_refused_tool_or_skill_names_the_key_and_an_agent_that_may() {
          media may use it: delegate to media."
     );
     assert_eq!(
-        [false, true].map(|task| policy::allows_tool(&config, writer, "sessions_spawn", task)),
+        [false, true].map(|task| policy::may_use_tool(&config, writer, "sessions_spawn", task).is_ok()),
         [true, false]
     );
     for (agent, skill, words) in [

@@ -35,7 +35,7 @@ fn a_timeout_counts_over_all_turns_and_a_kill() {
     start(
         &service,
         "steps:\n- {id: list, run: 'seq -s, 100 | sed \"s/.*/[&]/\"'}\n\
-         - {id: each, for_each: $list.json, pause_ms: 2100, timeout_ms: 3000, steps: [{id: a}]}",
+         - {id: each, for_each: $list.json, pause_ms: 2100, timeout_ms: 3000, steps: [{id: a, pipeline: json}]}",
     );
     wait_until_parked(&service);
     service.restart();

@@ -1,7 +1,7 @@
 //! Logging in by QR code, and the file that keeps the result.
 
 use std::{
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -186,9 +186,6 @@ impl Saved {
     fn write(&self, path: &Path) -> io::Result<()> {
         let folder = path.parent().unwrap_or(path);
         std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec_pretty(self)?)?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|error| error.error)
+        crate::store::replace_file(path, serde_json::to_vec_pretty(self)?)
     }
 }
