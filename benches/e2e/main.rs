@@ -25,6 +25,7 @@ mod load;
 mod measure;
 mod open_tasks;
 mod pictures;
+mod plan;
 mod recall;
 mod report;
 mod routing;
@@ -80,6 +81,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("agents", agents::run),
     ("conversation", conversation::run),
     ("fan-out", fan_out::run),
+    ("plan", plan::run),
     ("large", large::run),
     ("streams", streams::run),
     ("interfaces", interfaces::run),

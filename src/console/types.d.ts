@@ -39,10 +39,13 @@ type TaskView = {
   id: string; agentId: string; parentId: string | null; requestId: string; requesterId: string; state: TaskState;
   kind: string; task: string; title: string; report: ReportView | null; sessionKey: string; files: FileView[];
   detached: boolean; retryOf: string | null; createdAt: string; startedAt: string | null; endedAt: string | null;
+  after: string[]; replacedBy: string | null;
+  check: { command: string; passed: boolean; runs: { at: string; passed: boolean; output: string }[] } | null;
+  review: { agentId: string; approved: boolean; rounds: { taskId: string; verdict: string; summary: string }[] } | null;
   durationMs: number; usage: SpendView; timeline: MarkView[]; late: string | null; waitingOn: WaitingOnView | null;
 };
 type OutageCause = "unavailable" | "rate_limited" | "failing" | "key_refused" | "no_credit";
-type WaitingOnView = { kind: string; text: string; provider: string | null; cause: OutageCause | null };
+type WaitingOnView = { kind: string; tasks: string[]; text: string; provider: string | null; cause: OutageCause | null };
 type OutageView = { provider: string; cause: OutageCause; error: string; waiting: number };
 type RequestView = {
   id: string; title: string; sender: string; chat: ChatView; agentId: string; sessionKey: string;

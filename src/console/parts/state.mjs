@@ -19,6 +19,7 @@ const STATES = {
   idle: ["Idle", "plain"],
   working: ["Working", "busy"],
   unable: ["Cannot answer", "bad"],
+  checked: ["Check passed", "good"],
   approved: ["Approved", "good"],
   rejected: ["Rejected", "bad"],
   retry: ["Model call failed", "bad"],
@@ -60,6 +61,7 @@ const OUTAGES = {
 
 /** @param {{provider: string | null, cause: OutageCause | null, text?: string, kind?: string} | null} on */
 export function waitingFor(on) {
+  if (on?.kind === "tasks") return t("Waits for {tasks}", { tasks: on.tasks.join(", ") });
   if (on?.kind === "person") return t("Waiting for a person");
   return on?.cause && on.provider ? t(OUTAGES[on.cause], { provider: on.provider }) : on?.text;
 }

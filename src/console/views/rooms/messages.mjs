@@ -26,6 +26,8 @@ function Delegation({ id, latest }) {
         <strong><${AgentName} id=${task.agentId} /></strong>
         <a class="cover grow clip" href=${pageOf(task)}>${task.title}</a>
         ${task.report?.verdict && html`<${State} state=${task.report.verdict} />`}
+        ${task.check?.passed && html`<${State} state="checked" />`}
+        ${task.review?.approved && html`<${State} state="approved" />`}
         <${State} state=${task.state} />
       </header>
       ${line && html`<p class="clamp">${line}</p>`}

@@ -32,6 +32,26 @@ const Report = ({ report }) => html`
     </div>
   <//>`;
 
+/** What its result had to pass, and how each try went.
+ * @param {{task: TaskView}} props */
+const Acceptance = ({ task: { check, review } }) => html`
+  ${check && html`
+    <${Section} title=${t("Check")} aside=${check.passed && html`<${State} state="checked" />`}>
+      <div class="card padded stack">
+        <${Code} label=${t("Command")} text=${check.command} />
+        ${check.runs.map((run) => html`
+          <${Code} label=${`${wordFor(run.passed ? "checked" : "failed")} · ${exactClock(run.at)}`} text=${run.output} />`)}
+      </div>
+    <//>`}
+  ${review && html`
+    <${Section} title=${t("Review")} aside=${html`<${AgentLink} id=${review.agentId} />`}>
+      ${review.rounds.map((round) => html`
+        <div class="card padded stack">
+          <div class="row">${taskLink(round.taskId)}<${State} state=${round.verdict} /></div>
+          <${Markdown} text=${round.summary} />
+        </div>`)}
+    <//>`}`;
+
 /** @param {string | null} id */
 const taskLink = (id) => id && html`<a href=${to("tasks", id)}>${id}</a>`;
 
@@ -44,6 +64,8 @@ const Details = ({ task }) => html`
         [t("Asked by"), html`<${AgentLink} id=${task.requesterId} />`],
         [t("Part of"), taskLink(task.parentId)],
         [t("Retry of"), taskLink(task.retryOf)],
+        [t("After"), task.after.length > 0 ? task.after.map((id) => html`${taskLink(id)} `) : null],
+        [t("Replaced by"), taskLink(task.replacedBy)],
         [t("Time"), html`<${Elapsed} task=${task} />`],
         [t("Model calls"), count(task.usage.calls)],
         [t("Tokens"), compact(task.usage.tokens)],
@@ -80,6 +102,7 @@ export function Task({ id }) {
       <div class="columns">
         <div>
           ${task.report && html`<${Report} report=${task.report} />`}
+          <${Acceptance} task=${task} />
           ${task.late && html`
             <${Note}>${t("An answer came after the task had ended:")}<${Markdown} text=${task.late} /><//>`}
           <${Section} title=${t("Brief")}>
