@@ -18,8 +18,11 @@ export const JOBS = {
 
 /** Tokens that the model writes when it is asked for a summary. */
 const SUMMARY = 400;
-const WORDS = `the of and to in is that for on with as by at from market price order report team week cost growth customer
-  product supply region figure quarter plan risk review result change demand share rose fell stayed new last`.split(/\s+/);
+const WORDS =
+  `the of and to in is that for on with as by at from market price order report team week cost growth customer
+  product supply region figure quarter plan risk review result change demand share rose fell stayed new last`.split(
+    /\s+/,
+  );
 
 /** The contestant did not give the model what the job needs. */
 class Unfinished extends Error {}
@@ -58,7 +61,7 @@ async function chain(job, { steps, report, answer }) {
       return job.report(reports[done++]);
     },
     coordinator(body) {
-      if (given > 0 && !holds(body, reports[given - 1])) return job.wait(body);
+      if (given > 0 && !job.holds(body, reports[given - 1])) return job.wait(body);
       if (given === steps) return job.finish(job.prose("The study.", answer));
       if (plan) {
         given = steps;
@@ -91,7 +94,8 @@ async function long(job, { files, file }) {
   const { contestant, setting } = job.entrant;
   const path = (number) => `notes/${number}.md`;
   const texts = Array.from({ length: files }, (_, number) => job.prose(`File ${number + 1}.`, file));
-  for (const [at, text] of texts.entries()) write(join(contestant.workspace(setting.home, SPECIALISTS[0]), path(at + 1)), text);
+  for (const [at, text] of texts.entries())
+    write(join(contestant.workspace(setting.home, SPECIALISTS[0]), path(at + 1)), text);
   const report = "I have read every file, and they agree.";
   let read = 0;
   await job.delegate(`Have the ${files} notes read.`, {
@@ -125,8 +129,6 @@ export function mcpServer({ home, job }) {
   return { command: process.execPath, args: [program, String(job.tools), join(home, "tmp/listed")] };
 }
 
-const holds = ({ messages }, text) => JSON.stringify(messages).includes(text);
-
 /** Plays the model for one conversation, and keeps its bill. */
 class Job {
   #seed = 1;
@@ -159,7 +161,7 @@ class Job {
   delegate(text, { task, specialist, report, answer }) {
     let given = false;
     const coordinator = (body) => {
-      if (given) return holds(body, report) ? this.finish(answer) : this.wait(body);
+      if (given) return this.holds(body, report) ? this.finish(answer) : this.wait(body);
       given = true;
       return [this.script.assign(SPECIALISTS[0], task, body)];
     };
@@ -182,11 +184,20 @@ class Job {
       return wantsSummary ? this.prose(`Summary ${++this.#summaries}.`, SUMMARY) : ANSWER;
     }
     if (this.#done || this.#failure) return ANSWER;
+    const nextPage = this.script.nextPage?.(body);
+    if (nextPage) return [nextPage];
     return (isSpecialist(body) ? this.#roles.specialist : this.#roles.coordinator)(body);
   }
 
+  /** Whether a request shows all of a text. Where the model has read on to the last page, its two ends say so. */
+  holds({ messages }, text) {
+    const shown = JSON.stringify(messages);
+    const parts = this.script.nextPage ? [text.slice(0, 30), text.slice(-30)] : [text];
+    return parts.every((part) => shown.includes(part));
+  }
+
   need(body, text, why) {
-    if (!holds(body, text)) this.#failure ??= new Unfinished(why);
+    if (!this.holds(body, text)) this.#failure ??= new Unfinished(why);
   }
 
   report(text) {

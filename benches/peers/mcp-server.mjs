@@ -5,7 +5,8 @@ import { writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 
 const VERBS = ["list", "get", "create", "update", "delete", "search"];
-const THINGS = "issue comment project label milestone release branch review team page folder event contact invoice order";
+const THINGS =
+  "issue comment project label milestone release branch review team page folder event contact invoice order";
 
 function tool(number) {
   const things = THINGS.split(" ");
@@ -42,6 +43,8 @@ const methods = {
 for await (const line of createInterface({ input: process.stdin })) {
   const { id, method } = JSON.parse(line);
   if (id === undefined) continue;
-  const answer = methods[method] ? { result: methods[method]() } : { error: { code: -32601, message: "No such method" } };
+  const answer = methods[method]
+    ? { result: methods[method]() }
+    : { error: { code: -32601, message: "No such method" } };
   console.log(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
 }

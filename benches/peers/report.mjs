@@ -24,12 +24,20 @@ const ROWS = [
 /** `sizes` has those of each job that was run. A target holds only for the usual ones. */
 export function reportJobs(ours, peers, sizes) {
   const all = [...peers, ours];
-  const heading = ["Overhead, model calls (trimmed)", ...all.map(({ name }) => name), "Times the best peer", "Target", "Met"];
+  const heading = [
+    "Overhead, model calls (trimmed)",
+    ...all.map(({ name }) => name),
+    "Times the best peer",
+    "Target",
+    "Met",
+  ];
   const cell = (job) => (job?.why ? "did not finish" : job ? `${shown(job.overhead)}, ${job.calls}` : "–");
   const rows = Object.keys(sizes).map((name) => {
     const overheads = ({ setUps }) => setUps.map((figures) => figures[name]?.overhead);
     const [lead] = judge({ times: 1 }, overheads(ours), peers.map(overheads));
-    const cells = all.map(({ setUps: [usual, trimmed] }) => cell(usual[name]) + (trimmed[name] ? ` (${cell(trimmed[name])})` : ""));
+    const cells = all.map(
+      ({ setUps: [usual, trimmed] }) => cell(usual[name]) + (trimmed[name] ? ` (${cell(trimmed[name])})` : ""),
+    );
     const { target, sizes: usual } = JOBS[name];
     const changed = Object.entries(sizes[name]).filter(([key, size]) => size !== usual[key]);
     const verdict = changed.length > 0 ? ["", ""] : [`≤ ${shown(target)}`, overheads(ours)[0] <= target ? "yes" : "NO"];
@@ -38,7 +46,8 @@ export function reportJobs(ours, peers, sizes) {
   return markdown(heading, rows).join("\n");
 }
 
-const markdown = (heading, rows) => [heading, heading.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`);
+const markdown = (heading, rows) =>
+  [heading, heading.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`);
 
 export function report(ours, peers, judged) {
   const all = [...peers, ours];

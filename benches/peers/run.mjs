@@ -29,7 +29,9 @@ function jobOf(option) {
   const sizes = { ...JOBS[name].sizes };
   for (const [key, size] of changes.map((change) => change.split("="))) {
     if (!Object.hasOwn(sizes, key) || !/^[1-9]\d*$/.test(size)) {
-      refuse(`${name} takes whole numbers for ${Object.keys(sizes).join(", ")}, as in ${name}:${Object.keys(sizes)[0]}=8.`);
+      refuse(
+        `${name} takes whole numbers for ${Object.keys(sizes).join(", ")}, as in ${name}:${Object.keys(sizes)[0]}=8.`,
+      );
     }
     sizes[key] = Number(size);
   }

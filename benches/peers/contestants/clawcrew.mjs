@@ -39,5 +39,11 @@ export const script = {
       { agentId: agent, task, label: `step${at + 1}`, after: at > 0 ? [`step${at}`] : undefined },
     ]),
   read: (path) => ["read", { path }],
+  /** A long text comes in pages, each of which says how to get the next. */
+  nextPage({ messages }) {
+    const [, path, offset] = messages.at(-1).content.match(/\[[^\]]*?(?:path "(.+?)" )?with offset (\d+)\]/) ?? [];
+    const lastRead = () => JSON.parse(messages.at(-2).tool_calls[0].function.arguments).path;
+    return offset && ["read", { path: path ?? lastRead(), offset: Number(offset) }];
+  },
   report: (summary) => [["task_report", { status: "completed", summary }]],
 };
