@@ -139,6 +139,7 @@ fn a_dead_agent_is_restarted_and_resumes_while_the_others_go_on() {
 fn an_unsafe_call_that_was_interrupted_runs_again_only_with_approval() {
     let model = FakeModel::start(|request| match request.tool_result() {
         Some(result) if !result.contains("outcome unknown") => Answer::text(result),
+        None if request.last().ends_with("anybody there?") => Answer::text("Still here."),
         _ => Answer::call("fragile", json!({})),
     });
     let crew = Embedded::start(&model, Safety::Unsafe, 2);
@@ -150,7 +151,7 @@ fn an_unsafe_call_that_was_interrupted_runs_again_only_with_approval() {
     crew.say("lab", "/approve a1");
     crew.wait_for("lab", "a1 is already used");
     crew.say("lab", "anybody there?");
-    crew.wait_for("lab", "once an operator has decided a2");
+    crew.wait_for("lab", "Still here.");
     crew.say("lab", "/deny a2");
     crew.wait_for("lab", "Not run: ann denied it");
     assert_eq!(crew.tool.calls.load(SeqCst), 2);
