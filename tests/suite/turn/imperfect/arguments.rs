@@ -78,3 +78,40 @@ fn arguments_that_are_encoded_twice_are_read() {
     service.ask("lab", "Go");
     assert_eq!(service.home.read("workspaces/a/a.md"), "x");
 }
+
+#[test]
+fn an_mcp_server_gets_the_types_of_its_schema() {
+    let server = FakeModel::with_rules(
+        |_| Ok(()),
+        |request| {
+            let Some(id) = request.body.get("id") else {
+                return Answer::raw([""]).status(if request.body.is_null() { 405 } else { 202 });
+            };
+            let properties =
+                json!({"count": {"type": "integer"}, "tags": {"type": "array", "items": {"type": "string"}}});
+            let result = match words(&request.body["method"]) {
+                "initialize" => json!({
+                    "protocolVersion": "2025-06-18",
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "shop", "version": "1"},
+                }),
+                "tools/list" => {
+                    json!({"tools": [{"name": "order", "inputSchema": {"type": "object", "properties": properties}}]})
+                }
+                "tools/call" => json!({"content": [{"type": "text", "text": "Ordered."}]}),
+                _ => {
+                    let unknown =
+                        json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "no such method"}});
+                    return Answer::raw([unknown.to_string()]).status(200);
+                }
+            };
+            Answer::raw([json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string()]).status(200)
+        },
+    );
+    let order = Answer::call("shop__order", json!({"count": "3", "tags": "[\"red\"]"}));
+    let model = FakeModel::answering([order, Answer::text("Done.")]);
+    let team = Team::new(&model, &["a"]).set("mcp.servers.shop", json!({"url": server.url()}));
+    team.serve().ask("lab", "Order three.");
+    let call = server.wait_for(|request| request.body["method"] == "tools/call");
+    assert_eq!(call.body["params"]["arguments"], json!({"count": 3, "tags": ["red"]}));
+}
