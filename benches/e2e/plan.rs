@@ -33,7 +33,9 @@ pub fn run(size: Size) -> Vec<Row> {
     let crew = crew.configured(|team| team.set("budgets.request.modelCalls", json!(2 * steps)));
     let service = crew.home.serve();
     let plan = |steps, rounds| {
-        mean_ms(rounds, |round| ask(&service, &format!("{steps}-{round}"), &format!("Plan {steps}")))
+        mean_ms(rounds, |round| {
+            ask(&service, &format!("{steps}-{round}"), &format!("Plan {steps}"))
+        })
     };
 
     let idle_cpu = settle(&service);
@@ -48,9 +50,13 @@ pub fn run(size: Size) -> Vec<Row> {
     let calls = (crew.model.count() - calls) as f64 / (rounds + 1) as f64;
     // The model answers at once, so this is all the time between a step's report and the next one's model call.
     let times = Vec::from_iter(step_calls.try_iter());
-    let gaps = times.chunks(steps).flat_map(|plan| plan.windows(2)).map(|pair| ms(pair[1] - pair[0]));
+    let gaps = times
+        .chunks(steps)
+        .flat_map(|plan| plan.windows(2))
+        .map(|pair| ms(pair[1] - pair[0]));
 
-    let tenfold = |what: &str, ratio| Row::new(format!("{what}, against a tenth of the size"), ratio, "×").at_most(12.0);
+    let tenfold =
+        |what: &str, ratio| Row::new(format!("{what}, against a tenth of the size"), ratio, "×").at_most(12.0);
     vec![
         Row::new(format!("Request until the final answer, {steps} steps"), large, "ms"),
         tenfold("The same", large / usual),

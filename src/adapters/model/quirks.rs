@@ -13,10 +13,8 @@ const MUST_ALTERNATE: &[&str] = &[
     "must alternate",             // the templates of Gemma, Mistral and Llama 2
     "should alternate",           // Perplexity
     "successive user",            // DeepSeek's reasoner
-    "consecutive user",           // gateways
     "'user' after role 'tool'",   // Mistral
-    "must be odd",                // Ernie
-    "in an alternating",          // gateways
+    "must be an odd number",      // Ernie
     "only supports u/a/u/a/u...", // Qwen's own server
 ];
 

@@ -10,7 +10,7 @@ fn an_empty_config_has_the_documented_defaults() {
     assert_eq!(config.limits, Limits::default());
     assert_eq!(
         (config.budgets.request.model_calls, config.budgets.daily.usd),
-        (Some(200), None)
+        (Some(1000), None)
     );
     assert_eq!(
         (config.gateway.listen.to_string().as_str(), &config.gateway.token),
@@ -38,7 +38,7 @@ fn limits_and_budgets_are_read() {
     );
     assert_eq!(
         (config.budgets.request.tokens, config.budgets.request.model_calls),
-        (Some(9000), Some(200))
+        (Some(9000), Some(1000))
     );
     assert_eq!(
         (
