@@ -60,9 +60,10 @@ struct Sink;
 
 impl Write for Sink {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let redacted = crate::config::redact_log_line(&String::from_utf8_lossy(line));
         match &*DIVERTED.read() {
-            Some(reader) => reader(String::from_utf8_lossy(line).trim_end()),
-            None => stderr().write_all(line)?,
+            Some(reader) => reader(redacted.trim_end()),
+            None => stderr().write_all(redacted.as_bytes())?,
         }
         Ok(line.len())
     }

@@ -20,6 +20,7 @@ mod plan;
 mod project;
 mod question;
 mod recovery;
+mod rehearsal;
 mod request;
 mod run;
 mod schedule;

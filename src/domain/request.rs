@@ -158,9 +158,6 @@ pub struct Fallback {
     pub input: Input,
 }
 
-/// Starts every reply that the stand-in for a model wrote.
-pub const REHEARSAL_LABEL: &str = "[rehearsal] ";
-
 impl Request {
     pub fn new(id: RequestId, origin: Origin, title: String, session: SessionKey, created: Timestamp) -> Self {
         Self {

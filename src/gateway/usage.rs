@@ -179,7 +179,7 @@ async fn show_usage(State(gateway): State<Gateway>, Query(filter): Query<UsageFi
     let (daily, mut requests) = gateway
         .read(|store| Ok((DAILY.scan(&()).from(&from).read(store)?, latest.read(store)?)))
         .await?;
-    requests.retain(|request| !request.origin.rehearsal && day_of(&config, request.created) >= from);
+    requests.retain(|request| request.origin.leaves_records() && day_of(&config, request.created) >= from);
     let days = daily.chunk_by(|a, b| a.day == b.day).map(|rows| {
         let (usage, agents) = sum(rows);
         DayUsage {

@@ -107,14 +107,7 @@ impl Board {
         } else {
             workspace::folder_name(chat)
         };
-        Self::at(
-            home,
-            if origin.rehearsal {
-                format!("rehearsal-{id}")
-            } else {
-                id
-            },
-        )
+        Self::at(home, origin.state_name(&id, '-'))
     }
 
     /// Every board, the shared one first.

@@ -199,7 +199,7 @@ pub(super) fn post_speech(
     if speech.is_empty() {
         return Ok(None);
     }
-    let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
+    let label = request.origin.answer_label();
     let text = if speech.is_silent() {
         label.into()
     } else {

@@ -63,16 +63,11 @@ fn charge(txn: &mut Txn, token: &Token, day: Date, refund: Spend, cost: Spend) -
         *spend += cost;
     };
     let agent = token.session.agent();
-    let (rehearsal, guest, began_with) = txn.edit(&REQUESTS, &token.job.request, |request| {
+    let (is_recorded, guest, began_with) = txn.edit(&REQUESTS, &token.job.request, |request| {
         correct(request.spend.entry(agent.clone()).or_default());
-        let Origin {
-            rehearsal,
-            access,
-            address,
-            ..
-        } = &request.origin;
+        let Origin { access, address, .. } = &request.origin;
         (
-            *rehearsal,
+            request.origin.leaves_records(),
             access.is_guest().then(|| address.clone()),
             request.began_with,
         )
@@ -87,7 +82,7 @@ fn charge(txn: &mut Txn, token: &Token, day: Date, refund: Spend, cost: Spend) -
     if let Some(task) = token.job.task {
         txn.edit(&TASKS, &task, |task| correct(&mut task.spend))?;
     }
-    if !rehearsal {
+    if is_recorded {
         let (mut own, mut all) = spent_on(txn, day, &agent)?;
         correct(&mut own);
         correct(&mut all);
@@ -148,7 +143,7 @@ fn over_budget(txn: &Txn, token: &Token, day: Date, estimate: &Estimate) -> Resu
         (all.request, total, None, "request"),
         (own.request, own_share, Some(&agent), "request"),
     ];
-    if !request.origin.rehearsal {
+    if request.origin.leaves_records() {
         let (by_agent, by_all) = spent_on(txn, day, &agent)?;
         checks.extend([
             (all.daily, by_all, None, "daily"),

@@ -7,6 +7,7 @@ use super::{
     steering, turns,
 };
 use crate::{
+    config::{Config, Redact},
     domain::*,
     notices::RequestNotice,
     store::{
@@ -59,6 +60,29 @@ pub enum Command {
     },
     Say(Reply),
     Fail(Notice),
+}
+
+impl Redact for Command {
+    fn redact(&mut self, config: &Config) {
+        match self {
+            Self::AnnounceDelay(why)
+            | Self::AskApproval(why)
+            | Self::AwaitProvider { error: why, .. }
+            | Self::ContentRefused(why)
+            | Self::Fail(why) => why.redact(config),
+            Self::CallFailed { error: text, .. } | Self::OpenCall { text, .. } => text.redact(config),
+            Self::Record { reply, .. } | Self::Say(reply) => reply.media.redact(config),
+            // The executor has redacted tools' outputs, and the others hold no text from outside.
+            Self::Answer(_)
+            | Self::Pause
+            | Self::AnnounceChange(_)
+            | Self::Reserve(_)
+            | Self::Pinged { .. }
+            | Self::Compact { .. }
+            | Self::NotePicture { .. }
+            | Self::BeginCall => {}
+        }
+    }
 }
 
 /// What a runner has yet to read of its session.

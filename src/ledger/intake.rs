@@ -7,6 +7,7 @@ use super::{
     steering::{self, in_chat::Steered},
 };
 use crate::{
+    config::Redact,
     domain::*,
     notices::RequestNotice,
     policy,
@@ -80,7 +81,8 @@ pub(super) fn admit(txn: &mut Txn, mut inbound: Inbound, route: &Route) -> Resul
         let limit = MAX_MESSAGE_BYTES >> 20;
         return Err(LedgerError::invalid(RequestNotice::TooLong { limit }));
     }
-    inbound.text = txn.config.redact(&inbound.text);
+    inbound.redact(&txn.config);
+    inbound.rehearsal |= txn.config.rehearsing;
     let chat = inbound.address.clone();
     let mut said = requests::new_message(txn, MessageKind::User, &inbound.sender.name, inbound.text.clone());
     said.files = inbound.files.clone();
@@ -194,10 +196,7 @@ fn ask_agent(
                 )?;
             }
             sessions::open_chat_session(txn, &session, &inbound.address, inbound.rehearsal)?;
-            for mut earlier in inbound.history.iter().cloned() {
-                if let Body::Input(Input { text, .. }) | Body::Reply(Reply { text, .. }) = &mut earlier {
-                    *text = txn.config.redact(text);
-                }
+            for earlier in inbound.history.iter().cloned() {
                 sessions::append(txn, &session, None, earlier)?;
             }
         }

@@ -43,7 +43,7 @@ pub(super) fn remember_request(txn: &mut Txn, request: &Request, last_word: &str
 }
 
 fn remember(txn: &mut Txn, session: &SessionKey, origin: &Origin, line: String) {
-    if origin.rehearsal {
+    if !origin.leaves_records() {
         return;
     }
     let (number, agent, line) = (txn.serial(), session.agent(), txn.config.redact(&line));

@@ -10,18 +10,18 @@ use crate::{
 /// Timers fired by one command, so that a backlog never holds up people's messages for long.
 const TIMERS_AT_ONCE: usize = 64;
 
-/// Fires timers that are due. Gives the uptime of the next one. While `rehearsing`, real work stands still.
-pub fn fire_timers(txn: &mut Txn, rehearsing: bool) -> Result<Option<u64>> {
+/// Fires timers that are due. Gives the uptime of the next one.
+pub fn fire_timers(txn: &mut Txn) -> Result<Option<u64>> {
     for _ in 0..TIMERS_AT_ONCE {
         match TIMERS.scan(&()).first(txn)? {
             Some((due, timer)) if due <= txn.now.uptime => {
                 deadlines::clear_timer(txn, due, &timer);
                 match timer {
                     Timer::Deadline(task) => time_out(txn, task)?,
-                    Timer::Progress(request) => show_progress(txn, request, rehearsing)?,
+                    Timer::Progress(request) => show_progress(txn, request)?,
                     Timer::Wake(run) => super::run_timers::wake(txn, run)?,
-                    Timer::Remind(question) => super::questions::remind(txn, question, rehearsing)?,
-                    Timer::Probe(upstream) => outages::probe(txn, &upstream, rehearsing)?,
+                    Timer::Remind(question) => super::questions::remind(txn, question)?,
+                    Timer::Probe(upstream) => outages::probe(txn, &upstream)?,
                 }
             }
             Some((due, _)) => {
@@ -68,10 +68,10 @@ pub(super) fn watch(txn: &mut Txn, id: RequestId) -> Result<()> {
     Ok(())
 }
 
-fn show_progress(txn: &mut Txn, id: RequestId, rehearsing: bool) -> Result<()> {
+fn show_progress(txn: &mut Txn, id: RequestId) -> Result<()> {
     txn.edit(&REQUESTS, &id, |request| request.progress_at = None)?;
     let request = REQUESTS.need(txn, &id)?;
-    if request.origin.rehearsal || !rehearsing {
+    if !txn.config.holds_back(&request.origin) {
         let mut tasks = briefing::load(txn, REQUEST_TASKS.scan(&id).read(txn)?)?;
         tasks.retain(|task| task.state.is_open());
         // The chat knows what the work waits for, and the end of the wait sets the timer again.

@@ -263,7 +263,7 @@ pub fn post_for_run(txn: &mut Txn, token: &Token, agent: Option<AgentId>, text: 
     };
     let mut said = Said::Nothing;
     if text.trim() != NO_REPLY {
-        let label = if request.origin.rehearsal { REHEARSAL_LABEL } else { "" };
+        let label = request.origin.answer_label();
         let reply = requests::new_message(txn, MessageKind::Reply, agent.as_str(), format!("{label}{text}"));
         said = Said::Message(requests::post(
             txn,

@@ -6,6 +6,7 @@ use super::{
     requests, reviews, steering, tasks, turns,
 };
 use crate::{
+    config::Redact,
     domain::*,
     notices::RequestNotice,
     prompts::page,
@@ -176,7 +177,7 @@ pub(super) fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: I
             ),
         )?;
     }
-    input.text = txn.config.redact(&input.text);
+    input.redact(&txn.config);
     input
         .written
         .take_if(|written| txn.now.at.duration_since(*written).as_mins() < 1);

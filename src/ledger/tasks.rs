@@ -98,7 +98,7 @@ fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
             Ok(())
         };
     }
-    if !request.origin.rehearsal {
+    if request.origin.leaves_records() {
         let mut record = RECORDS.get(txn, &task.agent)?.unwrap_or_default();
         *record.ended.entry(task.state).or_default() += 1;
         record.duration_ms += task.duration_ms(txn.now.at);

@@ -9,6 +9,7 @@ use super::{
     requests, sessions, tasks, updates,
 };
 use crate::{
+    config::Redact,
     domain::*,
     notices::{Cause, RequestNotice},
     prompts::page,
@@ -338,7 +339,8 @@ pub(super) fn conclude_with(txn: &mut Txn, token: &Token, mut report: Report) ->
 pub fn fail(txn: &mut Txn, token: &Token, why: impl Into<Notice>) -> Result<()> {
     let turn = held_turn(txn, token)?;
     recovery::keep_begun(txn, token, &turn)?;
-    let why = why.into().map_text(&|text| txn.config.redact(text));
+    let mut why = why.into();
+    why.redact(&txn.config);
     sessions::end_turn(txn, &token.session, &why.to_string())?;
     if let Some(task) = token.job.task {
         return tasks::settle(txn, task, Report::ended_by(TaskState::Failed, why));

@@ -79,7 +79,10 @@ struct Inner {
 
 impl Runtime {
     /// Opens the store and takes commands, but runs nothing until [`Runtime::start`].
-    pub fn open(config: Arc<Config>, options: Options) -> Result<Self, StoreError> {
+    pub fn open(mut config: Arc<Config>, options: Options) -> Result<Self, StoreError> {
+        if options.rehearse {
+            Arc::make_mut(&mut config).rehearsing = true;
+        }
         let changes = (config.limits.backups > 0).then(|| Changes::of(&config.home.backups()));
         let store = Store::open_held(Hold::take(&config.home.store())?, changes)?;
         let dispatcher = Arc::new(Dispatcher::new());
@@ -102,7 +105,6 @@ impl Runtime {
                 .into_iter()
                 .chain(options.tools)
                 .collect(),
-            rehearsal_only: options.rehearse,
             drain: CancellationToken::new(),
             halt,
         };
@@ -127,7 +129,7 @@ impl Runtime {
         self.ledger().apply(ledger::questions::catch_up).await?;
         self.reload(self.config()).await?;
         supervisor.keep("state files", Routine::new(self.clone(), state_files::run));
-        supervisor.keep("memo_writer", Routine::new(self.clone(), memo_writer::run));
+        supervisor.keep("memo writer", Routine::new(self.clone(), memo_writer::run));
         supervisor.keep("background commands", Routine::new(self.clone(), background::run));
         supervisor.keep("retention", Routine::new(self.clone(), retention::run));
         supervisor.keep("indexing", Routine::new(self.clone(), indexing::run));
@@ -172,14 +174,9 @@ impl Runtime {
     }
 
     fn set_config(&self, mut config: Arc<Config>, secrets: &[Secret]) {
-        for secret in secrets {
-            if secret.is_worth_hiding() && !config.secrets.contains(secret) {
-                let at = config
-                    .secrets
-                    .partition_point(|other| other.expose().len() > secret.expose().len());
-                Arc::make_mut(&mut config).secrets.insert(at, secret.clone());
-            }
-        }
+        let own = Arc::make_mut(&mut config);
+        own.add_secrets(secrets.iter().filter(|secret| secret.is_worth_hiding()).cloned());
+        own.rehearsing = self.rehearses();
         self.ledger().set_config(config);
     }
 
@@ -218,8 +215,7 @@ impl Runtime {
     }
 
     /// Takes in a message. It is durable when this resolves.
-    pub async fn receive(&self, mut inbound: Inbound) -> Result<Receipt, LedgerError> {
-        inbound.rehearsal |= self.rehearses();
+    pub async fn receive(&self, inbound: Inbound) -> Result<Receipt, LedgerError> {
         self.ledger()
             .apply(move |txn| ledger::intake::receive(txn, inbound))
             .await
@@ -270,7 +266,7 @@ impl Runtime {
     }
 
     pub fn rehearses(&self) -> bool {
-        self.0.services.rehearsal_only
+        self.config().rehearsing
     }
 
     pub fn ledger(&self) -> &Ledger {

@@ -17,7 +17,7 @@ pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result<(),
     while !stop.is_cancelled() {
         // From here until the next timer is known, every new one rings.
         dispatcher.next_alarm.store(u64::MAX, Ordering::SeqCst);
-        let (fires_slots, rehearsing) = (runtime.keeps_schedules(), runtime.rehearses());
+        let fires_slots = runtime.keeps_schedules();
         let fired = runtime.ledger().apply(move |txn| {
             let slot = if fires_slots {
                 ledger::schedules::fire_schedules(txn)?
@@ -25,7 +25,7 @@ pub(super) async fn run(runtime: Runtime, stop: CancellationToken) -> Result<(),
                 None
             };
             Ok((
-                ledger::reaping::fire_timers(txn, rehearsing)?
+                ledger::reaping::fire_timers(txn)?
                     .into_iter()
                     .chain(slot)
                     .min()

@@ -135,7 +135,7 @@ impl Tool for Exec {
                 let printed = process::lines(&started.output(), None, u64::MAX);
                 let Some(exit) = exit else {
                     let running = PAGE.fill("started", &[("id", &started.id), ("limit", &duration(limit))]);
-                    let text = scope.config.redact(format!("{running}\n{printed}").trim_end());
+                    let text = format!("{running}\n{printed}").trim_end().to_owned();
                     return Ok(process::act(
                         &started,
                         BackgroundChange::Started {

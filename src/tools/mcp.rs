@@ -47,7 +47,7 @@ pub fn missing_servers(scope: &Scope) -> Vec<String> {
 
 /// Leaves out the servers that need not even be started to know that all their tools would be refused.
 fn servers(scope: &Scope) -> Vec<Arc<Server>> {
-    if scope.origin.rehearsal {
+    if !scope.origin.uses_services() {
         return Vec::new();
     }
     let mut servers = mcp::servers(&scope.config, &scope.agent);

@@ -115,7 +115,7 @@ impl Tool for Process {
         );
         let shown = format!("{lines}\n[{status}]").trim_start().to_string();
         Ok(if ended {
-            act(&command, BackgroundChange::SeenEnded, scope.config.redact(&shown))
+            act(&command, BackgroundChange::SeenEnded, shown)
         } else {
             ToolOutput::Text(shown)
         })

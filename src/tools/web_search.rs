@@ -62,7 +62,7 @@ impl Tool for WebSearch {
             },
         )
         .await;
-        let hits = found.map_err(|failures| scope.config.redact(&failures))?;
+        let hits = found?;
         let entries = Vec::from_iter(hits.iter().zip(1..).map(|(hit, number)| entry(number, hit)));
         Ok(ToolOutput::Text(if entries.is_empty() {
             PROMPT.part("nothing").into()

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::Permit;
 use crate::{
+    config::Redact,
     domain::{InstructionChange, ToolOutput, text},
     tools::{Args, Safety, Scope, Tool},
     workspace::Workspace,
@@ -69,8 +70,9 @@ pub async fn announce_changes<S: CallSite>(site: &S, workspace: &Workspace) -> R
     }
 }
 
-fn clean(scope: &Scope, output: ToolOutput) -> ToolOutput {
-    let clean = |text: String| text::clip(&scope.config.redact(&text), MAX_RESULT).into_owned();
+fn clean(scope: &Scope, mut output: ToolOutput) -> ToolOutput {
+    output.redact(&scope.config);
+    let clean = |text: String| text::clip(&text, MAX_RESULT).into_owned();
     match output {
         ToolOutput::Text(text) => ToolOutput::Text(clean(text)),
         ToolOutput::Pictures(text, pictures) => ToolOutput::Pictures(clean(text), pictures),

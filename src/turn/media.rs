@@ -57,9 +57,8 @@ impl Runner<'_> {
                     Err(crash) => (crash.clone(), Notice::Verbatim(crash)),
                 }
             };
-            let redact = |words: &str| self.scope.config.redact(words);
-            media.problems.push(redact(&problem));
-            media.unsent.push(unsent.map_text(&redact));
+            media.problems.push(problem);
+            media.unsent.push(unsent);
         }
         reply.media = Some(media);
         reply

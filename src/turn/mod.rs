@@ -62,8 +62,6 @@ pub struct Services {
     pub invocations: Invocations,
     /// Tools beyond the built-in ones.
     pub tools: Vec<Arc<dyn Tool>>,
-    /// Real turns are left for a later start, so that a rehearsal costs nothing.
-    pub rehearsal_only: bool,
     /// Start no further step.
     pub drain: CancellationToken,
     /// Give up the steps in flight.
@@ -162,7 +160,7 @@ pub async fn run(services: Arc<Services>, ticket: Ticket) -> Result<(), LedgerEr
                 .await
         }
         Err(Stop::Failed(why)) => {
-            span.in_scope(|| tracing::warn!("the turn failed: {}", services.ledger.config().redact(&why.to_string())));
+            span.in_scope(|| tracing::warn!("the turn failed: {why}"));
             services
                 .ledger
                 .apply(move |txn| ledger::turns::fail(txn, &token, &why))
@@ -183,7 +181,7 @@ pub fn span(token: &Token) -> tracing::Span {
 }
 
 async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
-    if services.rehearsal_only && !claim.origin.rehearsal {
+    if services.ledger.config().holds_back(&claim.origin) {
         return Err(Stop::Paused);
     }
     tracing::debug!(attempt = claim.token.attempt, "the turn runs");
@@ -241,7 +239,7 @@ pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result
         .agent
         .runtime
         .program()
-        .filter(|_| !runner.scope.origin.rehearsal)
+        .filter(|_| runner.scope.origin.uses_services())
         .cloned()
     {
         let Scope {

@@ -102,8 +102,7 @@ impl Runner<'_> {
 
     /// Has the ledger withhold what the provider most likely minds. It may end the turn instead.
     async fn leave_out_content(&mut self, refusal: &ModelError) -> Result<(), Stop> {
-        // The service cannot blank out a worker's secrets.
-        let why = refusal.notice().map_text(&|text| self.scope.config.redact(text));
+        let why = refusal.notice();
         self.write(Command::ContentRefused(self.fit_to_tell(why))).await?;
         self.catch_up()
     }
@@ -118,10 +117,7 @@ impl Runner<'_> {
         if !self.scope.origin.access.is_guest() {
             return why;
         }
-        tracing::warn!(
-            "the model failed a guest: {}",
-            self.scope.config.redact(&why.to_string())
-        );
+        tracing::warn!("the model failed a guest: {why}");
         OutageNotice::NoModel.into()
     }
 
@@ -172,10 +168,7 @@ impl Runner<'_> {
             model: error.model.clone(),
             cause,
         };
-        let command = Command::AwaitProvider {
-            down,
-            error: why.map_text(&|words| self.scope.config.redact(words)),
-        };
+        let command = Command::AwaitProvider { down, error: why };
         self.port.apply(vec![command]).await.err().unwrap_or(Stop::Over)
     }
 }

@@ -124,7 +124,7 @@ impl Runner<'_> {
     }
 
     async fn park(&self, acp: Acp, turn: TurnId, question: String) -> Result<(), Stop> {
-        let (parked, question) = (self.machine.parked, self.scope.config.redact(&question));
+        let parked = self.machine.parked;
         parked.0.lock().insert(turn, acp);
         let mut parking = Parking(Some((parked, turn)));
         let asked = self.port.apply(vec![

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::{Services, Stop, prompt};
 use crate::{
+    config::Redact,
     domain::*,
     ledger::{self, Command, Unread},
     workspace::{Blobs, Workspace},
@@ -40,7 +41,8 @@ pub(super) struct Local<'a> {
 
 #[async_trait]
 impl Port for Local<'_> {
-    async fn apply(&self, commands: Vec<Command>) -> Result<Option<Turn>, Stop> {
+    async fn apply(&self, mut commands: Vec<Command>) -> Result<Option<Turn>, Stop> {
+        commands.redact(&self.services.ledger.config());
         let token = self.token.clone();
         let applied = self.services.ledger.apply(move |txn| {
             commands

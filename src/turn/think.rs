@@ -27,7 +27,7 @@ pub(super) type Answered = (Reply, Option<Price>);
 impl Runner<'_> {
     /// Gets the model's next reply and journals it. Gives the turn if it goes on.
     pub(super) async fn think(&mut self, toolbox: &Toolbox, system: &str) -> Result<Option<Turn>, Stop> {
-        let (reply, price) = if self.scope.origin.rehearsal {
+        let (reply, price) = if !self.scope.origin.uses_services() {
             (self.rehearse(toolbox, system).await?, Some(Price::default()))
         } else {
             self.summarise_if_due(toolbox).await?;

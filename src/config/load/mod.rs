@@ -21,10 +21,7 @@ mod web_search;
 mod workspaces;
 
 pub use channels::Settings;
-use std::{
-    cmp::Reverse,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use approvals::Approvals;
 use indexmap::IndexSet;
@@ -66,8 +63,7 @@ fn build(text: Option<&str>, path: &Path, env: &Env) -> Result<Config, ConfigErr
 
     let paths = &context.files.borrow().paths;
     config.sources = distinct(paths);
-    config.secrets = context.secrets.take().into_iter().map(Secret::new).collect();
-    config.secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
+    config.add_secrets(context.secrets.take().into_iter().map(Secret::new));
     let redacted = |finding: Finding| Finding {
         message: config.redact(&finding.message),
         ..finding
@@ -140,5 +136,6 @@ fn read(root: Field<'_>, path: PathBuf, approvals: &Approvals) -> Config {
         findings: Vec::new(),
         sources: Vec::new(),
         secrets: Vec::new(),
+        rehearsing: false,
     }
 }

@@ -33,7 +33,7 @@ pub use tools::*;
 pub use web_search::*;
 
 use super::{Finding, Home, Secret};
-use crate::{domain::AgentId, domain::Language};
+use crate::domain::{AgentId, Language, Origin};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -85,6 +85,8 @@ pub struct Config {
     pub model_note: Option<String>,
     /// Every secret that the config holds or refers to, the longest first.
     pub secrets: Vec<Secret>,
+    /// `--rehearse`: every new request is a rehearsal, and real work stands still.
+    pub rehearsing: bool,
 }
 
 impl Config {
@@ -107,10 +109,9 @@ impl Config {
             .find(|account| account.channel == channel && account.id.eq_ignore_ascii_case(id))
     }
 
-    /// `text` with every known secret blanked out.
-    pub fn redact(&self, text: &str) -> String {
-        let present = self.secrets.iter().filter(|secret| text.contains(secret.expose()));
-        present.fold(text.into(), |text, secret| secret.redact(&text))
+    /// Whether this work has to wait for a later start.
+    pub fn holds_back(&self, origin: &Origin) -> bool {
+        self.rehearsing && !origin.rehearsal
     }
 }
 

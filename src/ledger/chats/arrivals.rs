@@ -2,10 +2,9 @@
 
 use super::{groups, inbound, pairing};
 use crate::{
-    config::Feature,
+    config::{Feature, Redact},
     domain::*,
-    ledger::LedgerError,
-    ledger::{Result, Txn, guests, intake, language, requests},
+    ledger::{LedgerError, Result, Txn, guests, intake, language, requests},
     notices::RequestNotice,
     routing::{self, Admission, ChatCommand, Route},
     store::tables::{ACCOUNT_VALUES, ARRIVALS, BOTS, SEEN, Seen},
@@ -41,13 +40,7 @@ pub fn identify(txn: &mut Txn, channel: &str, account: &str, bot: Identity) -> R
 }
 
 /// Stores what an account received. Once this has committed, it may be acknowledged.
-pub fn receive_from_platform(
-    txn: &mut Txn,
-    channel: &str,
-    account: &str,
-    batch: Batch,
-    rehearsal: bool,
-) -> Result<Vec<Heard>> {
+pub fn receive_from_platform(txn: &mut Txn, channel: &str, account: &str, batch: Batch) -> Result<Vec<Heard>> {
     if !batch.messages.is_empty() {
         txn.sync();
     }
@@ -77,17 +70,14 @@ pub fn receive_from_platform(
                     answer: None,
                 },
             );
-            heard.push(receive_new(txn, message, rehearsal)?);
+            heard.push(receive_new(txn, message)?);
         }
     }
     Ok(heard)
 }
 
-fn receive_new(txn: &mut Txn, mut message: Received, rehearsal: bool) -> Result<Heard> {
-    message.text = txn.config.redact(&message.text);
-    if let Some(quote) = &mut message.quote {
-        quote.text = txn.config.redact(&quote.text);
-    }
+fn receive_new(txn: &mut Txn, mut message: Received) -> Result<Heard> {
+    message.redact(&txn.config);
     let direct = message.address.kind == PeerKind::Direct;
     if direct {
         // What was held for this person can go now.
@@ -119,7 +109,7 @@ fn receive_new(txn: &mut Txn, mut message: Received, rehearsal: bool) -> Result<
         why: String::new(),
     };
     let why = match verdict {
-        Disposition::Take => take(txn, message, &route, rehearsal).map(|()| "admitted".into())?,
+        Disposition::Take => take(txn, message, &route).map(|()| "admitted".into())?,
         Disposition::Overhear(why) => groups::overhear(txn, message).map(|()| why)?,
         Disposition::Refuse(why) => why,
     };
@@ -164,7 +154,7 @@ fn judge(txn: &mut Txn, message: &Received, route: &Route) -> Result<Disposition
     Ok(flood.map_or(Disposition::Take, Disposition::Refuse))
 }
 
-fn take(txn: &mut Txn, message: Received, route: &Route, rehearsal: bool) -> Result<()> {
+fn take(txn: &mut Txn, message: Received, route: &Route) -> Result<()> {
     let chat = message.address.clone();
     let command = routing::parse(&txn.config, &message.text).command;
     if matches!(command, Some(ChatCommand::New(_))) {
@@ -172,15 +162,7 @@ fn take(txn: &mut Txn, message: Received, route: &Route, rehearsal: bool) -> Res
     }
     // Commands wait for no download.
     if command.is_some() {
-        return admit_or_say(
-            txn,
-            Inbound {
-                rehearsal,
-                ..inbound(&message)
-            },
-            route,
-        )
-        .map(drop);
+        return admit_or_say(txn, inbound(&message), route).map(drop);
     }
     let (number, context) = (txn.serial(), groups::take_context(txn, &chat)?);
     txn.put(
@@ -190,7 +172,7 @@ fn take(txn: &mut Txn, message: Received, route: &Route, rehearsal: bool) -> Res
             number,
             message,
             context,
-            rehearsal,
+            rehearsal: txn.config.rehearsing,
         },
     );
     txn.effects.push(Effect::Chat(chat, Way::In));

@@ -136,7 +136,7 @@ fn has_waited_enough(txn: &Txn, since: u64) -> bool {
 }
 
 /// An outage's timer: gives up on those who have waited too long, and has the next in turn try the provider.
-pub(super) fn probe(txn: &mut Txn, upstream: &Upstream, rehearsing: bool) -> Result<()> {
+pub(super) fn probe(txn: &mut Txn, upstream: &Upstream) -> Result<()> {
     let mut outage = OUTAGES.need(txn, upstream)?;
     let mut waiters = WAITERS.scan(upstream).read(txn)?;
     if waiters.is_empty() && txn.now.uptime >= outage.failed_at + REMEMBERED_MS {
@@ -144,7 +144,7 @@ pub(super) fn probe(txn: &mut Txn, upstream: &Upstream, rehearsing: bool) -> Res
     }
     outage.probes = outage.probes.saturating_add(1);
     plan_probe(txn, &mut outage);
-    waiters.retain(|waiter| !waiter.probing && !rehearsing);
+    waiters.retain(|waiter| !waiter.probing && !txn.config.rehearsing);
     let (expired, waiting): (Vec<_>, Vec<_>) = waiters.into_iter().partition(|it| has_waited_enough(txn, it.since));
     if expired.len() > EXPIRED_AT_ONCE {
         move_probe(txn, &mut outage, txn.now.uptime + 1);

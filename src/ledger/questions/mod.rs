@@ -203,10 +203,10 @@ fn move_reminder(txn: &mut Txn, id: QuestionId, due: Option<u64>) -> Result<()> 
 }
 
 /// A question's timer. While `rehearsing`, a real one is left to the next start.
-pub(super) fn remind(txn: &mut Txn, id: QuestionId, rehearsing: bool) -> Result<()> {
+pub(super) fn remind(txn: &mut Txn, id: QuestionId) -> Result<()> {
     move_reminder(txn, id, None)?;
     let request = QUESTIONS.need(txn, &id)?.job.request;
-    if rehearsing && !REQUESTS.need(txn, &request)?.origin.rehearsal {
+    if txn.config.holds_back(&REQUESTS.need(txn, &request)?.origin) {
         return Ok(());
     }
     txn.edit(&QUESTIONS, &id, |question| question.reminded = true)?;

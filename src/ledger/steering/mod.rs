@@ -8,6 +8,7 @@ pub(super) mod joining;
 
 use super::{LedgerError, Result, Txn, briefing, calls, calls::Applied, questions, requests, sessions, tasks, turns};
 use crate::{
+    config::Redact,
     domain::*,
     notices::SteeringNotice,
     prompts::{Page, page},
@@ -48,7 +49,7 @@ fn send(txn: &mut Txn, task: &Task, person: Option<String>, mut input: Input) ->
         let by = person.unwrap_or_else(|| task.owner.agent().to_string());
         return questions::asking::answer(txn, question, input, &Sender::named(&by)).map(|_| delivery);
     }
-    input.text = txn.config.redact(&input.text);
+    input.redact(&txn.config);
     let job = task.job();
     txn.edit(&SESSIONS, &task.session, |it| {
         it.steering.push(Steer { job, person, input })

@@ -282,7 +282,7 @@ impl Worker {
             Ok(()) | Err(Stop::Over) => return,
             Err(Stop::Paused) => Command::Pause,
             Err(Stop::Failed(why)) => {
-                span.in_scope(|| tracing::warn!("the turn failed: {}", config.redact(&why.to_string())));
+                span.in_scope(|| tracing::warn!("the turn failed: {why}"));
                 Command::Fail(why)
             }
         };

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::client::ServiceClient;
 use crate::{
-    config::Config,
+    config::{Config, Redact},
     domain::*,
     ledger::{Claim, Command, Numbered, Unread},
     notices::Cause,
@@ -180,18 +180,8 @@ impl<'a> Remote<'a> {
     }
 
     async fn send(&self, mut commands: Vec<Command>) -> Result<Option<Update>, Stop> {
-        for command in &mut commands {
-            // The service cannot blank out secrets that it does not know.
-            match command {
-                Command::AskApproval(why) | Command::Fail(why) | Command::AnnounceDelay(why) => {
-                    *why = std::mem::take(why).map_text(&|words| self.config.redact(words));
-                }
-                Command::CallFailed { error: words, .. } => {
-                    *words = self.config.redact(words);
-                }
-                _ => {}
-            }
-        }
+        // The service cannot blank out secrets that it does not know.
+        commands.redact(&self.config);
         let (number, read, made, left) = {
             let mut state = self.state.lock();
             (

@@ -42,7 +42,6 @@ pub(super) struct Desk {
     /// When the connection counts as dead. None until it has proved itself.
     pub deadline: watch::Sender<Option<Instant>>,
     recent: Arc<Recent>,
-    rehearsal: bool,
 }
 
 #[derive(Clone, Default)]
@@ -63,7 +62,6 @@ impl RunningAccount {
             health: Mutex::default(),
             deadline: watch::Sender::new(None),
             recent: runtime.chats().recent.clone(),
-            rehearsal: runtime.rehearses(),
         });
         Self {
             connection: connection.clone(),
@@ -111,10 +109,10 @@ impl Desk {
 #[async_trait]
 impl AccountHost for Desk {
     async fn commit(&self, batch: Batch) -> Result<(), Failure> {
-        let ((channel, account), rehearsal) = (self.key(), self.rehearsal);
+        let (channel, account) = self.key();
         let heard = self
             .ledger
-            .apply(move |txn| ledger::chats::arrivals::receive_from_platform(txn, &channel, &account, batch, rehearsal))
+            .apply(move |txn| ledger::chats::arrivals::receive_from_platform(txn, &channel, &account, batch))
             .await;
         let heard = heard.map_err(|error| Failure::Unavailable(format!("cannot store what arrived: {error}")))?;
         if let Some(last) = heard.last() {

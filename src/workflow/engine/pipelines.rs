@@ -143,11 +143,7 @@ async fn remember(cx: &RunContext<'_>, key: &str, name: &str, new: Option<Value>
         false => "operator".into(),
     };
     // A stand-in's answer must not become what a real run compares with.
-    let space = if cx.origin.rehearsal {
-        format!("rehearsal:{space}")
-    } else {
-        space
-    };
+    let space = cx.origin.state_name(&space, ':');
     swap(cx, key, space, name.trim().to_lowercase(), new).await
 }
 

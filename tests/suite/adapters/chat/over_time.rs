@@ -78,7 +78,7 @@ impl Clocked {
     /// None for a repeat, and otherwise whether it was admitted.
     fn hear(&self, minutes: u64, message: Received) -> Option<bool> {
         let heard = self.apply(minutes, |txn| {
-            ledger::chats::arrivals::receive_from_platform(txn, "feishu", "default", Batch::of(vec![message]), false)
+            ledger::chats::arrivals::receive_from_platform(txn, "feishu", "default", Batch::of(vec![message]))
         });
         heard.unwrap().pop().map(|heard| heard.admitted)
     }
@@ -127,13 +127,7 @@ fn what_is_kept_about_a_chat_goes_once_it_is_quiet_and_nothing_is_scheduled_for_
         let batch = Batch::of(vec![direct(person, &format!("om_{day}"))]).set(format!("context:{person}"), person);
         ledger
             .apply(day * DAY, |txn| {
-                ledger::chats::arrivals::receive_from_platform(
-                    txn,
-                    "feishu",
-                    "default",
-                    batch.set("cursor", "cursor"),
-                    false,
-                )
+                ledger::chats::arrivals::receive_from_platform(txn, "feishu", "default", batch.set("cursor", "cursor"))
             })
             .unwrap();
     }
@@ -279,7 +273,7 @@ fn a_new_telegram_bot_may_use_the_message_ids_of_the_one_that_it_replaces() {
             .unwrap();
         !ledger
             .apply(day * 24 * 60, |txn| {
-                ledger::chats::arrivals::receive_from_platform(txn, "telegram", "default", batch, false)
+                ledger::chats::arrivals::receive_from_platform(txn, "telegram", "default", batch)
             })
             .unwrap()
             .is_empty()

@@ -234,7 +234,7 @@ fn start_later(service: &Service, hours: i64) {
     };
     let mut txn = Txn::begin(&store, config, now).unwrap();
     txn.apply(ledger::questions::catch_up).unwrap();
-    txn.apply(|txn| ledger::reaping::fire_timers(txn, false)).unwrap();
+    txn.apply(ledger::reaping::fire_timers).unwrap();
     txn.commit().unwrap();
 }
 

@@ -166,7 +166,7 @@ impl World {
 
     fn pass_time(&mut self) {
         self.uptime += self.pick(&[900, 3000, 130_000]).unwrap();
-        self.apply("timers", |txn| ledger::reaping::fire_timers(txn, false));
+        self.apply("timers", ledger::reaping::fire_timers);
     }
 
     /// Lets time pass until the next probe. False if nothing waits for a provider.
