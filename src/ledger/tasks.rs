@@ -1,4 +1,4 @@
-//! A task's life after its start: it ends once, and somebody hears.
+//! A task's life after its start: it ends once, and its requester is told.
 
 use std::collections::HashSet;
 

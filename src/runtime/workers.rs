@@ -1,4 +1,4 @@
-//! Remote agents: their turns go to a desk, and an actor keeps each desk on the line.
+//! Remote agents: each has a desk that hands its turns to workers, and an actor that keeps the desk connected.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Delivers a chat's items, part by part.
+//! Delivers a chat's outbox, part by part.
 //!
 //! A part is marked as in doubt on disk before it is sent. Where the platform honours keys, a part in doubt is simply
 //! sent again. Elsewhere the choice is between a repeat and a loss, so it is sent once more and says that it may be one.

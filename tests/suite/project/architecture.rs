@@ -92,6 +92,45 @@ fn a_module_imports_only_from_those_before_it_in_the_code_map() {
 }
 
 #[test]
+fn the_map_names_only_files_and_functions_that_exist() {
+    let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let places = Regex::new(r"(?:`(\w+)` in\s+)?`(\w+/[\w/.]*)`").unwrap();
+    let places: Vec<_> = places.captures_iter(&page).collect();
+    assert!(places.len() > 30);
+    for place in places.iter().filter(|place| !place[2].starts_with("backups/")) {
+        let paths = [root().join("src").join(&place[2]), root().join(&place[2])];
+        let path = paths.iter().find(|path| path.exists());
+        let path = path.unwrap_or_else(|| panic!("there is no {}", &place[2]));
+        if let Some(name) = place.get(1) {
+            assert!(
+                fs::read_to_string(path).unwrap().contains(name.as_str()),
+                "{}",
+                &place[0]
+            );
+        }
+    }
+}
+
+#[test]
+fn only_its_own_folder_names_a_platform() {
+    let own = root().join("src/adapters/channels");
+    for file in sources(&root().join("src"))
+        .into_iter()
+        .filter(|file| !file.starts_with(&own))
+    {
+        let code = fs::read_to_string(&file).unwrap();
+        for platform in clawcrew::config::Platform::all() {
+            assert!(
+                !code.contains(&format!("\"{}\"", platform.name)),
+                "{} names {}",
+                file.display(),
+                platform.name
+            );
+        }
+    }
+}
+
+#[test]
 fn the_ledger_reads_no_clock_and_no_network() {
     for file in sources(&root().join("src/ledger"))
         .into_iter()
