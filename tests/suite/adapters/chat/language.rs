@@ -33,7 +33,7 @@ fn a_possible_repeat_and_a_refused_reply_are_told_in_chinese() {
     crew.chat.fail_next([Some(Fault::Cut)]);
     crew.write("已经付款了");
     crew.chat.wait_for_post(DIRECT, "（可能重复）\nmain: 已经付款了");
-    crew.wait_for_empty_outbox();
+    crew.settle(DIRECT);
     crew.chat.fail_next([Some(Fault::Forbidden)]);
     crew.write("再说一遍");
     crew.chat.wait_for_post(DIRECT, "有一条消息未能发出");
