@@ -154,16 +154,19 @@ for (const [kind, make] of Object.entries(KINDS)) {
   test(`it works in ${kind}`, async (t) => {
     const world = new World(t);
     make(world);
-    await world.serve(team({ go: task("dev", "one") }, { one: [exec("echo 1 >b && git status --short")] }));
-    assert.match(await world.ask("go"), /Branch clawcrew\/t1-\w+ of app: 1 file, \+1 -0: b /);
-    assert.equal(world.git("show", `${world.branches()[0]}:b`), "1");
+    await world.serve(team({ go: task("dev", "one") }, { one: [exec("echo 1 >hooks && git status --short")] }));
+    assert.match(await world.ask("go"), /Branch clawcrew\/t1-\w+ of app: 1 file, \+1 -0: hooks /);
+    assert.equal(world.git("show", `${world.branches()[0]}:hooks`), "1");
   });
 }
 
 test("work that cannot be committed is kept, and the result says where", async (t) => {
   const world = new World(t).init({ a: "0" });
-  world.git("branch", "clawcrew");
-  await world.serve(team({ go: task("dev", "one") }, { one: [write("b", "mine")] }));
+  const block = () => {
+    world.git("branch", "clawcrew");
+    return write("b", "mine");
+  };
+  await world.serve(team({ go: task("dev", "one") }, { one: [block] }));
   const [, folder] = (await world.ask("go")).match(/was not committed: .* The files are kept in (.*)/);
   assert.equal(readFileSync(join(folder, "b"), "utf8"), "mine");
 });
@@ -184,7 +187,7 @@ test("a program in the sandbox works in its own worktree", async (t) => {
     agents.entries.coder = { runtime, sandbox: { mode: "all", workspaceAccess: "rw" } };
     Object.assign(projects.app, { agents: ["dev", "coder"], check: "test -s asked" });
   });
-  assert.match(await world.ask("go"), /completed, checked[\s\S]*Branch clawcrew\/t1-\w+ of app: 1 file/);
+  assert.match(await world.ask("go"), /completed, check passed[\s\S]*Branch clawcrew\/t1-\w+ of app: 1 file/);
 });
 
 test("the steps of a workflow build on each other", async (t) => {

@@ -43,6 +43,7 @@ async function startModel(script, requests) {
   const server = createServer(async (request, response) => {
     const asked = describe(await json(request));
     requests.push(asked);
+    if (process.env.VERBOSE) console.log(`${asked.agent} <- ${asked.results.at(-1) ?? asked.input}`);
     const reply = (await script(asked)) ?? "The script has no reply for this.";
     const asCall = ({ name, args }, index) => {
       const id = `call_${crypto.randomUUID().slice(0, 8)}`;

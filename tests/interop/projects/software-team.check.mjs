@@ -45,14 +45,12 @@ function discount({ input, round }) {
 
 /** It asks for the fee, and is told of another limit while it works. */
 async function shipping({ all, round }, steered) {
-  const file = "src/shipping.js";
-  if (all.includes("from 6000 cents")) {
-    return all.includes(`Edited ${file}`) ? report("Free from 6000") : replace(file, "5000", "6000");
-  }
-  if (round === 0) return call("ask", { question: "What does shipping cost?", options: ["499 cents", "799 cents"] });
-  await steered();
-  const fee = all.match(/(\d+) cents, please/)[1];
-  const code = write(file, `export const shipping = (cents) => (cents >= 5000 ? 0 : ${fee});\n`);
+  const fee = all.match(/(\d+) cents, please/)?.[1];
+  const limit = all.match(/free from (\d+) cents/)?.[1];
+  if (!fee) return call("ask", { question: "What does shipping cost?", options: ["499 cents", "799 cents"] });
+  if (!limit) return steered().then(() => exec("git status"));
+  if (round > 0) return report(`Free from ${limit}`);
+  const code = write("src/shipping.js", `export const shipping = (cents) => (cents >= ${limit} ? 0 : ${fee});\n`);
   return [code, write("test/shipping.test.js", testOf("shipping", "shipping(9000) === 0")), exported("shipping")];
 }
 
@@ -103,7 +101,8 @@ test("two changes, a failing check, a rejection, a question, a steer and a kill 
   await world.say("Add discounts and shipping to the cart");
   const isAsked = async () => (await world.api("/rooms/dev/messages")).some((it) => it.text.includes("What does shipping cost?"));
   await until("the question", isAsked);
-  // The question is open, and the other change is somewhere between its check and its review.
+  await until("the approval", async () => (await world.api("/tasks/t1")).state === "completed");
+  // The question is open, and the other change has just ended.
   await world.kill();
   await world.start();
   await world.say("/answer 499 cents, please");

@@ -107,7 +107,7 @@ fn the_projects_check_runs_there_unless_the_task_names_another() {
     let service = home(&team(&model).set("projects.docs.check", json!("cat a.txt"))).serve();
     let usual = spawn(&service, dev(), json!("Rest"));
     assert!(
-        usual.contains("completed, checked") && usual.contains("first"),
+        usual.contains("completed, check passed") && usual.contains("first"),
         "{usual}"
     );
     let other = spawn(
