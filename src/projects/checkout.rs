@@ -111,6 +111,11 @@ impl Files {
         Ok(refs.into_iter().map(|(_, commit)| commit).collect())
     }
 
+    pub async fn is_on(&self, branch: &str) -> Result<bool> {
+        let current = self.git.ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+        Ok(current.is_some_and(|name| name.strip_prefix("refs/heads/") == Some(branch)))
+    }
+
     async fn set_refs(&self, refs: &[(String, String)]) -> Result<()> {
         let orders = String::from_iter(refs.iter().map(|(name, object)| format!("update {name} {object}\n")));
         // They are copies, and syncing hundreds would take seconds.

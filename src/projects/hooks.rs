@@ -36,6 +36,10 @@ pub(super) struct Hooks(Vec<PathBuf>);
 impl Hooks {
     pub async fn of(repository: &Repository) -> Result<Self> {
         let Repository { git, top, data, .. } = repository;
+        // A bare repository has no checkout to run a tracked file from.
+        if top == data {
+            return Ok(Self(Vec::new()));
+        }
         let listed = git
             .ask(&["config", "-z", "--get-regexp", SETTINGS])
             .await?

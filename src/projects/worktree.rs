@@ -195,8 +195,8 @@ impl Worktree {
         let hooks = Hooks::of(&repository).await?;
         let last = state.saved.as_ref().map(|(commit, _)| commit).or(state.start.as_ref());
         // An agent that has only looked at another branch has not made that its result.
-        let is_input = |head: &String| state.inputs.iter().any(|input| input.commit == *head);
-        let is_news = |head: &String| last != Some(head) && (!state.known.contains(head) || is_input(head));
+        let is_at_home = files.is_on(&branch_name(&self.name, 1)).await?;
+        let is_news = |head: &String| last != Some(head) && (!state.known.contains(head) || is_at_home);
         let (head, others) = match head {
             Some(head) if is_news(&head) => (Some(head), &others[..]),
             _ if state.saved.is_none() && !others.is_empty() => (Some(others[0].clone()), &others[1..]),
