@@ -110,15 +110,19 @@ for (const [button, outcome] of [["Approve", "the command said 42"], ["Deny", "d
 
 visit("an agent's question is answered with an option, in words, or by a message for its task", "rooms/asks", async (page) => {
   const question = page.getByRole("article", { name: /^Question/ });
-  await say(page, "Please choose a format");
+  const askFor = async (text) => {
+    await question.waitFor({ state: "detached" });
+    await service.api("/rooms/asks/messages", { sender: "ann", text });
+  };
+  await askFor("Please choose a format");
   await see(question, "Which *format*?");
   await press(question, "Word");
   await see(page.locator(".message"), "answered: Word");
-  await say(page, "Please pick a format");
+  await askFor("Please pick a format");
   await question.getByLabel("Your answer").fill("幻灯片");
   await press(question, "Answer");
   await see(page.locator(".message"), "answered: 幻灯片");
-  await say(page, "Please find a format");
+  await askFor("Please find a format");
   await question.getByRole("link", { name: /^t\d+$/ }).click();
   await page.getByLabel("A message for this task").fill("plain text");
   await press(page, "Send");
