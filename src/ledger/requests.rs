@@ -109,15 +109,11 @@ pub(super) fn end_request(
     message: Option<u64>,
     last_word: &str,
 ) -> Result<()> {
-    let session = SESSIONS.need(txn, &REQUESTS.need(txn, &id)?.session)?;
-    plans::drop_steps(
-        txn,
-        &session,
-        Job {
-            request: id,
-            task: None,
-        },
-    )?;
+    let asked = REQUESTS.need(txn, &id)?;
+    // An invocation may speak for a session that has never been opened.
+    if let Some(session) = SESSIONS.get(txn, &asked.session)? {
+        plans::drop_steps(txn, &session, asked.job())?;
+    }
     let mut request = REQUESTS.need(txn, &id)?;
     if let Some(due) = request.progress_at.take() {
         deadlines::clear_timer(txn, due, &Timer::Progress(id));
