@@ -106,7 +106,9 @@ impl Task {
     /// Whether one of its artifacts is the next version of `file`, which `earlier` had handed back.
     fn reworks(&self, earlier: &Task, file: &FileRef) -> bool {
         let has = |task: &Task, name: &str| task.artifacts().iter().any(|it| it.own_name() == name);
-        if earlier.ended.is_none_or(|ended| self.created < ended) {
+        // A step is created with its plan, and given its files when it starts.
+        let given = self.started.filter(|_| !self.after.is_empty()).unwrap_or(self.created);
+        if earlier.ended.is_none_or(|ended| given < ended) {
             false
         } else if self.session == earlier.session {
             // Rework often comes back under a new name, as poster-2.png does.

@@ -76,12 +76,6 @@ impl SessionKey {
         }
     }
 
-    /// Whether an agent keeps it for a chat's hub turns.
-    pub fn is_hub(&self) -> bool {
-        self.parts()
-            .is_some_and(|(_, rest)| rest.trim_start_matches("rehearsal:").starts_with("hub:"))
-    }
-
     fn parts(&self) -> Option<(&str, &str)> {
         self.0
             .strip_prefix("agent:")?

@@ -34,11 +34,6 @@ impl SessionKind {
             Self::Chat
         }
     }
-
-    /// Whether the session was opened for a task, not for people.
-    pub fn is_delegated(self) -> bool {
-        matches!(self, Self::Task | Self::Review)
-    }
 }
 
 /// `agent:<id>:[rehearsal:]hub:<the chat's tag>`.

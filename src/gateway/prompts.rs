@@ -197,6 +197,7 @@ async fn show_prompt(
         session: setting
             .session
             .unwrap_or_else(|| routing::session_key(&config, &agent.id, &origin.address)),
+        session_kind: session.as_ref().map_or(SessionKind::Chat, Session::kind),
         job: None,
         blobs: gateway.runtime.blobs().clone(),
         received: Vec::new(),

@@ -5,13 +5,14 @@ use serde_json::{Map, Value};
 use super::{
     LedgerError, Result, Txn, briefing,
     calls::Applied,
+    checks,
     delegate::{self, NewTask},
     intake::{self, Handled},
     questions, requests, sessions, tasks, turns,
 };
 use crate::{
     domain::*,
-    notices::RunNotice,
+    notices::{PlanNotice, RunNotice},
     policy,
     prompts::page,
     routing::{self, ChatCommand, Route},
@@ -194,6 +195,17 @@ pub fn assign(txn: &mut Txn, token: &Token, assignment: Assignment) -> Result<Ta
         sessions::open_session(txn, &session, SessionKind::Hub, address, None, *rehearsal)?;
         sessions::open_chat_session(txn, &session, address, *rehearsal)?;
     }
+    if !delegation.after.is_empty() {
+        return Err(LedgerError::invalid(PlanNotice::NotInWorkflows));
+    }
+    let acceptance = checks::demands(
+        txn,
+        &owner.agent,
+        token.job,
+        &session.agent(),
+        &delegation,
+        Acceptance::default(),
+    )??;
     let new = NewTask {
         kind,
         owner: owner.key.clone(),
@@ -207,7 +219,10 @@ pub fn assign(txn: &mut Txn, token: &Token, assignment: Assignment) -> Result<Ta
         limit_ms: limit_ms.or(txn.config.limits.run_timeout.map(|limit| limit.as_millis() as u64)),
         detached: delegation.detached,
         retry_of: None,
-        ties: delegate::Ties::default(),
+        ties: delegate::Ties {
+            acceptance,
+            ..Default::default()
+        },
     };
     delegate::check_limits(txn, &owner, &request, Some(&run), &new)?;
     let id = delegate::start_task(txn, new)?;

@@ -97,6 +97,7 @@ impl Runtime {
         let known = SESSIONS
             .get(self.ledger().store(), &session)
             .map_err(LedgerError::from)?;
+        let session_kind = known.as_ref().map_or(SessionKind::Named, Session::kind);
         let delegated = known.as_ref().is_some_and(|known| known.owner.is_some());
         let rehearsal = known.map_or(self.rehearses(), |known| known.rehearsal);
         let origin = Origin {
@@ -112,6 +113,7 @@ impl Runtime {
             origin,
             session,
             job: None,
+            session_kind,
             delegated,
             reports: false,
             workspace,

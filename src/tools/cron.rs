@@ -17,7 +17,7 @@ impl Tool for Cron {
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         // Scheduled work is a task, so it cannot schedule more of itself.
-        if scope.delegated || scope.session.is_hub() {
+        if scope.delegated || scope.session_kind == SessionKind::Hub {
             return Err(page!("tools/refusals").part("schedules in a task").into());
         }
         if scope.origin.access.reach == Reach::Guest || scope.origin.address.channel == API {

@@ -37,7 +37,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config::{Agent, Config},
-    domain::{Attachment, Job, Origin, SessionKey, ToolCall, ToolOutput, ToolSpec, text},
+    domain::{Attachment, Job, Origin, SessionKey, SessionKind, ToolCall, ToolOutput, ToolSpec, text},
     policy,
     prompts::{Page, page},
     workspace::{Blobs, Workspace},
@@ -50,6 +50,7 @@ pub struct Scope {
     pub agent: Arc<Agent>,
     pub origin: Origin,
     pub session: SessionKey,
+    pub session_kind: SessionKind,
     /// None outside a turn, as in a preview or under `/tools/invoke`.
     pub job: Option<Job>,
     /// The session was opened for a task, not for people.

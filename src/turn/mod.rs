@@ -300,6 +300,7 @@ impl<'a> Runner<'a> {
             workspace: Workspace::open(&config, &agent, &origin, delegated)?,
             blobs: port.blobs().clone(),
             session: session.key.clone(),
+            session_kind: session.kind(),
             job: Some(token.job),
             received: Vec::new(),
             config,

@@ -113,6 +113,7 @@ fn tool_scope(cx: &RunContext<'_>) -> Result<tools::Scope, String> {
         origin: cx.origin.clone(),
         session: cx.token.session.clone(),
         job: Some(cx.token.job),
+        session_kind: SessionKind::Task,
         delegated: cx.is_confined() && cx.task.parent.is_some(),
         reports: false,
         workspace: cx.workspace()?.clone(),

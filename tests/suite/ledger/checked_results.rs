@@ -290,6 +290,28 @@ fn a_review_outlasts_a_crash_and_a_cancel_of_either_task_ends_both() {
 }
 
 #[test]
+fn a_workflow_may_have_a_task_checked_and_orders_its_own_steps() {
+    let (_model, team) = team_with(json!({}), hasty);
+    let service = team.serve();
+    for (name, demand) in [
+        ("checked", r#""check": "test -f fixed""#),
+        ("ordered", r#""after": ["t1"]"#),
+    ] {
+        let arguments = format!(r#"{{"agentId": "dev", "task": "Fix it", {demand}}}"#);
+        let step =
+            json!({"id": "fix", "run": format!("openclaw.invoke --tool sessions_spawn --args-json '{arguments}'")});
+        service.home.write(
+            &format!("workflows/{name}.lobster"),
+            json!({"steps": [step]}).to_string(),
+        );
+    }
+    service.ask("lab", "/run checked");
+    assert_eq!(service.get("/api/v1/tasks/t2")["check"]["passed"], true);
+    let refusal = service.ask("lab", "/run ordered");
+    assert!(refusal.contains("leave out `after`"), "{refusal}");
+}
+
+#[test]
 fn agents_that_are_programs_are_checked_and_can_review() {
     let (_model, team) = team_with(json!({"check": TEST, "review": "critic"}), |_| unreachable!());
     let program = |script: &str| json!({"type": "command", "command": "sh", "args": ["-c", script]});

@@ -10,4 +10,5 @@ mod outages;
 mod plans;
 mod reaping;
 mod recovery;
+mod session_kinds;
 mod simulation;

@@ -130,7 +130,7 @@ pub const SESSION_KEYS: Target = Target {
         if let Some(key) = SessionKey::parse(input) {
             let rehearsal = key.for_rehearsal(true);
             assert!(input.starts_with(&format!("agent:{}:", key.agent())) && key.as_str() == input);
-            assert_eq!((rehearsal.agent(), rehearsal.is_hub()), (key.agent(), key.is_hub()));
+            assert_eq!(rehearsal.agent(), key.agent());
             assert_eq!(rehearsal.for_rehearsal(true), rehearsal);
         }
         let (one, other) = input.split_once('\n').unwrap_or((input, ""));
