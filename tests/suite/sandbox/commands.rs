@@ -127,15 +127,15 @@ fn a_command_dies_with_the_service_and_is_repeated_only_with_approval() {
     wait_until("its temp folder to go", || !temp.exists());
 
     service.restart();
-    service.say("lab", "ann", "hello");
     let question = service.wait_for_notice("lab", "interrupted");
+    assert_eq!(service.ask("lab", "hello"), "Hello.");
     assert!(model.requests()[1].last().contains("outcome unknown"));
     service.say(
         "lab",
         "ann",
         question.rsplit_once(" or ").unwrap().1.trim_end_matches('.'),
     );
-    assert_eq!(service.wait_for_replies("lab", 2), ["I left it.", "Hello."]);
+    assert_eq!(service.wait_for_replies("lab", 2), ["Hello.", "I left it."]);
     assert_eq!(service.home.read("workspaces/boss/runs"), "run\n");
     assert!(!service.home.path("workspaces/boss/finished").exists());
 }
