@@ -59,9 +59,9 @@ const OUTAGES = {
   no_credit: "Waiting for {provider}, which has no credit left",
 };
 
-/** @param {{provider: string | null, cause: OutageCause | null, text?: string, kind?: string} | null} on */
+/** @param {{provider: string | null, cause: OutageCause | null, text?: string, kind?: string, tasks?: string[]} | null} on */
 export function waitingFor(on) {
-  if (on?.kind === "tasks") return t("Waits for {tasks}", { tasks: on.tasks.join(", ") });
+  if (on?.kind === "tasks" && on.tasks) return t("Waits for {tasks}", { tasks: on.tasks.join(", ") });
   if (on?.kind === "person") return t("Waiting for a person");
   return on?.cause && on.provider ? t(OUTAGES[on.cause], { provider: on.provider }) : on?.text;
 }
