@@ -20,7 +20,7 @@ fn a_key_that_a_caller_spells_like_a_hubs_names_an_ordinary_session() {
     let mut service = Team::new(&model, &["boss", "worker"]).serve();
     let body = json!({"model": "openclaw", "messages": [{"role": "user", "content": "Go"}]});
     let call = service.call("POST", "/v1/chat/completions");
-    call.header("x-openclaw-session-key", "hub:1f")
+    call.header("x-openclaw-session-key", "agent:boss:hub:1f")
         .json(&body)
         .send()
         .expect(200);
