@@ -114,7 +114,7 @@ impl Redact for ToolOutput {
                 ask.question.redact(config);
                 ask.options.redact(config);
             }
-            // The others hold only a model's own arguments, and a model is shown no secret.
+            // The others hold only their caller's arguments. A model is shown no secret, and a task is redacted at its start.
             Self::Action(_) => {}
         }
     }

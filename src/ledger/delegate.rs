@@ -8,6 +8,7 @@ use super::{
     tasks::MAX_FAILURES,
 };
 use crate::{
+    config::Redact,
     domain::*,
     notices::{PlanNotice, TaskNotice},
     policy,
@@ -220,12 +221,13 @@ pub(super) fn check_limits(
 }
 
 pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
+    // A workflow or a caller of the API may have written these.
+    new.text.redact(&txn.config);
+    new.label.redact(&txn.config);
     plans::take_over(txn, &mut new)?;
     txn.counters.task += 1;
     let id = TaskId(txn.counters.task);
     let request = REQUESTS.need(txn, &new.job.request)?;
-    let parent = new.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
-    let (hops, depth) = distance(&request, parent.as_ref(), new.kind);
     let project = projects::wanted(txn, &new, &request.origin)?;
     let pending = PendingResult {
         task: id,
@@ -241,26 +243,45 @@ pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
         }
         owner.number
     })?;
-    let chat = &request.origin.address;
-    let session_kind = match new.ties.review_of {
+    let session_kind = open_task_session(txn, id, &new, &request.origin)?;
+    let (replaces, batch) = (new.ties.replaces, new.batch);
+    let mut task = queued_task(txn, id, new, &request, session_kind)?;
+    projects::place(txn, project, &mut task, &request.origin)?;
+    insert_task(txn, &task, &request.origin.address, owner_number);
+    deadlines::set_held(txn, Some(id), true)?;
+    if task.after.is_empty() {
+        begin(txn, &task, "")?;
+    } else {
+        plans::add_step(txn, &task, pending)?;
+    }
+    if let Some(old) = replaces {
+        plans::replace(txn, old, id, batch)?;
+    }
+    reaping::watch(txn, request.id)?;
+    txn.emit(Event::Task(id));
+    Ok(id)
+}
+
+/// Opens the session that does a task, unless it exists. Gives its kind.
+fn open_task_session(txn: &mut Txn, id: TaskId, new: &NewTask, origin: &Origin) -> Result<SessionKind> {
+    let kind = match new.ties.review_of {
         Some(_) => SessionKind::Review,
         None => SessionKind::Task,
     };
-    sessions::open_session(
-        txn,
-        &new.session,
-        session_kind,
-        chat,
-        Some(&new.owner),
-        request.origin.rehearsal,
-    )?;
-    let session_kind = txn.edit(&SESSIONS, &new.session, |session| {
-        if session.owner.as_ref() == Some(&new.owner) {
+    let owner = Some(&new.owner);
+    sessions::open_session(txn, &new.session, kind, &origin.address, owner, origin.rehearsal)?;
+    txn.edit(&SESSIONS, &new.session, |session| {
+        if session.owner.as_ref() == owner {
             session.last_task = Some(id);
         }
         session.kind()
-    })?;
-    let mut task = Task {
+    })
+}
+
+fn queued_task(txn: &Txn, id: TaskId, new: NewTask, request: &Request, session_kind: SessionKind) -> Result<Task> {
+    let parent = new.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
+    let (hops, depth) = distance(request, parent.as_ref(), new.kind);
+    Ok(Task {
         id,
         kind: new.kind,
         request: request.id,
@@ -299,27 +320,19 @@ pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
         marks: Vec::new(),
         report: None,
         late: None,
-    };
-    projects::place(txn, project, &mut task, &request.origin)?;
+    })
+}
+
+/// Writes a new task's row, and those by which it is found.
+fn insert_task(txn: &mut Txn, task: &Task, chat: &Address, owner_number: u64) {
+    let id = task.id;
     txn.put(&OPEN_TASKS, &(chat.clone(), id), id);
-    txn.put(&REQUEST_TASKS, &(request.id, id), id);
+    txn.put(&REQUEST_TASKS, &(task.request, id), id);
     txn.put(&OWNED_TASKS, &(owner_number, id), id);
-    if let Some(row) = plans::name_row(owner_number, &task) {
+    if let Some(row) = plans::name_row(owner_number, task) {
         txn.put(&TASK_NAMES, &row, id);
     }
     txn.put(&TASKS, &id, task.clone());
-    deadlines::set_held(txn, Some(id), true)?;
-    if task.after.is_empty() {
-        begin(txn, &task, "")?;
-    } else {
-        plans::add_step(txn, &task, pending)?;
-    }
-    if let Some(old) = new.ties.replaces {
-        plans::replace(txn, old, id, new.batch)?;
-    }
-    reaping::watch(txn, request.id)?;
-    txn.emit(Event::Task(id));
-    Ok(id)
 }
 
 /// Hands a task to its agent, with the results of its `inputs`, and tells its chat.

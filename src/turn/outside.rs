@@ -99,11 +99,15 @@ impl Runner<'_> {
         loop {
             match acp.step().await? {
                 Step::Answers(answer) => return self.take_answer(answer).await,
-                // A restart ended the program that asked this, and its successor asks the same.
-                Step::Asks(question) if approved.take_if(|it| *it == asking(&question)).is_some() => {
-                    acp.permit(true)?
+                Step::Asks(question) => {
+                    // It is journaled as a call's arguments, which are JSON and so are not redacted later.
+                    let question = self.scope.config.redact(&question);
+                    // A restart may have ended the program that asked this, and its successor asks the same.
+                    if approved.take_if(|it| *it == asking(&question)).is_none() {
+                        return self.park(acp, turn.id, question).await.map(|()| None);
+                    }
+                    acp.permit(true)?;
                 }
-                Step::Asks(question) => return self.park(acp, turn.id, question).await.map(|()| None),
             }
         }
     }

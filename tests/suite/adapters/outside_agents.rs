@@ -255,3 +255,22 @@ fn a_program_is_confined_where_its_agent_has_a_sandbox() {
         "{results}"
     );
 }
+
+#[test]
+fn a_secret_in_an_acp_agents_question_is_not_stored_and_the_answer_still_fits_after_a_restart() {
+    let (model, key) = (coordinator(), "fake-model-key");
+    let team = team(&model, "acp");
+    let mut service = serve(
+        &team,
+        &ACP_AGENT.replace("Delete build/", &format!("Log in with {key}")),
+    );
+    service.say("lab", "ann", "Tidy up");
+    assert!(service.wait_for_notice("lab", "/approve a1").contains("Log in with"));
+    service.restart();
+    service.say("lab", "ann", "/approve a1");
+    assert!(service.wait_for_replies("lab", 1)[0].ends_with("I was told yes"));
+    service.terminate();
+    let store = clawcrew::store::Store::open(&service.home.path("store")).unwrap();
+    let rows = String::from_iter(store.dump().map(|row| row.unwrap().value.get().to_owned()));
+    assert!(rows.contains("Log in with") && !rows.contains(key));
+}

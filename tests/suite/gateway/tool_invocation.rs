@@ -163,3 +163,13 @@ fn a_spawn_goes_through_the_ledger_and_its_allowlist() {
     assert!(listed.starts_with("t1 worker completed"), "{listed}");
     service.wait_until_idle();
 }
+
+#[test]
+fn a_secret_in_the_words_of_a_spawn_is_not_kept_with_its_task() {
+    let (model, key) = (FakeModel::start(|_| Answer::text("Done.")), "fake-model-key");
+    let service = Team::new(&model, &["boss", "worker"]).serve();
+    let spawn = json!({"agentId": "worker", "task": format!("Log in with {key}"), "label": key});
+    output(invoke(&service, "boss", "sessions_spawn", spawn));
+    let task = service.get("/api/v1/tasks/t1").to_string();
+    assert!(task.contains("Log in with") && !task.contains(key), "{task}");
+}
