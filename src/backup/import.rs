@@ -52,19 +52,36 @@ pub fn import(config: &Arc<Config>, export: impl Read) -> Result<Imported, Backu
         rows,
         ..Imported::default()
     };
+    restore_files(config, &unused, &unpacked, stage.path(), &mut imported)?;
+    skip_ids_of_folders(config, &restored)?;
+    restored.settle()?;
+    drop(restored);
+    retire_old_state(config)?;
+    rustix::fs::sync();
+    fs::rename(&target, stage.path().join("unused")).map_err(BackupError::at(&target))?;
+    fs::rename(&store, &target).map_err(BackupError::at(&target))?;
+    File::open(home)?.sync_all()?;
+    Ok(imported)
+}
+
+/// Moves the export's files into the home and the workspaces. The new store's go beside it, in `stage`.
+fn restore_files(
+    config: &Config,
+    unused: &Store,
+    unpacked: &Path,
+    stage: &Path,
+    imported: &mut Imported,
+) -> Result<(), BackupError> {
+    let home = config.home.root();
     // What the store that makes way has archived would pass for this one's work.
-    for volume in Archive::new(&unused, config.home.archive()).volumes()? {
+    for volume in Archive::new(unused, config.home.archive()).volumes()? {
         let path = config.home.archive().join(volume.path());
         if path.exists() && !unpacked.join(HOME).join("archive").join(volume.path()).exists() {
             imported.move_aside(&path).map_err(BackupError::at(&path))?;
         }
     }
     for folder in FOLDERS {
-        let root = if folder.starts_with("store/") {
-            stage.path()
-        } else {
-            home
-        };
+        let root = if folder.starts_with("store/") { stage } else { home };
         imported.merge(&unpacked.join(HOME).join(folder), &root.join(folder))?;
     }
     for entry in fs::read_dir(unpacked.join(WORKSPACES)).into_iter().flatten() {
@@ -76,27 +93,34 @@ pub fn import(config: &Arc<Config>, export: impl Read) -> Result<Imported, Backu
         );
         imported.merge(&entry.path(), &workspace)?;
     }
-    // A job that got the id of a folder would find another's files there.
+    Ok(())
+}
+
+/// A job that got the id of a folder would find another's files there.
+fn skip_ids_of_folders(config: &Arc<Config>, restored: &Store) -> Result<(), BackupError> {
     let folders = workspace::all_roots(config).flat_map(|(_, root)| workspace::job_folders(&root));
     let names = Vec::from_iter(folders.map(|(_, name)| name));
-    let given = COUNTERS.get(&restored, &())?.unwrap_or_default();
+    let given = COUNTERS.get(restored, &())?.unwrap_or_default();
     let last = |kind: char, given: u64| {
         let numbers = names
             .iter()
             .filter_map(|name| name.strip_prefix(kind)?.parse::<u64>().ok());
         numbers.filter(|number| *number < given + AHEAD).max().unwrap_or(0)
     };
-    apply(&restored, config, |txn| {
+    apply(restored, config, |txn| {
         ledger::repair::skip_ids(txn, RequestId(last('r', given.request)), TaskId(last('t', given.task)))
     })?;
-    restored.settle()?;
-    drop(restored);
-    // The readable state is that of the store which makes way. Without this file, a service rebuilds it.
+    Ok(())
+}
+
+/// Puts away what describes the store that makes way.
+fn retire_old_state(config: &Config) -> io::Result<()> {
+    // Without this file, a service rebuilds the readable state.
     config
         .agents
         .values()
         .for_each(|agent| _ = fs::remove_file(agent.status_file()));
-    // Nor are the backups this store's, and a repair must not mix the two.
+    // A repair must not mix the two stores' backups.
     let earlier = Vec::from_iter(fs::read_dir(config.home.backups()).into_iter().flatten().flatten());
     let aside = config
         .home
@@ -105,11 +129,7 @@ pub fn import(config: &Arc<Config>, export: impl Read) -> Result<Imported, Backu
     for entry in earlier {
         private_folder(&aside).and_then(|()| fs::rename(entry.path(), aside.join(entry.file_name())))?;
     }
-    rustix::fs::sync();
-    fs::rename(&target, stage.path().join("unused")).map_err(BackupError::at(&target))?;
-    fs::rename(&store, &target).map_err(BackupError::at(&target))?;
-    File::open(home)?.sync_all()?;
-    Ok(imported)
+    Ok(())
 }
 
 /// Gives the new store, and counts its rows.

@@ -169,38 +169,7 @@ fn ask_agent(
             agent.as_str(),
         )));
     }
-    let session = match &inbound.session {
-        Some(key) if key.agent() == agent => key.for_rehearsal(inbound.rehearsal),
-        _ => chat_session(txn, &agent, &inbound),
-    };
-    match SESSIONS.get(txn, &session)? {
-        Some(known) if known.rehearsal != inbound.rehearsal => {
-            return Err(LedgerError::invalid(RequestNotice::RehearsalSession { session }));
-        }
-        Some(known) if known.queued >= MAX_QUEUED => {
-            return Err(LedgerError::busy(RequestNotice::QueueFull {
-                count: MAX_QUEUED,
-                agent,
-            }));
-        }
-        Some(_) => {}
-        None => {
-            if inbound.session.as_ref().is_some_and(|key| key.agent() == agent) {
-                sessions::open_session(
-                    txn,
-                    &session,
-                    SessionKind::Named,
-                    &inbound.address,
-                    None,
-                    inbound.rehearsal,
-                )?;
-            }
-            sessions::open_chat_session(txn, &session, &inbound.address, inbound.rehearsal)?;
-            for earlier in inbound.history.iter().cloned() {
-                sessions::append(txn, &session, None, earlier)?;
-            }
-        }
-    }
+    let session = session_for(txn, &agent, &inbound)?;
     let id = requests::next_request(txn);
     let request = NewRequest {
         title: text::one_line(&parsed.text, 80),
@@ -224,6 +193,37 @@ fn ask_agent(
     steering::joining::interrupt_for(txn, id)?;
     outages::refuse_behind_outage(txn, id)?;
     Ok(Handled::Started(id))
+}
+
+/// The session that takes a message, if it can. A new one starts with the history that the caller brought.
+fn session_for(txn: &mut Txn, agent: &AgentId, inbound: &Inbound) -> Result<SessionKey> {
+    let (chat, rehearsal) = (&inbound.address, inbound.rehearsal);
+    let named = inbound.session.as_ref().filter(|key| key.agent() == *agent);
+    let session = match named {
+        Some(key) => key.for_rehearsal(rehearsal),
+        None => chat_session(txn, agent, inbound),
+    };
+    if let Some(known) = SESSIONS.get(txn, &session)? {
+        if known.rehearsal != rehearsal {
+            return Err(LedgerError::invalid(RequestNotice::RehearsalSession { session }));
+        }
+        if known.queued >= MAX_QUEUED {
+            let agent = agent.clone();
+            return Err(LedgerError::busy(RequestNotice::QueueFull {
+                count: MAX_QUEUED,
+                agent,
+            }));
+        }
+        return Ok(session);
+    }
+    if named.is_some() {
+        sessions::open_session(txn, &session, SessionKind::Named, chat, None, rehearsal)?;
+    }
+    sessions::open_chat_session(txn, &session, chat, rehearsal)?;
+    for earlier in inbound.history.iter().cloned() {
+        sessions::append(txn, &session, None, earlier)?;
+    }
+    Ok(session)
 }
 
 /// Who is asked, and who learns the outcome.

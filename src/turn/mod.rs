@@ -234,14 +234,8 @@ async fn drive(services: &Services, claim: Claim) -> Result<(), Stop> {
 pub async fn work(machine: Machine<'_>, port: &dyn Port, claim: Claim) -> Result<(), Stop> {
     let mut next = Some(claim.turn.clone());
     let mut runner = Runner::open(machine, port, claim).await?;
-    if let Some(program) = runner
-        .scope
-        .agent
-        .runtime
-        .program()
-        .filter(|_| runner.scope.origin.uses_services())
-        .cloned()
-    {
+    let program = runner.scope.agent.runtime.program().cloned();
+    if let Some(program) = program.filter(|_| runner.scope.origin.uses_services()) {
         let Scope {
             config, agent, origin, ..
         } = &runner.scope;
@@ -334,19 +328,18 @@ impl<'a> Runner<'a> {
             dropped_opening: None,
         };
         runner.catch_up()?;
-        let began = runner
-            .dropped_opening
-            .iter()
-            .chain(&runner.entries)
-            .find(|entry| entry.seq == opening);
-        runner.scope.workspace.work_for(
-            &runner.session,
-            job,
-            began.map_or(runner.session.updated, |entry| entry.at),
-        );
-        runner.scope.agent = prompt::agent(&runner.scope.agent, &runner.session, began);
+        runner.begin_job();
         runner.receive_files(&turn).await?;
         Ok(runner)
+    }
+
+    /// Sets the workspace and the model by the entry that started the job.
+    fn begin_job(&mut self) {
+        let mut entries = self.dropped_opening.iter().chain(&self.entries);
+        let began = entries.find(|entry| entry.seq == self.opening);
+        let since = began.map_or(self.session.updated, |entry| entry.at);
+        self.scope.workspace.work_for(&self.session, self.job, since);
+        self.scope.agent = prompt::agent(&self.scope.agent, &self.session, began);
     }
 
     /// Notes the files that the session was handed, and puts those of this turn into its workspace.

@@ -1,14 +1,14 @@
 //! Which tools and skills an agent may use, and how its commands run.
 
+mod exec;
+
 use super::{
     approvals::Approvals,
     roster::Member,
-    settings::hosts,
     tool_names::{self, PROFILES, SANDBOXED, allowing},
 };
 use crate::config::{
-    Exec, ExecAsk, ExecNetwork, ExecSecurity, Model, NameList, NameRule, Sandbox, home::EXEC_APPROVALS, secret_parts,
-    source::Field,
+    Exec, ExecNetwork, ExecSecurity, Model, NameList, NameRule, Sandbox, home::EXEC_APPROVALS, source::Field,
 };
 
 /// A field, with its key for refusals to name.
@@ -149,6 +149,27 @@ pub fn for_agent(
             }
         }
     }
+    switches(&mut rules, root, &global, &defaults, &entry);
+    let mut exec = exec::read(&mut rules, &scopes.map(|scope| scope.at("exec")).each_ref());
+    approvals.tighten(&mut exec, &member.id);
+    if exec.tightened == Some(EXEC_APPROVALS) && exec.security == ExecSecurity::Deny {
+        rules.deny(&["exec"], EXEC_APPROVALS);
+    }
+    let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"));
+    let in_sandbox = innermost(&scopes, "sandbox.tools");
+    if sandbox.is_some() {
+        rules.push(sandboxed_tools(&in_sandbox));
+    }
+    exec.sandbox = sandbox.or(exec.sandbox);
+    if exec.sandbox.is_some_and(|sandbox| !sandbox.network) {
+        exec.network = ExecNetwork::None;
+        exec.allow_hosts.clear();
+    }
+    (rules.0, exec)
+}
+
+/// Settings outside the lists that turn a tool off.
+fn switches(rules: &mut Rules, root: Field<'_>, global: &Keyed<'_>, defaults: &Keyed<'_>, entry: &Keyed<'_>) {
     let memory = entry.at("memorySearch").if_object().at("enabled");
     let memory = memory.or(defaults.at("memorySearch").if_object().at("enabled"));
     if memory.0.is_off() {
@@ -170,22 +191,6 @@ pub fn for_agent(
             rules.keep_off(&["web_fetch"], &list, "lists of hosts are not supported");
         }
     }
-    let mut exec = exec(&mut rules, &scopes.map(|scope| scope.at("exec")).each_ref());
-    approvals.tighten(&mut exec, &member.id);
-    if exec.tightened == Some(EXEC_APPROVALS) && exec.security == ExecSecurity::Deny {
-        rules.deny(&["exec"], EXEC_APPROVALS);
-    }
-    let sandbox = sandbox(&mut rules, &entry.at("sandbox"), &defaults.at("sandbox"));
-    let in_sandbox = innermost(&scopes, "sandbox.tools");
-    if sandbox.is_some() {
-        rules.push(sandboxed_tools(&in_sandbox));
-    }
-    exec.sandbox = sandbox.or(exec.sandbox);
-    if exec.sandbox.is_some_and(|sandbox| !sandbox.network) {
-        exec.network = ExecNetwork::None;
-        exec.allow_hosts.clear();
-    }
-    (rules.0, exec)
 }
 
 /// `allow` narrows a profile, though it reads as if it added to it.
@@ -219,137 +224,6 @@ fn by_provider_and_sender(rules: &mut Rules, scope: &Keyed<'_>, models: &[&Model
         field.warn("tool rules by sender are not supported, so what this takes away is off for everyone");
         rules.push(rule(field, &format!("{}.toolsBySender.{sender}", scope.1)));
     }
-}
-
-fn exec(rules: &mut Rules, scopes: &Scopes<'_, '_>) -> Exec {
-    use ExecAsk::*;
-    use ExecSecurity::*;
-    let mut exec = Exec::default();
-    let mut decider = String::new();
-    for scope in scopes {
-        let modes = [
-            ("deny", (Deny, Off)),
-            ("allowlist", (Allowlist, Off)),
-            ("ask", (Allowlist, OnMiss)),
-            ("auto", (Allowlist, OnMiss)),
-            ("full", (Full, Off)),
-        ];
-        if let Some(mode) = scope.0.get("mode").choice(&modes) {
-            ((exec.security, exec.ask), decider) = (mode, scope.at("mode").1);
-        }
-        if let Some(security) =
-            scope
-                .0
-                .get("security")
-                .choice(&[("deny", Deny), ("allowlist", Allowlist), ("full", Full)])
-        {
-            (exec.security, decider) = (security, scope.at("security").1);
-        }
-        exec.ask = scope
-            .0
-            .get("ask")
-            .choice(&[("always", Always), ("on-miss", OnMiss), ("off", Off)])
-            .unwrap_or(exec.ask);
-        let timeout = scope.0.get("timeoutSeconds").or(scope.0.get("timeoutSec")).seconds();
-        exec.timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(exec.timeout);
-    }
-    let layered = |key| innermost(scopes, key);
-    if exec.security == Deny {
-        rules.deny(&["exec"], &decider);
-    }
-    if layered("enabled").0.is_off() {
-        rules.deny(&["exec"], &layered("enabled").1);
-    }
-    if layered("strictInlineEval").0.flag() == Some(true) && exec.security != Deny {
-        layered("strictInlineEval")
-            .0
-            .warn("is not supported, so every command needs approval. Remove it to avoid that");
-        exec.ask = Always;
-    }
-    for list in ["deny", "denylist", "denyPatterns", "denyCommands", "blockedCommands"].map(layered) {
-        if !list.0.is_empty() {
-            rules.keep_off(
-                &["exec"],
-                &list,
-                "deny lists of commands are not supported (an allowlist is)",
-            );
-        }
-    }
-    match layered("host").0.choice(&[
-        ("node", None),
-        ("sandbox", Some(true)),
-        ("gateway", Some(false)),
-        ("auto", Some(false)),
-    ]) {
-        Some(None) => rules.keep_off(
-            &["exec"],
-            &layered("host"),
-            "commands on another machine are not supported",
-        ),
-        Some(Some(true)) => {
-            exec.sandbox = Some(Sandbox {
-                read_only: false,
-                network: false,
-            })
-        }
-        _ => {}
-    }
-    let pattern = |item: Field<'_>| {
-        if item.is_object() {
-            item.get("pattern").text()
-        } else {
-            item.text()
-        }
-    };
-    exec.allowlist = layered("allowlist")
-        .0
-        .items()
-        .chain(layered("safeBins").0.items())
-        .filter_map(pattern)
-        .collect();
-    let megabytes = |key| {
-        layered(key)
-            .0
-            .whole::<u64>(1..=1 << 40)
-            .map(|megabytes| megabytes << 20)
-    };
-    exec.limits.memory_bytes = megabytes("limits.memoryMb");
-    exec.limits.disk_bytes = megabytes("limits.diskMb").unwrap_or(exec.limits.disk_bytes);
-    exec.limits.processes = layered("limits.processes").0.count(1).unwrap_or(exec.limits.processes);
-    exec.read_paths = layered("readPaths").0.paths();
-    exec.write_paths = layered("writePaths").0.paths();
-    exec.change_instructions = layered("changeInstructions").0.flag() == Some(true);
-    exec.path_prepend = layered("pathPrepend").0.paths();
-    match layered("env").0.secret_map() {
-        Ok(env) => exec.env = env,
-        Err(problem) => layered("env").0.warn(format!("is left out: {problem}")),
-    }
-    exec.env_hosts = layered("envHosts")
-        .0
-        .entries()
-        .map(|(name, list)| (name.into(), hosts(list)))
-        .collect();
-    for (name, value) in exec
-        .env
-        .iter()
-        .filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY"))
-    {
-        if !exec.env_hosts.contains_key(name) && !secret_parts(name, value.expose()).is_empty() {
-            let advice = format!("To keep it from the model, list the hosts that it is for in envHosts.{name}");
-            layered("env")
-                .0
-                .entry(name)
-                .warn(format!("looks like a key, and every command can show it. {advice}"));
-        }
-    }
-    let networks = [
-        ("none", ExecNetwork::None),
-        ("public", ExecNetwork::Public),
-        ("any", ExecNetwork::Any),
-    ];
-    exec.network = layered("network").0.choice(&networks).unwrap_or(exec.network);
-    exec.allow_hosts = hosts(layered("allowHosts").0);
-    exec
 }
 
 /// Whether the agent must run in a kind of sandbox that ours cannot stand in for.

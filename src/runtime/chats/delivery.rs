@@ -24,24 +24,18 @@ const LABEL_ROOM: usize = 32;
 /// Delivers the chat's next item, and says whether to go on to another.
 pub(super) async fn next(pump: &Pump, chat: &Address) -> Result<bool, LedgerError> {
     let address = chat.clone();
-    let Some(item) = pump
-        .runtime
-        .ledger()
-        .apply(move |txn| ledger::chats::outbox::next_item(txn, &address))
-        .await?
-    else {
+    let take = move |txn: &mut ledger::Txn| ledger::chats::outbox::next_item(txn, &address);
+    let Some(item) = pump.runtime.ledger().apply(take).await? else {
         return Ok(false);
     };
-    let (document, progress) = (Document::parse(&item.text), item.progress.clone());
-    Delivery {
+    let delivery = Delivery {
         pump,
+        document: Document::parse(&item.text),
+        progress: item.progress.clone(),
         item,
-        document,
-        progress,
         failures: 0,
-    }
-    .run()
-    .await
+    };
+    delivery.run().await
 }
 
 struct Delivery<'a> {
@@ -159,17 +153,26 @@ impl Delivery<'_> {
             ..self.progress.clone()
         })
         .await?;
-        let failure = match self.send(piece, repeat).await {
-            Ok(id) => {
-                if repeat {
-                    let why = "the first attempt was not confirmed, so it was sent again, marked as a possible repeat";
-                    self.failure(piece, DeliveryFailureKind::Uncertain, why).await?;
-                }
-                self.progress.posted = Some(id);
-                return Ok(self.advance(piece));
-            }
-            Err(failure) => failure,
+        let id = match self.send(piece, repeat).await {
+            Ok(id) => id,
+            Err(failure) => return self.after_failure(piece, failure, doubt).await,
         };
+        if repeat {
+            let why = "the first attempt was not confirmed, so it was sent again, marked as a possible repeat";
+            self.failure(piece, DeliveryFailureKind::Uncertain, why).await?;
+        }
+        self.progress.posted = Some(id);
+        Ok(self.advance(piece))
+    }
+
+    /// `doubt` is what to remember if the platform may have posted the piece all the same.
+    async fn after_failure(
+        &mut self,
+        piece: &Piece,
+        failure: Failure,
+        doubt: Option<Doubt>,
+    ) -> Result<Then, LedgerError> {
+        let running = &self.pump.running;
         let plainer =
             matches!(piece, Piece::Text(..)) && self.progress.style + 1 < running.channel.rules().styles.len();
         match failure {
@@ -279,12 +282,10 @@ impl Delivery<'_> {
             Piece::Text(.., next) => self.progress.offset = *next,
             Piece::File(_) => self.progress.files_sent += 1,
         }
-        (
-            self.progress.reply_to,
-            self.progress.doubt,
-            self.progress.waiting,
-            self.failures,
-        ) = (None, None, None, 0);
+        self.progress.reply_to = None;
+        self.progress.doubt = None;
+        self.progress.waiting = None;
+        self.failures = 0;
         Then::GoOn
     }
 

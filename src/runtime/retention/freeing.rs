@@ -21,7 +21,7 @@ use super::{
 use crate::{
     backup,
     config::Config,
-    domain::{Origin, Timestamp},
+    domain::{Address, Origin, Timestamp},
     ledger,
     ledger::{Moment, Sweep, Txn},
     runtime::state_files,
@@ -99,6 +99,16 @@ pub(super) struct Plan {
     pub dry_run: bool,
 }
 
+/// What the rows that stay in the store refer to.
+struct Live {
+    needs: Needs,
+    /// By number. One after `last_session` is newer than this survey.
+    sessions: HashSet<u64>,
+    last_session: u64,
+    chats: HashSet<Address>,
+    bytes: u64,
+}
+
 impl Plan {
     /// `archived` rows have just left the store.
     pub fn carry_out(self, store: &Store, config: &Arc<Config>, archived: u64) -> Result<Freed> {
@@ -117,6 +127,25 @@ impl Plan {
             (next, freed.archived_rows) = (page.next, freed.archived_rows + page.kept.len() as u64);
         }
 
+        let live = self.survey(store, &rows, config)?;
+        self.free_transcripts(&rows, config, &live, &mut freed.transcripts)?;
+        let history = store.with_archive(config.home.archive());
+        copies::free(self, &rows, &history, &live.needs, &mut freed)?;
+        self.free_pinned(store, config, live.needs, &mut freed.pinned_files)?;
+        let cached = fs::read_dir(config.home.picture_cache());
+        for file in cached.into_iter().flatten().flatten() {
+            self.remove_if_old(&file.path(), &mut freed.cache);
+        }
+        if self.is_thorough {
+            let in_use = live.chats.iter().map(workspace::folder_name).collect();
+            self.free_homes(config, &in_use, &mut freed.command_homes);
+        }
+        freed.store_bytes = self.shrink_store(store, config, live.bytes)?;
+        Ok(freed)
+    }
+
+    /// Reads every row that `rows` has not deleted.
+    fn survey(self, store: &Store, rows: &Txn, config: &Config) -> Result<Live> {
         #[derive(Deserialize)]
         struct Numbered {
             number: u64,
@@ -125,35 +154,36 @@ impl Plan {
         struct Asked {
             origin: Origin,
         }
-        let (mut needs, mut sessions, mut chats, mut live) =
-            (Needs::of_notes(config), HashSet::new(), HashSet::new(), 0);
-        let last_session = COUNTERS.get(store, &())?.unwrap_or_default().serial;
+        let mut live = Live {
+            needs: Needs::of_notes(config),
+            sessions: HashSet::new(),
+            last_session: COUNTERS.get(store, &())?.unwrap_or_default().serial,
+            chats: HashSet::new(),
+            bytes: 0,
+        };
         store.snapshot(|key, json| {
-            if !rows.source().1.is_some_and(|batch| batch.deletes(key)) {
-                needs.read(json);
-                live += (key.len() + json.len()) as u64;
-                if SESSIONS.has(key) {
-                    sessions.insert(
-                        serde_json::from_slice::<Numbered>(json)
-                            .map_err(std::io::Error::from)?
-                            .number,
-                    );
-                } else if self.is_thorough && (REQUESTS.has(key) || SCHEDULES.has(key)) {
-                    chats.insert(
-                        serde_json::from_slice::<Asked>(json)
-                            .map_err(std::io::Error::from)?
-                            .origin
-                            .address,
-                    );
-                }
+            if rows.source().1.is_some_and(|batch| batch.deletes(key)) {
+                return Ok(());
+            }
+            live.needs.read(json);
+            live.bytes += (key.len() + json.len()) as u64;
+            if SESSIONS.has(key) {
+                let session: Numbered = serde_json::from_slice(json).map_err(std::io::Error::from)?;
+                live.sessions.insert(session.number);
+            } else if self.is_thorough && (REQUESTS.has(key) || SCHEDULES.has(key)) {
+                let asked: Asked = serde_json::from_slice(json).map_err(std::io::Error::from)?;
+                live.chats.insert(asked.origin.address);
             }
             Ok(())
         })?;
+        Ok(live)
+    }
 
+    fn free_transcripts(self, rows: &Txn, config: &Config, live: &Live, freed: &mut Amount) -> Result {
+        let is_gone = |number| number <= live.last_session && !live.sessions.contains(&number);
         for agent in config.agents.values() {
-            let is_gone = |number| number <= last_session && !sessions.contains(&number);
             for (number, path) in backup::transcripts(&agent.state_dir) {
-                if is_gone(number) && self.remove_if_old(&path, &mut freed.transcripts) {
+                if is_gone(number) && self.remove_if_old(&path, freed) {
                     let folder = path
                         .parent()
                         .filter(|folder| !folder.ends_with(backup::TRANSCRIPTS) && !self.dry_run);
@@ -162,41 +192,23 @@ impl Plan {
                     state_files::move_to_its_folder(&agent.state_dir, number, &path);
                 }
             }
-            let is_kept = |id| Ok(TASKS.get(&rows, &id)?.is_some());
-            freed.transcripts.bytes += state_files::trim_task_log(agent, is_kept, self.dry_run)?;
+            let is_kept = |id| Ok(TASKS.get(rows, &id)?.is_some());
+            freed.bytes += state_files::trim_task_log(agent, is_kept, self.dry_run)?;
         }
-        copies::free(
-            self,
-            &rows,
-            &store.with_archive(config.home.archive()),
-            &needs,
-            &mut freed,
-        )?;
-        self.free_pinned(store, config, needs, &mut freed.pinned_files)?;
-        for file in fs::read_dir(config.home.picture_cache())
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            self.remove_if_old(&file.path(), &mut freed.cache);
-        }
-        if self.is_thorough {
-            self.free_homes(
-                config,
-                &chats.iter().map(workspace::folder_name).collect(),
-                &mut freed.command_homes,
-            );
-        }
+        Ok(())
+    }
 
+    /// Writes sled's file anew if it is far larger than its rows. Gives the bytes gained.
+    fn shrink_store(self, store: &Store, config: &Config, live_bytes: u64) -> Result<u64> {
         let (size, _) = store.sizes()?;
-        if size > SMALL && size > live * if self.is_thorough { LARGE } else { BLOATED } {
-            freed.store_bytes = if self.dry_run {
-                size - live * FRESH
-            } else {
-                store.compact(config.limits.min_free_bytes)?
-            };
-        }
-        Ok(freed)
+        let tolerated = live_bytes * if self.is_thorough { LARGE } else { BLOATED };
+        Ok(if size <= tolerated.max(SMALL) {
+            0
+        } else if self.dry_run {
+            size - live_bytes * FRESH
+        } else {
+            store.compact(config.limits.min_free_bytes)?
+        })
     }
 
     fn free_pinned(self, store: &Store, config: &Config, mut needs: Needs, freed: &mut Amount) -> Result {

@@ -130,6 +130,11 @@ impl Supervisor {
         if ![&entry].into_iter().chain(&second).any(|it| self.guard.has(&it.real)) {
             return NOT_OURS;
         }
+        self.make_change(caller, call, entry, second)
+    }
+
+    /// Makes a call in the command's place, if it is permitted. `second` is the new name of a link or a rename.
+    fn make_change(&self, caller: &Caller, call: Call, entry: Entry, second: Option<Entry>) -> Result<Option<Reply>> {
         let (folder, name) = (&entry.folder, entry.name.as_os_str());
         let masked = |mode: u32| Ok::<_, Errno>(Mode::from_raw_mode(mode & 0o1777 & !caller.umask()?));
         match (call, second) {

@@ -29,20 +29,15 @@ pub(super) async fn hub_command(
     usual: &AgentId,
     frame: Frame,
 ) -> Flow<Vec<Value>> {
-    let resolve = |name: &str| {
-        let found = routing::split_agent(&cx.config, &format!("@{name}")).0;
-        let agent = found.ok_or_else(|| briefing::unknown_agent(&cx.config, name))?;
-        let allowed = policy::may_address(&cx.config, cx.origin.access, &cx.agent.id, &agent);
-        allowed.map(|()| agent).map_err(Notice::from)
+    let command = parse(cx, saves, text).map_err(|mistake| cx.word(mistake))?;
+    let board = Board::of(&cx.config.home, &cx.origin);
+    let converses = matches!(command, HubCommand::Ask { .. });
+    let frame = Frame {
+        speaks: true,
+        converses,
+        ..frame
     };
-    let command = if saves {
-        HubCommand::parse_save(text, &resolve)
-    } else {
-        HubCommand::parse_hub(text, &resolve)
-    };
-    let command = command.map_err(|mistake| cx.word(mistake))?;
-    let (board, frame) = (Board::of(&cx.config.home, &cx.origin), Frame { speaks: true, ..frame });
-    let (steps, prompt, converses) = match command {
+    match command {
         HubCommand::Ask {
             agent,
             files,
@@ -50,11 +45,8 @@ pub(super) async fn hub_command(
             prompt,
         } => {
             let agent = agent.as_ref().unwrap_or(usual);
-            (
-                vec![json!({"id": "ask", "agent": agent, "task": "${prompt}", "hub": files, "save": save})],
-                prompt,
-                true,
-            )
+            let step = json!({"id": "ask", "agent": agent, "task": "${prompt}", "hub": files, "save": save});
+            run_steps(cx, vec![step], &prompt, frame).await
         }
         HubCommand::Play {
             template,
@@ -62,18 +54,16 @@ pub(super) async fn hub_command(
             rounds,
             files,
             prompt,
-        } => (
-            Play {
+        } => {
+            let play = Play {
                 name: cx.task.id,
                 seats: &seats,
                 rounds,
                 files,
-            }
-            .steps(template, usual),
-            prompt,
-            false,
-        ),
-        HubCommand::Trigger(file, next) => return Ok(vec![set_trigger(cx, &board, file, next).await?.into()]),
+            };
+            run_steps(cx, play.steps(template, usual), &prompt, frame).await
+        }
+        HubCommand::Trigger(file, next) => Ok(vec![set_trigger(cx, &board, file, next).await?.into()]),
         other => {
             let triggers = VALUES.scan(&triggers_of(&board)).read(cx.store())?;
             let language = cx.language;
@@ -82,16 +72,32 @@ pub(super) async fn hub_command(
                     .map(Value::from)
                     .map_err(|error| Notice::from(error).word(language))
             };
-            return Ok(vec![log::once(cx, "#board", answer).await?]);
+            Ok(vec![log::once(cx, "#board", answer).await?])
         }
+    }
+}
+
+/// It may name only the agents that its sender could address.
+fn parse(cx: &RunContext<'_>, saves: bool, text: &str) -> Result<HubCommand, Notice> {
+    let resolve = |name: &str| {
+        let found = routing::split_agent(&cx.config, &format!("@{name}")).0;
+        let agent = found.ok_or_else(|| briefing::unknown_agent(&cx.config, name))?;
+        let allowed = policy::may_address(&cx.config, cx.origin.access, &cx.agent.id, &agent);
+        allowed.map(|()| agent).map_err(Notice::from)
     };
+    if saves {
+        HubCommand::parse_save(text, &resolve)
+    } else {
+        HubCommand::parse_hub(text, &resolve)
+    }
+}
+
+/// Runs the steps that a command stands for, and says which files they saved.
+async fn run_steps(cx: &RunContext<'_>, steps: Vec<Value>, prompt: &str, frame: Frame) -> Flow<Vec<Value>> {
     if steps[0]["hub"] != json!([]) && cx.log.entry(SOURCE_KEY).is_none() {
         let saved = waiting::wait_here(cx, || async { earlier_saves(cx) });
-        cx.services
-            .drain
-            .run_until_cancelled(saved)
-            .await
-            .ok_or(Stop::Paused)??;
+        let saved = cx.services.drain.run_until_cancelled(saved).await;
+        saved.ok_or(Stop::Paused)??;
     }
     let all = steps.iter().flat_map(|step| {
         step["parallel"]["branches"]
@@ -99,7 +105,7 @@ pub(super) async fn hub_command(
             .map_or(std::slice::from_ref(step), |it| it)
     });
     let saved = Vec::from_iter(all.filter_map(|step| step["save"].as_str())).join(", ");
-    let output = sources::run_written(cx, SOURCE_KEY, steps.into(), &prompt, Frame { converses, ..frame }).await?;
+    let output = sources::run_written(cx, SOURCE_KEY, steps.into(), prompt, frame).await?;
     if !saved.is_empty() {
         agents::say(cx, "#saved", None, cx.word(RunNotice::Saved { files: saved })).await?;
     }
