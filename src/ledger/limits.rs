@@ -4,7 +4,7 @@ use super::{Result, Txn, answers, budget, requests, turns};
 use crate::{
     domain::*,
     notices::ModelNotice,
-    store::tables::{REQUESTS, SESSIONS, TASKS},
+    store::tables::{SESSIONS, TASKS},
 };
 
 /// Steps that are left for wrapping up: enough to save a file, report, and repair the report.
@@ -98,8 +98,11 @@ pub(super) fn mark_report(txn: &Txn, token: &Token, report: &mut Report) -> Resu
 }
 
 fn may_be_unfinished(txn: &Txn, token: &Token, limit: Limit) -> Result<String> {
-    let chat = REQUESTS.need(txn, &token.job.request)?.origin.address;
-    requests::word(txn, &chat, ModelNotice::MayBeUnfinished { limit: named(limit) })
+    requests::word_for(
+        txn,
+        token.job.request,
+        ModelNotice::MayBeUnfinished { limit: named(limit) },
+    )
 }
 
 fn named(limit: Limit) -> Notice {

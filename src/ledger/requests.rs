@@ -204,6 +204,11 @@ pub(super) fn word(txn: &Txn, chat: &Address, notice: impl Into<Notice>) -> Resu
     Ok(notice.into().word(language))
 }
 
+/// A notice in the language of a request's chat, for text that may end up there, such as a report.
+pub(super) fn word_for(txn: &Txn, request: RequestId, notice: impl Into<Notice>) -> Result<String> {
+    word(txn, &REQUESTS.need(txn, &request)?.origin.address, notice)
+}
+
 /// A message that gives a chat a notice, for a caller that has something to add before it is posted.
 pub(super) fn notice_for(txn: &Txn, chat: &Address, notice: impl Into<Notice>) -> Result<ChatMessage> {
     Ok(new_notice(txn, &word(txn, chat, notice)?))

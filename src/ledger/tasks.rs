@@ -46,12 +46,12 @@ pub(super) fn add_loose_ends(txn: &mut Txn, task: &Task, report: &mut Report) ->
     if asides != Speech::default() {
         report.add(asides);
     }
-    let unheard = session.pending.iter().filter(|pending| pending.job == task.job());
-    let unheard = unheard.map(|pending| pending.task);
-    let unheard = unheard.chain(plans::waiting_steps(txn, &session, task.job())?);
-    let ids = Vec::from_iter(unheard.map(|id| id.to_string())).join(", ");
-    if !ids.is_empty() {
-        report.anomalies.push(WORDS.fill("results unread", &[("ids", &ids)]));
+    let pending = session.pending.iter().filter(|pending| pending.job == task.job());
+    let mut tasks = Vec::from_iter(pending.map(|pending| pending.task));
+    tasks.extend(plans::waiting_steps(txn, &session, task.job())?);
+    if !tasks.is_empty() {
+        let unread = requests::word_for(txn, task.request, TaskNotice::ResultsUnread { tasks })?;
+        report.anomalies.push(unread);
     }
     Ok(())
 }
@@ -198,48 +198,8 @@ pub fn cancel_task(txn: &mut Txn, id: TaskId, by: &str) -> Result<Task> {
 /// and otherwise to its chat's agent, under a new request. It goes on from its last step, unless `fresh`.
 pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
     let old = known_task(txn, id)?;
-    if old.state.is_open() || old.state == TaskState::Completed {
-        return Err(LedgerError::conflict(TaskNotice::NothingToRetry {
-            id,
-            state: old.state,
-        }));
-    }
-    if let Some(of) = old.review_of {
-        return Err(LedgerError::conflict(PlanNotice::RetryOfReview { id, of }));
-    }
-    if RUNS.get(txn, &old.parent.unwrap_or(id))?.is_some() || old.kind == TaskKind::Run {
-        return Err(LedgerError::conflict(TaskNotice::BelongsToARun { id }));
-    }
-    txn.check_disk(txn.config.limits.min_free_bytes)?;
-    let request = REQUESTS.need(txn, &old.request)?;
-    if let Some(gone) = [&old.agent, &request.agent]
-        .into_iter()
-        .find(|it| !txn.config.agents.contains_key(*it))
-    {
-        return Err(LedgerError::conflict(briefing::unknown_agent(
-            &txn.config,
-            gone.as_str(),
-        )));
-    }
-    let parent = old.parent.map(|id| TASKS.need(txn, &id)).transpose()?;
-    let (owner, job) = match parent.filter(|parent| parent.state.is_open()) {
-        Some(parent) => (parent.session.clone(), parent.job()),
-        None => {
-            let title = requests::word(
-                txn,
-                &request.origin.address,
-                TaskNotice::RetryTitle { id, title: old.title() },
-            )?;
-            let origin = Origin {
-                unattended: true,
-                ..request.origin
-            };
-            let again = Request::new(requests::next_request(txn), origin, title, request.session, txn.now.at);
-            let asker = (again.session.clone(), again.job());
-            requests::open_request(txn, again)?;
-            asker
-        }
-    };
+    let request = check_retry(txn, &old)?;
+    let (owner, job) = requester_of_retry(txn, &old, request)?;
     let resumes = !fresh && prepare_to_resume(txn, &old)?;
     let starts_anew = old.kind == TaskKind::Spawn && !resumes;
     let ties = plans::ties_for_retry(txn, &old, &owner)?;
@@ -263,6 +223,50 @@ pub fn retry_task(txn: &mut Txn, id: TaskId, fresh: bool) -> Result<Task> {
     };
     let id = delegate::start_task(txn, new)?;
     known_task(txn, id)
+}
+
+/// Gives the task's request, if the task may run again.
+fn check_retry(txn: &mut Txn, old: &Task) -> Result<Request> {
+    let Task { id, state, .. } = *old;
+    if state.is_open() || state == TaskState::Completed {
+        return Err(LedgerError::conflict(TaskNotice::NothingToRetry { id, state }));
+    }
+    if let Some(of) = old.review_of {
+        return Err(LedgerError::conflict(PlanNotice::RetryOfReview { id, of }));
+    }
+    if RUNS.get(txn, &old.parent.unwrap_or(id))?.is_some() || old.kind == TaskKind::Run {
+        return Err(LedgerError::conflict(TaskNotice::BelongsToARun { id }));
+    }
+    txn.check_disk(txn.config.limits.min_free_bytes)?;
+    let request = REQUESTS.need(txn, &old.request)?;
+    for agent in [&old.agent, &request.agent] {
+        if !txn.config.agents.contains_key(agent) {
+            let gone = briefing::unknown_agent(&txn.config, agent.as_str());
+            return Err(LedgerError::conflict(gone));
+        }
+    }
+    Ok(request)
+}
+
+/// The old task's parent if that is still open, and otherwise a new request like its own.
+fn requester_of_retry(txn: &mut Txn, old: &Task, request: Request) -> Result<(SessionKey, Job)> {
+    let parent = old.parent.map(|id| TASKS.need(txn, &id)).transpose()?;
+    if let Some(parent) = parent.filter(|parent| parent.state.is_open()) {
+        return Ok((parent.session.clone(), parent.job()));
+    }
+    let title = TaskNotice::RetryTitle {
+        id: old.id,
+        title: old.title(),
+    };
+    let title = requests::word(txn, &request.origin.address, title)?;
+    let origin = Origin {
+        unattended: true,
+        ..request.origin
+    };
+    let again = Request::new(requests::next_request(txn), origin, title, request.session, txn.now.at);
+    let requester = (again.session.clone(), again.job());
+    requests::open_request(txn, again)?;
+    Ok(requester)
 }
 
 /// Tells the session of a task that was cut short to go on with it. False if there is no step to go on from.

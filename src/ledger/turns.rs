@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::Redact,
     domain::*,
-    notices::{Cause, RequestNotice},
+    notices::{Cause, RequestNotice, TaskNotice},
     prompts::page,
     store::tables::{JOURNAL, REQUESTS, SESSIONS, TASKS},
 };
@@ -277,7 +277,9 @@ pub(super) fn conclude(txn: &mut Txn, token: &Token, answer: Speech) -> Result<(
                 ..Report::new(TaskState::Completed, answer.text)
             };
             if held_turn(txn, token)?.repairs > 0 && report.artifacts.is_empty() {
-                report.anomalies.push(briefing::WORDS.part("report never fixed").into());
+                report
+                    .anomalies
+                    .push(requests::word_for(txn, request, TaskNotice::ReportNeverFixed)?);
             }
             sessions::end_turn(txn, &token.session, "")?;
             checks::submit(txn, task, report)

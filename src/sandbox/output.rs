@@ -4,7 +4,11 @@ use std::{collections::VecDeque, fmt};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::encoding::{UNREADABLE, decode, decode_as, guess};
+use crate::{
+    domain::Notice,
+    encoding::{UNREADABLE, decode, decode_as, guess},
+    notices::ShellNotice,
+};
 
 #[derive(Debug)]
 pub struct Output {
@@ -35,32 +39,32 @@ pub enum Limit {
     FreeSpace,
 }
 
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Memory(bytes) => write!(f, "used over {} MB of memory (tools.exec.limits.memoryMb)", bytes >> 20),
-            Self::Processes(most) => write!(f, "had over {most} processes and threads (tools.exec.limits.processes)"),
-            Self::Disk(bytes) => write!(f, "wrote over {} MB (tools.exec.limits.diskMb)", bytes >> 20),
-            Self::FileSize => f.write_str("made a file too large for tools.exec.limits.diskMb or for the free space"),
-            Self::FreeSpace => f.write_str("kept writing to a disk that is nearly full"),
-        }
-    }
-}
-
 impl Exit {
     pub fn is_success(self) -> bool {
         self == Self::Code(0)
     }
 }
 
+impl From<Exit> for Notice {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Code(code) => ShellNotice::Exited { code: code.to_string() },
+            Exit::Signal(signal) => ShellNotice::Signalled {
+                signal: signal.to_string(),
+            },
+            Exit::TimedOut => ShellNotice::TimedOut,
+            Exit::Over(Limit::Memory(bytes)) => ShellNotice::OverMemory { megabytes: bytes >> 20 },
+            Exit::Over(Limit::Processes(most)) => ShellNotice::OverProcesses { most },
+            Exit::Over(Limit::Disk(bytes)) => ShellNotice::OverDisk { megabytes: bytes >> 20 },
+            Exit::Over(Limit::FileSize) => ShellNotice::OverFileSize,
+            Exit::Over(Limit::FreeSpace) => ShellNotice::OverFreeSpace,
+        })
+    }
+}
+
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exited with code {code}"),
-            Self::Signal(signal) => write!(f, "was ended by signal {signal}"),
-            Self::TimedOut => f.write_str("timed out"),
-            Self::Over(limit) => write!(f, "was ended because it {limit}"),
-        }
+        write!(f, "{}", Notice::from(*self))
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Runner, Stop};
 use crate::{
     config::{Agent, Model},
     domain::{ModelChoice, Starter, TaskId},
-    notices::Cause,
+    notices::{Cause, RunNotice},
     prompts::page,
     store::{
         Store,
@@ -40,9 +40,8 @@ impl Runner<'_> {
                 .filter(|agent| any || agent.id == self.scope.agent.id);
             let mut known = agents.flat_map(|agent| agent.models.iter().chain(&agent.delegated_models).flatten());
             let found = known.find(|model| model.name == name || model.id == name);
-            models = found
-                .map(|model| vec![model.clone()])
-                .ok_or(format!("no agent here runs on the model \"{name}\""));
+            let found = found.ok_or_else(|| Stop::failed(RunNotice::NoSuchModel { name }))?;
+            models = Ok(vec![found.clone()]);
         }
         let capped = |model: &Arc<Model>| {
             Model {

@@ -1,78 +1,77 @@
 //! Why a file could not be used, in words that a model can act on.
 
-use std::io;
+use std::{fmt, io};
 
-use crate::{domain::Notice, notices::FileNotice, policy::Refusal};
+use crate::{
+    domain::Notice,
+    notices::FileNotice,
+    policy::Refusal,
+    prompts::{Page, page},
+};
+
+const WORDS: Page = page!("files");
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
-    #[error("{0} does not exist; read its folder to see what does")]
     NotFound(String),
-    #[error(
-        "{0} is outside the workspace; use a path relative to it. For a file from elsewhere, ask for it to be sent, or \
-         copy it with exec from a folder that an operator has put in tools.exec.readPaths"
-    )]
     Outside(String),
-    #[error("{0} belongs to another agent or to the service, and is not part of this workspace")]
     Hidden(String),
-    #[error(transparent)]
     SkillDenied(Refusal),
-    #[error(
-        "{0} holds instructions or a skill, which only an operator (commands.ownerAllowFrom) may have changed. \
-         Keep lasting facts in MEMORY.md, and other files elsewhere"
-    )]
     Protected(String),
-    #[error(
-        "{0} holds instructions or a skill. No command may change those here, even for an operator, since others' \
-         requests have run commands or written files in this workspace. Use write or edit. An operator can let \
-         commands do it with tools.exec.changeInstructions: true"
-    )]
     UsedByOthers(String),
-    #[error("{0} is in a shared skill or in the HOME of commands, and this tool writes only in the workspace")]
     ReadOnly(String),
-    #[error("{0} is in a project, which only a task can change: use sessions_spawn with `project`")]
     NeedsTask(String),
-    #[error("{0} is private to the project's owner. A task in the project can use git and read all that is committed")]
     PrivateToProject(String),
-    #[error(
-        "{0} is, or would become, git's own data, whose hooks and settings run programs. Only git commands in a \
-         task's own checkout may change that"
-    )]
     GitData(String),
-    #[error("{0} is a folder; name a file")]
     Folder(String),
-    #[error("{0} is a pipe, socket or device, not a file")]
     Special(String),
-    #[error("{0} is not UTF-8 text, so it cannot be edited")]
     NotText(String),
-    #[error("{path} is larger than the limit of {} MB", limit >> 20)]
     TooLarge { path: String, limit: u64 },
-    #[error("{0} has changed since you saw it; read it again, or use edit")]
     Changed(String),
-    #[error("{path} exists, and you have not read it. Read it first, append to it, or write a new file in {own}/")]
     Unread { path: String, own: String },
-    #[error("{path} was written, or may have been, by another task that ran beside yours. Make your own in {own}/")]
     ParallelWork { path: String, own: String },
-    #[error(
-        "{0} was written by an earlier task or conversation. Read it first, to be sure that it is the file you mean"
-    )]
     EarlierWork(String),
-    #[error(
-        "{path} is in the encoding {encoding}, which lacks a character of the new text; write it anew to make it UTF-8"
-    )]
     Unencodable { path: String, encoding: &'static str },
-    #[error("{0} is still being written; hand it over when it is finished")]
     BeingWritten(String),
-    #[error("{0} is a folder with no file in it")]
     EmptyFolder(String),
-    #[error("{path} holds more than {limit} files; pack it with a command, or name fewer")]
     TooManyFiles { path: String, limit: usize },
-    #[error("oldText is not in {0}; read the file and copy the text exactly")]
     NoMatch(String),
-    #[error("oldText must match exactly one place in {0}; include more of the text around it")]
     Ambiguous(String),
-    #[error("cannot use {path}: {source}")]
     Io { path: String, source: io::Error },
+}
+
+impl fmt::Display for WorkspaceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&match self {
+            Self::SkillDenied(refusal) => refusal.to_string(),
+            Self::NotFound(path) => WORDS.fill("not found", &[("path", path)]),
+            Self::Outside(path) => WORDS.fill("outside", &[("path", path)]),
+            Self::Hidden(path) => WORDS.fill("hidden", &[("path", path)]),
+            Self::Protected(path) => WORDS.fill("protected", &[("path", path)]),
+            Self::UsedByOthers(path) => WORDS.fill("used by others", &[("path", path)]),
+            Self::ReadOnly(path) => WORDS.fill("read only", &[("path", path)]),
+            Self::NeedsTask(path) => WORDS.fill("needs task", &[("path", path)]),
+            Self::PrivateToProject(path) => WORDS.fill("private to project", &[("path", path)]),
+            Self::GitData(path) => WORDS.fill("git data", &[("path", path)]),
+            Self::Folder(path) => WORDS.fill("folder", &[("path", path)]),
+            Self::Special(path) => WORDS.fill("special", &[("path", path)]),
+            Self::NotText(path) => WORDS.fill("not text", &[("path", path)]),
+            Self::TooLarge { path, limit } => WORDS.fill("too large", &[("path", path), ("megabytes", &(limit >> 20))]),
+            Self::Changed(path) => WORDS.fill("changed", &[("path", path)]),
+            Self::Unread { path, own } => WORDS.fill("unread", &[("path", path), ("own", own)]),
+            Self::ParallelWork { path, own } => WORDS.fill("parallel work", &[("path", path), ("own", own)]),
+            Self::EarlierWork(path) => WORDS.fill("earlier work", &[("path", path)]),
+            Self::Unencodable { path, encoding } => {
+                WORDS.fill("unencodable", &[("path", path), ("encoding", encoding)])
+            }
+            Self::BeingWritten(path) => WORDS.fill("being written", &[("path", path)]),
+            Self::EmptyFolder(path) => WORDS.fill("empty folder", &[("path", path)]),
+            Self::TooManyFiles { path, limit } => WORDS.fill("too many files", &[("path", path), ("limit", limit)]),
+            Self::NoMatch(path) => WORDS.fill("no match", &[("path", path)]),
+            Self::Ambiguous(path) => WORDS.fill("ambiguous", &[("path", path)]),
+            Self::Io { path, source } => WORDS.fill("io", &[("path", path), ("source", source)]),
+        })
+    }
 }
 
 impl WorkspaceError {

@@ -103,10 +103,10 @@ impl Workspace {
             .map(|skill| format!("- {}: {}", self.display(&skill.file()), skill.summary()))
             .collect();
         if !lines.is_empty() {
-            lines.insert(0, "Read a skill's file before you use it.".into());
+            lines.insert(0, page!("files").part("read a skill first").into());
         }
         if let more @ 1.. = listed.count() {
-            lines.push(format!("[{more} more are not listed]"));
+            lines.push(page!("files").fill("more skills", &[("more", &more)]));
         }
         lines.join("\n")
     }

@@ -9,8 +9,13 @@ use cap_std::fs::File;
 use parking_lot::Mutex;
 
 use super::{Result, Workspace, WorkspaceError, bounds::Spot, decoding::Bookmark, files::Stamp};
-use crate::{domain::text, encoding};
+use crate::{
+    domain::text,
+    encoding,
+    prompts::{Page, page},
+};
 
+const WORDS: Page = page!("files");
 pub const PAGE_CHARS: usize = 12_000;
 const MAX_LISTED: usize = 100_000;
 const START_BYTES: u64 = 8192;
@@ -140,7 +145,7 @@ impl Workspace {
             // An archive that was made on Windows unpacks to such names.
             let name = entry.file_name().into_string().unwrap_or_else(|name| {
                 let guess = encoding::decode(name.as_encoded_bytes());
-                format!("{guess} [this name is not UTF-8: rename it with exec to use it]")
+                WORDS.fill("name is not utf8", &[("guess", &guess)])
             });
             if in_skill || self.check_visible(&folder.join(entry.file_name()), &name).is_ok() {
                 lines.push(match entry.metadata() {
@@ -152,7 +157,7 @@ impl Workspace {
         }
         lines.sort_unstable();
         if entries.next().is_some() {
-            lines.insert(0, format!("[only {MAX_LISTED} entries are listed]"));
+            lines.insert(0, WORDS.fill("only some entries", &[("count", &MAX_LISTED)]));
         }
         Ok(lines.join("\n"))
     }
@@ -162,12 +167,9 @@ impl Workspace {
 fn page(text: &str, offset: usize) -> String {
     let page = match text::split_page(text, PAGE_CHARS) {
         ("", _) if offset > 0 => text::past_the_end(offset),
-        ("", _) => "[empty]".into(),
+        ("", _) => WORDS.part("empty").into(),
         (page, "") => page.into(),
-        (page, _) => format!(
-            "{page}\n[more: read again with offset {}]",
-            offset + page.chars().count()
-        ),
+        (page, _) => WORDS.fill("more", &[("page", &page), ("offset", &(offset + page.chars().count()))]),
     };
     page.replace("\r\n", "\n")
 }

@@ -20,7 +20,10 @@ use super::{
     protected::entries_below,
     skills::{Found, SKILL_FILE, found_in},
 };
-use crate::config::{Config, HostRule};
+use crate::{
+    config::{Config, HostRule},
+    prompts::page,
+};
 
 const RECORD_FILE: &str = "skill-hosts.json";
 const MAX_SCANNED_BYTES: u64 = 256 << 10;
@@ -45,12 +48,8 @@ pub(super) enum Withheld {
 impl Withheld {
     pub fn explain(self, entry: &str) -> String {
         match self {
-            Self::Disputed => "keys withheld: a different skill has this name too; an operator can rename one, or \
-                               list this one in the agent's `skills`"
-                .into(),
-            Self::MadeByAgent => format!(
-                "keys withheld: an agent may have made this skill; an operator can set skills.entries.{entry}.hosts"
-            ),
+            Self::Disputed => page!("files").part("keys disputed").into(),
+            Self::MadeByAgent => page!("files").fill("keys of a made skill", &[("entry", &entry)]),
         }
     }
 }

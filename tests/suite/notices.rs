@@ -269,3 +269,42 @@ fn advice_for_a_model_never_reaches_a_person() {
         assert!(model.requests().iter().any(|it| it.contains(advice)), "{advice}");
     }
 }
+
+#[test]
+fn why_a_workflow_failed_is_told_in_chinese() {
+    let model = FakeModel::start(obliging);
+    let service = Team::new(&model, &["boss"]).serve();
+    service.ask("lab", "大家早上好");
+    for (name, flow, why) in [
+        ("exits", "steps:\n  - {id: a, run: exit 3}", "退出码 3"),
+        (
+            "lacks",
+            "args: {who: {}}\nsteps:\n  - {id: a, run: 'echo ${who}'}",
+            "它也没有默认值",
+        ),
+        (
+            "prints",
+            "steps:\n  - {id: a, pipeline: exec --json echo no}",
+            "不是 JSON",
+        ),
+    ] {
+        service.home.write(&format!("workflows/{name}.lobster"), flow);
+        let told = service.ask("lab", &format!("/run {name}"));
+        assert!(told.contains(why), "{told}");
+        assert_chinese(told.trim_end_matches(|c: char| c.is_ascii()));
+    }
+}
+
+#[test]
+fn what_the_runtime_adds_to_a_report_is_in_the_chats_language() {
+    let model = FakeModel::start(|request| match request {
+        _ if request.is_results() => Answer::error(400, "不行"),
+        _ => obliging(request),
+    });
+    let service = Team::new(&model, &["boss", "scout"]).serve();
+    service.say("lab", "ann", "请交办一件慢的事");
+    model.wait_for(|request| request.is_task());
+    service.ask("lab", "/steer t1 改成六十天");
+    service.post("/api/v1/tasks/t1/cancel", json!({})).expect(200);
+    service.wait_for_notice("lab", "异常：它结束前没有读到 ann 的这条消息：改成六十天");
+}

@@ -255,8 +255,11 @@ fn describe(task: &Task, steer: &Steer) -> (String, String) {
 pub(super) fn return_unread(txn: &mut Txn, task: &Task, report: &mut Report) -> Result<()> {
     for steer in remove(txn, &task.session, task.job())? {
         let (id, (from, summary)) = (task.id, describe(task, &steer));
-        let unread = WORDS.fill("unread", &[("from", &from), ("text", &steer.input.text)]);
-        report.anomalies.push(unread);
+        let unread = SteeringNotice::Unread {
+            from: from.clone(),
+            text: steer.input.text,
+        };
+        report.anomalies.push(requests::word_for(txn, task.request, unread)?);
         let request = REQUESTS.need(txn, &task.request)?;
         requests::alert(
             txn,

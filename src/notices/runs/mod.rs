@@ -16,7 +16,7 @@ notices! {
         VariablesLost,
         CommandsAreReal,
         NoOutput,
-        CommandFailed { exit: String, said: String },
+        CommandFailed { exit: Notice, said: String },
         TooMuchOutput { mib: usize },
         NotDealtWith { step: String, why: String },
         RestSkipped { step: String },
@@ -70,6 +70,12 @@ notices! {
         NoList { items: String, found: String },
         NoEnvironment { agent: AgentId },
         Title { name: String },
+        NoSuchModel { name: String },
+        PrintedNoJson { error: String },
+        NotGiven { argument: String },
+        LeadsBack { file: String, limit: usize },
+        MessageHasTarget,
+        OnlyInTurns { tool: String },
     }
 }
 

@@ -1,4 +1,4 @@
-//! What an operator is asked to approve, and why a command needs that.
+//! What an operator is asked to approve, why a command needs that, and how one ended.
 
 use crate::domain::*;
 
@@ -21,5 +21,15 @@ notices! {
         ShellSyntax { sign: String },
         CannotConfine,
         CannotHide { path: String },
+
+        // How a command ended
+        Exited { code: String },
+        Signalled { signal: String },
+        TimedOut,
+        OverMemory { megabytes: u64 },
+        OverProcesses { most: u64 },
+        OverDisk { megabytes: u64 },
+        OverFileSize,
+        OverFreeSpace,
     }
 }

@@ -19,3 +19,4 @@ TooManyUnread = { $id } has yet to read { $count } earlier messages
 Stopped = Stopped { $id }.
 NothingToStop = { $id } has already ended.
 NotATask = Nothing was stopped: "{ $word }" is no task's id, such as t3. /stop alone stops everything here.
+Unread = It ended before it read this from { $from }: { $text }

@@ -11,6 +11,7 @@ notices! {
         AsAnswer { id: TaskId, question: QuestionId },
         Delivered { id: TaskId, from: String, summary: String },
         NotDelivered { id: TaskId, from: String, summary: String },
+        Unread { from: String, text: String },
         Joined { agent: AgentId, summary: String },
         GoesToAgent { id: TaskId },
         Superseded,

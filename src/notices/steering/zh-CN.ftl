@@ -19,3 +19,4 @@ TooManyUnread = { $id } 还有 { $count } 条消息没读
 Stopped = 已停止 { $id }。
 NothingToStop = { $id } 已经结束。
 NotATask = 没有停止任何任务：“{ $word }”不是任务编号（例如 t3）。只发送 /stop 会停止这里的全部工作。
+Unread = 它结束前没有读到 { $from } 的这条消息：{ $text }

@@ -45,3 +45,5 @@ Archived = { $id } has ended and is in the archive: ask for the work anew
 AlreadyEnded = { $id } has already ended: { $state }
 NothingToRetry = { $id } is { $state }, so there is nothing to retry
 BelongsToARun = { $id } belongs to a workflow run: start the workflow again
+ResultsUnread = It ended without the results of its own tasks { $tasks }.
+ReportNeverFixed = Its report was refused and never fixed: it handed over no file.

@@ -21,6 +21,8 @@ notices! {
         Anomalies { items: String },
         Evidence { items: String },
         Stats { stats: String },
+        ReportNeverFixed,
+        ResultsUnread { tasks: Vec<TaskId> },
 
         // Why a task cannot start
         IsARun { id: TaskId },

@@ -45,3 +45,5 @@ Archived = { $id } 已结束并归档，请重新提出这项工作
 AlreadyEnded = { $id } 已经结束：{ $state }
 NothingToRetry = { $id } { $state }，无需重试
 BelongsToARun = { $id } 属于工作流的一次运行，请重新启动该工作流
+ResultsUnread = 它结束时还没有拿到自己交办的 { $tasks } 的结果。
+ReportNeverFixed = 它的报告被退回后没有改正，也没有交出任何文件。

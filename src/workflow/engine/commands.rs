@@ -157,7 +157,7 @@ fn check_output(cx: &RunContext<'_>, output: &Output, stdout: &str) -> Result<()
         let mut said = printed.map_or_else(|| cx.word(RunNotice::NoOutput), String::from);
         said.extend(output.refusals.iter().map(|refusal| format!("\n[{refusal}]")));
         return Err(cx.word(RunNotice::CommandFailed {
-            exit: output.exit.to_string(),
+            exit: output.exit.into(),
             said: text::split_end(&said, 2000).1.into(),
         }));
     }

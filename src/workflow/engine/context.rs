@@ -67,7 +67,8 @@ impl<'a> RunContext<'a> {
     }
 
     pub fn workspace(&self) -> Result<&Workspace, String> {
-        let open = || Workspace::open(&self.config, &self.agent, &self.origin, true).map_err(|it| it.to_string());
+        let open =
+            || Workspace::open(&self.config, &self.agent, &self.origin, true).map_err(|it| self.word(it.notice()));
         self.workspace.get_or_init(open).as_ref().map_err(String::clone)
     }
 

@@ -80,51 +80,8 @@ async fn run_stage(
                 }
             }
         }
-        Verb::Approve => {
-            let limit = stage
-                .number_option("limit", scope)?
-                .or(stage.number_option("preview-limit", scope)?);
-            let shown = limit.unwrap_or(5) as usize;
-            let preview = stage
-                .has("preview-from-stdin")
-                .then(|| lines(&items[..items.len().min(shown)]));
-            let prompt = stage
-                .option("prompt", scope)
-                .unwrap_or_else(|| cx.word(RunNotice::Approve));
-            gates::approval(cx, key, || Gate {
-                prompt,
-                preview,
-                items: items.clone(),
-                ..Gate::default()
-            })
-            .await?;
-            return Ok(items);
-        }
-        Verb::Ask => {
-            let decision = json!({"type": "string", "enum": ["approve", "reject", "redraft"]});
-            let properties = json!({"decision": decision, "feedback": {"type": "string"}});
-            let usual = json!({"type": "object", "properties": properties, "required": ["decision"]});
-            let schema = stage.json_option("schema", scope)?.unwrap_or(usual);
-            check_depth("the schema", [&schema])?;
-            schema::check(&schema)?;
-            let subject = stage
-                .has("subject-from-stdin")
-                .then(|| json!({"text": text::head(&lines(&items), 2000)}));
-            let prompt = stage
-                .option("prompt", scope)
-                .unwrap_or_else(|| cx.word(RunNotice::YourAnswer));
-            gates::input(
-                cx,
-                key,
-                Gate {
-                    prompt,
-                    response_schema: Some(schema),
-                    subject: subject.into(),
-                    ..Gate::default()
-                },
-            )
-            .await?
-        }
+        Verb::Approve => return approve(cx, key, stage, scope, &items).await.map(|()| items),
+        Verb::Ask => ask(cx, key, stage, scope, &items).await?,
         // Only `template --file` is left.
         _ => {
             let file = sources::read_beside(cx, key, caller.attempt, &stage.option_or_words("file", scope)).await?;
@@ -134,6 +91,40 @@ async fn run_stage(
             return Ok(stages::gather(rendered)?);
         }
     }])
+}
+
+/// Returns once a person has approved the items.
+async fn approve(cx: &RunContext<'_>, key: &str, stage: &Stage, scope: &Scope, items: &[Value]) -> Flow<()> {
+    let limit = stage.number_option("limit", scope)?;
+    let limit = limit.or(stage.number_option("preview-limit", scope)?);
+    let shown = &items[..items.len().min(limit.unwrap_or(5) as usize)];
+    let prompt = stage.option("prompt", scope);
+    let gate = || Gate {
+        prompt: prompt.unwrap_or_else(|| cx.word(RunNotice::Approve)),
+        preview: stage.has("preview-from-stdin").then(|| lines(shown)),
+        items: items.to_vec(),
+        ..Gate::default()
+    };
+    gates::approval(cx, key, gate).await.map(drop)
+}
+
+/// A person's answer about the items.
+async fn ask(cx: &RunContext<'_>, key: &str, stage: &Stage, scope: &Scope, items: &[Value]) -> Flow<Value> {
+    let decision = json!({"type": "string", "enum": ["approve", "reject", "redraft"]});
+    let properties = json!({"decision": decision, "feedback": {"type": "string"}});
+    let usual = json!({"type": "object", "properties": properties, "required": ["decision"]});
+    let schema = stage.json_option("schema", scope)?.unwrap_or(usual);
+    check_depth("the schema", [&schema])?;
+    schema::check(&schema)?;
+    let subject = || json!({"text": text::head(&lines(items), 2000)});
+    let prompt = stage.option("prompt", scope);
+    let gate = Gate {
+        prompt: prompt.unwrap_or_else(|| cx.word(RunNotice::YourAnswer)),
+        response_schema: Some(schema),
+        subject: stage.has("subject-from-stdin").then(subject).into(),
+        ..Gate::default()
+    };
+    gates::input(cx, key, gate).await
 }
 
 /// The value that runs keep under a name, as it was before `new` replaced it.
@@ -201,14 +192,17 @@ async fn exec(cx: &RunContext<'_>, caller: &Caller<'_>, key: &str, stage: &Stage
             .map(Value::from)
             .collect());
     }
-    match if stdout.trim().is_empty() {
-        Ok(Value::Null)
-    } else {
-        printed_json(&stdout)
-    } {
+    if stdout.trim().is_empty() {
+        return Ok(vec![Value::Null]);
+    }
+    match printed_json(&stdout) {
         Ok(Value::Array(items)) => Ok(items),
         Ok(item) => Ok(vec![item]),
-        Err(error) => Err(format!("exec --json got output that is not JSON: {error}").into()),
+        Err(error) => Err(cx
+            .word(RunNotice::PrintedNoJson {
+                error: error.to_string(),
+            })
+            .into()),
     }
 }
 

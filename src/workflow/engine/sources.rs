@@ -141,11 +141,13 @@ pub(super) async fn run_file(
     }
     let path = PathBuf::from(&*plain(&source["file"]));
     if frame.files.contains(&path) || frame.files.len() == MAX_NESTING {
-        return Err(format!(
-            "{} leads back to itself, or more than {MAX_NESTING} workflows deep",
-            path.display()
-        )
-        .into());
+        let file = path.display().to_string();
+        return Err(cx
+            .word(RunNotice::LeadsBack {
+                file,
+                limit: MAX_NESTING,
+            })
+            .into());
     }
     frame.files.push(path);
     run_source(

@@ -60,7 +60,7 @@ impl Attempt<'_> {
     }
 
     /// Refuses to start with a gap that nobody meant: an argument that has no value, or a misspelt key.
-    fn check_references(&self, scope: &Scope) -> Result<(), String> {
+    fn check_references(&self, cx: &RunContext<'_>, scope: &Scope) -> Result<(), String> {
         let (step, workflow) = (self.step, &self.frame.workflow);
         let shared = workflow
             .env
@@ -80,9 +80,9 @@ impl Attempt<'_> {
             |it| matches!(it, Reference::Arg(name) if workflow.args.contains_key(*name) && !scope.args.contains_key(*name)),
         );
         match unset {
-            Some(unset) => Err(format!(
-                "{unset} was not given and has no default: give it, or declare `default: \"\"`"
-            )),
+            Some(unset) => Err(cx.word(RunNotice::NotGiven {
+                argument: unset.to_string(),
+            })),
             None => check_keys("it", references.into_iter(), scope),
         }
     }
@@ -268,7 +268,7 @@ async fn finish_attempt(cx: &RunContext<'_>, attempt: &Attempt<'_>, state: &Stat
 
 async fn do_work(cx: &RunContext<'_>, attempt: &Attempt<'_>, state: &State) -> Flow<Value> {
     let (step, scope) = (attempt.step, &state.scope);
-    attempt.check_references(scope)?;
+    attempt.check_references(cx, scope)?;
     let stdin = step.stdin.as_ref().map(|stdin| scope.input(stdin)).unwrap_or_default();
     let result = match &step.work {
         Work::Nothing => match stdin {

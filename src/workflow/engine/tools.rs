@@ -94,7 +94,7 @@ async fn call_tool(cx: &RunContext<'_>, caller: &Caller<'_>, key: &str, name: &s
             return delegate_for(cx, caller, key, delegation).await;
         }
         ToolOutput::Action(Action::Background(it)) if it.change != BackgroundChange::Awaited => it.text.into(),
-        ToolOutput::Action(_) => return Err(format!("{name} works only in an agent's own turn").into()),
+        ToolOutput::Action(_) => return Err(cx.word(RunNotice::OnlyInTurns { tool: name.into() }).into()),
     };
     cx.log.note(StepEntry::done(key, result.clone()));
     Ok(result)
@@ -137,9 +137,7 @@ pub(super) fn may_use(cx: &RunContext<'_>, tool: &str) -> Result<(), String> {
 
 async fn message(cx: &RunContext<'_>, key: &str, args: &Args) -> Flow<Value> {
     if ["to", "target"].iter().any(|field| args.get(field).is_some()) {
-        return Err("message posts only to the chat that the run came from: leave out `to`"
-            .to_string()
-            .into());
+        return Err(cx.word(RunNotice::MessageHasTarget).into());
     }
     agents::say(cx, key, None, args.text("message")?).await?;
     Ok(json!({"sent": true}))
