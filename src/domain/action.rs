@@ -44,6 +44,10 @@ pub const COORDINATION_TOOLS: [&str; 3] = ["sessions_spawn", "sessions_send", "t
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "few exist at once, and a box could not be matched through"
+)]
 pub enum ToolOutput {
     Text(String),
     /// Text, and pinned pictures that go with it.

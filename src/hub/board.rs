@@ -34,17 +34,31 @@ static WRITING: Mutex<()> = Mutex::new(());
 #[derive(Debug, thiserror::Error)]
 pub enum HubError {
     #[error("{0}")]
-    Missing(HubNotice),
+    Missing(Notice),
     #[error("{0}")]
-    Refused(HubNotice),
+    Refused(Notice),
     #[error("{0}")]
-    Io(HubNotice),
+    Io(Notice),
+}
+
+impl HubError {
+    fn missing(why: HubNotice) -> Self {
+        Self::Missing(why.into())
+    }
+
+    fn refused(why: HubNotice) -> Self {
+        Self::Refused(why.into())
+    }
+
+    fn io(why: HubNotice) -> Self {
+        Self::Io(why.into())
+    }
 }
 
 impl From<HubError> for Notice {
     fn from(error: HubError) -> Self {
         let (HubError::Missing(why) | HubError::Refused(why) | HubError::Io(why)) = error;
-        why.into()
+        why
     }
 }
 
@@ -52,7 +66,7 @@ type Result<T> = std::result::Result<T, HubError>;
 
 fn failed(name: &str) -> impl Fn(io::Error) -> HubError {
     move |error| {
-        HubError::Io(HubNotice::Unusable {
+        HubError::io(HubNotice::Unusable {
             name: name.into(),
             error: error.to_string(),
         })
@@ -68,7 +82,7 @@ pub fn file_name(given: &str) -> Result<String> {
         format!("{given}.md")
     };
     if name.starts_with(['.', '@']) || name.contains(odd) || name.len() > MAX_NAME_BYTES {
-        return Err(HubError::Refused(HubNotice::BadName {
+        return Err(HubError::refused(HubNotice::BadName {
             name: text::one_line(given, 60),
         }));
     }
@@ -129,7 +143,7 @@ impl Board {
         Self::all(home)
             .into_iter()
             .find(|board| board.id == id)
-            .ok_or_else(|| HubError::Missing(HubNotice::NoBoard { id: id.into() }))
+            .ok_or_else(|| HubError::missing(HubNotice::NoBoard { id: id.into() }))
     }
 
     fn at(home: &Home, id: String) -> Self {
@@ -169,7 +183,7 @@ impl Board {
             let files = files_in(dir).map_err(failed(&self.id))?;
             let near = text::nearest(name, files.iter().map(|file| file.name.as_str()));
             let name = name.into();
-            return Err(HubError::Missing(match near.map(String::from) {
+            return Err(HubError::missing(match near.map(String::from) {
                 Some(nearest) => HubNotice::NoFileNear { name, nearest },
                 None => HubNotice::NoFile { name },
             }));
@@ -195,7 +209,7 @@ impl Board {
             false => names.iter().map(|name| file_name(name)).collect::<Result<_>>()?,
         };
         if names.is_empty() {
-            return Err(HubError::Refused(HubNotice::NothingToShare));
+            return Err(HubError::refused(HubNotice::NothingToShare));
         }
         let bytes = names
             .iter()
@@ -225,7 +239,7 @@ impl Board {
         )?;
         let (dir, _writing) = (self.open()?, WRITING.lock());
         if !dir.exists(&name) && files_in(&dir).map_err(failed(&self.id))?.len() >= MAX_FILES {
-            return Err(HubError::Refused(HubNotice::Full { limit: MAX_FILES }));
+            return Err(HubError::refused(HubNotice::Full { limit: MAX_FILES }));
         }
         // A run that was restarted saves the same thing again.
         if self.read_in(&dir, &name).is_ok_and(|old| old == content) {
@@ -273,7 +287,7 @@ impl Board {
             "{TRASH}/{}",
             numbers(&dir, TRASH)
                 .pop()
-                .ok_or(HubError::Refused(HubNotice::NothingCleared))?
+                .ok_or(HubError::refused(HubNotice::NothingCleared))?
         );
         let restore = || {
             let cleared = dir.open_dir(&folder)?;
@@ -292,7 +306,7 @@ fn check_size(what: Notice, bytes: u64, limit: u64, advice: HubNotice) -> Result
     if bytes <= limit {
         return Ok(());
     }
-    Err(HubError::Refused(HubNotice::TooLarge {
+    Err(HubError::refused(HubNotice::TooLarge {
         what,
         size: bytes.div_ceil(1024),
         limit: limit >> 10,

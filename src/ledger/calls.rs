@@ -31,7 +31,7 @@ enum Then {
     Wait,
     /// The call gets its result when a person has answered.
     Park,
-    Report(Report),
+    Report(Box<Report>),
     Fail(Notice),
 }
 
@@ -103,7 +103,7 @@ impl Applied {
 
     pub(super) fn reported(text: String, report: Report) -> Self {
         Self {
-            then: Then::Report(report),
+            then: Then::Report(report.into()),
             ..Self::ok(text)
         }
     }
@@ -191,7 +191,7 @@ pub(super) fn answer_calls(txn: &mut Txn, token: &Token, outputs: Vec<ToolOutput
         match then {
             Then::Wait if index == last => turns::wait(txn, token)?,
             Then::GoOn | Then::Wait | Then::Park => continue,
-            Then::Report(report) => turns::conclude_with(txn, token, report)?,
+            Then::Report(report) => turns::conclude_with(txn, token, *report)?,
             Then::Fail(why) => turns::fail(txn, token, &why)?,
         }
         return Ok(None);

@@ -9,10 +9,10 @@ use std::{
 use globset::GlobBuilder;
 
 use super::environment::search_path;
-use crate::{notices::ShellNotice, workspace::Workspace};
+use crate::{domain::Notice, notices::ShellNotice, workspace::Workspace};
 
 /// The script to run if every program in `script` is allowed, or else why it is a miss.
-pub(super) fn admit(workspace: &Workspace, script: &str) -> Result<String, ShellNotice> {
+pub(super) fn admit(workspace: &Workspace, script: &str) -> Result<String, Notice> {
     let mut admitted = String::new();
     for (command, joint) in split(script)? {
         let words = shlex::split(&command).ok_or(ShellNotice::OpenQuote)?;
@@ -23,7 +23,8 @@ pub(super) fn admit(workspace: &Workspace, script: &str) -> Result<String, Shell
         if !is_allowed(workspace, program) {
             return Err(ShellNotice::Unlisted {
                 program: program.clone(),
-            });
+            }
+            .into());
         }
         // Through `env`, the program runs and never a shell built-in of its name, some of which evaluate arguments.
         admitted += &format!("/usr/bin/env {command}{joint}");
@@ -39,7 +40,7 @@ pub fn names_relative_program(script: &str) -> bool {
 }
 
 /// Each simple command, and the operator after it.
-fn split(script: &str) -> Result<Vec<(String, &'static str)>, ShellNotice> {
+fn split(script: &str) -> Result<Vec<(String, &'static str)>, Notice> {
     let (mut commands, mut command, mut quote) = (Vec::new(), String::new(), None);
     let mut characters = script.chars().peekable();
     while let Some(c) = characters.next() {
@@ -60,7 +61,7 @@ fn split(script: &str) -> Result<Vec<(String, &'static str)>, ShellNotice> {
             (Some('\''), _) => {}
             (_, '\\') => command.extend(characters.next()),
             (_, '$' | '`') | (None, '&' | '<' | '>' | '(' | ')' | '{' | '}' | '#') => {
-                return Err(ShellNotice::ShellSyntax { sign: c.into() });
+                return Err(ShellNotice::ShellSyntax { sign: c.into() }.into());
             }
             (None, '\'' | '"') => quote = Some(c),
             _ => {}

@@ -46,7 +46,7 @@ pub fn clear(workspace: &Workspace, script: &str, skill: Option<&str>) -> Result
                 script.into(),
                 Some(ShellNotice::NoMatch {
                     source: source.clone(),
-                    why: why.into(),
+                    why,
                 }),
             ),
         },
