@@ -228,7 +228,8 @@ fn author_and_reviewer_go_round_without_the_coordinator_and_each_version_is_chec
 
 #[test]
 fn a_result_that_is_never_approved_does_not_complete() {
-    let reviews: [(fn() -> Answer, &str, usize); 3] = [
+    type Reviewer = fn() -> Answer;
+    let reviews: [(Reviewer, &str, usize); 3] = [
         (
             || verdict("rejected", "Too slow"),
             "critic still rejected it after 3 tries to fix it: Too slow",

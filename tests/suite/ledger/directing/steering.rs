@@ -32,7 +32,8 @@ fn delete_30() -> Answer {
 
 #[test]
 fn every_way_to_steer_reaches_the_task_before_it_acts() {
-    let ways: [(fn(&Service), &str); 6] = [
+    type Way = fn(&Service);
+    let ways: [(Way, &str); 6] = [
         (
             |it| assert_has(command(it, "lab", "/steer make it 60"), "t1 gets this before"),
             "ann",
