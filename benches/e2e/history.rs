@@ -85,7 +85,7 @@ fn converse(txn: &mut Txn, name: &str) -> Result<u64, LedgerError> {
             number: turn.ticket.unwrap(),
             session: key.clone(),
             turn: turn.id,
-            party: turn.party,
+            tenant: turn.tenant,
         };
         let claim = txn.apply(|txn| ledger::turns::claim(txn, &ticket))?.unwrap();
         txn.apply(|txn| ledger::turns::record(txn, &claim.token, reply.clone(), None))?;

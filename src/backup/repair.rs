@@ -19,9 +19,9 @@ use super::{
 use crate::{
     config::Config,
     domain::Timestamp,
-    ledger::{self, Mended},
+    ledger::{self, RowRepairs},
     store::{
-        Archive, ArchivedRow, Changes, Hold, Image, Salvage, Store, StoreError, Volume, pinned, private_folder,
+        Archive, ArchivedRow, Changes, Image, Salvage, Store, StoreError, StoreLock, Volume, pinned, private_folder,
         sync_folder,
     },
 };
@@ -36,7 +36,7 @@ pub struct Repaired {
     /// Pinned files and volumes of the archive that are as they were again.
     pub restored: Vec<PathBuf>,
     /// Set if some commits were lost.
-    pub mended: Option<Mended>,
+    pub mended: Option<RowRepairs>,
     /// Pinned files of which no whole copy is left.
     pub gone_files: Vec<String>,
     /// Volumes that were put together from what could be read. Lines of them may be missing or changed.
@@ -55,7 +55,7 @@ struct Repair<'a> {
 /// It changes nothing that is whole, and it can be run again after a crash.
 pub fn repair(config: &Arc<Config>) -> Result<Repaired, BackupError> {
     let (home, now) = (&config.home, Timestamp::now());
-    let (hold, changes) = (Hold::take(&home.store())?, Changes::of(&home.backups()));
+    let (hold, changes) = (StoreLock::take(&home.store())?, Changes::of(&home.backups()));
     let open = || Store::open_held(hold.clone(), (config.limits.backups > 0).then(|| changes.clone()));
     let aside = home
         .store()
@@ -112,7 +112,7 @@ impl Repair<'_> {
     }
 
     /// Builds a new store beside the damaged one, and only then puts it in its place.
-    fn rows(&mut self, hold: &Hold, changes: &Changes) -> Result<(), BackupError> {
+    fn rows(&mut self, hold: &StoreLock, changes: &Changes) -> Result<(), BackupError> {
         let backup = self.backups.iter().find_map(|backup| {
             let damage = || {
                 self.done

@@ -74,7 +74,7 @@ enum Command {
     Send(send::Args),
     /// Write the example team to the home
     Init,
-    /// Validate the config and the workspaces, and say how to mend them
+    /// Validate the config and the workspaces, and say how to fix them
     Check(check::Args),
     /// Show whether the service runs, and what is open
     Status,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Context, Result};
 use crate::{
     config::Config,
-    domain::{Heard, text},
+    domain::{RoutingRecord, text},
     routing::{self, Explanation, Trial},
 };
 
@@ -100,16 +100,16 @@ fn describe(explained: &Explanation) -> String {
 #[serde(rename_all = "camelCase")]
 struct Recent {
     #[serde(flatten)]
-    heard: Heard,
+    record: RoutingRecord,
     binding_to_paste: serde_json::Value,
 }
 
 fn recent(config: &Config) -> Result<Vec<Recent>> {
-    let with_binding = |heard: Heard| Recent {
-        binding_to_paste: routing::binding_for(&heard.agent, &heard.address, &heard.place),
-        heard,
+    let with_binding = |record: RoutingRecord| Recent {
+        binding_to_paste: routing::binding_for(&record.agent, &record.address, &record.place),
+        record,
     };
-    Ok(config.home.heard()?.into_iter().map(with_binding).collect())
+    Ok(config.home.routing_records()?.into_iter().map(with_binding).collect())
 }
 
 fn describe_recent(config: &Config, messages: &[Recent]) -> String {
@@ -119,20 +119,20 @@ fn describe_recent(config: &Config, messages: &[Recent]) -> String {
             .into();
     }
     let describe = |Recent {
-                        heard,
+                        record,
                         binding_to_paste,
                     }: &Recent| {
-        let Heard {
+        let RoutingRecord {
             address,
             place,
             sender,
             agent,
             why,
             ..
-        } = heard;
+        } = record;
         let at = config
             .timezone
-            .to_datetime(heard.at)
+            .to_datetime(record.at)
             .strftime("%Y-%m-%d %H:%M:%S")
             .to_string();
         let mut line = format!(
@@ -151,7 +151,7 @@ fn describe_recent(config: &Config, messages: &[Recent]) -> String {
                 .iter()
                 .for_each(|value| _ = write!(line, "  {label} {}", text::one_line(value, 80)));
         }
-        let (name, said) = (text::one_line(&sender.name, 40), text::one_line(&heard.preview, 80));
+        let (name, said) = (text::one_line(&sender.name, 40), text::one_line(&record.preview, 80));
         format!(
             "{line}\n  from {name} ({}): {said}\n  agent {agent}: {why}\n  binding: {binding_to_paste},\n",
             sender.id

@@ -9,7 +9,7 @@ use crate::{
     backup::{self, BackupError, Repaired},
     domain::text::size,
     gateway::prune::PruneRequest,
-    ledger::Mended,
+    ledger::RowRepairs,
     runtime::{Amount, Freed},
     store::StoreError,
 };
@@ -58,7 +58,7 @@ fn describe(repaired: &Repaired) -> String {
         format!("Restored {} from a backup.", path.display())
     }));
     if let Some(mended) = mended {
-        let Mended {
+        let RowRepairs {
             recovered_steps: steps, ..
         } = mended;
         lines.push("Some of the store's changes are lost.".into());

@@ -23,7 +23,7 @@ pub struct Finding {
     pub line: Option<u32>,
     /// Such as `agents.list[2].model`. Empty if it is about no key.
     pub key: String,
-    /// What is wrong, and how to mend it.
+    /// What is wrong, and how to fix it.
     pub message: String,
 }
 

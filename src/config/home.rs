@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::domain::Heard;
+use crate::domain::RoutingRecord;
 
 /// The file of variables beside the config.
 pub(super) const DOTENV: &str = ".env";
@@ -62,13 +62,13 @@ impl Home {
         self.0.join("cache/pictures")
     }
 
-    /// The latest messages from chat platforms, one [`crate::domain::Heard`] a line, the oldest first.
+    /// The latest messages from chat platforms, one [`crate::domain::RoutingRecord`] a line, the oldest first.
     pub fn recent_messages(&self) -> PathBuf {
         self.0.join("recent-messages.jsonl")
     }
 
     /// What that file holds, oldest first.
-    pub fn heard(&self) -> io::Result<Vec<Heard>> {
+    pub fn routing_records(&self) -> io::Result<Vec<RoutingRecord>> {
         let path = self.recent_messages();
         let lines = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),

@@ -28,12 +28,12 @@ pub fn leftovers(config: &Config) -> Vec<Finding> {
     let keyless = config.agents.values().filter(|agent| agent.models.is_err());
     let logins = keyless.flat_map(|agent| IN_AGENT_DIR.map(|name| (agent.state_dir.join(name), keys)));
     let found = IN_HOME
-        .map(|(name, mend)| (home.join(name), mend))
+        .map(|(name, fix)| (home.join(name), fix))
         .into_iter()
         .chain(logins);
     let found = found.filter(|(path, _)| path.exists());
     let mut findings =
-        Vec::from_iter(found.map(|(path, mend)| Finding::about_file(Severity::Unsupported, path, mend.into())));
+        Vec::from_iter(found.map(|(path, fix)| Finding::about_file(Severity::Unsupported, path, fix.into())));
     let by = |file| {
         config
             .agents
@@ -41,22 +41,22 @@ pub fn leftovers(config: &Config) -> Vec<Finding> {
             .filter(move |agent| agent.exec.tightened == Some(file))
     };
     if by(OPENCLAW_DATABASE).next().is_some() {
-        let mend = format!(
+        let fix = format!(
             "it may hold limits on commands, so every command needs approval. Export them to {EXEC_APPROVALS} beside \
              the config with `openclaw approvals get --json | jq .file`, or write {{}} there if you have none"
         );
         findings.push(Finding::about_file(
             Severity::Warning,
             home.join(OPENCLAW_DATABASE),
-            mend,
+            fix,
         ));
     }
     let tightened = Vec::from_iter(by(EXEC_APPROVALS).map(|agent| agent.id.as_str()));
     if !tightened.is_empty() {
         let agents = tightened.join(", ");
-        let mend =
+        let fix =
             format!("its limits on commands apply to {agents}, over tools.exec. To lift them, leave only {{}} in it");
-        findings.push(Finding::about_file(Severity::Warning, home.join(EXEC_APPROVALS), mend));
+        findings.push(Finding::about_file(Severity::Warning, home.join(EXEC_APPROVALS), fix));
     }
     findings
 }

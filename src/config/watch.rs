@@ -35,7 +35,7 @@ pub fn watch(config: &Config, env: Env) -> Watch {
     }
 }
 
-/// A `.env` that is not there yet may be the very mend that the config waits for, and limits on commands may
+/// A `.env` that is not there yet may be the very fix that the config waits for, and limits on commands may
 /// be copied in later.
 fn watched(config: &Path, sources: &[PathBuf]) -> IndexMap<PathBuf, Stamp> {
     stamps(

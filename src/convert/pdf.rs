@@ -12,8 +12,8 @@ use crate::prompts::page;
 const PAGE_MARK: &str = "<!-- Page ";
 
 pub fn markdown(bytes: &[u8]) -> Result<String, ConvertError> {
-    let mended = with_unicode_maps(bytes);
-    let bytes = mended.as_deref().unwrap_or(bytes);
+    let repaired = with_unicode_maps(bytes);
+    let bytes = repaired.as_deref().unwrap_or(bytes);
     // What looks like a running head or a page number may be a row or an amount.
     let markdown = MarkdownOptions {
         include_page_numbers: true,
@@ -73,8 +73,8 @@ fn with_unicode_maps(bytes: &[u8]) -> Option<Vec<u8>> {
         .values_mut()
         .filter_map(|object| object.as_dict_mut().ok())
         .filter(lacks_map);
-    let (count, mut mended) = (fonts.map(|font| font.set("ToUnicode", map)).count(), Vec::new());
-    (count > 0 && document.save_to(&mut mended).is_ok()).then_some(mended)
+    let (count, mut repaired) = (fonts.map(|font| font.set("ToUnicode", map)).count(), Vec::new());
+    (count > 0 && document.save_to(&mut repaired).is_ok()).then_some(repaired)
 }
 
 /// Those of the `suspects` that really give no text. Among them are also short pages, and pages that are all table.

@@ -34,7 +34,7 @@ pub struct Fitted {
 
 /// Why no model can be shown a file.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-pub enum Unfit {
+pub enum PictureError {
     #[error("{}", page!("pictures").fill("other format", &[("format", .0)]))]
     Format(String),
     #[error("{}", page!("pictures").part("no picture"))]
@@ -47,7 +47,7 @@ pub enum Unfit {
     Failed(String),
 }
 
-impl From<ImageError> for Unfit {
+impl From<ImageError> for PictureError {
     fn from(error: ImageError) -> Self {
         if matches!(error, ImageError::Limits(_)) {
             Self::TooLarge
@@ -70,7 +70,7 @@ pub fn format_of(content: &[u8]) -> Option<&'static str> {
 }
 
 /// The child's answer: what came of the picture as a line of JSON, and then the bytes of its parts.
-pub fn answer(outcome: Result<(Fitted, Vec<u8>), Unfit>) -> Vec<u8> {
+pub fn answer(outcome: Result<(Fitted, Vec<u8>), PictureError>) -> Vec<u8> {
     let line = serde_json::json!(outcome.as_ref().map(|(fitted, _)| fitted));
     [
         format!("{line}\n").into_bytes(),
@@ -80,17 +80,17 @@ pub fn answer(outcome: Result<(Fitted, Vec<u8>), Unfit>) -> Vec<u8> {
 }
 
 /// Gives the parts' bytes one after another. No side of a part is longer than `max_side`.
-pub fn fit(content: &[u8], max_side: u32) -> Result<(Fitted, Vec<u8>), Unfit> {
-    let name = format_of(content).ok_or(Unfit::NoPicture)?;
+pub fn fit(content: &[u8], max_side: u32) -> Result<(Fitted, Vec<u8>), PictureError> {
+    let name = format_of(content).ok_or(PictureError::NoPicture)?;
     let format = ImageFormat::from_extension(name).filter(ImageFormat::reading_enabled);
-    let format = format.ok_or_else(|| Unfit::Format(name.to_uppercase()))?;
+    let format = format.ok_or_else(|| PictureError::Format(name.to_uppercase()))?;
     let mut decoder = ImageReader::with_format(Cursor::new(content), format).into_decoder()?;
     let (width, height) = decoder.dimensions();
     if u64::from(width) * u64::from(height) > MAX_MEGAPIXELS * 1_000_000 || decoder.total_bytes() > MAX_DECODED_BYTES {
-        return Err(Unfit::TooLarge);
+        return Err(PictureError::TooLarge);
     }
     if width.min(height) == 0 {
-        return Err(Unfit::Damaged(page!("pictures").part("no pixels").into()));
+        return Err(PictureError::Damaged(page!("pictures").part("no pixels").into()));
     }
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     // Also a picture that goes as it is gets decoded, since a provider would refuse the whole request for a damaged one.

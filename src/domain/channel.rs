@@ -112,7 +112,7 @@ impl Batch {
 
 /// A message from a platform and what was decided about it: one line of the file that `routing debug` reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Heard {
+pub struct RoutingRecord {
     pub at: Timestamp,
     pub address: Address,
     pub place: Place,
@@ -142,7 +142,7 @@ pub struct Arrival {
 
 /// A group message that addressed nobody, kept as context for the next that does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Overheard {
+pub struct ContextMessage {
     /// Counts on from the one before it in its chat.
     pub number: u64,
     pub at: Timestamp,

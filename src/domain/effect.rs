@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, AgentId, QuestionId, RequestId, SessionKey, TaskId, TurnId, Upstream, Way};
+use super::{Address, AgentId, Direction, QuestionId, RequestId, SessionKey, TaskId, TurnId, Upstream};
 
 /// A hint, dispatched after its commit. Whatever it asks for can also be found in indexed rows after a crash.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +14,7 @@ pub enum Effect {
     /// A timer was set for this uptime.
     Alarm(u64),
     /// A chat on a platform has something to take in or to send.
-    Chat(Address, Way),
+    Chat(Address, Direction),
     /// The session's journal grew.
     Journaled(SessionKey),
     /// The event was stored under this id.

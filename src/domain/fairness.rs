@@ -12,14 +12,14 @@ use super::{Spend, is_default};
 
 /// The chat that a turn takes its slots for, together with that chat's threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Party {
+pub struct Tenant {
     /// A digest of its channel and id.
     pub chat: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub guest: bool,
 }
 
-impl Party {
+impl Tenant {
     /// How many of the slots it may hold. A slot is never taken back, so a guest must not get them all to begin with.
     pub fn share_of(self, slots: usize) -> usize {
         if self.guest { (slots / 4).max(1) } else { slots }

@@ -39,7 +39,7 @@ impl fmt::Display for LeaseId {
 
 /// What a worker shows to act on a turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
+pub struct LeaseToken {
     pub lease: LeaseId,
     pub ticket: Ticket,
 }
@@ -122,13 +122,13 @@ impl Session {
     }
 
     /// The live lease, if this is the agent's session and the hold shows it.
-    pub fn lease_of(&self, agent: &AgentId, hold: &Hold) -> Option<&Lease> {
+    pub fn lease_of(&self, agent: &AgentId, hold: &LeaseToken) -> Option<&Lease> {
         self.live_lease()
             .filter(|it| self.agent == *agent && it.id == hold.lease && it.ticket == hold.ticket.number)
     }
 
     /// Whether the hold's turn goes on, perhaps waiting for a person, and nobody has been given it since.
-    pub fn was_left_with(&self, hold: &Hold) -> bool {
+    pub fn was_left_with(&self, hold: &LeaseToken) -> bool {
         let lease = self
             .placement
             .as_ref()

@@ -49,14 +49,15 @@ pub struct Progress {
     /// The platform's id for the latest part.
     pub posted: Option<String>,
     /// Set before each attempt at the next part, and taken back if the attempt surely failed.
-    pub doubt: Option<Doubt>,
+    #[serde(rename = "doubt")]
+    pub unconfirmed: Option<Unconfirmed>,
     /// Why it is still here, after an attempt that failed.
     pub waiting: Option<Waiting>,
 }
 
 /// A part may have been posted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Doubt {
+pub struct Unconfirmed {
     pub since: Timestamp,
     /// So may its one marked repeat.
     pub repeated: bool,
@@ -101,7 +102,7 @@ pub struct StatusMessage {
 
 /// Into the runtime from a platform, or out to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Way {
+pub enum Direction {
     In,
     Out,
 }

@@ -15,7 +15,7 @@ pub const MAX_ROUNDS: usize = 3;
 pub struct OpenPlan {
     pub job: Job,
     pub waiting: u32,
-    /// Open tasks that they wait for, and whose results are not this job's to hear.
+    /// Open tasks that they wait for, and whose results are not owed to this job.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outside: Vec<TaskId>,
 }

@@ -1,4 +1,4 @@
-//! What it means that a request is a rehearsal. Other code asks here, and does not decide for itself.
+//! What it means that a request is a rehearsal, and what it may then do.
 //!
 //! Intake marks the request, and all its work inherits the mark. A rehearsal also has sessions and files of its own: see
 //! [`SessionKey::for_rehearsal`](super::SessionKey::for_rehearsal), and the workspace's `REHEARSALS` folder.
@@ -8,13 +8,18 @@ use super::Origin;
 const LABEL: &str = "[rehearsal] ";
 
 impl Origin {
-    /// Whether it counts in what outlasts it: daily spend, usage, agents' track records and their notes.
+    /// Whether it counts in what outlasts it: daily spend, usage, agents' track records, their notes and a group's context.
     pub fn leaves_records(&self) -> bool {
         !self.rehearsal
     }
 
     /// Whether it may use models, MCP servers and outside agents. If not, a stand-in answers.
     pub fn uses_services(&self) -> bool {
+        !self.rehearsal
+    }
+
+    /// Whether its tasks may work in a project. If not, they stay in their agents' workspaces.
+    pub fn uses_projects(&self) -> bool {
         !self.rehearsal
     }
 

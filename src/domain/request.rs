@@ -56,7 +56,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Its caller keeps a connection open until the answer, and so would rather hear of a failure than wait for hours.
+    /// Its caller keeps a connection open until the answer, and so would rather get a failure than wait for hours.
     pub fn holds_connection(&self) -> bool {
         self.address.channel == API && !self.unattended
     }
@@ -125,7 +125,7 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "is_default")]
     pub roles: Vec<String>,
     pub created: Timestamp,
-    /// The uptime at which the chat next hears how it is going.
+    /// The uptime at which the chat is next told how it is going.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress_at: Option<u64>,
     /// What the turn that answers it waits for. Its tasks say so themselves.

@@ -44,7 +44,7 @@ pub struct Run {
     pub starter: Starter,
     /// The last answer that one of its agents gave in the chat.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub said: Option<Said>,
+    pub said: Option<LastAnswer>,
 }
 
 impl Run {
@@ -63,7 +63,7 @@ impl Run {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Said {
+pub enum LastAnswer {
     Message(u64),
     /// The agent chose silence.
     Nothing,

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AgentId, BatchId, Input, OpenPlan, Party, PendingAnswer, Placement, QuestionId, Recovery, RequestId,
-    SessionKey, SessionKind, Spend, Stall, Steer, TaskId, Timestamp, TurnId, WaitingOn, is_default,
+    Address, AgentId, BatchId, Input, OpenPlan, PendingAnswer, Placement, ProviderWait, QuestionId, Recovery,
+    RequestId, SessionKey, SessionKind, Spend, Steer, TaskId, Tenant, Timestamp, TurnId, WaitingOn, is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Whether the job has tasks that the session has yet to hear about, or waits for a command or a person.
+    /// Whether the job has tasks that the session has had no result for, or waits for a command or a person.
     pub fn awaits(&self, job: Job) -> bool {
         self.pending.iter().any(|pending| pending.job == job)
             || self
@@ -144,16 +144,16 @@ pub struct Ticket {
     pub number: u64,
     pub session: SessionKey,
     pub turn: TurnId,
-    #[serde(default)]
-    pub party: Party,
+    #[serde(default, rename = "party")]
+    pub tenant: Tenant,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub id: TurnId,
     pub job: Job,
-    #[serde(default)]
-    pub party: Party,
+    #[serde(default, rename = "party")]
+    pub tenant: Tenant,
     /// Its row in the index of runnable turns. None while it waits for a person or a provider.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ticket: Option<u64>,
@@ -195,8 +195,8 @@ pub struct Turn {
     /// Only ever a provider. With a ticket as well, it runs only to find out whether the wait is over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_on: Option<WaitingOn>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stall: Option<Stall>,
+    #[serde(default, skip_serializing_if = "is_default", rename = "stall")]
+    pub provider_wait: Option<ProviderWait>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub recovery: Recovery,
     /// It is the one call of a `/tools/invoke`, made in this session's name.
@@ -213,11 +213,11 @@ impl Turn {
         }
     }
 
-    pub fn new(id: TurnId, job: Job, party: Party, first: u64, reviews: bool) -> Self {
+    pub fn new(id: TurnId, job: Job, tenant: Tenant, first: u64, reviews: bool) -> Self {
         Self {
             id,
             job,
-            party,
+            tenant,
             ticket: None,
             first,
             reviews,
@@ -232,7 +232,7 @@ impl Turn {
             rounds: Vec::new(),
             doubtful: Vec::new(),
             waiting_on: None,
-            stall: None,
+            provider_wait: None,
             recovery: Recovery::default(),
             on_behalf_of: None,
         }

@@ -111,7 +111,7 @@ pub struct Waiter {
 
 /// What a turn remembers from its first wait for a provider until a model answers it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stall {
+pub struct ProviderWait {
     pub upstream: Upstream,
     /// See [`Waiter::since`].
     pub since: u64,

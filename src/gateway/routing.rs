@@ -55,8 +55,8 @@ struct RoutedMessage {
 }
 
 impl RoutedMessage {
-    fn new(config: &Config, heard: Heard) -> Self {
-        let Heard {
+    fn new(config: &Config, heard: RoutingRecord) -> Self {
+        let RoutingRecord {
             at,
             address,
             place,
@@ -103,9 +103,9 @@ impl RoutedMessage {
 #[utoipa::path(get, path = "/api/v1/routing/recent", responses((status = 200, body = [RoutedMessage])))]
 async fn recent_routes(State(gateway): State<Gateway>) -> Result<Json<Vec<RoutedMessage>>> {
     let config = gateway.config();
-    let mut heard = config.home.heard().map_err(ApiError::internal)?;
+    let mut heard = config.home.routing_records().map_err(ApiError::internal)?;
     heard.extend(gateway.read(said_in_rooms).await?);
-    heard.sort_by_key(|heard| Reverse(heard.at));
+    heard.sort_by_key(|record| Reverse(record.at));
     Ok(Json(
         heard
             .into_iter()
@@ -116,7 +116,7 @@ async fn recent_routes(State(gateway): State<Gateway>) -> Result<Json<Vec<Routed
 }
 
 /// The messages of rooms that opened the latest requests.
-fn said_in_rooms(store: &Store) -> Result<Vec<Heard>> {
+fn said_in_rooms(store: &Store) -> Result<Vec<RoutingRecord>> {
     let requests = REQUESTS.scan(&()).reverse().limit(RECENT).read(store)?;
     let rooms: HashSet<_> = requests
         .iter()
@@ -132,7 +132,7 @@ fn said_in_rooms(store: &Store) -> Result<Vec<Heard>> {
                 .filter(|it| it.kind == MessageKind::User)
                 .filter_map(|message| {
                     let request = requests.iter().find(|request| Some(request.id) == message.request)?;
-                    Some(Heard {
+                    Some(RoutingRecord {
                         at: message.at,
                         address: room.clone(),
                         place: Place::default(),

@@ -36,7 +36,7 @@ pub struct NewRun {
     pub cwd: Option<String>,
     /// Variables for its commands. They are never stored, so a restart of the service loses them.
     pub env: Option<HashMap<String, String>>,
-    /// The room that hears of it.
+    /// The room that is told of it.
     pub room: Option<String>,
     /// The caller follows it to its end, so with no room it fails rather than wait for a provider that is down.
     pub attended: bool,

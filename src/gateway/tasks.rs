@@ -256,7 +256,7 @@ async fn show_task(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Re
     ))
 }
 
-/// Cancels a task and all below it. Its requester hears.
+/// Cancels a task and all below it. Its requester is told.
 #[utoipa::path(post, path = "/api/v1/tasks/{id}/cancel", params(("id" = TaskId, Path)),
     responses((status = 200, body = TaskView), (status = 409, description = "It has already ended.")))]
 async fn cancel_task(State(gateway): State<Gateway>, Path(id): Path<TaskId>) -> Result<Json<TaskView>> {

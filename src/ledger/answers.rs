@@ -23,7 +23,7 @@ pub(super) fn final_speech(txn: &Txn, token: &Token, reply: &Reply) -> Result<Sp
 }
 
 /// A caller of the API is given one message. A workflow's request has no opening, and no answer to put words into.
-fn hears_only_the_answer(request: &Request) -> bool {
+fn gets_only_the_answer(request: &Request) -> bool {
     request.origin.address.channel == API && request.opening > 0 && request.outcome.is_none()
 }
 
@@ -122,17 +122,13 @@ pub(super) fn remark(txn: &mut Txn, token: &Token, speech: Speech) -> Result<App
     };
     let chose = chooses(&request, token, &speech).then(|| WORDS.part("no file goes out"));
     post_early(txn, &request, token, speech)?;
-    let outcome = WORDS.part(if hears_only_the_answer(&request) {
-        "held"
-    } else {
-        "sent"
-    });
+    let outcome = WORDS.part(if gets_only_the_answer(&request) { "held" } else { "sent" });
     Ok(Applied::ok(
         [outcome, chose.unwrap_or_default()].join("\n").trim_end().into(),
     ))
 }
 
-/// Says something before the answer, or keeps it for the answer where nothing else is heard.
+/// Says something before the answer, or keeps it for the answer where only that is delivered.
 pub(super) fn post_early(txn: &mut Txn, request: &Request, token: &Token, speech: Speech) -> Result<()> {
     if let Some(files) = &speech.files {
         let chose = chooses(request, token, &speech);
@@ -142,7 +138,7 @@ pub(super) fn post_early(txn: &mut Txn, request: &Request, token: &Token, speech
             request.files.retain(|file| !chose && !files.contains(file));
         })?;
     }
-    if hears_only_the_answer(request) {
+    if gets_only_the_answer(request) {
         return hold(txn, &request.session, request.job(), speech.text.into());
     }
     post_speech(txn, request, &token.session.agent(), token.job.task, speech).map(drop)
@@ -169,7 +165,7 @@ pub(super) fn answer_request(txn: &mut Txn, id: RequestId, Speech { mut text, fi
         }
     });
     files.retain(|file| !request.sent.contains(file));
-    if hears_only_the_answer(&request) {
+    if gets_only_the_answer(&request) {
         files.splice(..0, request.sent.iter().cloned());
     }
     if files != request.files {

@@ -223,7 +223,7 @@ pub(super) fn task_list(rows: &impl Rows, session: &Session) -> Result<String> {
     })
 }
 
-/// The tasks that a session has yet to hear about, for the tail of its every model request.
+/// The tasks that a session has had no result for, for the tail of its every model request.
 pub fn open_tasks(rows: &impl Rows, session: &Session) -> Result<Option<String>> {
     let tasks = load(rows, session.pending.iter().map(|pending| pending.task).take(LISTED))?;
     let rest: Vec<String> = session

@@ -24,9 +24,9 @@ fn whole_chat(txn: &Txn, chat: &Address) -> Result<(String, String)> {
     Ok((chat.channel.clone(), parent.unwrap_or_else(|| chat.peer.clone())))
 }
 
-pub(super) fn party_of(txn: &Txn, origin: &Origin) -> Result<Party> {
+pub(super) fn tenant_of(txn: &Txn, origin: &Origin) -> Result<Tenant> {
     let (channel, peer) = whole_chat(txn, &origin.address)?;
-    Ok(Party {
+    Ok(Tenant {
         chat: text::digest([channel.as_str(), &peer]),
         guest: origin.access.is_guest(),
     })

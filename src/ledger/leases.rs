@@ -49,7 +49,7 @@ impl Numbered {
 }
 
 /// Claims a turn for the worker called `name`. Asking again changes nothing. None if there is nothing to run.
-pub fn lease(txn: &mut Txn, hold: &Hold, worker: WorkerId, name: &str) -> Result<Option<Claim>> {
+pub fn lease(txn: &mut Txn, hold: &LeaseToken, worker: WorkerId, name: &str) -> Result<Option<Claim>> {
     let key = &hold.ticket.session;
     let known = SESSIONS
         .get(txn, key)?
@@ -86,7 +86,7 @@ pub fn lease(txn: &mut Txn, hold: &Hold, worker: WorkerId, name: &str) -> Result
 }
 
 /// Applies what a worker of `agent` sends, unless that has been done. Says whether the turn goes on.
-pub fn apply_leased(txn: &mut Txn, agent: &AgentId, hold: &Hold, sent: Numbered) -> Result<bool> {
+pub fn apply_leased(txn: &mut Txn, agent: &AgentId, hold: &LeaseToken, sent: Numbered) -> Result<bool> {
     let key = &hold.ticket.session;
     let session = SESSIONS.get(txn, key)?.ok_or(LedgerError::Stale)?;
     let Lease { token, applied, .. } = session.lease_of(agent, hold).ok_or(LedgerError::Stale)?.clone();
@@ -170,7 +170,7 @@ fn may_act(txn: &Txn, session: &Session, action: &Action) -> Result<(), String> 
 }
 
 /// Ends a lease: its worker can write nothing more, and the turn is in the queue again.
-pub fn release(txn: &mut Txn, hold: &Hold, why: &str) -> Result<()> {
+pub fn release(txn: &mut Txn, hold: &LeaseToken, why: &str) -> Result<()> {
     let key = &hold.ticket.session;
     let lease = SESSIONS
         .get(txn, key)?

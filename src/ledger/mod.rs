@@ -57,7 +57,7 @@ pub use intake::{MAX_MESSAGE_BYTES, Receipt};
 pub use invocations::Invoked;
 pub use language::language_of;
 pub use leases::Numbered;
-pub use repair::{Mended, Readable, Transcript};
+pub use repair::{Readable, RowRepairs, Transcript};
 use requests::NewRequest;
 pub use retention::{Expired, Sweep};
 pub use turns::Claim;

@@ -64,7 +64,7 @@ pub(super) fn refusal(txn: &Txn, new: &NewTask, origin: &Origin) -> Result<Optio
 
 /// Puts a task that is being made into its project, if it has one. A rehearsal touches no project.
 pub(super) fn place(txn: &mut Txn, wanted: Option<String>, task: &mut Task, origin: &Origin) -> Result<()> {
-    let Some(name) = wanted.filter(|_| !origin.rehearsal) else {
+    let Some(name) = wanted.filter(|_| origin.uses_projects()) else {
         return Ok(());
     };
     // What a schedule has an agent do is mostly a reminder or a digest.
@@ -186,7 +186,7 @@ pub(super) fn results_are_ready(txn: &Txn, session: &Session, job: Job) -> Resul
     Ok(true)
 }
 
-/// Records what an ended task has left, tells its chat, and lets its requester hear.
+/// Records what an ended task has left, tells its chat, and releases its result to its requester.
 pub fn record_changes(txn: &mut Txn, id: TaskId, changes: Changes) -> Result<()> {
     let Some(mut task) = TASKS.get(txn, &id)? else {
         return Ok(());

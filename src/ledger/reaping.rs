@@ -47,7 +47,7 @@ fn time_out(txn: &mut Txn, id: TaskId) -> Result<()> {
     )
 }
 
-/// Makes sure that a request's chat hears from it, should it take long.
+/// Makes sure that a request's chat gets word of it, should it take long.
 pub(super) fn watch(txn: &mut Txn, id: RequestId) -> Result<()> {
     let request = REQUESTS.need(txn, &id)?;
     if let Some(every) = txn.config.limits.progress_every

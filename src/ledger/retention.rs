@@ -32,7 +32,7 @@ pub enum Sweep {
     Sessions(Option<SessionKey>),
     Chats(Option<Address>),
     Seen(Option<(Address, String)>),
-    Overheard(Option<(Address, u64)>),
+    Context(Option<(Address, u64)>),
     Outbox(Option<(Address, u64)>),
     Arrivals(Option<(Address, u64)>),
     Events,
@@ -106,20 +106,20 @@ pub fn expired(txn: &Txn, sweep: &Sweep, cutoff: Timestamp) -> Result<Expired> {
             }
             Some(
                 rows.last()
-                    .map_or(Sweep::Overheard(None), |last| Sweep::Seen(Some(key(last)))),
+                    .map_or(Sweep::Context(None), |last| Sweep::Seen(Some(key(last)))),
             )
         }
-        Sweep::Overheard(after) => {
-            let rows = page_after(OVERHEARD.scan(&()), after).read(txn)?;
-            let key = |row: &Overheard| (row.message.address.clone(), row.number);
+        Sweep::Context(after) => {
+            let rows = page_after(CONTEXT_MESSAGES.scan(&()), after).read(txn)?;
+            let key = |row: &ContextMessage| (row.message.address.clone(), row.number);
             page.dropped.extend(
                 rows.iter()
                     .filter(|row| row.at < cutoff)
-                    .map(|row| OVERHEARD.line(&key(row), row)),
+                    .map(|row| CONTEXT_MESSAGES.line(&key(row), row)),
             );
             Some(
                 rows.last()
-                    .map_or(Sweep::Outbox(None), |last| Sweep::Overheard(Some(key(last)))),
+                    .map_or(Sweep::Outbox(None), |last| Sweep::Context(Some(key(last)))),
             )
         }
         Sweep::Outbox(after) => Some(stranded_outbox(txn, after, platform_cutoff, &mut page)?),

@@ -276,11 +276,11 @@ pub fn post_for_run(txn: &mut Txn, token: &Token, agent: Option<AgentId>, text: 
     let Some(agent) = agent else {
         return requests::alert(txn, &request, Some(run), Notice::verbatim(text));
     };
-    let mut said = Said::Nothing;
+    let mut said = LastAnswer::Nothing;
     if text.trim() != NO_REPLY {
         let label = request.origin.answer_label();
         let reply = requests::new_message(txn, MessageKind::Reply, agent.as_str(), format!("{label}{text}"));
-        said = Said::Message(requests::post(
+        said = LastAnswer::Message(requests::post(
             txn,
             &request.origin.address,
             ChatMessage {
@@ -354,7 +354,7 @@ pub(super) fn run_ended(txn: &mut Txn, task: &Task, request: &Request) -> Result
         posted = Some(requests::post(txn, chat, message)?);
     }
     let (ending, message) = match (task.state, run.said) {
-        (TaskState::Completed, Some(Said::Message(seq))) => (Ending::Answered, Some(seq)),
+        (TaskState::Completed, Some(LastAnswer::Message(seq))) => (Ending::Answered, Some(seq)),
         (TaskState::Completed, _) => (Ending::Answered, posted),
         (TaskState::Cancelled, _) => (Ending::Stopped, posted),
         _ => (Ending::Failed, posted),

@@ -192,8 +192,8 @@ pub(super) fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: I
         })?,
         None => txn.edit(&REQUESTS, &job.request, |request| request.opening = first)?,
     }
-    let party = guests::party_of(txn, &REQUESTS.need(txn, &job.request)?.origin)?;
-    let turn = Turn::new(TurnId(txn.serial()), job, party, first, reviews);
+    let tenant = guests::tenant_of(txn, &REQUESTS.need(txn, &job.request)?.origin)?;
+    let turn = Turn::new(TurnId(txn.serial()), job, tenant, first, reviews);
     txn.edit(&SESSIONS, key, |session| session.turn = Some(turn))?;
     issue_ticket(txn, key)
 }
@@ -201,9 +201,9 @@ pub(super) fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: I
 /// Makes a session's turn runnable. Until it is claimed, its task is in a queue and its clock stands still.
 pub(super) fn issue_ticket(txn: &mut Txn, key: &SessionKey) -> Result<()> {
     let number = txn.serial();
-    let (turn, job, party) = turns::edit_turn(txn, key, |turn| {
+    let (turn, job, tenant) = turns::edit_turn(txn, key, |turn| {
         turn.ticket = Some(number);
-        (turn.id, turn.job, turn.party)
+        (turn.id, turn.job, turn.tenant)
     })?;
     txn.put(
         &TICKETS,
@@ -212,7 +212,7 @@ pub(super) fn issue_ticket(txn: &mut Txn, key: &SessionKey) -> Result<()> {
             number,
             session: key.clone(),
             turn,
-            party,
+            tenant,
         },
     );
     txn.effects.push(Effect::Wake(key.agent()));

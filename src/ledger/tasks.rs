@@ -21,7 +21,7 @@ use crate::{
 pub(super) const MAX_FAILURES: usize = 3;
 const MAX_MARKS: usize = 100;
 
-/// Ends a task, unless it has ended. Its own tasks end with it, and its owner is due to hear.
+/// Ends a task, unless it has ended. Its own tasks end with it, and its owner is told.
 pub(super) fn settle(txn: &mut Txn, id: TaskId, mut report: Report) -> Result<()> {
     let task = TASKS.need(txn, &id)?;
     if !task.state.is_open() {
@@ -135,7 +135,7 @@ fn account_for(txn: &mut Txn, task: &Task) -> Result<()> {
     Ok(())
 }
 
-/// Cancels a task whose owner no longer wants to hear of it.
+/// Cancels a task whose owner no longer wants its result.
 pub(super) fn withdraw(txn: &mut Txn, id: TaskId, why: impl Into<Notice>) -> Result<()> {
     let task = TASKS.need(txn, &id)?;
     plans::stop_waiting(txn, &task)?;
@@ -147,7 +147,7 @@ pub(super) fn withdraw(txn: &mut Txn, id: TaskId, why: impl Into<Notice>) -> Res
     settle(txn, id, Report::ended_by(TaskState::Cancelled, why))
 }
 
-/// Cancels a task for its owner. A job other than the caller's is woken to hear of it, or it would wait for ever.
+/// Cancels a task for its owner. A job other than the caller's is woken and told, or it would wait for ever.
 pub(super) fn cancel_own(txn: &mut Txn, token: &Token, task: &Task) -> Result<()> {
     let why = Cause::CancelledBy {
         by: task.owner.agent().to_string(),
@@ -165,7 +165,7 @@ pub(super) fn own_task(txn: &Txn, token: &Token, id: TaskId) -> Result<Result<Ta
     Ok(own.ok_or_else(|| Applied::error(WORDS.fill("no such task", &[("id", &id)]))))
 }
 
-/// Cancels a task and all below it, for an operator. Its requester hears.
+/// Cancels a task and all below it, for an operator. Its requester is told.
 pub fn cancel_task(txn: &mut Txn, id: TaskId, by: &str) -> Result<Task> {
     let Task { state, request, .. } = known_task(txn, id)?;
     if !state.is_open() {

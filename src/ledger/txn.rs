@@ -106,7 +106,7 @@ impl Txn {
         })
     }
 
-    /// Whether the commit must be on the disk before anybody hears of it.
+    /// Whether the commit must be on the disk before anybody is told of it.
     pub fn needs_sync(&self) -> bool {
         self.needs_sync
     }

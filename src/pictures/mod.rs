@@ -12,7 +12,7 @@ use std::{
 pub use keep::keep;
 use parking_lot::Mutex;
 
-pub use crate::convert::picture::{Fitted, Unfit};
+pub use crate::convert::picture::{Fitted, PictureError};
 use crate::{
     adapters::model::Image,
     config::Config,
@@ -39,26 +39,31 @@ pub struct Prepared {
     path: PathBuf,
 }
 
-impl From<io::Error> for Unfit {
+impl From<io::Error> for PictureError {
     fn from(error: io::Error) -> Self {
         Self::Failed(error.to_string())
     }
 }
 
-pub async fn prepare(config: &Config, blobs: &Blobs, file: &FileRef) -> Result<Prepared, Unfit> {
+pub async fn prepare(config: &Config, blobs: &Blobs, file: &FileRef) -> Result<Prepared, PictureError> {
     let path = cached(config, file);
     if !is_prepared(config, file) {
         let job = Job::Picture {
             max_side: config.pictures.max_side,
         };
         let (blobs, file) = (blobs.clone(), file.clone());
-        let content = blocking(move || blobs.read(&file).map_err(|error| Unfit::Failed(error.to_string()))).await?;
+        let content = blocking(move || {
+            blobs
+                .read(&file)
+                .map_err(|error| PictureError::Failed(error.to_string()))
+        })
+        .await?;
         let answer = match convert::run(job, content).await {
             Ok(answer) => answer,
             // These are kept too, or each later model call would wait for the same failure.
-            Err(ConvertError::TooLarge(_)) => picture::answer(Err(Unfit::TooLarge)),
-            Err(ConvertError::Damaged(why)) => picture::answer(Err(Unfit::Damaged(why))),
-            Err(error) => return Err(Unfit::Failed(error.to_string())),
+            Err(ConvertError::TooLarge(_)) => picture::answer(Err(PictureError::TooLarge)),
+            Err(ConvertError::Damaged(why)) => picture::answer(Err(PictureError::Damaged(why))),
+            Err(error) => return Err(PictureError::Failed(error.to_string())),
         };
         let (folder, path) = (config.home.picture_cache(), path.clone());
         blocking(move || Ok(save(&folder, &path, &answer)?)).await?;
@@ -103,7 +108,7 @@ fn save(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
 
 impl Prepared {
     /// Its first `count` parts.
-    pub async fn images(&self, count: usize) -> Result<Vec<Image>, Unfit> {
+    pub async fn images(&self, count: usize) -> Result<Vec<Image>, PictureError> {
         let path = self.path.clone();
         blocking(move || {
             let (fitted, mut file) = open(&path)?;
@@ -118,13 +123,15 @@ impl Prepared {
     }
 }
 
-fn open(path: &Path) -> Result<(Fitted, BufReader<File>), Unfit> {
+fn open(path: &Path) -> Result<(Fitted, BufReader<File>), PictureError> {
     let (mut file, mut line) = (BufReader::new(File::open(path)?), String::new());
     file.read_line(&mut line)?;
-    let outcome: Result<Fitted, Unfit> = serde_json::from_str(&line).map_err(io::Error::from)?;
+    let outcome: Result<Fitted, PictureError> = serde_json::from_str(&line).map_err(io::Error::from)?;
     Ok((outcome?, file))
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Unfit> + Send + 'static) -> Result<T, Unfit> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, PictureError> + Send + 'static,
+) -> Result<T, PictureError> {
     tokio::task::spawn_blocking(work).await.map_err(io::Error::from)?
 }

@@ -90,7 +90,7 @@ impl Worktree {
         }
         let mut state = match known {
             Some(mut state) => {
-                // Its agent may have broken the repository. It can still mend that, or work without git.
+                // Its agent may have broken the repository. It can still fix that, or work without git.
                 let shown = files.refresh(&repository, &branch_name(&self.name, 1)).await;
                 state.known.extend(shown.unwrap_or_default());
                 state

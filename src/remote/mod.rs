@@ -10,5 +10,5 @@ mod transfers;
 mod worker;
 
 pub use link::LinkError;
-pub use service::{Desk, RemoteAgent, WorkerStatus};
+pub use service::{Broker, RemoteAgent, WorkerStatus};
 pub use worker::Worker;

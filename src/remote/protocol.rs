@@ -55,32 +55,32 @@ impl Names {
 #[serde(rename_all = "snake_case")]
 pub enum Call {
     /// The heartbeat. It renews the leases that it lists, and gives up the others. Gives [`Orders`].
-    Poll { worker: Profile, holds: Vec<Hold> },
+    Poll { worker: Profile, holds: Vec<LeaseToken> },
     /// Takes up an offer. Gives a [`Handover`].
-    Claim(Hold),
+    Claim(LeaseToken),
     /// Gives the [`Update`] since the entry `read`, or none if the turn has ended or waits.
     Apply {
-        hold: Hold,
+        hold: LeaseToken,
         commands: Numbered,
         read: u64,
         opening: u64,
     },
     /// Asks for a file of one of the session's entries, or else for one that its tools made or found. Gives a [`Transfer`].
     Fetch {
-        hold: Hold,
+        hold: LeaseToken,
         entry: Option<u64>,
         file: FileRef,
     },
     /// Hands in a file, so that commands under this lease may name it.
     Store {
-        hold: Hold,
+        hold: LeaseToken,
         #[serde(rename = "parcel")]
         transfer: Transfer,
     },
     /// Tells of the commands on this machine. Gives the jobs that are over.
     Commands(HostReport),
     /// Looks into the past of the turn's chat. Gives a [`crate::search::Recalled`], whose files may then be fetched.
-    Recall { hold: Hold, lookup: Lookup },
+    Recall { hold: LeaseToken, lookup: Lookup },
     /// Says which lines for the agent's notes were written. Gives the next ones.
     Memos { site: String, written: Vec<u64> },
 }
@@ -117,7 +117,7 @@ pub struct Profile {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Orders {
-    pub offered: Vec<Hold>,
+    pub offered: Vec<LeaseToken>,
     /// Their turns were cancelled, or went to another worker.
     pub revoked: Vec<LeaseId>,
 }

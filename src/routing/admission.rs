@@ -21,7 +21,7 @@ pub fn admit(config: &Config, chat: &Chat<'_>, naming: Naming, agent: &AgentId) 
     // Bindings can be tried out before their channel is set up.
     let usual = AccessRules::default();
     let rules = chat.account.map_or(&usual, |account| &account.rules);
-    let gate = Gate {
+    let gate = Screening {
         config,
         chat,
         rules,
@@ -65,7 +65,7 @@ fn is(sender: &Sender, channel: &str, id: &str) -> bool {
             .any(|own| own.trim_start_matches('@').eq_ignore_ascii_case(id))
 }
 
-struct Gate<'a> {
+struct Screening<'a> {
     config: &'a Config,
     chat: &'a Chat<'a>,
     rules: &'a AccessRules,
@@ -73,7 +73,7 @@ struct Gate<'a> {
     operator: bool,
 }
 
-impl<'a> Gate<'a> {
+impl<'a> Screening<'a> {
     fn channel(&self) -> &str {
         &self.chat.inbound.address.channel
     }

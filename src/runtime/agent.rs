@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Runtime;
 use crate::{
-    domain::{AgentId, FairQueue, Lane, Party, Ticket, TurnId},
+    domain::{AgentId, FairQueue, Lane, Tenant, Ticket, TurnId},
     store::{StoreError, tables::TICKETS},
 };
 
@@ -63,34 +63,34 @@ struct Queue {
     /// There may be tickets beyond the cursor.
     unread: bool,
     /// The numbers of tickets that wait for a place.
-    waiting: FairQueue<Party, u64>,
+    waiting: FairQueue<Tenant, u64>,
     running: Running,
 }
 
 #[derive(Default)]
 struct Running {
     /// By ticket. Dropping a runner aborts its model call and its commands.
-    turns: HashMap<u64, (TurnId, Party, AbortOnDropHandle<()>)>,
-    by_party: HashMap<Party, usize>,
+    turns: HashMap<u64, (TurnId, Tenant, AbortOnDropHandle<()>)>,
+    by_tenant: HashMap<Tenant, usize>,
 }
 
 impl Running {
     /// Whether a chat may start another turn, where `slots` model calls and `places` turns run at once.
-    fn has_room(&self, party: Party, slots: usize, places: usize) -> bool {
-        let own = self.by_party.get(&party).copied().unwrap_or(0);
+    fn has_room(&self, tenant: Tenant, slots: usize, places: usize) -> bool {
+        let own = self.by_tenant.get(&tenant).copied().unwrap_or(0);
         let is_full = self.turns.len() >= places;
-        if party.guest {
-            !is_full && own < party.share_of(slots) + FEW_TURNS
+        if tenant.guest {
+            !is_full && own < tenant.share_of(slots) + FEW_TURNS
         } else {
             !is_full || own < FEW_TURNS
         }
     }
 
     fn end(&mut self, ticket: u64) {
-        if let Some((_, party, _)) = self.turns.remove(&ticket) {
-            match self.by_party.get_mut(&party) {
+        if let Some((_, tenant, _)) = self.turns.remove(&ticket) {
+            match self.by_tenant.get_mut(&tenant) {
                 Some(own @ 2..) => *own -= 1,
-                _ => drop(self.by_party.remove(&party)),
+                _ => drop(self.by_tenant.remove(&tenant)),
             }
         }
     }
@@ -169,23 +169,23 @@ impl AgentActor {
             for ticket in &latest {
                 queue.cursor = ticket.number;
                 if !queue.running.turns.contains_key(&ticket.number) {
-                    queue.waiting.push(ticket.party, ticket.number);
+                    queue.waiting.push(ticket.tenant, ticket.number);
                 }
             }
         }
         let Queue { waiting, running, .. } = queue;
         while running.turns.len() < places.saturating_add(SPARE_TURNS)
-            && let Some((party, number)) = waiting.pop(|party| running.has_room(party, slots, places))
+            && let Some((tenant, number)) = waiting.pop(|tenant| running.has_room(tenant, slots, places))
         {
             let ticket = match latest.binary_search_by_key(&number, |ticket| ticket.number) {
                 Ok(at) => Some(latest[at].clone()),
                 Err(_) => TICKETS.get(store, &(self.id.clone(), lane, number))?,
             };
             if let Some(ticket) = ticket {
-                *running.by_party.entry(party).or_default() += 1;
+                *running.by_tenant.entry(tenant).or_default() += 1;
                 running
                     .turns
-                    .insert(number, (ticket.turn, party, self.run(myself, ticket)));
+                    .insert(number, (ticket.turn, tenant, self.run(myself, ticket)));
             }
         }
         Ok(())

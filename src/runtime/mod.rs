@@ -40,9 +40,9 @@ use crate::{
     config::{Config, Secret},
     domain::*,
     ledger::{self, Ledger, LedgerError, Receipt},
-    remote::Desk,
+    remote::Broker,
     search::Search,
-    store::{Changes, Hold, Store, StoreError, tables::REQUESTS},
+    store::{Changes, Store, StoreError, StoreLock, tables::REQUESTS},
     tools::{MemorySearch, Scope, Tool},
     turn::{self, Permits, Preview, Services, Stop},
     workspace::Blobs,
@@ -70,7 +70,7 @@ struct Inner {
     /// The turns that are running.
     turns: TaskTracker,
     /// One for each remote agent.
-    desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
+    brokers: Mutex<HashMap<AgentId, Arc<Broker>>>,
     keeps_schedules: AtomicBool,
     upkeep: retention::Upkeep,
     /// Those that no config names. They are added to each.
@@ -84,7 +84,7 @@ impl Runtime {
             Arc::make_mut(&mut config).rehearsing = true;
         }
         let changes = (config.limits.backups > 0).then(|| Changes::of(&config.home.backups()));
-        let store = Store::open_held(Hold::take(&config.home.store())?, changes)?;
+        let store = Store::open_held(StoreLock::take(&config.home.store())?, changes)?;
         let dispatcher = Arc::new(Dispatcher::new());
         let effects = dispatcher.clone();
         let (blobs, halt) = (Blobs::new(config.home.files()), CancellationToken::new());
@@ -114,7 +114,7 @@ impl Runtime {
             search,
             dispatcher,
             supervisor: OnceCell::new(),
-            desks: Mutex::default(),
+            brokers: Mutex::default(),
             turns,
             keeps_schedules: true.into(),
             upkeep: Default::default(),

@@ -1,4 +1,4 @@
-//! Remote agents: each has a desk that hands its turns to workers, and an actor that keeps the desk connected.
+//! Remote agents: each has a broker that hands its turns to workers, and an actor that keeps the broker connected.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::{
     config::Config,
     domain::*,
     ledger::LedgerError,
-    remote::{Desk, RemoteAgent},
+    remote::{Broker, RemoteAgent},
     store::tables::{SESSIONS, TASKS},
     turn,
 };
@@ -25,7 +25,7 @@ impl Runtime {
             .agents
             .values()
             .filter(|agent| agent.remote)
-            .map(|agent| self.desk(&agent.id).status())
+            .map(|agent| self.broker(&agent.id).status())
             .collect()
     }
 
@@ -60,7 +60,7 @@ impl Runtime {
         // At a shutdown the lease stays in the ledger, and the worker goes on with the next start.
         services
             .drain
-            .run_until_cancelled(self.desk(&ticket.session.agent()).run(ticket))
+            .run_until_cancelled(self.broker(&ticket.session.agent()).run(ticket))
             .await
             .unwrap_or(Ok(()))
     }
@@ -95,9 +95,9 @@ impl Runtime {
         Ok(task.is_none_or(|task| matches!(task.kind, TaskKind::Spawn | TaskKind::Send)))
     }
 
-    fn desk(&self, id: &AgentId) -> Arc<Desk> {
+    fn broker(&self, id: &AgentId) -> Arc<Broker> {
         let open = || {
-            Desk::new(
+            Broker::new(
                 id.clone(),
                 self.ledger().clone(),
                 self.blobs().clone(),
@@ -105,15 +105,15 @@ impl Runtime {
             )
             .into()
         };
-        self.0.desks.lock().entry(id.clone()).or_insert_with(open).clone()
+        self.0.brokers.lock().entry(id.clone()).or_insert_with(open).clone()
     }
 }
 
 async fn keep_desk((runtime, id): (Runtime, AgentId), stop: CancellationToken) -> Result<(), LedgerError> {
-    let desk = runtime.desk(&id);
+    let broker = runtime.broker(&id);
     let serve = async {
         while runtime.config().is_remote(&id) {
-            desk.serve().await;
+            broker.serve().await;
         }
     };
     stop.run_until_cancelled(runtime.0.services.drain.run_until_cancelled(serve))

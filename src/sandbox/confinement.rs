@@ -11,7 +11,7 @@ use super::{
     grants::Grants,
     jobs::Shared,
     kernel::{Entry, Jail, Peers, Watch},
-    proxy::{Gate, Proxy},
+    proxy::{Firewall, Proxy},
     tmp_words,
 };
 use crate::{config::ExecNetwork, workspace::Workspace};
@@ -25,7 +25,7 @@ pub(super) struct Terms<'a> {
     pub temp: &'a Path,
     pub cwd: &'a Path,
     pub peers: Arc<Peers>,
-    pub gate: Gate,
+    pub firewall: Firewall,
     /// Its script has "/tmp" in it.
     pub names_tmp: bool,
 }
@@ -85,7 +85,7 @@ impl Confinement {
             temp,
             cwd: &cwd,
             peers: shared.peers.clone(),
-            gate: proxy.gate(),
+            firewall: proxy.firewall(),
             names_tmp,
         };
         let (jail, entry) = Jail::new(terms).map_err(SandboxError::Confine)?.unzip();
@@ -132,6 +132,6 @@ impl Confinement {
     }
 
     pub fn refusals(&self) -> Vec<String> {
-        self.proxy.gate().refusals()
+        self.proxy.firewall().refusals()
     }
 }

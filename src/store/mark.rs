@@ -1,7 +1,7 @@
 //! How far the log is known to be on the disk.
 //!
 //! A log that ends before its mark is damaged. One that ends after it, in the middle of a record, was torn by a crash,
-//! and nobody had heard of that commit. The mark is written after each sync and is not synced itself, so it adds no
+//! and nobody had been told of that commit. The mark is written after each sync and is not synced itself, so it adds no
 //! wait, and a power cut can only leave it behind the truth.
 
 use std::{

@@ -38,7 +38,7 @@ pub use batch::Batch;
 pub use changes::Changes;
 pub use key::Key;
 use log::Log;
-pub use open::Hold;
+pub use open::StoreLock;
 use parking_lot::{Mutex, RwLock};
 pub use row::Row;
 use row::{Value, Writes};
@@ -111,7 +111,7 @@ struct Inner {
     changes: Mutex<Option<Changes>>,
     /// The start left a doubt that only reading every row can settle.
     is_doubtful: bool,
-    hold: Hold,
+    hold: StoreLock,
 }
 
 impl Store {

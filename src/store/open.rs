@@ -26,12 +26,12 @@ const SMALL: u64 = 8 << 20;
 
 /// The sole use of a store's folder, until the last clone is dropped.
 #[derive(Clone)]
-pub struct Hold {
+pub struct StoreLock {
     pub(super) dir: PathBuf,
     _lock: Arc<File>,
 }
 
-impl Hold {
+impl StoreLock {
     pub fn take(dir: &Path) -> Result<Self> {
         let take = || -> Result<Self, TryLockError> {
             let folder = private_folder(dir)
@@ -61,11 +61,11 @@ impl Hold {
 
 impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
-        Self::open_held(Hold::take(dir)?, None)
+        Self::open_held(StoreLock::take(dir)?, None)
     }
 
     /// `changes` is where its checkpoints are copied to. They also show if the whole store was lost or set back.
-    pub fn open_held(hold: Hold, changes: Option<Changes>) -> Result<Self> {
+    pub fn open_held(hold: StoreLock, changes: Option<Changes>) -> Result<Self> {
         let dir = &hold.dir.clone();
         let failed = |source| StoreError::Open {
             path: dir.into(),

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    Hold, Result, Store,
+    Result, Store, StoreLock,
     damage::NOTE,
     log::LOG,
     mark::MARK,
@@ -63,7 +63,7 @@ impl Store {
     }
 }
 
-impl Hold {
+impl StoreLock {
     /// An empty folder for the files of a new store.
     pub(super) fn draft(&self) -> io::Result<PathBuf> {
         let draft = self.dir.join(DRAFT);

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use sled::IVec;
 
 use super::{
-    ArchivedRow, Changes, FORMAT, Hold, Result, Store,
+    ArchivedRow, Changes, FORMAT, Result, Store, StoreLock,
     log::{Contents, LOG},
     mark::{MARK, Mark},
     open::read_if_there,
@@ -53,7 +53,7 @@ impl Image {
     }
 
     /// What can be read of sled's files.
-    fn of_sled(hold: &Hold) -> Result<Self> {
+    fn of_sled(hold: &StoreLock) -> Result<Self> {
         let stored = segments::salvage(&hold.dir)?;
         let seal = stored
             .get(SEAL)
@@ -98,7 +98,7 @@ impl Image {
 
 pub struct Salvage {
     image: Image,
-    /// The checksums show that it holds every commit that anybody heard of.
+    /// The checksums show that it holds every commit that anybody was told of.
     pub is_whole: bool,
     /// The highest ids that are known to have been given out, apart from those in the rows.
     pub counters: Counters,
@@ -108,7 +108,7 @@ pub struct Salvage {
 
 impl Salvage {
     /// `backup` is the latest one that is whole. Nothing on the disk is changed.
-    pub fn gather(hold: &Hold, changes: &Changes, backup: Option<Image>) -> Result<Self> {
+    pub fn gather(hold: &StoreLock, changes: &Changes, backup: Option<Image>) -> Result<Self> {
         let (bytes, mark) = (
             read_if_there(&hold.dir.join(LOG))?.unwrap_or_default(),
             Mark::read(&hold.dir),
@@ -181,8 +181,8 @@ impl Salvage {
         self.image.rows.len()
     }
 
-    /// A store of these rows beside the damaged one, for [`Hold::replace`].
-    pub fn into_draft(mut self, hold: &Hold) -> Result<Store> {
+    /// A store of these rows beside the damaged one, for [`StoreLock::replace`].
+    pub fn into_draft(mut self, hold: &StoreLock) -> Result<Store> {
         let format = (
             tables::FORMAT.key(&()).as_str().into(),
             Some(Value::Json(FORMAT.to_string().as_str().into())),

@@ -82,7 +82,7 @@ pub const ACCOUNT_VALUES: Table<(String, String, String), String> = Table::new("
 /// By channel and peer.
 pub const GROUPS: Table<(String, String), Group> = Table::new("group");
 pub const ARRIVALS: Table<(Address, u64), Arrival> = Table::new("arrival");
-pub const OVERHEARD: Table<(Address, u64), Overheard> = Table::new("overheard");
+pub const CONTEXT_MESSAGES: Table<(Address, u64), ContextMessage> = Table::new("overheard");
 pub const OUTBOX: Table<(Address, u64), OutboxItem> = Table::new("outbox");
 /// The latest, the oldest first.
 pub const DELIVERY_FAILURES: Table<(), Vec<DeliveryFailure>> = Table::new("mishaps");

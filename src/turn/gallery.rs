@@ -9,7 +9,7 @@ use crate::{
     adapters::model::{IMAGE_TOKENS, Image},
     config::Model,
     domain::*,
-    pictures::{self, Fitted, Prepared, Unfit},
+    pictures::{self, Fitted, PictureError, Prepared},
     prompts::{Page, page},
     tools::Scope,
 };
@@ -264,7 +264,7 @@ impl Load {
     }
 }
 
-fn unfit(why: &Unfit) -> String {
+fn unfit(why: &PictureError) -> String {
     WORDS.fill("unfit", &[("why", why)])
 }
 

@@ -72,7 +72,7 @@ impl Services {
     /// Waits for a slot to run a command in, for a turn that has no model.
     pub async fn tool_slot(&self, turn: &Turn) -> Result<Permit, Stop> {
         let size = self.ledger.config().limits.max_concurrent;
-        match self.tool_permits.take(size, turn.party, turn.job.lane()) {
+        match self.tool_permits.take(size, turn.tenant, turn.job.lane()) {
             Ok(permit) => Ok(permit),
             Err(queued) => {
                 let permit = self.drain.run_until_cancelled(queued).await;
@@ -264,7 +264,7 @@ struct Runner<'a> {
     machine: Machine<'a>,
     port: &'a dyn Port,
     job: Job,
-    party: Party,
+    tenant: Tenant,
     scope: Scope,
     audience: Audience,
     session: Session,
@@ -314,12 +314,12 @@ impl<'a> Runner<'a> {
             let failed = |error: ProjectError| Stop::failed(error.notice(&checkout.worktree.project));
             scope.workspace.enter(prepared.await.map_err(failed)?)?;
         }
-        let (job, party, entries) = (token.job, turn.party, Vec::new());
+        let (job, tenant, entries) = (token.job, turn.tenant, Vec::new());
         let mut runner = Self {
             machine,
             port,
             job,
-            party,
+            tenant,
             scope,
             audience,
             session,
@@ -369,7 +369,7 @@ impl<'a> Runner<'a> {
             session,
             entries,
             opening,
-        } = self.port.news(self.entries.last().map_or(0, |last| last.seq))?;
+        } = self.port.unread(self.entries.last().map_or(0, |last| last.seq))?;
         self.entries.extend(entries);
         self.entries.retain(|entry| entry.seq >= session.window);
         (self.session, self.dropped_opening) = (session, opening);
@@ -393,7 +393,7 @@ impl<'a> Runner<'a> {
         if self.machine.drain.is_cancelled() {
             return Err(Stop::Paused);
         }
-        let queued = match permits.take(size, self.party, self.job.lane()) {
+        let queued = match permits.take(size, self.tenant, self.job.lane()) {
             Ok(permit) => return Ok(permit),
             Err(queued) => queued,
         };

@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::domain::{FairQueue, Lane, Party};
+use crate::domain::{FairQueue, Lane, Tenant};
 
 #[derive(Default)]
 pub struct Permits(Arc<Mutex<Pool>>);
@@ -14,7 +14,7 @@ pub struct Permits(Arc<Mutex<Pool>>);
 #[derive(Default)]
 struct Pool {
     held: Held,
-    waiting: FairQueue<(Party, Lane), oneshot::Sender<Permit>>,
+    waiting: FairQueue<(Tenant, Lane), oneshot::Sender<Permit>>,
 }
 
 #[derive(Default)]
@@ -24,14 +24,14 @@ struct Held {
     all: usize,
     by_tasks: usize,
     by_guests: usize,
-    by_guest: HashMap<Party, usize>,
+    by_guest: HashMap<Tenant, usize>,
 }
 
 /// Frees its slot when dropped.
 pub struct Permit {
     pool: Arc<Mutex<Pool>>,
     /// None if it never reached anybody.
-    holder: Option<(Party, Lane)>,
+    holder: Option<(Tenant, Lane)>,
 }
 
 /// How many of the slots a lane may use.
@@ -45,25 +45,25 @@ pub fn share(slots: usize, lane: Lane) -> usize {
 }
 
 impl Held {
-    fn has_room(&self, (party, lane): (Party, Lane)) -> bool {
+    fn has_room(&self, (tenant, lane): (Tenant, Lane)) -> bool {
         let as_guest = || {
-            let own = self.by_guest.get(&party).copied().unwrap_or(0);
-            own < share(party.share_of(self.slots), lane) && self.by_guests < share((self.slots / 2).max(1), lane)
+            let own = self.by_guest.get(&tenant).copied().unwrap_or(0);
+            own < share(tenant.share_of(self.slots), lane) && self.by_guests < share((self.slots / 2).max(1), lane)
         };
         self.all < self.slots
             && (lane == Lane::People || self.by_tasks < share(self.slots, lane))
-            && (!party.guest || as_guest())
+            && (!tenant.guest || as_guest())
     }
 
-    fn count(&mut self, (party, lane): (Party, Lane), change: isize) {
+    fn count(&mut self, (tenant, lane): (Tenant, Lane), change: isize) {
         let add = |count: &mut usize| *count = count.saturating_add_signed(change);
         add(&mut self.all);
         if lane == Lane::Tasks {
             add(&mut self.by_tasks);
         }
-        if party.guest {
+        if tenant.guest {
             add(&mut self.by_guests);
-            add(self.by_guest.entry(party).or_default());
+            add(self.by_guest.entry(tenant).or_default());
             self.by_guest.retain(|_, held| *held > 0);
         }
     }
@@ -98,8 +98,8 @@ impl Drop for Permit {
 
 impl Permits {
     /// One of `slots` slots at once, or a place in the queue for one.
-    pub(super) fn take(&self, slots: usize, party: Party, lane: Lane) -> Result<Permit, oneshot::Receiver<Permit>> {
-        let (mut pool, holder) = (self.0.lock(), (party, lane));
+    pub(super) fn take(&self, slots: usize, tenant: Tenant, lane: Lane) -> Result<Permit, oneshot::Receiver<Permit>> {
+        let (mut pool, holder) = (self.0.lock(), (tenant, lane));
         if std::mem::replace(&mut pool.held.slots, slots) != slots {
             pool.hand_out(&self.0);
         }

@@ -17,7 +17,7 @@ pub trait Port: Send + Sync {
     async fn apply(&self, commands: Vec<Command>) -> Result<Option<Turn>, Stop>;
 
     /// The session with its entries after `read`, as of the last command or later.
-    fn news(&self, read: u64) -> Result<Unread, Stop>;
+    fn unread(&self, read: u64) -> Result<Unread, Stop>;
 
     /// See [`prompt::tail`].
     fn tail(&self, session: &Session) -> Result<Option<String>, Stop>;
@@ -52,7 +52,7 @@ impl Port for Local<'_> {
         Ok(applied.await?)
     }
 
-    fn news(&self, read: u64) -> Result<Unread, Stop> {
+    fn unread(&self, read: u64) -> Result<Unread, Stop> {
         Ok(Unread::read(
             self.services.ledger.store(),
             &self.token.session,

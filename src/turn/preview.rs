@@ -69,11 +69,11 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             Some(Job { request, .. }) => REQUESTS.need(store, &request)?.opening,
             None => 0,
         };
-        let mut news = Unread::read(store, &session.key, 0, opening)?;
-        let entries = news.opening.iter_mut().chain(&mut news.entries);
+        let mut unread = Unread::read(store, &session.key, 0, opening)?;
+        let entries = unread.opening.iter_mut().chain(&mut unread.entries);
         session.withhold(entries, super::think::WORDS.part("withheld"));
         let gallery = match model.zip(room) {
-            Some((model, room)) => Gallery::new(scope, model, room, &news.entries, news.opening.as_ref()).await,
+            Some((model, room)) => Gallery::new(scope, model, room, &unread.entries, unread.opening.as_ref()).await,
             None => Gallery::default(),
         };
         let zone = &scope.config.timezone;
@@ -84,7 +84,7 @@ pub async fn preview(services: &Services, scope: &Scope, session: Option<&Sessio
             &toolbox,
             zone,
         );
-        let messages = view.messages(&news.session, &news.entries, news.opening.as_ref());
+        let messages = view.messages(&unread.session, &unread.entries, unread.opening.as_ref());
         prompt.messages = messages.into_iter().map(|(_, message)| message).collect();
         prompt.tools = prompt::tools(&toolbox, &prompt.messages);
         prompt.tail = prompt::tail(store, session)?;

@@ -33,7 +33,7 @@ pub enum Failure {
     /// As `Refused`, for a file that the platform is not even offered.
     #[error("{0}")]
     Unsendable(Notice),
-    /// The account cannot work until an operator mends it. Its messages wait.
+    /// The account cannot work until an operator fixes it. Its messages wait.
     #[error("{0}")]
     Fatal(String),
 }

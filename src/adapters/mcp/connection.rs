@@ -64,12 +64,12 @@ impl Connection {
 
     /// It is alive, and its tools are those that it last listed.
     pub fn is_current(&self) -> bool {
-        self.is_alive() && !self.session.news.tools_changed.load(Ordering::Relaxed)
+        self.is_alive() && !self.session.signals.tools_changed.load(Ordering::Relaxed)
     }
 
     /// In an order that does not depend on the server's, so that the prompt stays cached.
     pub async fn list(&self) -> Result<Vec<RemoteTool>, String> {
-        self.session.news.tools_changed.store(false, Ordering::Relaxed);
+        self.session.signals.tools_changed.store(false, Ordering::Relaxed);
         let mut tools = Vec::new();
         let mut cursor = None;
         for _ in 0..MAX_PAGES {
@@ -111,7 +111,7 @@ impl Connection {
             Err(Fault::Refused(why) | Fault::Rejected(why)) => Err(McpError::Tool(self.secrets.hide(why))),
             Err(fault) => {
                 let why = self.secrets.explain(&fault);
-                self.session.news.end(&why);
+                self.session.signals.end(&why);
                 Err(match fault {
                     Fault::Lost(_) => McpError::Lost { server, why },
                     _ => McpError::Connect { server, why },

@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     endpoint::Endpoint,
     events::Events,
-    wire::{self, Fault, News},
+    wire::{self, Fault, Signals},
 };
 use crate::{
     adapters::rpc::{self, Peer},
@@ -30,7 +30,7 @@ type Sending = BoxFuture<'static, Result<(), Fault>>;
 pub(super) struct Duplex {
     send: Box<dyn Fn(Value) -> Sending + Send>,
     incoming: mpsc::Receiver<ServerJsonRpcMessage>,
-    news: Arc<News>,
+    signals: Arc<Signals>,
     _reader: AbortOnDropHandle<()>,
 }
 
@@ -53,16 +53,16 @@ impl Source {
 }
 
 impl Duplex {
-    pub fn stdio(process: Process, news: Arc<News>) -> Self {
+    pub fn stdio(process: Process, signals: Arc<Signals>) -> Self {
         let peer = Peer::new(process);
         let input = peer.input.clone();
-        Self::new(Source::Process(Box::new(peer)), news, move |message| {
+        Self::new(Source::Process(Box::new(peer)), signals, move |message| {
             input.send(&message);
             ready(Ok(())).boxed()
         })
     }
 
-    pub async fn sse(endpoint: Arc<Endpoint>, news: Arc<News>) -> Result<Self, Fault> {
+    pub async fn sse(endpoint: Arc<Endpoint>, signals: Arc<Signals>) -> Result<Self, Fault> {
         let response = endpoint.send(endpoint.request(Method::GET, &endpoint.url)).await?;
         if !Events::are_in(&response) {
             return Err(Fault::Rejected("its response is not a stream of events".into()));
@@ -81,30 +81,30 @@ impl Duplex {
         let address = address
             .filter(|address| address.origin() == base.origin())
             .ok_or_else(elsewhere)?;
-        Ok(Self::new(Source::Stream(Box::new(events)), news, move |message| {
+        Ok(Self::new(Source::Stream(Box::new(events)), signals, move |message| {
             let request = endpoint.request(Method::POST, address.as_str()).json(&message);
             let endpoint = endpoint.clone();
             async move { endpoint.send(request).await.map(drop) }.boxed()
         }))
     }
 
-    fn new(source: Source, news: Arc<News>, send: impl Fn(Value) -> Sending + Send + 'static) -> Self {
+    fn new(source: Source, signals: Arc<Signals>, send: impl Fn(Value) -> Sending + Send + 'static) -> Self {
         let (sender, incoming) = mpsc::channel(1);
-        let reader = tokio::spawn(read(source, sender, news.clone()));
+        let reader = tokio::spawn(read(source, sender, signals.clone()));
         Self {
             send: Box::new(send),
             incoming,
-            news,
+            signals,
             _reader: AbortOnDropHandle::new(reader),
         }
     }
 }
 
-async fn read(mut source: Source, sender: mpsc::Sender<ServerJsonRpcMessage>, news: Arc<News>) {
+async fn read(mut source: Source, sender: mpsc::Sender<ServerJsonRpcMessage>, signals: Arc<Signals>) {
     loop {
         let messages = match source.next().await {
             Ok(messages) => messages,
-            Err(why) => return news.end(why),
+            Err(why) => return signals.end(why),
         };
         for message in messages.into_iter().filter_map(wire::read) {
             sender.send(message).await.ok();
@@ -116,7 +116,7 @@ impl Transport<RoleClient> for Duplex {
     type Error = Fault;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Fault>> + Send + 'static {
-        match self.news.why_ended() {
+        match self.signals.why_ended() {
             Some(why) => ready(Err(Fault::Undelivered(why.clone()))).boxed(),
             None => (self.send)(json!(message)),
         }

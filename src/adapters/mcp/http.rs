@@ -24,7 +24,7 @@ use sse_stream::Sse;
 use super::{
     endpoint::{self, Endpoint},
     events::Events,
-    wire::{self, Fault, News},
+    wire::{self, Fault, Signals},
 };
 use crate::adapters::rpc;
 
@@ -39,16 +39,16 @@ pub(super) type HttpError = StreamableHttpError<Fault>;
 #[derive(Clone)]
 pub(super) struct Http {
     endpoint: Arc<Endpoint>,
-    news: Arc<News>,
+    signals: Arc<Signals>,
 }
 
-pub(super) fn transport(endpoint: Arc<Endpoint>, news: Arc<News>) -> StreamableHttpClientTransport<Http> {
+pub(super) fn transport(endpoint: Arc<Endpoint>, signals: Arc<Signals>) -> StreamableHttpClientTransport<Http> {
     let mut backoff = ExponentialBackoff::default();
     backoff.max_times = Some(RESUME_ATTEMPTS);
     // rmcp never learns the URL. Nor may it send a call again after a 404, which can also come from the tool.
     let mut config = StreamableHttpClientTransportConfig::with_uri("").reinit_on_expired_session(false);
     config.retry_config = Arc::new(backoff);
-    StreamableHttpClientTransport::with_client(Http { endpoint, news }, config)
+    StreamableHttpClientTransport::with_client(Http { endpoint, signals }, config)
 }
 
 impl Http {
@@ -91,11 +91,11 @@ impl Http {
     /// The events of the response to request `id`, each with at most one message, in a form that rmcp takes.
     fn events(&self, response: Response, id: Option<Value>) -> BoxedSseResponse {
         let events = stream::unfold(
-            (Events::new(response), self.news.clone()),
-            |(mut events, news)| async move {
-                let event = events.next().await.map_err(|why| news.end(why)).ok()??;
+            (Events::new(response), self.signals.clone()),
+            |(mut events, signals)| async move {
+                let event = events.next().await.map_err(|why| signals.end(why)).ok()??;
                 // Some servers of the older transport open their stream whatever the method.
-                (event.event.as_deref() != Some("endpoint")).then_some((event, (events, news)))
+                (event.event.as_deref() != Some("endpoint")).then_some((event, (events, signals)))
             },
         );
         let split = move |event: Sse| {
@@ -171,7 +171,7 @@ impl StreamableHttpClient for Http {
             Ok(response) if Events::are_in(&response) => Ok(self.events(response, None)),
             Err(fault @ (Fault::Undelivered(_) | Fault::Lost(_))) => {
                 // We may miss the news of a change.
-                self.news.note_change();
+                self.signals.note_change();
                 Err(HttpError::Client(fault))
             }
             _ => Err(HttpError::ServerDoesNotSupportSse),

@@ -15,7 +15,7 @@ use super::{
     endpoint::Endpoint,
     http::{self, HttpError},
     oauth::Tokens,
-    wire::{Fault, News},
+    wire::{Fault, Signals},
 };
 use crate::{
     config::{Config, McpHttp, McpServer, McpTransport, Program},
@@ -27,11 +27,11 @@ const LISTEN_AGAIN: Duration = Duration::from_secs(10);
 /// Dropping it ends the session.
 pub(super) struct Session {
     pub client: RunningService<RoleClient, Handler>,
-    pub news: Arc<News>,
+    pub signals: Arc<Signals>,
     _subscription: Option<AbortOnDropHandle<()>>,
 }
 
-pub(super) struct Handler(Arc<News>);
+pub(super) struct Handler(Arc<Signals>);
 
 impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
@@ -71,8 +71,8 @@ impl Session {
         let [older, newer] = lifecycles();
         let start = |lifecycle| async move {
             let process = spawn(settings, program, config).await.map_err(Fault::Undelivered)?;
-            let news = Arc::<News>::default();
-            Self::begin(Duplex::stdio(process, news.clone()), news, lifecycle).await
+            let signals = Arc::<Signals>::default();
+            Self::begin(Duplex::stdio(process, signals.clone()), signals, lifecycle).await
         };
         match start(older).await {
             Err(first @ Fault::Refused(_)) => start(newer).await.map_err(|_| first),
@@ -83,18 +83,18 @@ impl Session {
     async fn with_endpoint(endpoint: Arc<Endpoint>, kind: McpHttp) -> Result<Self, Fault> {
         let mut first = None;
         for lifecycle in lifecycles().into_iter().filter(|_| kind != McpHttp::Sse) {
-            let news = Arc::<News>::default();
-            match Self::begin(http::transport(endpoint.clone(), news.clone()), news, lifecycle).await {
+            let signals = Arc::<Signals>::default();
+            match Self::begin(http::transport(endpoint.clone(), signals.clone()), signals, lifecycle).await {
                 Ok(session) => return Ok(session),
                 Err(fault @ (Fault::Undelivered(_) | Fault::Unauthorized(_))) => return Err(fault),
                 Err(fault) => first = first.or(Some(fault)),
             }
         }
         let over_sse = async {
-            let news = Arc::<News>::default();
+            let signals = Arc::<Signals>::default();
             Self::begin(
-                Duplex::sse(endpoint, news.clone()).await?,
-                news,
+                Duplex::sse(endpoint, signals.clone()).await?,
+                signals,
                 ClientLifecycleMode::Initialize,
             )
             .await
@@ -109,15 +109,15 @@ impl Session {
         }
     }
 
-    async fn begin<T>(transport: T, news: Arc<News>, lifecycle: ClientLifecycleMode) -> Result<Self, Fault>
+    async fn begin<T>(transport: T, signals: Arc<Signals>, lifecycle: ClientLifecycleMode) -> Result<Self, Fault>
     where
         T: Transport<RoleClient> + 'static,
     {
-        let begun = rmcp::serve_client_with_lifecycle(Handler(news.clone()), transport, lifecycle).await;
+        let begun = rmcp::serve_client_with_lifecycle(Handler(signals.clone()), transport, lifecycle).await;
         let client = begun.map_err(|error| match error {
-            ClientInitializeError::TransportError { error, .. } => unsent(&error, &news),
+            ClientInitializeError::TransportError { error, .. } => unsent(&error, &signals),
             ClientInitializeError::JsonRpcError(error) => Fault::Refused(words(&error)),
-            ClientInitializeError::ConnectionClosed(_) => closed(&news),
+            ClientInitializeError::ConnectionClosed(_) => closed(&signals),
             ClientInitializeError::ExpectedInitResult(_) | ClientInitializeError::ResponseDecode { .. } => {
                 Fault::Refused("its greeting names no version of MCP".into())
             }
@@ -129,16 +129,16 @@ impl Session {
             let tools = server.capabilities.tools.as_ref();
             !server.protocol_version.has_initialize() && tools.is_some_and(|tools| tools.list_changed == Some(true))
         });
-        let listen = || AbortOnDropHandle::new(tokio::spawn(subscribe(client.peer().clone(), news.clone())));
+        let listen = || AbortOnDropHandle::new(tokio::spawn(subscribe(client.peer().clone(), signals.clone())));
         Ok(Self {
             _subscription: announces_changes.then(listen),
             client,
-            news,
+            signals,
         })
     }
 
     pub fn is_alive(&self) -> bool {
-        self.news.why_ended().is_none() && !self.client.is_transport_closed()
+        self.signals.why_ended().is_none() && !self.client.is_transport_closed()
     }
 
     pub fn fault(&self, error: ServiceError) -> Fault {
@@ -147,8 +147,8 @@ impl Session {
                 why if why.to_lowercase().contains("session id") => Fault::Rejected(why),
                 why => Fault::Refused(why),
             },
-            ServiceError::TransportSend(error) => unsent(&error, &self.news),
-            ServiceError::TransportClosed => closed(&self.news),
+            ServiceError::TransportSend(error) => unsent(&error, &self.signals),
+            ServiceError::TransportClosed => closed(&self.signals),
             error => Fault::Refused(format!(
                 "the request was answered and may have taken effect, but the answer cannot be used: {error}"
             )),
@@ -170,15 +170,15 @@ async fn spawn(settings: &McpServer, program: &Program, config: &Config) -> Resu
 }
 
 /// Since 2026-07-28, a server tells of changes only those who have asked.
-async fn subscribe(server: Peer<RoleClient>, news: Arc<News>) {
+async fn subscribe(server: Peer<RoleClient>, signals: Arc<Signals>) {
     let mut filter = SubscriptionFilter::default();
     filter.tools_list_changed = Some(true);
     loop {
         if let Ok(mut changes) = server.listen(filter.clone()).await {
             // One may have come before the subscription.
-            news.note_change();
+            signals.note_change();
             while let Ok(Some(_)) = changes.next().await {
-                news.note_change();
+                signals.note_change();
             }
         }
         tokio::time::sleep(LISTEN_AGAIN).await;
@@ -192,19 +192,20 @@ fn words(error: &ErrorData) -> String {
     }
 }
 
-fn unsent(error: &DynamicTransportError, news: &News) -> Fault {
+fn unsent(error: &DynamicTransportError, signals: &Signals) -> Fault {
     match (
         error.error.downcast_ref::<Fault>(),
         error.error.downcast_ref::<HttpError>(),
     ) {
         (Some(fault), _) | (_, Some(HttpError::Client(fault))) => fault.clone(),
-        _ => closed(news),
+        _ => closed(signals),
     }
 }
 
-fn closed(news: &News) -> Fault {
+fn closed(signals: &Signals) -> Fault {
     Fault::Lost(
-        news.why_ended()
+        signals
+            .why_ended()
             .map_or("its stream ended without an answer", String::as_str)
             .into(),
     )

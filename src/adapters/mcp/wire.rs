@@ -33,12 +33,12 @@ pub(super) enum Fault {
 
 /// What has happened to a session while nobody was asking.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct Signals {
     pub tools_changed: AtomicBool,
     ended: OnceLock<String>,
 }
 
-impl News {
+impl Signals {
     pub fn note_change(&self) {
         self.tools_changed.store(true, Ordering::Relaxed);
     }

@@ -8,7 +8,7 @@ use super::{
     effort,
     error::Failure,
     exchange::{Adapter, Request, encode, endpoint},
-    history::{self, Call, Said, Turn, call_slot},
+    history::{self, AssistantTurn, Call, Turn, call_slot},
 };
 use crate::{config::Model, domain::Usage};
 
@@ -186,7 +186,7 @@ fn inline(image: &Image) -> Value {
     json!({"inlineData": {"mimeType": image.media_type, "data": image.base64()}})
 }
 
-fn model_parts(said: &Said) -> Vec<Value> {
+fn model_parts(said: &AssistantTurn) -> Vec<Value> {
     let call_part = |call: &Call, kept: &Value| {
         let mut part = json!({"functionCall": {"name": call.name, "args": call.input()}});
         if kept["id"].is_string() {

@@ -29,7 +29,7 @@ pub(super) enum Turn<'a> {
         text: Cow<'a, str>,
         images: Vec<&'a Image>,
     },
-    Assistant(Said<'a>),
+    Assistant(AssistantTurn<'a>),
     Tool {
         id: Cow<'a, str>,
         name: Cow<'a, str>,
@@ -39,7 +39,7 @@ pub(super) enum Turn<'a> {
     },
 }
 
-pub(super) struct Said<'a> {
+pub(super) struct AssistantTurn<'a> {
     /// Empty if it was blank.
     pub text: &'a str,
     pub calls: Vec<Call<'a>>,
@@ -56,7 +56,7 @@ pub(super) struct Call<'a> {
     pub arguments: &'a str,
 }
 
-impl Said<'_> {
+impl AssistantTurn<'_> {
     /// The reply as a list of blocks: those that `native` keeps under `api`, in their order and with the calls put back
     /// in their [`call_slot`]s; or else just its text and calls.
     pub fn replay(&self, api: &str, text: fn(&str) -> Value, call: impl Fn(&Call, &Value) -> Value) -> Vec<Value> {
@@ -121,7 +121,7 @@ pub(super) fn turns<'a>(model: &Model, prompt: &'a Prompt) -> Vec<Turn<'a>> {
                     .unwrap_or(&Value::Null);
                 // Providers refuse an empty message, even their own.
                 if !text.is_empty() || !calls.is_empty() {
-                    turns.push(Turn::Assistant(Said {
+                    turns.push(Turn::Assistant(AssistantTurn {
                         text,
                         calls,
                         own,
@@ -183,7 +183,7 @@ pub(super) fn turns_and_tail<'a>(model: &Model, prompt: &'a Prompt) -> (Vec<Turn
                 images.extend(others);
             }
             (Some(Turn::Tool { .. }), turn @ Turn::User { .. }) => {
-                let filler = Said {
+                let filler = AssistantTurn {
                     text: page!("recovery").part("after tools"),
                     calls: Vec::new(),
                     own: false,

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::{Fault, ModelError, Prompt};
 use crate::{config::Model, domain::ToolSpec, prompts::page};
 
-/// Providers mend their validators, and to try again costs one refused request.
+/// Providers fix their validators, and to try again costs one refused request.
 const KEPT: Duration = Duration::from_secs(3600);
 /// One of these is in an error about a definition, and not in one about a call in the history.
 const ABOUT_DEFINITIONS: [&str; 4] = ["schema", "parameters", "function_declarations", "functiondeclarations"];

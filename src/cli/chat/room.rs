@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// What people type to leave. The room never hears it.
+/// What people type to leave. It is never sent to the room.
 pub const QUIT: [&str; 2] = ["/quit", "/exit"];
 
 pub struct Room {

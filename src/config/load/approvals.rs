@@ -46,7 +46,7 @@ impl Approvals {
     pub fn problem(&self) -> Option<String> {
         let problem = self.0.as_ref().err()?;
         Some(format!(
-            "this file {problem}. No agent runs commands until you mend or remove it"
+            "this file {problem}. No agent runs commands until you fix or remove it"
         ))
     }
 

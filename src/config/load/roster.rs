@@ -126,10 +126,10 @@ impl<'a> Roster<'a> {
         member.map(|member| member.id.clone()).ok_or_else(|| {
             let ids = self.members().map(|member| member.id.as_str());
             let hint = (self.hints.replace(self.hints.get() + 1) < MAX_HINTS).then(|| text::nearest(name, ids));
-            let mend = hint
+            let fix = hint
                 .flatten()
                 .map_or("Add it, or remove this".into(), |id| format!("Did you mean \"{id}\"?"));
-            format!("there is no agent \"{}\". {mend}", text::clip(name, 64))
+            format!("there is no agent \"{}\". {fix}", text::clip(name, 64))
         })
     }
 

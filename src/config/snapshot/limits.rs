@@ -15,7 +15,7 @@ pub struct Limits {
     pub max_steps: u32,
     /// `budgets.request.hops`.
     pub max_hops: u32,
-    /// `agents.defaults.progressSeconds`: how often a chat hears about long work. None means never.
+    /// `agents.defaults.progressSeconds`: how often a chat is told about long work. None means never.
     pub progress_every: Option<Duration>,
     /// `agents.defaults.outageMinutes`: how long work waits for a provider.
     pub outage: Duration,

@@ -39,12 +39,12 @@ pub fn parse(text: &str, file: usize) -> Result<Node, (u32, String)> {
             .and_then(|at| text.lines().nth(at.line)?.chars().nth(at.column));
         (
             line as u32,
-            format!("not valid JSON5: {error}. {}", mend(error.code(), culprit)),
+            format!("not valid JSON5: {error}. {}", fix(error.code(), culprit)),
         )
     })
 }
 
-fn mend(code: Option<ErrorCode>, culprit: Option<char>) -> &'static str {
+fn fix(code: Option<ErrorCode>, culprit: Option<char>) -> &'static str {
     use ErrorCode::*;
     match code {
         _ if culprit.is_some_and(|c| "，：“”‘’｛｝【】".contains(c)) => {
@@ -61,7 +61,7 @@ fn mend(code: Option<ErrorCode>, culprit: Option<char>) -> &'static str {
         Some(TrailingCharacters) => "Remove what follows the last brace, or the brace that closes too early",
         Some(InvalidEscapeSequence) => "Write a backslash as \\\\",
         Some(_) => "Put text in quotes, and start a comment with //",
-        None => "Mend the value there",
+        None => "Fix the value there",
     }
 }
 

@@ -44,13 +44,13 @@ struct ImageUrl {
 }
 
 #[derive(Default)]
-pub(super) struct Talk {
+pub(super) struct Conversation {
     pub text: String,
     pub files: Vec<FileRef>,
     pub history: Vec<Body>,
 }
 
-pub(super) async fn read(gateway: &Gateway, messages: Vec<Said>) -> Result<Talk> {
+pub(super) async fn read(gateway: &Gateway, messages: Vec<Said>) -> Result<Conversation> {
     if messages.len() > MAX_MESSAGES {
         return Err(ApiError::invalid(format!(
             "messages holds more than {MAX_MESSAGES}: send only the latest"
@@ -60,7 +60,7 @@ pub(super) async fn read(gateway: &Gateway, messages: Vec<Said>) -> Result<Talk>
     let Some(question) = last.filter(|last| messages[*last].role == Role::User) else {
         return Err(ApiError::invalid("messages must end with one whose role is \"user\""));
     };
-    let (mut talk, mut images) = (Talk::default(), 0);
+    let (mut talk, mut images) = (Conversation::default(), 0);
     for (index, said) in messages.into_iter().enumerate() {
         let bad = |why: &str| ApiError::invalid(format!("messages[{index}].content: {}", text::clip(why, 200)));
         let (mut texts, mut files) = (Vec::new(), Vec::new());

@@ -20,7 +20,7 @@ pub struct Fetched {
 /// What becomes of a message that is not a repeat, and why.
 enum Disposition {
     Take,
-    Overhear(String),
+    KeepAsContext(String),
     Refuse(String),
 }
 
@@ -40,7 +40,7 @@ pub fn identify(txn: &mut Txn, channel: &str, account: &str, bot: Identity) -> R
 }
 
 /// Stores what an account received. Once this has committed, it may be acknowledged.
-pub fn receive_from_platform(txn: &mut Txn, channel: &str, account: &str, batch: Batch) -> Result<Vec<Heard>> {
+pub fn receive_from_platform(txn: &mut Txn, channel: &str, account: &str, batch: Batch) -> Result<Vec<RoutingRecord>> {
     if !batch.messages.is_empty() {
         txn.sync();
     }
@@ -51,8 +51,12 @@ pub fn receive_from_platform(txn: &mut Txn, channel: &str, account: &str, batch:
             None => txn.delete(&ACCOUNT_VALUES, &key),
         }
     }
-    txn.effects
-        .extend(batch.active_chats.into_iter().map(|chat| Effect::Chat(chat, Way::Out)));
+    txn.effects.extend(
+        batch
+            .active_chats
+            .into_iter()
+            .map(|chat| Effect::Chat(chat, Direction::Out)),
+    );
     let mut heard = Vec::new();
     for message in batch.messages {
         let key = (message.address.without_thread(), message.id.clone());
@@ -76,12 +80,12 @@ pub fn receive_from_platform(txn: &mut Txn, channel: &str, account: &str, batch:
     Ok(heard)
 }
 
-fn receive_new(txn: &mut Txn, mut message: Received) -> Result<Heard> {
+fn receive_new(txn: &mut Txn, mut message: Received) -> Result<RoutingRecord> {
     message.redact(&txn.config);
     let direct = message.address.kind == PeerKind::Direct;
     if direct {
         // What was held for this person can go now.
-        txn.effects.push(Effect::Chat(message.address.clone(), Way::Out));
+        txn.effects.push(Effect::Chat(message.address.clone(), Direction::Out));
     }
     // In a topic every message answers the first, which is neither a mention nor worth quoting each time.
     if message
@@ -97,7 +101,7 @@ fn receive_new(txn: &mut Txn, mut message: Received) -> Result<Heard> {
     }
     let route = routing::route(&txn.config, &inbound(&message));
     let verdict = judge(txn, &message, &route)?;
-    let heard = Heard {
+    let heard = RoutingRecord {
         at: txn.now.at,
         address: message.address.clone(),
         place: message.place.clone(),
@@ -110,10 +114,10 @@ fn receive_new(txn: &mut Txn, mut message: Received) -> Result<Heard> {
     };
     let why = match verdict {
         Disposition::Take => take(txn, message, &route).map(|()| "admitted".into())?,
-        Disposition::Overhear(why) => groups::overhear(txn, message).map(|()| why)?,
+        Disposition::KeepAsContext(why) => groups::keep_as_context(txn, message).map(|()| why)?,
         Disposition::Refuse(why) => why,
     };
-    Ok(Heard { why, ..heard })
+    Ok(RoutingRecord { why, ..heard })
 }
 
 fn judge(txn: &mut Txn, message: &Received, route: &Route) -> Result<Disposition> {
@@ -134,12 +138,12 @@ fn judge(txn: &mut Txn, message: &Received, route: &Route) -> Result<Disposition
         language::follow(txn, &message.address, &message.text)?;
     }
     if !addressed {
-        return Ok(Disposition::Overhear(
+        return Ok(Disposition::KeepAsContext(
             "it does not mention the bot (requireMention), so it is kept as context".into(),
         ));
     }
     if let Some(other) = groups::meant_for_another_bot(txn, message, route)? {
-        return Ok(Disposition::Overhear(format!(
+        return Ok(Disposition::KeepAsContext(format!(
             "it is meant for {other}, who has a bot of its own here"
         )));
     }
@@ -175,7 +179,7 @@ fn take(txn: &mut Txn, message: Received, route: &Route) -> Result<()> {
             rehearsal: txn.config.rehearsing,
         },
     );
-    txn.effects.push(Effect::Chat(chat, Way::In));
+    txn.effects.push(Effect::Chat(chat, Direction::In));
     Ok(())
 }
 

@@ -11,10 +11,10 @@ use crate::{
     notices::ChatNotice,
     policy,
     routing::{self, Admission, Route},
-    store::tables::{BOTS, GROUPS, OPEN_REQUESTS, OUTBOX, OVERHEARD, REQUESTS},
+    store::tables::{BOTS, CONTEXT_MESSAGES, GROUPS, OPEN_REQUESTS, OUTBOX, REQUESTS},
 };
 
-/// Of one overheard message, and of all that go with one request.
+/// Of one context message, and of all that go with one request.
 const LINE_CHARS: usize = 500;
 const CONTEXT_CHARS: usize = 4000;
 const CONTEXT_SECONDS: i64 = 24 * 3600;
@@ -106,7 +106,7 @@ pub(super) fn note_title(txn: &mut Txn, message: &Received) -> Result<()> {
     change_group(txn, &message.address, |group| group.title = Some(title.clone()))
 }
 
-/// An overheard message on one line, with its time unless that is about now.
+/// A context message on one line, with its time unless that is about now.
 pub(super) fn context_line(txn: &Txn, message: &Received) -> String {
     let files: String = message
         .files
@@ -126,25 +126,25 @@ pub(super) fn context_line(txn: &Txn, message: &Received) -> String {
     format!("{name}: {said}{files}{when}")
 }
 
-pub(super) fn overhear(txn: &mut Txn, mut message: Received) -> Result<()> {
+pub(super) fn keep_as_context(txn: &mut Txn, mut message: Received) -> Result<()> {
     let chat = message.address.clone();
     (message.text, message.quote) = (text::clip(&message.text, LINE_CHARS).into(), None);
-    let number = OVERHEARD
+    let number = CONTEXT_MESSAGES
         .scan(&chat)
         .reverse()
         .first(txn)?
         .map_or(0, |last| last.number + 1);
     txn.put(
-        &OVERHEARD,
+        &CONTEXT_MESSAGES,
         &(chat.clone(), number),
-        Overheard {
+        ContextMessage {
             number,
             at: txn.now.at,
             message,
         },
     );
     if let Some(oldest) = number.checked_sub(history_limit(txn, &chat) as u64) {
-        txn.delete(&OVERHEARD, &(chat, oldest));
+        txn.delete(&CONTEXT_MESSAGES, &(chat, oldest));
     }
     Ok(())
 }
@@ -155,11 +155,11 @@ fn history_limit(txn: &Txn, chat: &Address) -> usize {
         .map_or(0, |account| account.history_limit)
 }
 
-/// The latest of what was overheard, the oldest first. It enters the session's history, so it is given once.
+/// The latest context messages, the oldest first. They enter the session's history, so they are given once.
 pub(super) fn take_context(txn: &mut Txn, chat: &Address) -> Result<Vec<Received>> {
     let (mut context, mut chars) = (Vec::new(), 0);
-    for Overheard { number, at, message } in OVERHEARD.scan(chat).reverse().read(txn)? {
-        txn.delete(&OVERHEARD, &(chat.clone(), number));
+    for ContextMessage { number, at, message } in CONTEXT_MESSAGES.scan(chat).reverse().read(txn)? {
+        txn.delete(&CONTEXT_MESSAGES, &(chat.clone(), number));
         chars += message.text.chars().count();
         if chars <= CONTEXT_CHARS && txn.now.at.as_second() - at.as_second() < CONTEXT_SECONDS {
             context.push(message);
@@ -200,7 +200,7 @@ pub(super) fn is_our_own(txn: &Txn, message: &Received) -> Result<bool> {
         let in_flight = OUTBOX
             .scan(&other)
             .first(txn)?
-            .filter(|item| item.progress.doubt.is_some());
+            .filter(|item| item.progress.unconfirmed.is_some());
         if BOTS
             .get(txn, &account_key(&other))?
             .is_some_and(|bot| bot.id == message.sender.id)
@@ -325,8 +325,8 @@ pub(super) fn relay_to_bots(txn: &mut Txn, item: &OutboxItem, request: RequestId
         let is_since_stop = item.queued > stopped || stopped > txn.now.at;
         let addressed = allowed && is_since_stop && mentions(txn, &item.text, &address, &route.agent)?;
         if !(addressed && may_pass_on(txn, &item.chat, &request)?) {
-            if !request.origin.rehearsal {
-                overhear(txn, Received::new(address, "", as_bot(author), &item.text))?;
+            if request.origin.leaves_records() {
+                keep_as_context(txn, Received::new(address, "", as_bot(author), &item.text))?;
             }
             continue;
         }

@@ -68,7 +68,7 @@ pub(super) fn new_item(txn: &mut Txn, chat: &Address, text: &str) -> OutboxItem 
 }
 
 pub(super) fn queue(txn: &mut Txn, item: OutboxItem) {
-    txn.effects.push(Effect::Chat(item.chat.clone(), Way::Out));
+    txn.effects.push(Effect::Chat(item.chat.clone(), Direction::Out));
     txn.put(&OUTBOX, &(item.chat.clone(), item.number), item);
 }
 
@@ -108,7 +108,7 @@ pub fn next_item(txn: &mut Txn, chat: &Address) -> Result<Option<OutboxItem>> {
         };
         let request = REQUESTS.get(txn, &id)?;
         let pointless = request.is_none_or(|request| request.outcome.is_some() && request.status.id.is_none());
-        let outdated = second.is_some_and(|second| second.kind == first.kind) && first.progress.doubt.is_none();
+        let outdated = second.is_some_and(|second| second.kind == first.kind) && first.progress.unconfirmed.is_none();
         if !pointless && !outdated {
             return Ok(Some(first));
         }

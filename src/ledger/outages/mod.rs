@@ -41,7 +41,7 @@ pub fn await_provider(txn: &mut Txn, token: &Token, down: ModelDown, error: Noti
     let alone = WAITERS.scan(&upstream).first(txn)?.is_none();
     leave_outage(txn, key)?;
     let mut outage = note_failure(txn, &upstream, &down, error)?;
-    if turn.stall.is_some() && turn.waiting_on.is_none() {
+    if turn.provider_wait.is_some() && turn.waiting_on.is_none() {
         // It was woken and failed again. Each answer to another request would otherwise have it try once more.
         outage.trusts_others_at = now + PROBE_EVERY_MS;
     }
@@ -52,14 +52,14 @@ pub fn await_provider(txn: &mut Txn, token: &Token, down: ModelDown, error: Noti
     }
     let age = txn.now.at.duration_since(request.created).as_millis().max(0) as u64;
     let since = turn
-        .stall
+        .provider_wait
         .as_ref()
-        .map_or(now.saturating_sub(age).max(outage.began), |stall| stall.since);
+        .map_or(now.saturating_sub(age).max(outage.began), |wait| wait.since);
     if has_waited_enough(txn, since) {
         txn.put(&OUTAGES, &upstream, outage.clone());
         return notices::give_up_on(txn, &outage, token);
     }
-    notices::tell_of_outage(txn, &request, token.job, &mut outage, turn.stall.is_none())?;
+    notices::tell_of_outage(txn, &request, token.job, &mut outage, turn.provider_wait.is_none())?;
     txn.put(&OUTAGES, &upstream, outage);
     let waiter = Waiter {
         session: key.clone(),
@@ -69,7 +69,9 @@ pub fn await_provider(txn: &mut Txn, token: &Token, down: ModelDown, error: Noti
     };
     txn.put(&WAITERS, &(upstream.clone(), key.clone()), waiter);
     sessions::revoke_ticket(txn, key)?;
-    turns::edit_turn(txn, key, |turn| turn.stall = Some(Stall { upstream, since }))?;
+    turns::edit_turn(txn, key, |turn| {
+        turn.provider_wait = Some(ProviderWait { upstream, since })
+    })?;
     deadlines::set_held(txn, token.job.task, true)?;
     let task = token.job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
     tasks::set_state(
@@ -210,11 +212,11 @@ pub fn probe_now(txn: &mut Txn, agent: Option<&AgentId>) -> Result<()> {
 
 /// `model` has answered a turn. That ends the outage that the turn was probing, and any of that model.
 pub(super) fn model_answered(txn: &mut Txn, token: &Token, turn: &Turn, model: &str) -> Result<()> {
-    if let Some(stall) = &turn.stall {
+    if let Some(wait) = &turn.provider_wait {
         if turn.waiting_on.is_some() {
-            end_outage(txn, &stall.upstream)?;
+            end_outage(txn, &wait.upstream)?;
         }
-        turns::edit_turn(txn, &token.session, |turn| turn.stall = None)?;
+        turns::edit_turn(txn, &token.session, |turn| turn.provider_wait = None)?;
     }
     let (upstream, now) = (upstream_of(txn, &token.session, model), txn.now.uptime);
     match OUTAGES.get(txn, &upstream)? {
@@ -229,7 +231,7 @@ pub(super) fn pinged(txn: &mut Txn, token: &Token, model: &str, used: Spend) -> 
     budget::settle_reservation(txn, token, used)?;
     model_answered(txn, token, &turn, model)?;
     // Its own request has yet to be answered, so its time to wait does not start anew.
-    turns::edit_turn(txn, &token.session, |now| now.stall = turn.stall)
+    turns::edit_turn(txn, &token.session, |now| now.provider_wait = turn.provider_wait)
 }
 
 fn end_outage(txn: &mut Txn, upstream: &Upstream) -> Result<()> {
@@ -257,10 +259,10 @@ fn end_outage(txn: &mut Txn, upstream: &Upstream) -> Result<()> {
 /// Takes a session's turn out of the outage that it waits in, if there is one.
 fn leave_outage(txn: &mut Txn, key: &SessionKey) -> Result<bool> {
     let turn = SESSIONS.need(txn, key)?.turn.filter(|turn| turn.waiting_on.is_some());
-    let Some(stall) = turn.and_then(|turn| turn.stall) else {
+    let Some(wait) = turn.and_then(|turn| turn.provider_wait) else {
         return Ok(false);
     };
-    txn.delete(&WAITERS, &(stall.upstream, key.clone()));
+    txn.delete(&WAITERS, &(wait.upstream, key.clone()));
     Ok(true)
 }
 

@@ -1,4 +1,4 @@
-//! Who hears of an outage: each chat that waits, once, and operators if it will not pass by itself.
+//! Who is told of an outage: each chat that waits, once, and operators if it will not pass by itself.
 
 use crate::{
     domain::*,

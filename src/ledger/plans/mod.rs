@@ -58,7 +58,7 @@ pub(super) fn add_step(txn: &mut Txn, step: &Task, pending: PendingResult) -> Re
     })
 }
 
-/// Notes that a waiting step needs `input`. If the step's job would not hear of that task, it now waits for it too.
+/// Notes that a waiting step needs `input`. If the step's job would not get that task's result, it now waits for it too.
 fn follow(txn: &mut Txn, step: &Task, input: &Task) -> Result<()> {
     txn.put(&FOLLOWERS, &(input.id, step.id), step.id);
     let job = step.owners_job();

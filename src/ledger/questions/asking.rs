@@ -27,7 +27,7 @@ pub(in crate::ledger) fn ask(txn: &mut Txn, token: &Token, ask: Ask) -> Result<A
     Ok(Applied::parked())
 }
 
-/// A caller of the API hears only the answer, so the question has to travel up to it as a report.
+/// A caller of the API gets only the answer, so the question has to travel up to it as a report.
 fn needs_input(job: Job, ask: Ask) -> Applied {
     let options = ask.options.iter().map(|option| format!("\n- {option}"));
     let question = ask.question.clone() + &String::from_iter(options);

@@ -26,7 +26,7 @@ const SKIPPED_SERIALS: u64 = 1_000_000;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Mended {
+pub struct RowRepairs {
     /// Taken from the readable state.
     pub recovered_steps: usize,
     pub recovered_requests: Vec<RequestId>,
@@ -40,8 +40,8 @@ pub struct Mended {
 }
 
 /// `history` is the store with its archive, and `known` the highest ids that were seen outside its rows.
-pub fn repair_rows(txn: &mut Txn, history: &Store, known: Counters, readable: Readable) -> Result<Mended> {
-    let mut mended = Mended::default();
+pub fn repair_rows(txn: &mut Txn, history: &Store, known: Counters, readable: Readable) -> Result<RowRepairs> {
+    let mut repairs = RowRepairs::default();
     txn.sync();
     let numbers = SESSIONS.scan(&()).read(txn)?.into_iter().map(|session| session.number);
     let numbers = numbers.chain(readable.transcripts.iter().map(|transcript| transcript.number));
@@ -50,12 +50,12 @@ pub fn repair_rows(txn: &mut Txn, history: &Store, known: Counters, readable: Re
     txn.batch.clear(&EVENTS)?;
     txn.put(&MIRRORED, &(), txn.counters.event);
 
-    readable::recover(txn, history, readable, &mut mended)?;
-    count_ids(txn, history, known, &mut mended)?;
+    readable::recover(txn, history, readable, &mut repairs)?;
+    count_ids(txn, history, known, &mut repairs)?;
     forget_open_work(txn)?;
     repair_chats(txn, history)?;
-    repair_tasks(txn, history, &mut mended)?;
-    repair_requests(txn, history, &mut mended)?;
+    repair_tasks(txn, history, &mut repairs)?;
+    repair_requests(txn, history, &mut repairs)?;
     SESSIONS
         .scan(&())
         .read(txn)?
@@ -71,7 +71,7 @@ pub fn repair_rows(txn: &mut Txn, history: &Store, known: Counters, readable: Re
             );
         }
     }
-    Ok(mended)
+    Ok(repairs)
 }
 
 /// Nothing is left of these pinned files, so an export goes on without them.
@@ -104,15 +104,15 @@ pub fn skip_ids(txn: &mut Txn, request: RequestId, task: TaskId) -> Result<()> {
 }
 
 /// Lists the ids that are missing, and moves the counters past all that may have been given out.
-fn count_ids(txn: &mut Txn, history: &Store, known: Counters, mended: &mut Mended) -> Result<()> {
+fn count_ids(txn: &mut Txn, history: &Store, known: Counters, repairs: &mut RowRepairs) -> Result<()> {
     let mut gone = GONE.get(txn, &())?.unwrap_or_default();
     let requests = REQUESTS.scan(&()).read(history)?.into_iter().map(|request| request.id);
     let requests = requests
-        .chain(mended.recovered_requests.clone())
+        .chain(repairs.recovered_requests.clone())
         .map(|id| id.0)
         .collect();
     let tasks = TASKS.scan(&()).read(history)?.into_iter().map(|task| task.id);
-    let tasks = tasks.chain(mended.recovered_tasks.clone()).map(|id| id.0).collect();
+    let tasks = tasks.chain(repairs.recovered_tasks.clone()).map(|id| id.0).collect();
     let approval = QUESTIONS
         .scan(&())
         .reverse()
@@ -121,8 +121,8 @@ fn count_ids(txn: &mut Txn, history: &Store, known: Counters, mended: &mut Mende
     let schedule = SCHEDULES.scan(&()).reverse().first(txn)?.map_or(0, |last| last.id.0);
     let counters = &mut txn.counters;
     let lost = missing(&mut counters.request, known.request, &requests, &mut gone.requests);
-    mended.gone_requests = lost.into_iter().map(RequestId).collect();
-    mended.gone_tasks = missing(&mut counters.task, known.task, &tasks, &mut gone.tasks)
+    repairs.gone_requests = lost.into_iter().map(RequestId).collect();
+    repairs.gone_tasks = missing(&mut counters.task, known.task, &tasks, &mut gone.tasks)
         .into_iter()
         .map(TaskId)
         .collect();
@@ -196,7 +196,7 @@ fn repair_chats(txn: &mut Txn, history: &Store) -> Result<()> {
     Ok(())
 }
 
-fn repair_tasks(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<()> {
+fn repair_tasks(txn: &mut Txn, history: &Store, repairs: &mut RowRepairs) -> Result<()> {
     for mut task in TASKS.scan(&()).read(txn)? {
         let Some(request) = REQUESTS.get(txn, &task.request)? else {
             // Its request is in the archive, and so is a later state of the task.
@@ -218,7 +218,7 @@ fn repair_tasks(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<(
         if task.state.is_open() {
             (task.state, task.ended) = (TaskState::Failed, Some(txn.now.at));
             task.report = Some(Report::ended_by(TaskState::Failed, WHY));
-            mended.ended_tasks.push(task.id);
+            repairs.ended_tasks.push(task.id);
             txn.emit(Event::Task(task.id));
             if request.outcome.is_some() {
                 requests::alert(
@@ -249,7 +249,7 @@ fn repair_tasks(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<(
     Ok(())
 }
 
-fn repair_requests(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Result<()> {
+fn repair_requests(txn: &mut Txn, history: &Store, repairs: &mut RowRepairs) -> Result<()> {
     for Request {
         id,
         origin,
@@ -288,7 +288,7 @@ fn repair_requests(txn: &mut Txn, history: &Store, mended: &mut Mended) -> Resul
                     page!("messages").fill("stopped by repair", &[("title", &title), ("why", &WHY)]),
                 )?;
                 txn.emit(Event::Request(id));
-                mended.ended_requests.push(id);
+                repairs.ended_requests.push(id);
                 Outcome {
                     ending: Ending::Failed,
                     message,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::Mended;
+use super::RowRepairs;
 use crate::{
     domain::*,
     ledger::{Result, Txn},
@@ -38,7 +38,7 @@ struct Traces {
     answered: Option<(Timestamp, Option<u64>)>,
 }
 
-pub(super) fn recover(txn: &mut Txn, history: &Store, readable: Readable, mended: &mut Mended) -> Result<()> {
+pub(super) fn recover(txn: &mut Txn, history: &Store, readable: Readable, repairs: &mut RowRepairs) -> Result<()> {
     let mut traces = BTreeMap::<RequestId, Traces>::new();
     for Chat { address, .. } in CHATS.scan(&()).read(txn)? {
         for message in MESSAGES.scan(&address).read(txn)? {
@@ -52,7 +52,7 @@ pub(super) fn recover(txn: &mut Txn, history: &Store, readable: Readable, mended
                 .get_or_insert((message.at, text::one_line(&message.text, 80)));
         }
     }
-    recover_steps(txn, history, &readable, &mut traces, mended)?;
+    recover_steps(txn, history, &readable, &mut traces, repairs)?;
 
     let mut lost = Vec::new();
     for read in readable.tasks {
@@ -68,7 +68,7 @@ pub(super) fn recover(txn: &mut Txn, history: &Store, readable: Readable, mended
                         ..task
                     },
                 );
-                mended.recovered_tasks.push(read.id);
+                repairs.recovered_tasks.push(read.id);
             }
             None if TASKS.get(history, &read.id)?.is_none() => lost.push(read),
             _ => {}
@@ -82,7 +82,7 @@ pub(super) fn recover(txn: &mut Txn, history: &Store, readable: Readable, mended
     for (id, traces) in traces {
         if REQUESTS.get(history, &id)?.is_none() {
             recover_request(txn, id, traces)?;
-            mended.recovered_requests.push(id);
+            repairs.recovered_requests.push(id);
         }
     }
     for mut task in lost {
@@ -94,7 +94,7 @@ pub(super) fn recover(txn: &mut Txn, history: &Store, readable: Readable, mended
         task.owner = asker
             .filter(|key| key.agent() == task.owner.agent())
             .unwrap_or(task.owner);
-        mended.recovered_tasks.push(task.id);
+        repairs.recovered_tasks.push(task.id);
         txn.put(&TASKS, &task.id.clone(), task);
     }
     Ok(())
@@ -105,7 +105,7 @@ fn recover_steps(
     history: &Store,
     readable: &Readable,
     traces: &mut BTreeMap<RequestId, Traces>,
-    mended: &mut Mended,
+    repairs: &mut RowRepairs,
 ) -> Result<()> {
     let sessions: HashMap<u64, Session> = SESSIONS
         .scan(&())
@@ -155,7 +155,7 @@ fn recover_steps(
             // What lies before the window may be in the archive.
             if entry.seq >= window && JOURNAL.get(txn, &(*number, entry.seq))?.is_none() {
                 txn.put(&JOURNAL, &(*number, entry.seq), entry.clone());
-                mended.recovered_steps += 1;
+                repairs.recovered_steps += 1;
             }
             if entry.body == Body::Reset && entry.seq > window {
                 txn.edit(&SESSIONS, &key, |session| {

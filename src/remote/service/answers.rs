@@ -6,7 +6,7 @@ use std::{collections::HashSet, fmt::Display, sync::Arc, time::Instant};
 use async_nats::{HeaderMap, Message, Subject};
 use bytes::Bytes;
 
-use super::Desk;
+use super::Broker;
 use crate::{
     config::{Glob, NameList, NameRule},
     domain::*,
@@ -58,7 +58,7 @@ fn failed(why: impl Display) -> Denial {
     Denial::Failed(why.to_string())
 }
 
-impl Desk {
+impl Broker {
     pub(super) async fn answer(self: Arc<Self>, link: Arc<Link>, message: Message) {
         // Otherwise a caller could have the service publish where only the service may.
         let inbox = format!("{}.", link.names.inbox());
@@ -109,7 +109,7 @@ impl Desk {
         }
     }
 
-    async fn poll(&self, mut worker: Profile, holds: &[Hold]) -> Answer<Orders> {
+    async fn poll(&self, mut worker: Profile, holds: &[LeaseToken]) -> Answer<Orders> {
         for words in [&mut worker.name, &mut worker.version, &mut worker.site] {
             *words = text::one_line(words, 80);
         }
@@ -140,7 +140,7 @@ impl Desk {
         self.orders(id, holds)
     }
 
-    fn orders(&self, worker: WorkerId, holds: &[Hold]) -> Answer<Orders> {
+    fn orders(&self, worker: WorkerId, holds: &[LeaseToken]) -> Answer<Orders> {
         let (offered, unknown) = self.with_pool(|pool| {
             (
                 pool.offers(worker),
@@ -161,7 +161,7 @@ impl Desk {
         Ok(Orders { offered, revoked })
     }
 
-    async fn claim(&self, hold: Hold) -> Answer<Handover> {
+    async fn claim(&self, hold: LeaseToken) -> Answer<Handover> {
         let ticket = hold.ticket.number;
         let claimed = self.with_pool(|pool| {
             let leased = pool.find(&hold)?;
@@ -204,7 +204,7 @@ impl Desk {
         })
     }
 
-    async fn apply(&self, hold: Hold, commands: Numbered, read: u64, opening: u64) -> Answer<Option<Update>> {
+    async fn apply(&self, hold: LeaseToken, commands: Numbered, read: u64, opening: u64) -> Answer<Option<Update>> {
         // To name a file's hash must not be enough, or a worker could have any file of the service sent to itself.
         if !commands.files().all(|file| self.lease_knows(&hold, file)) {
             return Err(self.session(&hold).map_or_else(|denial| denial, |_| Denial::LacksFiles));
@@ -229,7 +229,7 @@ impl Desk {
         })
     }
 
-    async fn fetch(&self, link: &Link, hold: &Hold, entry: Option<u64>, file: FileRef) -> Answer<Transfer> {
+    async fn fetch(&self, link: &Link, hold: &LeaseToken, entry: Option<u64>, file: FileRef) -> Answer<Transfer> {
         let session = self.session(hold)?;
         let given = match entry {
             None if self.lease_knows(hold, &file) => true,
@@ -251,7 +251,7 @@ impl Desk {
         Ok(link.transfers.send(&content).await?)
     }
 
-    async fn store(&self, link: &Link, hold: &Hold, transfer: Transfer) -> Answer<()> {
+    async fn store(&self, link: &Link, hold: &LeaseToken, transfer: Transfer) -> Answer<()> {
         self.session(hold)?;
         let (free, reserve) = (
             self.ledger.store().free_bytes()?,
@@ -282,7 +282,7 @@ impl Desk {
     }
 
     /// The lease says whose past it is, so a worker cannot choose.
-    async fn recall(&self, hold: &Hold, lookup: Lookup) -> Answer<Option<Recalled>> {
+    async fn recall(&self, hold: &LeaseToken, lookup: Lookup) -> Answer<Option<Recalled>> {
         let (session, config) = (self.session(hold)?, self.ledger.config());
         let agent = config.agents.get(&self.agent).ok_or(Denial::Over)?;
         policy::may_use_tool(&config, agent, MemorySearch::NAME, session.owner.is_some()).map_err(failed)?;
@@ -302,7 +302,7 @@ impl Desk {
     }
 
     /// Whether the lease's worker has handed the file in, or has found it in its chat's past.
-    fn lease_knows(&self, hold: &Hold, file: &FileRef) -> bool {
+    fn lease_knows(&self, hold: &LeaseToken, file: &FileRef) -> bool {
         let file = (file.sha256.clone(), file.bytes);
         self.with_pool(|pool| pool.find(hold).is_some_and(|leased| leased.files.contains(&file)))
     }
@@ -326,7 +326,7 @@ impl Desk {
     }
 
     /// The session of a lease that still has the right to write.
-    fn session(&self, hold: &Hold) -> Answer<Session> {
+    fn session(&self, hold: &LeaseToken) -> Answer<Session> {
         let session = SESSIONS.get(self.ledger.store(), &hold.ticket.session)?;
         session
             .filter(|session| session.lease_of(&self.agent, hold).is_some())

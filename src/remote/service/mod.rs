@@ -1,4 +1,4 @@
-//! The service's end: a desk for each remote agent, which its workers call.
+//! The service's end: a broker for each remote agent, which its workers call.
 
 mod answers;
 mod pool;
@@ -32,7 +32,7 @@ const REFUSAL_SHOWN: Duration = Duration::from_secs(600);
 /// Calls that are being answered, at most. The others wait in the subscription.
 const MAX_CALLS: usize = 4096;
 
-pub struct Desk {
+pub struct Broker {
     agent: AgentId,
     ledger: Ledger,
     blobs: Blobs,
@@ -72,8 +72,8 @@ pub struct WorkerStatus {
     pub stopping: bool,
 }
 
-/// Takes a turn off the desk, and away from its worker, when whoever put it there is dropped.
-struct Listed<'a>(&'a Desk, u64);
+/// Takes a turn off the broker, and away from its worker, when whoever put it there is dropped.
+struct Listed<'a>(&'a Broker, u64);
 
 impl Drop for Listed<'_> {
     fn drop(&mut self) {
@@ -81,7 +81,7 @@ impl Drop for Listed<'_> {
     }
 }
 
-impl Desk {
+impl Broker {
     pub fn new(agent: AgentId, ledger: Ledger, blobs: Blobs, search: Search) -> Self {
         let (pool, link, problem, refused) = Default::default();
         Self {

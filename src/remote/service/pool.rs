@@ -53,7 +53,7 @@ pub struct Member {
 
 /// What the ledger must learn, in this order.
 pub enum Change {
-    Released(Hold, String),
+    Released(LeaseToken, String),
     Unserved(Ticket),
     Served(Ticket),
 }
@@ -64,7 +64,7 @@ pub struct Pool {
     /// By ticket.
     waiting: BTreeMap<u64, Dispatch>,
     /// Their order in each lane. It may still hold some that have left.
-    order: HashMap<Lane, FairQueue<Party, u64>>,
+    order: HashMap<Lane, FairQueue<Tenant, u64>>,
     leased: HashMap<u64, Leased>,
     /// Seconds that NATS has been there, or has been away.
     steady: u32,
@@ -94,7 +94,7 @@ impl Pool {
         }
     }
 
-    pub fn find(&mut self, hold: &Hold) -> Option<&mut Leased> {
+    pub fn find(&mut self, hold: &LeaseToken) -> Option<&mut Leased> {
         self.leased
             .get_mut(&hold.ticket.number)
             .filter(|it| it.id == hold.lease && it.dispatch.ticket == hold.ticket)
@@ -140,7 +140,7 @@ impl Pool {
     }
 
     /// The leases that a worker has yet to learn of.
-    pub fn offers(&self, worker: WorkerId) -> Vec<Hold> {
+    pub fn offers(&self, worker: WorkerId) -> Vec<LeaseToken> {
         self.leased
             .values()
             .filter(|it| it.worker == worker && !it.taken)
@@ -255,7 +255,7 @@ impl Pool {
         self.order
             .entry(dispatch.lane)
             .or_default()
-            .push(dispatch.ticket.party, dispatch.ticket.number);
+            .push(dispatch.ticket.tenant, dispatch.ticket.number);
         self.waiting.insert(dispatch.ticket.number, dispatch);
     }
 
@@ -296,8 +296,8 @@ impl Pool {
 }
 
 impl Leased {
-    fn hold(&self) -> Hold {
-        Hold {
+    fn hold(&self) -> LeaseToken {
+        LeaseToken {
             lease: self.id,
             ticket: self.dispatch.ticket.clone(),
         }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::{
-    domain::{FileRef, Hold},
+    domain::{FileRef, LeaseToken},
     remote::{
         LinkError,
         link::Link,
@@ -54,7 +54,7 @@ impl ServiceClient {
     }
 
     /// The content of a file of the service's. See [`Call::Fetch`].
-    pub async fn fetch(&self, hold: &Hold, entry: Option<u64>, file: &FileRef) -> Answer<Vec<u8>> {
+    pub async fn fetch(&self, hold: &LeaseToken, entry: Option<u64>, file: &FileRef) -> Answer<Vec<u8>> {
         let call = &Call::Fetch {
             hold: hold.clone(),
             entry,

@@ -49,7 +49,7 @@ pub struct Worker {
     tool_permits: Permits,
     parked: Parked,
     /// Dropping a runner aborts its model call and its commands.
-    held: Mutex<HashMap<LeaseId, (Hold, AbortOnDropHandle<()>)>>,
+    held: Mutex<HashMap<LeaseId, (LeaseToken, AbortOnDropHandle<()>)>>,
     runners: TaskTracker,
     drain: CancellationToken,
     halt: CancellationToken,
@@ -182,7 +182,7 @@ impl Worker {
 
     fn poll(&self) -> Call {
         let mut held = self.held.lock();
-        // A program that waits for a person's answer must hear if its turn is cancelled meanwhile.
+        // A program that waits for a person's answer must learn if its turn is cancelled meanwhile.
         held.retain(|_, (hold, runner)| !runner.is_finished() || self.parked.has(hold.ticket.turn));
         let worker = Profile {
             id: self.id,
@@ -208,7 +208,7 @@ impl Worker {
             });
         }
         for lease in orders.revoked {
-            if let Some((Hold { ticket, .. }, _)) = held.remove(&lease)
+            if let Some((LeaseToken { ticket, .. }, _)) = held.remove(&lease)
                 && held.values().all(|(other, _)| other.ticket.turn != ticket.turn)
             {
                 drop(self.parked.take(ticket.turn));
@@ -216,7 +216,7 @@ impl Worker {
         }
     }
 
-    async fn run_turn(self: Arc<Self>, client: Arc<ServiceClient>, hold: Hold) {
+    async fn run_turn(self: Arc<Self>, client: Arc<ServiceClient>, hold: LeaseToken) {
         let claimed = self
             .halt
             .run_until_cancelled(client.call(&Call::Claim(hold.clone())))

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::client::ServiceClient;
 use crate::{
-    domain::Hold,
+    domain::LeaseToken,
     remote::protocol::Call,
     search::{Lookup, Recalled},
     tools::{self, Past, Scope},
@@ -15,7 +15,7 @@ use crate::{
 
 pub(super) struct RemotePast {
     pub client: Arc<ServiceClient>,
-    pub hold: Hold,
+    pub hold: LeaseToken,
 }
 
 #[async_trait]

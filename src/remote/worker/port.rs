@@ -30,7 +30,7 @@ impl From<Denial> for Stop {
 pub(super) struct Remote<'a> {
     client: &'a ServiceClient,
     config: Arc<Config>,
-    hold: Hold,
+    hold: LeaseToken,
     site: &'a str,
     opening: u64,
     /// It holds the files of this turn alone, and goes with it.
@@ -67,7 +67,7 @@ impl<'a> Remote<'a> {
     pub fn new(
         client: &'a ServiceClient,
         config: Arc<Config>,
-        hold: Hold,
+        hold: LeaseToken,
         site: &'a str,
         opening: u64,
         update: Update,
@@ -240,7 +240,7 @@ impl Port for Remote<'_> {
         Ok(turn)
     }
 
-    fn news(&self, _read: u64) -> Result<Unread, Stop> {
+    fn unread(&self, _read: u64) -> Result<Unread, Stop> {
         let news = &mut self.state.lock().update.news;
         let entries = std::mem::take(&mut news.entries);
         Ok(Unread {

@@ -13,7 +13,7 @@ use super::{AccountState, pacing::Pacer, recent::Recent};
 use crate::{
     adapters::channels::{self, AccountHost, Channel, Failure},
     config::{Account, Connection},
-    domain::{Address, Batch, Timestamp, Way},
+    domain::{Address, Batch, Direction, Timestamp},
     ledger::{self, Ledger},
     runtime::Runtime,
     store::tables::ACCOUNT_VALUES,
@@ -25,16 +25,16 @@ const TRANSFERS: usize = 4;
 pub(super) struct RunningAccount {
     pub connection: Connection,
     pub channel: Arc<dyn Channel>,
-    pub desk: Arc<Desk>,
+    pub context: Arc<AccountContext>,
     pub pacer: Pacer,
     pub transfers: Semaphore,
     /// Chats with something new for the pump.
-    pub due: Mutex<HashSet<(Address, Way)>>,
+    pub due: Mutex<HashSet<(Address, Direction)>>,
     pub bell: Notify,
 }
 
 /// The adapter's [`AccountHost`].
-pub(super) struct Desk {
+pub(super) struct AccountContext {
     pub channel: String,
     pub account: String,
     pub ledger: Ledger,
@@ -55,7 +55,7 @@ pub(super) struct Health {
 
 impl RunningAccount {
     pub fn new(runtime: &Runtime, account: &Account, connection: &Connection) -> Self {
-        let desk = Arc::new(Desk {
+        let context = Arc::new(AccountContext {
             channel: account.channel.clone(),
             account: account.id.clone(),
             ledger: runtime.ledger().clone(),
@@ -69,9 +69,9 @@ impl RunningAccount {
                 account: &account.id,
                 connection,
                 home: &runtime.config().home,
-                host: desk.clone(),
+                host: context.clone(),
             }),
-            desk,
+            context,
             pacer: Pacer::default(),
             transfers: Semaphore::new(TRANSFERS),
             due: Mutex::default(),
@@ -79,35 +79,35 @@ impl RunningAccount {
         }
     }
 
-    pub fn wake(&self, chat: Address, way: Way) {
-        self.due.lock().insert((chat, way));
+    pub fn wake(&self, chat: Address, direction: Direction) {
+        self.due.lock().insert((chat, direction));
         self.bell.notify_one();
     }
 
     pub fn has_stopped(&self) -> bool {
-        self.desk.health.lock().state == AccountState::Stopped
+        self.context.health.lock().state == AccountState::Stopped
     }
 
     /// A failure in words that are safe to show.
     pub fn describe(&self, failure: &Failure) -> String {
-        crate::domain::text::one_line(&self.desk.ledger.config().redact(&failure.to_string()), 400)
+        crate::domain::text::one_line(&self.context.ledger.config().redact(&failure.to_string()), 400)
     }
 }
 
 impl fmt::Display for RunningAccount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.desk.channel, self.desk.account)
+        write!(f, "{}/{}", self.context.channel, self.context.account)
     }
 }
 
-impl Desk {
+impl AccountContext {
     pub fn key(&self) -> (String, String) {
         (self.channel.clone(), self.account.clone())
     }
 }
 
 #[async_trait]
-impl AccountHost for Desk {
+impl AccountHost for AccountContext {
     async fn commit(&self, batch: Batch) -> Result<(), Failure> {
         let (channel, account) = self.key();
         let heard = self

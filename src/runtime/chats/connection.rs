@@ -24,13 +24,13 @@ pub(super) async fn keep(running: Arc<RunningAccount>, stop: CancellationToken) 
 async fn reconnect(running: &RunningAccount) {
     let mut failures = 0;
     loop {
-        running.desk.deadline.send_replace(None);
+        running.context.deadline.send_replace(None);
         let began = Instant::now();
         let ended = tokio::select! {
             ended = connect(running) => ended,
             () = silence(running) => Err(Failure::Unavailable("the platform went silent".into())),
         };
-        let steady = running.desk.deadline.borrow().is_some() && began.elapsed() > STEADY;
+        let steady = running.context.deadline.borrow().is_some() && began.elapsed() > STEADY;
         failures = if steady { 0 } else { failures + 1 };
         let (state, wait) = match &ended {
             Ok(()) if steady => (AccountState::Connecting, Duration::ZERO),
@@ -47,7 +47,7 @@ async fn reconnect(running: &RunningAccount) {
             _ => {}
         }
         {
-            let mut health = running.desk.health.lock();
+            let mut health = running.context.health.lock();
             (health.state, health.problem) = (state, Some(problem));
         }
         if state == AccountState::Stopped {
@@ -59,9 +59,9 @@ async fn reconnect(running: &RunningAccount) {
 
 async fn connect(running: &RunningAccount) -> Result<(), Failure> {
     let me = running.channel.identify().await?;
-    let ((channel, account), bot) = (running.desk.key(), me.clone());
+    let ((channel, account), bot) = (running.context.key(), me.clone());
     let stored = running
-        .desk
+        .context
         .ledger
         .apply(move |txn| ledger::chats::arrivals::identify(txn, &channel, &account, bot))
         .await;
@@ -71,7 +71,7 @@ async fn connect(running: &RunningAccount) -> Result<(), Failure> {
 
 /// Resolves when a heartbeat is overdue.
 async fn silence(running: &RunningAccount) {
-    let mut beats = running.desk.deadline.subscribe();
+    let mut beats = running.context.deadline.subscribe();
     loop {
         let deadline = beats
             .borrow_and_update()

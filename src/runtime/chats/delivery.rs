@@ -58,7 +58,7 @@ enum Then {
     GoOn,
     Wait(Duration),
     /// Until the chat is woken.
-    Hold,
+    Suspend,
 }
 
 impl Delivery<'_> {
@@ -82,7 +82,7 @@ impl Delivery<'_> {
             match then {
                 Then::GoOn => {}
                 Then::Wait(wait) => _ = stop.run_until_cancelled(tokio::time::sleep(wait)).await,
-                Then::Hold => return Ok(false),
+                Then::Suspend => return Ok(false),
             }
         }
         let Self { item, progress, .. } = self;
@@ -123,15 +123,16 @@ impl Delivery<'_> {
     async fn attempt(&mut self, piece: &Piece) -> Result<Then, LedgerError> {
         let (running, now) = (&self.pump.running, clock::now());
         // An edit can be made twice without harm.
-        let before = self.progress.doubt.filter(|_| self.status_message().is_none());
+        let before = self.progress.unconfirmed.filter(|_| self.status_message().is_none());
         // A tenth of the window is left for the time that a send takes.
         let window = running
             .channel
             .rules()
             .resend_window
             .map_or(0, |window| window.as_secs() as i64 * 9 / 10);
-        let repeat = before.is_some_and(|doubt| !(0..window).contains(&(now.as_second() - doubt.since.as_second())));
-        if repeat && (self.is_status() || before.is_some_and(|doubt| doubt.repeated)) {
+        let repeat =
+            before.is_some_and(|unconfirmed| !(0..window).contains(&(now.as_second() - unconfirmed.since.as_second())));
+        if repeat && (self.is_status() || before.is_some_and(|unconfirmed| unconfirmed.repeated)) {
             self.failure(
                 piece,
                 DeliveryFailureKind::Uncertain,
@@ -144,18 +145,18 @@ impl Delivery<'_> {
         if repeat && let Err(failure) = running.channel.identify().await {
             return Ok(self.retry(&failure));
         }
-        let doubt = Some(Doubt {
-            since: before.map_or(now, |doubt| doubt.since),
+        let unconfirmed = Some(Unconfirmed {
+            since: before.map_or(now, |unconfirmed| unconfirmed.since),
             repeated: repeat,
         });
         self.save(Progress {
-            doubt,
+            unconfirmed,
             ..self.progress.clone()
         })
         .await?;
         let id = match self.send(piece, repeat).await {
             Ok(id) => id,
-            Err(failure) => return self.after_failure(piece, failure, doubt).await,
+            Err(failure) => return self.after_failure(piece, failure, unconfirmed).await,
         };
         if repeat {
             let why = "the first attempt was not confirmed, so it was sent again, marked as a possible repeat";
@@ -165,25 +166,25 @@ impl Delivery<'_> {
         Ok(self.advance(piece))
     }
 
-    /// `doubt` is what to remember if the platform may have posted the piece all the same.
+    /// `unconfirmed` is what to remember if the platform may have posted the piece all the same.
     async fn after_failure(
         &mut self,
         piece: &Piece,
         failure: Failure,
-        doubt: Option<Doubt>,
+        unconfirmed: Option<Unconfirmed>,
     ) -> Result<Then, LedgerError> {
         let running = &self.pump.running;
         let plainer =
             matches!(piece, Piece::Text(..)) && self.progress.style + 1 < running.channel.rules().styles.len();
         match failure {
             Failure::Unknown(_) => {
-                self.progress.doubt = doubt;
+                self.progress.unconfirmed = unconfirmed;
                 Ok(self.retry(&failure))
             }
             Failure::Unavailable(_) | Failure::RetryAfter { .. } | Failure::Fatal(_) => Ok(self.retry(&failure)),
             Failure::Held(_) => {
                 self.progress.waiting = Some(Waiting::Held(running.describe(&failure)));
-                Ok(Then::Hold)
+                Ok(Then::Suspend)
             }
             Failure::TargetGone(_) if self.progress.reply_to.take().is_some() => Ok(Then::GoOn),
             Failure::Format(_) if plainer => {
@@ -283,7 +284,7 @@ impl Delivery<'_> {
             Piece::File(_) => self.progress.files_sent += 1,
         }
         self.progress.reply_to = None;
-        self.progress.doubt = None;
+        self.progress.unconfirmed = None;
         self.progress.waiting = None;
         self.failures = 0;
         Then::GoOn

@@ -21,7 +21,7 @@ use crate::{
 /// For all look-ups of one message together. A message without names is better than a late one.
 const LOOK_UPS: Duration = Duration::from_secs(10);
 const MOST_FILES: usize = 10;
-/// Files in this many of the latest overheard messages come along: on some platforms a file cannot carry a mention.
+/// Files in this many of the latest context messages come along: on some platforms a file cannot carry a mention.
 const CONTEXT_WITH_FILES: usize = 10;
 const DOWNLOAD_ATTEMPTS: u32 = 4;
 
@@ -76,7 +76,7 @@ pub(super) async fn fetch(pump: &Pump, mut arrival: Arrival) -> Fetched {
 async fn download(Pump { runtime, running, .. }: &Pump, file: &RemoteFile) -> Result<FileRef, Failure> {
     let configured = runtime
         .config()
-        .account(&running.desk.channel, &running.desk.account)
+        .account(&running.context.channel, &running.context.account)
         .map(|it| it.max_media_bytes);
     let max = configured
         .unwrap_or(0)

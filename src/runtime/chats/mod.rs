@@ -25,7 +25,7 @@ pub use self::status::{AccountState, AccountStatus, ChannelStatus, Undelivered};
 use self::{account::RunningAccount, recent::Recent};
 use super::{Runtime, routine::Routine, supervisor::Supervisor};
 use crate::{
-    domain::{Address, Way},
+    domain::{Address, Direction},
     ledger::LedgerError,
     notices::ChatNotice,
 };
@@ -39,9 +39,9 @@ pub(super) struct Chats {
 }
 
 impl Chats {
-    pub fn wake(&self, chat: Address, way: Way) {
+    pub fn wake(&self, chat: Address, direction: Direction) {
         if let Some(running) = self.running(&chat.channel, &chat.account) {
-            running.wake(chat, way);
+            running.wake(chat, direction);
         }
     }
 

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{account::RunningAccount, delivery, intake};
 use crate::{
-    domain::{Address, RequestId, Way},
+    domain::{Address, Direction, RequestId},
     ledger::{self, LedgerError},
     runtime::Runtime,
     store::tables::{ARRIVALS, OPEN_REQUESTS, OUTBOX},
@@ -25,24 +25,24 @@ pub(super) async fn run(
     (runtime, running): (Runtime, Arc<RunningAccount>),
     stop: CancellationToken,
 ) -> Result<(), LedgerError> {
-    let (store, account) = (runtime.ledger().store(), running.desk.key());
+    let (store, account) = (runtime.ledger().store(), running.context.key());
     ARRIVALS
         .scan(&account)
         .read(store)?
         .into_iter()
-        .for_each(|arrival| running.wake(arrival.message.address, Way::In));
+        .for_each(|arrival| running.wake(arrival.message.address, Direction::In));
     OUTBOX
         .scan(&account)
         .read(store)?
         .into_iter()
-        .for_each(|item| running.wake(item.chat, Way::Out));
+        .for_each(|item| running.wake(item.chat, Direction::Out));
     let open = OPEN_REQUESTS.scan(&account).read(store)?;
 
     let pump = Pump { runtime, running, stop };
     let mut typing: JoinSet<()> = open.into_iter().map(|id| intake::show_work(pump.clone(), id)).collect();
     let mut lanes = JoinSet::new();
     // The lanes at work, and whether each was woken again meanwhile.
-    let mut busy: HashMap<(Address, Way), bool> = HashMap::new();
+    let mut busy: HashMap<(Address, Direction), bool> = HashMap::new();
     loop {
         for lane in std::mem::take(&mut *pump.running.due.lock()) {
             busy.entry(lane.clone())
@@ -71,15 +71,15 @@ pub(super) async fn run(
 }
 
 struct Step {
-    lane: (Address, Way),
+    lane: (Address, Direction),
     /// The lane may have another message.
     more: bool,
     started: Option<RequestId>,
 }
 
-async fn step(pump: Pump, lane: (Address, Way)) -> Result<Step, LedgerError> {
+async fn step(pump: Pump, lane: (Address, Direction)) -> Result<Step, LedgerError> {
     let (chat, way) = &lane;
-    if *way == Way::Out {
+    if *way == Direction::Out {
         let more = delivery::next(&pump, chat).await?;
         return Ok(Step {
             lane,

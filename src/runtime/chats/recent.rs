@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::{domain::Heard, ledger::LedgerError};
+use crate::{domain::RoutingRecord, ledger::LedgerError};
 
 const KEPT: usize = 100;
 /// So that a busy group does not push out the one whose id somebody is looking for.
@@ -20,26 +20,26 @@ const BETWEEN_WRITES: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Recent {
-    unwritten: Mutex<Vec<Heard>>,
+    unwritten: Mutex<Vec<RoutingRecord>>,
     changed: Notify,
 }
 
 impl Recent {
-    pub fn add(&self, heard: Vec<Heard>) {
-        keep_latest(&mut self.unwritten.lock(), heard);
+    pub fn add(&self, record: Vec<RoutingRecord>) {
+        keep_latest(&mut self.unwritten.lock(), record);
         self.changed.notify_one();
     }
 }
 
-fn keep_latest(kept: &mut Vec<Heard>, new: Vec<Heard>) {
-    for heard in new {
+fn keep_latest(kept: &mut Vec<RoutingRecord>, new: Vec<RoutingRecord>) {
+    for record in new {
         let same: Vec<usize> = (0..kept.len())
-            .filter(|&at| kept[at].address.peer == heard.address.peer)
+            .filter(|&at| kept[at].address.peer == record.address.peer)
             .collect();
         if same.len() >= KEPT_OF_ONE_CHAT {
             kept.remove(same[0]);
         }
-        kept.push(heard);
+        kept.push(record);
         kept.drain(..kept.len().saturating_sub(KEPT));
     }
 }
@@ -59,7 +59,7 @@ pub(super) async fn write((recent, path): (Arc<Recent>, PathBuf), stop: Cancella
 }
 
 /// The file is replaced whole, by one that only its owner can read.
-fn append(path: &Path, new: Vec<Heard>) -> io::Result<()> {
+fn append(path: &Path, new: Vec<RoutingRecord>) -> io::Result<()> {
     let old = std::fs::read_to_string(path).unwrap_or_default();
     let mut kept = old
         .lines()
@@ -68,7 +68,7 @@ fn append(path: &Path, new: Vec<Heard>) -> io::Result<()> {
     keep_latest(&mut kept, new);
     let lines: serde_json::Result<String> = kept
         .iter()
-        .map(|heard| Ok(serde_json::to_string(heard)? + "\n"))
+        .map(|record| Ok(serde_json::to_string(record)? + "\n"))
         .collect();
     crate::store::replace_file(path, lines?)
 }

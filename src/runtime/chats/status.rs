@@ -141,7 +141,7 @@ impl Runtime {
         let health = self
             .chats()
             .running(&account.channel, &account.id)
-            .map_or_else(off, |line| line.desk.health.lock().clone());
+            .map_or_else(off, |line| line.context.health.lock().clone());
         let key = (account.channel.clone(), account.id.clone());
         Ok(AccountStatus {
             bot: BOTS.get(self.ledger().store(), &key)?.map(|bot| bot.name),

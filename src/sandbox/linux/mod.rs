@@ -97,7 +97,7 @@ impl Jail {
             temp,
             cwd,
             peers,
-            gate,
+            firewall,
             names_tmp,
         } = terms;
         if !can_confine() {
@@ -146,7 +146,7 @@ impl Jail {
             guard,
             network: Network {
                 has_internet: exec.network != ExecNetwork::None,
-                gate,
+                firewall,
                 waiting: Arc::default(),
                 connecting: Mutex::default(),
             },

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     net::{is_public, is_this_machine},
     prompts::{Page, page},
-    sandbox::proxy::Gate,
+    sandbox::proxy::Firewall,
 };
 
 const PAGE: Page = page!("tools/exec");
@@ -38,7 +38,7 @@ const TRIED_IN_PASSING: [&str; 2] = ["/run/nscd", "/run/systemd"];
 pub struct Network {
     pub has_internet: bool,
     /// Knows the address of the proxy, and those that the config allows.
-    pub gate: Gate,
+    pub firewall: Firewall,
     /// Each waiting thread holds a clone.
     pub waiting: Arc<()>,
     /// The sockets of those that wait for a connection.
@@ -117,7 +117,7 @@ impl Supervisor {
 
     fn judge_address(&self, address: SocketAddr) -> Result<()> {
         let has_internet = self.network.has_internet;
-        if self.network.gate.admits(address) || has_internet && is_name_server(address) {
+        if self.network.firewall.admits(address) || has_internet && is_name_server(address) {
             return Ok(());
         }
         let allowed = if is_this_machine(address) {

@@ -100,7 +100,7 @@ impl Supervisor {
 
     /// Adds to the command's output, since programs seldom say more than "permission denied".
     pub fn refuse(&self, why: String) -> Errno {
-        self.network.gate.refuse(why);
+        self.network.firewall.refuse(why);
         Errno::ACCESS
     }
 }

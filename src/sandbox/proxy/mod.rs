@@ -2,7 +2,7 @@
 //!
 //! Each command has a port and a login of its own, so no other process can use its rights. Both end with it.
 
-mod gate;
+mod firewall;
 mod keys;
 mod route;
 mod serve;
@@ -17,7 +17,7 @@ use std::{
     path::Path,
 };
 
-pub use gate::Gate;
+pub use firewall::Firewall;
 pub use keys::Keys;
 use tempfile::TempPath;
 
@@ -46,7 +46,7 @@ const TRUST_VARIABLES: [&str; 8] = [
 
 /// Dropping it closes its port and cuts its connections.
 pub struct Proxy {
-    gate: Gate,
+    firewall: Firewall,
     variables: Vec<(String, OsString)>,
     files: Vec<TempPath>,
 }
@@ -62,14 +62,14 @@ impl Proxy {
             .then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
             .transpose()?;
         let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let gate = Gate::new(exec, address, keys.hidden, upstream);
+        let firewall = Firewall::new(exec, address, keys.hidden, upstream);
         let variables = keys
             .variables
             .into_iter()
             .map(|(name, value)| (name, value.expose().into()))
             .collect();
         let mut proxy = Self {
-            gate,
+            firewall,
             variables,
             files: Vec::new(),
         };
@@ -77,8 +77,8 @@ impl Proxy {
         if let (Some(listener), Some(address)) = (listener, address) {
             proxy.advertise(address, temp)?;
             listener.set_nonblocking(true)?;
-            proxy.gate.spawn(serve::accept(
-                proxy.gate(),
+            proxy.firewall.spawn(serve::accept(
+                proxy.firewall(),
                 tokio::net::TcpListener::from_std(listener)?,
             ));
         }
@@ -86,9 +86,9 @@ impl Proxy {
     }
 
     fn advertise(&mut self, address: SocketAddr, temp: &Path) -> io::Result<()> {
-        self.set(&PROXY_VARIABLES, format!("http://{}@{address}", self.gate.login()));
-        self.set(&["NO_PROXY", "no_proxy"], self.gate.direct_hosts().join(","));
-        if self.gate.has_keys() {
+        self.set(&PROXY_VARIABLES, format!("http://{}@{address}", self.firewall.login()));
+        self.set(&["NO_PROXY", "no_proxy"], self.firewall.direct_hosts().join(","));
+        if self.firewall.has_keys() {
             let bundle = self.keep(temp, ".pem", tls::Authority::get()?.bundle.as_bytes())?;
             self.set(&TRUST_VARIABLES, bundle);
         }
@@ -126,13 +126,13 @@ impl Proxy {
         self.variables.iter().map(|(name, value)| (name.as_str(), value))
     }
 
-    pub fn gate(&self) -> Gate {
-        self.gate.clone()
+    pub fn firewall(&self) -> Firewall {
+        self.firewall.clone()
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.gate.close();
+        self.firewall.close();
     }
 }

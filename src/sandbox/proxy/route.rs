@@ -19,7 +19,7 @@ use tokio::{
 use tower::ServiceExt;
 
 use super::{
-    gate::{Gate, Target},
+    firewall::{Firewall, Target},
     tls,
 };
 use crate::{
@@ -107,10 +107,10 @@ enum Way {
 }
 
 impl Route {
-    pub async fn find(gate: &Gate, target: &Target, scheme: &str) -> Result<Self, Failure> {
-        let (is_listed, name) = (gate.lists(target), target.name());
+    pub async fn find(firewall: &Firewall, target: &Target, scheme: &str) -> Result<Self, Failure> {
+        let (is_listed, name) = (firewall.lists(target), target.name());
         // Even a lookup would carry words out.
-        if gate.network() == ExecNetwork::None && !is_listed {
+        if firewall.network() == ExecNetwork::None && !is_listed {
             return Err(Failure::NoNetwork(target.to_string()));
         }
         let lookup = async {
@@ -119,9 +119,9 @@ impl Route {
                 .map(Vec::from_iter)
         };
         let is_open = |address: &SocketAddr| {
-            is_public(address.ip()) && !is_this_machine(*address) || gate.lists(&Target::from(*address))
+            is_public(address.ip()) && !is_this_machine(*address) || firewall.lists(&Target::from(*address))
         };
-        let (way, is_allowed) = match gate.upstream().to(target, scheme) {
+        let (way, is_allowed) = match firewall.upstream().to(target, scheme) {
             Some(proxy) if is_listed => (Way::Proxy(proxy), true),
             Some(proxy) => match timeout(LOOKUP_BEHIND_PROXY, lookup).await {
                 Ok(Ok(found)) => {

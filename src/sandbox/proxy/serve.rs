@@ -28,7 +28,7 @@ use tokio::{
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{
-    gate::{Gate, Target},
+    firewall::{Firewall, Target},
     route::{Failure, Route, Stream},
     swap::{Blanker, Swap},
     tls,
@@ -54,13 +54,13 @@ const HOP_HEADERS: [&str; 7] = [
 /// One connection from the command.
 #[derive(Clone)]
 struct Client {
-    gate: Gate,
+    firewall: Firewall,
     /// Set inside a tunnel to a host that gets keys, with whether the command spoke TLS in it.
     tunnel: Option<(Arc<Route>, Target, bool)>,
     _place: Arc<OwnedSemaphorePermit>,
 }
 
-pub(super) async fn accept(gate: Gate, listener: TcpListener) {
+pub(super) async fn accept(firewall: Firewall, listener: TcpListener) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -69,9 +69,9 @@ pub(super) async fn accept(gate: Gate, listener: TcpListener) {
             continue;
         };
         stream.set_nodelay(true).ok();
-        gate.spawn(
+        firewall.spawn(
             Client {
-                gate: gate.clone(),
+                firewall: firewall.clone(),
                 tunnel: None,
                 _place: place.into(),
             }
@@ -104,7 +104,10 @@ impl Client {
         let target = Target::of(request.uri(), 80);
         let answered = match (&self.tunnel, target) {
             (Some((route, target, is_secure)), _) => self.forward(request, route, target, *is_secure).await,
-            _ if !self.gate.is_login(request.headers().get(header::PROXY_AUTHORIZATION)) => {
+            _ if !self
+                .firewall
+                .is_login(request.headers().get(header::PROXY_AUTHORIZATION)) =>
+            {
                 let challenge = [(header::PROXY_AUTHENTICATE, "Basic realm=\"clawcrew\"")];
                 let words = format!("{}\n", page!("proxy").part("no login"));
                 Ok((StatusCode::PROXY_AUTHENTICATION_REQUIRED, challenge, words).into_response())
@@ -114,7 +117,7 @@ impl Client {
                 // Some libraries, such as axios, leave TLS to the proxy.
                 let is_secure = request.uri().scheme_str() == Some("https");
                 let target = Target::of(request.uri(), 443).filter(|_| is_secure).unwrap_or(target);
-                match Route::find(&self.gate, &target, if is_secure { "https" } else { "http" }).await {
+                match Route::find(&self.firewall, &target, if is_secure { "https" } else { "http" }).await {
                     Ok(route) => self.forward(request, &route, &target, is_secure).await,
                     Err(failure) => Err(failure),
                 }
@@ -122,7 +125,7 @@ impl Client {
             _ => Ok((StatusCode::BAD_REQUEST, format!("{}\n", page!("proxy").part("no url"))).into_response()),
         };
         answered.unwrap_or_else(|failure| {
-            self.gate.refuse(failure.to_string());
+            self.firewall.refuse(failure.to_string());
             let is_refusal = !matches!(failure, Failure::Unreachable(..));
             let status = if is_refusal {
                 StatusCode::FORBIDDEN
@@ -134,14 +137,19 @@ impl Client {
     }
 
     async fn open_tunnel(&self, request: Request<Incoming>, target: Target) -> Result<Response, Failure> {
-        let route = Route::find(&self.gate, &target, if target.port == 80 { "http" } else { "https" }).await?;
-        let far = if self.gate.calls_with_keys(&target) {
+        let route = Route::find(
+            &self.firewall,
+            &target,
+            if target.port == 80 { "http" } else { "https" },
+        )
+        .await?;
+        let far = if self.firewall.calls_with_keys(&target) {
             None
         } else {
             Some(route.connect().await?)
         };
         let (mut client, near) = (self.clone(), hyper::upgrade::on(request));
-        self.gate.spawn(async move {
+        self.firewall.spawn(async move {
             let mut near = BufReader::new(TokioIo::new(near.await.ok()?));
             let mut far = match far {
                 Some(far) => far,
@@ -206,8 +214,8 @@ impl Client {
             .as_bytes()
             .to_vec();
         let mut blanker = None;
-        if self.gate.calls_with_keys(target) {
-            let mut swap = Swap::new(&self.gate, target, is_secure);
+        if self.firewall.calls_with_keys(target) {
+            let mut swap = Swap::new(&self.firewall, target, is_secure);
             path = swap.path_and_query(&String::from_utf8_lossy(&path));
             request = fill(request, &mut swap).await.map_err(failed(target))?;
             blanker = Some(swap.blanker());
@@ -231,7 +239,7 @@ impl Client {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(failed(target))?;
-        self.gate.spawn(connection.with_upgrades());
+        self.firewall.spawn(connection.with_upgrades());
         let mut response = sender.send_request(request).await.map_err(failed(target))?;
         let upgrade = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
         strip_hop_headers(response.headers_mut(), upgrade.is_some());
@@ -244,7 +252,7 @@ impl Client {
         }
         match (upgrade, blanker) {
             (Some(near), blanker) => {
-                self.gate
+                self.firewall
                     .spawn(self.clone().join(near, hyper::upgrade::on(&mut response), blanker));
                 Ok(response.map(Body::new))
             }

@@ -14,7 +14,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::bytes::{Captures, Regex};
 
 use super::{
-    gate::{Gate, Target},
+    firewall::{Firewall, Target},
     keys::{Key, PLACEHOLDER},
 };
 use crate::{config::names_credential, prompts::page};
@@ -44,7 +44,7 @@ type Place = Option<fn(&str) -> String>;
 
 /// The keys of one request.
 pub(super) struct Swap<'a> {
-    gate: &'a Gate,
+    firewall: &'a Firewall,
     target: &'a Target,
     is_secure: bool,
     /// Logins as they were sent, and as the command wrote them.
@@ -52,9 +52,9 @@ pub(super) struct Swap<'a> {
 }
 
 impl<'a> Swap<'a> {
-    pub fn new(gate: &'a Gate, target: &'a Target, is_secure: bool) -> Self {
+    pub fn new(firewall: &'a Firewall, target: &'a Target, is_secure: bool) -> Self {
         Self {
-            gate,
+            firewall,
             target,
             is_secure,
             logins: Vec::new(),
@@ -65,13 +65,13 @@ impl<'a> Swap<'a> {
     fn fill(&self, text: &[u8], place: impl Fn(&[u8]) -> Place) -> Vec<u8> {
         let filled = PLACEHOLDERS.replacen(text, MAX_PLACEHOLDERS, |found: &Captures<'_>| {
             let key = self
-                .gate
+                .firewall
                 .keys()
                 .iter()
                 .find(|key| key.placeholder.as_bytes() == &found[0]);
             let before = &text[..found.get(0).map_or(0, |whole| whole.start())];
             let written = key.map(|key| self.write(key, place(before)));
-            let written = written.and_then(|written| written.map_err(|refusal| self.gate.refuse(refusal)).ok());
+            let written = written.and_then(|written| written.map_err(|refusal| self.firewall.refuse(refusal)).ok());
             written.map_or_else(|| found[0].to_vec(), String::into_bytes)
         });
         filled.into_owned()
@@ -145,7 +145,7 @@ impl<'a> Swap<'a> {
     /// What takes the keys out of the response again.
     pub fn blanker(self) -> Blanker {
         let mut pairs = self.logins;
-        for key in self.gate.keys().iter().filter(|key| key.secret.is_worth_hiding()) {
+        for key in self.firewall.keys().iter().filter(|key| key.secret.is_worth_hiding()) {
             let secret = key.secret.expose();
             let encoded = [IN_QUERY, IN_PATH].map(|set| utf8_percent_encode(secret, set).to_string());
             let forms = [secret.into(), in_json(secret), in_json(secret).replace('/', "\\/")]

@@ -20,7 +20,7 @@ use tokio_rustls::{
     },
 };
 
-use super::{gate::Target, route::Stream};
+use super::{firewall::Target, route::Stream};
 
 /// A certificate authority that lasts as long as this process. Its key is never written, and only commands trust it.
 pub(super) struct Authority {

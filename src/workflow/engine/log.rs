@@ -26,7 +26,7 @@ pub struct Log {
     /// The last entry of each key. Those of this turn have no `seq` yet.
     latest: Mutex<BTreeMap<String, Arc<StepEntry>>>,
     unsent: Mutex<Vec<StepEntry>>,
-    /// What people should hear of even if the run completes, each with the state of its entry.
+    /// What people should be told of even if the run completes, each with the state of its entry.
     remarks: Mutex<Vec<(StepState, Notice)>>,
     /// What each priced step cost, by key.
     pub costs: Mutex<BTreeMap<String, Value>>,

@@ -1,4 +1,4 @@
-use clawcrew::domain::{Address, Heard, PeerKind, Place, Sender, Timestamp};
+use clawcrew::domain::{Address, PeerKind, Place, RoutingRecord, Sender, Timestamp};
 use serde_json::json;
 
 use crate::support::{model::*, service::*};
@@ -113,7 +113,7 @@ fn routing_debug_explains_a_chat_without_its_secrets() {
 fn routing_debug_lists_recent_messages_with_the_binding_to_paste() {
     let home = home(TEAM);
     assert_eq!(home.run(&["routing", "debug", "--json"]).json(), json!([]));
-    let heard = Heard {
+    let heard = RoutingRecord {
         at: Timestamp::UNIX_EPOCH,
         address: Address::new("telegram", "work", PeerKind::Group, "-300"),
         place: Place::default(),

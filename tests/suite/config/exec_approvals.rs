@@ -84,7 +84,7 @@ fn a_file_that_cannot_be_read_stops_commands_until_it_is_gone() {
     for broken in [r#"{"defaults": {"security": "full"}"#, r#"{"defaults": "deny"}"#] {
         service.home.write(FILE, broken);
         wait_until("commands to stop", || fate(&service, "main", "true") == "off");
-        assert!(service.run(&["check"]).ok().contains("until you mend or remove it"));
+        assert!(service.run(&["check"]).ok().contains("until you fix or remove it"));
         std::fs::remove_file(service.home.path(FILE)).unwrap();
         wait_until("commands to run", || fate(&service, "main", "true") == runs());
     }

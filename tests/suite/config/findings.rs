@@ -3,7 +3,7 @@ use clawcrew::config::Severity;
 use crate::support::config::*;
 
 #[test]
-fn an_error_gives_line_key_and_mend() {
+fn an_error_gives_line_key_and_fix() {
     let deep = format!("{{a: {}", "[".repeat(100_000));
     for (text, line, key, words) in [
         ("{\n a: 1\n b: 2\n}", 3, "", "Add a comma"),

@@ -10,7 +10,7 @@ use crate::{
         effort,
         exchange::encode,
         gemini::UNSIGNED,
-        history::{self, Said, Turn, is_of},
+        history::{self, AssistantTurn, Turn, is_of},
         quirks,
     },
     config::Model,
@@ -180,7 +180,7 @@ impl<'a> Message<'a> {
         message
     }
 
-    fn assistant(said: &'a Said, wants: &Wants) -> Self {
+    fn assistant(said: &'a AssistantTurn, wants: &Wants) -> Self {
         let calls = said.calls.iter().enumerate().map(|(at, call)| Call {
             id: &call.id,
             function: Function {

@@ -115,7 +115,7 @@ fn a_socket_that_answers_no_ping_is_replaced() {
 }
 
 #[test]
-fn a_wrong_secret_stops_only_its_account_until_it_is_mended() {
+fn a_wrong_secret_stops_only_its_account_until_it_is_fixed() {
     let mut crew = Crew::<Feishu>::with_bots(2, echo, |_| {});
     let secret = crew.config["channels"]["feishu"]["accounts"]["bot0"]["appSecret"].take();
     crew.config["channels"]["feishu"]["accounts"]["bot0"]["appSecret"] = "a-wrong-secret".into();

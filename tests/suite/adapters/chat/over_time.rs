@@ -8,7 +8,7 @@ use clawcrew::{
     ledger::{self, LedgerError, Moment, Sweep, Txn, pending_pairings},
     store::{
         ArchivedRow, Store,
-        tables::{ACCOUNT_VALUES, ARRIVALS, DELIVERY_FAILURES, GROUPS, OUTBOX, OVERHEARD},
+        tables::{ACCOUNT_VALUES, ARRIVALS, CONTEXT_MESSAGES, DELIVERY_FAILURES, GROUPS, OUTBOX},
     },
 };
 use tempfile::TempDir;
@@ -295,6 +295,12 @@ fn a_secret_that_is_pasted_in_a_group_is_not_kept_as_context() {
             ..said
         },
     );
-    let kept = OVERHEARD.scan(&()).first(&ledger.store).unwrap().unwrap().message.text;
+    let kept = CONTEXT_MESSAGES
+        .scan(&())
+        .first(&ledger.store)
+        .unwrap()
+        .unwrap()
+        .message
+        .text;
     assert!(kept.starts_with("try ") && !kept.contains("feishu-secret"), "{kept}");
 }

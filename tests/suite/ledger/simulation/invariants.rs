@@ -57,7 +57,7 @@ impl World {
                     );
                     assert_eq!(waiter.is_some(), turn.waiting_on.is_some());
                     if waiter.is_some() {
-                        let upstream = &turn.stall.as_ref().unwrap().upstream;
+                        let upstream = &turn.provider_wait.as_ref().unwrap().upstream;
                         assert!(
                             outages.iter().any(|it| it.upstream == *upstream),
                             "a probe will come for {upstream}"

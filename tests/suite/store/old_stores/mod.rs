@@ -94,7 +94,7 @@ fn reads_back_whole(format: u32) {
         COUNTERS "counters", DAILY "daily", DAILY_TOTAL "daily-total", EVENTS "event", GATES "gate", GROUPS "group",
         INBOX "inbox", JOURNAL "journal", MEMOS "memo", MESSAGES "message", MIRRORED "mirrored", DELIVERY_FAILURES "mishaps",
         OPEN_QUESTIONS "open-approval", OPEN_REQUESTS "open-request", OPEN_TASKS "open-task", OUTBOX "outbox",
-        OVERHEARD "overheard", OWNED_TASKS "owned-task", PAIRED "paired", PAIRINGS "pairings", PROMPTS "prompt",
+        CONTEXT_MESSAGES "overheard", OWNED_TASKS "owned-task", PAIRED "paired", PAIRINGS "pairings", PROMPTS "prompt",
         RECORDS "record", REMOTE_MEMOS "remote-memo", REQUESTS "request", REQUEST_TASKS "request-task",
         ROSTER "roster", RUNS "run", SCHEDULES "schedule", SEEN "seen", SESSIONS "session", SLOTS "slot", STEPS "step",
         TASKS "task", TICKETS "ticket", TIMERS "timer", VALUES "value"

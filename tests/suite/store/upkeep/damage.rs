@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use clawcrew::store::{Batch, Changes, Hold, Salvage, Store, StoreError, Table};
+use clawcrew::store::{Batch, Changes, Salvage, Store, StoreError, StoreLock, Table};
 
 use super::names;
 use crate::{store::files::when_free, support::service::wait_for};
@@ -21,8 +21,8 @@ struct Sample {
     backups: tempfile::TempDir,
 }
 
-fn hold(folder: &Path) -> Hold {
-    wait_for("the store to be free", || Hold::take(folder).ok())
+fn hold(folder: &Path) -> StoreLock {
+    wait_for("the store to be free", || StoreLock::take(folder).ok())
 }
 
 fn read(folder: &Path) -> Files {

@@ -78,7 +78,7 @@ impl fmt::Display for Target {
 }
 
 #[derive(Clone)]
-pub struct Gate(Arc<Inner>);
+pub struct Firewall(Arc<Inner>);
 
 struct Inner {
     network: ExecNetwork,
@@ -101,7 +101,7 @@ struct Record {
     keyless: Option<Target>,
 }
 
-impl Gate {
+impl Firewall {
     pub(super) fn new(exec: &Exec, address: Option<SocketAddr>, keys: Vec<Key>, upstream: Upstream) -> Self {
         Self(Arc::new(Inner {
             network: exec.network,
