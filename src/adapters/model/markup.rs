@@ -19,6 +19,12 @@ const TAGS: &[&str] = &[
     "<TOOLCALL>",                   // Nemotron
     "<minimax:tool_call>",          // MiniMax
     "<seed:tool_call>",             // Seed
+    "<longcat_tool_call>",          // LongCat
+    "<atem:function_calls>",        // Muse
+    "<start_function_call>",        // FunctionGemma
+    "<|START_ACTION|>",             // Cohere
+    "<|open|>tools<|sep|>",         // Kimi K3
+    "<|open|>calltool=",            // Kimi K3
     "<|tool_call|>",                // Granite, Phi
     "<|tool_call>",                 // Gemma 4
     "<|tool_call_start|>",          // LFM
@@ -31,12 +37,26 @@ const TAGS: &[&str] = &[
     "<｜tool▁calls▁begin｜>",       // DeepSeek
     "<｜tool▁call▁begin｜>",        // DeepSeek
     "<｜DSML｜",                    // DeepSeek V3.2 and later
+    "<｜｜DSML｜｜",                // the same, as its API often leaks it
+    "<|DSML|",                      // the same
+    "<||DSML||",                    // the same
+    "]<]minimax[>[",                // MiniMax M3
     "[TOOL_CALLS]",                 // Mistral
     "[TOOL_CALL]",                  // MiniMax
     "[TOOL_REQUEST]",               // LM Studio
 ];
 /// What follows a tag in a call, unless the tool's name does.
-const AFTER_TAG: &[&str] = &["{", "[", "<", "\"", "call:", "to=", "function", "tool_calls", "invoke"];
+const AFTER_TAG: &[&str] = &[
+    "{",
+    "[",
+    "<",
+    "call:",
+    "calls>",
+    "to=",
+    "function",
+    "tool_calls",
+    "invoke",
+];
 /// How a call in plain JSON begins.
 const JSON_STARTS: &[&str] = &[
     "{\"name\"",
@@ -100,7 +120,7 @@ impl<'a> MarkupFilter<'a> {
 
     fn scan(&mut self, ended: bool) {
         while let Some(letter) = self.text[self.scanned..].chars().next() {
-            let may_begin = matches!(letter, '<' | '[') || !self.mid_line && !letter.is_whitespace();
+            let may_begin = matches!(letter, '<' | '[' | ']') || !self.mid_line && !letter.is_whitespace();
             if may_begin && !self.tools.is_empty() && !self.code.is_open() {
                 match self.beginning() {
                     Match::Maybe if !ended => return,
@@ -163,9 +183,12 @@ pub fn find_written_call(text: &str, tools: &[ToolSpec], cut: bool) -> Option<us
     filter.suspects.into_iter().find(|&at| {
         let (before, rest) = text.split_at(at);
         let ahead = squeezed(text::head(rest, 2 * LOOKAHEAD));
-        if let Some(after) = TAGS.iter().find_map(|tag| ahead.strip_prefix(tag)) {
+        if let Some((tag, after)) = TAGS.iter().find_map(|tag| Some((tag, ahead.strip_prefix(tag)?))) {
             let names = tools.iter().map(|tool| tool.name.as_str());
-            let is_call = names.chain(AFTER_TAG.iter().copied()).any(|it| after.starts_with(it));
+            // A sentence may put a tag in quotes, or name it with its closing tag.
+            let is_call = names.chain(AFTER_TAG.iter().copied()).any(|it| after.starts_with(it))
+                && (!after.starts_with("</") || before.trim().is_empty())
+                || tag.ends_with('=') && after.starts_with('"');
             return is_call || after.is_empty() && (cut || before.trim().is_empty());
         }
         untagged += 1;

@@ -20,6 +20,13 @@ const CALLS: &[&str] = &[
     "<|python_tag|>{\"name\": \"write\", \"parameters\": {}}",
     "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>write",
     "<｜DSML｜function_calls>\n<｜DSML｜invoke name=\"write\">",
+    "<｜DSML｜ calls>\n<｜DSML｜ invoke name=\"write\">",
+    "<｜｜DSML｜｜tool_calls> <｜｜DSML｜｜invoke name=\"write\">",
+    "<|open|>tools<|sep|><|open|>call tool=\"write\" index=\"1\"<|sep|>",
+    "]<]minimax[>[<tool_call>\n]<]minimax[>[<invoke name=\"write\">",
+    "<|START_ACTION|>[{\"tool_call_id\": \"0\", \"tool_name\": \"write\"}]<|END_ACTION|>",
+    "<longcat_tool_call>{\"name\": \"write\"}</longcat_tool_call>",
+    "<invoke name=\"write\"></invoke>",
     "<|tool_calls_section_begin|><|tool_call_begin|>functions.write:0",
     "<|channel|>commentary to=functions.write <|constrain|>json<|message|>{}",
     "{\"name\": \"write\", \"parameters\": {\"path\": \"a\"}}",
@@ -33,6 +40,8 @@ const CALLS: &[&str] = &[
 
 const ANSWERS: &[&str] = &[
     "Qwen wraps a call in a <tool_call> tag, and Mistral puts [TOOL_CALLS] before it.",
+    "Search the log for \"<tool_call>\" first.",
+    "Qwen 把调用放在 <tool_call></tool_call> 里。",
     "It looks like `<tool_call>{\"name\": \"write\"}</tool_call>`.",
     "The format is this:\n```\n<tool_call>\n{\"name\": \"write\", \"arguments\": {}}\n</tool_call>\n```",
     "请求体如下：\n```json\n{\"name\": \"write\", \"arguments\": {\"path\": \"a\"}}\n```",
