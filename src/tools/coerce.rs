@@ -59,7 +59,9 @@ fn converted(forms: &[&Value], value: &Value) -> Option<Value> {
         Value::Number(number) => whole(number),
         _ => None,
     };
-    let as_text = || (!value.is_array() && !value.is_string()).then(|| Value::from(value.to_string()));
+    // The digits that were written are gone by now: version 3.10 would become "3.1", and a long id would be rounded.
+    let as_text =
+        || (!value.is_array() && !value.is_string() && !value.is_f64()).then(|| Value::from(value.to_string()));
     let as_list = || match value.as_str().map(str::trim) {
         Some("") => Some(Value::Array(Vec::new())),
         // A list that cannot be read is no single item.
