@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     adapters::model::{Image, Message, signs_whole_prompt},
-    config::{Agent, Config, Model},
+    config::{Agent, Config, Model, Window},
     domain::*,
     ledger::{Audience, briefing},
     prompts::{Page, page},
@@ -28,6 +28,9 @@ use crate::{
 pub(super) const WORDS: Page = page!("history");
 /// Tokens of one tool result, however large the window. A whole page of `read` fits.
 pub(super) const RESULT_TOKENS: u64 = 13_000;
+/// Tokens of a request, unless the config gives a window. Each step pays for the whole request again, many models cost
+/// twice as much past this size, and an account's limit on tokens a minute may not admit more.
+const USUAL_ROOM: u64 = 200_000;
 /// Tools, tasks or files that one line names.
 const LISTED: usize = 8;
 
@@ -59,7 +62,11 @@ pub fn tail(store: &Store, session: &Session) -> Result<Option<String>, StoreErr
 pub fn room(config: &Config, model: &Model) -> u64 {
     let window = model.window();
     let reserve = config.compaction.reserve_tokens.unwrap_or(window / 5);
-    window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2)
+    let room = window - reserve.max(model.max_tokens.unwrap_or(0)).min(window / 2);
+    match model.context_window {
+        Window::Unset { cap: u64::MAX, .. } => room.min(USUAL_ROOM),
+        _ => room,
+    }
 }
 
 /// The tools to offer with these messages. An agent that may not read files can still read what was left out.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clawcrew::{config::Model, domain::Usage};
+use clawcrew::{config::Model, domain::Usage, turn::prompt::room};
 use serde_json::{Value, json};
 
 use crate::support::config::parse_with;
@@ -67,6 +67,19 @@ fn the_config_overrides_the_catalogue() {
         model("openai/gpt-5.5", json!({}), json!({"contextTokens": 300_000})).window(),
         300_000
     );
+}
+
+#[test]
+fn a_huge_window_is_filled_only_where_the_config_asks_for_that() {
+    let room = |model: Arc<Model>| room(&parse_with("{}", &[]), &model);
+    for name in ["openai/gpt-5.5", "anthropic/claude-sonnet-5", "google/gemini-3.5-flash"] {
+        assert_eq!(room(known(name)), 200_000, "{name}");
+    }
+    assert_eq!(room(known("anthropic/claude-haiku-4-5")), 160_000);
+    let capped = model("openai/gpt-5.5", json!({}), json!({"contextTokens": 500_000}));
+    assert_eq!(room(capped), 400_000);
+    let listed = json!({"openai": {"models": [{"id": "gpt-5.5", "contextWindow": 1_000_000}]}});
+    assert_eq!(room(model("openai/gpt-5.5", listed, json!({}))), 800_000);
 }
 
 #[test]
