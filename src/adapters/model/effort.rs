@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::history::{is_of, version};
+use super::{
+    history::{is_of, version},
+    quirks,
+};
 use crate::{
     config::{Api, Model},
     domain::Thinking::{self, *},
@@ -16,6 +19,9 @@ pub(super) fn add_to(body: &mut Value, model: &Model) {
     let Some(level) = model.thinking.filter(|_| model.reasons) else {
         return;
     };
+    if quirks::of(model).refused_level == Some(level) {
+        return;
+    }
     let id = model.id.to_lowercase();
     match model.provider.api {
         Api::AnthropicMessages => anthropic(body, model, &id, level),
@@ -73,7 +79,7 @@ fn openai(model: &Model, level: Thinking) -> &'static str {
         _ => High,
     };
     match level {
-        Off if version >= (5, 1) => "none",
+        Off if version >= (5, 1) && !model.id.contains("astra") => "none",
         Off | Minimal if version == (5, 0) => "minimal",
         Adaptive => "medium",
         _ => level.clamp(Low, most).name(),
@@ -82,10 +88,12 @@ fn openai(model: &Model, level: Thinking) -> &'static str {
 
 fn gemini(model: &Model, id: &str, level: Thinking) -> Value {
     let is_pro = id.contains("-pro");
-    if version(model, "gemini-").0 != 2 {
+    let version = version(model, "gemini-");
+    if version.0 != 2 {
+        let least = if is_pro || version >= (3, 8) { Low } else { Minimal };
         let level = match level {
-            Medium if is_pro => High,
-            _ => level.clamp(if is_pro { Low } else { Minimal }, High),
+            Medium if is_pro && version == (3, 0) => High,
+            _ => level.clamp(least, High),
         };
         return json!({"thinkingLevel": level.name().to_uppercase()});
     }
@@ -105,6 +113,8 @@ fn gemini(model: &Model, id: &str, level: Thinking) -> Value {
 /// Servers that share OpenAI's older API each have their own switch.
 fn compatible(body: &mut Value, model: &Model, id: &str, level: Thinking) {
     let switch = json!({"type": if level == Off { "disabled" } else { "enabled" }});
+    let high_or_max = if level >= Xhigh { "max" } else { "high" };
+    let glm = version(model, "glm-");
     if is_of(model, &["openrouter"]) {
         let effort = match level {
             Off => "none",
@@ -117,10 +127,13 @@ fn compatible(body: &mut Value, model: &Model, id: &str, level: Thinking) {
     } else if id.contains("qwen") {
         // vLLM, SGLang and llama.cpp pass it to the chat template.
         body["chat_template_kwargs"]["enable_thinking"] = (level != Off).into();
-    } else if id.contains("deepseek") {
+    } else if id.contains("kimi-k3") || glm >= (5, 3) {
+        // These cannot stop thinking.
+        body["reasoning_effort"] = if level <= Low { "low" } else { high_or_max }.into();
+    } else if id.contains("deepseek") || glm == (5, 2) {
         body["thinking"] = switch;
         if level != Off {
-            body["reasoning_effort"] = if level >= Xhigh { "max" } else { "high" }.into();
+            body["reasoning_effort"] = high_or_max.into();
         }
     } else if id.contains("kimi") || id.contains("glm") {
         body["thinking"] = switch;

@@ -6,7 +6,10 @@ use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, SERVER};
 
 use super::{Fault, ModelError, history};
-use crate::config::{Api, LOCAL_CALLS, Model, Provider};
+use crate::{
+    config::{Api, LOCAL_CALLS, Model, Provider},
+    domain::Thinking,
+};
 
 /// How servers and chat templates say that two messages of one role may not follow each other, in lower case.
 const MUST_ALTERNATE: &[&str] = &[
@@ -18,6 +21,20 @@ const MUST_ALTERNATE: &[&str] = &[
     "only supports u/a/u/a/u...", // Qwen's own server
 ];
 
+/// How they say that a model does not take the thinking level, or the field that it came in.
+const NO_SUCH_LEVEL: &[&str] = &[
+    "thinking level",            // Gemini
+    "thinking budget",           // Gemini
+    "thinking.type",             // Anthropic
+    "reasoning.effort",          // OpenAI's Responses API
+    "is not supported with the", // OpenAI, of a value
+    "reasoning_effort",          // compatible servers
+    "enable_thinking",           // Qwen
+    "chat_template_kwargs",      // hosts that run no chat template of ours
+    "reasoning is mandatory",    // OpenRouter
+    "does not support thinking", // Ollama
+];
+
 static LEARNT: Mutex<BTreeMap<String, Quirks>> = Mutex::new(BTreeMap::new());
 static LOCAL_SERVERS: Mutex<Vec<Arc<str>>> = Mutex::new(Vec::new());
 
@@ -27,6 +44,8 @@ pub(super) struct Quirks {
     pub alternates: bool,
     /// Over Chat Completions, GPT-5.6 takes tools only with its reasoning turned off.
     pub tools_without_reasoning: bool,
+    /// The model runs at its provider's default in place of this level.
+    pub refused_level: Option<Thinking>,
 }
 
 fn key(model: &Model) -> String {
@@ -46,10 +65,13 @@ pub(super) fn learn(model: &Model, known: Quirks, error: &ModelError) -> bool {
         return false;
     }
     let is_completions = model.provider.api == Api::OpenaiCompletions;
+    let wants_no_reasoning = is_completions && error.says(&["set reasoning_effort to 'none'"]);
+    let is_invalid = matches!(error.fault, Fault::Status(400 | 422) | Fault::Reported(Some(400 | 422)));
+    let minds_level = is_invalid && model.reasons && !wants_no_reasoning && error.says(NO_SUCH_LEVEL);
     let shown = Quirks {
         alternates: known.alternates || error.says(MUST_ALTERNATE),
-        tools_without_reasoning: known.tools_without_reasoning
-            || is_completions && error.says(&["set reasoning_effort to 'none'"]),
+        tools_without_reasoning: known.tools_without_reasoning || wants_no_reasoning,
+        refused_level: model.thinking.filter(|_| minds_level).or(known.refused_level),
     };
     if shown != known {
         LEARNT.lock().insert(key(model), shown);

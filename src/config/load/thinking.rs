@@ -3,7 +3,7 @@
 use crate::{config::source::Field, domain::Thinking};
 
 /// Parts of the ids of models that think. Others refuse a request that names a level.
-const FAMILIES: [&str; 17] = [
+const FAMILIES: [&str; 18] = [
     "claude-3-7",
     "claude-sonnet",
     "claude-opus",
@@ -19,11 +19,12 @@ const FAMILIES: [&str; 17] = [
     "deepseek-flash",
     "qwen3",
     "kimi-k2.",
+    "kimi-k3",
     "glm-4.",
     "glm-5",
 ];
 /// Members of those families that do not.
-const EXCEPTIONS: [&str; 3] = ["-chat", "coder", "instruct"];
+const EXCEPTIONS: [&str; 4] = ["-chat", "coder", "instruct", "k2.7-code"];
 
 pub fn level(field: Field<'_>) -> Option<Thinking> {
     field.choice(&Thinking::NAMES)

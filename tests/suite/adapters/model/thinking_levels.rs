@@ -76,6 +76,21 @@ async fn each_family_gets_the_nearest_level_that_it_has() {
         ),
         (OpenaiCompletions, "deepseek-v4-pro", Xhigh, deepseek),
         (OpenaiCompletions, "kimi-k2.6", Off, disabled),
+        (OpenaiCompletions, "kimi-k3", Off, json!({"reasoning_effort": "low"})),
+        (OpenaiCompletions, "glm-5.3", Off, json!({"reasoning_effort": "low"})),
+        (
+            OpenaiCompletions,
+            "glm-5.2",
+            Max,
+            json!({"thinking": {"type": "enabled"}, "reasoning_effort": "max"}),
+        ),
+        (OpenaiResponses, "gpt-6-astra", Off, effort("low")),
+        (
+            GoogleGenerativeAi,
+            "gemini-3.8-flash",
+            Off,
+            gemini(json!({"thinkingLevel": "LOW"})),
+        ),
         (OpenaiCompletions, "Qwen3-32B", Off, qwen),
         (Ollama, "qwen3:8b", Low, json!({"think": true})),
         (Ollama, "gpt-oss:20b", Max, json!({"think": "high"})),
@@ -87,6 +102,24 @@ async fn each_family_gets_the_nearest_level_that_it_has() {
         model.reasons = false;
         assert_eq!(sent(model).await, json!({}), "{id} that takes no level");
     }
+}
+
+#[tokio::test]
+async fn a_level_that_is_refused_is_left_to_the_provider_and_other_levels_are_still_sent() {
+    let server = FakeModel::start(|request| match request.body["reasoning_effort"].as_str() {
+        Some("none") => Answer::error(
+            400,
+            "Unsupported value: 'none' is not supported with the 'gpt-5.5-pro' model.",
+        ),
+        _ => Answer::text("Ok."),
+    });
+    let mut model = model_at(&server.url(), OpenaiCompletions, "gpt-5.5-pro");
+    for level in [Off, Off, High] {
+        model.thinking = Some(level);
+        assert_eq!(call(&model, &prompt()).await.unwrap().text, "Ok.");
+    }
+    let sent = Vec::from_iter(server.requests().iter().map(|it| it.body["reasoning_effort"].clone()));
+    assert_eq!(json!(sent), json!(["none", null, null, "high"]));
 }
 
 #[tokio::test]
