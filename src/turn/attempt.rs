@@ -123,12 +123,22 @@ impl Runner<'_> {
         mut prompt: Prompt,
         size: u64,
     ) -> Result<Result<Reply, ModelError>, Stop> {
+        let mut suspects = Vec::new();
+        refused_tools::leave_out(model, &mut prompt, &suspects);
         loop {
-            refused_tools::leave_out(model, &mut prompt);
-            match self.call(model, &prompt, size, self.job.task.is_none()).await? {
-                Err(error) if refused_tools::learn(model, &prompt, &error) => {}
-                outcome => return Ok(outcome),
+            let error = match self.call(model, &prompt, size, self.job.task.is_none()).await? {
+                Ok(reply) => {
+                    refused_tools::confirm(suspects);
+                    return Ok(Ok(reply));
+                }
+                Err(error) => error,
+            };
+            let more = refused_tools::suspects(model, &prompt, &error);
+            if more.is_empty() {
+                return Ok(Err(error));
             }
+            refused_tools::leave_out(model, &mut prompt, &more);
+            suspects.extend(more);
         }
     }
 

@@ -115,6 +115,7 @@ impl Attempts {
             return None;
         }
         let (with_fallback, alone, first_ms) = match error.fault {
+            _ if error.is_about_a_call() => (1, 2, 500),
             Fault::Status(status) | Fault::Reported(Some(status)) => match status {
                 429 => (2, 4, 1000),
                 408 | 409 | 425 | 500 | 502.. => (2, 3, 500),

@@ -70,6 +70,9 @@ const FILTERED: &[&str] = &[
     "your input was flagged",     // OpenRouter
 ];
 
+/// Groq checks the model's own tool calls, and answers a bad one with HTTP 400.
+const BAD_CALL: &[&str] = &["tool_use_failed", "tool call validation failed"];
+
 /// Gemini refuses a key with HTTP 400.
 const BAD_KEY: &[&str] = &["api key not valid", "api key expired"];
 
@@ -130,6 +133,11 @@ impl ModelError {
             Fault::Status(_) | Fault::Reported(_) => self.says(FILTERED),
             _ => false,
         }
+    }
+
+    /// The model wrote a tool call that its server would not pass on. It may well do better at the next try.
+    pub(super) fn is_about_a_call(&self) -> bool {
+        self.says(BAD_CALL)
     }
 
     /// The provider will not take a picture in the prompt: it is damaged, animated or too large.

@@ -9,6 +9,8 @@ use crate::{config::Model, domain::ToolSpec, prompts::page};
 
 /// Providers fix their validators, and to try again costs one refused request.
 const KEPT: Duration = Duration::from_secs(3600);
+/// For an error that points at no tool, which may have had another cause.
+const KEPT_ON_SUSPICION: Duration = Duration::from_secs(120);
 /// One of these is in an error about a definition, and not in one about a call in the history.
 const ABOUT_DEFINITIONS: [&str; 4] = ["schema", "parameters", "function_declarations", "functiondeclarations"];
 /// What precedes a tool's place in the request: for Gemini, for OpenAI and for Anthropic.
@@ -23,18 +25,18 @@ pub struct Refusal {
     pub tool: ToolSpec,
     /// The provider's words.
     pub why: String,
-    at: Instant,
+    until: Instant,
 }
 
 pub fn current() -> Vec<Refusal> {
     let mut refused = REFUSED.lock();
-    refused.retain(|refusal| refusal.at.elapsed() < KEPT);
+    refused.retain(|refusal| Instant::now() < refusal.until);
     refused.clone()
 }
 
-/// Takes the tools that `model` has refused out of a prompt, and names them in its instructions.
-pub fn leave_out(model: &Model, prompt: &mut Prompt) {
-    let refused = current();
+/// Takes the tools that `model` has refused, and the `suspects`, out of a prompt, and names them in its instructions.
+pub fn leave_out(model: &Model, prompt: &mut Prompt, suspects: &[Refusal]) {
+    let refused = [&current(), suspects].concat();
     let is_refused = |tool: &&ToolSpec| refused.iter().any(|it| it.model == model.name && it.tool == **tool);
     let names = Vec::from_iter(prompt.tools.iter().filter(is_refused).map(|tool| tool.name.as_str()));
     if !names.is_empty() {
@@ -44,45 +46,50 @@ pub fn leave_out(model: &Model, prompt: &mut Prompt) {
     }
 }
 
-/// Whether `error` blames MCP tools of `prompt`, so that the request may succeed after another [`leave_out`].
-pub fn learn(model: &Model, prompt: &Prompt, error: &ModelError) -> bool {
+/// The MCP tools of `prompt` that `error` blames. The request may succeed without them.
+pub fn suspects(model: &Model, prompt: &Prompt, error: &ModelError) -> Vec<Refusal> {
     let said = error.detail.to_lowercase();
     let is_invalid = matches!(error.fault, Fault::Status(400 | 422) | Fault::Reported(Some(400 | 422)));
     // llama.cpp fails so when it cannot make a grammar of a schema.
     let is_unconverted = error.fault == Fault::Status(500) && said.contains("json schema conversion");
     if !(is_invalid || is_unconverted)
         || error.is_overflow()
+        || error.is_about_a_call()
         || !ABOUT_DEFINITIONS.iter().any(|word| said.contains(word))
     {
-        return false;
+        return Vec::new();
     }
-    let blamed = Vec::from_iter(blamed(&prompt.tools, &said).into_iter().filter(|tool| tool.is_mcp()));
-    let mut refused = REFUSED.lock();
-    if blamed.is_empty() {
-        // The same error without them shows that they were not the cause.
-        refused.retain(|it| it.model != model.name || it.why != error.detail);
-    }
-    for &tool in &blamed {
-        tracing::warn!(
-            "{} refuses the tool {}, which is left out: {}",
-            model.name,
-            tool.name,
-            error.detail
-        );
-        refused.retain(|it| it.model != model.name || it.tool != *tool);
-        let why = error.detail.clone();
-        refused.push(Refusal {
-            model: model.name.clone(),
-            tool: tool.clone(),
-            why,
-            at: Instant::now(),
-        });
-    }
-    !blamed.is_empty()
+    let (blamed, kept) = match blamed(&prompt.tools, &said) {
+        Some(tools) => (tools, KEPT),
+        None if said.contains("schema") => (prompt.tools.iter().collect(), KEPT_ON_SUSPICION),
+        None => return Vec::new(),
+    };
+    let refusal = |tool: &ToolSpec| Refusal {
+        model: model.name.clone(),
+        tool: tool.clone(),
+        why: error.detail.clone(),
+        until: Instant::now() + kept,
+    };
+    blamed.into_iter().filter(|tool| tool.is_mcp()).map(refusal).collect()
 }
 
-/// The tools that an error names or numbers; else the MCP tools with the argument that it names; else all.
-fn blamed<'a>(tools: &'a [ToolSpec], said: &str) -> Vec<&'a ToolSpec> {
+/// The request has succeeded without these tools, so later ones go without them too.
+pub fn confirm(suspects: Vec<Refusal>) {
+    for new in suspects {
+        tracing::warn!(
+            "{} refuses the tool {}, which is left out: {}",
+            new.model,
+            new.tool.name,
+            new.why
+        );
+        let mut refused = REFUSED.lock();
+        refused.retain(|it| it.model != new.model || it.tool != new.tool);
+        refused.push(new);
+    }
+}
+
+/// The tools that an error names or numbers, or else the MCP tools with the argument that it names.
+fn blamed<'a>(tools: &'a [ToolSpec], said: &str) -> Option<Vec<&'a ToolSpec>> {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let words = Vec::from_iter(said.split(|c| !is_in_name(c)));
     let those = |holds: &dyn Fn(&ToolSpec) -> bool| {
@@ -105,6 +112,4 @@ fn blamed<'a>(tools: &'a [ToolSpec], said: &str) -> Vec<&'a ToolSpec> {
     those(&|tool| words.iter().any(|word| tool.name.eq_ignore_ascii_case(word)))
         .or_else(numbered)
         .or_else(with_argument)
-        .or_else(|| those(&|_| said.contains("schema")))
-        .unwrap_or_default()
 }

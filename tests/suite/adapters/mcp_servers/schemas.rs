@@ -281,7 +281,10 @@ async fn on_every_api_odd_schemas_pass_and_a_refused_tool_is_left_out_and_named(
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn tools_that_were_not_the_cause_of_a_refusal_come_back() {
     let model = FakeModel::start(|request| match request.index {
-        0 | 1 => Answer::error(400, "the response schema is not supported"),
+        0 | 1 => Answer::error(
+            400,
+            &format!("the response schema is not supported (request {})", request.index),
+        ),
         _ => Answer::text("Hello."),
     });
     let server = Fake::new(Speaks::Streamable, vec![tool("find", "Finds.", json!({}))]);
@@ -292,4 +295,16 @@ async fn tools_that_were_not_the_cause_of_a_refusal_come_back() {
     assert_eq!(service.ask("den", "Two"), "Hello.");
     let had_it = Vec::from_iter(model.requests().iter().map(|request| request.has_tool("shop__find")));
     assert_eq!(had_it, [true, false, true]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_bad_call_that_the_server_turns_down_is_tried_again_with_every_tool() {
+    let said = "tool call validation failed: parameters for tool shop__find did not match schema";
+    let model = FakeModel::answering([Answer::error(400, said), Answer::text("Hello.")]);
+    let server = Fake::new(Speaks::Streamable, vec![tool("find", "Finds.", json!({}))]);
+    let service = Team::new(&model, &["boss"])
+        .set("mcp.servers.shop.url", json!(server.serve()))
+        .serve();
+    assert_eq!(service.ask("lab", "One"), "Hello.");
+    assert!(model.requests()[1].has_tool("shop__find"));
 }
