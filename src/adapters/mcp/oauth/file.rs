@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::PathBuf,
     time::SystemTime,
 };
@@ -70,16 +70,10 @@ impl LoginFile {
         }
     }
 
-    /// Whole or not at all, and readable by its owner only, as a temporary file is from the start.
     pub fn write(&self, saved: &Saved) -> Result<(), AuthError> {
         let write = || -> io::Result<()> {
-            let folder = self.path.parent().unwrap_or(&self.path);
-            store::private_folder(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&serde_json::to_vec(saved)?)?;
-            file.as_file().sync_all()?;
-            file.persist(&self.path)?;
-            Ok(())
+            store::private_folder(self.path.parent().unwrap_or(&self.path))?;
+            store::replace_file(&self.path, serde_json::to_vec(saved)?)
         };
         write().map_err(|error| self.failed(error))
     }
