@@ -133,6 +133,7 @@ export function mcpServer({ home, job }) {
 class Job {
   #seed = 1;
   #summaries = 0;
+  #hasPaged = false;
   /** Of the request in progress. */
   #roles;
   #done;
@@ -185,6 +186,7 @@ class Job {
     }
     if (this.#done || this.#failure) return ANSWER;
     const nextPage = this.script.nextPage?.(body);
+    this.#hasPaged ||= Boolean(nextPage);
     if (nextPage) return [nextPage];
     return (isSpecialist(body) ? this.#roles.specialist : this.#roles.coordinator)(body);
   }
@@ -192,7 +194,7 @@ class Job {
   /** Whether a request shows all of a text. Where the model has read on to the last page, its two ends say so. */
   holds({ messages }, text) {
     const shown = JSON.stringify(messages);
-    const parts = this.script.nextPage ? [text.slice(0, 30), text.slice(-30)] : [text];
+    const parts = this.#hasPaged ? [text.slice(0, 30), text.slice(-30)] : [text];
     return parts.every((part) => shown.includes(part));
   }
 
