@@ -58,6 +58,9 @@ pub struct Recovery {
     /// The model is being told to wrap up, because this is near.
     #[serde(skip_serializing_if = "is_default")]
     pub near: Option<Limit>,
+    /// How long the next tool call may run. It is worked out for the runner each time, and never stored.
+    #[serde(skip_serializing_if = "is_default")]
+    pub call_time_ms: Option<u64>,
 }
 
 impl Recovery {
@@ -79,7 +82,8 @@ pub fn claims_handover(text: &str, name: &str) -> bool {
     static NO_CLAIM: LazyLock<Regex> = LazyLock::new(|| {
         let english =
             r"(?-u:\b(?:if|not|never|cannot|can|could|would|should|shall|may|might|unless|once|earlier|yesterday)\b)";
-        let chinese = "吗|么|要不要|是否|可以|如果|若|的话|建议|没|未|不能|不会|不用|无法|之前|昨天|上次";
+        let chinese =
+            "吗|么|要不要|是否|可以|如果|若|的话|建议|应该|应当|最好|可能|没|未|不能|不会|不用|无法|之前|昨天|上次";
         Regex::new(&format!("[?？]|n['’]t|{english}|{chinese}")).expect("a valid pattern")
     });
     let (text, name) = (text.to_lowercase(), name.to_lowercase());

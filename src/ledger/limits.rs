@@ -11,6 +11,8 @@ use crate::{
 const LAST_STEPS: u32 = 3;
 /// The time that is left for it: a fifth of the task's, up to this.
 const LAST_MS: u64 = 300_000;
+/// With less time than this, stopping a call would not make room for a report either.
+const LEAST_MS: u64 = 4_000;
 
 /// Notes a limit that has come near, before the turn's next model call. Gives the turn.
 pub(super) fn look_ahead(txn: &mut Txn, token: &Token) -> Result<Option<Turn>> {
@@ -23,7 +25,19 @@ pub(super) fn look_ahead(txn: &mut Txn, token: &Token) -> Result<Option<Turn>> {
         turn.recovery.near = Some(limit);
         turns::edit_turn(txn, &token.session, |turn| turn.recovery.near = Some(limit))?;
     }
-    Ok(Some(turn))
+    with_time_for_calls(txn, turn).map(Some)
+}
+
+/// The turn for its runner, with how long its next call may take and still leave the time to wrap up.
+pub(super) fn with_time_for_calls(txn: &Txn, mut turn: Turn) -> Result<Turn> {
+    if turn.calls.is_some() && turn.recovery.last_call.is_some() {
+        let times = times_left(txn, turn.job.task)?.into_iter();
+        turn.recovery.call_time_ms = times
+            .filter(|time| time.left >= LEAST_MS)
+            .map(|time| time.left.saturating_sub(time.margin).max(time.left / 2))
+            .min();
+    }
+    Ok(turn)
 }
 
 /// The limit that leaves a turn only the calls to wrap up. None for a turn that no model drives.
@@ -36,7 +50,10 @@ pub(super) fn near(txn: &Txn, token: &Token, turn: &Turn) -> Result<Option<Limit
         turn.recovery.near
     } else if steps.saturating_sub(turn.steps) <= (steps / 4).clamp(1, LAST_STEPS) {
         Some(Limit::Steps)
-    } else if is_short_of_time(txn, token.job.task)? {
+    } else if times_left(txn, token.job.task)?
+        .iter()
+        .any(|time| time.left <= time.margin)
+    {
         Some(Limit::Time)
     } else if is_short_of_budget(txn, token, last_call)? {
         Some(Limit::Budget)
@@ -45,17 +62,24 @@ pub(super) fn near(txn: &Txn, token: &Token, turn: &Turn) -> Result<Option<Limit
     })
 }
 
+/// Milliseconds until a deadline, and how many of them are for wrapping up.
+struct TimeLeft {
+    left: u64,
+    margin: u64,
+}
+
 /// A task also ends when one that waits for it runs out of time.
-fn is_short_of_time(txn: &Txn, mut next: Option<TaskId>) -> Result<bool> {
+fn times_left(txn: &Txn, mut next: Option<TaskId>) -> Result<Vec<TimeLeft>> {
+    let mut times = Vec::new();
     while let Some(id) = next {
         let task = TASKS.need(txn, &id)?;
-        let margin = (task.clock.limit_ms.unwrap_or_default() / 5).min(LAST_MS);
-        if task.clock.deadline().is_some_and(|due| due <= txn.now.uptime + margin) {
-            return Ok(true);
-        }
+        times.extend(task.clock.deadline().map(|due| TimeLeft {
+            left: due.saturating_sub(txn.now.uptime),
+            margin: (task.clock.limit_ms.unwrap_or_default() / 5).min(LAST_MS),
+        }));
         next = task.parent.filter(|_| !task.detached);
     }
-    Ok(false)
+    Ok(times)
 }
 
 /// The budget must bear one more step and a report, for each task that runs beside this one too, and then a call for

@@ -88,6 +88,7 @@ pub(super) fn claimed(txn: &Txn, token: Token) -> Result<Option<Claim>> {
     let Some(turn) = session.turn.clone() else {
         return Ok(None);
     };
+    let turn = limits::with_time_for_calls(txn, turn)?;
     let request = REQUESTS.need(txn, &job.request)?;
     let reports = job.task.is_some() || request.fallback.is_some();
     let task = job.task.map(|id| TASKS.need(txn, &id)).transpose()?;
@@ -207,7 +208,7 @@ pub fn record(txn: &mut Txn, token: &Token, reply: Reply, price: Option<Price>) 
     }
     answers::set_aside(txn, &token.session, token.job, speech)?;
     reaping::watch(txn, token.job.request)?;
-    edit_turn(txn, &token.session, |turn| {
+    let turn = edit_turn(txn, &token.session, |turn| {
         turn.steps += 1;
         turn.deaths = 0;
         turn.calls = Some(OpenCalls {
@@ -217,8 +218,9 @@ pub fn record(txn: &mut Txn, token: &Token, reply: Reply, price: Option<Price>) 
             digest: 0,
             next: CallState::Ready,
         });
-        Some(turn.clone())
-    })
+        turn.clone()
+    })?;
+    limits::with_time_for_calls(txn, turn).map(Some)
 }
 
 /// Ends a turn with a model's plain words, unless they are sent back to it. Gives the turn if they are.

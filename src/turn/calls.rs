@@ -1,6 +1,6 @@
 //! A tool step: the next calls of the last reply, in their order.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
@@ -121,6 +121,10 @@ impl CallSite for TurnCall<'_> {
 
     async fn begin(&self) -> Result<(), Stop> {
         self.runner.write(Command::BeginCall).await
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        self.turn.recovery.call_time_ms.map(Duration::from_millis)
     }
 
     async fn announce(&self, change: InstructionChange) -> Result<(), Stop> {

@@ -1,6 +1,6 @@
 //! The one way to run a tool, whether a model, a workflow step or `/tools/invoke` calls it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
@@ -8,6 +8,7 @@ use super::Permit;
 use crate::{
     config::Redact,
     domain::{InstructionChange, ToolOutput, text},
+    prompts::page,
     tools::{Args, Safety, Scope, Tool},
     workspace::Workspace,
 };
@@ -33,6 +34,11 @@ pub trait CallSite: Sync {
     /// Marks the call as started, on the disk, so that a restart never repeats it unasked.
     async fn begin(&self) -> Result<(), Self::Halt>;
 
+    /// How long the call may run, if the caller needs the time after that.
+    fn time_limit(&self) -> Option<Duration> {
+        None
+    }
+
     /// Tells whoever asked that the agent's instructions or skills have changed.
     async fn announce(&self, change: InstructionChange) -> Result<(), Self::Halt>;
 }
@@ -49,7 +55,14 @@ pub async fn execute<S: CallSite>(site: &S, scope: &Scope, call: Prepared) -> Re
         Safety::ReadOnly | Safety::Repeatable => None,
     };
     tracing::debug!(tool = tool.name(), "a tool runs");
-    let output = tool.call(scope, args).await.unwrap_or_else(ToolOutput::Error);
+    let running = tool.call(scope, args);
+    let outcome = match site.time_limit() {
+        Some(limit) => tokio::time::timeout(limit, running)
+            .await
+            .unwrap_or_else(|_| Err(page!("recovery").part("out of time").into())),
+        None => running.await,
+    };
+    let output = outcome.unwrap_or_else(ToolOutput::Error);
     drop(slot);
     announce_changes(site, &scope.workspace).await?;
     Ok(clean(scope, output))

@@ -45,6 +45,18 @@ fn near_its_deadline_a_task_is_told() {
 }
 
 #[test]
+fn a_command_that_would_outlast_the_deadline_is_stopped_in_time_for_a_report() {
+    let model = delegating(|request| match request.tail.as_str() {
+        "" => Answer::call("exec", json!({"command": "sleep 600"})),
+        _ => Answer::text("So far: 17 crates."),
+    });
+    let team = Team::new(&model, &["a", "b"]).set("agents.defaults.subagents.runTimeoutSeconds", json!(15));
+    let told = team.serve().ask("lab", "Go");
+    assert!(told.contains("time limit") && told.contains("17 crates"), "{told}");
+    assert!(model.requests_to("b")[1].contains("nearly out of time"));
+}
+
+#[test]
 fn a_report_that_was_hurried_says_so_whatever_its_status() {
     let model = delegating(|request| match request.tail.as_str() {
         "" => another_read(request),
