@@ -139,7 +139,8 @@ pub(super) fn end_request(
         )?;
     }
     for joined in &request.joined {
-        if REQUESTS.need(txn, joined)?.outcome.is_none() {
+        // One that was cancelled by itself may be in the archive by now.
+        if REQUESTS.get(txn, joined)?.is_some_and(|it| it.outcome.is_none()) {
             end_request(txn, *joined, ending, message, last_word)?;
         }
     }

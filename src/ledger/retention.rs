@@ -275,6 +275,10 @@ fn old_sessions(txn: &Txn, after: &Option<SessionKey>, cutoff: Timestamp, page: 
 
 /// The tasks of a request point to their sessions for as long as it is in the store.
 fn serves_a_request(txn: &Txn, session: &Session) -> Result<bool> {
+    // A step that waits for its inputs has left nothing in the journal yet.
+    if session.last_task.map_or(Ok(None), |id| TASKS.get(txn, &id))?.is_some() {
+        return Ok(true);
+    }
     let latest = JOURNAL
         .get(txn, &(session.number, session.entries))?
         .and_then(|entry| entry.request);

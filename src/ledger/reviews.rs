@@ -17,7 +17,8 @@ pub(super) fn review_or_accept(txn: &mut Txn, id: TaskId) -> Result<()> {
     let task = TASKS.need(txn, &id)?;
     if let Some(message) = super::steering::reopen(txn, &task.session, task.job())? {
         txn.edit(&TASKS, &id, |task| task.acceptance.submitted = None)?;
-        return super::sessions::enqueue(txn, &task.session, task.job(), message);
+        // Its chat has been told that it was delivered, so it must not wait in an inbox, where a cancel would drop it.
+        return sessions::start_turn(txn, &task.session, task.job(), message, false);
     }
     let (Some(reviewer), Some(report)) = (&task.acceptance.reviewer, &task.acceptance.submitted) else {
         return accept(txn, id);
@@ -124,15 +125,17 @@ pub(super) fn ask_for_verdict(txn: &mut Txn, review: &Task, report: Report) -> R
 /// Calls off the review of a result whose author is about to work again, as it does when it is sent a message.
 pub(super) fn call_off(txn: &mut Txn, author: &SessionKey, job: Job) -> Result<()> {
     let Some(id) = job.task else { return Ok(()) };
-    let pending = SESSIONS.need(txn, author)?.pending;
-    let Some(last) = pending.iter().rfind(|pending| pending.job == job) else {
-        return Ok(());
-    };
-    if TASKS.need(txn, &last.task)?.review_of.is_none() {
+    if TASKS.need(txn, &id)?.acceptance.submitted.is_none() {
         return Ok(());
     }
+    // An operator's retry may have given the author other tasks since.
+    let pending = SESSIONS.need(txn, author)?.pending;
+    let awaited = briefing::load(txn, pending.iter().filter(|it| it.job == job).map(|it| it.task))?;
+    let Some(review) = awaited.iter().find(|task| task.review_of.is_some()) else {
+        return Ok(());
+    };
     txn.edit(&TASKS, &id, |task| task.acceptance.submitted = None)?;
-    tasks::withdraw(txn, last.task, PlanNotice::WorksAgain { id })
+    tasks::withdraw(txn, review.id, PlanNotice::WorksAgain { id })
 }
 
 /// Acts on a review that has ended, unless its author's task no longer waits for it.

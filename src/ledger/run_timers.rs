@@ -53,7 +53,8 @@ pub(super) fn wake(txn: &mut Txn, run: TaskId) -> Result<()> {
         return Ok(());
     };
     let session = SESSIONS.need(txn, &task.session)?;
-    if INBOX.scan(&session.number).first(txn)?.is_some() {
+    let inbox = INBOX.scan(&session.number).read(txn)?;
+    if inbox.iter().any(|queued| queued.job == task.job()) {
         return Ok(());
     }
     sessions::enqueue(

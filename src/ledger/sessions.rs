@@ -110,6 +110,24 @@ pub(super) fn dequeue(txn: &mut Txn, session: &Session, queued: &Queued) -> Resu
     txn.edit(&SESSIONS, &session.key, |session| session.queued -= 1)
 }
 
+/// Takes a job's one input out of the inbox, if it has one there.
+fn take_queued(txn: &mut Txn, key: &SessionKey, job: Job) -> Result<Option<Input>> {
+    let session = SESSIONS.need(txn, key)?;
+    if session.queued == 0 {
+        return Ok(None);
+    }
+    // Jobs are dropped oldest first, so the scan seldom goes far.
+    let mut after = 0;
+    while let Some(queued) = INBOX.scan(&session.number).after(&after).first(txn)? {
+        if queued.job == job {
+            dequeue(txn, &session, &queued)?;
+            return Ok(Some(queued.input));
+        }
+        after = queued.number;
+    }
+    Ok(None)
+}
+
 /// Starts an idle session's next turn: for a person's decision, a message for a task, results that are due, or else
 /// for its oldest input. A turn that waits for a person makes way for any of these.
 pub(super) fn advance(txn: &mut Txn, key: &SessionKey) -> Result<()> {
@@ -176,6 +194,14 @@ pub(super) fn start_turn(txn: &mut Txn, key: &SessionKey, job: Job, mut input: I
                     .into(),
             ),
         )?;
+    }
+    // A task that was sent back may be woken before that message's turn. Left behind, it would outlive its subject.
+    if reviews
+        && job.task.is_some()
+        && let Some(mut earlier) = take_queued(txn, key, job)?
+    {
+        earlier.redact(&txn.config);
+        append(txn, key, Some(job.request), Body::Input(earlier))?;
     }
     input.redact(&txn.config);
     input
@@ -249,16 +275,8 @@ pub(super) fn abandon(txn: &mut Txn, key: &SessionKey, job: Job, why: impl Into<
     if let Some(turn) = session.turn.as_ref().filter(|turn| turn.job == job) {
         txn.effects.push(Effect::Abort(session.agent.clone(), turn.id));
         end_turn(txn, key, &why.to_string())?;
-    } else if session.queued > 0 {
-        // The scan stops at the job's one input. Jobs are dropped oldest first, so that is seldom far.
-        let mut after = 0;
-        while let Some(queued) = INBOX.scan(&session.number).after(&after).first(txn)? {
-            if queued.job == job {
-                dequeue(txn, &session, &queued)?;
-                break;
-            }
-            after = queued.number;
-        }
+    } else {
+        take_queued(txn, key, job)?;
     }
     questions::abandon(txn, &session, job)?;
     withdraw_tasks(txn, key, job, &why)

@@ -69,6 +69,9 @@ fn same_ties(txn: &Txn, old: &Task) -> Result<Ties> {
 /// Has the steps behind `old` wait for `new`. Those that were dropped come back as new tasks of its job and batch.
 pub fn replace(txn: &mut Txn, old: TaskId, new: TaskId, batch: BatchId) -> Result<()> {
     txn.edit(&TASKS, &old, |old| old.replaced_by = Some(new))?;
+    // If it was dropped itself, it must not come back a second time when its own input is replaced.
+    let replaced = TASKS.need(txn, &old)?;
+    unfollow(txn, &replaced);
     let mut swaps = VecDeque::from([(old, new)]);
     while let Some((old, new)) = swaps.pop_front() {
         let new = TASKS.need(txn, &new)?;
