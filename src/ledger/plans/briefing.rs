@@ -108,8 +108,12 @@ pub(super) fn dropped(steps: &[TaskId], blockers: &[Task]) -> String {
 }
 
 fn how_to_go_on(blockers: &[Task]) -> String {
-    let first = blockers.first().map(|task| task.id.to_string()).unwrap_or_default();
-    WORDS.fill("how to go on", &[("task", &first)])
+    let was_stopped = |task: &Task| task.report.as_ref().is_some_and(|report| report.by_operator);
+    match (blockers.iter().find(|task| !was_stopped(task)), blockers.first()) {
+        (Some(failed), _) => WORDS.fill("how to go on", &[("task", &failed.id)]),
+        (None, Some(stopped)) => WORDS.fill("stopped", &[("task", &stopped.id)]),
+        (None, None) => String::new(),
+    }
 }
 
 /// A line for the tail of a session's model requests, if it has steps that wait.

@@ -6,7 +6,7 @@ use super::{MAX_WAITING, briefing::WORDS, load, replacing::latest};
 use crate::{
     domain::*,
     ledger::{Result, Txn, checks, delegate::Ties},
-    store::tables::{SESSIONS, TASK_NAMES, TASKS},
+    store::tables::{FOLLOWERS, REQUESTS, SESSIONS, TASK_NAMES, TASKS},
 };
 
 /// A decision, or what the model is told in its place.
@@ -38,6 +38,11 @@ pub fn open_twin(txn: &Txn, owner: &Session, digest: u64) -> Result<Option<TaskI
 /// task that it replaces.
 pub fn tie(txn: &Txn, owner: &Session, job: Job, session: &SessionKey, asked: &Delegation) -> Result<Allowed<Ties>> {
     let replaced = replaced_task(txn, owner, job, session, asked)?;
+    if let Some(old) = &replaced
+        && !may_feed_followers(txn, job, old)?
+    {
+        return Ok(Err(WORDS.fill("not their plan", &[("task", &old.id)])));
+    }
     let mut after = Vec::new();
     for name in &asked.after {
         match inputs_named(txn, owner, job, name)? {
@@ -70,6 +75,17 @@ pub fn tie(txn: &Txn, owner: &Session, job: Job, session: &SessionKey, asked: &D
             project: asked.project.clone(),
             ..Ties::default()
         }))
+}
+
+/// Whether the job's sender may direct the steps behind `old`, which would be given its replacement's result.
+fn may_feed_followers(txn: &Txn, job: Job, old: &Task) -> Result<bool> {
+    let asking = REQUESTS.need(txn, &job.request)?.origin;
+    for step in load(txn, &FOLLOWERS.scan(&old.id).read(txn)?)? {
+        if step.request != job.request && !asking.may_steer(&REQUESTS.need(txn, &step.request)?.origin) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// The task that did not complete, and that this one reworks in its session or takes over by its label or id.

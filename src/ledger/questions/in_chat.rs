@@ -71,6 +71,7 @@ pub(in crate::ledger) fn decide(txn: &mut Txn, speaker: &Origin, arguments: &str
     }
     let by = &speaker.sender;
     let done = match kind {
+        QuestionKind::Ask if approved && !words.is_empty() => return give(txn, speaker, id, words, &[]),
         _ if approved && !words.is_empty() => asking::answer(txn, id, words.to_string().into(), by),
         QuestionKind::Gate | QuestionKind::Input => gates::answer_gate(txn, id, approved, None, by),
         QuestionKind::Approval | QuestionKind::Ask => super::decide(txn, id, approved, &by.name),
@@ -136,10 +137,19 @@ fn give(txn: &mut Txn, speaker: &Origin, id: QuestionId, words: &str, files: &[F
         Some(question) if !question.kind.takes_text() => Err(LedgerError::invalid(QuestionNotice::TakesNoWords { id })),
         Some(question) => {
             let input = briefing::with_files(words.trim().into(), &question.job.request.to_string(), files);
-            asking::answer(txn, id, input, &speaker.sender)
+            asking::answer(txn, id, with_standing(txn, &question, speaker, input)?, &speaker.sender)
         }
     };
     outcome(done.map(answered))
+}
+
+/// Marks the answer of somebody who may not direct the work. Anybody can choose the name that it comes with.
+fn with_standing(txn: &Txn, question: &Question, speaker: &Origin, answer: Input) -> Result<Input> {
+    let may_direct = speaker.may_steer(&REQUESTS.need(txn, &question.job.request)?.origin);
+    Ok(Input {
+        advice: (!may_direct).then(|| WORDS.part("fewer rights").into()),
+        ..answer
+    })
 }
 
 fn answered(question: Question) -> QuestionNotice {

@@ -90,13 +90,14 @@ fn give_decision(txn: &mut Txn, question: &Question, decision: &Decision) -> Res
 
 fn answer_text(question: &Question, decision: &Decision) -> String {
     let by = text::one_line(&decision.by, 60);
-    let Some(Input { text, .. }) = &decision.answer else {
+    let Some(Input { text, advice, .. }) = &decision.answer else {
         return WORDS.fill("declined", &[("by", &by)]);
     };
-    match question.option(text).filter(|option| option != text) {
+    let answer = match question.option(text).filter(|option| option != text) {
         Some(option) => WORDS.fill("chose", &[("by", &by), ("text", text), ("option", &option)]),
         None => WORDS.fill("answered", &[("by", &by), ("text", text)]),
-    }
+    };
+    Vec::from_iter(advice.iter().cloned().chain([answer])).join("\n")
 }
 
 /// Gives an idle session back a suspended turn whose question is decided. Says whether there was one.

@@ -45,15 +45,15 @@ fn refusal(txn: &Txn, task: &Task) -> Result<Option<SteeringNotice>> {
 fn send(txn: &mut Txn, task: &Task, person: Option<String>, mut input: Input) -> Result<SteerDelivery> {
     txn.sync();
     let delivery = delivery_to(txn, task);
-    if let SteerDelivery::AsAnswer(question) = delivery {
-        let by = person.unwrap_or_else(|| task.owner.agent().to_string());
-        return questions::asking::answer(txn, question, input, &Sender::named(&by)).map(|_| delivery);
-    }
     input.redact(&txn.config);
     let job = task.job();
-    txn.edit(&SESSIONS, &task.session, |it| {
-        it.steering.push(Steer { job, person, input })
-    })?;
+    let steer = Steer { job, person, input };
+    if let SteerDelivery::AsAnswer(question) = delivery {
+        let by = Sender::named(&describe(task, &steer).0);
+        questions::asking::answer(txn, question, steer.input.clone(), &by)?;
+        return note_delivery(txn, task, &steer).map(|()| delivery);
+    }
+    txn.edit(&SESSIONS, &task.session, |it| it.steering.push(steer))?;
     txn.to_advance.push(task.session.clone());
     Ok(delivery)
 }
@@ -222,24 +222,30 @@ fn take(txn: &mut Txn, key: &SessionKey, job: Job) -> Result<Option<Input>> {
         return Ok(None);
     }
     let task = TASKS.need(txn, &id)?;
-    let request = REQUESTS.need(txn, &job.request)?;
     let mut texts = Vec::new();
     let mut files = Vec::new();
     for steer in steers {
-        let (from, summary) = describe(&task, &steer);
-        tasks::mark(txn, job.task, MarkKind::Steered, &format!("{from}: {summary}"))?;
+        note_delivery(txn, &task, &steer)?;
+        let (from, _) = describe(&task, &steer);
         texts.push(WORDS.fill("message", &[("id", &id), ("from", &from), ("text", &steer.input.text)]));
         files.extend(steer.input.files);
-        let notice = SteeringNotice::Delivered { id, from, summary };
-        match steer.person {
-            Some(_) => requests::alert(txn, &request, job.task, notice)?,
-            None => requests::tell(txn, &request, job.task, notice)?,
-        }
     }
     Ok(Some(Input {
         files,
         ..texts.join("\n").into()
     }))
+}
+
+/// Says in a task's timeline and in its chat that it has got a message.
+fn note_delivery(txn: &mut Txn, task: &Task, steer: &Steer) -> Result<()> {
+    let (id, (from, summary)) = (task.id, describe(task, steer));
+    tasks::mark(txn, Some(id), MarkKind::Steered, &format!("{from}: {summary}"))?;
+    let request = REQUESTS.need(txn, &task.request)?;
+    let notice = SteeringNotice::Delivered { id, from, summary };
+    match steer.person {
+        Some(_) => requests::alert(txn, &request, Some(id), notice),
+        None => requests::tell(txn, &request, Some(id), notice),
+    }
 }
 
 /// Who sent it, and its start.

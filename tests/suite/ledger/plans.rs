@@ -299,6 +299,10 @@ fn cancelling_a_waiting_step_wakes_the_coordinator_and_stop_ends_the_whole_plan(
     service.post("/api/v1/tasks/t2/cancel", json!({})).expect(200);
     let told = service.wait_for_replies("lab", 1).remove(0);
     assert!(told.contains("held up by t2 (cancelled). Not started: t3."), "{told}");
+    assert!(
+        told.contains("Redo it only if they ask") && !told.contains("Rework"),
+        "{told}"
+    );
     service.say("lab", "ann", "/stop");
     service.wait_until_idle();
     assert!(service.tasks().iter().all(|task| task["state"] == "cancelled"));

@@ -48,6 +48,34 @@ pub fn a_reply_to_the_status_message_steers_its_task<P: Platform>() {
         .wait_for(|request| request.is_results() && request.contains("make it 60"));
 }
 
+pub fn a_members_words_never_pass_for_an_operators<P: Platform>() {
+    let script = |request: &Request| match request.last() {
+        said if said.ends_with("plan it") => {
+            let step = json!({"agentId": "writer", "task": "publish", "after": ["t1"]});
+            Answer::spawn("writer", "draft").and_call("sessions_spawn", step)
+        }
+        said if said.ends_with("redo it") => Answer::call("sessions_send", json!({"sessionKey": "t1", "message": "x"})),
+        said if said.starts_with("Not started") => Answer::text(said),
+        said if request.model == "writer" && !request.is_task() => Answer::report("failed", said),
+        _ if request.is_results() => Answer::text("It is stuck"),
+        _ => asking(request),
+    };
+    let crew = Crew::<P>::with(script, |config| {
+        config["commands"] = json!({"ownerAllowFrom": [P::person(1)]});
+        config["bindings"] = json!([binding::<P>("main", 1)]);
+    });
+    let member = |text: &str| crew.chat.say(Said::new(GROUP, Who::Person(2), text).to(BOT));
+    crew.ask(GROUP, "plan it");
+    crew.chat.wait_for_post(GROUP, "Which format?");
+    member("/answer slides");
+    crew.chat.wait_for_post(GROUP, "It is stuck");
+    let answered = crew.model.requests_to("writer").pop().unwrap();
+    assert!(answered.last().starts_with("[This is not from the operator") && answered.last().ends_with("slides"));
+    member("redo it");
+    crew.chat.wait_for_post(GROUP, "Only they can have it redone");
+    assert_eq!(crew.service.tasks().len(), 2);
+}
+
 pub fn a_guest_neither_answers_nor_steers_an_operators_work<P: Platform>() {
     let gate = Gate::new();
     let held = gate.clone();

@@ -57,6 +57,7 @@ macro_rules! behaviour {
                     a_reply_to_a_question_answers_it_after_a_kill,
                     a_reply_to_the_status_message_steers_its_task,
                     a_guest_neither_answers_nor_steers_an_operators_work,
+                    a_members_words_never_pass_for_an_operators,
                 },
                 several_bots::{
                     a_message_to_two_bots_is_answered_once_by_each,

@@ -153,6 +153,7 @@ fn a_task_that_waits_for_its_own_is_woken_and_one_that_asks_takes_it_as_the_answ
     service.wait_for_notice("lab", "/answer a1");
     command(&service, "lab", "/steer it is 60");
     assert_has(answer_of(&service, &asked), "worker answered: 60");
+    service.wait_for_notice("lab", "Delivered to t2, from worker: 60");
     assert_eq!(service.tasks().len(), 2);
 }
 
