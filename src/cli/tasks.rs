@@ -164,9 +164,10 @@ async fn describe(cx: &Context, api: &Client, id: TaskId) -> Result<(TaskView, S
     Ok((task, text))
 }
 
-fn report(report: &ReportView) -> [(&'static str, String); 6] {
+fn report(report: &ReportView) -> [(&'static str, String); 7] {
     [
         ("Report", report.summary.clone()),
+        ("Notes", report.notes.clone()),
         ("Verdict", joined(report.verdict, "")),
         ("Missing", report.missing.join("\n")),
         ("Evidence", report.evidence.join("\n")),
@@ -218,10 +219,17 @@ fn project(project: &ProjectView) -> String {
             ("not merged", &changes.unmerged),
             ("conflict markers in", &changes.conflicted),
             ("dropped, since git would run them", &changes.left_out),
+            ("changes in submodules, kept in", &changes.changed_submodules),
             ("other branches", &changes.other_branches),
         ];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
         lines.extend(lists.map(|(what, names)| format!("{what}: {}", names.join(", "))));
+        lines.extend(
+            changes
+                .left_out_in
+                .iter()
+                .map(|kept| format!("with the dropped changes: {kept}")),
+        );
     }
     lines.join("\n")
 }

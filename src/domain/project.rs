@@ -59,7 +59,11 @@ pub struct Changes {
     pub conflicted: Vec<String>,
     /// Files whose changes were dropped, because git would run them for the person.
     pub left_out: Vec<String>,
-    /// Branches that keep commits which it made beside its result.
+    /// The ref that keeps its work with those changes.
+    pub left_out_in: Option<String>,
+    /// The folders of submodules in which it has made changes. No branch holds those, so its worktree is kept.
+    pub changed_submodules: Vec<String>,
+    /// Branches that keep commits which it made beside its result, and what it had stashed.
     pub other_branches: Vec<String>,
     /// Why its work could not be committed, and where the files are kept.
     pub error: Option<String>,

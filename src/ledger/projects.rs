@@ -204,21 +204,34 @@ pub fn record_changes(txn: &mut Txn, id: TaskId, changes: Changes) -> Result<()>
     if let Some(why) = changes.error {
         return requests::alert(txn, &request, Some(id), ProjectNotice::NotCommitted { id, why });
     }
-    if !changes.left_out.is_empty() {
-        let files = changes.left_out;
-        requests::alert(txn, &request, Some(id), ProjectNotice::LeftOut { id, files })?;
+    if let Some(branch) = changes.branch.clone().filter(|_| changes.changed) {
+        let notice = ProjectNotice::Committed {
+            id,
+            branch,
+            files: changes.diff.file_count,
+            added: changes.diff.added,
+            removed: changes.diff.removed,
+        };
+        requests::tell(txn, &request, Some(id), notice)?;
     }
-    let Some(branch) = changes.branch.filter(|_| changes.changed) else {
-        return Ok(());
-    };
-    let notice = ProjectNotice::Committed {
-        id,
-        branch,
-        files: changes.diff.file_count,
-        added: changes.diff.added,
-        removed: changes.diff.removed,
-    };
-    requests::tell(txn, &request, Some(id), notice)
+    for warning in warnings(id, changes) {
+        requests::alert(txn, &request, Some(id), warning)?;
+    }
+    Ok(())
+}
+
+/// What a person must know before they take a branch for all of a task's work.
+fn warnings(id: TaskId, changes: Changes) -> Vec<ProjectNotice> {
+    let some = |names: Vec<String>| Some(names).filter(|names| !names.is_empty());
+    let left_out = some(changes.left_out).zip(changes.left_out_in);
+    let conflicted = some(changes.conflicted).filter(|_| changes.changed);
+    let all = [
+        left_out.map(|(files, kept)| ProjectNotice::LeftOut { id, files, kept }),
+        some(changes.changed_submodules).map(|folders| ProjectNotice::InSubmodules { id, folders }),
+        conflicted.map(|files| ProjectNotice::Conflicted { id, files }),
+        some(changes.other_branches).map(|branches| ProjectNotice::OtherBranches { id, branches }),
+    ];
+    all.into_iter().flatten().collect()
 }
 
 /// An ended task has no more use for its worktree. Says whether no other has.
@@ -280,6 +293,7 @@ pub(super) fn lines(task: &Task) -> String {
         ("not merged", &changes.unmerged),
         ("conflicted", &changes.conflicted),
         ("left out", &changes.left_out),
+        ("in submodules", &changes.changed_submodules),
         ("other branches", &changes.other_branches),
     ];
     let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());

@@ -3,7 +3,6 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -14,7 +13,7 @@ use cap_std::{ambient_authority, fs::Dir};
 
 use super::{
     Result, blocking,
-    git::{Git, fields},
+    git::Git,
     repository::{BRANCH_PREFIX, Branch, Repository},
 };
 use crate::{
@@ -30,16 +29,15 @@ const CONFINEMENT: &str = "git";
 const SETTINGS: &str = "[core]\neditor = true\nquotePath = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
 /// The commit that the person has checked out, which git then knows as `origin`.
 const PERSONS_HEAD: &str = "refs/remotes/origin/HEAD";
-/// How deep repositories inside repositories are looked for.
-const MAX_NESTING: usize = 8;
 /// Of the branches that the agent has made for itself.
 const KEPT_BRANCHES: &str = "--count=20";
+const KEPT_STASHES: &str = "--max-count=20";
 
 pub(super) struct Files {
     pub git: Git,
     pub path: PathBuf,
     pub objects: Vec<PathBuf>,
-    dir: Dir,
+    pub dir: Dir,
 }
 
 impl Files {
@@ -153,22 +151,6 @@ impl Files {
         Ok(self.git.head().await?.filter(|head| is_object_name(head)))
     }
 
-    /// Of a repository inside this one, git would commit only a pointer, and its files would go with the worktree.
-    async fn dissolve_inner_repositories(&self) -> Result<()> {
-        for _ in 0..MAX_NESTING {
-            let args = ["ls-files", "-z", "--others", "--exclude-standard"];
-            let untracked = self.git.feed(&args, Vec::new()).await?;
-            let inner = Vec::from_iter(fields(&untracked).filter(|path| path.ends_with(b"/")));
-            if inner.is_empty() {
-                break;
-            }
-            for folder in inner {
-                remove_git_data(&self.dir, Path::new(OsStr::from_bytes(folder)));
-            }
-        }
-        Ok(())
-    }
-
     /// The commits of its branches that `HEAD` lacks.
     pub async fn other_tips(&self) -> Result<Vec<String>> {
         let format = "--format=%(objectname)";
@@ -180,7 +162,16 @@ impl Files {
             KEPT_BRANCHES,
             "refs/heads",
         ];
-        let listed = self.git.run(&args).await?;
+        self.commits(&args).await
+    }
+
+    /// What its agent has stashed and not taken back, as when its task ends between the two.
+    pub async fn stashes(&self) -> Result<Vec<String>> {
+        self.commits(&["stash", "list", "--format=%H", KEPT_STASHES]).await
+    }
+
+    async fn commits(&self, args: &[&str]) -> Result<Vec<String>> {
+        let listed = self.git.run(args).await?;
         Ok(listed
             .lines()
             .filter(|it| is_object_name(it))
@@ -205,7 +196,7 @@ fn bare_workspace(config: &Arc<Config>, folder: &Path) -> Result<Workspace> {
     Ok(Workspace::open(config, &Arc::new(agent), &origin, true)?)
 }
 
-fn remove_git_data(files: &Dir, folder: &Path) {
+pub(super) fn remove_git_data(files: &Dir, folder: &Path) {
     let path = folder.join(".git");
     _ = files.remove_file(&path).or_else(|_| files.remove_dir_all(&path));
 }

@@ -30,15 +30,20 @@ const MANAGERS: [&str; 5] = [
     ".lefthook",
 ];
 
-/// Paths in the project, in lower case, since some file systems ignore the case.
-pub(super) struct Hooks(Vec<PathBuf>);
+#[derive(Default)]
+pub(super) struct Hooks {
+    /// In the project, and in lower case, since some file systems ignore the case.
+    paths: Vec<PathBuf>,
+    /// The person's does, so that git would take a file named `head` for `HEAD`.
+    ignores_case: bool,
+}
 
 impl Hooks {
     pub async fn of(repository: &Repository) -> Result<Self> {
         let Repository { git, top, data, .. } = repository;
         // A bare repository has no checkout to run a tracked file from.
         if top == data {
-            return Ok(Self(Vec::new()));
+            return Ok(Self::default());
         }
         let listed = git
             .ask(&["config", "-z", "--get-regexp", SETTINGS])
@@ -66,17 +71,21 @@ impl Hooks {
         let paths = folders.into_iter().chain(named).chain(installed);
         let paths = paths.flat_map(|path| [real(&path), path]);
         let inside = paths.filter_map(|path| Some(folded(path.strip_prefix(top).ok()?.as_os_str().as_bytes())));
-        Ok(Self(inside.filter(|path| path.iter().next().is_some()).collect()))
+        let paths = inside.filter(|path| path.iter().next().is_some()).collect();
+        let setting = git.ask(&["config", "--type=bool", "core.ignoreCase"]).await?;
+        let ignores_case = setting.as_deref() == Some("true");
+        Ok(Self { paths, ignores_case })
     }
 
     fn covers(&self, path: &[u8]) -> bool {
         // A folder with a HEAD is a repository, with settings of its own, to any git that starts in it.
-        let makes_repository = path.rsplit(|byte| *byte == b'/').next() == Some(b"HEAD".as_slice());
+        let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+        let makes_repository = name == b"HEAD" || self.ignores_case && name.eq_ignore_ascii_case(b"HEAD");
         let path = folded(path);
         // A link in place of a folder above would lead to other hooks.
         makes_repository
             || self
-                .0
+                .paths
                 .iter()
                 .any(|hook| path.starts_with(hook) || hook.starts_with(&path))
     }

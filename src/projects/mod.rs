@@ -9,6 +9,8 @@ mod checkout;
 mod checkup;
 mod git;
 mod hooks;
+mod inner;
+mod merging;
 mod repository;
 mod summary;
 mod worktree;
@@ -16,6 +18,7 @@ mod worktree;
 use std::{io, path::PathBuf, sync::Arc};
 
 pub use checkup::findings;
+pub use merging::{MergeError, Merged, is_task_branch, merge};
 pub use worktree::Worktree;
 
 use crate::{

@@ -1,4 +1,4 @@
-//! The person's repository. It gains objects and branches under `clawcrew/`, and nothing else in it is changed.
+//! The person's repository. It gains objects, and branches and refs under `clawcrew/`. Only a merge changes more.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use super::{Result, git::Git};
 use crate::{config::Config, domain::AgentId};
 
 pub(super) const BRANCH_PREFIX: &str = "clawcrew/";
+const SET_ASIDE: &str = "refs/clawcrew/dropped/";
 /// The branches and tags that a worktree is shown, the latest first.
 const SHOWN_REFS: &str = "--count=500";
 /// Names that are tried for a new branch. A crash can leave one locked.
@@ -147,6 +148,13 @@ impl Repository {
         {
             self.set(&name, commit, "").await?;
         }
+        Ok(name)
+    }
+
+    /// Keeps a commit whose changes to hooks were dropped, under a ref that is no branch. Gives the ref.
+    pub async fn set_aside(&self, commit: &str) -> Result<String> {
+        let name = format!("{SET_ASIDE}{}", crate::domain::text::head(commit, 8));
+        self.git.run(&["update-ref", "--no-deref", &name, commit]).await?;
         Ok(name)
     }
 

@@ -57,6 +57,29 @@ struct State {
     /// The commit that was last saved, and the branch that it went to.
     saved: Option<(String, Branch)>,
     left_out: Vec<String>,
+    #[serde(default)]
+    left_out_in: Option<String>,
+}
+
+/// The commits that a worktree has ended up with.
+#[derive(Default)]
+struct Tips {
+    /// The one that is checked out.
+    head: Option<String>,
+    /// Those that its agent has left on other branches, the latest first.
+    others: Vec<String>,
+    stashes: Vec<String>,
+}
+
+impl Tips {
+    /// Takes out the commit that is the task's result, if that is a new one.
+    fn take_result(&mut self, state: &State, is_on_own_branch: bool) -> Option<String> {
+        let last = state.saved.as_ref().map(|(commit, _)| commit).or(state.start.as_ref());
+        // An agent that has only looked at another branch has not made that its result.
+        let is_news = |head: &String| last != Some(head) && (!state.known.contains(head) || is_on_own_branch);
+        let head = self.head.take().filter(is_news);
+        head.or_else(|| (state.saved.is_none() && !self.others.is_empty()).then(|| self.others.remove(0)))
+    }
 }
 
 impl Worktree {
@@ -151,6 +174,7 @@ impl Worktree {
             known,
             saved: None,
             left_out: Vec::new(),
+            left_out_in: None,
         })
     }
 
@@ -173,37 +197,25 @@ impl Worktree {
         };
         let repository = Repository::open(&self.config, &state.repository, &state.author).await?;
         let files = Files::open(&self.config, &self.folder, &repository, &state.author).await?;
-        let (head, others) = match collect(&repository, &files, &state).await {
+        let mut tips = match collect(&repository, &files, &state).await {
             Ok(tips) => tips,
             Err(error) => {
                 tracing::warn!(
                     "the git data of {} is unusable, so only its files are saved: {error}",
                     self.name
                 );
-                let last = state
-                    .saved
-                    .as_ref()
-                    .map(|(_, branch)| &branch.commit)
-                    .or(state.start.as_ref());
-                let known = files
-                    .init(&repository, &branch_name(&self.name, 1), last.map(String::as_str))
-                    .await?;
-                state.known.extend(known);
+                self.renew_git_data(&repository, &files, &mut state).await?;
                 collect(&repository, &files, &state).await?
             }
         };
         let hooks = Hooks::of(&repository).await?;
-        let last = state.saved.as_ref().map(|(commit, _)| commit).or(state.start.as_ref());
-        // An agent that has only looked at another branch has not made that its result.
-        let is_at_home = files.is_on(&branch_name(&self.name, 1)).await?;
-        let is_news = |head: &String| last != Some(head) && (!state.known.contains(head) || is_at_home);
-        let (head, others) = match head {
-            Some(head) if is_news(&head) => (Some(head), &others[..]),
-            _ if state.saved.is_none() && !others.is_empty() => (Some(others[0].clone()), &others[1..]),
-            _ => (None, &others[..]),
-        };
-        if let Some(head) = head {
+        let is_on_own_branch = files.is_on(&branch_name(&self.name, 1)).await?;
+        if let Some(head) = tips.take_result(&state, is_on_own_branch) {
             let (commit, left_out) = self.without_hooks(&repository, &hooks, &state, &head).await?;
+            state.left_out_in = match left_out.is_empty() {
+                true => None,
+                false => Some(repository.set_aside(&head).await?),
+            };
             let ours = state.saved.as_ref().map(|(_, branch)| branch.commit.as_str());
             let branch = repository.publish(&self.name, &commit, ours).await?;
             state.saved = Some((head, branch));
@@ -211,11 +223,20 @@ impl Worktree {
             self.write(&state)?;
         }
         let mut changes = describe(&repository, &state).await?;
-        for tip in others {
+        for tip in tips.others.iter().chain(&tips.stashes) {
             let (commit, _) = self.without_hooks(&repository, &hooks, &state, tip).await?;
             changes.other_branches.push(repository.keep(&self.name, &commit).await?);
         }
+        changes.changed_submodules = files.changed_submodules().await?;
         Ok(changes)
+    }
+
+    async fn renew_git_data(&self, repository: &Repository, files: &Files, state: &mut State) -> Result<()> {
+        let saved = state.saved.as_ref().map(|(_, branch)| branch.commit.as_str());
+        let last = saved.or(state.start.as_deref());
+        let known = files.init(repository, &branch_name(&self.name, 1), last).await?;
+        state.known.extend(known);
+        Ok(())
     }
 
     /// The commit to publish for `tip`, and the files whose changes it lacks.
@@ -266,17 +287,18 @@ impl Worktree {
     }
 }
 
-/// Commits a worktree's files and copies its new commits to the person's repository. Gives the commit that is checked
-/// out, and those that its agent has left on other branches, the latest first.
-async fn collect(repository: &Repository, files: &Files, state: &State) -> Result<(Option<String>, Vec<String>)> {
+/// Commits a worktree's files and copies its new commits to the person's repository.
+async fn collect(repository: &Repository, files: &Files, state: &State) -> Result<Tips> {
     let Some(head) = files.commit(&state.message).await? else {
-        return Ok((None, Vec::new()));
+        return Ok(Tips::default());
     };
     let saved = state.saved.as_ref().map(|(commit, _)| commit);
     let is_new = |commit: &String| !state.known.contains(commit) && saved != Some(commit);
     let mut others = files.other_tips().await?;
     others.retain(is_new);
-    let new = [&head].into_iter().filter(|head| is_new(head)).chain(&others);
+    let stashes = files.stashes().await?;
+    let new = [&head].into_iter().filter(|head| is_new(head));
+    let new = new.chain(&others).chain(&stashes);
     let wanted = String::from_iter(new.map(|commit| format!("{commit}\n")));
     if !wanted.is_empty() {
         let present = state.start.iter().map(|commit| format!("^{commit}\n"));
@@ -285,7 +307,11 @@ async fn collect(repository: &Repository, files: &Files, state: &State) -> Resul
             .send(wanted + &String::from_iter(present), &repository.git)
             .await?;
     }
-    Ok((Some(head), others))
+    Ok(Tips {
+        head: Some(head),
+        others,
+        stashes,
+    })
 }
 
 async fn describe(repository: &Repository, state: &State) -> Result<Changes> {
@@ -314,6 +340,7 @@ async fn describe(repository: &Repository, state: &State) -> Result<Changes> {
         unmerged,
         conflicted,
         left_out: state.left_out.clone(),
+        left_out_in: state.left_out_in.clone(),
         ..Changes::default()
     })
 }

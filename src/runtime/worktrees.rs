@@ -74,7 +74,7 @@ async fn close(runtime: Runtime, task: Task, project: TaskProject) -> Result<Tas
         Some(changes) => changes,
         None => worktree.finish().await,
     };
-    let is_saved = changes.error.is_none();
+    let is_saved = changes.error.is_none() && changes.changed_submodules.is_empty();
     let name = project.worktree.name.clone();
     let recorded = ledger.apply(move |txn| {
         projects::record_changes(txn, id, changes)?;

@@ -9,6 +9,7 @@ mod exec;
 mod handover;
 mod mcp;
 mod memory_search;
+mod merge;
 mod message;
 mod process;
 mod read;

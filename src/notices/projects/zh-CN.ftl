@@ -1,6 +1,10 @@
 Committed = { $id } 的改动已提交到分支 { $branch }：{ $files } 个文件，+{ $added } -{ $removed }
 NotCommitted = { $id } 的改动未能提交：{ $why }
-LeftOut = { $id } 改动了会被 git 在你的电脑上运行的文件，这些改动已被丢弃：{ $files }
+LeftOut = { $id } 改动了会被 git 在你的电脑上运行的文件，因此它的分支不含这些改动：{ $files }。可以在 { $kept } 中查看。
+InSubmodules = { $id } 改动了子模块，这些改动不在任何分支里，已保留在 { $folders }
+Conflicted = { $id } 在这些文件里留下了冲突标记：{ $files }
+OtherBranches = { $id } 还留下了其他提交或暂存（stash）的改动，保存在分支 { $branches }
+Merge = 把 { $branch } 合并到项目 { $project } 当前所在的分支。这会改动那里的文件。
 CannotWork = 无法在项目 { $project } 中工作：{ $why }
 NoFolder = { $path } 不是文件夹。请创建它，或改正项目的 path
 PartOfRepository = { $path } 是仓库 { $top } 的一部分。请把项目的 path 改为该仓库
