@@ -35,11 +35,18 @@ type ReportView = {
   summary: string; notes: string; artifacts: FileView[]; evidence: string[]; stats: unknown; anomalies: string[]; missing: string[];
   verdict: "approved" | "rejected" | null;
 };
+type ChangesView = {
+  inRepository: boolean; branch: string | null; changed: boolean; error: string | null;
+  diff: { fileCount: number; added: number; removed: number; files: { path: string; added: number; removed: number }[] };
+  unmerged: string[]; conflicted: string[]; leftOut: string[]; leftOutIn: string | null; changedSubmodules: string[];
+  otherBranches: string[];
+};
 type TaskView = {
   id: string; agentId: string; parentId: string | null; requestId: string; requesterId: string; state: TaskState;
   kind: string; task: string; title: string; report: ReportView | null; sessionKey: string; files: FileView[];
   detached: boolean; retryOf: string | null; createdAt: string; startedAt: string | null; endedAt: string | null;
-  after: string[]; replacedBy: string | null;
+  after: string[]; replacedBy: string | null; reviewOf: string | null;
+  project: { name: string; changes: ChangesView | null } | null;
   check: { command: string; passed: boolean; runs: { at: string; passed: boolean; output: string }[] } | null;
   review: { agentId: string; approved: boolean; rounds: { taskId: string; verdict: string; summary: string }[] } | null;
   durationMs: number; usage: SpendView; timeline: MarkView[]; late: string | null; waitingOn: WaitingOnView | null;

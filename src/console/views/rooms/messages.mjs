@@ -35,6 +35,7 @@ function Delegation({ id, latest }) {
         <span class="grow clip">
           <span class="id">${id}</span> · ${t("for {name}", { name: nameOf(agents, task.requesterId) })} · <${Elapsed} task=${task} />
           ${!isOpen(task) && ` · ${spent(task.usage)}`}
+          ${task.project?.changes?.changed && ` · ${task.project.changes.branch}`}
         </span>
         <${TaskAction} task=${task} look="quiet small" />
       </footer>

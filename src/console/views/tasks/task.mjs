@@ -52,6 +52,27 @@ const Acceptance = ({ task: { check, review } }) => html`
         </div>`)}
     <//>`}`;
 
+/** What git says that it has left in its project.
+ * @param {{changes: ChangesView}} props */
+const Changes = ({ changes }) => html`
+  <${Section} title=${t("Changes")}>
+    <div class="card padded stack">
+      ${changes.error && html`<${Note} tone="bad">${changes.error}<//>`}
+      ${changes.branch && html`<${Code} label=${t("Branch")} text=${changes.branch} />`}
+      ${changes.branch && html`<${Code} text=${changes.diff.files.map((file) => `${file.path} ${lines(file)}`).join("\n")}
+        label=${`${t("Files")} ${changes.diff.fileCount} · ${lines(changes.diff)}`} />`}
+      ${!changes.changed && !changes.error && html`<p class="muted">${t("This task committed nothing.")}</p>`}
+      ${listed("Not merged into it", changes.unmerged)}${listed("Conflict markers are left in", changes.conflicted)}
+      ${listed("Left out, since git would run them", changes.leftOut)}
+      ${changes.leftOutIn && html`<${Code} label=${t("With what was left out")} text=${changes.leftOutIn} />`}
+      ${listed("Changes in submodules, on no branch", changes.changedSubmodules)}
+      ${listed("Other commits and stashes", changes.otherBranches)}
+    </div>
+  <//>`;
+
+/** @param {{added: number, removed: number}} change */
+const lines = ({ added, removed }) => `+${added} -${removed}`;
+
 /** @param {string | null} id */
 const taskLink = (id) => id && html`<a href=${to("tasks", id)}>${id}</a>`;
 
@@ -66,6 +87,8 @@ const Details = ({ task }) => html`
         [t("Retry of"), taskLink(task.retryOf)],
         [t("After"), task.after.length > 0 ? task.after.map((id) => html`${taskLink(id)} `) : null],
         [t("Replaced by"), taskLink(task.replacedBy)],
+        [t("Review of"), taskLink(task.reviewOf)],
+        [t("Project"), task.project?.name],
         [t("Time"), html`<${Elapsed} task=${task} />`],
         [t("Model calls"), count(task.usage.calls)],
         [t("Tokens"), compact(task.usage.tokens)],
@@ -102,6 +125,7 @@ export function Task({ id }) {
       <div class="columns">
         <div>
           ${task.report && html`<${Report} report=${task.report} />`}
+          ${task.project?.changes?.inRepository && html`<${Changes} changes=${task.project.changes} />`}
           <${Acceptance} task=${task} />
           ${task.late && html`
             <${Note}>${t("An answer came after the task had ended:")}<${Markdown} text=${task.late} /><//>`}
