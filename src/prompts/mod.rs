@@ -7,24 +7,30 @@ use std::fmt::{Display, Write};
 /// The [`Page`] at `src/prompts/<path>.md`.
 macro_rules! page {
     ($path:literal) => {
-        $crate::prompts::Page(include_str!(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/src/prompts/",
-            $path,
-            ".md"
-        )))
+        $crate::prompts::Page(|| {
+            const TEXT: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/prompts/", $path, ".md"));
+            static PARTS: std::sync::OnceLock<Vec<$crate::prompts::Part>> = std::sync::OnceLock::new();
+            PARTS.get_or_init(|| $crate::prompts::split(TEXT))
+        })
     };
 }
 pub(crate) use page;
 
+/// A heading, and the text under it.
+pub type Part = (&'static str, &'static str);
+
+pub fn split(page: &'static str) -> Vec<Part> {
+    let parts = page.split("\n## ").skip(1).filter_map(|part| part.split_once('\n'));
+    parts.map(|(name, text)| (name.trim(), text.trim())).collect()
+}
+
+/// It is split when it is first used.
 #[derive(Clone, Copy)]
-pub struct Page(pub &'static str);
+pub struct Page(pub fn() -> &'static [Part]);
 
 impl Page {
-    /// Each heading, and the text under it.
-    pub fn parts(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let parts = self.0.split("\n## ").skip(1).filter_map(|part| part.split_once('\n'));
-        parts.map(|(name, text)| (name.trim(), text.trim()))
+    pub fn parts(self) -> impl Iterator<Item = Part> {
+        self.0().iter().copied()
     }
 
     /// A test checks that each part that the code names is there.

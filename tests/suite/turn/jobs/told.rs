@@ -145,7 +145,7 @@ fn every_part_of_a_prompt_that_the_code_names_is_in_a_file() {
     let parts = Vec::from_iter(
         read("md")
             .into_iter()
-            .flat_map(|text| Page(text.leak()).parts())
+            .flat_map(|text| clawcrew::prompts::split(text.leak()))
             .map(|(name, _)| name),
     );
     let (code, call) = (
@@ -158,5 +158,8 @@ fn every_part_of_a_prompt_that_the_code_names_is_in_a_file() {
         Vec::from_iter(named.iter().filter(|name| !parts.contains(&name.as_str()))),
         [""; 0]
     );
-    assert_eq!(Page("\n## a\n{x} {y} {x}").fill("a", &[("x", &"{y}")]), "{y} {y} {y}");
+    assert_eq!(
+        Page(|| &[("a", "{x} {y} {x}")]).fill("a", &[("x", &"{y}")]),
+        "{y} {y} {y}"
+    );
 }
