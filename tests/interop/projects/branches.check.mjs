@@ -131,6 +131,42 @@ test("commits on other branches and files in an inner repository are not lost", 
   for (const id of ["t2", "t3"]) assert.deepEqual(world.files((await world.changes(id)).branch), ["a.txt", "b"]);
 });
 
+test("a stash and an inner repository that was added are not lost", async (t) => {
+  const world = new World(t).init({ a: "0" });
+  const work = {
+    stash: [exec("printf 1 >a; git stash -q")],
+    added: [exec("git init -q in; echo 1 >in/f; git -C in add .; git -C in commit -qm F; git add -A; git commit -qm In")],
+  };
+  await world.serve(team({ go: Object.keys(work).map((name) => task("dev", name)) }, work));
+  await world.ask("go");
+  const { branch, otherBranches } = await world.changes("t1");
+  assert.deepEqual([branch, world.git("show", `${otherBranches[0]}:a`)], [null, "1"]);
+  assert.ok((await world.texts("notice")).some((text) => text.includes(otherBranches[0])));
+  assert.deepEqual(world.files((await world.changes("t2")).branch), ["a", "in/f"]);
+});
+
+test("changes in a submodule keep their worktree, and the result says where", async (t) => {
+  const world = new World(t).init({ a: "0" });
+  world.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", "./", "lib");
+  world.git("commit", "--quiet", "--message=Lib");
+  const fetch = "git clone -q . lib";
+  const work = {
+    written: [write("lib/fix", "mine")],
+    edited: [exec(`${fetch}; printf mine >lib/fix`)],
+    committed: [exec(`${fetch}; cd lib; printf mine >fix; git add fix; git commit -qm Fix`)],
+    fetched: [exec(fetch)],
+  };
+  await world.serve(team({ go: Object.keys(work).map((name) => task("dev", name)) }, work));
+  const answer = await world.ask("go");
+  const notices = (await world.texts("notice")).join("\n");
+  for (const id of ["t1", "t2", "t3"]) {
+    const [folder] = (await world.changes(id)).changedSubmodules;
+    assert.ok(answer.includes(folder) && notices.includes(folder), answer);
+    assert.equal(readFileSync(join(folder, "fix"), "utf8"), "mine");
+  }
+  assert.deepEqual((await world.changes("t4")).changedSubmodules, []);
+});
+
 const KINDS = {
   "an empty repository": (world) => world.init(),
   "a repository with SHA-256 names": (world) => world.init({ a: "0" }, "--object-format=sha256"),

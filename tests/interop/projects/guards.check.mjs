@@ -76,6 +76,7 @@ for (const [way, install] of Object.entries(TRACKED)) {
     assert.match(await world.ask("go"), /were dropped, .*: tools\/post-merge/);
     const [branch] = world.branches();
     assert.deepEqual(world.files(branch), [".gitattributes", "a"]);
+    assert.ok(world.files((await world.changes("t1")).leftOutIn).includes("tools/post-merge"));
     world.git("merge", "--quiet", branch);
     assert.ok(!ran(world));
   });
@@ -91,6 +92,13 @@ test("a branch cannot carry a repository with settings of its own", async (t) =>
   assert.deepEqual(world.files((await world.changes("t1")).branch), ["a", "b", "inner/config"]);
   assert.equal(world.git("log", "--format=", "--name-only", `main..${(await world.changes("t2")).branch}`), "b");
   world.git("fsck", "--strict");
+});
+
+test("where the person's disk ignores case, a file named head is dropped as HEAD is", async (t) => {
+  const world = new World(t).init({ a: "0" });
+  world.git("config", "core.ignoreCase", "true");
+  await world.serve(team({ go: task("dev", "one") }, { one: [write("inner/head", "ref: refs/heads/main")] }));
+  assert.match(await world.ask("go"), /were dropped, .*: inner\/head/);
 });
 
 test("the person's own hooks do not run for the service", async (t) => {

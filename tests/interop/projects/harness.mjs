@@ -108,7 +108,7 @@ export class World {
   snapshot() {
     const entries = readdirSync(this.repository, { recursive: true, withFileTypes: true }).filter((it) => !it.isDirectory());
     const paths = entries.map((entry) => join(entry.parentPath, entry.name));
-    const kept = paths.filter((path) => !/\.git\/(objects\/|(logs\/)?refs\/heads\/clawcrew\/)/.test(path));
+    const kept = paths.filter((path) => !/\.git\/(objects\/|(logs\/)?refs\/(heads\/)?clawcrew\/)/.test(path));
     return Object.fromEntries(kept.map((path) => [path, readFileSync(path, "latin1")]));
   }
 
