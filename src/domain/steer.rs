@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Job, QuestionId, is_default};
+use super::{FileRef, Input, Job, QuestionId, is_default};
 
 /// A message for an open task, kept by its session until the task's next model call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,14 @@ pub struct Steer {
     #[serde(default, skip_serializing_if = "is_default")]
     pub person: Option<String>,
     pub input: Input,
+}
+
+/// Something that a task was told after it was given, worded for a model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Amendment {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<FileRef>,
 }
 
 /// When a task reads a message.

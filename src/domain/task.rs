@@ -171,6 +171,12 @@ pub struct Task {
     pub label: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<FileRef>,
+    /// The messages that it has read, and the answers to its questions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub amendments: Vec<super::Amendment>,
+    /// The task that did not complete, and in whose session it goes on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continues: Option<TaskId>,
     /// How many agents stand between it and a person.
     pub hops: u32,
     /// How many of those steps were spawns.

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::{Reader, calls::Refused, checks, plans, projects, tasks::MAX_FAILURES, updates};
+use super::{Reader, amendments, calls::Refused, checks, plans, projects, tasks::MAX_FAILURES, updates};
 use crate::{
     config::Config,
     domain::*,
@@ -52,10 +52,11 @@ pub(super) fn assignment(task: &Task, reader: &Reader) -> Input {
     } else {
         task.owner.agent().to_string()
     };
-    let text = WORDS.fill("assignment", &[("id", &task.id), ("from", &from), ("text", &task.text)]);
+    let asked = amendments::amended(task);
+    let text = WORDS.fill("assignment", &[("id", &task.id), ("from", &from), ("text", &asked)]);
     let folder = matches!(task.kind, TaskKind::Spawn | TaskKind::Send).then(|| task.job().folder());
     Input {
-        heading: text.strip_suffix(&task.text).map_or(0, str::len),
+        heading: text.strip_suffix(&asked).map_or(0, str::len),
         folder,
         ..with_files(text, &task.id.to_string(), &task.files)
     }
@@ -168,7 +169,7 @@ fn heading(task: &Task) -> String {
             WORDS.fill("retry", &[("id", &earlier), ("title", &task.title())])
         );
     }
-    text += &format!("\nsessionKey: {}", task.session);
+    text += &format!("\nsessionKey: {}", task.id);
     text += &projects::lines(task);
     let artifacts = artifacts(task);
     if !artifacts.is_empty() {
@@ -197,7 +198,10 @@ pub fn report_for_people(report: &Report) -> String {
 pub(super) fn whole_task(task: &Task) -> String {
     let report = task.report.iter().map(report_body);
     report
-        .chain([heading(task), WORDS.fill("task", &[("text", &task.text)])])
+        .chain([
+            heading(task),
+            WORDS.fill("task", &[("text", &amendments::amended(task))]),
+        ])
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -214,7 +218,7 @@ pub(super) fn recent_tasks(rows: &impl Rows, session: &Session) -> Result<Vec<Ta
 pub(super) fn task_list(rows: &impl Rows, session: &Session) -> Result<String> {
     let lines: Vec<String> = recent_tasks(rows, session)?
         .iter()
-        .map(|task| format!("{} sessionKey: {}", line(task), task.session))
+        .map(|task| format!("{} sessionKey: {}", line(task), task.id))
         .collect();
     Ok(if lines.is_empty() {
         WORDS.part("no tasks").into()

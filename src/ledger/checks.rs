@@ -21,8 +21,10 @@ pub(super) const WORDS: Page = page!("checks");
 const EXEC: &str = "exec";
 /// Characters that are kept of the start and of the end of a check's output.
 const KEPT: (usize, usize) = (2_000, 6_000);
-/// Characters of the end of it that a report quotes, when it passed and when it failed.
-const QUOTED: (usize, usize) = (300, 1_500);
+/// Characters that a report quotes of the end of a failed check's output, and of the start of a rejection.
+const QUOTED_FAULT: usize = 1_500;
+/// The same for an approval. A passed check's output is quoted only if all of it fits on a line of that length.
+const QUOTED_PASS: usize = 300;
 
 /// What the result of a task for `agent` must pass: what `caller` asks for, or else what it has `inherited`.
 pub(super) fn demands(
@@ -122,11 +124,11 @@ pub(super) fn judge(txn: &mut Txn, token: &Token, call: &ToolCall, output: ToolO
     let result = ToolResult {
         call_id: call.id.clone(),
         name: call.name.clone(),
-        // A failure's output comes with the message that sends the task back.
-        text: if ran && !passed {
-            WORDS.part("failed").into()
-        } else {
-            output.clone()
+        // A failure's output comes with the message that sends the task back, and a success needs none.
+        text: match (ran, passed) {
+            (true, true) => WORDS.part("passed").into(),
+            (true, false) => WORDS.part("failed").into(),
+            (false, _) => output.clone(),
         },
         is_error: !passed,
         ..ToolResult::default()
@@ -191,10 +193,39 @@ pub(super) fn send_back(txn: &mut Txn, task: &Task, message: Input, notice: Plan
 /// Test runners say at their end what failed, and compilers at their start.
 fn shorten(output: &str) -> String {
     let (start, rest) = text::split(output, KEPT.0);
-    match text::split_end(rest, KEPT.1) {
-        ("", _) => output.into(),
-        (_, end) => format!("{start}\n[…]\n{end}"),
+    if text::split_end(rest, KEPT.1).0.is_empty() {
+        return output.into();
     }
+    let start = match start.rsplit_once('\n') {
+        Some((lines, cut)) if cut.len() < lines.len() => lines,
+        _ => start,
+    };
+    format!("{start}\n{}", last_lines(rest, KEPT.1))
+}
+
+/// At most `size` characters of the end, after a mark if there was more. Only a very long line is cut.
+fn last_lines(output: &str, size: usize) -> String {
+    let (before, end) = text::split_end(output, size);
+    match end.split_once('\n') {
+        _ if before.is_empty() => end.into(),
+        Some((cut, lines)) if cut.len() < lines.len() => format!("[…]\n{lines}"),
+        _ => format!("[…]\n{end}"),
+    }
+}
+
+fn check_evidence(command: &str, run: &CheckRun) -> String {
+    let output = run.output.trim();
+    if !run.passed {
+        let output = last_lines(output, QUOTED_FAULT);
+        return WORDS.fill("evidence failed", &[("command", &command), ("output", &output)]);
+    }
+    let is_brief = output.lines().count() == 1 && output.chars().count() <= QUOTED_PASS;
+    let part = if is_brief {
+        "evidence passed with"
+    } else {
+        "evidence passed"
+    };
+    WORDS.fill(part, &[("command", &command), ("output", &output)])
 }
 
 /// Completes the report of a task that is ending: with a result that was never accepted, and with the evidence.
@@ -206,22 +237,15 @@ pub(super) fn add_evidence(acceptance: &mut Acceptance, report: &mut Report) {
         });
     }
     let checked = acceptance.check.as_ref().zip(acceptance.checks.last());
-    let checked = checked.map(|(command, run)| {
-        let quote = |size| text::split_end(&run.output, size).1;
-        if run.passed {
-            WORDS.fill("evidence passed", &[("command", command), ("output", &quote(QUOTED.0))])
-        } else {
-            WORDS.fill("evidence failed", &[("command", command), ("output", &quote(QUOTED.1))])
-        }
-    });
+    let checked = checked.map(|(command, run)| check_evidence(command, run));
     let reviewed = acceptance.reviewer.as_ref().zip(acceptance.reviews.last());
     let reviewed = reviewed.map(|(reviewer, Review { task, verdict, summary })| {
         let summary = text::clip(
             summary,
             if *verdict == Verdict::Approved {
-                QUOTED.0
+                QUOTED_PASS
             } else {
-                QUOTED.1
+                QUOTED_FAULT
             },
         );
         WORDS.fill(

@@ -1,7 +1,7 @@
 //! Starting tasks: who may ask whom, in which session, and within which limits.
 
 use super::{
-    Result, Txn,
+    Result, Txn, amendments,
     briefing::{self, WORDS},
     calls::{Applied, Refused},
     deadlines, plans, projects, reaping, requests, sessions,
@@ -100,14 +100,14 @@ pub(super) fn delegate(txn: &mut Txn, token: &Token, delegation: Delegation) -> 
         owner.asked.push(asked);
     })?;
     let id = start_task(txn, new)?;
-    Ok(if delegation.detached {
-        Applied::ok(WORDS.fill("sent", &[("id", &id)]))
-    } else if delegation.more {
-        Applied::ok(WORDS.fill("started, more to come", &[("id", &id)]))
-    } else if !delegation.after.is_empty() {
-        Applied::waiting(plans::briefing::WORDS.fill("queued", &[("task", &id)]))
+    if delegation.detached {
+        return Ok(Applied::ok(WORDS.fill("sent", &[("id", &id)])));
+    }
+    let later = plans::when_it_starts(txn, id)?;
+    Ok(if delegation.more {
+        Applied::ok(later.unwrap_or_else(|| WORDS.fill("started, more to come", &[("id", &id)])))
     } else {
-        Applied::waiting(WORDS.fill("started", &[("id", &id)]))
+        Applied::waiting(later.unwrap_or_else(|| WORDS.fill("started", &[("id", &id)])))
     })
 }
 
@@ -180,9 +180,7 @@ fn rework_hint(txn: &Txn, owner: &Session, agent: &str) -> Result<String> {
     let latest = tasks
         .iter()
         .find(|task| task.agent.as_str().eq_ignore_ascii_case(agent));
-    Ok(latest.map_or_else(String::new, |task| {
-        WORDS.fill("go on with a task", &[("id", &task.id), ("session", &task.session)])
-    }))
+    Ok(latest.map_or_else(String::new, |task| WORDS.fill("go on with a task", &[("id", &task.id)])))
 }
 
 pub(super) fn check_limits(
@@ -246,6 +244,7 @@ pub(super) fn start_task(txn: &mut Txn, mut new: NewTask) -> Result<TaskId> {
     let session_kind = open_task_session(txn, id, &new, &request.origin)?;
     let (replaces, batch) = (new.ties.replaces, new.batch);
     let mut task = queued_task(txn, id, new, &request, session_kind)?;
+    amendments::inherit(txn, &mut task, replaces)?;
     projects::place(txn, project, &mut task, &request.origin)?;
     insert_task(txn, &task, &request.origin.address, owner_number);
     deadlines::set_held(txn, Some(id), true)?;
@@ -294,6 +293,8 @@ fn queued_task(txn: &Txn, id: TaskId, new: NewTask, request: &Request, session_k
         text: new.text,
         label: new.label,
         files: new.files,
+        amendments: Vec::new(),
+        continues: None,
         hops,
         depth,
         detached: new.detached,

@@ -3,6 +3,7 @@
 //! A command reads no clock and no network. It changes rows and leaves [effects](crate::domain::Effect); its changes
 //! commit together or not at all.
 
+mod amendments;
 mod answers;
 mod audience;
 pub mod background;

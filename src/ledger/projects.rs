@@ -186,6 +186,16 @@ pub(super) fn results_are_ready(txn: &Txn, session: &Session, job: Job) -> Resul
     Ok(true)
 }
 
+/// Whether the work of a step's inputs has been committed, so that the step can be told their branches.
+pub(super) fn inputs_are_ready(txn: &Txn, step: TaskId) -> Result<bool> {
+    if txn.config.projects.is_empty() {
+        return Ok(true);
+    }
+    let inputs = super::plans::load(txn, &TASKS.need(txn, &step)?.after)?;
+    let mut parts = inputs.iter().filter_map(|input| input.project.as_ref());
+    Ok(parts.all(|part| part.changes.is_some()))
+}
+
 /// Records what an ended task has left, tells its chat, and releases its result to its requester.
 pub fn record_changes(txn: &mut Txn, id: TaskId, changes: Changes) -> Result<()> {
     let Some(mut task) = TASKS.get(txn, &id)? else {

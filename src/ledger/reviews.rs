@@ -1,7 +1,7 @@
 //! Reviewed results. Each round's review is a task below the author's, whose verdict the ledger acts on by itself.
 
 use super::{
-    Result, Txn, briefing,
+    Result, Txn, amendments, briefing,
     checks::{self, WORDS},
     delegate::{self, NewTask, Ties},
     plans, sessions, tasks,
@@ -29,14 +29,15 @@ pub(super) fn review_or_accept(txn: &mut Txn, id: TaskId) -> Result<()> {
         };
         return tasks::settle(txn, id, Report::ended_by(TaskState::Failed, why));
     }
-    let given = task.files.iter().filter(|file| !report.artifacts.contains(file));
+    let (asked, given) = amendments::all_asked(txn, &task)?;
+    let given = given.iter().filter(|file| !report.artifacts.contains(file));
     let review = NewTask {
         kind: TaskKind::Spawn,
         owner: task.session.clone(),
         job: task.job(),
         batch: BatchId(txn.serial()),
         session: SessionKey::subagent(reviewer),
-        text: review_text(txn, &task, reviewer, report)?,
+        text: review_text(txn, &task, &asked, reviewer, report)?,
         label: Some(task.title()),
         files: report.artifacts.iter().chain(given).cloned().collect(),
         limit_ms: txn.config.limits.run_timeout.map(|limit| limit.as_millis() as u64),
@@ -54,9 +55,9 @@ pub(super) fn review_or_accept(txn: &mut Txn, id: TaskId) -> Result<()> {
     })
 }
 
-fn review_text(txn: &Txn, task: &Task, reviewer: &AgentId, report: &Report) -> Result<String> {
+fn review_text(txn: &Txn, task: &Task, asked: &str, reviewer: &AgentId, report: &Report) -> Result<String> {
     let inputs = plans::briefing::inputs(&plans::load(txn, &task.after)?);
-    let asked = format!("{}\n{inputs}", task.text);
+    let asked = format!("{asked}\n\n{inputs}");
     let mut report = report.clone();
     let mut checked = Acceptance {
         checks: task.acceptance.checks.clone(),

@@ -35,6 +35,7 @@ pub(super) fn settle(txn: &mut Txn, id: TaskId, mut report: Report) -> Result<()
     sessions::abandon(txn, &task.session, task.job(), Cause::ParentEnded { id, state })?;
     offer_result(txn, &task, unstarted)?;
     account_for(txn, &task)?;
+    super::amendments::add_requesters_answer(txn, &task)?;
     plans::input_ended(txn, &task)?;
     reviews::review_ended(txn, &task)
 }

@@ -67,7 +67,11 @@ pub fn report(report: &Report) -> Notice {
 
 /// What a report lists below its summary.
 pub(super) fn details(report: &Report) -> Notice {
-    let joined = |items: &[String]| (!items.is_empty()).then(|| items.join("; "));
+    let joined = |items: &[String]| {
+        // An item must not pass for a part of the last line of a command's output.
+        let has_lines = items.iter().any(|item| item.contains('\n'));
+        (!items.is_empty()).then(|| items.join(if has_lines { "\n\n" } else { "; " }))
+    };
     let stats = report.stats.as_ref().map(ToString::to_string);
     let lines = [
         joined(&report.missing).map(|items| TaskNotice::Missing { items }),

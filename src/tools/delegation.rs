@@ -117,6 +117,16 @@ pub(super) fn works_alone(scope: &Scope) -> bool {
     !scope.delegated && peers.spawnable.is_empty() && peers.sendable.is_empty()
 }
 
+/// Whether it is a task's session that can reach nobody but its requester.
+pub(super) fn only_asks(scope: &Scope) -> bool {
+    if !scope.delegated {
+        return false;
+    }
+    let peers = policy::peers(&scope.config, &scope.agent);
+    let may_spawn = || policy::may_use_tool(&scope.config, &scope.agent, "sessions_spawn", true).is_ok();
+    peers.sendable.is_empty() && (peers.spawnable.is_empty() || !may_spawn())
+}
+
 pub struct SendMessage;
 super::register!(SendMessage, "sessions_send", order: 20, groups: ["sessions", "openclaw"]);
 
@@ -129,6 +139,14 @@ impl Tool for SendMessage {
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
         if works_alone(scope) {
             return Err(page!("tools/refusals").fill("nobody to ask", &[("agent", &scope.agent.id)]));
+        }
+        if only_asks(scope) {
+            let properties = json!({
+                "agentId": {"type": "string"},
+                "message": {"type": "string"},
+                "files": {"type": "array", "items": {"type": "string"}},
+            });
+            return Ok(Offer::new(SEND.part("only asks"), properties, &["message"]));
         }
         let agents = policy::peers(&scope.config, &scope.agent).sendable;
         let mut reach = Vec::from_iter(agents.iter().map(AgentId::as_str));
@@ -152,6 +170,8 @@ impl Tool for SendMessage {
     fn unlisted(&self) -> Option<&'static [(&'static str, Unlisted)]> {
         Some(&[
             ("agentId", Unlisted::Taken),
+            ("sessionKey", Unlisted::Taken),
+            ("timeoutSeconds", Unlisted::Taken),
             ("id", Unlisted::Means("sessionKey")),
             ("taskId", Unlisted::Means("sessionKey")),
             ("label", Unlisted::Means("sessionKey")),

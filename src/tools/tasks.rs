@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Args, Offer, Outcome, Scope, Tool, Unlisted, delegation::works_alone};
+use super::{
+    Args, Offer, Outcome, Scope, Tool, Unlisted,
+    delegation::{only_asks, works_alone},
+};
 use crate::{
     config::workflow_files,
     domain::{Action, TaskId, ToolOutput},
@@ -20,7 +23,7 @@ impl Tool for Tasks {
     }
 
     fn offer(&self, scope: &Scope) -> Result<Offer, String> {
-        if works_alone(scope) && workflow_files(&scope.config.home.workflows()).is_empty() {
+        if (works_alone(scope) || only_asks(scope)) && workflow_files(&scope.config.home.workflows()).is_empty() {
             return Err(page!("tools/refusals").fill("no tasks to give", &[("agent", &scope.agent.id)]));
         }
         let properties = json!({

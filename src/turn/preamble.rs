@@ -41,6 +41,7 @@ pub fn preamble(scope: &Scope, audience: &Audience, toolbox: &Toolbox) -> String
     let (for_people, reports) = (audience.reader == Reader::People, toolbox.has("task_report"));
     let (remembers, shows_memory) = (toolbox.has("write"), scope.workspace.shows_memory());
     let habits = [
+        ("asking in the answer", for_people && !toolbox.has("ask")),
         ("reporting", reports && !for_people),
         ("without ask", reports && !for_people && !toolbox.has("ask")),
         (

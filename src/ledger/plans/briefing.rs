@@ -130,7 +130,7 @@ pub fn waiting_line(rows: &impl Rows, owner: &Session) -> Result<Option<String>>
     ))
 }
 
-fn list(ids: &[TaskId]) -> String {
+pub(super) fn list(ids: &[TaskId]) -> String {
     let more = (ids.len() > NAMED).then(|| WORDS.fill("more steps", &[("count", &(ids.len() - NAMED))]));
     Vec::from_iter(ids.iter().take(NAMED).map(TaskId::to_string).chain(more)).join(", ")
 }

@@ -13,7 +13,7 @@ pub(super) use layout::Layout;
 pub(super) use names::{name_row, open_twin, tie};
 pub(super) use replacing::{replace, take_over, ties_for_retry};
 
-use super::{Result, Txn, delegate, requests, sessions, tasks};
+use super::{Result, Txn, delegate, projects, requests, sessions, tasks};
 use crate::{
     domain::*,
     notices::PlanNotice,
@@ -56,6 +56,13 @@ pub(super) fn add_step(txn: &mut Txn, step: &Task, pending: PendingResult) -> Re
         step.state = TaskState::Waiting;
         step.waiting_on = Some(WaitingOn::Tasks { tasks });
     })
+}
+
+/// What the requester of a new step is told, unless the step waits for nothing.
+pub(super) fn when_it_starts(txn: &Txn, id: TaskId) -> Result<Option<String>> {
+    let inputs = TASKS.need(txn, &id)?.missing_inputs();
+    let words = || briefing::WORDS.fill("queued", &[("task", &id), ("inputs", &briefing::list(&inputs))]);
+    Ok((!inputs.is_empty()).then(words))
 }
 
 /// Notes that a waiting step needs `input`. If the step's job would not get that task's result, it now waits for it too.
@@ -147,12 +154,19 @@ fn make_ready(txn: &mut Txn, step: &Task, pending: PendingResult) -> Result<()> 
 
 /// Starts a session's steps that are ready, as far as its limit on open tasks allows.
 pub(super) fn start_ready(txn: &mut Txn, owner: &Session) -> Result<()> {
-    let room = txn.config.limits.max_children.saturating_sub(owner.tasks_at_work());
+    let mut room = txn.config.limits.max_children.saturating_sub(owner.tasks_at_work());
     let ready = owner
         .pending
         .iter()
         .filter(|pending| pending.needs_room && pending.state == PendingState::Open);
-    for id in ready.take(room).map(|pending| pending.task) {
+    for id in ready.map(|pending| pending.task) {
+        if room == 0 {
+            break;
+        }
+        if !projects::inputs_are_ready(txn, id)? {
+            continue;
+        }
+        room -= 1;
         txn.edit(&SESSIONS, &owner.key, |owner| {
             let own = owner.pending.iter_mut().filter(|pending| pending.task == id);
             own.for_each(|pending| pending.needs_room = false);

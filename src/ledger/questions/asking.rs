@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{gates, suspension};
 use crate::{
     domain::*,
-    ledger::{LedgerError, Result, Txn, answers, calls::Applied},
+    ledger::{LedgerError, Result, Txn, amendments, answers, calls::Applied},
     notices::QuestionNotice,
     store::tables::{REQUESTS, SESSIONS},
 };
@@ -52,7 +52,9 @@ pub fn answer(txn: &mut Txn, id: QuestionId, mut answer: Input, by: &Sender) -> 
         answer: Some(answer),
         ..super::decision(txn, true, &by.name)
     };
-    suspension::go_on(txn, id, decision)
+    let question = suspension::go_on(txn, id, decision)?;
+    amendments::add_answer(txn, &question)?;
+    Ok(question)
 }
 
 /// As [`answer`] and [`super::decide`], for a program that gives JSON.

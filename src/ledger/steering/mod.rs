@@ -228,6 +228,7 @@ fn take(txn: &mut Txn, key: &SessionKey, job: Job) -> Result<Option<Input>> {
         note_delivery(txn, &task, &steer)?;
         let (from, _) = describe(&task, &steer);
         texts.push(WORDS.fill("message", &[("id", &id), ("from", &from), ("text", &steer.input.text)]));
+        super::amendments::add_message(txn, id, &from, &steer.input)?;
         files.extend(steer.input.files);
     }
     Ok(Some(Input {

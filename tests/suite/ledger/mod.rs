@@ -1,5 +1,6 @@
 //! Tasks, requests and what they wait for.
 
+mod briefings;
 mod budgets;
 mod checked_results;
 mod clock;

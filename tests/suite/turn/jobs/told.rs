@@ -19,7 +19,7 @@ fn each_message_has_its_time_and_the_start_of_a_request_never_changes() {
         jiff::Timestamp::now()
             .in_tz("Pacific/Kiritimati")
             .unwrap()
-            .strftime("Sent %a %Y-%m-%d %H:%M. Put new files in outbox/r1/.")
+            .strftime("Sent %a %Y-%m-%d %H:%M. Files you make go in outbox/r1/.")
             .to_string()
     };
     let before = now();
