@@ -69,6 +69,9 @@ test("a step starts from the work of the steps before it, also through one that 
   const [left, look, joined] = [await world.changes("t1"), await world.changes("t3"), await world.changes("t4")];
   assert.deepEqual([look.branch, look.changed], [left.branch, false]);
   assert.equal(world.git("show", `${joined.branch}:both`), "LR");
+  const told = world.requests.find((it) => it.input.includes("[Task t3"));
+  assert.ok(told.input.includes(`, branch ${left.branch}: l]`), told.input);
+  assert.match(told.system, /already merged/);
   assert.equal(world.branches().length, 3);
 });
 
