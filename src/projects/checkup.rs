@@ -50,7 +50,12 @@ pub(super) fn check_folder(config: &Config, project: &Project) -> Result<()> {
     if project.is_repository() {
         return git::program(config).map(drop);
     }
-    // Working there in place would change the person's checkout.
+    // In both cases, working there in place would change the person's checkout.
+    let repositories = config.projects.iter().filter(|other| other.is_repository());
+    if let Some(other) = repositories.map(|it| real(&it.path)).find(|it| it.starts_with(&path)) {
+        let what = "another project's repository".into();
+        return Err(ProjectError::Overlaps { path, other, what });
+    }
     match path.ancestors().find(|folder| folder.join(".git").exists()) {
         Some(top) if tracks_files_in(config, top, &path)? => Err(ProjectError::PartOfRepository {
             top: top.into(),

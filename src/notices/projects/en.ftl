@@ -11,5 +11,5 @@ Merge = merge { $branch } into the branch that is checked out in the project { $
 CannotWork = the project { $project } cannot be worked on: { $why }
 NoFolder = { $path } is not a folder. Make it, or correct the project's path
 PartOfRepository = { $path } is a part of the repository { $top }. Make that the project's path
-Overlaps = { $path } overlaps { $other }. Keep a project apart from the service's files, the workspaces and tools.exec.writePaths
+Overlaps = { $path } overlaps { $other }. Keep a project apart from the service's files, the workspaces, other projects' repositories and tools.exec.writePaths
 NoGit = it is in a git repository, and git is not on the service's PATH. Install git

@@ -8,5 +8,5 @@ Merge = 把 { $branch } 合并到项目 { $project } 当前所在的分支。这
 CannotWork = 无法在项目 { $project } 中工作：{ $why }
 NoFolder = { $path } 不是文件夹。请创建它，或改正项目的 path
 PartOfRepository = { $path } 是仓库 { $top } 的一部分。请把项目的 path 改为该仓库
-Overlaps = { $path } 与 { $other } 重叠。项目应与服务自己的文件、各工作区和 tools.exec.writePaths 分开
+Overlaps = { $path } 与 { $other } 重叠。项目应与服务自己的文件、各工作区、其他项目的仓库和 tools.exec.writePaths 分开
 NoGit = 它在 git 仓库中，但服务的 PATH 里没有 git。请安装 git

@@ -1,8 +1,9 @@
 // The console, as a person uses it. The tests share one service and each has a room of its own.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { text as readText } from "node:stream/consumers";
 import { after, test } from "node:test";
-import { listen, openPage, startBrowser, until } from "./harness.mjs";
+import { listen, openPage, Service, startBrowser, startModel, until } from "./harness.mjs";
 import { startTeam } from "./team.mjs";
 
 const { service, gates, useTelegram } = await startTeam({ gates: ["stream", "apples", "pears", "plums"] });
@@ -389,6 +390,29 @@ visit("a remote agent's workers are listed, with what holds its work up", null, 
   await see(page, "No worker is online.");
   await see(page, "Turns that wait for a worker: 2");
   await page.unrouteAll({ behavior: "ignoreErrors" });
+});
+
+test("a task in a project shows its branch and its diff", async (t) => {
+  const model = await startModel(({ agent, asked, results }) => {
+    if (agent === "coordinator" && asked.includes("[Results]")) return { text: "Done." };
+    if (agent === "coordinator") return { calls: [["sessions_spawn", { agentId: "writer", task: "Write the guide" }]] };
+    const report = ["task_report", { status: "completed", summary: "Written." }];
+    return { calls: [results.length ? report : ["write", { path: "guide.md", content: "One\nTwo\n" }]] };
+  });
+  const own = new Service(model, { projects: { site: { path: "site", agents: ["writer"] } } });
+  execFileSync("git", ["init", "--quiet", "site"], { cwd: own.home });
+  await own.start();
+  t.after(() => own.kill());
+  await own.ask("site", "Go");
+  const { branch } = (await own.api("/tasks/t1")).project.changes;
+  const page = await openPage(browser, own);
+  await page.show("rooms/site");
+  await see(card(page), branch);
+  await page.show("tasks/t1");
+  await see(page, branch);
+  await see(page, "guide.md +2 -0");
+  assert.deepEqual(page.problems, []);
+  await page.close();
 });
 
 visit("on a Chinese phone every view fits, and the language and theme are kept", null, async (page) => {

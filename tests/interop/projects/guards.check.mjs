@@ -101,6 +101,20 @@ test("where the person's disk ignores case, a file named head is dropped as HEAD
   assert.match(await world.ask("go"), /were dropped, .*: inner\/head/);
 });
 
+test("a plain folder is no way into another project's checkout", async (t) => {
+  const world = new World(t);
+  const outer = world.repository;
+  world.write({ "app/a": "0" });
+  world.repository = join(outer, "app");
+  const before = world.init().snapshot();
+  const script = team({ go: task("dev", "one", { project: "all" }) }, { one: [write("app/.husky/pre-commit", "x")] });
+  await world.serve(script, ({ projects }) => {
+    projects.all = { path: outer, agents: ["dev"] };
+  });
+  assert.match(await world.ask("go"), /failed[\s\S]*other projects' repositories/);
+  assert.deepEqual(world.snapshot(), before);
+});
+
 test("the person's own hooks do not run for the service", async (t) => {
   const world = new World(t).init({ a: "0" });
   world.write({ ".git/hooks/reference-transaction": marker(world) }, 0o755);
