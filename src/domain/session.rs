@@ -79,11 +79,13 @@ pub struct Session {
 impl Session {
     /// Whether the job has tasks that the session has had no result for, or waits for a command or a person.
     pub fn awaits(&self, job: Job) -> bool {
+        let mut plans = self.plans.iter();
+        self.awaits_own(job) || plans.any(|plan| plan.job == job && !plan.outside.is_empty())
+    }
+
+    /// As [`Session::awaits`], less the tasks of other jobs that its steps come after.
+    pub fn awaits_own(&self, job: Job) -> bool {
         self.pending.iter().any(|pending| pending.job == job)
-            || self
-                .plans
-                .iter()
-                .any(|plan| plan.job == job && !plan.outside.is_empty())
             || self.background.iter().any(|it| it.awaited && it.job == job)
             || self.questions.iter().any(|it| it.job == job)
     }

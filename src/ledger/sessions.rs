@@ -140,7 +140,11 @@ pub(super) fn advance(txn: &mut Txn, key: &SessionKey) -> Result<()> {
     if let Some((job, message)) = steering::due(txn, &session)? {
         return start_turn(txn, key, job, message, true);
     }
-    if let Some(job) = due(&session).or_else(|| plans::stuck_job(&session))
+    let woken = match due(&session) {
+        None => plans::stuck_job(txn, &session)?,
+        job => job,
+    };
+    if let Some(job) = woken
         && projects::results_are_ready(txn, &session, job)?
     {
         let results = take_results(txn, key, job)?;

@@ -8,10 +8,12 @@ pub(super) mod briefing;
 mod layout;
 mod names;
 mod replacing;
+mod stuck;
 
 pub(super) use layout::Layout;
 pub(super) use names::{name_row, open_twin, tie};
 pub(super) use replacing::{replace, take_over, ties_for_retry};
+pub(super) use stuck::stuck_job;
 
 use super::{Result, Txn, delegate, projects, requests, sessions, tasks};
 use crate::{
@@ -51,6 +53,8 @@ pub(super) fn add_step(txn: &mut Txn, step: &Task, pending: PendingResult) -> Re
     for input in &unfinished {
         follow(txn, step, input)?;
     }
+    // An operator's retry may put a step behind a failed input while its owner is idle.
+    txn.to_advance.push(step.owner.clone());
     let tasks = unfinished.iter().map(|input| input.id).collect();
     txn.edit(&TASKS, &step.id, |step| {
         step.state = TaskState::Waiting;
@@ -191,12 +195,6 @@ fn start_step(txn: &mut Txn, id: TaskId) -> Result<()> {
     }
     txn.put(&TASKS, &id, step.clone());
     delegate::begin(txn, &step, &briefing::inputs(&inputs))
-}
-
-/// A job whose steps wait, though nothing that is under way can start them. It is woken, or it would hang.
-pub(super) fn stuck_job(session: &Session) -> Option<Job> {
-    let mut jobs = session.plans.iter().map(|plan| plan.job);
-    jobs.find(|job| !session.awaits(*job))
 }
 
 /// Cancels the waiting steps of a job that is over. Those of a stuck plan can come back, and the chat is told of them.

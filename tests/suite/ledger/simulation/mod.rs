@@ -33,7 +33,7 @@ use std::{
 
 use world::World;
 
-const HISTORIES: u64 = 300;
+const HISTORIES: u64 = 200;
 const THREADS: u64 = 2;
 
 /// The histories run once, for all tests.

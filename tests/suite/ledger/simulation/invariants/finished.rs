@@ -111,7 +111,8 @@ fn check_started_once(task: &Task, journal: &[Entry], messages: &[ChatMessage]) 
     assert_eq!(given.count(), usize::from(task.opening > 0), "{id} starts once");
     if task.is_shown() && task.review_of.is_none() {
         let about = messages.iter().filter(|it| it.task == Some(id));
-        let told = about.filter(|it| it.text.contains(" took ")).count();
+        let took = format!("{} took {id} ", task.agent);
+        let told = about.filter(|it| it.text.starts_with(&took)).count();
         let may_be_untold = !task.after.is_empty() && task.opening == 0;
         assert!(
             told == 1 || told == 0 && may_be_untold,
