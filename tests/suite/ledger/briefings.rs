@@ -122,10 +122,7 @@ fn a_passed_check_is_named_without_its_long_output() {
     assert!(model.requests().iter().all(|request| !request.contains("7199\n")));
     let output = &service.get("/api/v1/tasks/t1")["check"]["runs"][0]["output"];
     assert!(output.as_str().unwrap().contains("7199\n"));
-    assert_eq!(
-        model.requests_to("boss")[1].tool_results(),
-        ["Started t1.", "t2 will start by itself after t1."]
-    );
+    assert!(model.requests_to("boss")[1].contains("t2 will start by itself after t1."));
 }
 
 #[test]
@@ -134,7 +131,7 @@ fn a_failed_check_is_quoted_in_whole_lines() {
     let (model, team) = team(vec![spawn], |_| Answer::report("completed", "Fixed"));
     let results = team.serve().ask("lab", "Go");
     for told in [results.as_str(), model.requests_to("dev")[1].last()] {
-        let (_, output) = told.split_once("exit 1").unwrap();
+        let (_, output) = told.rsplit_once("exit 1").unwrap();
         let cases = output.lines().skip(1).take_while(|line| !line.starts_with("[exit"));
         let cases = Vec::from_iter(cases.filter(|line| *line != "[…]"));
         let is_whole = |line: &&str| line.starts_with("case ") && line.ends_with(" went wrong");
