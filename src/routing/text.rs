@@ -133,8 +133,12 @@ fn split_command(text: &str) -> Option<(String, &str)> {
     let rest = rest.strip_prefix('@').map_or(rest, |bot| {
         bot.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_')
     });
-    let ends = rest.chars().next().is_none_or(char::is_whitespace);
-    (ends && !name.is_empty()).then(|| (name.to_lowercase(), rest.trim_start()))
+    // OpenClaw's users write `/think:high` too.
+    let after_colon = rest
+        .strip_prefix([':', '：'])
+        .filter(|rest| !rest.starts_with(['/', '\\']));
+    let ends = after_colon.is_some() || rest.chars().next().is_none_or(char::is_whitespace);
+    (ends && !name.is_empty()).then(|| (name.to_lowercase(), after_colon.unwrap_or(rest).trim_start()))
 }
 
 /// The agent that `text` starts by calling, and the rest. The longest name wins, and an id beats an equal name.

@@ -61,6 +61,7 @@ fn choices_stay_within_the_operators_limits_also_when_those_tighten() {
     command(&service, "/model big");
     command(&service, "/think high");
     assert_eq!(service.ask("lab", "hi"), "big high");
+    assert_eq!(service.ask("lab", "/think:low hi"), "big low");
 
     let tighter = team(&model).set("agents.defaults.modelPolicy.allow", json!(["fake/s*"]));
     service.reconfigure(&tighter.agent("a", "thinkingMax", Value::from("low")));
