@@ -33,7 +33,7 @@ pub async fn try_pin(scope: &Scope, paths: Vec<String>) -> Result<Result<Vec<Fil
     let pinned = blocking(scope, move |workspace, blobs| {
         let pin = |(copy, path): &(Option<String>, String)| match (workspace.hand_over(blobs, path, &given), copy) {
             (Err(error), Some(copy)) if error.is_not_found() => workspace.hand_over(blobs, copy, &given),
-            (pinned, _) => pinned,
+            (pinned, _) => pinned.map_err(|error| workspace.explain(error)),
         };
         Ok::<_, String>(paths.iter().map(pin).collect::<Result<Vec<_>, _>>())
     });

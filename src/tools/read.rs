@@ -55,7 +55,7 @@ impl Tool for Read {
         let found = blocking(scope, move |workspace, blobs| {
             match (find(workspace, blobs, &asked, offset), copy) {
                 (Err(error), Some(copy)) if error.is_not_found() => find(workspace, blobs, &copy, offset),
-                (found, _) => found,
+                (found, _) => found.map_err(|error| workspace.explain(error)),
             }
         });
         Ok(ToolOutput::Text(match found.await? {

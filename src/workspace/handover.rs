@@ -74,6 +74,16 @@ impl Workspace {
         }
     }
 
+    /// The job is told of its folder before that is made, so it must not hear that there is none.
+    pub fn explain(&self, error: WorkspaceError) -> WorkspaceError {
+        match error {
+            WorkspaceError::NotFound(path) if Path::new(&path) == Path::new(&self.own_folder()) => {
+                WorkspaceError::EmptyFolder(path)
+            }
+            other => other,
+        }
+    }
+
     pub(super) fn own_folder(&self) -> String {
         self.0
             .author

@@ -48,6 +48,19 @@ fn two_customers(make: fn(&str, &str) -> Answer, killed: bool) {
 }
 
 #[test]
+fn a_job_that_names_its_own_empty_folder_is_told_to_leave_it_out() {
+    let spawn = json!({"agentId": "writer", "task": "Write", "files": ["outbox/r1/"]});
+    let model = FakeModel::start(move |request| match request.tool_results().len() {
+        0 => Answer::call("sessions_spawn", spawn.clone()),
+        1 => Answer::call("read", json!({"path": "outbox/r1/"})),
+        _ => Answer::text(request.tool_results().join("\n")),
+    });
+    let service = Team::new(&model, &["boss", "writer"]).serve();
+    let results = service.ask("lab", "Go");
+    assert_eq!(results.matches("leave this path out").count(), 2, "{results}");
+}
+
+#[test]
 fn parallel_tasks_that_write_one_path_each_hand_out_their_own() {
     two_customers(write, false);
 }
