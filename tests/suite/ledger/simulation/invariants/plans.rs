@@ -28,12 +28,18 @@ impl World {
         assert!(plans.iter().all(|it| state.is_open(it.job)), "no plan outlives its job");
         let counted: u32 = plans.iter().map(|plan| plan.waiting).sum();
         assert_eq!(counted as usize, rows.len(), "the steps that wait are counted");
+        let awaits_commit = |step: TaskId| {
+            let inputs = state.tasks[&step].after.iter().filter_map(|id| state.tasks.get(id));
+            inputs
+                .filter_map(|it| it.project.as_ref())
+                .any(|it| it.changes.is_none())
+        };
         for session in state.sessions.values() {
             let mut open = session.pending.iter().filter(|it| it.state == PendingState::Open);
             let may_wait = session.tasks_at_work() >= MAX_CHILDREN;
             assert!(
-                may_wait || !open.any(|it| it.needs_room),
-                "a ready step starts if there is room"
+                may_wait || !open.any(|it| it.needs_room && !awaits_commit(it.task)),
+                "a ready step starts if there is room and its inputs are committed"
             );
         }
     }
