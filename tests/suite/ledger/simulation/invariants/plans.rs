@@ -35,12 +35,12 @@ impl World {
                 .any(|it| it.changes.is_none())
         };
         for session in state.sessions.values() {
-            let mut open = session.pending.iter().filter(|it| it.state == PendingState::Open);
-            let may_wait = session.tasks_at_work() >= MAX_CHILDREN;
-            assert!(
-                may_wait || !open.any(|it| it.needs_room && !awaits_commit(it.task)),
-                "a ready step starts if there is room and its inputs are committed"
-            );
+            let is_full = session.tasks_at_work() >= MAX_CHILDREN;
+            let open = session.pending.iter().filter(|it| it.state == PendingState::Open);
+            for ready in open.filter(|it| it.needs_room) {
+                let may_wait = is_full || awaits_commit(state, &state.tasks[&ready.task]);
+                assert!(may_wait, "{} starts once it is ready and there is room", ready.task);
+            }
         }
     }
 
@@ -63,6 +63,13 @@ impl World {
             );
         }
     }
+}
+
+/// In a project, a step is told its inputs' branches, so their work must have been committed.
+fn awaits_commit(state: &State, step: &Task) -> bool {
+    let inputs = step.after.iter().filter_map(|id| state.tasks.get(id));
+    let mut parts = inputs.filter_map(|input| input.project.as_ref());
+    parts.any(|part| part.changes.is_none())
 }
 
 fn check_inputs(state: &State, step: &Task) {
