@@ -28,12 +28,6 @@ impl World {
         assert!(plans.iter().all(|it| state.is_open(it.job)), "no plan outlives its job");
         let counted: u32 = plans.iter().map(|plan| plan.waiting).sum();
         assert_eq!(counted as usize, rows.len(), "the steps that wait are counted");
-        let awaits_commit = |step: TaskId| {
-            let inputs = state.tasks[&step].after.iter().filter_map(|id| state.tasks.get(id));
-            inputs
-                .filter_map(|it| it.project.as_ref())
-                .any(|it| it.changes.is_none())
-        };
         for session in state.sessions.values() {
             let is_full = session.tasks_at_work() >= MAX_CHILDREN;
             let open = session.pending.iter().filter(|it| it.state == PendingState::Open);
