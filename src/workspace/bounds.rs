@@ -198,6 +198,10 @@ impl Workspace {
 
     pub(super) fn writable(&self, shown: &str) -> Result<Spot> {
         let spot = self.readable(shown)?;
+        // It may not have been made yet, and a file of its name would keep the job from ever having it.
+        if self.is_own_folder(shown) {
+            return Err(WorkspaceError::Folder(shown.into()));
+        }
         if spot.folder.path != self.root() {
             self.check_project_write(&spot)?;
         }

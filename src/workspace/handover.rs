@@ -77,11 +77,13 @@ impl Workspace {
     /// The job is told of its folder before that is made, so it must not hear that there is none.
     pub fn explain(&self, error: WorkspaceError) -> WorkspaceError {
         match error {
-            WorkspaceError::NotFound(path) if Path::new(&path) == Path::new(&self.own_folder()) => {
-                WorkspaceError::EmptyFolder(path)
-            }
+            WorkspaceError::NotFound(path) if self.is_own_folder(&path) => WorkspaceError::EmptyFolder(path),
             other => other,
         }
+    }
+
+    pub(super) fn is_own_folder(&self, path: &str) -> bool {
+        Path::new(path) == Path::new(&self.own_folder())
     }
 
     pub(super) fn own_folder(&self) -> String {

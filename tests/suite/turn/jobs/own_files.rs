@@ -53,11 +53,13 @@ fn a_job_that_names_its_own_empty_folder_is_told_to_leave_it_out() {
     let model = FakeModel::start(move |request| match request.tool_results().len() {
         0 => Answer::call("sessions_spawn", spawn.clone()),
         1 => Answer::call("read", json!({"path": "outbox/r1/"})),
+        2 => write("outbox/r1", "x"),
         _ => Answer::text(request.tool_results().join("\n")),
     });
     let service = Team::new(&model, &["boss", "writer"]).serve();
     let results = service.ask("lab", "Go");
     assert_eq!(results.matches("leave this path out").count(), 2, "{results}");
+    assert!(results.contains("outbox/r1 is a folder"), "{results}");
 }
 
 #[test]
