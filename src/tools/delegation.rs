@@ -78,12 +78,19 @@ impl Tool for Spawn {
             more: args.flag("more"),
             project: args.optional("project")?,
             after: args.list("after"),
-            check: args.optional("check")?,
-            review: args.optional("review")?,
+            check: args.optional("check")?.filter(|check| !means_nothing(check)),
+            review: args
+                .optional("review")?
+                .filter(|name| scope.config.agent(name).is_some() || !means_nothing(name)),
             files: pin(scope, args.list("files")).await?,
             ..Delegation::new(Target::Spawn(agent), args.text("task")?)
         })))
     }
+}
+
+/// Some models fill in every argument, and write such a word for one that they do not want.
+fn means_nothing(value: &str) -> bool {
+    ["none", "never", "no", "null", "n/a", "无"].contains(&value.trim().to_lowercase().as_str())
 }
 
 /// Adds `project`, if one of these agents works on one.

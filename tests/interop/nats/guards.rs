@@ -341,7 +341,7 @@ fn a_file_that_does_not_match_its_hash_is_refused() {
         .block_on(bucket.put(object.as_str(), &mut b"other".as_slice()))
         .unwrap();
     let transfer = json!({"object": object, "sha256": "0".repeat(64), "bytes": 5});
-    let answer = builder.call(json!({"store": {"hold": hold, "transfer": transfer}}));
+    let answer = builder.call(json!({"store": {"hold": hold, "parcel": transfer}}));
     assert!(
         answer["Err"]["again"]
             .as_str()

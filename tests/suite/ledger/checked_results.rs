@@ -43,6 +43,17 @@ fn first_task(service: &Service) -> Value {
 }
 
 #[test]
+fn a_word_that_stands_for_nothing_asks_for_no_check_and_no_review() {
+    let (model, team) = team_with(json!({"check": "never", "review": "None"}), |_| {
+        Answer::text("All done")
+    });
+    let service = team.serve();
+    assert!(service.ask("lab", "Go").contains("All done"));
+    assert_eq!(first_task(&service)["state"], "completed");
+    assert_eq!(model.requests().len(), 3);
+}
+
+#[test]
 fn a_failed_check_goes_back_with_its_output_and_a_passed_one_shows_everywhere() {
     let (model, team) = team_with(json!({"check": TEST}), hasty);
     let service = team.serve();
