@@ -44,7 +44,10 @@ const TAGS: &[&str] = &[
     "[TOOL_CALLS]",                 // Mistral
     "[TOOL_CALL]",                  // MiniMax
     "[TOOL_REQUEST]",               // LM Studio
+    RESULT_TAG,
 ];
+/// Those templates put it before a result. A model that starts a line with it makes one up.
+const RESULT_TAG: &str = "<tool_response>";
 /// What follows a tag in a call, unless the tool's name does.
 const AFTER_TAG: &[&str] = &[
     "{",
@@ -188,6 +191,7 @@ pub fn find_written_call(text: &str, tools: &[ToolSpec], cut: bool) -> Option<us
             // A sentence may put a tag in quotes, or name it with its closing tag.
             let is_call = names.chain(AFTER_TAG.iter().copied()).any(|it| after.starts_with(it))
                 && (!after.starts_with("</") || before.trim().is_empty())
+                || *tag == RESULT_TAG && (before.trim().is_empty() || before.ends_with('\n'))
                 || tag.ends_with('=') && after.starts_with('"');
             return is_call || after.is_empty() && (cut || before.trim().is_empty());
         }

@@ -36,10 +36,12 @@ const CALLS: &[&str] = &[
     "```xml\n<tool_call>{\"name\": \"write\"}</tool_call>\n```",
     "```tool_code\nprint(write(path=\"a\"))\n```",
     "[write(path=\"a\")]",
+    "<tool_response>\nWrote a.\n</tool_response>",
 ];
 
 const ANSWERS: &[&str] = &[
     "Qwen wraps a call in a <tool_call> tag, and Mistral puts [TOOL_CALLS] before it.",
+    "Results come back in a <tool_response> tag.",
     "Search the log for \"<tool_call>\" first.",
     "Qwen 把调用放在 <tool_call></tool_call> 里。",
     "It looks like `<tool_call>{\"name\": \"write\"}</tool_call>`.",
